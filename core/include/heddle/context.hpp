@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "heddle/export.hpp"
+#include "heddle/settings.hpp"
+
+namespace heddle {
+
+namespace detail {
+class Environment;
+}
+
+/// The library's version, such as "0.1.0".
+HEDDLE_API std::string_view version() noexcept;
+
+enum class LogLevel { debug, info, warning, error };
+
+/// Takes the log in place of standard error. Called from any thread that uses the context, one call at a time. It
+/// must not call Heddle.
+using LogHandler = std::function<void(LogLevel, std::string_view)>;
+
+/// Something that a provider could run on, or the reason why a provider has nothing.
+struct Device {
+  std::string provider;  ///< A value for the `provider` setting, such as "verbs" or "ofi:tcp".
+  std::string name;      ///< Empty if the provider has no device at all.
+  std::string problem;   ///< Why it cannot be used. Empty if it can.
+  bool rdma = false;
+  bool emulated = false;   ///< Software stands in for a card, so timings mean nothing.
+  bool automatic = false;  ///< `auto` may choose it. Otherwise its provider must be named.
+};
+
+/// Settings, the log and loaded plugins, shared by the workers made from it. Thread-safe. Copies share one context,
+/// which lives until its last copy and worker are gone.
+class HEDDLE_API Context {
+ public:
+  /// Uses `Settings::load()`.
+  Context();
+  /// Throws `Error` if `provider` names a plugin that is unknown, missing or built for another ABI.
+  explicit Context(Settings settings, LogHandler log = {});
+
+  [[nodiscard]] const Settings& settings() const noexcept;
+
+  /// The devices of the providers that the `provider` setting allows, in order of preference. Loads their plugins.
+  [[nodiscard]] std::vector<Device> devices() const;
+
+ private:
+  friend class Worker;
+  std::shared_ptr<detail::Environment> environment_;
+};
+
+}  // namespace heddle

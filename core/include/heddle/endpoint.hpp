@@ -1,0 +1,108 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "heddle/export.hpp"
+#include "heddle/key.hpp"
+#include "heddle/message.hpp"
+#include "heddle/operation.hpp"
+
+namespace heddle {
+
+namespace detail {
+class Channel;
+class Session;
+}  // namespace detail
+
+/// What a connection runs on, and where its protocols change. The library owns it, and may add fields at the end.
+struct EndpointInfo {
+  std::string provider;  ///< Such as "verbs" or "ofi:tcp".
+  std::string path;      ///< The provider's data path on this side, such as "mlx5" or "rdm".
+  std::string device;
+  bool emulated = false;  ///< Software stands in for a card on either side, so timings mean nothing.
+
+  std::string peer_address;  ///< The far end of the control socket.
+  std::string peer_host;     ///< The peer's host name, as the peer gives it.
+  std::string greeting;      ///< What the dialler passed to `connect`, on both sides.
+
+  bool one_sided = false;                ///< Put and get are the provider's own. Otherwise messages carry them.
+  bool target_free = false;              ///< Put, get and flush end even if the peer makes no progress.
+  std::size_t inline_limit = 0;          ///< A send of up to this size goes to the device within its descriptor.
+  std::size_t rendezvous_threshold = 0;  ///< A send of this size or more waits for its receive.
+  std::size_t inline_put_limit = 0;      ///< As `inline_limit`, for a put.
+  std::size_t fragment_size = 0;         ///< Data that is copied moves in pieces of this size.
+  std::size_t copy_limit = 0;            ///< Up to this size, a buffer is copied rather than registered.
+  std::size_t transfer_limit = 0;        ///< Registered memory moves in pieces of this size.
+};
+
+/// One end of a connection. Used on its worker's thread. Copies share the connection, and when the last is destroyed
+/// it closes in the background.
+///
+/// Buffers may be any host memory, of any size and alignment, and belong to the operation until it ends. Posting never
+/// throws or blocks. On a dead endpoint the operation ends at once with the cause, and with a full backlog with
+/// `Code::full`. On an empty handle it is empty.
+class HEDDLE_API Endpoint {
+ public:
+  Endpoint() noexcept = default;
+  Endpoint(detail::Channel* channel, std::shared_ptr<detail::Session> session) noexcept;
+  Endpoint(const Endpoint& other) noexcept = default;
+  Endpoint(Endpoint&& other) noexcept
+      : channel_(std::exchange(other.channel_, nullptr)), session_(std::move(other.session_)) {}
+  Endpoint& operator=(Endpoint other) noexcept {
+    std::swap(channel_, other.channel_);
+    session_.swap(other.session_);
+    return *this;
+  }
+  ~Endpoint() = default;
+
+  explicit operator bool() const noexcept { return channel_ != nullptr; }
+
+  /// Ends when `data` is reusable, which may be only once the peer has posted the matching receive. Messages match in
+  /// the order sent.
+  Operation<> send(Tag tag, Bytes data) noexcept;
+
+  /// Receives from this peer only. Fails if the endpoint dies with no such message left.
+  Operation<Received> recv(Match match, MutableBytes buffer) noexcept;
+
+  /// Writes `data` at `offset` within the key's range. Ends when `data` is reusable; `flush` tells of arrival. Puts and
+  /// gets are unordered, among themselves and against messages.
+  Operation<> put(Bytes data, const Key& key, std::uint64_t offset = 0) noexcept;
+
+  /// Fills `buffer` from `offset` within the key's range.
+  Operation<> get(MutableBytes buffer, const Key& key, std::uint64_t offset = 0) noexcept;
+
+  /// Ends when every earlier send, put and get on this endpoint has arrived.
+  Operation<> flush() noexcept;
+
+  /// Ends when the backlog has room again.
+  Operation<> writable() noexcept;
+
+  /// Refuses new posts on both sides, lets earlier ones finish, and succeeds only if all of them were delivered. It
+  /// needs the peer's progress, and aborts after `close.timeout`. Messages that have arrived stay receivable.
+  Operation<> close() noexcept;
+
+  /// Drops the connection now. Its operations end with `Code::aborted`, each once its buffer is safe.
+  void abort() noexcept;
+
+  /// Ends when the connection does: successfully after an orderly close, and otherwise with the cause.
+  Operation<> closed() noexcept;
+
+  /// 0 for an empty handle.
+  [[nodiscard]] EndpointId id() const noexcept;
+  /// Valid while a handle of this endpoint lives.
+  [[nodiscard]] const EndpointInfo& info() const noexcept;
+
+  /// A pointer for the caller's own use, shared by all copies of the handle.
+  [[nodiscard]] void* user() const noexcept;
+  void set_user(void* pointer) noexcept;
+
+ private:
+  friend class Region;
+  detail::Channel* channel_ = nullptr;  // owned by the session; kept here to save the hot path a load
+  std::shared_ptr<detail::Session> session_;
+};
+
+}  // namespace heddle

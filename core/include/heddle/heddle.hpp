@@ -1,0 +1,13 @@
+/// The whole C++ API.
+#pragma once
+
+#include "heddle/context.hpp"
+#include "heddle/endpoint.hpp"
+#include "heddle/key.hpp"
+#include "heddle/listener.hpp"
+#include "heddle/message.hpp"
+#include "heddle/operation.hpp"
+#include "heddle/region.hpp"
+#include "heddle/settings.hpp"
+#include "heddle/status.hpp"
+#include "heddle/worker.hpp"

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "heddle/export.hpp"
+#include "heddle/message.hpp"
+
+namespace heddle {
+
+namespace detail {
+struct KeyFields {
+  std::uint64_t address = 0;
+  std::uint64_t length = 0;
+  std::uint64_t secret = 0;
+  std::uint32_t connection = 0;
+  std::uint32_t access = 0;
+};
+}  // namespace detail
+
+/// What peers may do to a region.
+enum class Access : std::uint32_t { read = 1, write = 2, read_write = 3 };
+
+/// Lets one peer put to or get from a range of a region. A plain value: it owns nothing and never allocates.
+class HEDDLE_API Key {
+ public:
+  static constexpr std::size_t serialized_size = 36;
+  using Serialized = std::array<std::byte, serialized_size>;
+
+  /// Grants nothing.
+  Key() noexcept = default;
+  explicit Key(const detail::KeyFields& fields) noexcept : fields_(fields) {}
+
+  /// Throws `Error` with `Code::invalid_argument` if the bytes are not those of a key.
+  [[nodiscard]] static Key parse(Bytes bytes);
+  [[nodiscard]] Serialized serialize() const noexcept;
+
+  /// The key for part of this range. The holder's library checks a slice; the owner's side checks only the region.
+  /// Throws `Error` with `Code::access_denied` if the part reaches past the end.
+  [[nodiscard]] Key slice(std::uint64_t offset, std::uint64_t length) const;
+
+  [[nodiscard]] std::uint64_t size() const noexcept { return fields_.length; }
+  [[nodiscard]] bool allows(Access access) const noexcept {
+    return (static_cast<std::uint32_t>(access) & ~fields_.access) == 0;
+  }
+
+ private:
+  friend class Endpoint;
+  detail::KeyFields fields_;
+};
+
+}  // namespace heddle

@@ -1,0 +1,137 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <new>
+#include <type_traits>
+#include <utility>
+
+#include "heddle/export.hpp"
+#include "heddle/status.hpp"
+
+namespace heddle {
+
+namespace detail {
+class Engine;
+struct Request;
+
+/// An operation without its result type. With no request it has succeeded, or, with no engine either, is empty.
+struct Ticket {
+  Request* request = nullptr;
+  Engine* engine = nullptr;
+};
+
+/// Runs the callable that lives in `storage`, if there is a status, and then destroys it.
+using Thunk = void (*)(void* storage, const Status* status, void* result);
+inline constexpr std::size_t callback_capacity = 48;
+
+HEDDLE_API bool has_ended(const Request* request) noexcept;
+HEDDLE_API Status status_of(Ticket ticket) noexcept;
+HEDDLE_API void* result_of(Request* request) noexcept;
+HEDDLE_API Status wait(Ticket ticket, std::chrono::nanoseconds limit) noexcept;
+HEDDLE_API void cancel(Request* request) noexcept;
+HEDDLE_API void detach(Request* request) noexcept;
+HEDDLE_API void abandon(Request* request) noexcept;
+/// Gives the ticket a request if it has none, and returns where its callable goes.
+HEDDLE_API void* callback_storage(Ticket& ticket);
+HEDDLE_API void attach_callback(Request* request, Thunk thunk) noexcept;
+}  // namespace detail
+
+/// The handle of something that was posted, yielding a `T`. It ends exactly once, and then its buffer is the caller's
+/// again. Used on its worker's thread. It may outlive its worker, whose destruction ends it.
+///
+/// Destroying the handle of an operation that has not ended cancels it. If the device or the peer holds its buffer,
+/// that aborts its endpoint, and the destructor waits until the buffer is safe. Use `detach` or `then` to let it run.
+template <class T = void>
+class [[nodiscard]] Operation {
+ public:
+  /// An empty handle, like one that was moved from. It is ready, with `Code::invalid_argument`.
+  Operation() noexcept = default;
+  explicit Operation(detail::Ticket ticket) noexcept : ticket_(ticket) {}
+  Operation(Operation&& other) noexcept : ticket_(std::exchange(other.ticket_, {})) {}
+  Operation& operator=(Operation&& other) noexcept {
+    const Operation old(std::exchange(ticket_, std::exchange(other.ticket_, {})));
+    return *this;
+  }
+  ~Operation() {
+    if (ticket_.request) detail::abandon(ticket_.request);
+  }
+
+  /// Whether it has ended. Makes no progress.
+  [[nodiscard]] bool ready() const noexcept { return !ticket_.request || detail::has_ended(ticket_.request); }
+
+  /// How it ended, or `Code::pending`. Makes no progress.
+  [[nodiscard]] Status status() const noexcept { return succeeded_at_once() ? Status{} : detail::status_of(ticket_); }
+
+  /// Drives the worker until the operation ends, spinning briefly and then sleeping. Inside a callback it gives
+  /// `Code::would_deadlock` instead.
+  Status wait() noexcept { return wait_for(std::chrono::nanoseconds::max()); }
+
+  /// Like `wait`, but gives `Code::pending` after `limit`. It cancels nothing.
+  Status wait_for(std::chrono::nanoseconds limit) noexcept {
+    return succeeded_at_once() ? Status{} : detail::wait(ticket_, limit);
+  }
+
+  /// Waits, and returns the result or throws `Error`.
+  T get() {
+    if (Status outcome = wait(); !outcome.ok()) throw Error(std::move(outcome));
+    if constexpr (!std::is_void_v<T>) return result();
+  }
+
+  /// The result so far, whatever the status: a truncated receive has one too. Default-constructed if there is none.
+  [[nodiscard]] T result() const noexcept
+    requires(!std::is_void_v<T>)
+  {
+    return copy_result(ticket_.request ? detail::result_of(ticket_.request) : nullptr);
+  }
+
+  /// Withdraws the operation if it has not started, and otherwise lets it finish.
+  void cancel() noexcept {
+    if (ticket_.request) detail::cancel(ticket_.request);
+  }
+
+  /// Lets it run on without a handle. The buffer must stay valid until a later flush or close ends. Failure is logged.
+  void detach() noexcept {
+    if (auto* request = std::exchange(ticket_, {}).request) detail::detach(request);
+  }
+
+  /// Gives up the handle, and calls `callback(status)` or `callback(status, result)` once the operation has ended: on
+  /// the worker's thread, inside a later progress or wait. The worker must be alive, and if it is destroyed first the
+  /// callback is dropped without being called. An exception that leaves the callback is logged. A callable of up to
+  /// 48 bytes allocates nothing. Throws `Error` on an empty handle.
+  template <class Callback>
+  void then(Callback callback) {
+    if constexpr (sizeof(Callback) > detail::callback_capacity || alignof(Callback) > alignof(std::max_align_t)) {
+      then([boxed = std::make_unique<Callback>(std::move(callback))](auto&&... arguments) {
+        (*boxed)(std::forward<decltype(arguments)>(arguments)...);
+      });
+    } else {
+      ::new (detail::callback_storage(ticket_)) Callback(std::move(callback));
+      detail::attach_callback(std::exchange(ticket_, {}).request, &run<Callback>);
+    }
+  }
+
+ private:
+  [[nodiscard]] bool succeeded_at_once() const noexcept { return !ticket_.request && ticket_.engine; }
+
+  static T copy_result(void* result) noexcept {
+    if constexpr (!std::is_void_v<T>) return result ? *static_cast<T*>(result) : T{};
+  }
+
+  template <class Callback>
+  static void run(void* storage, const Status* status, void* result) {
+    const auto destroy = [](Callback* stored) { std::destroy_at(stored); };
+    const std::unique_ptr<Callback, decltype(destroy)> callback(std::launder(static_cast<Callback*>(storage)), destroy);
+    if (!status) return;
+    if constexpr (std::is_void_v<T>) {
+      (*callback)(*status);
+    } else {
+      (*callback)(*status, copy_result(result));
+    }
+  }
+
+  detail::Ticket ticket_;
+};
+
+}  // namespace heddle

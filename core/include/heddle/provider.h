@@ -1,0 +1,265 @@
+/* The plugin ABI: all that a provider sees of Heddle. C11 and C++.
+ *
+ * A provider moves bytes and reports completions. The core does the matching, splitting, flow control and queueing.
+ *
+ * A plugin named NAME is the file heddle-NAME.so, and exports one symbol, heddle_provider_table. Structs that may grow
+ * start with their size: the reader takes fields past that size as zero. Structs on the data path are fixed.
+ *
+ * No call blocks on a peer or throws. Calls on one transport, its connections and its registrations come from one
+ * thread at a time; other transports may be in use on other threads meanwhile.
+ */
+#ifndef HEDDLE_PROVIDER_H
+#define HEDDLE_PROVIDER_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct sockaddr;
+
+#define HEDDLE_PROVIDER_ABI 1
+#define HEDDLE_MAX_ADDRESS 512  /* bytes in a connection's address */
+#define HEDDLE_MIN_MESSAGE 256  /* the least max_message */
+#define HEDDLE_MIN_SLOTS 4      /* the least receive_slots */
+#define HEDDLE_SEND_HEADROOM 16 /* registered bytes before the data of a `send`, which the provider may overwrite */
+
+/* One worker's use of one device. Defined by the provider. */
+typedef struct heddle_transport heddle_transport;
+/* A reliable, ordered path to one peer. Defined by the provider. */
+typedef struct heddle_connection heddle_connection;
+
+typedef enum heddle_result {
+  HEDDLE_OK = 0,
+  HEDDLE_FULL = 1,  /* nothing was done; the core tries again after a later poll */
+  HEDDLE_FAILED = 2 /* nothing was done; a control call has filled in its error, and after a data call a
+                       HEDDLE_EVENT_FAILED has come or will come */
+} heddle_result;
+
+typedef enum heddle_cause {
+  HEDDLE_CAUSE_OTHER = 0,
+  HEDDLE_CAUSE_NO_DEVICE = 1, /* this host has nothing for the provider to use, which is no fault */
+  HEDDLE_CAUSE_SETTING = 2,   /* a setting asks for what does not exist or cannot be done */
+  HEDDLE_CAUSE_LIMIT = 3,     /* locked memory, descriptors or device resources ran out */
+  HEDDLE_CAUSE_PEER_LOST = 4, /* the peer hung up or does not answer */
+  HEDDLE_CAUSE_ACCESS = 5     /* the peer's side refused a key, range or right */
+} heddle_cause;
+
+typedef struct heddle_error {
+  uint32_t cause;     /* a heddle_cause */
+  char message[1020]; /* the call, the device, the limit against the need, and what to try */
+} heddle_error;
+
+typedef enum heddle_log_level {
+  HEDDLE_LOG_DEBUG = 0,
+  HEDDLE_LOG_INFO = 1,
+  HEDDLE_LOG_WARNING = 2,
+  HEDDLE_LOG_ERROR = 3
+} heddle_log_level;
+
+/* The core's services. Thread-safe, and valid until the transport that was opened with it is closed. */
+typedef struct heddle_host {
+  size_t size;
+  /* The value of a setting such as "verbs.path", or NULL if there is no such key. Values are already checked and in
+   * plain form: decimal numbers (sizes in bytes), "true" or "false", lower-case choices, "auto". */
+  const char* (*setting)(const struct heddle_host* host, const char* key);
+  void (*log)(const struct heddle_host* host, heddle_log_level level, const char* message);
+} heddle_host;
+
+enum {
+  HEDDLE_DEVICE_EMULATED = 1 << 0, /* software stands in for a card, so timings mean nothing */
+  HEDDLE_DEVICE_RDMA = 1 << 1,     /* an RDMA card, real or emulated */
+  HEDDLE_DEVICE_BY_NAME = 1 << 2   /* used only when its variant is named, never by `auto` or the bare plugin name */
+};
+
+typedef struct heddle_device {
+  size_t size;
+  const char* variant; /* "tcp" for "ofi:tcp"; "" where the plugin has no variants */
+  const char* name;
+  const char* problem; /* why it cannot be used; NULL if it can */
+  uint32_t flags;
+} heddle_device;
+
+typedef void (*heddle_device_visitor)(void* visitor, const heddle_device* device);
+
+typedef struct heddle_open_params {
+  size_t size;
+  const heddle_host* host;
+  const char* variant;
+  const char* device;           /* the worker's choice, which overrides the settings; "" if it made none */
+  const struct sockaddr* local; /* our end of the control socket of the first connection; ignore its port */
+} heddle_open_params;
+
+enum {
+  /* `write` and `read` exist. */
+  HEDDLE_CAP_ONE_SIDED = 1 << 0,
+  /* A message arrives only after earlier writes on its connection have landed. A provider without this completes a
+   * write only once it has landed, and has no inject_write. */
+  HEDDLE_CAP_SEND_AFTER_WRITE = 1 << 1,
+  /* Work that was accepted is carried out even if we never poll again. */
+  HEDDLE_CAP_SENDER_FREE = 1 << 2,
+  /* Writes and reads are served even if their target does not poll. */
+  HEDDLE_CAP_TARGET_FREE = 1 << 3,
+  /* HEDDLE_EVENT_RELEASED follows `disconnect` without the peer's help, and after it the peer cannot reach our
+   * memory through that connection. */
+  HEDDLE_CAP_ABORT = 1 << 4,
+  /* When `deregister` returns, no access through that registration is under way. */
+  HEDDLE_CAP_REVOKE = 1 << 5,
+  /* The local buffers of `send`, `write` and `read` must be registered. Without this their registration is NULL. */
+  HEDDLE_CAP_REGISTER_LOCAL = 1 << 6,
+  /* The transport serves only connections whose control socket has the local address given at `open`. */
+  HEDDLE_CAP_ADDRESS_BOUND = 1 << 7
+};
+
+/* Filled in by `open`. The core zeroes it and sets `size`. Strings live as long as the transport. */
+typedef struct heddle_capabilities {
+  size_t size;
+  const char* device;
+  const char* path;          /* the data path in use, such as "mlx5" or "rdm" */
+  uint64_t flags;            /* HEDDLE_CAP_* */
+  uint32_t device_flags;     /* HEDDLE_DEVICE_* */
+  uint32_t max_message;      /* bytes that one message may have, sent or received, the core's header included */
+  uint32_t receive_slots;    /* messages that each peer may have on their way to us */
+  uint32_t max_inject;       /* bytes that `inject` takes, header included; 0 if there is none */
+  uint32_t max_inject_write; /* bytes that `inject_write` takes; 0 if there is none */
+  uint64_t max_transfer;     /* bytes that one `write` or `read` may move */
+  /* Transports that give the same non-zero value accept each other's registrations. Those may then be made and
+   * dropped from any thread, and may outlive the transport. With zero, all are dropped before `close`. */
+  uint64_t registration_domain;
+  /* A plugin with several data paths picks one here, and so needs no branch for it later: the core makes all further
+   * calls on this transport through this table. NULL keeps the plugin's own. */
+  const struct heddle_provider* table;
+} heddle_capabilities;
+
+typedef struct heddle_connection_params {
+  size_t size;
+  void* owner;                  /* comes back in this connection's events */
+  uint32_t dialler;             /* 1 on the side that dialled, 0 on the listener's */
+  const struct sockaddr* local; /* our end of the control socket */
+} heddle_connection_params;
+
+typedef struct heddle_address {
+  uint32_t length;
+  unsigned char bytes[HEDDLE_MAX_ADDRESS];
+} heddle_address;
+
+enum {
+  /* Every registration may be read locally. */
+  HEDDLE_ACCESS_LOCAL_WRITE = 1 << 0,
+  HEDDLE_ACCESS_REMOTE_READ = 1 << 1,
+  HEDDLE_ACCESS_REMOTE_WRITE = 1 << 2
+};
+
+/* Owned by the provider, which may embed it in something larger. */
+typedef struct heddle_registration {
+  uint64_t remote_address; /* what a peer calls the first byte: its address, or 0 where peers use offsets */
+  uint64_t remote_key;
+  uint64_t local_key; /* for the provider's own use */
+} heddle_registration;
+
+/* The first 16 bytes of a message, passed in registers. */
+typedef struct heddle_header {
+  uint64_t first;
+  uint64_t second;
+} heddle_header;
+
+enum {
+  /* More follows: the device need not be told until a post without this flag, or `ring`, on the same connection. */
+  HEDDLE_POST_MORE = 1 << 0
+};
+
+/* The arguments of `send`, `write` and `read`. The struct is read during the call only. */
+typedef struct heddle_work {
+  void* data;
+  size_t length;                           /* never 0 */
+  const heddle_registration* registration; /* covers the data */
+  uint64_t remote_address;                 /* `write` and `read` only */
+  uint64_t remote_key;                     /* likewise */
+  void* context;                           /* never NULL; comes back in exactly one COMPLETED or RETURNED event */
+  uint32_t flags;                          /* HEDDLE_POST_* */
+} heddle_work;
+
+typedef enum heddle_event_kind {
+  /* `data` and `length` are one whole message, at any alignment. */
+  HEDDLE_EVENT_MESSAGE = 0,
+  /* The work whose context is `data` succeeded and needs no more polling. Work may complete in any order. */
+  HEDDLE_EVENT_COMPLETED = 1,
+  /* The work whose context is `data` did not succeed, and its buffer is free. Only after FAILED or `disconnect`. */
+  HEDDLE_EVENT_RETURNED = 2,
+  /* `connect` has succeeded. */
+  HEDDLE_EVENT_CONNECTED = 3,
+  /* The connection is broken, and `data` is a heddle_error. At most once. The core answers with `disconnect`. */
+  HEDDLE_EVENT_FAILED = 4,
+  /* The last event of a connection: `disconnect` has finished, all work has come back, and the provider frees it. */
+  HEDDLE_EVENT_RELEASED = 5
+} heddle_event_kind;
+
+/* What `data` points to stays valid until the next `poll`, `arm` or `close`, whatever else is called meanwhile. */
+typedef struct heddle_event {
+  uint32_t kind; /* a heddle_event_kind */
+  uint32_t length;
+  void* owner;
+  const void* data;
+} heddle_event;
+
+typedef struct heddle_provider {
+  size_t size;
+  uint32_t abi; /* HEDDLE_PROVIDER_ABI */
+
+  /* Visits every device, best first, unusable ones too. Thread-safe. Fails if there is none, saying why. */
+  heddle_result (*list_devices)(const heddle_host* host, heddle_device_visitor visit, void* visitor,
+                                heddle_error* error);
+  heddle_result (*open)(const heddle_open_params* params, heddle_transport** transport,
+                        heddle_capabilities* capabilities, heddle_error* error);
+  /* Drops the remaining connections and their work without events. Afterwards nothing touches any buffer. */
+  void (*close)(heddle_transport* transport);
+
+  /* The order is: the dialler creates; the listener creates and connects; the dialler connects. Nothing is posted
+   * until both sides have seen CONNECTED. */
+  heddle_result (*create_connection)(heddle_transport* transport, const heddle_connection_params* params,
+                                     heddle_connection** connection, heddle_address* address, heddle_error* error);
+  /* `peer` came over the network: check it. Success is followed by CONNECTED or FAILED. */
+  heddle_result (*connect)(heddle_connection* connection, const heddle_address* peer, heddle_error* error);
+  /* Called once, in any state, and nothing is posted afterwards. Work under way may be lost. RELEASED follows. */
+  void (*disconnect)(heddle_connection* connection);
+
+  /* `length` is never 0. `access` holds HEDDLE_ACCESS_* bits. */
+  heddle_result (*register_memory)(heddle_transport* transport, void* data, size_t length, uint32_t access,
+                                   heddle_registration** registration, heddle_error* error);
+  void (*deregister)(heddle_registration* registration);
+
+  /* Messages from `inject` and `send` arrive in the order posted.
+   *
+   * The two inject calls copy their bytes, need no registration and no more polling, and give no event. `length` may
+   * be 0, with any `payload`, for `inject` only. Either may be NULL if its limit is 0. */
+  heddle_result (*inject)(heddle_connection* connection, heddle_header header, const void* payload, size_t length,
+                          uint32_t flags);
+  heddle_result (*inject_write)(heddle_connection* connection, const void* data, size_t length, uint64_t remote_address,
+                                uint64_t remote_key, uint32_t flags);
+  heddle_result (*send)(heddle_connection* connection, const heddle_work* work);
+  heddle_result (*write)(heddle_connection* connection, const heddle_work* work);
+  heddle_result (*read)(heddle_connection* connection, const heddle_work* work);
+  /* Completes, like work, once all earlier messages and writes have arrived. If NULL, the core asks the peer. */
+  heddle_result (*flush)(heddle_connection* connection, void* context);
+  /* Tells the device of work that was posted with HEDDLE_POST_MORE. May be NULL if that flag is ignored. */
+  void (*ring)(heddle_connection* connection);
+
+  /* Takes back the buffers of the last batch, and stores up to `capacity` (at least 8) events. Returns how many. */
+  size_t (*poll)(heddle_transport* transport, heddle_event* events, size_t capacity);
+  /* A descriptor for epoll, the same each time, or -1 if there is none. May be NULL. */
+  int (*wait_descriptor)(heddle_transport* transport);
+  /* Returns 1 if it is safe to sleep: the descriptor will turn readable when `poll` has something to do, or when a post
+   * that was refused as full may succeed. Returns 0 if the core should poll again. Also clears earlier wake-ups. */
+  int (*arm)(heddle_transport* transport);
+} heddle_provider;
+
+/* The one symbol that a plugin exports. The table lives for ever: plugins are never unloaded. */
+__attribute__((visibility("default"))) const heddle_provider* heddle_provider_table(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "heddle/context.hpp"
+#include "heddle/endpoint.hpp"
+#include "heddle/export.hpp"
+#include "heddle/listener.hpp"
+#include "heddle/message.hpp"
+#include "heddle/operation.hpp"
+#include "heddle/region.hpp"
+
+namespace heddle {
+
+struct WorkerOptions {
+  /// The device to use, in place of the provider's own `device` setting.
+  std::string device;
+};
+
+struct ConnectOptions {
+  /// Up to 4096 bytes for the listener, which may refuse the connection by them.
+  std::string greeting;
+  /// The local address or interface to dial from.
+  std::string from;
+};
+
+/// Owns connections and their queues, and makes progress on them. It takes no locks: it and everything made from it
+/// are used by one thread at a time. Providers are opened when a connection first needs them.
+///
+/// Destroying a worker aborts its connections and ends their operations. Close endpoints first to be sure of delivery.
+class HEDDLE_API Worker {
+ public:
+  /// Throws `Error`.
+  explicit Worker(const Context& context, const WorkerOptions& options = {});
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker();
+
+  /// `address` is "HOST:PORT". HOST is a name, an IPv4 address, an IPv6 address in brackets, an interface, or empty for
+  /// every interface. Port 0 picks a free one. Throws `Error`.
+  [[nodiscard]] Listener listen(std::string_view address, ListenOptions options = {});
+
+  /// Dials a listener and agrees on a provider, within `connect.timeout`. Looking up a host name blocks.
+  Operation<Endpoint> connect(std::string_view address, const ConnectOptions& options = {}) noexcept;
+
+  /// Receives from any peer. It stays posted when peers die. `buffer` belongs to the operation until it ends.
+  Operation<Received> recv(Match match, MutableBytes buffer) noexcept;
+
+  /// Offers `memory` to the peers that are given a key. It must stay valid while the region lives. Throws `Error`.
+  [[nodiscard]] Region expose(MutableBytes memory, Access access);
+
+  /// Another handle of an endpoint, such as a message's sender. Empty if no handle of it is left.
+  [[nodiscard]] Endpoint endpoint(EndpointId id) const noexcept;
+
+  /// Does the work that is ready, runs callbacks, and returns how many things happened. Never blocks. Inside a
+  /// callback it does nothing.
+  std::size_t progress() noexcept;
+
+ private:
+  detail::Engine* engine_;
+};
+
+}  // namespace heddle

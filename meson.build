@@ -1,0 +1,44 @@
+project(
+  'heddle',
+  'c', 'cpp',
+  version: '0.1.0',
+  meson_version: '>=0.61',
+  default_options: ['cpp_std=c++20', 'c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cpp = meson.get_compiler('cpp')
+# Designated initializers leave the other fields zero on purpose.
+add_project_arguments(cpp.get_supported_arguments('-Wshadow=local', '-Wno-missing-field-initializers'), language: 'cpp')
+
+threads_dep = dependency('threads')
+dl_dep = cpp.find_library('dl', required: false)
+fmt_dep = dependency('fmt', include_type: 'system')
+ibverbs_dep = dependency('libibverbs', required: get_option('verbs'))
+mlx5_dep = dependency('libmlx5', required: get_option('verbs'))
+fabric_dep = dependency('libfabric', version: '>=1.17', required: get_option('ofi'))
+have_verbs = ibverbs_dep.found() and mlx5_dep.found()
+have_ofi = fabric_dep.found()
+have_softnic = have_verbs and get_option('apps')
+
+public_include = include_directories('core/include')
+# The core looks for plugins here, relative to itself, so an installed tree can be moved.
+plugin_dir = get_option('libdir') / 'heddle'
+plugins = []
+
+subdir('core')
+if have_verbs
+  subdir('providers/verbs')
+endif
+if have_ofi
+  subdir('providers/ofi')
+endif
+if have_softnic
+  subdir('apps/softnic')
+endif
+if get_option('apps')
+  subdir('apps/heddle')
+endif
+if get_option('tests')
+  subdir('tests')
+  subdir('bench')
+endif

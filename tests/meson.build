@@ -1,0 +1,21 @@
+doctest_dep = dependency('doctest', include_type: 'system')
+test_main_dep = declare_dependency(
+  link_whole: static_library('test-main', 'support/main.cpp', dependencies: doctest_dep),
+  dependencies: doctest_dep,
+  include_directories: include_directories('.'),
+)
+
+subdir('rigs')
+subdir('unit')
+subdir('conformance')
+if have_softnic
+  subdir('softnic')
+  subdir('verbs')
+endif
+if have_ofi
+  subdir('ofi')
+endif
+if get_option('apps')
+  subdir('apps')
+  subdir('install')
+endif
