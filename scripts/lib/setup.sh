@@ -1,0 +1,70 @@
+# shellcheck shell=bash disable=SC2034
+# What demo, test and lint share: the packages that they need, and the build. All output goes to stderr.
+
+root=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
+root=${root%/scripts/lib}
+build=$root/build
+
+build_packages=(
+  g++ meson ninja-build pkg-config
+  libibverbs-dev ibverbs-providers libfabric-dev
+  libboost-dev libspdlog-dev libfmt-dev libtomlplusplus-dev libcli11-dev nlohmann-json3-dev
+)
+test_packages=(
+  doctest-dev jq binutils valgrind ibverbs-utils perftest libfabric-bin
+  qemu-system-x86 cpio kmod iproute2 xz-utils zstd
+)
+lint_packages=(clang-format-19 clang-tidy-19 shellcheck git jq)
+
+say() { printf '%s\n' "$@" >&2; }
+
+has() { command -v "$1" >/dev/null; }
+
+# install_packages PACKAGE...: installs those that are missing.
+install_packages() {
+  if ! has apt-get || ! has dpkg-query; then
+    say "This system has no apt, so nothing is installed. Going on, in the hope that it has what Debian calls:" "  $*"
+    return
+  fi
+
+  local package missing=() as_root=()
+  for package; do
+    [[ $(dpkg-query -W -f '${Status}\n' "$package" 2>/dev/null) == *" ok installed"* ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  if (($(id -u) != 0)); then
+    if ! has sudo; then
+      say "Packages are missing, and there is no sudo. Run this as root, then try again:" \
+        "  apt-get update && apt-get install ${missing[*]}"
+      return 1
+    fi
+    as_root=(sudo)
+  fi
+  say "Installing missing packages with ${as_root[*]:+sudo }apt-get:" "  ${missing[*]}"
+  # One unreachable source fails the update, though the others may have all that is needed.
+  "${as_root[@]}" apt-get -qq update >&2 || true
+  if ! "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120 \
+    install --no-install-recommends --no-remove "${missing[@]}" >&2; then
+    say "apt-get could not install: ${missing[*]}"
+    return 1
+  fi
+}
+
+# configure [MESON_OPTION...]: options that are not named keep their values.
+configure() {
+  local again=()
+  if ! has meson || ! has ninja; then
+    say "The build needs meson and ninja."
+    return 1
+  fi
+  [[ ! -f $build/meson-private/coredata.dat ]] || again=(--reconfigure)
+  # Meson's account of what it found matters only when it fails.
+  local log
+  if ! log=$(meson setup "${again[@]}" "$@" "$build" "$root" 2>&1); then
+    say "$log"
+    return 1
+  fi
+}
+
+compile() { ninja -C "$build" >&2; }

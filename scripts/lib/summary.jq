@@ -1,0 +1,21 @@
+# Turns the records of Meson's testlog.json into the closing lines of scripts/test, and sets its exit status.
+
+def skip_reason:
+  [(.stdout, .stderr) // "" | split("\n")[] | select(startswith("SKIP: "))[6:]] | first // "no reason given";
+
+def judge:
+  if .result == "OK" or .result == "EXPECTEDFAIL" then {passed: 1}
+  elif .result == "SKIP" and $strict then {failed: "\(.name): may not skip in CI: \(skip_reason)"}
+  elif .result == "SKIP" then {skipped: "\(.name): \(skip_reason)"}
+  elif .result == "TIMEOUT" then {failed: "\(.name): timed out"}
+  else {failed: "\(.name): \(.result), status \(.returncode)"}
+  end;
+
+map(judge)
+| {passed: map(.passed // empty), failed: map(.failed // empty), skipped: map(.skipped // empty)}
+| if .failed == [] and $meson_status != 0 then .failed = ["meson test: status \($meson_status)"] else . end
+| "SKIPPED \(.skipped[])",
+  "FAILED \(.failed[])",
+  (select(.passed == [] and .failed == []) | "No test ran."),
+  "\(.passed | length) passed, \(.failed | length) failed, \(.skipped | length) skipped",
+  (select(.passed == [] or .failed != []) | "" | halt_error(1))
