@@ -10,8 +10,9 @@ build_packages=(
   libibverbs-dev ibverbs-providers libfabric-dev
   libboost-dev libspdlog-dev libfmt-dev libtomlplusplus-dev libcli11-dev nlohmann-json3-dev
 )
+# Debian describes doctest only to CMake, through which Meson finds it.
 test_packages=(
-  doctest-dev jq binutils valgrind ibverbs-utils perftest libfabric-bin
+  doctest-dev cmake jq binutils valgrind ibverbs-utils perftest libfabric-bin
   qemu-system-x86 cpio kmod iproute2 xz-utils zstd
 )
 lint_packages=(clang-format-19 clang-tidy-19 shellcheck git jq)
