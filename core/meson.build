@@ -1,0 +1,65 @@
+core_sources = files(
+  'src/base/failure.cpp',
+  'src/base/log.cpp',
+  'src/base/status.cpp',
+  'src/config/file.cpp',
+  'src/config/settings.cpp',
+  'src/config/table.cpp',
+  'src/config/values.cpp',
+  'src/connection/acceptor.cpp',
+  'src/connection/address.cpp',
+  'src/connection/control_socket.cpp',
+  'src/connection/dialler.cpp',
+  'src/connection/frame.cpp',
+  'src/connection/handshake.cpp',
+  'src/connection/responder.cpp',
+  'src/connection/session.cpp',
+  'src/memory/exposure.cpp',
+  'src/memory/key.cpp',
+  'src/memory/staging.cpp',
+  'src/plugin/catalog.cpp',
+  'src/plugin/environment.cpp',
+  'src/plugin/loader.cpp',
+  'src/protocol/channel.cpp',
+  'src/protocol/inbound.cpp',
+  'src/protocol/matcher.cpp',
+  'src/protocol/one_sided.cpp',
+  'src/protocol/outbound.cpp',
+  'src/protocol/tagged.cpp',
+  'src/worker/endpoint.cpp',
+  'src/worker/engine.cpp',
+  'src/worker/operation.cpp',
+  'src/worker/progress.cpp',
+  'src/worker/reactor.cpp',
+  'src/worker/transport.cpp',
+  'src/worker/worker.cpp',
+)
+
+core_include = include_directories('src')
+boost_dep = dependency('boost', include_type: 'system')
+core_deps = [
+  boost_dep,
+  fmt_dep,
+  dependency('spdlog', include_type: 'system'),
+  dependency('tomlplusplus', include_type: 'system'),
+  threads_dep,
+  dl_dep,
+]
+
+libheddle = shared_library(
+  'heddle',
+  core_sources,
+  version: meson.project_version(),
+  include_directories: [public_include, core_include],
+  cpp_args: ['-DHEDDLE_VERSION="@0@"'.format(meson.project_version()), '-DBOOST_DISABLE_ASSERTS'],
+  dependencies: core_deps,
+  gnu_symbol_visibility: 'inlineshidden',
+  install: true,
+)
+install_subdir('include/heddle', install_dir: get_option('includedir'))
+
+# Beside the library, and never installed: it tells the loader to look for plugins in the build tree too.
+configure_file(output: 'heddle-build-tree', configuration: configuration_data())
+
+heddle_dep = declare_dependency(link_with: libheddle, include_directories: public_include)
+meson.override_dependency('heddle', heddle_dep)

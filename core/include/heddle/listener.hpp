@@ -41,7 +41,7 @@ class HEDDLE_API Listener {
 
  private:
   friend class Worker;
-  std::unique_ptr<detail::Acceptor> acceptor_;
+  std::shared_ptr<detail::Acceptor> acceptor_;
 };
 
 }  // namespace heddle

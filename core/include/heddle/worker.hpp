@@ -50,6 +50,8 @@ class HEDDLE_API Worker {
 
   /// Offers `memory` to the peers that are given a key. It must stay valid while the region lives. Throws `Error`.
   [[nodiscard]] Region expose(MutableBytes memory, Access access);
+  /// Likewise, for reading only.
+  [[nodiscard]] Region expose(Bytes memory);
 
   /// Another handle of an endpoint, such as a message's sender. Empty if no handle of it is left.
   [[nodiscard]] Endpoint endpoint(EndpointId id) const noexcept;

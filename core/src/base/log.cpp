@@ -1,0 +1,60 @@
+#include "base/log.hpp"
+
+#include <spdlog/logger.h>
+#include <spdlog/sinks/base_sink.h>
+#include <spdlog/sinks/stdout_sinks.h>
+
+#include <utility>
+
+namespace heddle::detail {
+namespace {
+
+// Both enumerations run debug, info, warning, error.
+constexpr int level_offset = spdlog::level::debug;
+
+class HandlerSink : public spdlog::sinks::base_sink<std::mutex> {
+ public:
+  explicit HandlerSink(LogHandler handler) : handler_(std::move(handler)) {}
+
+ private:
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    handler_(static_cast<LogLevel>(message.level - level_offset), {message.payload.data(), message.payload.size()});
+  }
+  void flush_() override {}
+
+  LogHandler handler_;
+};
+
+spdlog::sink_ptr make_sink(LogHandler handler) {
+  if (handler) return std::make_shared<HandlerSink>(std::move(handler));
+  return std::make_shared<spdlog::sinks::stderr_sink_mt>();
+}
+
+}  // namespace
+
+Log::Log(std::string_view level, LogHandler handler)
+    : logger_(std::make_shared<spdlog::logger>("heddle", make_sink(std::move(handler)))) {
+  logger_->set_level(spdlog::level::from_str(std::string(level)));
+  logger_->set_pattern("%n[%P] %l: %v");
+}
+
+void Log::emit(LogLevel level, fmt::string_view format, fmt::format_args arguments) noexcept {
+  const auto native = static_cast<spdlog::level::level_enum>(static_cast<int>(level) + level_offset);
+  if (!logger_->should_log(native)) return;
+  try {
+    logger_->log(native, spdlog::string_view_t(fmt::vformat(format, arguments)));
+  } catch (...) {  // NOLINT(bugprone-empty-catch): there is nowhere to report that the log failed
+  }
+}
+
+void Log::warn_once(std::string_view topic, std::string_view message) noexcept {
+  try {
+    const std::lock_guard lock(mutex_);
+    if (topics_.contains(topic)) return;
+    topics_.emplace(topic);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): then it is only said again
+  }
+  write(LogLevel::warning, "{}", message);
+}
+
+}  // namespace heddle::detail

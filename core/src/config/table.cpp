@@ -1,0 +1,67 @@
+#include "config/table.hpp"
+
+#include <array>
+#include <cctype>
+
+namespace heddle::detail {
+namespace {
+
+constexpr std::uint64_t kib = 1024;
+constexpr std::uint64_t mib = 1024 * kib;
+constexpr std::uint64_t gib = 1024 * mib;
+constexpr std::uint64_t millisecond = 1'000'000;
+constexpr std::uint64_t second = 1000 * millisecond;
+constexpr std::uint64_t day = 86'400 * second;
+
+// The bundled providers' settings are here too, so that they are checked without loading a plugin.
+constexpr auto table = std::to_array<Setting>({
+    {"provider", Kind::providers, "auto"},
+    {"plugin.path", Kind::text, ""},
+    {"log.level", Kind::choice, "warning", "debug|info|warning|error|off"},
+
+    {"connect.timeout", Kind::time, "30s", "", millisecond, day},
+    {"close.timeout", Kind::time, "10s", "", millisecond, day},
+    {"peer.timeout", Kind::time, "30s", "", 2 * second, 3600 * second},
+    {"listen.pending", Kind::count, "256", "", 1, 65536},
+    {"wait.spin", Kind::time, "200us", "", 0, day},
+
+    {"protocol.rendezvous_threshold", Kind::size, "auto", "auto", 0, gib},
+    {"protocol.one_sided", Kind::boolean, "true"},
+    {"protocol.unexpected_budget", Kind::size, "4MiB", "", 4 * kib, gib},
+    {"protocol.backlog", Kind::count, "8192", "", 1, 1 << 24},
+    {"protocol.transfer_limit", Kind::size, "1GiB", "", 4 * kib, gib},
+    {"memory.copy_limit", Kind::size, "64KiB", "", 0, gib},
+    {"memory.staging_budget", Kind::size, "64MiB", "", 256 * kib, 64 * gib},
+
+    {"verbs.path", Kind::choice, "auto", "auto|mlx5|generic"},
+    {"verbs.device", Kind::text, ""},
+    {"verbs.port", Kind::count, "auto", "auto", 1, 255},
+    {"verbs.gid_index", Kind::count, "auto", "auto", 0, 255},
+    {"verbs.mtu", Kind::choice, "auto", "auto|256|512|1024|2048|4096"},
+    {"verbs.inline", Kind::size, "220", "", 0, 956},
+    {"verbs.service_level", Kind::count, "0", "", 0, 15},
+    {"verbs.traffic_class", Kind::count, "0", "", 0, 255},
+    {"verbs.send_queue", Kind::count, "256", "", 16, 8192},
+    {"verbs.receive_queue", Kind::count, "256", "", 16, 32767},
+    {"verbs.completion_queue", Kind::count, "4096", "", 64, 1 << 22},
+    {"verbs.message_size", Kind::size, "8208", "", 256, mib},
+    {"verbs.ack_timeout", Kind::count, "18", "", 1, 31},
+    {"verbs.retries", Kind::count, "7", "", 0, 7},
+
+    {"ofi.endpoint", Kind::choice, "auto", "auto|msg|rdm"},
+    {"ofi.device", Kind::text, ""},
+    {"ofi.message_size", Kind::size, "16400", "", 256, mib},
+    {"ofi.receive_slots", Kind::count, "32", "", 4, 1023},
+});
+
+}  // namespace
+
+std::span<const Setting> all_settings() noexcept { return table; }
+
+std::string variable_name(std::string_view key) {
+  std::string name = "HEDDLE_";
+  for (const unsigned char c : key) name += c == '.' ? '_' : static_cast<char>(std::toupper(c));
+  return name;
+}
+
+}  // namespace heddle::detail

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <limits>
+#include <string>
+
+#include "heddle/settings.hpp"
+
+namespace heddle::detail {
+
+/// The core's own settings, as numbers.
+struct Tuning {
+  explicit Tuning(const Settings& settings)
+      : connect_timeout(number(settings, "connect.timeout")),
+        close_timeout(number(settings, "close.timeout")),
+        peer_timeout(number(settings, "peer.timeout")),
+        spin(number(settings, "wait.spin")),
+        listen_pending(number(settings, "listen.pending")),
+        rendezvous_threshold(number(settings, "protocol.rendezvous_threshold")),
+        unexpected_budget(number(settings, "protocol.unexpected_budget")),
+        backlog(number(settings, "protocol.backlog")),
+        transfer_limit(number(settings, "protocol.transfer_limit")),
+        copy_limit(number(settings, "memory.copy_limit")),
+        staging_budget(number(settings, "memory.staging_budget")),
+        one_sided(settings.get("protocol.one_sided") == "true") {}
+
+  std::chrono::nanoseconds connect_timeout;
+  std::chrono::nanoseconds close_timeout;
+  std::chrono::nanoseconds peer_timeout;
+  std::chrono::nanoseconds spin;
+  std::size_t listen_pending;
+  std::size_t rendezvous_threshold;
+  std::size_t unexpected_budget;
+  std::size_t backlog;
+  std::size_t transfer_limit;
+  std::size_t copy_limit;
+  std::size_t staging_budget;
+  bool one_sided;
+
+ private:
+  /// "auto" sets no limit of its own.
+  static std::size_t number(const Settings& settings, std::string_view key) {
+    const std::string& value = settings.get(key);
+    return value == "auto" ? std::numeric_limits<std::size_t>::max() : std::stoull(value);
+  }
+};
+
+}  // namespace heddle::detail

@@ -1,0 +1,166 @@
+#include "config/values.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <numeric>
+#include <optional>
+#include <utility>
+
+#include "base/failure.hpp"
+#include "heddle/settings.hpp"
+
+namespace heddle::detail {
+namespace {
+
+struct Unit {
+  std::string_view names;
+  std::uint64_t scale;
+};
+
+constexpr auto count_units = std::to_array<Unit>({{"|", 1}});
+constexpr auto size_units = std::to_array<Unit>(
+    {{"|b|bytes", 1}, {"k|kb|kib", 1 << 10}, {"m|mb|mib", 1 << 20}, {"g|gb|gib", 1 << 30}, {"t|tb|tib", 1ULL << 40}});
+constexpr auto time_units = std::to_array<Unit>({{"ns", 1},
+                                                 {"us|\u00b5s", 1'000},
+                                                 {"ms", 1'000'000},
+                                                 {"s|sec", 1'000'000'000},
+                                                 {"min", 60'000'000'000},
+                                                 {"h", 3'600'000'000'000}});
+
+bool is_one_of(std::string_view word, std::string_view words) {
+  const auto pieces = split(words, '|');
+  return std::ranges::find(pieces, word) != pieces.end();
+}
+
+/// Reads "1.5 MiB" in integers, so that the result is exact or there is none.
+std::optional<std::uint64_t> scaled_number(std::string_view text, std::span<const Unit> units) {
+  const std::string word = lower(trim(text));
+  const std::size_t end = std::min(word.find_first_not_of("0123456789."), word.size());
+  std::string digits = word.substr(0, end);
+  std::uint64_t divisor = 1;
+  if (const std::size_t point = digits.find('.'); point != std::string::npos) {
+    // Bare "1.000" may well mean a thousand.
+    if (end == word.size() || digits.size() - point > 10) return std::nullopt;
+    digits.erase(point, 1);
+    for (std::size_t i = point; i < digits.size(); ++i) divisor *= 10;
+  }
+  std::uint64_t number = 0;
+  const auto [stop, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+  if (error != std::errc{} || stop != digits.data() + digits.size()) return std::nullopt;
+
+  const std::string_view name = trim(std::string_view(word).substr(end));
+  if (number == 0 && name.empty()) return 0;
+  const auto unit = std::ranges::find_if(units, [&](const Unit& each) { return is_one_of(name, each.names); });
+  if (unit == units.end() || __builtin_mul_overflow(number, unit->scale, &number) || number % divisor != 0) {
+    return std::nullopt;
+  }
+  return number / divisor;
+}
+
+std::string plain_number(const Setting& setting, std::string_view text, std::span<const Unit> units,
+                         std::string_view what, std::string (*show)(std::uint64_t)) {
+  const auto number = scaled_number(text, units);
+  if (!number || *number < setting.least || *number > setting.most) {
+    raise(Code::invalid_setting, "expected {} from {} to {}{}{}", what, show(setting.least), show(setting.most),
+          setting.words.empty() ? "" : ", or ", setting.words);
+  }
+  return std::to_string(*number);
+}
+
+std::string plain_providers(std::string_view text) {
+  const auto is_name = [](std::string_view name) {
+    return !name.empty() && std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c) || c == '_'; });
+  };
+  std::vector<std::string> names;
+  for (const std::string_view name : split(text, ',')) {
+    const std::size_t colon = name.find(':');
+    if (!is_name(name.substr(0, colon)) || (colon != std::string_view::npos && !is_name(name.substr(colon + 1)))) {
+      names.clear();
+      break;
+    }
+    names.push_back(lower(name));
+  }
+  if (names.empty() || (names.size() > 1 && std::ranges::count(names, "auto") != 0)) {
+    raise(Code::invalid_setting, "expected auto, a provider such as verbs or ofi:tcp, or a list such as verbs,ofi:tcp");
+  }
+  return join(names, ",");
+}
+
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char c : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j <= b.size(); ++j) {
+      diagonal = std::exchange(row[j], std::min({row[j] + 1, row[j - 1] + 1, diagonal + (c == b[j - 1] ? 0 : 1)}));
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string plain_value(const Setting& setting, std::string_view text) {
+  std::string word = lower(trim(text));
+  if (is_one_of(word, setting.words)) return word;
+  switch (setting.kind) {
+    case Kind::text: return std::string(trim(text));
+    case Kind::providers: return plain_providers(word);
+    case Kind::choice: raise(Code::invalid_setting, "expected one of {}", setting.words);
+    case Kind::boolean:
+      if (is_one_of(word, "true|yes|on|1")) return "true";
+      if (is_one_of(word, "false|no|off|0")) return "false";
+      raise(Code::invalid_setting, "expected true or false");
+    case Kind::count:
+      return plain_number(setting, word, count_units, "a whole number", [](auto n) { return std::to_string(n); });
+    case Kind::size: return plain_number(setting, word, size_units, "a size", size_text);
+    case Kind::time: break;
+  }
+  const auto show = [](std::uint64_t n) { return time_text(std::chrono::nanoseconds(n)); };
+  return plain_number(setting, word, time_units, "a time with its unit (ns, us, ms, s, min, h),", show) + "ns";
+}
+
+std::string_view trim(std::string_view text) noexcept {
+  constexpr std::string_view space = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(space), text.size()));
+  return text.substr(0, text.find_last_not_of(space) + 1);
+}
+
+std::string lower(std::string_view text) {
+  std::string result(text);
+  for (char& c : result) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return result;
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> pieces;
+  for (std::size_t start = 0; !text.empty() && start <= text.size();) {
+    const std::size_t end = std::min(text.find(separator, start), text.size());
+    pieces.push_back(trim(text.substr(start, end - start)));
+    start = end + 1;
+  }
+  return pieces;
+}
+
+std::string join(std::span<const std::string> pieces, std::string_view separator) {
+  std::string result;
+  for (const std::string& piece : pieces) result.append(&piece == pieces.data() ? "" : separator).append(piece);
+  return result;
+}
+
+std::string suggestion(std::string_view name, std::span<const std::string> known) {
+  const auto distance = [&](const std::string& other) { return edit_distance(name.substr(0, 64), other); };
+  const auto nearest = std::ranges::min_element(known, {}, distance);
+  if (nearest == known.end() || distance(*nearest) > std::max<std::size_t>(2, nearest->size() / 3)) return "";
+  return ". Did you mean " + *nearest + "?";
+}
+
+}  // namespace heddle::detail
+
+std::uint64_t heddle::parse_size(std::string_view text) {
+  if (const auto size = detail::scaled_number(text, detail::size_units)) return *size;
+  detail::raise(Code::invalid_argument, "\"{}\" is not a size: write whole bytes, such as 65537, 64K or 1MiB",
+                detail::printable(text));
+}

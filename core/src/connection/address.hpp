@@ -1,0 +1,42 @@
+#pragma once
+
+#include <sys/socket.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace heddle::detail {
+
+/// An IPv4 or IPv6 address and port.
+class Address {
+ public:
+  Address() noexcept = default;
+  /// An IPv4 address that a dual-stack socket shows in IPv6 form becomes plain IPv4 again.
+  explicit Address(const sockaddr* address) noexcept;
+
+  /// The addresses of "HOST:PORT", never none. An empty HOST is every interface. Throws `Error`.
+  static std::vector<Address> resolve(std::string_view text);
+  /// Likewise for a HOST alone: a name, an address or an interface.
+  static std::vector<Address> resolve_host(std::string_view host, std::uint16_t port);
+  static Address local_of(int socket);
+
+  [[nodiscard]] const sockaddr* get() const noexcept { return reinterpret_cast<const sockaddr*>(&storage_); }
+  [[nodiscard]] socklen_t size() const noexcept;
+  [[nodiscard]] int family() const noexcept { return storage_.ss_family; }
+  [[nodiscard]] std::uint16_t port() const noexcept;
+  [[nodiscard]] bool is_wildcard() const noexcept;
+  [[nodiscard]] bool same_host(const Address& other) const noexcept;
+  /// Such as "10.0.0.1:80" or "[::1]:80".
+  [[nodiscard]] std::string text() const;
+
+ private:
+  void set_port(std::uint16_t port) noexcept;
+
+  sockaddr_storage storage_{};
+};
+
+std::string host_name();
+
+}  // namespace heddle::detail

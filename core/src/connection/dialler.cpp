@@ -1,0 +1,164 @@
+#include "connection/dialler.hpp"
+
+#include <algorithm>
+
+#include "config/values.hpp"
+
+namespace heddle::detail {
+
+Ticket Dialler::start(Engine& engine, std::string_view address, const ConnectOptions& options) {
+  const auto dialler = std::make_shared<Dialler>(engine, address, options);
+  const Ticket ticket = engine.wait_in(dialler->waiter_);
+  if (dialler->waiter_.empty()) return ticket;
+  ticket.request->result = &ticket.request->endpoint;
+  ticket.request->task = dialler.get();
+  dialler->guarded([&] {
+    engine.reactor().add(dialler);
+    engine.reactor().set_deadline(*dialler, engine.tuning().connect_timeout);
+    dialler->dial_next();
+  });
+  return ticket;
+}
+
+Dialler::Dialler(Engine& engine, std::string_view address, const ConnectOptions& options)
+    : Handshake(engine), address_(printable(address)) {
+  if (options.greeting.size() > max_greeting) {
+    raise(Code::invalid_argument, "the greeting has {} bytes, and the limit is {}", options.greeting.size(),
+          max_greeting);
+  }
+  greeting_ = options.greeting;
+  targets_ = Address::resolve(address);
+  if (targets_.front().port() == 0)
+    raise(Code::invalid_argument, "cannot connect to {}: 0 is no port to dial", address_);
+  std::ranges::reverse(targets_);
+  if (!options.from.empty()) sources_ = Address::resolve_host(options.from, 0);
+  engine.environment().catalog().require_a_device();
+}
+
+void Dialler::dial_next() {
+  while (!socket_) {
+    const Address target = targets_.back();
+    targets_.pop_back();
+    try {
+      const auto source = std::ranges::find(sources_, target.family(), &Address::family);
+      if (!sources_.empty() && source == sources_.end()) {
+        raise(Code::invalid_argument, "the address to dial from is not of the same IP version as {}", target.text());
+      }
+      socket_ = ControlSocket::dial(*engine_, target, sources_.empty() ? nullptr : &*source);
+    } catch (const Error&) {
+      if (targets_.empty()) throw;
+    }
+  }
+  socket_->watch_dialling(*this);
+}
+
+void Dialler::on_ready() {
+  if (stage_ != Stage::dialling) return Handshake::on_ready();
+  try {
+    socket_->check_dialled();
+  } catch (const Error&) {
+    socket_.reset();
+    if (targets_.empty()) throw;
+    return dial_next();
+  }
+  socket_->watch_input(*this);
+  socket_->send(FrameKind::hello, host_name(), greeting_);
+  propose_next();
+}
+
+/// Looks at an entry of the preference list only when those before it have failed, so that its plugin may stay
+/// unloaded.
+bool Dialler::find_candidate() {
+  Catalog& catalog = engine_->environment().catalog();
+  while (candidates_.empty() && next_entry_ < catalog.preference().size()) {
+    Choices choices = catalog.choices(catalog.preference()[next_entry_++]);
+    candidates_.assign(choices.candidates.begin(), choices.candidates.end());
+    if (!candidates_.empty()) break;
+    std::ranges::move(choices.problems, std::back_inserter(problems_));
+    passed_over_a_card_ |= choices.has_unusable_card;
+  }
+  return !candidates_.empty();
+}
+
+void Dialler::propose_next() {
+  while (attempt_ < max_attempts && find_candidate()) {
+    try {
+      const std::string address = create_channel(candidates_.front(), true);
+      socket_->send(FrameKind::propose, ++attempt_, candidates_.front().name, channel_->own_terms(), address);
+      stage_ = Stage::proposed;
+      return;
+    } catch (const Error& error) {
+      pass_over(error.status());
+    }
+  }
+  raise(code_, "no provider works for both sides. {}", join(problems_, "; "));
+}
+
+void Dialler::pass_over(const Status& why) {
+  drop_channel(why);
+  // With one provider to try, its own failure is the answer.
+  code_ = problems_.empty() ? why.code() : Code::provider_unavailable;
+  problems_.push_back(candidates_.front().name + ": " + why.message());
+  passed_over_a_card_ |= candidates_.front().rdma;
+  candidates_.pop_front();
+}
+
+void Dialler::give_up_attempt(const Status& why) {
+  // The listener may have finished, sent messages and gone. Its answer on the control socket decides.
+  if (stage_ == Stage::ready) {
+    broken_ = why;
+    return;
+  }
+  pass_over(why);
+  propose_next();
+}
+
+void Dialler::handle(Frame& frame) {
+  if (frame.kind() == FrameKind::abort) {
+    raise(Code::refused, "the listener refused: {}", read_abort(frame).message());
+  }
+  const auto attempt = frame.field<std::uint32_t>();
+  if (attempt < attempt_) return;
+  if (frame.kind() == FrameKind::agree && stage_ == Stage::proposed) return on_agree(frame);
+  if (frame.kind() == FrameKind::ready && stage_ == Stage::ready) return succeed();
+  if (frame.kind() != FrameKind::decline) frame.reject_as_unexpected();
+  broken_ = {};
+  pass_over(failure(Code::provider_unavailable, "the listener declined: {}", printable(frame.text())));
+  propose_next();
+}
+
+void Dialler::on_agree(Frame& frame) {
+  peer_host_ = printable(frame.text());
+  stage_ = Stage::connecting;
+  try {
+    connect_channel(frame);
+  } catch (const Error& error) {
+    give_up_attempt(error.status());
+  }
+}
+
+void Dialler::on_connected() noexcept {
+  guarded([&] {
+    socket_->send(FrameKind::ready, attempt_);
+    stage_ = Stage::ready;
+  });
+}
+
+void Dialler::succeed() {
+  if (passed_over_a_card_ && engine_->environment().catalog().is_automatic()) {
+    const std::string& chosen = candidates_.front().name;
+    engine_->log().warn_once(
+        "auto " + chosen, fmt::format("provider auto passed over an RDMA card and took {} for {}. {}", chosen, address_,
+                                      join(problems_, "; ")));
+  }
+  Request& request = waiter_.front();
+  request.endpoint = establish(broken_);
+  engine_->end(request);
+}
+
+void Dialler::stop(const Status& cause) noexcept {
+  hang_up(cause);
+  engine_->end_all(waiter_, failure(cause.code(), "cannot connect to {}: {}", address_, cause.message()));
+}
+
+}  // namespace heddle::detail

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "connection/handshake.hpp"
+#include "heddle/worker.hpp"
+
+namespace heddle::detail {
+
+/// The dialling side of the handshake: it tries each of a host's addresses, and then each provider.
+class Dialler final : public Handshake {
+ public:
+  /// Throws `Error` on what is wrong before anything is dialled.
+  static Ticket start(Engine& engine, std::string_view address, const ConnectOptions& options);
+  Dialler(Engine& engine, std::string_view address, const ConnectOptions& options);
+
+ private:
+  enum class Stage { dialling, proposed, connecting, ready };
+
+  void on_ready() override;
+  void stop(const Status& cause) noexcept override;
+  void on_connected() noexcept override;
+  void handle(Frame& frame) override;
+  void give_up_attempt(const Status& why) override;
+
+  void dial_next();
+  bool find_candidate();
+  void propose_next();
+  void pass_over(const Status& why);
+  void on_agree(Frame& frame);
+  void succeed();
+
+  std::string address_;
+  std::vector<Address> targets_;  ///< Those still to try, last first.
+  std::vector<Address> sources_;
+  Stage stage_ = Stage::dialling;
+  std::size_t next_entry_ = 0;
+  std::deque<Candidate> candidates_;  ///< The first is the current attempt's.
+  std::vector<std::string> problems_;
+  Code code_ = Code::provider_unavailable;
+  bool passed_over_a_card_ = false;
+  Status broken_;
+  RequestQueue waiter_;
+};
+
+}  // namespace heddle::detail

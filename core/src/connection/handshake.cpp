@@ -1,0 +1,78 @@
+#include "connection/handshake.hpp"
+
+#include "connection/session.hpp"
+
+namespace heddle::detail {
+
+void Handshake::on_ready() {
+  while (socket_) {
+    std::optional<Frame> frame = socket_->receive();
+    if (!frame) return;
+    handle(*frame);
+  }
+}
+
+void Handshake::on_deadline() {
+  const std::string stage = channel_ ? ", while trying " + channel_->info().provider : "";
+  stop(failure(Code::timed_out, "the handshake took more than connect.timeout, {}{}. Both sides must make progress",
+               time_text(engine_->tuning().connect_timeout), stage));
+}
+
+void Handshake::on_broken(const Status& cause) noexcept {
+  guarded([&] { give_up_attempt(cause); });
+}
+
+void Handshake::on_failure(const Status& cause) noexcept {
+  guarded([&] { stop(cause); });
+}
+
+std::string Handshake::create_channel(const Candidate& candidate, bool is_dialler) {
+  const Address local = socket_->local();
+  heddle_address address{};
+  channel_ = Channel::create(*engine_, engine_->transport_for(candidate, local), local, is_dialler, address);
+  channel_->watch(this);
+  channel_->info().peer_address = socket_->peer().text();
+  return {reinterpret_cast<const char*>(address.bytes), std::min<std::size_t>(address.length, sizeof address.bytes)};
+}
+
+void Handshake::connect_channel(Frame& frame) {
+  const auto terms = frame.field<Terms>();
+  const std::string bytes = frame.text();
+  heddle_address address{.length = static_cast<std::uint32_t>(bytes.size())};
+  if (bytes.size() > sizeof address.bytes) {
+    raise(Code::protocol_error, "the peer's address has {} bytes, and the limit is {}", bytes.size(),
+          sizeof address.bytes);
+  }
+  bytes.copy(reinterpret_cast<char*>(address.bytes), bytes.size());
+  channel_->connect(terms, address);
+}
+
+void Handshake::drop_channel(const Status& why) noexcept {
+  if (!channel_) return;
+  channel_->watch(nullptr);
+  std::exchange(channel_, nullptr)->stop(why);
+}
+
+Endpoint Handshake::establish(const Status& broken) {
+  EndpointInfo& info = channel_->info();
+  info.greeting = std::move(greeting_);
+  info.peer_host = std::move(peer_host_);
+  engine_->log().write(LogLevel::info, "connected to {} over {} on {}, path {}", info.peer_address, info.provider,
+                       info.device, info.path);
+  Endpoint endpoint = Session::start(*engine_, socket_, channel_, broken);
+  engine_->reactor().remove(*this);
+  return endpoint;
+}
+
+void Handshake::hang_up(const Status& cause) noexcept {
+  drop_channel(cause);
+  if (socket_) {
+    socket_->send_abort(cause);
+    // Closing with unread input resets the connection, which can make the peer's kernel drop what we have just sent.
+    socket_->skip_to_end();
+  }
+  socket_.reset();
+  engine_->reactor().remove(*this);
+}
+
+}  // namespace heddle::detail

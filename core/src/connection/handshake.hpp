@@ -1,0 +1,54 @@
+// What both sides of the handshake share.
+//
+// The dialler says `hello`, and then proposes its providers in order of preference until one works for both:
+//
+//     dialler                         listener
+//     propose (its address)     ->    opens the provider, connects
+//     connects                  <-    agree (its address), or decline
+//     ready, once connected     ->
+//                               <-    ready, once connected too, or decline
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "connection/control_socket.hpp"
+#include "protocol/channel.hpp"
+
+namespace heddle::detail {
+
+class Handshake : public Task, protected ChannelWatcher {
+ public:
+  static constexpr std::uint32_t max_attempts = 16;
+
+ protected:
+  explicit Handshake(Engine& engine) noexcept : engine_(engine) {}
+
+  virtual void handle(Frame& frame) = 0;
+  /// The current attempt has failed on this side.
+  virtual void give_up_attempt(const Status& why) = 0;
+
+  void on_ready() override;
+  void on_deadline() override;
+  void on_broken(const Status& cause) noexcept override;
+  void on_failure(const Status& cause) noexcept override;
+
+  /// Creates this attempt's channel, and returns its address. Throws `Error`.
+  std::string create_channel(const Candidate& candidate, bool is_dialler);
+  /// Reads the peer's Terms and address. Throws `Error`.
+  void connect_channel(Frame& frame);
+  void drop_channel(const Status& why) noexcept;
+  /// Hands the socket and the channel to a session.
+  Endpoint establish(const Status& broken = {});
+  /// Tells the peer, and lets go of everything.
+  void hang_up(const Status& cause) noexcept;
+
+  EngineRef engine_;
+  std::unique_ptr<ControlSocket> socket_;
+  std::shared_ptr<Channel> channel_;
+  std::string greeting_;
+  std::string peer_host_;
+  std::uint32_t attempt_ = 0;
+};
+
+}  // namespace heddle::detail

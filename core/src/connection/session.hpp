@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "connection/control_socket.hpp"
+#include "protocol/channel.hpp"
+
+namespace heddle::detail {
+
+/// The control plane of an established connection: it notices the peer's death, and runs the close.
+///
+/// To close, each side finishes its own operations and sends `closing` with its count of messages. Once that many have
+/// arrived it sends `closed`. A side that has both sent and received `closed` may disconnect.
+class Session final : public Task, private ChannelWatcher {
+ public:
+  /// Takes over from a handshake. `broken` is a failure that the provider has already reported, if any.
+  static Endpoint start(Engine& engine, std::unique_ptr<ControlSocket>& socket, std::shared_ptr<Channel>& channel,
+                        const Status& broken);
+  explicit Session(Engine& engine) noexcept : engine_(engine) {}
+
+  [[nodiscard]] Channel& channel() const noexcept { return *channel_; }
+  void close() noexcept;
+  Ticket closed() noexcept;
+
+  void* user = nullptr;
+
+ private:
+  void on_ready() override;
+  void on_deadline() override;
+  void stop(const Status& cause) noexcept override;
+  void shut_down(const Status& cause) noexcept override;
+  void on_broken(const Status& cause) noexcept override;
+  void on_failure(const Status& cause) noexcept override { stop(cause); }
+  void on_activity() noexcept override;
+  void on_released() noexcept override;
+
+  void drop_last_handle() noexcept;
+  void read_frames() noexcept;
+  void handle(Frame& frame);
+  void advance_close();
+  void end(const Status& outcome) noexcept;
+  void wind_down() noexcept;
+  [[nodiscard]] const std::string& peer() const noexcept { return channel_->info().peer_address; }
+
+  EngineRef engine_;
+  std::unique_ptr<ControlSocket> socket_;
+  std::shared_ptr<Channel> channel_;
+  RequestQueue waiters_;
+  std::optional<Status> verdict_;  ///< What the control socket says has become of the peer.
+  std::optional<Status> outcome_;  ///< How the connection ended.
+  std::optional<std::uint64_t> peer_count_;
+  bool has_close_deadline_ = false;
+  bool sent_closing_ = false;
+  bool sent_closed_ = false;
+  bool got_closed_ = false;
+  bool peer_let_go_ = false;
+  bool announced_ = false;
+};
+
+}  // namespace heddle::detail

@@ -1,0 +1,62 @@
+#include "memory/staging.hpp"
+
+#include <algorithm>
+
+#include "worker/transport.hpp"
+
+namespace heddle::detail {
+namespace {
+
+constexpr std::size_t cache_line = 64;
+constexpr std::size_t chunk_size = std::size_t{256} * 1024;
+// A registration that has just failed is likely to fail again, and each try is a system call.
+constexpr unsigned attempts_between_tries = 4096;
+
+}  // namespace
+
+StagingPool::StagingPool(Transport& transport, std::size_t capacity, std::size_t budget)
+    : transport_(transport),
+      stride_((HEDDLE_SEND_HEADROOM + capacity + cache_line - 1) / cache_line * cache_line),
+      budget_(budget) {
+  grow();
+}
+
+bool StagingPool::try_to_grow() noexcept {
+  if ((chunks_.size() + 1) * std::max(chunk_size, stride_) > budget_) {
+    transport_.log().warn_once("staging budget", "memory.staging_budget is used up, so posts wait for earlier ones");
+    return false;
+  }
+  if (attempts_to_skip_ > 0) {
+    --attempts_to_skip_;
+    return false;
+  }
+  try {
+    grow();
+  } catch (const std::exception& error) {
+    transport_.log().warn_once("staging growth", error.what());
+    attempts_to_skip_ = attempts_between_tries;
+  }
+  return !free_.empty();
+}
+
+void StagingPool::grow() {
+  const std::size_t length = std::max(chunk_size, stride_);
+  Mapping pages = map_pages(length);
+  std::byte* const start = pages.get();
+  Registration registration;
+  if (transport_.can(HEDDLE_CAP_REGISTER_LOCAL)) {
+    registration = transport_.register_memory({start, length}, HEDDLE_ACCESS_LOCAL_WRITE);
+  }
+  const heddle_registration* handle = registration.get();
+  chunks_.push_back(std::move(pages));
+  registrations_.push_back(std::move(registration));
+  for (std::size_t offset = 0; offset + stride_ <= length; offset += stride_) {
+    Staged& buffer = buffers_.emplace_back();
+    buffer.is_staged = true;
+    buffer.data = start + offset + HEDDLE_SEND_HEADROOM;
+    buffer.registration = handle;
+    free_.push_back(buffer);
+  }
+}
+
+}  // namespace heddle::detail

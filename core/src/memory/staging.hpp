@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <vector>
+
+#include "base/list.hpp"
+#include "memory/mapping.hpp"
+#include "memory/registration.hpp"
+#include "worker/request.hpp"
+
+namespace heddle::detail {
+
+class Transport;
+
+/// One of Heddle's own registered buffers, through which a message or a piece of a transfer is copied. It is in the
+/// pool's free list, or in the list of the channel that posted it.
+struct Staged : Posted, Hook<Staged> {
+  std::byte* data = nullptr;
+  const heddle_registration* registration = nullptr;
+  MutableBytes destination;  ///< Where a read's bytes go once they are here.
+};
+
+/// A transport's staging buffers. It grows on demand, up to memory.staging_budget, and does not shrink.
+class StagingPool {
+ public:
+  /// Throws `Error` if even the first few buffers cannot be had.
+  StagingPool(Transport& transport, std::size_t capacity, std::size_t budget);
+
+  /// Null if all are in use and there can be no more.
+  Staged* take() noexcept {
+    if (free_.empty() && !try_to_grow()) [[unlikely]]
+      return nullptr;
+    Staged& buffer = free_.front();
+    free_.pop_front();
+    return &buffer;
+  }
+
+  void give_back(Staged& buffer) noexcept {
+    leave<Staged>(buffer);
+    free_.push_front(buffer);
+  }
+
+  /// For a transport that is about to close. The memory stays, since the provider may still be using it.
+  void deregister() noexcept { registrations_.clear(); }
+
+ private:
+  bool try_to_grow() noexcept;
+  void grow();
+
+  Transport& transport_;
+  std::size_t stride_;
+  std::size_t budget_;
+  unsigned attempts_to_skip_ = 0;
+  std::vector<Mapping> chunks_;
+  std::vector<Registration> registrations_;
+  std::deque<Staged> buffers_;
+  List<Staged, Staged> free_;
+};
+
+}  // namespace heddle::detail

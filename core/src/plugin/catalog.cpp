@@ -1,0 +1,140 @@
+#include "plugin/catalog.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/failure.hpp"
+#include "config/values.hpp"
+#include "plugin/loader.hpp"
+
+namespace heddle::detail {
+namespace {
+
+constexpr std::string_view automatic_order = "verbs,ofi";
+
+std::string plugin_of(const std::string& name) { return name.substr(0, name.find(':')); }
+
+std::string variant_of(const std::string& name) {
+  const std::size_t colon = name.find(':');
+  return colon == std::string::npos ? "" : name.substr(colon + 1);
+}
+
+struct Listing {
+  std::string plugin;
+  std::vector<Device> devices;
+  bool complete = true;
+};
+
+void note_device(void* visitor, const heddle_device* given) noexcept {
+  auto& listing = *static_cast<Listing*>(visitor);
+  heddle_device device{};
+  std::memcpy(&device, given, std::min(given->size, sizeof device));
+  try {
+    const bool has_variant = device.variant && *device.variant;
+    listing.devices.push_back({.provider = has_variant ? listing.plugin + ":" + device.variant : listing.plugin,
+                               .name = device.name ? device.name : "",
+                               .problem = device.problem ? device.problem : "",
+                               .rdma = (device.flags & HEDDLE_DEVICE_RDMA) != 0,
+                               .emulated = (device.flags & HEDDLE_DEVICE_EMULATED) != 0,
+                               .automatic = (device.flags & HEDDLE_DEVICE_BY_NAME) == 0});
+  } catch (const std::bad_alloc&) {
+    listing.complete = false;
+  }
+}
+
+std::string describe_absence(const std::vector<Device>& present) {
+  std::vector<std::string> names;
+  for (const Device& device : present) {
+    if (device.problem.empty() && std::ranges::count(names, device.provider) == 0) names.push_back(device.provider);
+  }
+  return "this host has no such provider or device" + (names.empty() ? "" : "; it has " + join(names, ", "));
+}
+
+}  // namespace
+
+Catalog::Catalog(const Settings& settings, const heddle_host& host)
+    : settings_(settings), host_(host), automatic_(settings.get("provider") == "auto") {
+  for (const std::string_view entry : split(automatic_ ? automatic_order : settings.get("provider"), ',')) {
+    preference_.emplace_back(entry);
+    if (!automatic_) plugin(plugin_of(preference_.back()));
+  }
+}
+
+const heddle_provider& Catalog::plugin(const std::string& name) {
+  if (const auto loaded = plugins_.find(name); loaded != plugins_.end()) return loaded->second;
+  return plugins_.emplace(name, load_plugin(name, settings_.get("plugin.path"))).first->second;
+}
+
+/// Never empty: a provider with nothing to offer gives one nameless device that says why.
+std::vector<Device> Catalog::devices_of(const std::string& entry) {
+  const auto nothing = [&](std::string why) {
+    return std::vector<Device>{{.provider = entry, .problem = std::move(why), .automatic = true}};
+  };
+  Listing listing{plugin_of(entry)};
+  try {
+    heddle_error error{};
+    if (plugin(listing.plugin).list_devices(&host_, note_device, &listing, &error) != HEDDLE_OK) {
+      return nothing({error.message, strnlen(error.message, sizeof error.message)});
+    }
+  } catch (const Error& error) {
+    return nothing(error.what());
+  }
+  if (!listing.complete) throw std::bad_alloc();
+  std::vector<Device> wanted = listing.devices;
+  if (entry != listing.plugin) std::erase_if(wanted, [&](const Device& device) { return device.provider != entry; });
+  return wanted.empty() ? nothing(describe_absence(listing.devices)) : wanted;
+}
+
+std::vector<Device> Catalog::devices() {
+  const std::lock_guard lock(mutex_);
+  std::vector<Device> all;
+  for (const std::string& entry : preference_) std::ranges::move(devices_of(entry), std::back_inserter(all));
+  return all;
+}
+
+Choices Catalog::choices(const std::string& entry) {
+  const std::lock_guard lock(mutex_);
+  if (const auto known = choices_.find(entry); known != choices_.end()) return known->second;
+  Choices found;
+  for (const Device& device : devices_of(entry)) {
+    if (!device.automatic && variant_of(entry).empty()) continue;
+    if (!device.problem.empty()) {
+      found.problems.push_back(device.provider + (device.name.empty() ? "" : " on " + device.name) + ": " +
+                               device.problem);
+      found.has_unusable_card |= device.rdma;
+    } else if (std::ranges::count(found.candidates, device.provider, &Candidate::name) == 0) {
+      found.candidates.push_back({device.provider, variant_of(device.provider), plugin(plugin_of(entry)), device.rdma});
+    }
+  }
+  if (found.candidates.empty() && found.problems.empty())
+    found.problems.push_back(entry + ": name one of its variants");
+  // Listing can take a tenth of a second, so a success is kept. A failure is not: the port may yet come up.
+  if (!found.candidates.empty()) choices_.emplace(entry, found);
+  return found;
+}
+
+Candidate Catalog::admit(const std::string& name) {
+  std::vector<std::string> problems;
+  for (const std::string& entry : preference_) {
+    if (entry != name && entry != plugin_of(name)) continue;
+    const Choices found = choices(entry);
+    const auto match = std::ranges::find(found.candidates, name, &Candidate::name);
+    if (match != found.candidates.end()) return *match;
+    if (found.candidates.empty()) problems = found.problems;
+  }
+  if (!problems.empty()) throw Error(Code::provider_unavailable, join(problems, "; "));
+  raise(Code::provider_unavailable, "not on offer with provider = {}", settings_.get("provider"));
+}
+
+void Catalog::require_a_device() {
+  if (automatic_) return;
+  std::vector<std::string> problems;
+  for (const std::string& entry : preference_) {
+    Choices found = choices(entry);
+    if (!found.candidates.empty()) return;
+    std::ranges::move(found.problems, std::back_inserter(problems));
+  }
+  raise(Code::provider_unavailable, "no usable provider. {}", join(problems, "; "));
+}
+
+}  // namespace heddle::detail

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "heddle/context.hpp"
+#include "heddle/provider.h"
+
+namespace heddle::detail {
+
+/// A provider that this host could open, such as "ofi:tcp".
+struct Candidate {
+  std::string name;
+  std::string variant;
+  heddle_provider table;
+  bool rdma;
+};
+
+/// What one entry of the preference list stands for on this host.
+struct Choices {
+  std::vector<Candidate> candidates;
+  std::vector<std::string> problems;  ///< Why the rest cannot be used, each starting with its provider's name.
+  bool has_unusable_card = false;
+};
+
+/// Turns the `provider` setting into candidates, loading each plugin when it is first needed. Thread-safe.
+class Catalog {
+ public:
+  /// Loads the plugins that the setting names, so that a wrong name fails early. Throws `Error`.
+  Catalog(const Settings& settings, const heddle_host& host);
+
+  /// Entries such as "verbs", "ofi" or "ofi:tcp", best first.
+  [[nodiscard]] const std::vector<std::string>& preference() const noexcept { return preference_; }
+  [[nodiscard]] bool is_automatic() const noexcept { return automatic_; }
+
+  [[nodiscard]] Choices choices(const std::string& entry);
+  /// The candidate that a peer proposes. Throws `Error` if the preference or this host rules it out.
+  [[nodiscard]] Candidate admit(const std::string& name);
+  /// Throws `Error` if providers were named and none of them has a device.
+  void require_a_device();
+
+  [[nodiscard]] std::vector<Device> devices();
+
+ private:
+  const heddle_provider& plugin(const std::string& name);
+  std::vector<Device> devices_of(const std::string& entry);
+
+  const Settings& settings_;
+  const heddle_host& host_;
+  bool automatic_;
+  std::vector<std::string> preference_;
+  std::mutex mutex_;
+  std::map<std::string, heddle_provider> plugins_;
+  std::map<std::string, Choices> choices_;
+};
+
+}  // namespace heddle::detail

@@ -1,0 +1,41 @@
+#include "plugin/environment.hpp"
+
+#include <algorithm>
+
+namespace heddle {
+namespace detail {
+
+Environment::Environment(Settings settings, LogHandler handler)
+    : heddle_host{sizeof(heddle_host), find_setting, write_log},
+      settings_(std::move(settings)),
+      tuning_(settings_),
+      log_(settings_.get("log.level"), std::move(handler)),
+      catalog_(settings_, *this) {
+  for (const std::string& warning : settings_.warnings()) log_.write(LogLevel::warning, "{}", warning);
+}
+
+const char* Environment::find_setting(const heddle_host* host, const char* key) noexcept {
+  const auto& entries = static_cast<const Environment*>(host)->settings_.entries();
+  const auto found = std::ranges::find(entries, std::string_view(key), &Settings::Entry::key);
+  return found == entries.end() ? nullptr : found->value.c_str();
+}
+
+void Environment::write_log(const heddle_host* host, heddle_log_level level, const char* message) noexcept {
+  const auto known = static_cast<LogLevel>(std::min(level, HEDDLE_LOG_ERROR));
+  static_cast<const Environment*>(host)->log_.write(known, "{}", message);
+}
+
+}  // namespace detail
+
+std::string_view version() noexcept { return HEDDLE_VERSION; }
+
+Context::Context() : Context(Settings::load()) {}
+
+Context::Context(Settings settings, LogHandler log)
+    : environment_(std::make_shared<detail::Environment>(std::move(settings), std::move(log))) {}
+
+const Settings& Context::settings() const noexcept { return environment_->settings(); }
+
+std::vector<Device> Context::devices() const { return environment_->catalog().devices(); }
+
+}  // namespace heddle

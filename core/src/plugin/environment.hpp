@@ -1,0 +1,32 @@
+#pragma once
+
+#include "base/log.hpp"
+#include "config/tuning.hpp"
+#include "heddle/provider.h"
+#include "heddle/settings.hpp"
+#include "plugin/catalog.hpp"
+
+namespace heddle::detail {
+
+/// What a `Context` is: the state that its workers share, and the services that plugins call back into.
+class Environment : private heddle_host {
+ public:
+  Environment(Settings settings, LogHandler handler);
+
+  [[nodiscard]] const Settings& settings() const noexcept { return settings_; }
+  [[nodiscard]] const Tuning& tuning() const noexcept { return tuning_; }
+  [[nodiscard]] const heddle_host& host() const noexcept { return *this; }
+  [[nodiscard]] Log& logger() const noexcept { return log_; }
+  [[nodiscard]] Catalog& catalog() noexcept { return catalog_; }
+
+ private:
+  static const char* find_setting(const heddle_host* host, const char* key) noexcept;
+  static void write_log(const heddle_host* host, heddle_log_level level, const char* message) noexcept;
+
+  Settings settings_;
+  Tuning tuning_;
+  mutable Log log_;
+  Catalog catalog_;
+};
+
+}  // namespace heddle::detail

@@ -1,0 +1,126 @@
+#include "plugin/loader.hpp"
+
+#include <dlfcn.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstring>
+#include <filesystem>
+#include <mutex>
+#include <vector>
+
+#include "base/failure.hpp"
+#include "config/values.hpp"
+
+namespace heddle::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Undoes what a plugin's libraries do to the process as they load. Debian's libfabric, for one, brings in a library
+/// that takes over six signals and moves the thread to CPU 0.
+class ProcessStateGuard {
+ public:
+  ProcessStateGuard() noexcept : has_affinity_(::sched_getaffinity(0, sizeof affinity_, &affinity_) == 0) {
+    for (int number = 1; number < signal_count; ++number) ::sigaction(number, nullptr, &actions_[number]);
+  }
+  ProcessStateGuard(const ProcessStateGuard&) = delete;
+  ProcessStateGuard& operator=(const ProcessStateGuard&) = delete;
+  ~ProcessStateGuard() {
+    for (int number = 1; number < signal_count; ++number) {
+      struct sigaction now = {};
+      if (::sigaction(number, nullptr, &now) == 0 && now.sa_handler != actions_[number].sa_handler) {
+        ::sigaction(number, &actions_[number], nullptr);
+      }
+    }
+    if (has_affinity_) ::sched_setaffinity(0, sizeof affinity_, &affinity_);
+  }
+
+ private:
+  static constexpr int signal_count = 32;
+  std::array<struct sigaction, signal_count> actions_{};
+  cpu_set_t affinity_{};
+  bool has_affinity_;
+};
+
+fs::path find_own_folder() {
+  Dl_info library{};
+  if (::dladdr(reinterpret_cast<void*>(&find_own_folder), &library) == 0 || !library.dli_fname) return {};
+  std::error_code ignored;
+  return fs::weakly_canonical(library.dli_fname, ignored).parent_path();
+}
+
+// Found as the library loads, since the name may be relative to a working folder that the program will leave.
+const fs::path own_folder = find_own_folder();
+
+std::vector<std::string> folders_for(const std::string& name, std::string_view path) {
+  std::vector<std::string> folders;
+  for (const std::string_view folder : split(path, ':')) {
+    if (!folder.empty()) folders.emplace_back(folder);
+  }
+  if (!folders.empty()) return folders;
+  folders.push_back(own_folder / "heddle");
+  std::error_code ignored;
+  if (fs::exists(own_folder / "heddle-build-tree", ignored)) {
+    folders.push_back(own_folder.parent_path() / "providers" / name);
+  }
+  return folders;
+}
+
+std::string find_file(const std::string& name, std::string_view path) {
+  const std::string file = "heddle-" + name + ".so";
+  const std::vector<std::string> folders = folders_for(name, path);
+  for (const std::string& folder : folders) {
+    std::error_code ignored;
+    if (fs::exists(fs::path(folder) / file, ignored)) return fs::path(folder) / file;
+  }
+  const std::vector<std::string> bundled = {"verbs", "ofi"};
+  if (std::ranges::count(bundled, name) != 0) {
+    raise(Code::provider_unavailable,
+          "the {} plugin is missing: no {} in {}. Build Heddle with -D{}=enabled, or set plugin.path to its folder",
+          name, file, join(folders, " or "), name);
+  }
+  raise(Code::invalid_setting, "unknown provider \"{}\": choose auto, {} or ofi:NAME, or put {} in {}{}", name,
+        join(bundled, ", "), file, folders.front(), suggestion(name, bundled));
+}
+
+}  // namespace
+
+heddle_provider load_plugin(const std::string& name, std::string_view path) {
+  const std::string file = find_file(name, path);
+  // One at a time, or a guard could save, and later put back, the handlers that another load has just installed.
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  const ProcessStateGuard guard;
+  void* library = ::dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (!library) raise(Code::provider_unavailable, "cannot load the plugin {}: {}", file, ::dlerror());
+  const auto entry = reinterpret_cast<decltype(&heddle_provider_table)>(::dlsym(library, "heddle_provider_table"));
+  if (!entry) raise(Code::provider_unavailable, "{} is no Heddle plugin: it lacks heddle_provider_table", file);
+  return checked_table(entry(), "the plugin " + file);
+}
+
+heddle_provider checked_table(const heddle_provider* table, std::string_view source) {
+  if (!table) raise(Code::provider_unavailable, "{} gave no table of calls", source);
+  heddle_provider copy{};
+  std::memcpy(&copy, table, std::min(table->size, sizeof copy));
+  if (copy.abi != HEDDLE_PROVIDER_ABI) {
+    raise(Code::provider_unavailable, "{} was built for plugin ABI {}, but this Heddle has ABI {}. Rebuild the plugin",
+          source, copy.abi, HEDDLE_PROVIDER_ABI);
+  }
+  const auto require = [&](auto call, std::string_view name) {
+    if (!call) raise(Code::provider_unavailable, "{} lacks the required call {}", source, name);
+  };
+  require(copy.list_devices, "list_devices");
+  require(copy.open, "open");
+  require(copy.close, "close");
+  require(copy.create_connection, "create_connection");
+  require(copy.connect, "connect");
+  require(copy.disconnect, "disconnect");
+  require(copy.send, "send");
+  require(copy.poll, "poll");
+  return copy;
+}
+
+}  // namespace heddle::detail

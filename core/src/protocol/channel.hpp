@@ -1,0 +1,270 @@
+// The data plane of one connection. Its methods are spread by protocol step:
+//
+//   channel.cpp     its life: opening, stopping, failing what it holds
+//   outbound.cpp    the queues, and posting to the provider
+//   inbound.cpp     messages and completions
+//   tagged.cpp      eager and rendezvous sends
+//   one_sided.cpp   put, get and flush
+#pragma once
+
+#include <array>
+#include <memory>
+#include <string>
+
+#include "memory/range.hpp"
+#include "protocol/credits.hpp"
+#include "protocol/wire.hpp"
+#include "worker/engine.hpp"
+#include "worker/transport.hpp"
+
+namespace heddle::detail {
+
+/// What each side tells the other in the handshake about its end of a channel.
+struct Terms {
+  std::uint32_t max_message;
+  std::uint32_t slots;
+  std::uint32_t budget;
+  std::uint32_t token;  ///< Marks the keys that this side makes for this connection.
+  std::uint8_t one_sided;
+  std::uint8_t emulated;
+  std::uint8_t reserved[2];
+};
+static_assert(sizeof(Terms) == 20);
+
+/// The control plane's view of a channel: first its handshake, then its session.
+class ChannelWatcher {
+ public:
+  virtual void on_connected() noexcept {}
+  /// The provider reports the connection broken. The watcher must `stop` the channel.
+  virtual void on_broken(const Status& cause) noexcept = 0;
+  /// This side gives the connection up. The watcher must `stop` the channel.
+  virtual void on_failure(const Status& cause) noexcept = 0;
+  /// While closing: something has arrived or ended.
+  virtual void on_activity() noexcept {}
+  virtual void on_released() noexcept {}
+
+ protected:
+  ~ChannelWatcher() = default;
+};
+
+class Channel : public Hook<Scheduled> {
+ public:
+  /// Creates the provider's connection and gives its address. Throws `Error`.
+  static std::shared_ptr<Channel> create(Engine& engine, Transport& transport, const Address& local, bool is_dialler,
+                                         heddle_address& address);
+  Channel(Engine& engine, Transport& transport);
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+
+  // For the control plane.
+
+  void watch(ChannelWatcher* watcher) noexcept { watcher_ = watcher; }
+  [[nodiscard]] const Terms& own_terms() const noexcept { return terms_; }
+  /// Both come from the peer. Throws `Error`.
+  void connect(const Terms& peer, const heddle_address& address);
+  /// Refuses new posts, and flushes the earlier ones.
+  void begin_close(const Status& refusal) noexcept;
+  /// Disconnects, and fails every operation as soon as its buffer is safe.
+  void stop(const Status& cause) noexcept;
+  /// The peer has let go of our memory, or died.
+  void reclaim_lent() noexcept;
+
+  [[nodiscard]] bool is_stopped() const noexcept { return stopped_; }
+  [[nodiscard]] bool is_released() const noexcept { return connection_ == nullptr; }
+  [[nodiscard]] bool is_abortable() const noexcept { return abortable_; }
+  [[nodiscard]] bool has_lent() const noexcept;
+  [[nodiscard]] std::size_t outstanding() const noexcept { return outstanding_; }
+  /// Why posts are refused.
+  [[nodiscard]] const Status& cause() const noexcept { return refusal_; }
+
+  // For the endpoint.
+
+  Ticket send(Tag tag, Bytes data) noexcept {
+    const std::size_t cost = data.size() + wire::message_overhead;
+    if (data.size() < send_bound_ && credits_.can_spend(cost)) [[likely]] {
+      if (inject_(connection_, {credits_.stamp(wire::Kind::eager), tag}, data.data(), data.size(), 0) == HEDDLE_OK)
+          [[likely]] {
+        credits_.spend(cost);
+        return {nullptr, &engine_};
+      }
+    }
+    return queue_send(tag, data);
+  }
+
+  Ticket put(Bytes data, const KeyFields& key, std::uint64_t offset) noexcept {
+    if (data.size() - 1 < put_bound_ && permits(key, Access::write, offset, data.size())) [[likely]] {
+      if (inject_write_(connection_, data.data(), data.size(), key.address + offset, key.secret, 0) == HEDDLE_OK)
+          [[likely]] {
+        return {nullptr, &engine_};
+      }
+    }
+    return queue_transfer(Step::put, writable_view(data), key, offset);
+  }
+
+  Ticket get(MutableBytes buffer, const KeyFields& key, std::uint64_t offset) noexcept {
+    return queue_transfer(Step::get, buffer, key, offset);
+  }
+
+  Ticket flush() noexcept;
+  Ticket writable() noexcept;
+  /// Cancels a request that has not started.
+  void withdraw(Request& request) noexcept;
+  void abort(std::string_view why) noexcept;
+
+  // For the transport and the engine.
+
+  void on_message(Bytes message) noexcept;
+  void on_work_back(Posted& work, bool succeeded) noexcept;
+  void on_connected() noexcept;
+  void on_failed(const heddle_error& error) noexcept;
+  void on_released() noexcept;
+  /// The transport is closing, and will give nothing back.
+  void forsake() noexcept;
+  /// The turn that `Engine::schedule` promised. Returns whether anything moved.
+  bool take_turn() noexcept;
+
+  // For the matcher.
+
+  void adopt_receive(Request& receive) noexcept;
+  void accept_offer(Request& receive, Tag tag, const wire::Offer& offer) noexcept;
+  /// A receive has just taken a message that was kept.
+  void on_consumed(bool has_work) noexcept {
+    if (has_work || credits_.much_is_owed()) {
+      pump();
+    } else if (credits_.peer_may_starve()) {
+      engine_.schedule(*this);
+    }
+  }
+  void report_full_budget() noexcept;
+  void fail(const Status& cause) noexcept;
+  /// Fails the connection because the peer broke the protocol.
+  void reject(std::string_view why) noexcept;
+
+  [[nodiscard]] EndpointId id() const noexcept { return id_; }
+  [[nodiscard]] std::uint32_t own_token() const noexcept { return terms_.token; }
+  [[nodiscard]] Engine& engine() const noexcept { return engine_; }
+  /// Gone once the worker is.
+  [[nodiscard]] Transport& transport() const noexcept { return transport_; }
+  [[nodiscard]] Credits& credits() noexcept { return credits_; }
+  [[nodiscard]] EndpointInfo& info() noexcept { return info_; }
+
+ private:
+  enum class Outcome : std::uint8_t {
+    posted,
+    wait,   ///< for a message from the peer, or a completion of our own
+    retry,  ///< after the next poll: the provider or the staging pool is full
+  };
+
+  /// In order of priority. A queue that must wait holds up none of the others.
+  enum Queue : std::uint8_t {
+    control,    ///< short answers, which free the peer's resources
+    sends,      ///< in the order that they must match
+    service,    ///< data that a matched receive or the peer's get waits for
+    transfers,  ///< our puts, gets and flushes
+    queue_count
+  };
+
+  static MutableBytes writable_view(Bytes data) noexcept { return {const_cast<std::byte*>(data.data()), data.size()}; }
+
+  [[nodiscard]] bool permits(const KeyFields& key, Access access, std::uint64_t offset,
+                             std::size_t length) const noexcept {
+    return key.connection == peer_token_ && (key.access & static_cast<std::uint32_t>(access)) != 0 &&
+           lies_within(offset, length, key.length);
+  }
+
+  // channel.cpp
+  void settle_limits(const Terms& peer);
+  void fail_request(Request& request) noexcept;
+  void refresh_fast_paths() noexcept;
+
+  // outbound.cpp
+  [[nodiscard]] Status admission(std::size_t limit) const noexcept;
+  Request* begin_outgoing(Step step, MutableBytes buffer) noexcept;
+  Request* begin_answer(Step step, std::uint64_t peer_request) noexcept;
+  void enqueue(Request& request, Step step) noexcept;
+  void park(Request& request, Step step) noexcept;
+  void drain(Request& request) noexcept;
+  void finish(Request& request) noexcept;
+  bool pump() noexcept;
+  Outcome advance(Request& request) noexcept;
+  Outcome return_credits() noexcept;
+  Outcome transmit(wire::Kind kind, std::uint64_t word, Bytes body, Request* waiter = nullptr, std::size_t cost = 0,
+                   Bytes prefix = {}) noexcept;
+  Outcome post_message(heddle_header header, Bytes prefix, Bytes body, Request* waiter) noexcept;
+  Outcome post_staged(decltype(heddle_provider::send) call, Staged& buffer, heddle_work work, Request* waiter) noexcept;
+  Outcome note_post(heddle_result result) noexcept;
+  Staged* take_staging(Outcome& refusal) noexcept;
+  Outcome stream(Request& request, wire::Kind kind, std::uint64_t word) noexcept;
+  void note_copied(Request& request, std::size_t size) noexcept;
+
+  // inbound.cpp
+  void dispatch(wire::Kind kind, std::uint64_t word, Bytes body) noexcept;
+  Request* named_request(std::uint64_t id, Step step) noexcept;
+  void on_data(std::uint64_t id, Bytes data) noexcept;
+  void on_all_work_back(Request& request) noexcept;
+
+  // tagged.cpp
+  Ticket queue_send(Tag tag, Bytes data) noexcept;
+  Outcome send_eager(Request& request) noexcept;
+  Outcome send_offer(Request& request) noexcept;
+  Outcome ask_for_data(Request& receive) noexcept;
+  void finish_pull(Request& receive) noexcept;
+  Outcome release_sender(Request& receive) noexcept;
+  void on_ask(std::uint64_t id, const wire::Ask& ask) noexcept;
+  void on_release(std::uint64_t id) noexcept;
+
+  // one_sided.cpp
+  Ticket queue_transfer(Step step, MutableBytes buffer, const KeyFields& key, std::uint64_t offset) noexcept;
+  [[nodiscard]] Status denial(Step step, const KeyFields& key, std::uint64_t offset, std::size_t length) const noexcept;
+  Request* begin_flush() noexcept;
+  void register_once(Request& request, std::uint32_t access) noexcept;
+  Outcome transfer(Request& request) noexcept;
+  Outcome transfer_direct(Request& request) noexcept;
+  Outcome transfer_staged(Request& request) noexcept;
+  void note_transferred(Request& request, std::size_t size) noexcept;
+  Outcome ask_question(Request& request, wire::Kind kind, std::uint64_t word, Bytes body, Step next) noexcept;
+  Outcome post_flush(Request& request) noexcept;
+  Outcome serve_get(Request& answer) noexcept;
+  Outcome answer_flush(Request& answer) noexcept;
+  void on_put(std::uint64_t secret, std::uint64_t offset, Bytes data) noexcept;
+  void on_get(std::uint64_t secret, const wire::Get& get) noexcept;
+  void on_flushed(std::uint64_t id) noexcept;
+  void deny_access(std::string_view operation, std::uint64_t offset, std::uint64_t length) noexcept;
+
+  // What the fast paths touch comes first.
+  heddle_connection* connection_ = nullptr;
+  Engine& engine_;
+  decltype(heddle_provider::inject) inject_;
+  decltype(heddle_provider::inject_write) inject_write_;
+  std::size_t send_bound_ = 0;  ///< A shorter send may skip the queues. 0 while they hold sends, or posts are refused.
+  std::size_t put_bound_ = 0;   ///< Likewise for a put of up to this size.
+  std::uint32_t peer_token_ = 0;
+  bool stopped_ = false;
+  bool closing_ = false;
+  bool blocked_ = false;  ///< Something waits for a message or a completion.
+  bool abortable_;
+  Credits credits_;
+
+  Transport& transport_;
+  ChannelWatcher* watcher_ = nullptr;
+  EndpointId id_;
+  Terms terms_;
+  EndpointInfo info_;
+  std::size_t max_message_ = 0;
+  std::size_t max_inject_ = 0;
+  Status refusal_;
+
+  std::array<RequestQueue, queue_count> queues_;
+  List<Request, OnChannel> outgoing_;  ///< Our sends, puts, gets and flushes, oldest first.
+  List<Request, OnChannel> incoming_;  ///< Receives that name or have matched this peer, and answers to it.
+  List<Staged, Staged> staged_;
+  RequestQueue writers_;
+  std::size_t outstanding_ = 0;
+  std::uint64_t posts_ = 0;
+  unsigned staged_count_ = 0;
+  unsigned questions_ = 0;
+  unsigned answers_ = 0;
+  bool reported_full_budget_ = false;
+};
+
+}  // namespace heddle::detail

@@ -1,0 +1,88 @@
+// Messages and completions. A message is whatever the peer chose to send, so every length and id is checked.
+#include "protocol/channel.hpp"
+
+namespace heddle::detail {
+
+void Channel::on_message(Bytes message) noexcept {
+  if (stopped_) [[unlikely]]
+    return;
+  const auto header = wire::read<heddle_header>(message);
+  if (!header || message.size() > max_message_) [[unlikely]]
+    return reject("a message has an impossible size");
+  if (!credits_.accept(header->first)) [[unlikely]]
+    return reject("a message was lost, repeated or sent without credit");
+  const Bytes body = message.subspan(wire::header_size);
+  if (const wire::Kind kind = Credits::kind_of(header->first); kind == wire::Kind::eager) [[likely]] {
+    engine_.matcher().on_eager(*this, header->second, body);
+  } else {
+    dispatch(kind, header->second, body);
+  }
+  if ((blocked_ || closing_ || credits_.is_due()) && !stopped_) engine_.schedule(*this);
+}
+
+void Channel::dispatch(wire::Kind kind, std::uint64_t word, Bytes body) noexcept {
+  switch (kind) {
+    case wire::Kind::credit: return;
+    case wire::Kind::data: return on_data(word, body);
+    case wire::Kind::release: return on_release(word);
+    case wire::Kind::flushed: return on_flushed(word);
+    case wire::Kind::flush: begin_answer(Step::answer_flush, word); return;
+    case wire::Kind::offer:
+      if (body.size() == sizeof(wire::Offer)) return engine_.matcher().on_offer(*this, word, body);
+      break;
+    case wire::Kind::ask:
+      if (const auto ask = wire::read<wire::Ask>(body)) return on_ask(word, *ask);
+      break;
+    case wire::Kind::get:
+      if (const auto get = wire::read<wire::Get>(body)) return on_get(word, *get);
+      break;
+    case wire::Kind::put:
+      if (const auto offset = wire::read<std::uint64_t>(body))
+        return on_put(word, *offset, body.subspan(sizeof *offset));
+      break;
+    default: return reject("a message is of an unknown kind");
+  }
+  reject("a message has the wrong size for its kind");
+}
+
+/// Null unless the request is this channel's, and waits at that step.
+Request* Channel::named_request(std::uint64_t id, Step step) noexcept {
+  Request* request = engine_.requests().find(id);
+  return request && request->channel == this && request->step == step ? request : nullptr;
+}
+
+void Channel::on_data(std::uint64_t id, Bytes data) noexcept {
+  Request* request = named_request(id, Step::await_data);
+  if (!request || !lies_within(request->offset, data.size(), request->length)) {
+    return reject("it sent data that was not asked for");
+  }
+  wire::copy(request->data + request->offset, data);
+  request->offset += data.size();
+  if (request->offset < request->length) return;
+  if (request->outgoing) --questions_;
+  finish(*request);
+}
+
+void Channel::on_work_back(Posted& work, bool succeeded) noexcept {
+  // Work comes back undone only once the connection has stopped, so this is the provider's fault.
+  if (!succeeded && !stopped_) [[unlikely]] {
+    fail(
+        failure(Code::provider_error, "{} gave up work for {} without saying why", info_.provider, info_.peer_address));
+  }
+  Request* const request = work.request;
+  if (work.is_staged) {
+    auto& buffer = static_cast<Staged&>(work);
+    if (request) wire::copy(buffer.destination.data(), {buffer.data, buffer.destination.size()});
+    transport_.staging().give_back(buffer);
+    --staged_count_;
+  }
+  if (request && --request->in_flight == 0) on_all_work_back(*request);
+  if ((blocked_ || closing_) && !stopped_) engine_.schedule(*this);
+}
+
+void Channel::on_all_work_back(Request& request) noexcept {
+  if (request.step == Step::draining) return finish(request);
+  if (request.step == Step::await_pull) finish_pull(request);
+}
+
+}  // namespace heddle::detail

@@ -1,0 +1,195 @@
+// Put, get and flush: the provider's own where both sides have them, and otherwise carried by messages.
+#include <algorithm>
+
+#include "memory/exposure.hpp"
+#include "protocol/channel.hpp"
+
+namespace heddle::detail {
+
+Ticket Channel::queue_transfer(Step step, MutableBytes buffer, const KeyFields& key, std::uint64_t offset) noexcept {
+  if (!permits(key, step == Step::put ? Access::write : Access::read, offset, buffer.size())) {
+    return engine_.ended(denial(step, key, offset, buffer.size()));
+  }
+  if (buffer.empty()) return engine_.ended(refusal_);
+  if (Status refusal = admission(engine_.tuning().backlog); !refusal.ok()) return engine_.ended(std::move(refusal));
+  Request* request = begin_outgoing(step, buffer);
+  if (request) {
+    request->remote_address = key.address + offset;
+    request->remote_key = key.secret;
+    enqueue(*request, step);
+    pump();
+  }
+  return engine_.ticket(request);
+}
+
+Status Channel::denial(Step step, const KeyFields& key, std::uint64_t offset, std::size_t length) const noexcept {
+  const char* const verb = step == Step::put ? "put" : "get";
+  if (key.connection != peer_token_) {
+    return failure(Code::invalid_argument, "cannot {}: the key is empty, or {} did not make it for this connection",
+                   verb, info_.peer_address);
+  }
+  if (!lies_within(offset, length, key.length)) {
+    return failure(Code::access_denied, "cannot {} {} bytes at offset {}: the key covers {} bytes", verb, length,
+                   offset, key.length);
+  }
+  return failure(Code::access_denied, "cannot {}: the key does not allow {}", verb,
+                 step == Step::put ? "writing" : "reading");
+}
+
+/// A buffer that cannot be registered is copied, and not tried again for each piece.
+void Channel::register_once(Request& request, std::uint32_t access) noexcept {
+  if (std::exchange(request.tried_to_register, true)) return;
+  request.registration = transport_.try_to_register({request.data, request.length}, access);
+}
+
+/// Posts the next piece of a put, a get or a pull.
+Channel::Outcome Channel::transfer(Request& request) noexcept {
+  const bool writes = request.step == Step::put;
+  if (!info_.one_sided) {
+    if (writes) return stream(request, wire::Kind::put, request.remote_key);
+    const wire::Get get{.request = request.id, .offset = request.remote_address, .length = request.length};
+    return ask_question(request, wire::Kind::get, request.remote_key, wire::bytes_of(get), Step::await_data);
+  }
+  if (writes && request.length <= info_.inline_put_limit) {
+    const Outcome outcome = note_post(
+        inject_write_(connection_, request.data, request.length, request.remote_address, request.remote_key, 0));
+    if (outcome == Outcome::posted) note_copied(request, request.length);
+    return outcome;
+  }
+  if (!transport_.can(HEDDLE_CAP_REGISTER_LOCAL)) return transfer_direct(request);
+  if (request.length > info_.copy_limit) register_once(request, writes ? 0 : HEDDLE_ACCESS_LOCAL_WRITE);
+  return request.registration ? transfer_direct(request) : transfer_staged(request);
+}
+
+Channel::Outcome Channel::transfer_direct(Request& request) noexcept {
+  const heddle_work work{.data = request.data + request.offset,
+                         .length = std::min(request.length - request.offset, info_.transfer_limit),
+                         .registration = request.registration.get(),
+                         .remote_address = request.remote_address + request.offset,
+                         .remote_key = request.remote_key,
+                         .context = &request.direct};
+  const auto call = request.step == Step::put ? transport_.calls().write : transport_.calls().read;
+  const Outcome outcome = note_post(call(connection_, &work));
+  if (outcome != Outcome::posted) return outcome;
+  ++request.in_flight;
+  note_transferred(request, work.length);
+  return outcome;
+}
+
+Channel::Outcome Channel::transfer_staged(Request& request) noexcept {
+  Outcome outcome{};
+  Staged* buffer = take_staging(outcome);
+  if (!buffer) return outcome;
+  const std::size_t size = std::min({request.length - request.offset, info_.fragment_size, info_.transfer_limit});
+  const MutableBytes piece(request.data + request.offset, size);
+  const heddle_work work{
+      .length = size, .remote_address = request.remote_address + request.offset, .remote_key = request.remote_key};
+  if (request.step != Step::put) {
+    buffer->destination = piece;
+    outcome = post_staged(transport_.calls().read, *buffer, work, &request);
+    if (outcome == Outcome::posted) note_transferred(request, size);
+    return outcome;
+  }
+  // Without send-after-write order, a flush relies on puts ending only when they have landed.
+  const bool ends_now = transport_.can(HEDDLE_CAP_SENDER_FREE) && transport_.can(HEDDLE_CAP_SEND_AFTER_WRITE);
+  wire::copy(buffer->data, piece);
+  outcome = post_staged(transport_.calls().write, *buffer, work, ends_now ? nullptr : &request);
+  if (outcome == Outcome::posted) note_copied(request, size);
+  return outcome;
+}
+
+/// The provider has `size` more bytes of the caller's buffer to read or fill.
+void Channel::note_transferred(Request& request, std::size_t size) noexcept {
+  request.started = true;
+  request.offset += size;
+  if (request.offset == request.length) park(request, request.step == Step::pull ? Step::await_pull : Step::draining);
+}
+
+Channel::Outcome Channel::ask_question(Request& request, wire::Kind kind, std::uint64_t word, Bytes body,
+                                       Step next) noexcept {
+  if (questions_ == wire::max_questions) return Outcome::wait;
+  const Outcome outcome = transmit(kind, word, body);
+  if (outcome != Outcome::posted) return outcome;
+  ++questions_;
+  park(request, next);
+  return outcome;
+}
+
+void Channel::on_put(std::uint64_t secret, std::uint64_t offset, Bytes data) noexcept {
+  std::byte* target = Exposure::resolve(engine_, secret, offset, data.size(), Access::write);
+  target ? wire::copy(target, data) : deny_access("put", offset, data.size());
+}
+
+void Channel::on_get(std::uint64_t secret, const wire::Get& get) noexcept {
+  if (get.length == 0) return reject("it sent an empty get");
+  Request* answer = begin_answer(Step::serve_get, get.request);
+  if (!answer) return;
+  answer->remote_key = secret;
+  answer->remote_address = get.offset;
+  answer->length = get.length;
+}
+
+Channel::Outcome Channel::serve_get(Request& answer) noexcept {
+  // Looked up for each fragment, since the region may be destroyed between two of them.
+  const std::byte* source =
+      Exposure::resolve(engine_, answer.remote_key, answer.remote_address, answer.length, Access::read);
+  if (!source) {
+    deny_access("get", answer.remote_address, answer.length);
+    return Outcome::wait;
+  }
+  const std::size_t size = std::min(answer.length - answer.offset, info_.fragment_size);
+  const Outcome outcome = transmit(wire::Kind::data, answer.peer_request, {source + answer.offset, size});
+  if (outcome != Outcome::posted) return outcome;
+  if (answer.offset + size == answer.length) --answers_;
+  note_copied(answer, size);
+  return outcome;
+}
+
+void Channel::deny_access(std::string_view operation, std::uint64_t offset, std::uint64_t length) noexcept {
+  fail(failure(Code::access_denied, "a {} of {} bytes at offset {} from {} is not within a live region that allows it",
+               operation, length, offset, info_.peer_address));
+}
+
+Ticket Channel::flush() noexcept {
+  // Flushes have room of their own, since a flush is how a caller with a full backlog waits.
+  if (Status refusal = admission(2 * engine_.tuning().backlog); !refusal.ok()) return engine_.ended(std::move(refusal));
+  Request* request = begin_flush();
+  pump();
+  return engine_.ticket(request);
+}
+
+/// A flush starts when it is the oldest outgoing request: see `finish`.
+Request* Channel::begin_flush() noexcept {
+  Request* request = begin_outgoing(Step::await_earlier, {});
+  if (request && request == &outgoing_.front()) enqueue(*request, Step::flush);
+  return request;
+}
+
+Channel::Outcome Channel::post_flush(Request& request) noexcept {
+  // A put that travels as a message has arrived only once the peer's core has seen it.
+  if (!transport_.calls().flush || !info_.one_sided) {
+    return ask_question(request, wire::Kind::flush, request.id, {}, Step::await_flush);
+  }
+  const Outcome outcome = note_post(transport_.calls().flush(connection_, &request.direct));
+  if (outcome != Outcome::posted) return outcome;
+  ++request.in_flight;
+  drain(request);
+  return outcome;
+}
+
+Channel::Outcome Channel::answer_flush(Request& answer) noexcept {
+  const Outcome outcome = transmit(wire::Kind::flushed, answer.peer_request, {});
+  if (outcome != Outcome::posted) return outcome;
+  --answers_;
+  finish(answer);
+  return outcome;
+}
+
+void Channel::on_flushed(std::uint64_t id) noexcept {
+  Request* request = named_request(id, Step::await_flush);
+  if (!request) return reject("it answered a flush that was not sent");
+  --questions_;
+  finish(*request);
+}
+
+}  // namespace heddle::detail

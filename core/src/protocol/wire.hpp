@@ -1,0 +1,85 @@
+// The messages that travel over a provider. All fields are little-endian.
+//
+// A message is a 16-byte header and a body. The header's first word is the stamp (see Credits), whose low bits are the
+// kind. Its second word, and the body, depend on the kind.
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <optional>
+
+#include "heddle/message.hpp"
+#include "heddle/provider.h"
+
+namespace heddle::detail::wire {
+
+static_assert(std::endian::native == std::endian::little);
+
+inline constexpr std::size_t header_size = 16;
+static_assert(sizeof(heddle_header) == header_size);
+
+enum class Kind : std::uint8_t {
+  //              second word         body
+  eager = 0,    // tag                the data
+  offer = 1,    // tag                Offer
+  ask = 2,      // sender's request   Ask: the receiver wants the data as messages
+  data = 3,     // receiver's request the next bytes
+  release = 4,  // sender's request   none: the receiver has pulled what it wanted
+  credit = 5,   // 0                  none
+  put = 6,      // region's secret    the offset (8 bytes), then the data
+  get = 7,      // region's secret    Get, answered by `data`
+  flush = 8,    // asker's request    none
+  flushed = 9,  // asker's request    none
+};
+
+/// Announces a message that waits for its receive.
+struct Offer {
+  std::uint64_t request;
+  std::uint64_t length;
+  std::uint64_t address;
+  std::uint64_t key;
+  std::uint64_t pullable;  ///< 1 if address and key are valid.
+};
+static_assert(sizeof(Offer) == 40);
+
+struct Ask {
+  std::uint64_t request;
+  std::uint64_t length;
+};
+static_assert(sizeof(Ask) == 16);
+
+struct Get {
+  std::uint64_t request;
+  std::uint64_t offset;
+  std::uint64_t length;
+};
+static_assert(sizeof(Get) == 24);
+
+/// How many `get` and `flush` messages may be unanswered. They spend no byte credit, so this is what bounds them.
+inline constexpr unsigned max_questions = 64;
+
+/// What a message that may have to be kept costs in byte credits, beyond its data. It covers the receiver's record.
+inline constexpr std::size_t message_overhead = 128;
+
+template <class T>
+Bytes bytes_of(const T& value) noexcept {
+  return std::as_bytes(std::span(&value, 1));
+}
+
+/// Reads a `T` from the front, at any alignment. Nothing if there are too few bytes.
+template <class T>
+std::optional<T> read(Bytes bytes) noexcept {
+  if (bytes.size() < sizeof(T)) return std::nullopt;
+  T value;
+  std::memcpy(&value, bytes.data(), sizeof value);
+  return value;
+}
+
+/// `memcpy` for a source that may be empty and null.
+inline void copy(std::byte* to, Bytes from) noexcept {
+  if (!from.empty()) std::memcpy(to, from.data(), from.size());
+}
+
+}  // namespace heddle::detail::wire

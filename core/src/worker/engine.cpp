@@ -1,0 +1,96 @@
+// The life of an engine and of its requests. Progress is in progress.cpp.
+#include "worker/engine.hpp"
+
+#include "memory/exposure.hpp"
+#include "protocol/channel.hpp"
+#include "worker/transport.hpp"
+
+namespace heddle::detail {
+
+Engine::Engine(std::shared_ptr<Environment> environment, std::string device)
+    : environment_(std::move(environment)), device_(std::move(device)), matcher_(*this) {
+  sleep_set_.push_back({.fd = reactor_.descriptor(), .events = POLLIN});
+}
+
+Engine::~Engine() = default;
+
+void Engine::destroy() noexcept { delete this; }
+
+void Engine::shut_down() noexcept {
+  shut_down_ = true;
+  const Status cause(Code::cancelled, "the worker was destroyed");
+  reactor_.shut_down(cause);
+  for (const auto& [secret, region] : regions_) region->deregister();
+  transports_.clear();
+  matcher_.shut_down(cause);
+  // Last, because a callable's destructor is the caller's code, and may use any handle.
+  while (!callbacks_.empty()) {
+    Request& request = callbacks_.front();
+    callbacks_.pop_front();
+    request.thunk(request.callable, nullptr, nullptr);
+    recycle(request);
+  }
+}
+
+Request& Engine::no_memory() noexcept {
+  static Request request{.status = Status(Code::out_of_resources)};
+  return request;
+}
+
+Ticket Engine::ended(Status status) noexcept {
+  if (status.ok()) return {nullptr, this};
+  Request* request = begin(Step::ended);
+  if (request) request->status = std::move(status);
+  return ticket(request);
+}
+
+Ticket Engine::wait_in(RequestQueue& queue) noexcept {
+  Request* request = begin(Step::waiting);
+  if (request) queue.push_back(*request);
+  return ticket(request);
+}
+
+void Engine::end(Request& request) noexcept {
+  request.step = Step::ended;
+  request.channel = nullptr;
+  request.registration.reset();
+  leave<InQueue>(request);
+  leave<OnChannel>(request);
+  if (request.owner != Owner::handle) notify(request);
+}
+
+void Engine::end(Request& request, Status status) noexcept {
+  request.status = std::move(status);
+  end(request);
+}
+
+void Engine::end_all(RequestQueue& queue, const Status& status) noexcept {
+  while (!queue.empty()) end(queue.front(), status);
+}
+
+void Engine::notify(Request& request) noexcept {
+  if (request.owner == Owner::callback) return callbacks_.push_back(request);
+  if (request.owner == Owner::detached && !request.status.ok()) {
+    log().write(LogLevel::warning, "a detached operation failed: {}", request.status.message());
+  }
+  recycle(request);
+}
+
+void Engine::recycle(Request& request) noexcept {
+  if (request.endpoint) [[unlikely]]
+    request.endpoint = {};
+  requests_.give_back(request);
+  release();
+}
+
+Transport& Engine::transport_for(const Candidate& candidate, const Address& local) {
+  for (const auto& transport : transports_) {
+    if (transport->serves(candidate.name, local)) return *transport;
+  }
+  sleep_set_.reserve(sleep_set_.size() + 1);
+  Transport& opened = *transports_.emplace_back(std::make_unique<Transport>(*environment_, candidate, device_, local));
+  sleep_set_.push_back({.fd = opened.wait_descriptor(), .events = POLLIN});
+  return opened;
+}
+
+}  // namespace heddle::detail

@@ -1,0 +1,76 @@
+// What the operation handle calls.
+#include "heddle/operation.hpp"
+
+#include "protocol/channel.hpp"
+#include "worker/engine.hpp"
+
+namespace heddle::detail {
+
+bool has_ended(const Request* request) noexcept { return request->step == Step::ended; }
+
+Status status_of(Ticket ticket) noexcept {
+  if (!ticket.request) return ticket.engine ? Status{} : Status(Code::invalid_argument);
+  return has_ended(ticket.request) ? ticket.request->status : Status(Code::pending);
+}
+
+void* result_of(Request* request) noexcept { return request->result; }
+
+Status wait(Ticket ticket, std::chrono::nanoseconds limit) noexcept {
+  if (!ticket.request || has_ended(ticket.request)) return status_of(ticket);
+  if (ticket.engine->in_callback()) return Status(Code::would_deadlock);
+  const EngineRef alive(*ticket.engine);
+  const std::uint64_t id = ticket.request->id;
+  constexpr std::chrono::years for_ever(100);
+  ticket.engine->drive(*ticket.request, limit < for_ever ? Clock::now() + limit : Clock::time_point::max(), true);
+  return ticket.request->id == id ? status_of(ticket) : Status(Code::cancelled);
+}
+
+void cancel(Request* request) noexcept {
+  if (has_ended(request) || request->started) return;
+  Engine& engine = *request->engine;
+  const Status cancelled(Code::cancelled);
+  if (request->step == Step::unmatched) return engine.matcher().withdraw(*request, cancelled);
+  if (request->channel) return request->channel->withdraw(*request);
+  if (Task* task = request->task) return task->guarded([&] { task->stop(cancelled); });
+  engine.end(*request, cancelled);
+}
+
+void detach(Request* request) noexcept {
+  if (!request->engine) return;
+  request->owner = Owner::detached;
+  if (has_ended(request)) request->engine->notify(*request);
+}
+
+void abandon(Request* request) noexcept {
+  if (!request->engine) [[unlikely]]
+    return;
+  if (!has_ended(request)) [[unlikely]] {
+    cancel(request);
+    if (!has_ended(request) && !request->data) return detach(request);
+    if (!has_ended(request)) {
+      request->channel->abort("an operation's handle was destroyed while the device or the peer held its buffer");
+      request->engine->drive(*request, Clock::time_point::max(), false);
+    }
+  }
+  request->engine->recycle(*request);
+}
+
+void* callback_storage(Ticket& ticket) {
+  if (!ticket.engine) raise(Code::invalid_argument, "cannot attach a callback to an empty operation handle");
+  if (!ticket.request) ticket = ticket.engine->ticket(ticket.engine->begin(Step::ended));
+  if (!ticket.request->engine) throw Error(ticket.request->status);
+  return ticket.request->callable;
+}
+
+void attach_callback(Request* request, Thunk thunk) noexcept {
+  Engine& engine = *request->engine;
+  if (engine.is_shut_down()) [[unlikely]] {
+    thunk(request->callable, nullptr, nullptr);
+    return engine.recycle(*request);
+  }
+  request->owner = Owner::callback;
+  request->thunk = thunk;
+  if (has_ended(request)) engine.notify(*request);
+}
+
+}  // namespace heddle::detail

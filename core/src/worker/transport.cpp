@@ -1,0 +1,118 @@
+#include "worker/transport.hpp"
+
+#include <array>
+
+#include "base/failure.hpp"
+#include "plugin/loader.hpp"
+#include "protocol/channel.hpp"
+
+namespace heddle::detail {
+
+Transport::Transport(Environment& environment, const Candidate& candidate, const std::string& device,
+                     const Address& local)
+    : log_(environment.logger()), name_(candidate.name), local_(local), calls_(candidate.table) {
+  const heddle_open_params params{.size = sizeof params,
+                                  .host = &environment.host(),
+                                  .variant = candidate.variant.c_str(),
+                                  .device = device.c_str(),
+                                  .local = local_.get()};
+  heddle_transport* opened = nullptr;
+  heddle_error error{};
+  if (calls_.open(&params, &opened, &capabilities_, &error) != HEDDLE_OK) {
+    throw Error(provider_failure(error, "cannot open " + name_));
+  }
+  handle_ = {opened, calls_.close};
+  if (capabilities_.table) {
+    calls_ = checked_table(capabilities_.table, "the provider " + name_);
+    handle_.get_deleter() = calls_.close;
+  }
+  check_capabilities();
+  if (calls_.wait_descriptor && calls_.arm) wait_descriptor_ = calls_.wait_descriptor(opened);
+  staging_.emplace(*this, capabilities_.max_message, environment.tuning().staging_budget);
+  log_.write(LogLevel::info, "opened {} on {}, path {}", name_, capabilities_.device, capabilities_.path);
+}
+
+Transport::~Transport() {
+  for (const auto& [address, channel] : channels_) channel->forsake();
+  staging_->deregister();
+}
+
+void Transport::check_capabilities() {
+  const auto require = [&](bool holds, std::string_view fault) {
+    if (!holds) raise(Code::provider_error, "the provider {} breaks the plugin ABI: {}", name_, fault);
+  };
+  const heddle_capabilities& given = capabilities_;
+  require(given.device && given.path, "it names no device or path");
+  require(given.max_message >= HEDDLE_MIN_MESSAGE, "max_message is too small");
+  require(given.receive_slots >= HEDDLE_MIN_SLOTS, "receive_slots is too small");
+  require(given.max_inject == 0 || calls_.inject, "max_inject is set without inject");
+  require(given.max_inject_write == 0 || (calls_.inject_write && can(HEDDLE_CAP_SEND_AFTER_WRITE)),
+          "max_inject_write is set without inject_write or send-after-write order");
+  require(!can(HEDDLE_CAP_ONE_SIDED) || (calls_.write && calls_.read && given.max_transfer > 0),
+          "it claims one-sided access without write, read or max_transfer");
+  require(!can(HEDDLE_CAP_ONE_SIDED | HEDDLE_CAP_REGISTER_LOCAL) || (calls_.register_memory && calls_.deregister),
+          "it needs registration but lacks the calls");
+}
+
+Registration Transport::register_memory(MutableBytes memory, std::uint32_t access) {
+  heddle_registration* registration = nullptr;
+  heddle_error error;
+  error.cause = HEDDLE_CAUSE_OTHER;
+  error.message[0] = '\0';
+  if (calls_.register_memory(handle(), memory.data(), memory.size(), access, &registration, &error) != HEDDLE_OK) {
+    throw Error(provider_failure(error, name_));
+  }
+  return {registration, calls_.deregister};
+}
+
+Registration Transport::try_to_register(MutableBytes memory, std::uint32_t access) noexcept {
+  try {
+    return register_memory(memory, access);
+  } catch (const std::exception& error) {
+    log_.warn_once("registration", failure(Code::ok, "copying what cannot be registered. {}", error.what()).message());
+    return {};
+  }
+}
+
+void Transport::keep(std::shared_ptr<Channel> channel) {
+  const Channel* address = channel.get();
+  channels_.emplace(address, std::move(channel));
+}
+
+std::size_t Transport::poll() noexcept {
+  std::array<heddle_event, 32> events;
+  const std::size_t count = calls_.poll(handle(), events.data(), events.size());
+  for (const heddle_event& event : std::span(events).first(count)) {
+    auto& channel = *static_cast<Channel*>(event.owner);
+    if (event.kind == HEDDLE_EVENT_MESSAGE) {
+      channel.on_message({static_cast<const std::byte*>(event.data), event.length});
+    } else if (event.kind == HEDDLE_EVENT_COMPLETED || event.kind == HEDDLE_EVENT_RETURNED) {
+      channel.on_work_back(*static_cast<Posted*>(const_cast<void*>(event.data)), event.kind == HEDDLE_EVENT_COMPLETED);
+    } else {
+      dispatch_rare(event);
+    }
+  }
+  return count;
+}
+
+void Transport::dispatch_rare(const heddle_event& event) noexcept {
+  auto& channel = *static_cast<Channel*>(event.owner);
+  if (event.kind == HEDDLE_EVENT_CONNECTED) {
+    channel.on_connected();
+  } else if (event.kind == HEDDLE_EVENT_FAILED) {
+    channel.on_failed(*static_cast<const heddle_error*>(event.data));
+  } else if (event.kind == HEDDLE_EVENT_RELEASED) {
+    const auto last_owner = channels_.extract(&channel);
+    channel.on_released();
+  }
+}
+
+void Transport::poll_dry() noexcept {
+  // One empty poll proves little, since a provider may have spent it on part of a message. Other peers may never let
+  // up.
+  constexpr int empty_polls = 3;
+  constexpr int most_polls = 1024;
+  for (int polls = 0, empty = 0; polls < most_polls && empty < empty_polls; ++polls) empty = poll() ? 0 : empty + 1;
+}
+
+}  // namespace heddle::detail

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "connection/address.hpp"
+#include "heddle/provider.h"
+#include "memory/registration.hpp"
+#include "memory/staging.hpp"
+#include "plugin/environment.hpp"
+
+namespace heddle::detail {
+
+/// One worker's open provider, with the channels that run on it.
+class Transport {
+ public:
+  /// Throws `Error`.
+  Transport(Environment& environment, const Candidate& candidate, const std::string& device, const Address& local);
+  Transport(const Transport&) = delete;
+  Transport& operator=(const Transport&) = delete;
+  /// Ends what the provider still holds. Every channel must have been stopped.
+  ~Transport();
+
+  [[nodiscard]] bool serves(const std::string& name, const Address& local) const noexcept {
+    return name == name_ && (!can(HEDDLE_CAP_ADDRESS_BOUND) || local.same_host(local_));
+  }
+  [[nodiscard]] bool can(std::uint64_t capability) const noexcept { return (capabilities_.flags & capability) != 0; }
+  [[nodiscard]] const std::string& name() const noexcept { return name_; }
+  [[nodiscard]] const heddle_capabilities& capabilities() const noexcept { return capabilities_; }
+  [[nodiscard]] const heddle_provider& calls() const noexcept { return calls_; }
+  [[nodiscard]] heddle_transport* handle() const noexcept { return handle_.get(); }
+  [[nodiscard]] StagingPool& staging() noexcept { return *staging_; }
+  [[nodiscard]] Log& log() const noexcept { return log_; }
+
+  /// Throws `Error`.
+  Registration register_memory(MutableBytes memory, std::uint32_t access);
+  /// Empty if it fails, for a caller that can copy instead.
+  Registration try_to_register(MutableBytes memory, std::uint32_t access) noexcept;
+
+  /// Keeps a channel alive until the provider has released its connection.
+  void keep(std::shared_ptr<Channel> channel);
+  void drop(const Channel& channel) noexcept { channels_.erase(&channel); }
+
+  /// Handles one batch of events, and returns its size.
+  std::size_t poll() noexcept;
+  /// Handles all that has arrived so far.
+  void poll_dry() noexcept;
+
+  [[nodiscard]] int wait_descriptor() const noexcept { return wait_descriptor_; }
+  /// Whether it is safe to sleep on the descriptor, or for a moment if there is none.
+  [[nodiscard]] bool arm() noexcept { return wait_descriptor_ < 0 || calls_.arm(handle()) != 0; }
+
+ private:
+  void check_capabilities();
+  void dispatch_rare(const heddle_event& event) noexcept;
+
+  Log& log_;
+  std::string name_;
+  Address local_;
+  heddle_provider calls_;
+  heddle_capabilities capabilities_{.size = sizeof(heddle_capabilities)};
+  int wait_descriptor_ = -1;
+  std::unordered_map<const Channel*, std::shared_ptr<Channel>> channels_;
+  std::optional<StagingPool> staging_;  // outlives the handle, which may be reading from it
+  std::unique_ptr<heddle_transport, void (*)(heddle_transport*)> handle_{nullptr, nullptr};
+};
+
+}  // namespace heddle::detail
