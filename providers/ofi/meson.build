@@ -1,0 +1,20 @@
+ofi_plugin = shared_module(
+  'heddle-ofi',
+  'address.cpp',
+  'catalog.cpp',
+  'completion.cpp',
+  'domain.cpp',
+  'guest.cpp',
+  'msg.cpp',
+  'plugin.cpp',
+  'rdm.cpp',
+  'receive.cpp',
+  'transport.cpp',
+  name_prefix: '',
+  gnu_symbol_visibility: 'inlineshidden',
+  include_directories: public_include,
+  dependencies: [fabric_dep, fmt_dep, threads_dep],
+  install: true,
+  install_dir: plugin_dir,
+)
+plugins += ofi_plugin

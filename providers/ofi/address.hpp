@@ -1,0 +1,74 @@
+// What peers tell each other: connection addresses, and the envelope in front of each message.
+#pragma once
+
+#include <netinet/in.h>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "fabric.hpp"
+
+namespace heddle::ofi {
+
+class IpAddress {
+ public:
+  // Empty unless the bytes are a whole IPv4 or IPv6 socket address. An IPv4-mapped address becomes IPv4.
+  static std::optional<IpAddress> parse(const void* bytes, size_t length) noexcept;
+  static std::optional<IpAddress> parse(const sockaddr* address) noexcept;
+
+  bool is_v4() const noexcept { return storage_.v4.sin_family == AF_INET; }
+  bool is_loopback() const noexcept;
+  bool is_link_local() const noexcept;
+  bool is_unicast() const noexcept;
+  bool same_host(const IpAddress& other) const noexcept;
+  uint16_t port() const noexcept { return ntohs(is_v4() ? storage_.v4.sin_port : storage_.v6.sin6_port); }
+
+  IpAddress without_port() const noexcept;
+  // An interface number means something only on the host that gave it.
+  IpAddress with_scope_of(const IpAddress& local) const noexcept;
+
+  std::string bytes() const;
+  std::string text() const;
+
+ private:
+  union {
+    sockaddr_in6 v6;
+    sockaddr_in v4;
+  } storage_{};
+};
+
+// Replaces an address of a fi_info, which libfabric frees with free().
+void assign_address(void*& address, size_t& length, std::string_view bytes);
+
+// Names one end of one connection. The serial is not reused, and the secret keeps strangers out.
+struct Token {
+  uint64_t secret;
+  uint32_t serial;
+};
+
+// Precedes every message, and is the data of a connection request.
+struct Envelope {
+  uint64_t secret;  // the receiver's token
+  uint32_t serial;
+  uint32_t sequence;
+};
+static_assert(sizeof(Envelope) == HEDDLE_SEND_HEADROOM);
+
+// One end of a connection, as its heddle_address describes it.
+struct Card {
+  fi_ep_type endpoint_type;
+  uint32_t protocol;  // FI_PROTO_*
+  bool dialler;
+  Token token;
+  std::string name;  // libfabric's address of the endpoint
+};
+
+heddle_address encode(const Card& card);
+// Throws unless `address` describes a peer that `ours` can talk to. `local` is our address, where names are IP.
+Card decode(const heddle_address& address, const Card& ours, const std::optional<IpAddress>& local);
+
+uint64_t random_bits();
+
+}  // namespace heddle::ofi

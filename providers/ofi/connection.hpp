@@ -1,0 +1,79 @@
+// The state of a connection, and the records that stand for everything in flight.
+#pragma once
+
+#include <rdma/fi_endpoint.h>
+
+#include <list>
+#include <type_traits>
+
+#include "address.hpp"
+
+namespace heddle::ofi {
+
+class Transport;
+struct Connection;
+
+// A piece of work, a receive buffer or a notice. It moves between lists by splicing, so that the data path allocates
+// nothing: idle, posted, ready (an event that waits for `poll`), lent (the core is looking at it), idle again.
+struct Record {
+  enum class Role : uint8_t { send, write, read, receive, greeting, notice };
+
+  fi_context2 scratch;  // libfabric's while posted, under FI_CONTEXT and FI_CONTEXT2; its address is the context
+  Role role;
+  Connection* connection;  // null while posted to a shared receive queue
+  heddle_event event;
+  std::byte* buffer;  // receives and greetings only
+  void* descriptor;   // of `buffer`
+  uint64_t ticket;    // receives are numbered in the order posted
+  std::list<Record>::iterator self;
+};
+static_assert(std::is_standard_layout_v<Record> && offsetof(Record, scratch) == 0);
+
+using Records = std::list<Record>;
+
+inline Record& append(Records& list, Record::Role role) {
+  Record& record = list.emplace_back(Record{.role = role});
+  record.self = std::prev(list.end());
+  return record;
+}
+inline void move_to_back(Record& record, Records& from, Records& to) noexcept {
+  to.splice(to.end(), from, record.self);
+}
+inline void move_to_front(Record& record, Records& from, Records& to) noexcept {
+  to.splice(to.begin(), from, record.self);
+}
+
+struct Connection {
+  enum class State : uint8_t {
+    created,
+    connecting,
+    open,
+    doomed,   // broken; FAILED waits for the messages that came first
+    failed,   // FAILED is out
+    closing,  // disconnected; libfabric may still hold its work
+    closed    // RELEASED is on its way
+  };
+
+  bool is_disconnected() const noexcept { return state >= State::closing; }
+
+  Transport& transport;
+  void* owner;
+  bool dialler;
+  Token token;
+  State state = State::created;
+
+  fid_ep* endpoint = nullptr;              // what work is posted to
+  fi_addr_t destination = FI_ADDR_UNSPEC;  // RDM only
+  Envelope outgoing{};                     // of the next message
+  uint32_t expected = 0;                   // the sequence number to deliver next
+  uint32_t early = 0;                      // messages that came ahead of it
+
+  Records work;      // posted
+  Records receives;  // posted, where the connection has its own receive queue
+  Records notices;   // set aside for CONNECTED, FAILED and RELEASED, so that reporting them cannot fail
+  std::string peer_name;
+  Handle<fid_ep> own_endpoint;  // MSG only; declared after the records, so that it lets go of them first
+  heddle_error error{};
+};
+
+}  // namespace heddle::ofi

@@ -1,0 +1,58 @@
+// One open device: its fabric, domain and completion queue, and the memory registered on it.
+#pragma once
+
+#include <rdma/fi_domain.h>
+
+#include "catalog.hpp"
+
+namespace heddle::ofi {
+
+struct Registration : heddle_registration {
+  Handle<fid_mr> region;
+};
+
+inline void* descriptor_of(const heddle_registration* registration) noexcept {
+  return registration != nullptr ? reinterpret_cast<void*>(registration->local_key) : nullptr;
+}
+
+class Domain {
+ public:
+  Domain(Offer offer, size_t queue_size);
+
+  const Offer& offer() const noexcept { return offer_; }
+  fi_info& info() const noexcept { return *offer_.info; }
+  // "ofi:tcp on lo", for messages.
+  const std::string& label() const noexcept { return label_; }
+  fid_fabric* fabric() const noexcept { return fabric_.get(); }
+  fid_domain* get() const noexcept { return domain_.get(); }
+  fid_cq* queue() const noexcept { return queue_.get(); }
+  // -1 unless sleeping on it is known to be safe.
+  int queue_descriptor() const noexcept { return queue_descriptor_; }
+  bool has_mode(int mr_mode) const noexcept { return (info().domain_attr->mr_mode & mr_mode) != 0; }
+
+  // Throws if `result` is one of libfabric's errors.
+  void check(ssize_t result, std::string_view call) const;
+  // libfabric's address of an endpoint.
+  std::string name_of(fid& endpoint) const;
+
+  // Where the provider ties registrations to an endpoint, later ones are tied to this.
+  void bind_registrations_to(fid_ep* endpoint) noexcept { endpoint_ = endpoint; }
+  // `access` holds HEDDLE_ACCESS_* bits.
+  std::unique_ptr<Registration> register_memory(void* data, size_t length, uint32_t access) const;
+  // A cache inside libfabric keeps a key alive after its region is closed.
+  bool caches_registrations() const;
+
+ private:
+  uint64_t rights_for(uint32_t access) const noexcept;
+  uint64_t fresh_key() const;
+
+  Offer offer_;
+  std::string label_;
+  Handle<fid_fabric> fabric_;
+  Handle<fid_domain> domain_;
+  Handle<fid_cq> queue_;
+  int queue_descriptor_ = -1;
+  fid_ep* endpoint_ = nullptr;
+};
+
+}  // namespace heddle::ofi

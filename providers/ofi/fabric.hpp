@@ -1,0 +1,97 @@
+// Owners for libfabric's handles, and the exception that set-up throws.
+#pragma once
+
+#include <fmt/core.h>
+#include <rdma/fabric.h>
+#include <rdma/fi_errno.h>
+#include <unistd.h>
+
+#include <memory>
+#include <stdexcept>
+#include <string_view>
+#include <utility>
+
+#include "heddle/provider.h"
+
+namespace heddle::ofi {
+
+// Becomes a heddle_error at the plugin's boundary.
+class Failure : public std::runtime_error {
+ public:
+  template <typename... Args>
+  Failure(heddle_cause cause, fmt::format_string<Args...> format, Args&&... args)
+      : std::runtime_error{fmt::format(format, std::forward<Args>(args)...)}, cause_{cause} {}
+
+  heddle_cause cause() const noexcept { return cause_; }
+
+ private:
+  heddle_cause cause_;
+};
+
+// Cuts a message that is too long, and allocates nothing.
+template <typename... Args>
+heddle_error make_error(heddle_cause cause, fmt::format_string<Args...> format, Args&&... args) noexcept {
+  heddle_error error{.cause = cause};
+  fmt::format_to_n(error.message, sizeof error.message - 1, format, std::forward<Args>(args)...);
+  return error;
+}
+
+inline heddle_error error_from(const std::exception& exception) noexcept {
+  if (const auto* failure = dynamic_cast<const Failure*>(&exception)) {
+    return make_error(failure->cause(), "{}", failure->what());
+  }
+  const bool is_memory = dynamic_cast<const std::bad_alloc*>(&exception) != nullptr;
+  return make_error(is_memory ? HEDDLE_CAUSE_LIMIT : HEDDLE_CAUSE_OTHER, "the ofi provider failed: {}",
+                    exception.what());
+}
+
+struct Close {
+  void operator()(auto* object) const noexcept { fi_close(&object->fid); }
+};
+template <typename Object>
+using Handle = std::unique_ptr<Object, Close>;
+
+struct FreeInfo {
+  void operator()(fi_info* info) const noexcept { fi_freeinfo(info); }
+};
+using Info = std::unique_ptr<fi_info, FreeInfo>;
+
+// Copies one entry, without those that follow it.
+inline Info duplicate(const fi_info* info) {
+  Info copy{fi_dupinfo(info)};
+  if (!copy) throw std::bad_alloc{};
+  return copy;
+}
+
+// Lets a C call fill in an owner, like C++23's std::out_ptr. The owner is set at the end of the full expression.
+template <typename Owner>
+class Out {
+ public:
+  explicit Out(Owner& owner) noexcept : owner_{owner} {}
+  Out(const Out&) = delete;
+  Out& operator=(const Out&) = delete;
+  ~Out() { owner_.reset(raw_); }
+
+  operator typename Owner::pointer *() noexcept { return &raw_; }
+
+ private:
+  Owner& owner_;
+  typename Owner::pointer raw_ = nullptr;
+};
+
+class Descriptor {
+ public:
+  explicit Descriptor(int number) noexcept : number_{number} {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (number_ >= 0) ::close(number_);
+  }
+
+  int get() const noexcept { return number_; }
+
+ private:
+  int number_;
+};
+
+}  // namespace heddle::ofi

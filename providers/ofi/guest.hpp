@@ -1,0 +1,38 @@
+// Undoes what libfabric does to the process that loads it.
+#pragma once
+
+#include <sched.h>
+
+#include <array>
+#include <csignal>
+#include <mutex>
+#include <string_view>
+
+namespace heddle::ofi {
+
+// Held around the calls in which libfabric starts its providers. Puts back the signal handlers and this thread's CPU
+// affinity. The first one also initialises libfabric.
+class GuestScope {
+ public:
+  GuestScope();
+  GuestScope(const GuestScope&) = delete;
+  GuestScope& operator=(const GuestScope&) = delete;
+  ~GuestScope();
+
+ private:
+  // Or one scope could save, and later put back, a handler that libfabric installed during another.
+  std::lock_guard<std::mutex> lock_;
+  std::array<struct sigaction, 32> handlers_{};
+  cpu_set_t cpus_{};
+  bool has_cpus_;
+};
+
+// libfabric does not hand out its sockets. These two find them, and none of the host program's, by following the epoll
+// set `descriptor` to all that it watches at any depth.
+
+// libfabric opens everything without O_CLOEXEC.
+void close_on_exec_under(int descriptor) noexcept;
+// The socket between two addresses, or -1.
+int find_socket(int descriptor, std::string_view local, std::string_view peer);
+
+}  // namespace heddle::ofi

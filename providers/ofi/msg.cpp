@@ -1,0 +1,307 @@
+// Connected endpoints: one for each connection, made by the dialler's request to the listener's passive endpoint.
+#include <rdma/fi_cm.h>
+#include <sys/epoll.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <ctime>
+
+#include "guest.hpp"
+#include "transport.hpp"
+
+namespace heddle::ofi {
+namespace {
+
+using State = Connection::State;
+
+// A card's completion queue breaks when it overflows, so it is shared out: a quarter for work, the rest for receives.
+constexpr size_t card_queue_size = 16384;
+constexpr size_t card_work_limit = card_queue_size / 4;
+// tcp's grows as needed.
+constexpr size_t socket_queue_size = 1024;
+constexpr size_t socket_receive_limit = 65536;
+
+bool shares_receives(const Offer& offer) noexcept { return offer.variant == "tcp" || offer.variant == "net"; }
+
+bool is_offloaded(const fi_info& info) noexcept {
+  return info.ep_attr->protocol == FI_PROTO_RDMA_CM_IB_RC || info.ep_attr->protocol == FI_PROTO_IWARP;
+}
+
+// Changes every few milliseconds, and costs no system call.
+long coarse_tick() noexcept {
+  timespec now{};
+  ::clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return now.tv_nsec;
+}
+
+class MsgTransport final : public Transport {
+ public:
+  MsgTransport(Offer offer, const Settings& settings, size_t queue_size, const heddle_host& host);
+  ~MsgTransport() override {
+    for (const auto& [serial, connection] : connections_) close_endpoint(*connection);
+  }
+
+  int wait_descriptor() const noexcept override { return waiter_.get(); }
+
+ private:
+  std::string name_for(bool dialler) override;
+  void start(Connection& connection) override;
+  void stop(Connection& connection) noexcept override;
+  void tend() noexcept override;
+  bool may_sleep() noexcept override;
+  void drained(Connection& connection) noexcept override;
+
+  void add_capabilities(const heddle_host& host);
+  void watch(int descriptor);
+  void attach(Connection& connection, Handle<fid_ep> endpoint);
+  bool hang_up_first(const Connection& connection) const noexcept;
+  void close_endpoint(Connection& connection) noexcept;
+  bool read_event() noexcept;
+  void read_event_error() noexcept;
+  void answer(fi_info& request, std::span<const std::byte> data) noexcept;
+  Connection* connection_of(const fid* endpoint) const noexcept;
+
+  Handle<fid_eq> events_;
+  Handle<fid_ep> shared_context_;
+  Handle<fid_pep> listener_;  // opened on first need, so that a client listens on no port
+  Descriptor waiter_;
+  std::unordered_map<const fid*, Connection*> by_endpoint_;
+  std::vector<Connection*> connecting_;
+  long last_tick_ = -1;
+};
+
+MsgTransport::MsgTransport(Offer offer, const Settings& settings, size_t queue_size, const heddle_host& host)
+    : Transport{std::move(offer), settings, queue_size},
+      waiter_{domain_.queue_descriptor() >= 0 ? ::epoll_create1(EPOLL_CLOEXEC) : -1} {
+  const bool waits = domain_.queue_descriptor() >= 0;
+  if (waits && waiter_.get() < 0) domain_.check(-errno, "epoll_create1");
+  if (!domain_.offer().address) {
+    throw Failure{HEDDLE_CAUSE_SETTING, "{} has no IP address to listen on. Set ofi.endpoint = \"rdm\"",
+                  domain_.label()};
+  }
+  fi_eq_attr attributes{.wait_obj = waits ? FI_WAIT_FD : FI_WAIT_NONE};
+  domain_.check(fi_eq_open(domain_.fabric(), &attributes, Out{events_}, nullptr), "fi_eq_open");
+  if (waits) {
+    int descriptor = -1;
+    domain_.check(fi_control(&events_->fid, FI_GETWAIT, &descriptor), "fi_control(FI_GETWAIT)");
+    watch(descriptor);
+    watch(domain_.queue_descriptor());
+  }
+  if (shares_receives(domain_.offer())) {
+    fi_rx_attr receiver = *domain_.info().rx_attr;
+    receiver.size = shared_limit_ = socket_receive_limit;
+    domain_.check(fi_srx_context(domain_.get(), &receiver, Out{shared_context_}, nullptr), "fi_srx_context");
+    shared_receiver_ = shared_context_.get();
+  } else {
+    work_limit_ = card_work_limit;
+  }
+  add_capabilities(host);
+  close_on_exec_under(waiter_.get());
+}
+
+void MsgTransport::add_capabilities(const heddle_host& host) {
+  const fi_info& info = domain_.info();
+  if ((info.tx_attr->msg_order & info.rx_attr->msg_order & FI_ORDER_SAW) != 0) {
+    flags_ |= HEDDLE_CAP_SEND_AFTER_WRITE;
+  } else {
+    write_flags_ |= FI_DELIVERY_COMPLETE;
+  }
+  if (shares_receives(domain_.offer()) || domain_.offer().variant == "verbs") flags_ |= HEDDLE_CAP_ABORT;
+  // Judged by the protocol, since tcp claims FI_PROGRESS_AUTO too, and yet serves nothing unless it is polled.
+  if (!is_offloaded(info)) return;
+  flags_ |= HEDDLE_CAP_SENDER_FREE | HEDDLE_CAP_TARGET_FREE;
+  if (!domain_.caches_registrations()) {
+    flags_ |= HEDDLE_CAP_REVOKE;
+    return;
+  }
+  host.log(&host, HEDDLE_LOG_WARNING,
+           "libfabric's registration cache is on, so the key of a revoked region may still work. "
+           "Set FI_MR_CACHE_MAX_COUNT=0");
+}
+
+void MsgTransport::watch(int descriptor) {
+  epoll_event event{.events = EPOLLIN};
+  if (::epoll_ctl(waiter_.get(), EPOLL_CTL_ADD, descriptor, &event) != 0) domain_.check(-errno, "epoll_ctl");
+}
+
+std::string MsgTransport::name_for(bool dialler) {
+  if (dialler) return domain_.offer().address->bytes();
+  if (!listener_) {
+    Handle<fid_pep> listener;
+    domain_.check(fi_passive_ep(domain_.fabric(), &domain_.info(), Out{listener}, nullptr), "fi_passive_ep");
+    domain_.check(fi_pep_bind(listener.get(), &events_->fid, 0), "fi_pep_bind");
+    domain_.check(fi_listen(listener.get()), "fi_listen");
+    listener_ = std::move(listener);
+    close_on_exec_under(waiter_.get());
+  }
+  return domain_.name_of(listener_->fid);
+}
+
+void MsgTransport::start(Connection& connection) {
+  if (shared_receiver_ == nullptr) {
+    const size_t most = (card_queue_size - card_work_limit) / receive_slots_;
+    if (connections_.size() > most) {
+      throw Failure{HEDDLE_CAUSE_LIMIT,
+                    "{} holds at most {} connections a worker with ofi.receive_slots = {}. Lower it", domain_.label(),
+                    most, receive_slots_};
+    }
+    reserve_buffers(receive_slots_ + batch_size);
+  }
+  connecting_.reserve(connecting_.size() + 1);
+  if (connection.dialler) {
+    const Info info = duplicate(&domain_.info());
+    assign_address(info->dest_addr, info->dest_addrlen, connection.peer_name);
+    if (shared_context_) info->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
+    Handle<fid_ep> endpoint;
+    domain_.check(fi_endpoint(domain_.get(), info.get(), Out{endpoint}, nullptr), "fi_endpoint");
+    attach(connection, std::move(endpoint));
+    domain_.check(fi_connect(connection.endpoint, info->dest_addr, &connection.outgoing, sizeof(Envelope)),
+                  "fi_connect");
+  }
+  connecting_.push_back(&connection);
+}
+
+void MsgTransport::attach(Connection& connection, Handle<fid_ep> endpoint) {
+  connection.own_endpoint = std::move(endpoint);
+  fid_ep* const raw = connection.endpoint = connection.own_endpoint.get();
+  by_endpoint_[&raw->fid] = &connection;
+  domain_.check(fi_ep_bind(raw, &events_->fid, 0), "fi_ep_bind");
+  domain_.check(fi_ep_bind(raw, &domain_.queue()->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
+  if (shared_context_) domain_.check(fi_ep_bind(raw, &shared_context_->fid, 0), "fi_ep_bind");
+  domain_.check(fi_enable(raw), "fi_enable");
+  if (!shared_context_) post_receives(raw, connection.receives, receive_slots_, &connection);
+}
+
+void MsgTransport::stop(Connection& connection) noexcept {
+  std::erase(connecting_, &connection);
+  connection.state = State::closing;
+  if (!hang_up_first(connection)) drained(connection);
+}
+
+// If the tcp provider of libfabric 1.17 is closed while the answer to a read is arriving, it frees that read twice,
+// which wrecks the other connections. It cleans up properly after a socket that has ended. Returns whether to wait for
+// that.
+bool MsgTransport::hang_up_first(const Connection& connection) const noexcept try {
+  const auto is_read = [](const Record& record) { return record.role == Record::Role::read; };
+  if (fi_version() >= FI_VERSION(1, 18) || domain_.info().ep_attr->protocol != FI_PROTO_SOCK_TCP ||
+      std::ranges::none_of(connection.work, is_read)) {
+    return false;
+  }
+  std::string peer(sizeof(sockaddr_in6), '\0');
+  size_t length = peer.size();
+  if (fi_getpeer(connection.endpoint, peer.data(), &length) != 0) return true;  // it has ended already
+  peer.resize(length);
+  const int socket = find_socket(waiter_.get(), domain_.name_of(connection.endpoint->fid), peer);
+  if (socket >= 0) ::shutdown(socket, SHUT_RDWR);
+  return socket >= 0;
+} catch (const std::exception&) {
+  return false;
+}
+
+void MsgTransport::drained(Connection& connection) noexcept {
+  close_endpoint(connection);
+  release(connection);
+}
+
+void MsgTransport::close_endpoint(Connection& connection) noexcept {
+  if (!connection.own_endpoint) return;
+  // Closing alone would leave the connection up while a forked child has a copy of its descriptor.
+  fi_shutdown(connection.endpoint, 0);
+  by_endpoint_.erase(&connection.endpoint->fid);
+  connection.own_endpoint.reset();
+  connection.endpoint = nullptr;
+}
+
+// Reading the event queue costs a system call, so between handshakes it is done only now and then, and after `arm`.
+void MsgTransport::tend() noexcept {
+  const long tick = coarse_tick();
+  if (tick == last_tick_ && connecting_.empty()) [[likely]]
+    return;
+  last_tick_ = tick;
+  for (size_t count = 0; count < batch_size && read_event(); ++count) continue;
+  const auto is_done = [](const Connection* connection) { return connection->state != State::connecting; };
+  if (std::erase_if(connecting_, is_done) > 0) close_on_exec_under(waiter_.get());
+}
+
+bool MsgTransport::may_sleep() noexcept {
+  last_tick_ = -1;
+  std::array<fid*, 2> queues{&events_->fid, &domain_.queue()->fid};
+  return waiter_.get() < 0 || fi_trywait(domain_.fabric(), queues.data(), queues.size()) == 0;
+}
+
+Connection* MsgTransport::connection_of(const fid* endpoint) const noexcept {
+  const auto found = by_endpoint_.find(endpoint);
+  return found != by_endpoint_.end() ? found->second : nullptr;
+}
+
+bool MsgTransport::read_event() noexcept {
+  // Room for the most data that any provider lets a request carry.
+  alignas(fi_eq_cm_entry) std::array<std::byte, sizeof(fi_eq_cm_entry) + 512> bytes{};
+  uint32_t kind = 0;
+  const ssize_t length = fi_eq_read(events_.get(), &kind, bytes.data(), bytes.size(), 0);
+  if (length == -FI_EAVAIL) read_event_error();
+  if (length < static_cast<ssize_t>(sizeof(fi_eq_cm_entry))) return length == -FI_EAVAIL;
+  const auto& entry = *reinterpret_cast<const fi_eq_cm_entry*>(bytes.data());
+
+  if (kind == FI_CONNREQ) {
+    const Info request{entry.info};
+    answer(*request, std::span{bytes}.first(static_cast<size_t>(length)).subspan(sizeof entry));
+  } else if (Connection* connection = connection_of(entry.fid); connection != nullptr) {
+    if (kind == FI_CONNECTED) establish(*connection);
+    if (kind == FI_SHUTDOWN) {
+      doom(*connection, make_error(HEDDLE_CAUSE_PEER_LOST, "the peer hung up its connection to {}", domain_.label()));
+    }
+  }
+  return true;
+}
+
+void MsgTransport::read_event_error() noexcept {
+  fi_eq_err_entry entry{};
+  if (fi_eq_readerr(events_.get(), &entry, 0) < 0) return;
+  Connection* connection = connection_of(entry.fid);
+  if (connection == nullptr) return;
+  const char* reason = fi_strerror(std::abs(entry.err));
+  if (connection->state != State::connecting) {
+    doom(*connection, make_error(HEDDLE_CAUSE_PEER_LOST, "the connection of {} broke: {}", domain_.label(), reason));
+    return;
+  }
+  const auto peer = IpAddress::parse(connection->peer_name.data(), connection->peer_name.size());
+  doom(*connection,
+       make_error(
+           HEDDLE_CAUSE_PEER_LOST,
+           "{} cannot connect to the peer's data port {}: {}. A firewall must pass it as well as the control port",
+           domain_.label(), peer->port(), reason));
+}
+
+void MsgTransport::answer(fi_info& request, std::span<const std::byte> data) noexcept {
+  Envelope envelope{};
+  if (data.size() >= sizeof envelope) std::memcpy(&envelope, data.data(), sizeof envelope);
+  Connection* connection = find(envelope);
+  if (connection == nullptr || connection->dialler || connection->state != State::connecting ||
+      connection->own_endpoint) {
+    fi_reject(listener_.get(), request.handle, nullptr, 0);
+    return;
+  }
+  try {
+    if (shared_context_) request.ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
+    Handle<fid_ep> endpoint;
+    const int result = fi_endpoint(domain_.get(), &request, Out{endpoint}, nullptr);
+    if (result != 0) fi_reject(listener_.get(), request.handle, nullptr, 0);
+    domain_.check(result, "fi_endpoint");
+    attach(*connection, std::move(endpoint));
+    domain_.check(fi_accept(connection->endpoint, nullptr, 0), "fi_accept");
+  } catch (const std::exception& failure) {
+    doom(*connection, error_from(failure));
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Transport> open_msg(Offer offer, const Settings& settings, const heddle_host& host) {
+  const size_t queue_size = shares_receives(offer) ? socket_queue_size : card_queue_size;
+  return std::make_unique<MsgTransport>(std::move(offer), settings, queue_size, host);
+}
+
+}  // namespace heddle::ofi

@@ -1,0 +1,97 @@
+// The plugin's table. No exception gets past it.
+#include "guest.hpp"
+#include "transport.hpp"
+
+namespace heddle::ofi {
+namespace {
+
+Transport& unwrap(heddle_transport* transport) noexcept { return *reinterpret_cast<Transport*>(transport); }
+Connection& unwrap(heddle_connection* connection) noexcept { return *reinterpret_cast<Connection*>(connection); }
+
+heddle_result attempt(heddle_error* error, auto action) noexcept try {
+  action();
+  return HEDDLE_OK;
+} catch (const std::exception& failure) {
+  *error = error_from(failure);
+  return HEDDLE_FAILED;
+}
+
+heddle_result list_devices(const heddle_host* host, heddle_device_visitor visit, void* visitor, heddle_error* error) {
+  return attempt(error, [&] {
+    const std::vector<Offer> offers = [&] {
+      const GuestScope scope;
+      return list_offers(Settings::read(*host));
+    }();
+    for (const Offer& offer : offers) {
+      const heddle_device device{.size = sizeof device,
+                                 .variant = offer.variant.c_str(),
+                                 .name = offer.device.c_str(),
+                                 .problem = offer.problem.empty() ? nullptr : offer.problem.c_str(),
+                                 .flags = offer.flags};
+      visit(visitor, &device);
+    }
+  });
+}
+
+heddle_result open(const heddle_open_params* params, heddle_transport** result, heddle_capabilities* capabilities,
+                   heddle_error* error) {
+  return attempt(error, [&] {
+    const GuestScope scope;
+    Settings settings = Settings::read(*params->host);
+    if (params->device != nullptr && *params->device != '\0') settings.device = params->device;
+    Offer offer = choose_offer(params->variant, settings, IpAddress::parse(params->local));
+    const bool is_connected = offer.info->ep_attr->type == FI_EP_MSG;
+    auto transport =
+        is_connected ? open_msg(std::move(offer), settings, *params->host) : open_rdm(std::move(offer), settings);
+    transport->describe(*capabilities);
+    *result = reinterpret_cast<heddle_transport*>(transport.release());
+  });
+}
+
+heddle_result create_connection(heddle_transport* transport, const heddle_connection_params* params,
+                                heddle_connection** result, heddle_address* address, heddle_error* error) {
+  return attempt(error, [&] {
+    *result = reinterpret_cast<heddle_connection*>(&unwrap(transport).create_connection(*params, *address));
+  });
+}
+
+heddle_result connect(heddle_connection* connection, const heddle_address* peer, heddle_error* error) {
+  return attempt(error, [&] { unwrap(connection).transport.connect(unwrap(connection), *peer); });
+}
+
+heddle_result register_memory(heddle_transport* transport, void* data, size_t length, uint32_t access,
+                              heddle_registration** result, heddle_error* error) {
+  return attempt(error, [&] { *result = unwrap(transport).domain().register_memory(data, length, access).release(); });
+}
+
+template <auto method>
+heddle_result post(heddle_connection* connection, const heddle_work* work) {
+  return (unwrap(connection).transport.*method)(unwrap(connection), *work);
+}
+
+// There is no inject, since libfabric may queue one until a later poll and never says when it has left; and no flush,
+// since FI_FENCE is optional and says nothing of earlier messages' arrival.
+constexpr heddle_provider table{
+    .size = sizeof(heddle_provider),
+    .abi = HEDDLE_PROVIDER_ABI,
+    .list_devices = list_devices,
+    .open = open,
+    .close = [](heddle_transport* transport) { delete &unwrap(transport); },
+    .create_connection = create_connection,
+    .connect = connect,
+    .disconnect = [](heddle_connection* connection) { unwrap(connection).transport.disconnect(unwrap(connection)); },
+    .register_memory = register_memory,
+    .deregister = [](heddle_registration* registration) { delete static_cast<Registration*>(registration); },
+    .send = post<&Transport::send>,
+    .write = post<&Transport::write>,
+    .read = post<&Transport::read>,
+    .poll = [](heddle_transport* transport, heddle_event* events,
+               size_t capacity) { return unwrap(transport).poll({events, capacity}); },
+    .wait_descriptor = [](heddle_transport* transport) { return unwrap(transport).wait_descriptor(); },
+    .arm = [](heddle_transport* transport) { return unwrap(transport).arm() ? 1 : 0; },
+};
+
+}  // namespace
+}  // namespace heddle::ofi
+
+const heddle_provider* heddle_provider_table() { return &heddle::ofi::table; }

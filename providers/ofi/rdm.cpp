@@ -1,0 +1,226 @@
+// Connectionless (RDM) endpoints: one serves every connection, and cannot abort any single one.
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+#include <map>
+
+#include "guest.hpp"
+#include "transport.hpp"
+
+namespace heddle::ofi {
+namespace {
+
+using State = Connection::State;
+using Clock = std::chrono::steady_clock;
+
+// Half for work, half for receives.
+constexpr size_t queue_size = 8192;
+// How long work of disconnected peers may stay out, once nobody else needs the endpoint.
+constexpr auto patience = std::chrono::seconds{1};
+
+class RdmTransport final : public Transport {
+ public:
+  RdmTransport(Offer offer, const Settings& settings);
+  ~RdmTransport() override { close_endpoint(); }
+
+  int wait_descriptor() const noexcept override { return domain_.queue_descriptor(); }
+
+ private:
+  // Connections to one transport share its slot in the address vector.
+  struct Peer {
+    fi_addr_t slot;
+    size_t users;
+  };
+
+  std::string name_for(bool dialler) override;
+  void start(Connection& connection) override;
+  void stop(Connection& connection) noexcept override;
+  void tend() noexcept override;
+  bool may_sleep() noexcept override;
+  void greeted(Connection& connection) noexcept override;
+  void drained(Connection& connection) noexcept override;
+
+  void open_endpoint();
+  void close_endpoint() noexcept;
+  void limit_to_eager_size() noexcept;
+  bool greet(Connection& connection) noexcept;
+  void finish_handshake(Connection& connection) noexcept;
+  void leave(Connection& connection) noexcept;
+  bool only_closing_remain() const noexcept { return closing_ > 0 && closing_ == connections_.size(); }
+  void abandon_work() noexcept;
+
+  Handle<fid_av> addresses_;
+  Handle<fid_ep> endpoint_;
+  std::string name_;
+  std::map<std::string, Peer> peers_;
+  std::vector<Connection*> to_greet_;
+  size_t closing_ = 0;
+  Clock::time_point last_stop_;
+};
+
+RdmTransport::RdmTransport(Offer offer, const Settings& settings) : Transport{std::move(offer), settings, queue_size} {
+  const fi_info& info = domain_.info();
+  shared_limit_ = std::min(info.rx_attr->size, queue_size / 2);
+  work_limit_ = std::min(info.tx_attr->size, queue_size / 2);
+  connection_work_limit_ = std::clamp<size_t>(work_limit_ / 8, 1, connection_work_limit_);
+  // Even where FI_ORDER_SAW is granted: a link that is reset can lose a write, and deliver the message after it.
+  write_flags_ |= FI_DELIVERY_COMPLETE;
+  open_endpoint();
+  limit_to_eager_size();
+}
+
+void RdmTransport::open_endpoint() {
+  fi_av_attr attributes{.type = domain_.info().domain_attr->av_type};
+  Handle<fid_av> addresses;
+  Handle<fid_ep> endpoint;
+  domain_.check(fi_av_open(domain_.get(), &attributes, Out{addresses}, nullptr), "fi_av_open");
+  domain_.check(fi_endpoint(domain_.get(), &domain_.info(), Out{endpoint}, nullptr), "fi_endpoint");
+  domain_.check(fi_ep_bind(endpoint.get(), &addresses->fid, 0), "fi_ep_bind");
+  domain_.check(fi_ep_bind(endpoint.get(), &domain_.queue()->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
+  domain_.check(fi_enable(endpoint.get()), "fi_enable");
+  name_ = domain_.name_of(endpoint->fid);
+  addresses_ = std::move(addresses);
+  endpoint_ = std::move(endpoint);
+  shared_receiver_ = endpoint_.get();
+  domain_.bind_registrations_to(endpoint_.get());
+  close_on_exec_under(domain_.queue_descriptor());
+}
+
+void RdmTransport::close_endpoint() noexcept {
+  // cxi keeps an endpoint open while a region is bound to it; others keep a region while a receive uses it.
+  if (domain_.has_mode(FI_MR_ENDPOINT)) {
+    for (Chunk& chunk : chunks_) chunk.registration.reset();
+  }
+  shared_receiver_ = nullptr;
+  endpoint_.reset();
+  addresses_.reset();
+}
+
+// ofi_rxm sends a longer message in steps, and never completes it if the peer dies between them.
+void RdmTransport::limit_to_eager_size() noexcept {
+  if (domain_.info().ep_attr->protocol != FI_PROTO_RXM) return;
+  size_t limit = 0;
+  size_t length = sizeof limit;
+  if (fi_getopt(&endpoint_->fid, FI_OPT_ENDPOINT, FI_OPT_BUFFERED_LIMIT, &limit, &length) != 0) limit = 16384;
+  if (limit >= HEDDLE_MIN_MESSAGE + sizeof(Envelope)) max_message_ = std::min(max_message_, limit - sizeof(Envelope));
+}
+
+std::string RdmTransport::name_for(bool /*dialler*/) {
+  if (!endpoint_) {
+    const GuestScope scope;
+    open_endpoint();
+  }
+  return name_;
+}
+
+// The dialler greets and the listener answers. So CONNECTED means that the fabric carries messages both ways, and
+// libfabric has made its own connection while both sides were still polling.
+void RdmTransport::start(Connection& connection) {
+  to_greet_.reserve(connections_.size());
+  const auto [peer, is_new] = peers_.try_emplace(connection.peer_name, Peer{FI_ADDR_NOTAVAIL, 0});
+  if (is_new) {
+    const int result = fi_av_insert(addresses_.get(), connection.peer_name.data(), 1, &peer->second.slot, 0, nullptr);
+    if (result != 1) {
+      peers_.erase(peer);
+      domain_.check(result < 0 ? result : -FI_EADDRNOTAVAIL, "fi_av_insert of the peer's address");
+      return;
+    }
+  }
+  ++peer->second.users;
+  connection.endpoint = endpoint_.get();
+  connection.destination = peer->second.slot;
+  if (connection.dialler) to_greet_.push_back(&connection);
+}
+
+// Returns false if it must be tried again.
+bool RdmTransport::greet(Connection& connection) noexcept try {
+  if (connection.state != State::connecting) return true;
+  if (posted_work_ >= work_limit_) return false;
+  reserve_buffers(1);
+  Record& record = idle_buffers_.front();
+  std::memcpy(record.buffer, &connection.outgoing, sizeof(Envelope));
+  const ssize_t result = fi_send(connection.endpoint, record.buffer, sizeof(Envelope), record.descriptor,
+                                 connection.destination, &record.scratch);
+  if (result == -FI_EAGAIN) return false;
+  domain_.check(result, "fi_send");
+  ++connection.outgoing.sequence;
+  ++posted_work_;
+  record.role = Record::Role::greeting;
+  record.connection = &connection;
+  move_to_back(record, idle_buffers_, connection.work);
+  return true;
+} catch (const std::exception& failure) {
+  doom(connection, error_from(failure));
+  return true;
+}
+
+void RdmTransport::greeted(Connection& connection) noexcept {
+  if (!connection.dialler && connection.expected == 1) to_greet_.push_back(&connection);
+  finish_handshake(connection);
+}
+
+void RdmTransport::finish_handshake(Connection& connection) noexcept {
+  const bool has_greeted = connection.outgoing.sequence > 0 && connection.work.empty();
+  if (connection.state != State::connecting || !has_greeted || connection.expected == 0) return;
+  establish(connection);
+  close_on_exec_under(domain_.queue_descriptor());
+}
+
+void RdmTransport::stop(Connection& connection) noexcept {
+  std::erase(to_greet_, &connection);
+  connection.state = State::closing;
+  ++closing_;
+  last_stop_ = Clock::now();
+  drained(connection);
+}
+
+void RdmTransport::drained(Connection& connection) noexcept {
+  finish_handshake(connection);
+  if (connection.state == State::closing && connection.work.empty()) leave(connection);
+}
+
+// fi_av_remove cancels nothing, so the slot is given up only now that no work uses it.
+void RdmTransport::leave(Connection& connection) noexcept {
+  if (connection.endpoint != nullptr) {
+    const auto peer = peers_.find(connection.peer_name);
+    if (--peer->second.users == 0) {
+      if (addresses_) fi_av_remove(addresses_.get(), &peer->second.slot, 1, 0);
+      peers_.erase(peer);
+    }
+  }
+  --closing_;
+  release(connection);
+}
+
+void RdmTransport::tend() noexcept {
+  if (!to_greet_.empty()) [[unlikely]]
+    std::erase_if(to_greet_, [&](Connection* waiting) { return greet(*waiting); });
+  if (only_closing_remain() && Clock::now() - last_stop_ > patience) [[unlikely]]
+    abandon_work();
+}
+
+// A stopped peer's work stays out, and on some fabrics a dead peer's too. Only closing the endpoint takes it back.
+void RdmTransport::abandon_work() noexcept {
+  // That would cost the core its registrations. Such fabrics (cxi) time out by themselves.
+  if (domain_.has_mode(FI_MR_ENDPOINT)) return;
+  close_endpoint();
+  drain();
+  idle_buffers_.splice(idle_buffers_.begin(), shared_receives_);
+  for (const auto& [serial, connection] : connections_) {
+    if (connection->state == State::closing) leave(*connection);
+  }
+}
+
+bool RdmTransport::may_sleep() noexcept {
+  if (!to_greet_.empty() || (only_closing_remain() && !domain_.has_mode(FI_MR_ENDPOINT))) return false;
+  fid* queue = &domain_.queue()->fid;
+  return domain_.queue_descriptor() < 0 || fi_trywait(domain_.fabric(), &queue, 1) == 0;
+}
+
+}  // namespace
+
+std::unique_ptr<Transport> open_rdm(Offer offer, const Settings& settings) {
+  return std::make_unique<RdmTransport>(std::move(offer), settings);
+}
+
+}  // namespace heddle::ofi

@@ -1,0 +1,158 @@
+// The life of a connection, and posting work.
+#include "transport.hpp"
+
+#include <rdma/fi_rma.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace heddle::ofi {
+namespace {
+
+using State = Connection::State;
+using Role = Record::Role;
+
+// Some providers claim no limit, and yet count bytes in an int.
+constexpr size_t largest_transfer = size_t{1} << 30;
+
+}  // namespace
+
+Transport::Transport(Offer offer, const Settings& settings, size_t queue_size)
+    : domain_{std::move(offer), queue_size},
+      max_message_{std::min(settings.message_size + sizeof(Envelope), domain_.info().ep_attr->max_msg_size) -
+                   sizeof(Envelope)},
+      receive_slots_{std::min(settings.receive_slots, domain_.info().rx_attr->size)},
+      connection_work_limit_{std::min<size_t>(domain_.info().tx_attr->size, 256)} {
+  flags_ = HEDDLE_CAP_ONE_SIDED;
+  if (domain_.has_mode(FI_MR_LOCAL)) flags_ |= HEDDLE_CAP_REGISTER_LOCAL;
+  if (domain_.offer().address) flags_ |= HEDDLE_CAP_ADDRESS_BOUND;
+}
+
+void Transport::describe(heddle_capabilities& capabilities) const noexcept {
+  capabilities.device = domain_.offer().device.c_str();
+  capabilities.path = name_of(domain_.info().ep_attr->type);
+  capabilities.flags = flags_;
+  capabilities.device_flags = domain_.offer().flags;
+  capabilities.max_message = static_cast<uint32_t>(max_message_);
+  capabilities.receive_slots = static_cast<uint32_t>(receive_slots_);
+  capabilities.max_transfer = std::min(domain_.info().ep_attr->max_msg_size, largest_transfer);
+}
+
+Card Transport::card_for(const Connection& connection) {
+  return {.endpoint_type = domain_.info().ep_attr->type,
+          .protocol = domain_.info().ep_attr->protocol,
+          .dialler = connection.dialler,
+          .token = connection.token,
+          .name = name_for(connection.dialler)};
+}
+
+Connection& Transport::create_connection(const heddle_connection_params& params, heddle_address& address) {
+  while (connections_.contains(++last_serial_)) continue;  // only after 2^32 connections
+  auto connection = std::make_unique<Connection>(Connection{.transport = *this,
+                                                            .owner = params.owner,
+                                                            .dialler = params.dialler != 0,
+                                                            .token = {random_bits(), last_serial_}});
+  for (int i = 0; i < 3; ++i) append(connection->notices, Role::notice).connection = connection.get();
+  address = encode(card_for(*connection));
+  return *connections_.emplace(last_serial_, std::move(connection)).first->second;
+}
+
+void Transport::connect(Connection& connection, const heddle_address& peer) {
+  Card card = decode(peer, card_for(connection), domain_.offer().address);
+  connection.outgoing = {.secret = card.token.secret, .serial = card.token.serial};
+  connection.peer_name = std::move(card.name);
+  if (shared_receiver_ != nullptr) {
+    // Here rather than in `poll`, so that a lack of memory is reported.
+    const size_t depth = std::max(shared_depth_, shared_depth());
+    post_receives(shared_receiver_, shared_receives_, depth, nullptr);
+    shared_depth_ = depth;
+  }
+  start(connection);
+  connection.state = State::connecting;
+}
+
+void Transport::disconnect(Connection& connection) noexcept {
+  drop_early(connection);
+  stop(connection);
+}
+
+Connection* Transport::find(const Envelope& envelope) noexcept {
+  const auto found = connections_.find(envelope.serial);
+  return found != connections_.end() && found->second->token.secret == envelope.secret ? found->second.get() : nullptr;
+}
+
+// A connection may take only as many slots as it leaves free, so that stuck peers leave some for the others.
+bool Transport::has_room(const Connection& connection) const noexcept {
+  return connection.work.size() < connection_work_limit_ && connection.work.size() + posted_work_ < work_limit_;
+}
+
+bool Transport::add_idle_work() noexcept try {
+  append(idle_work_, Role::send);
+  return true;
+} catch (const std::bad_alloc&) {
+  return false;
+}
+
+heddle_result Transport::refuse(Connection& connection, Role role, ssize_t result) noexcept {
+  if (result == -FI_EAGAIN) {
+    refused_ = true;
+    return HEDDLE_FULL;
+  }
+  doom(connection, transfer_error(role, static_cast<int>(-result), 0, nullptr));
+  return HEDDLE_FAILED;
+}
+
+template <typename Call>
+heddle_result Transport::post(Connection& connection, const heddle_work& work, Role role, Call call) noexcept {
+  if (connection.state != State::open) [[unlikely]]
+    return HEDDLE_FAILED;
+  if (!has_room(connection)) [[unlikely]]
+    return HEDDLE_FULL;
+  if (idle_work_.empty() && !add_idle_work()) [[unlikely]]
+    return refuse(connection, role, -FI_EAGAIN);
+  Record& record = idle_work_.front();
+  const ssize_t result = call(&record.scratch, descriptor_of(work.registration));
+  if (result != 0) [[unlikely]]
+    return refuse(connection, role, result);
+  record.role = role;
+  record.connection = &connection;
+  record.event = {.owner = connection.owner, .data = work.context};
+  move_to_back(record, idle_work_, connection.work);
+  ++posted_work_;
+  return HEDDLE_OK;
+}
+
+heddle_result Transport::send(Connection& connection, const heddle_work& work) noexcept {
+  return post(connection, work, Role::send, [&](void* context, void* descriptor) {
+    std::byte* message = static_cast<std::byte*>(work.data) - sizeof(Envelope);
+    std::memcpy(message, &connection.outgoing, sizeof(Envelope));
+    const ssize_t result = fi_send(connection.endpoint, message, sizeof(Envelope) + work.length, descriptor,
+                                   connection.destination, context);
+    if (result == 0) ++connection.outgoing.sequence;
+    return result;
+  });
+}
+
+heddle_result Transport::write(Connection& connection, const heddle_work& work) noexcept {
+  return post(connection, work, Role::write, [&](void* context, void* descriptor) {
+    const iovec local{work.data, work.length};
+    const fi_rma_iov remote{work.remote_address, work.length, work.remote_key};
+    const fi_msg_rma message{.msg_iov = &local,
+                             .desc = &descriptor,
+                             .iov_count = 1,
+                             .addr = connection.destination,
+                             .rma_iov = &remote,
+                             .rma_iov_count = 1,
+                             .context = context};
+    return fi_writemsg(connection.endpoint, &message, write_flags_);
+  });
+}
+
+heddle_result Transport::read(Connection& connection, const heddle_work& work) noexcept {
+  return post(connection, work, Role::read, [&](void* context, void* descriptor) {
+    return fi_read(connection.endpoint, work.data, work.length, descriptor, connection.destination, work.remote_address,
+                   work.remote_key, context);
+  });
+}
+
+}  // namespace heddle::ofi
