@@ -1,0 +1,57 @@
+cli11_dep = dependency('CLI11', include_type: 'system')
+json_dep = dependency('nlohmann_json', include_type: 'system')
+
+# The parts that the tests also try on their own.
+heddle_app_include = include_directories('.')
+heddle_app_arithmetic = files('measure/pattern.cpp', 'pingpong/histogram.cpp')
+
+# The way from bindir to libdir, so that an installed tree finds its library under any prefix and can be moved.
+from_parts = (get_option('prefix') / get_option('bindir')).split('/')
+to_parts = (get_option('prefix') / get_option('libdir')).split('/')
+shared_parts = 0
+foreach part : from_parts
+  if shared_parts == to_parts.length() or part != to_parts[shared_parts]
+    break
+  endif
+  shared_parts += 1
+endforeach
+heddle_rpath = '$ORIGIN'
+foreach index : range(shared_parts, from_parts.length())
+  heddle_rpath = heddle_rpath / '..'
+endforeach
+foreach index : range(shared_parts, to_parts.length())
+  heddle_rpath = heddle_rpath / to_parts[index]
+endforeach
+
+heddle_exe = executable(
+  'heddle',
+  heddle_app_arithmetic,
+  'main.cpp',
+  'bw/bw.cpp',
+  'cli/command.cpp',
+  'cli/run_options.cpp',
+  'cli/test_command.cpp',
+  'cli/values.cpp',
+  'common/text.cpp',
+  'compare/compare.cpp',
+  'compare/remote.cpp',
+  'compare/survey.cpp',
+  'compare/tcp.cpp',
+  'measure/arena.cpp',
+  'measure/client.cpp',
+  'measure/peer.cpp',
+  'measure/plan.cpp',
+  'measure/server.cpp',
+  'measure/session.cpp',
+  'measure/watchdog.cpp',
+  'output/json.cpp',
+  'output/table.cpp',
+  'pingpong/pingpong.cpp',
+  'process/child.cpp',
+  'process/cpus.cpp',
+  'process/line_stream.cpp',
+  'side/side.cpp',
+  dependencies: [heddle_dep, cli11_dep, json_dep, fmt_dep, threads_dep],
+  install: true,
+  install_rpath: heddle_rpath,
+)

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "cli/command.hpp"
+#include "measure/benchmark.hpp"
+
+namespace heddle::app {
+
+/// The command of one test: a server without a host, a client with one, and both with --local.
+Command test_command(const Benchmark& benchmark, std::string summary, std::string examples);
+
+}  // namespace heddle::app

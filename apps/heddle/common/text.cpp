@@ -1,0 +1,61 @@
+#include "common/text.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+
+#include "heddle/status.hpp"
+
+namespace heddle::app {
+
+std::string size_text(std::uint64_t bytes) {
+  constexpr std::array units{"B", "KiB", "MiB", "GiB"};
+  std::size_t unit = 0;
+  for (; bytes != 0 && bytes % 1024 == 0 && unit + 1 < units.size(); ++unit) bytes /= 1024;
+  return fmt::format("{} {}", bytes, units[unit]);
+}
+
+std::string printable(std::string_view text) {
+  std::string result(text);
+  const auto is_control = [](unsigned char letter) { return (letter < ' ' && letter != '\n') || letter == 0x7f; };
+  std::replace_if(result.begin(), result.end(), is_control, '?');
+  return result;
+}
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> parts(1);
+  for (const char letter : text) {
+    if (letter == separator) {
+      parts.emplace_back();
+    } else {
+      parts.back() += letter;
+    }
+  }
+  return parts;
+}
+
+std::string join_address(std::string_view host, std::uint16_t port) {
+  if (host.find(':') != std::string_view::npos) return fmt::format("[{}]:{}", host, port);
+  return fmt::format("{}:{}", host, port);
+}
+
+void note(std::string_view message) { std::fputs(fmt::format("heddle: {}\n", printable(message)).c_str(), stderr); }
+
+void emit(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    throw_errno("write to standard output");
+  }
+}
+
+void throw_errno(std::string_view action) {
+  const int number = errno;
+  throw Error(Code::system_error, fmt::format("cannot {}: {}", action, std::generic_category().message(number)));
+}
+
+void throw_usage(std::string_view message) { throw Error(Code::invalid_argument, message); }
+
+}  // namespace heddle::app

@@ -1,0 +1,85 @@
+#include "compare/remote.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "common/text.hpp"
+#include "compare/survey.hpp"
+#include "compare/tcp.hpp"
+#include "output/json.hpp"
+#include "side/side.hpp"
+
+namespace heddle::app {
+
+namespace {
+
+/// A client sends its request at once, and others wait while we wait for it.
+constexpr double request_seconds = 2;
+
+/// A client can only choose among what the server found, so it cannot make the server load anything else.
+void require_usable(const Contender& wanted, const Survey& survey) {
+  if (std::find(survey.usable.begin(), survey.usable.end(), wanted) != survey.usable.end()) return;
+  const auto covers = [&](const Absence& absence) {
+    return absence.contender == wanted || absence.contender == Contender{wanted.provider};
+  };
+  for (const Absence& absence : survey.failed) {
+    if (covers(absence)) throw Error(Code::provider_error, absence.reason);
+  }
+  const auto skipped = std::find_if(survey.skipped.begin(), survey.skipped.end(), covers);
+  throw Error(Code::provider_unavailable,
+              skipped != survey.skipped.end() ? skipped->reason : "not among the providers that it offers");
+}
+
+void serve_request(LineStream& client, const Request& request, Setup setup, const Survey& survey) {
+  const std::string run = fmt::format("{:.32} on {:.64}", request.test, request.contender.label());
+  try {
+    require_usable(request.contender, survey);
+    setup.port = 0;
+    Side side({.task = Task::serve, .setup = setup_for(request.contender, setup), .plan = {.test = request.test}});
+    client.write(encode(side.next()));
+    note("serving " + run);
+    await_either(client, side.stream());
+    side.finish_within(1);
+  } catch (const Error& error) {
+    note(fmt::format("{}: {}", run, error.what()));
+    client.write(encode(Answer{.status = error.status()}));
+  }
+}
+
+}  // namespace
+
+RemoteSide request_side(const Request& request, const Setup& setup) {
+  LineStream connection = tcp_connect(setup.host, setup.port, setup.bind, setup.timeout);
+  connection.write(encode(request));
+  std::optional<Answer> answer = decode<Answer>(connection.read(setup.timeout + request_seconds).value_or(""));
+  if (!answer) {
+    throw Error(Code::protocol_error,
+                fmt::format("no answer from {}: it is not `heddle compare --serve`, or is busy with another client",
+                            join_address(setup.host, setup.port)));
+  }
+  return {std::move(connection), std::move(*answer)};
+}
+
+void serve_comparisons(const Setup& setup) {
+  TcpListener listener(setup.bind, setup.port);
+  const Survey survey = survey_providers(setup);
+  for (const Absence& absence : survey.failed) note(absence.contender.label() + " failed: " + absence.reason);
+  if (survey.usable.empty()) {
+    for (const Absence& absence : survey.skipped) note(absence.contender.label() + " skipped: " + absence.reason);
+    throw Error(Code::provider_unavailable, "no provider can run here");
+  }
+  note(fmt::format("compare server listening on {} (limits: size {}, depth {}, memory {}). Ctrl-C stops it",
+                   join_address(setup.bind.empty() ? "*" : setup.bind, listener.port()), size_text(max_size), max_depth,
+                   size_text(setup.max_memory)));
+  for (;;) {
+    LineStream client = listener.accept();
+    if (const auto request = decode<Request>(client.read(request_seconds).value_or(""))) {
+      serve_request(client, *request, setup, survey);
+    } else {
+      note("dropped a connection that is not from a `heddle compare` client of this version");
+    }
+  }
+}
+
+}  // namespace heddle::app

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <vector>
+
+#include "compare/comparison.hpp"
+#include "measure/setup.hpp"
+
+namespace heddle::app {
+
+/// What this host can run.
+struct Survey {
+  std::vector<Contender> usable;
+  std::vector<Absence> skipped;
+  std::vector<Absence> failed;
+};
+
+/// Looks at the providers that the settings allow, loading none of them into this process. Throws `Error` for a bad
+/// setting.
+Survey survey_providers(const Setup& setup);
+
+/// The setup with which a side runs on that contender and nothing else.
+Setup setup_for(const Contender& contender, Setup setup);
+
+}  // namespace heddle::app

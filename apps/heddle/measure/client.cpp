@@ -1,0 +1,108 @@
+#include "measure/client.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+#include <span>
+
+#include "common/text.hpp"
+#include "measure/session.hpp"
+#include "output/json.hpp"
+
+namespace heddle::app {
+
+namespace {
+
+constexpr double warm_up_seconds = 0.05;
+constexpr double default_seconds = 0.25;
+constexpr double burst_seconds = 100e-6;
+
+Result run_pass(const Benchmark& benchmark, Session& session, const Pass& pass) {
+  const std::uint64_t verified_before = session.verified();
+  session.signal(Kind::begin, pass.size);
+  session.expect(Kind::ready);
+  Result result = benchmark.drive(session, pass);
+  const std::uint64_t checked = session.expect(Kind::done) + session.verified() - verified_before;
+  if (session.plan().verify && checked < result.iterations) {
+    session.fail({Code::protocol_error, fmt::format("verification failed: only {} of {} transfers were checked",
+                                                    checked, result.iterations)});
+  }
+  result.bytes = pass.size;
+  result.verified = session.plan().verify;
+  return result;
+}
+
+/// Runs ever longer passes, and returns the seconds that an iteration took in the best of them.
+double warm_up(const Benchmark& benchmark, Session& session, std::uint64_t size) {
+  const std::uint64_t most = session.plan().iterations != 0 ? session.plan().iterations : UINT64_MAX;
+  const Clock::time_point end = Clock::now() + std::chrono::duration_cast<Clock::duration>(Seconds(warm_up_seconds));
+  double best = std::numeric_limits<double>::max();
+  // The first pass pays for what happens once, so a second always follows.
+  for (std::uint64_t count = 1; count <= most && (count <= 2 || Clock::now() < end); count *= 2) {
+    const Result result = run_pass(benchmark, session, {.size = size, .iterations = count, .burst = count});
+    best = std::min(best, result.seconds / static_cast<double>(count));
+  }
+  return best;
+}
+
+Pass timed_pass(const Plan& plan, std::uint64_t size, double seconds_each) {
+  const auto fitting = [&](double seconds, double least, double most) {
+    return static_cast<std::uint64_t>(std::clamp(seconds / seconds_each, least, most));
+  };
+  Pass pass{.size = size, .burst = fitting(burst_seconds, 1, 1024)};
+  if (plan.iterations != 0) {
+    pass.iterations = plan.iterations;
+  } else if (plan.seconds > 0) {
+    pass.seconds = plan.seconds;
+  } else if (seconds_each * static_cast<double>(plan.depth) > default_seconds) {
+    // A full window is posted in no time, and would then take too long to drain.
+    pass.iterations = fitting(default_seconds, 2, max_depth);
+  } else {
+    pass.seconds = default_seconds;
+  }
+  return pass;
+}
+
+Report measure(const Benchmark& benchmark, Session& session, const ReportHandler& on_progress) {
+  Report report = session.describe();
+  const auto show = [&] {
+    // Whoever reads our output may be in no hurry.
+    session.watchdog().pause();
+    if (on_progress) on_progress(report);
+    session.watchdog().feed();
+  };
+  session.set_up(benchmark.slots(session.plan()));
+  show();
+  for (const std::uint64_t size : session.plan().sizes) {
+    const double seconds_each = warm_up(benchmark, session, size);
+    report.results.push_back(run_pass(benchmark, session, timed_pass(session.plan(), size, seconds_each)));
+    show();
+  }
+  session.signal(Kind::finish);
+  const std::string text = encode(report);
+  session.await(session.send(Peer::tag_of(Kind::report), std::as_bytes(std::span(text))));
+  session.await(session.endpoint().close());
+  return report;
+}
+
+}  // namespace
+
+Report run_client(const Benchmark& benchmark, const Plan& plan, const Setup& setup, Watchdog& watchdog,
+                  const ReportHandler& on_progress) {
+  Arena arena;
+  const Context context(setup.settings);
+  Worker worker(context);
+  watchdog.feed();
+  const ConnectOptions options{.greeting = encode(plan), .from = setup.bind};
+  Endpoint server = worker.connect(join_address(setup.host, setup.port), options).get();
+  watchdog.feed();
+  Session session(worker, std::move(server), Role::client, plan, arena, watchdog);
+  try {
+    return measure(benchmark, session, on_progress);
+  } catch (const Error& error) {
+    session.fail(error.status());
+  }
+}
+
+}  // namespace heddle::app

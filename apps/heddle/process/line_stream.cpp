@@ -1,0 +1,66 @@
+#include "process/line_stream.hpp"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <chrono>
+#include <span>
+
+namespace heddle::app {
+
+namespace {
+
+constexpr std::size_t max_line = std::size_t{1} << 20;
+
+bool await_input(std::span<pollfd> watched, int milliseconds) {
+  int ready = 0;
+  do {
+    ready = poll(watched.data(), watched.size(), milliseconds);
+  } while (ready < 0 && errno == EINTR);
+  return ready > 0;
+}
+
+}  // namespace
+
+Descriptor::~Descriptor() {
+  if (number_ >= 0) close(number_);
+}
+
+void LineStream::write(std::string_view line) {
+  const std::string text = std::string(line) + '\n';
+  for (std::string_view rest = text; !rest.empty();) {
+    const ssize_t sent = send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
+    if (sent < 0 && errno != EINTR) return;
+    if (sent > 0) rest.remove_prefix(sent);
+  }
+}
+
+std::optional<std::string> LineStream::read(double seconds) {
+  const auto start = std::chrono::steady_clock::now();
+  std::size_t end = 0;
+  while ((end = unread_.find('\n')) == std::string::npos) {
+    const double left = seconds - std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    std::array watched{pollfd{socket_.get(), POLLIN, 0}};
+    const int milliseconds = seconds < 0 ? -1 : static_cast<int>(std::max(left, 0.0) * 1000);
+    if (unread_.size() > max_line || !await_input(watched, milliseconds)) return std::nullopt;
+    std::array<char, 4096> chunk{};
+    const ssize_t length = recv(socket_.get(), chunk.data(), chunk.size(), 0);
+    if (length <= 0) return std::nullopt;
+    unread_.append(chunk.data(), length);
+  }
+  std::string line = unread_.substr(0, end);
+  unread_.erase(0, end + 1);
+  return line;
+}
+
+void await_either(const LineStream& first, const LineStream& second) {
+  if (!first.unread_.empty() || !second.unread_.empty()) return;
+  std::array watched{pollfd{first.socket_.get(), POLLIN, 0}, pollfd{second.socket_.get(), POLLIN, 0}};
+  await_input(watched, -1);
+}
+
+}  // namespace heddle::app

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace heddle::app {
+
+/// Owns a file descriptor.
+class Descriptor {
+ public:
+  explicit Descriptor(int number = -1) noexcept : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Descriptor();
+
+  [[nodiscard]] int get() const noexcept { return number_; }
+
+ private:
+  int number_;
+};
+
+/// Lines of text over a stream socket.
+class LineStream {
+ public:
+  static constexpr double forever = -1;
+
+  LineStream() = default;
+  explicit LineStream(Descriptor socket) : socket_(std::move(socket)) {}
+
+  /// Does nothing if the other end is gone, which the next read shows.
+  void write(std::string_view line);
+  /// Nothing if the other end is gone, takes longer than `seconds`, or sends a line of over 1 MiB.
+  std::optional<std::string> read(double seconds);
+
+  /// Returns when either stream has a line or has ended.
+  friend void await_either(const LineStream& first, const LineStream& second);
+
+ private:
+  Descriptor socket_;
+  std::string unread_;
+};
+
+}  // namespace heddle::app
