@@ -1,0 +1,35 @@
+softnic_include = include_directories('.')
+softnic_dir = get_option('libdir') / 'heddle-softnic'
+softnic_library_name = 'libheddle-softnic.so'
+rdma_headers = [ibverbs_dep.partial_dependency(compile_args: true), mlx5_dep.partial_dependency(compile_args: true)]
+softnic_store_sources = files('preload/store.cpp')
+
+# Every program under the launcher loads this library, so it needs libc alone: no C++ or sanitizer runtime.
+softnic_library = shared_module(
+  'heddle-softnic',
+  'preload/interpose.cpp', 'preload/node.cpp', 'preload/registers.cpp', 'preload/trap.cpp', softnic_store_sources,
+  include_directories: softnic_include,
+  cpp_args: ['-fno-exceptions', '-U_FORTIFY_SOURCE', '-U_FILE_OFFSET_BITS', '-U_GLIBCXX_ASSERTIONS'],
+  dependencies: [rdma_headers, dl_dep, threads_dep],
+  override_options: ['b_sanitize=none'],
+  gnu_symbol_visibility: 'hidden',
+  install: true,
+  install_dir: softnic_dir,
+)
+
+softnic_exe = executable(
+  'heddle-softnic',
+  'launcher/command.cpp', 'launcher/main.cpp', 'launcher/server.cpp', 'launcher/tree.cpp',
+  'kernel/commands.cpp', 'kernel/qp_state.cpp', 'kernel/queues.cpp',
+  'nic/completions.cpp', 'nic/context.cpp', 'nic/doorbells.cpp', 'nic/receives.cpp', 'nic/report.cpp',
+  'nic/sends.cpp', 'nic/transport.cpp', 'nic/wqe.cpp',
+  include_directories: softnic_include,
+  cpp_args: [
+    '-DSOFTNIC_LIBRARY_NAME="@0@"'.format(softnic_library_name),
+    '-DSOFTNIC_BINARY_DIR="@0@"'.format(get_option('prefix') / get_option('bindir')),
+    '-DSOFTNIC_LIBRARY_DIR="@0@"'.format(get_option('prefix') / softnic_dir),
+  ],
+  dependencies: [rdma_headers, fmt_dep],
+  link_depends: softnic_library,
+  install: true,
+)

@@ -1,0 +1,184 @@
+// Dispatch, and the commands on the device, protection domains and memory regions.
+#include <fmt/core.h>
+#include <rdma/mlx5-abi.h>
+
+#include "kernel/call.hpp"
+
+namespace softnic {
+namespace {
+
+constexpr uint8_t link_up = 5;
+
+int get_context(Call& call) {
+  call.take<ib_uverbs_get_context>();
+  const auto request = call.take<mlx5_ib_alloc_ucontext_req_v2>();
+  if (request.flags & MLX5_IB_ALLOC_UCTX_DEVX) return EOPNOTSUPP;  // libmlx5 then asks again without it.
+  if (request.total_num_bfregs < request.num_low_latency_bfregs + 2) return EINVAL;
+
+  Context& context = call.context;
+  context.async_events = std::make_unique<EventPipe>(std::move(call.pipe), sizeof(ib_uverbs_async_event_desc));
+  context.static_registers = request.total_num_bfregs;
+  context.low_latency_registers = request.num_low_latency_bfregs;
+  const DeviceAttributes& device = call.nic.attributes;
+  return call.reply(ib_uverbs_get_context_resp{.async_fd = call.pipe_number, .num_comp_vectors = 1},
+                    mlx5_ib_alloc_ucontext_resp{
+                        .qp_tab_size = 1U << 18,  // Must be a power of two.
+                        .bf_reg_size = register_size,
+                        .tot_bfregs = request.total_num_bfregs,  // Zero would select UAR allocation by ioctl.
+                        .cache_line_size = 64,
+                        .max_sq_desc_sz = device.max_send_wqe_size,
+                        .max_rq_desc_sz = device.max_receive_wqe_size,
+                        .max_send_wqebb = device.max_queue_slots,
+                        .max_recv_wr = device.max_queue_slots,
+                        .max_srq_recv_wr = device.max_queue_slots,
+                        .num_ports = 1,
+                        .response_length = sizeof(mlx5_ib_alloc_ucontext_resp),
+                        .cqe_version = 1,  // CQEs carry the user index.
+                        .log_uar_size = 12,
+                        .num_uars_per_page = 1,
+                        .num_dyn_bfregs = device.thread_domain_registers,
+                    });
+}
+
+int query_device(Call& call, bool extended) {
+  const DeviceAttributes& device = call.nic.attributes;
+  const auto& firmware = device.firmware;
+  call.reply(ib_uverbs_query_device_resp{
+      .fw_ver = uint64_t{firmware.major} << 32 | uint64_t{firmware.minor} << 16 | firmware.patch,
+      .node_guid = htobe64(device.guid),
+      .sys_image_guid = htobe64(device.guid),
+      .max_mr_size = ~uint64_t{0},
+      .page_size_cap = ~uint64_t{0xfff},
+      .vendor_id = device.vendor_oui,
+      .vendor_part_id = device.pci_device,
+      .max_qp = device.max_qps,
+      .max_qp_wr = device.max_queue_slots,
+      .device_cap_flags = IBV_DEVICE_RC_RNR_NAK_GEN,
+      .max_sge = device.max_segments,
+      .max_sge_rd = device.max_segments,
+      .max_cq = device.max_cqs,
+      .max_cqe = device.max_cq_entries - 1,
+      .max_mr = device.max_mrs,
+      .max_pd = device.max_pds,
+      .max_qp_rd_atom = device.max_reads,
+      .max_res_rd_atom = device.max_reads * device.max_qps,
+      .max_qp_init_rd_atom = device.max_reads,
+      .atomic_cap = static_cast<uint32_t>(device.atomics),
+      .max_ah = 1U << 30,  // On InfiniBand libmlx5 makes them without a command.
+      .max_srq = device.max_srqs,
+      .max_srq_wr = device.max_queue_slots - 1,
+      .max_srq_sge = static_cast<uint32_t>(device.max_receive_wqe_size / segment_size - 1),
+      .max_pkeys = 1,
+      .local_ca_ack_delay = 16,
+      .phys_port_cnt = 1,
+  });
+  return extended ? call.reply(ExtendedReply{0, sizeof(ib_uverbs_ex_query_device_resp)}) : 0;
+}
+
+int query_port(Call& call) {
+  const auto& port = call.nic.attributes.port;
+  if (call.take<ib_uverbs_query_port>().port_num != port.number) return EINVAL;
+  return call.reply(ib_uverbs_query_port_resp{
+      .max_msg_sz = port.max_message,
+      .gid_tbl_len = 1,
+      .pkey_tbl_len = 1,
+      .lid = port.lid,
+      .sm_lid = port.lid,
+      .state = IBV_PORT_ACTIVE,
+      .max_mtu = IBV_MTU_4096,
+      .active_mtu = static_cast<uint8_t>(port.mtu),
+      .max_vl_num = 3,
+      .active_width = port.width_code,
+      .active_speed = port.speed_code,
+      .phys_state = link_up,
+      .link_layer = IBV_LINK_LAYER_INFINIBAND,
+  });
+}
+
+int alloc_pd(Call& call) {
+  const auto pd = call.nic.pds.add(call.context, call.nic.attributes.max_pds);
+  return pd ? call.reply(ib_uverbs_alloc_pd_resp{pd->handle}, mlx5_ib_alloc_pd_resp{pd->handle}) : ENOMEM;
+}
+
+// The preloaded library has already checked the pages themselves.
+int reg_mr(Call& call) {
+  const auto request = call.take<ib_uverbs_reg_mr>();
+  const uint32_t access = request.access_flags;
+  const auto pd = call.nic.pds.share(call.context, request.pd_handle);
+  if (!pd || request.length == 0 || (request.start ^ request.hca_va) % page_size() != 0) return EINVAL;
+  if (access & IBV_ACCESS_ON_DEMAND) return EOPNOTSUPP;
+  const bool peer_writes = access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC);
+  if (peer_writes && !(access & IBV_ACCESS_LOCAL_WRITE)) return EINVAL;
+
+  const auto mr = call.nic.mrs.add(call.context, call.nic.attributes.max_mrs);
+  if (!mr) return ENOMEM;
+  mr->pd = pd;
+  mr->key = (mr->handle + Mr::first_index) << 8 | ++call.nic.key_variant;
+  mr->access = access;
+  mr->start = request.start;
+  mr->iova = request.hca_va;
+  mr->length = request.length;
+  return call.reply(ib_uverbs_reg_mr_resp{mr->handle, mr->key, mr->key});
+}
+
+template <class T>
+int remove(Call& call, Table<T>& table, uint32_t handle) {
+  const int error = call.check_removable(table, handle);
+  if (error == 0) table.remove(handle);
+  return error;
+}
+
+// No command destroys a channel. Its entry goes when the number is used again, or with the context.
+int create_channel(Call& call) {
+  call.context.channels[static_cast<int>(call.pipe_number)] =
+      std::make_shared<EventPipe>(std::move(call.pipe), sizeof(ib_uverbs_comp_event_desc));
+  return call.reply(ib_uverbs_create_comp_channel_resp{call.pipe_number});
+}
+
+}  // namespace
+
+int run_command(Call& call) {
+  constexpr uint32_t extended = IB_USER_VERBS_CMD_FLAG_EXTENDED;
+  const uint32_t command = call.take<ib_uverbs_cmd_hdr>().command;
+  if (command & extended) call.take<ib_uverbs_ex_cmd_hdr>();
+  if (!call.context.async_events && command != IB_USER_VERBS_CMD_GET_CONTEXT) return EINVAL;
+  Nic& nic = call.nic;
+  switch (command) {
+    case IB_USER_VERBS_CMD_GET_CONTEXT: return get_context(call);
+    case IB_USER_VERBS_CMD_QUERY_DEVICE: return query_device(call, false);
+    case IB_USER_VERBS_CMD_QUERY_DEVICE | extended: return query_device(call, true);
+    case IB_USER_VERBS_CMD_QUERY_PORT: return query_port(call);
+    case IB_USER_VERBS_CMD_ALLOC_PD: return alloc_pd(call);
+    case IB_USER_VERBS_CMD_DEALLOC_PD: return remove(call, nic.pds, call.take<ib_uverbs_dealloc_pd>().pd_handle);
+    case IB_USER_VERBS_CMD_REG_MR: return reg_mr(call);
+    case IB_USER_VERBS_CMD_DEREG_MR: return remove(call, nic.mrs, call.take<ib_uverbs_dereg_mr>().mr_handle);
+    case IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL: return create_channel(call);
+    case IB_USER_VERBS_CMD_CREATE_CQ: return create_cq(call, false);
+    case IB_USER_VERBS_CMD_CREATE_CQ | extended: return create_cq(call, true);
+    case IB_USER_VERBS_CMD_DESTROY_CQ: return destroy_cq(call);
+    case IB_USER_VERBS_CMD_CREATE_SRQ: return create_srq(call);
+    case IB_USER_VERBS_CMD_MODIFY_SRQ: return modify_srq(call);
+    case IB_USER_VERBS_CMD_QUERY_SRQ: return query_srq(call);
+    case IB_USER_VERBS_CMD_DESTROY_SRQ: return destroy_srq(call);
+    case IB_USER_VERBS_CMD_CREATE_QP: return create_qp(call, false);
+    case IB_USER_VERBS_CMD_CREATE_QP | extended: return create_qp(call, true);
+    case IB_USER_VERBS_CMD_MODIFY_QP: return modify_qp(call);
+    case IB_USER_VERBS_CMD_QUERY_QP: return query_qp(call);
+    case IB_USER_VERBS_CMD_DESTROY_QP: return destroy_qp(call);
+    default:
+      nic.report.note(call.context.process, fmt::format("uverbs command {:#x} is not supported", command));
+      return EOPNOTSUPP;
+  }
+}
+
+void release_context(Nic& nic, const Context& context) {
+  std::erase_if(nic.notices, [&](const auto& entry) { return entry.second.qp->owner == &context; });
+  for (const Qp* qp : nic.qps.owned_by(context)) nic.busy_qps.erase(qp->handle);
+  nic.qps.remove_all(context);
+  nic.srqs.remove_all(context);
+  nic.cqs.remove_all(context);
+  nic.mrs.remove_all(context);
+  nic.pds.remove_all(context);
+}
+
+}  // namespace softnic

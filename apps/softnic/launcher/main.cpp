@@ -1,0 +1,109 @@
+#include <fmt/core.h>
+#include <getopt.h>
+
+#include <array>
+#include <cstdlib>
+#include <stdexcept>
+
+#include "launcher/command.hpp"
+#include "launcher/server.hpp"
+#include "launcher/tree.hpp"
+
+namespace softnic {
+namespace {
+
+constexpr int exit_bad_usage = 2;
+
+constexpr std::string_view help = R"(Usage: heddle-softnic [OPTION...] -- COMMAND [ARGUMENT...]
+
+Runs COMMAND, and all that it starts, on a private fabric with one software
+ConnectX-5 (mlx5_0), under the unmodified libibverbs and libmlx5.
+
+  --doorbells=trap  check each store to a doorbell register (default on x86-64)
+  --doorbells=poll  treat the registers as memory, unchecked; for valgrind and
+                    debuggers (default elsewhere)
+  -h, --help        show this text
+
+The exit status is COMMAND's, or 128 plus the signal that ended it. It is 1 if
+COMMAND succeeded but broke the device's rules, and 2 for bad usage.
+
+Examples:
+  heddle-softnic -- ibv_devinfo
+  heddle-softnic -- heddle pingpong --local -P verbs
+)";
+
+struct BadUsage : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+struct Options {
+  bool help = false;
+  bool trap_doorbells = can_trap;
+  char* const* command = nullptr;
+};
+
+bool parse_doorbells(std::string_view mode) {
+  if (mode != "trap" && mode != "poll") throw BadUsage(fmt::format("--doorbells takes trap or poll, not '{}'", mode));
+  if (mode == "trap" && !can_trap) throw BadUsage("--doorbells=trap needs x86-64");
+  return mode == "trap";
+}
+
+Options parse(int argc, char** argv) {
+  constexpr std::array<option, 3> known{
+      {{"help", no_argument, nullptr, 'h'}, {"doorbells", required_argument, nullptr, 'd'}}};
+  Options options;
+  for (;;) {
+    const char* word = argv[optind];
+    switch (getopt_long(argc, argv, "+:h", known.data(), nullptr)) {
+      case 'h': return {.help = true};
+      case 'd': options.trap_doorbells = parse_doorbells(optarg); break;
+      case ':': throw BadUsage(fmt::format("{} needs a value", word));
+      case '?': throw BadUsage(fmt::format("unknown option {}", word));
+      default:
+        if (optind == argc) throw BadUsage("no command was given");
+        options.command = argv + optind;
+        return options;
+    }
+  }
+}
+
+int run(const Options& options) {
+  Nic nic;
+  Command command;
+  const Tree tree;
+  tree.add_device(nic.attributes);
+  Server server{nic, tree.socket()};
+  prepare_environment(tree, options.trap_doorbells);
+  command.start(options.command);
+  request_prompt_service();
+
+  std::optional<int> status;
+  while (!status) {
+    server.run_until_readable(command.descriptor());
+    status = command.handle_signals();
+  }
+  server.finish();
+
+  const size_t violations = nic.report.violations();
+  if (violations == 0) return *status;
+  fmt::print(stderr, "heddle-softnic: the run failed with {} violation{}\n", violations, violations == 1 ? "" : "s");
+  return *status == 0 ? EXIT_FAILURE : *status;
+}
+
+}  // namespace
+}  // namespace softnic
+
+int main(int argc, char** argv) {
+  try {
+    const auto options = softnic::parse(argc, argv);
+    if (!options.help) return softnic::run(options);
+    fmt::print("{}", softnic::help);
+    return EXIT_SUCCESS;
+  } catch (const softnic::BadUsage& error) {
+    std::fprintf(stderr, "heddle-softnic: %s\nTry 'heddle-softnic --help'.\n", error.what());
+    return softnic::exit_bad_usage;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "heddle-softnic: %s\n", error.what());
+    return EXIT_FAILURE;
+  }
+}

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <filesystem>
+
+#include "nic/attributes.hpp"
+
+namespace softnic {
+
+/// The run's private directory, which holds the sysfs tree and the socket. It is removed with this object.
+class Tree {
+ public:
+  Tree();
+  Tree(const Tree&) = delete;
+  Tree& operator=(const Tree&) = delete;
+  ~Tree();
+
+  void add_device(const DeviceAttributes& device) const;
+
+  const std::filesystem::path& root() const { return root_; }
+  std::filesystem::path sysfs() const { return root_ / "sys"; }
+  std::filesystem::path socket() const { return root_ / "fabric"; }
+
+ private:
+  std::filesystem::path root_;
+};
+
+/// LD_PRELOAD has no way to quote its separators.
+inline bool can_be_preloaded(const std::string& path) { return path.find_first_of(" :") == std::string::npos; }
+
+}  // namespace softnic

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+
+#include "common/link.hpp"
+
+namespace softnic {
+
+/// All that describes the device. Its sysfs tree, its replies to queries and its limits come from here.
+/// The defaults are a ConnectX-5 with one InfiniBand port.
+struct DeviceAttributes {
+  std::string name = "mlx5_0";
+  std::string board_id = "HEDDLE_SOFTNIC";
+  std::string pci_address = "0000:00:01.0";
+  uint16_t pci_vendor = 0x15b3;
+  uint16_t pci_device = 0x1017;
+  uint32_t vendor_oui = 0x02c9;
+  uint64_t guid = 0x0200'0000'0000'0001;
+  struct Firmware {
+    uint16_t major = 16;
+    uint16_t minor = 35;
+    uint16_t patch = 0;
+  } firmware;
+
+  struct Port {
+    uint8_t number = 1;
+    uint16_t lid = 1;
+    ibv_mtu mtu = IBV_MTU_4096;
+    uint64_t subnet_prefix = 0xfe80'0000'0000'0000;
+    uint8_t width_code = 2;   // 4X
+    uint8_t speed_code = 32;  // EDR
+    std::string rate = "100 Gb/sec (4X EDR)";
+    uint32_t max_message = 1U << 30;
+  } port;
+
+  uint32_t max_pds = 1U << 16;
+  uint32_t max_mrs = 1U << 20;
+  uint32_t max_cqs = max_queues;
+  uint32_t max_srqs = max_queues;
+  uint32_t max_qps = max_queues;
+  uint32_t max_cq_entries = 1U << 22;
+  uint32_t max_queue_slots = 1U << 15;
+  uint32_t max_segments = 30;
+  uint16_t max_send_wqe_size = 1024;
+  uint16_t max_receive_wqe_size = 512;
+  uint8_t max_reads = 16;
+  uint32_t thread_domain_registers = 256;
+  ibv_atomic_cap atomics = IBV_ATOMIC_HCA;
+
+  /// How long a rung WQE waits to be fetched, and a finished one for its CQE.
+  struct Lag {
+    std::chrono::nanoseconds usual = std::chrono::microseconds{10};
+    std::chrono::nanoseconds rare = std::chrono::microseconds{200};
+    uint32_t rare_one_in = 32;
+  } lag;
+};
+
+}  // namespace softnic

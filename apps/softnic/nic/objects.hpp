@@ -1,0 +1,139 @@
+// The verbs objects as the device sees them. Addresses are in the owning process.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <chrono>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "nic/context.hpp"
+
+namespace softnic {
+
+using Clock = std::chrono::steady_clock;
+using Time = Clock::time_point;
+constexpr Time never = Time::max();
+
+/// CQ indices, QP numbers and PSNs have 24 bits.
+constexpr uint32_t mask24 = 0xff'ffff;
+
+struct Object {
+  Context* owner = nullptr;
+  uint32_t handle = 0;
+  uint64_t user_handle = 0;   ///< Names the object in events.
+  uint32_t async_events = 0;  ///< Posted so far.
+};
+
+struct Pd : Object {};
+
+struct Mr : Object {
+  /// A key is (handle + first_index) << 8 | variant. That avoids 0x100, which ends a scatter list.
+  static constexpr uint32_t first_index = 2;
+
+  std::shared_ptr<Pd> pd;
+  uint32_t key = 0;  ///< Both lkey and rkey.
+  uint32_t access = 0;
+  uint64_t start = 0;
+  uint64_t iova = 0;
+  uint64_t length = 0;
+};
+
+struct Cq : Object {
+  uint64_t ring = 0;
+  uint64_t record = 0;  ///< {consumer index, arm word}
+  uint32_t entries = 0;
+  uint32_t entry_size = 0;
+  bool ignore_overrun = false;
+  bool overrun = false;
+
+  uint32_t produced = 0;
+  uint32_t consumed = 0;   ///< As last read from the record.
+  uint32_t solicited = 0;  ///< `produced` after the last solicited or error CQE.
+  uint32_t announced = 0;  ///< `produced` at the last event.
+  uint32_t events = 0;
+  std::optional<uint32_t> arm;
+  std::shared_ptr<EventPipe> channel;
+
+  uint32_t number() const { return first_cq_number + handle; }
+  uint64_t arm_record() const { return record + sizeof(uint32_t); }
+};
+
+/// A QP's own receive ring, or the linked list of an SRQ. The counters run free, as the record does.
+struct ReceiveQueue {
+  uint64_t ring = 0;
+  uint64_t record = 0;
+  uint32_t slots = 0;
+  uint32_t stride = 0;
+  bool broken = false;
+
+  uint16_t posted = 0;  ///< As last read from the record.
+  uint16_t taken = 0;
+  uint16_t completed = 0;
+};
+
+struct Srq : Object {
+  std::shared_ptr<Pd> pd;
+  ReceiveQueue queue;
+  uint16_t head = 0;
+  std::vector<bool> filling;  ///< By slot: taken, and its CQE not yet written.
+  uint32_t limit = 0;
+
+  uint32_t number() const { return handle + 1; }
+};
+
+/// The counters are in blocks and run free, as the record does: released <= next <= rung.
+struct SendQueue {
+  struct Doorbell {
+    uint16_t end;
+    Time due;
+  };
+  /// The retries of the WQE at `next`.
+  struct Stall {
+    Time until{};
+    uint32_t unanswered = 0;
+    uint32_t not_ready = 0;
+  };
+
+  uint64_t ring = 0;
+  uint64_t record = 0;
+  uint64_t register_offset = 0;
+  uint32_t blocks = 0;
+  bool broken = false;  ///< A violation has been reported; what follows from it is not.
+
+  uint16_t released = 0;  ///< The end of the last WQE with a CQE, which is all that the program can know to be free.
+  uint16_t next = 0;
+  uint16_t rung = 0;
+  std::deque<Doorbell> doorbells;
+  Stall stall;
+};
+
+struct Qp : Object {
+  ibv_qp_type type = IBV_QPT_RC;
+  uint32_t user_index = 0;
+  std::shared_ptr<Pd> pd;
+  std::shared_ptr<Cq> send_cq;
+  std::shared_ptr<Cq> receive_cq;
+  std::shared_ptr<Srq> srq;
+  SendQueue sends;
+  ReceiveQueue receives;
+  bool signals_all = false;
+  bool scatter_receives = false;  ///< Small messages arrive inside their CQE.
+  bool scatter_results = false;   ///< So do small READ and atomic results.
+
+  ibv_qp_state state = IBV_QPS_RESET;
+  ibv_qp_state requested_state = IBV_QPS_RESET;  ///< Differs once the device has failed the QP by itself.
+  ibv_qp_attr settings{};                        ///< Its two PSNs advance with the traffic.
+
+  Time last_notice_due{};
+  Time next_receive_flush{};
+
+  uint32_t number() const { return first_qp_number + handle; }
+  ReceiveQueue& receive_queue() { return srq ? srq->queue : receives; }
+  const Pd& receive_pd() const { return srq ? *srq->pd : *pd; }
+};
+
+}  // namespace softnic

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <pthread.h>
+#include <sys/types.h>
+
+#include <atomic>
+#include <cstdint>
+#include <span>
+
+#include "common/descriptor.hpp"
+#include "common/link.hpp"
+
+namespace softnic {
+
+/// Is this process under a launcher?
+bool on_fabric();
+bool doorbells_trapped();
+
+/// One open uverbs node. The program's descriptor is the shared file, on which mmap just works and ioctl gives ENOTTY,
+/// which makes libibverbs use the write() ABI for good.
+class Node {
+ public:
+  /// Returns the program's descriptor, or -1 with errno set.
+  static int open();
+  /// Null for any other descriptor. Takes no lock: write and close are called from signal handlers.
+  static Node* find(int fd);
+
+  /// The program is about to close its descriptor.
+  void close();
+
+  /// Runs a uverbs command, and returns 0 or an errno.
+  int command(std::span<const char> request);
+
+  void ring(MessageKind doorbell, uint32_t queue, uint32_t value) const;
+  __attribute__((format(printf, 2, 3))) void violation(const char* format, ...) const;
+
+  /// False in a forked child.
+  bool connected() const { return static_cast<bool>(socket_); }
+  const Directory& directory() const { return shared_.directory(); }
+
+ private:
+  static constexpr int vacant = 0;
+  static constexpr int reserved = -1;
+
+  static void disconnect_all();
+  int connect(int file);
+  bool send(const Message& message, size_t body_size, std::span<const int> descriptors = {}) const;
+  int call(const Message& message, size_t body_size, std::span<const int> descriptors, std::span<char> response);
+
+  std::atomic<int> tag_{vacant};  ///< The program's descriptor plus one, so that a zeroed Node is vacant.
+  dev_t device_ = 0;
+  ino_t inode_ = 0;
+  Descriptor socket_;
+  SharedFile shared_;
+  pthread_mutex_t calling_ = PTHREAD_MUTEX_INITIALIZER;
+};
+
+}  // namespace softnic
