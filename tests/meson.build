@@ -4,6 +4,15 @@ test_main_dep = declare_dependency(
   dependencies: doctest_dep,
   include_directories: include_directories('.'),
 )
+test_support_dep = declare_dependency(
+  link_with: static_library(
+    'test-support',
+    'support/buffer.cpp',
+    'support/processes.cpp',
+    dependencies: [doctest_dep, heddle_dep],
+  ),
+  dependencies: [test_main_dep, heddle_dep],
+)
 
 subdir('rigs')
 subdir('unit')

@@ -1,0 +1,60 @@
+conformance_exe = executable(
+  'conformance',
+  'closing.cpp',
+  'failure.cpp',
+  'flow.cpp',
+  'keys.cpp',
+  'matching.cpp',
+  'side.cpp',
+  'sizes.cpp',
+  dependencies: test_support_dep,
+)
+
+# Name, suite, what runs it (nothing, on plain loopback), and its settings.
+rigs = []
+if have_ofi
+  rigs += [
+    ['ofi:tcp, connected', 'loopback', [], {'HEDDLE_PROVIDER': 'ofi:tcp', 'HEDDLE_OFI_ENDPOINT': 'msg'}],
+    ['ofi:tcp, RDM', 'loopback', [], {'HEDDLE_PROVIDER': 'ofi:tcp', 'HEDDLE_OFI_ENDPOINT': 'rdm'}],
+    ['ofi:verbs on Soft-RoCE', 'softroce', [softroce_vm], {'HEDDLE_PROVIDER': 'ofi:verbs'}],
+  ]
+endif
+if have_verbs
+  rigs += [['verbs on Soft-RoCE', 'softroce', [softroce_vm], {'HEDDLE_PROVIDER': 'verbs'}]]
+endif
+if is_variable('softnic_exe')
+  foreach paths : [['mlx5', 'mlx5'], ['generic', 'generic'], ['mlx5', 'generic']]
+    rigs += [
+      [
+        'verbs @0@ to @1@'.format(paths[0], paths[1]),
+        'softnic',
+        [softnic_exe, '--'],
+        {
+          'HEDDLE_PROVIDER': 'verbs',
+          'HEDDLE_TEST_CLIENT': 'verbs.path=' + paths[0],
+          'HEDDLE_TEST_SERVER': 'verbs.path=' + paths[1],
+        },
+      ],
+    ]
+  endforeach
+endif
+
+foreach rig : rigs
+  command = rig[2] + [conformance_exe]
+  arguments = []
+  foreach index : range(1, command.length())
+    arguments += [command[index]]
+  endforeach
+  foreach suffix, threshold : {'': 'auto', ', all by rendezvous': '0'}
+    test(
+      'conformance on ' + rig[0].replace(':', ' ') + suffix,
+      command[0],
+      args: arguments,
+      env: rig[3] + {'HEDDLE_PROTOCOL_RENDEZVOUS_THRESHOLD': threshold},
+      depends: plugins,
+      suite: ['conformance', rig[1]],
+      is_parallel: false,
+      timeout: 600,
+    )
+  endforeach
+endforeach

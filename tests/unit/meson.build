@@ -1,0 +1,16 @@
+# These reach the core's private parts, which the shared library does not export.
+test(
+  'core units',
+  executable(
+    'unit',
+    'credits.cpp',
+    'formats.cpp',
+    'settings.cpp',
+    'tag_table.cpp',
+    objects: libheddle.extract_all_objects(recursive: false),
+    include_directories: [public_include, core_include],
+    cpp_args: '-DHEDDLE_SETTINGS_PAGE="@0@"'.format(meson.project_source_root() / 'docs/settings.md'),
+    dependencies: [core_deps, test_main_dep],
+  ),
+  suite: 'unit',
+)

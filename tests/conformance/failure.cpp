@@ -1,0 +1,244 @@
+// Peers that go, and operations that are given up.
+#include <algorithm>
+
+#include "conformance/side.hpp"
+
+namespace heddle::test {
+namespace {
+
+void check_carries_on(Side& side, Endpoint& from, Operation<Received>& receive, Tag tag) {
+  auto send = from.send(tag, {});
+  CHECK(receive.wait() == Code::ok);
+  CHECK(receive.result().sender != side.peer.id());
+  CHECK(send.wait() == Code::ok);
+}
+
+void die_when_told(Side& side) {
+  side.sync();
+  side.sync_idle();
+  die();
+}
+
+}  // namespace
+
+TEST_CASE("a killed peer fails each of its operations once, queued ones too, and other peers carry on") {
+  run_pair(
+      [](Side& side) {
+        auto [dialled, accepted] = side.dial_self();
+        auto from_anyone = side.worker->recv(7, {});
+        auto from_peer = side.peer.recv(7, {});
+        Buffer out(large, 1);
+        side.sync();
+        std::vector<Status> endings;
+        const auto record = [&](const Status& status) { endings.push_back(status); };
+        for (int i = 0; i < 1100; ++i) side.peer.send(1, out.bytes().first(i < 2 ? large : 20000)).then(record);
+        side.peer.flush().then(record);
+        side.sync();
+
+        CHECK(from_peer.wait() == Code::peer_lost);
+        side.progress_until([&] { return endings.size() >= 1101; });
+        side.linger();
+        CHECK(endings.size() == 1101);
+        CHECK(std::ranges::count(endings, Code::peer_lost, &Status::code) == 1101);
+        CHECK(endings.front() == Mentions{side.peer.info().peer_address});
+        CHECK(side.peer.closed().wait() == Code::peer_lost);
+        CHECK(side.peer.send(1, {}).status() == Code::peer_lost);
+        CHECK(side.peer.writable().status() == Code::peer_lost);
+        CHECK(side.peer.close().status() == Code::peer_lost);
+        check_carries_on(side, dialled, from_anyone, 7);
+      },
+      die_when_told, {{"protocol.rendezvous_threshold", "0"}});
+}
+
+TEST_CASE("a peer that is killed while we sleep on a receive wakes us") {
+  run_pair(
+      [](Side& side) {
+        side.sync();
+        CHECK(side.peer.recv(1, {}).wait() == Code::peer_lost);
+      },
+      [](Side& side) {
+        side.sync();
+        side.linger();
+        die();
+      });
+}
+
+TEST_CASE("transfers to a killed peer end") {
+  run_pair(
+      [](Side& side) {
+        const Key key = side.trade_keys({});
+        Buffer out(large, 1);
+        Buffer in(large);
+        side.sync();
+        side.sync_idle();
+        std::vector<Operation<>> transfers;
+        for (int i = 0; i < 8; ++i) {
+          transfers.push_back(side.peer.put(out.bytes(), key));
+          transfers.push_back(side.peer.get(in.bytes(), key));
+        }
+        CHECK(side.peer.closed().wait() == Code::peer_lost);
+        for (auto& transfer : transfers) {
+          const Code code = transfer.wait().code();
+          CHECK((code == Code::ok || code == Code::peer_lost));
+        }
+      },
+      [](Side& side) {
+        Buffer target(large);
+        Region region = side.worker->expose(target.bytes(), Access::read_write);
+        side.trade_keys(region.key_for(side.peer));
+        die_when_told(side);
+      });
+}
+
+TEST_CASE("whole messages outlive their sender, and a lost one between them is not passed over in silence") {
+  run_pair(
+      [](Side& side) {
+        side.sync_idle();
+        CHECK(side.peer.closed().wait() == Code::peer_lost);
+        Buffer in(8);
+        CHECK(side.peer.recv(any_tag, in.bytes()).get().tag == 1);
+        CHECK(in.fault(1) == "");
+        auto lost = side.peer.recv(any_tag, {});
+        CHECK(lost.status() == Code::peer_lost);
+        CHECK(lost.result().tag == 2);
+        CHECK(side.worker->recv(any_tag, {}).get().tag == 3);
+        CHECK(side.worker->recv(any_tag, {}).status() == Code::pending);
+      },
+      [](Side& side) {
+        Buffer out(large, 1);
+        side.sync();
+        side.peer.send(1, out.bytes().first(8)).detach();
+        side.peer.send(2, out.bytes()).detach();
+        CHECK(side.peer.send(3, {}).wait() == Code::ok);
+        side.peer.send(4, out.bytes()).detach();
+        // A card may hold a message that has ended, and it dies with its process.
+        for (int i = 0; i < 6; ++i) side.linger();
+        die();
+      },
+      {{"protocol.rendezvous_threshold", "auto"}});
+}
+
+TEST_CASE("abort ends operations on both sides, each with its own cause") {
+  run_both([](Side& side) {
+    Buffer out(large, 1);
+    auto send = side.peer.send(1, out.bytes());
+    auto receive = side.peer.recv(2, {});
+    side.sync();
+    if (side.is_server) side.peer.abort();
+    const Code cause = side.is_server ? Code::aborted : Code::peer_lost;
+    CHECK(send.wait() == cause);
+    CHECK(receive.wait() == cause);
+    CHECK(side.peer.closed().wait() == cause);
+  });
+}
+
+TEST_CASE("destroying the handle of an offered send aborts, and nothing read afterwards is delivered") {
+  run_pair(
+      [](Side& side) {
+        Buffer in(large);
+        side.sync();
+        auto receive = side.peer.recv(1, in.bytes());
+        if (receive.wait().ok()) CHECK(in.fault(1) == "");
+        CHECK(side.peer.closed().wait() == Code::peer_lost);
+        side.sync();
+      },
+      [](Side& side) {
+        Buffer out(large, 1);
+        {
+          auto send = side.peer.send(1, out.bytes());
+          side.linger();
+          side.sync_idle();
+        }
+        std::ranges::fill(out.bytes(), std::byte{0});
+        const Status cause = side.peer.closed().wait();
+        CHECK(cause == Code::aborted);
+        CHECK(cause == Mentions{"handle was destroyed"});
+        side.sync();
+      });
+}
+
+TEST_CASE("once a get's handle is destroyed, nothing writes its buffer") {
+  run_pair(
+      [](Side& side) {
+        Buffer source(4 * large, 1);
+        Region region = side.worker->expose(source.bytes(), Access::read);
+        side.trade_keys(region.key_for(side.peer));
+        CHECK(side.peer.closed().wait() == Code::peer_lost);
+        side.sync();
+      },
+      [](Side& side) {
+        const Key key = side.trade_keys({});
+        Buffer in(4 * large);
+        {
+          auto get = side.peer.get(in.bytes(), key);
+        }
+        Buffer blank(4 * large);
+        std::ranges::copy(blank.bytes(), in.bytes().begin());
+        side.sync();
+        side.linger();
+        CHECK(in.is_blank());
+        CHECK(side.peer.closed().wait() == Code::aborted);
+      });
+}
+
+TEST_CASE("destroying a worker ends its operations and tells its peers, and its handles stay safe to use") {
+  run_pair(
+      [](Side& side) {
+        side.trade_keys({});
+        CHECK(side.peer.closed().wait() == Code::peer_lost);
+      },
+      [](Side& side) {
+        Buffer out(large, 1);
+        Region region = side.worker->expose(out.bytes(), Access::read);
+        side.trade_keys(region.key_for(side.peer));
+        auto send = side.peer.send(1, out.bytes());
+        auto receive = side.worker->recv(1, {});
+        auto accept = side.listener.accept();
+        const auto witness = std::make_shared<int>(0);
+        side.worker->recv(2, {}).then([witness](const Status&, Received) { ++*witness; });
+        side.worker.reset();
+        CHECK(send.status() == Code::cancelled);
+        CHECK(receive.status() == Code::cancelled);
+        CHECK(accept.status() == Code::cancelled);
+        CHECK(*witness == 0);
+        CHECK(witness.use_count() == 1);
+        CHECK(side.peer.send(1, {}).wait() == Code::cancelled);
+        CHECK(side.peer.close().wait() == Code::cancelled);
+        CHECK(side.listener.accept().wait() == Code::cancelled);
+        CHECK(thrown_by([&] { (void)region.key_for(side.peer); }) == Code::cancelled);
+      });
+}
+
+TEST_CASE("cancel withdraws what has not started, and lets the rest finish") {
+  run_pair(
+      [](Side& side) {
+        Buffer spare(8);
+        auto withdrawn = side.worker->recv(any_tag, spare.bytes());
+        withdrawn.cancel();
+        CHECK(withdrawn.status() == Code::cancelled);
+        side.sync();
+        Buffer in(large);
+        CHECK(side.worker->recv(any_tag, in.bytes()).get().tag == 1);
+        CHECK(in.fault(1) == "");
+        for (int i = 0; i < 40; ++i) CHECK(side.worker->recv(any_tag, {}).get().tag == 2);
+        CHECK(side.worker->recv(any_tag, {}).get().tag == 4);
+        CHECK(spare.is_blank());
+      },
+      [](Side& side) {
+        Buffer out(large, 1);
+        std::vector<Operation<>> sends;
+        sends.push_back(side.peer.send(1, out.bytes()));
+        side.linger();
+        for (int i = 0; i < 40; ++i) sends.push_back(side.peer.send(2, {}));
+        auto queued = side.peer.send(3, {});
+        sends.push_back(side.peer.send(4, {}));
+        sends.front().cancel();
+        queued.cancel();
+        CHECK(queued.status() == Code::cancelled);
+        side.sync();
+        finish_all(sends);
+      },
+      {{"protocol.unexpected_budget", "4KiB"}});
+}
+
+}  // namespace heddle::test

@@ -1,0 +1,136 @@
+// Regions, keys and flush.
+#include <algorithm>
+
+#include "conformance/side.hpp"
+
+namespace heddle::test {
+
+TEST_CASE("T1: one byte past a region is refused at the caller, with both lengths") {
+  run_both([](Side& side) {
+    Buffer target(65536);
+    Region region = side.worker->expose(target.bytes(), Access::read_write);
+    const Key key = side.trade_keys(region.key_for(side.peer));
+    Buffer data(65537, 1);
+    for (const Status& status :
+         {side.peer.put(data.bytes(), key).status(), side.peer.get(data.bytes(), key).status()}) {
+      CHECK(status == Code::access_denied);
+      CHECK(status == Mentions{"65537"});
+      CHECK(status == Mentions{"65536"});
+    }
+    const Bytes small = data.bytes().first(8);
+    CHECK(side.peer.put(small, key, 65529).status() == Code::access_denied);
+    CHECK(side.peer.put(small, key, ~std::uint64_t{3}).status() == Code::access_denied);
+    CHECK(side.peer.put(small, key.slice(8, 7)).status() == Code::access_denied);
+    CHECK(side.peer.put({}, key, 65537).status() == Code::access_denied);
+
+    CHECK(side.peer.put(small, key, 65528).wait() == Code::ok);
+    CHECK(side.peer.flush().wait() == Code::ok);
+    side.sync();
+    CHECK(target.fault(1, 65528, 8) == "");
+    CHECK(data.fault(1) == "");
+  });
+}
+
+TEST_CASE("a key grants only its rights, and only on its connection") {
+  run_both([](Side& side) {
+    Buffer readable(64, 1);
+    Buffer writable(64);
+    Region for_reading = side.worker->expose(Bytes(readable.bytes()));
+    Region for_writing = side.worker->expose(writable.bytes(), Access::write);
+    const Key own = for_writing.key_for(side.peer);
+    const Key read_key = side.trade_keys(for_reading.key_for(side.peer));
+    const Key write_key = side.trade_keys(own);
+    auto [dialled, accepted] = side.dial_self();
+
+    Buffer data(8);
+    CHECK(side.peer.put(data.bytes(), read_key).status() == Mentions{"does not allow writing"});
+    CHECK(side.peer.get(data.bytes(), write_key).status() == Mentions{"does not allow reading"});
+    CHECK(side.peer.put(data.bytes(), Key{}).status() == Code::invalid_argument);
+    CHECK(side.peer.put(data.bytes(), own).status() == Code::invalid_argument);
+    CHECK(dialled.put(data.bytes(), write_key).status() == Code::invalid_argument);
+    CHECK(side.peer.get(data.bytes(), read_key).wait() == Code::ok);
+    CHECK(data.fault(1) == "");
+    side.sync();
+    CHECK(writable.is_blank());
+  });
+}
+
+TEST_CASE("a flush ends only when hundreds of earlier puts and gets have") {
+  for (const char* one_sided : {"true", "false"}) {
+    run_both(
+        [](Side& side) {
+          constexpr std::size_t size = 300'000;
+          Buffer source(size, 1);
+          Buffer target(size);
+          Buffer back(size);
+          Region from = side.worker->expose(source.bytes(), Access::read);
+          Region to = side.worker->expose(target.bytes(), Access::write);
+          const Key read_key = side.trade_keys(from.key_for(side.peer));
+          const Key write_key = side.trade_keys(to.key_for(side.peer));
+          for (std::size_t offset = 0, length = 1; offset < size; offset += length++) {
+            length = std::min(length, size - offset);
+            side.peer.put(source.bytes().subspan(offset, length), write_key, offset).detach();
+            side.peer.get(back.bytes().subspan(offset, length), read_key, offset).detach();
+          }
+          CHECK(side.peer.flush().wait() == Code::ok);
+          CHECK(back.fault(1) == "");
+          side.sync();
+          CHECK(target.fault(1) == "");
+        },
+        {{"protocol.one_sided", one_sided}});
+  }
+}
+
+TEST_CASE("a flush does not end before its put has landed, however long the target makes no progress") {
+  run_pair(
+      [](Side& side) {
+        Buffer target(1000);
+        Region region = side.worker->expose(target.bytes(), Access::read_write);
+        side.trade_keys(region.key_for(side.peer));
+        side.sync_idle();
+        side.sync_idle();
+        const bool has_landed = target.fault(1).empty();
+        if (side.trade(false)) CHECK(has_landed);
+        side.sync();
+        CHECK(target.fault(1) == "");
+      },
+      [](Side& side) {
+        const Key key = side.trade_keys({});
+        side.sync();
+        Buffer data(1000, 1);
+        auto put = side.peer.put(data.bytes(), key);
+        auto flush = side.peer.flush();
+        if (side.peer.info().target_free) CHECK(flush.wait() == Code::ok);
+        const bool has_ended = flush.wait_for(100ms).ok();
+        side.sync();
+        side.trade(has_ended);
+        CHECK(flush.wait() == Code::ok);
+        CHECK(put.status() == Code::ok);
+        side.sync();
+      });
+}
+
+TEST_CASE("a put to a region that is gone lands nowhere, and fails the connection") {
+  for (const char* one_sided : {"true", "false"}) {
+    run_pair(
+        [](Side& side) {
+          Buffer target(1000);
+          const Key key = side.worker->expose(target.bytes(), Access::write).key_for(side.peer);
+          side.trade_keys(key);
+          CHECK(!side.peer.closed().wait().ok());
+          CHECK(target.is_blank());
+        },
+        [](Side& side) {
+          const Key key = side.trade_keys({});
+          Buffer data(1000, 1);
+          auto put = side.peer.put(data.bytes(), key);
+          // Some providers drop the link and say nothing, so the close's deadline is what ends this.
+          const Status outcome = side.peer.close().wait();
+          CHECK(!outcome.ok());
+          if (!side.peer.info().one_sided) CHECK(outcome == Code::access_denied);
+        },
+        {{"protocol.one_sided", one_sided}, {"close.timeout", "3s"}});
+  }
+}
+
+}  // namespace heddle::test

@@ -1,0 +1,152 @@
+#include "heddle/settings.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <sstream>
+
+#include "config/table.hpp"
+#include "support/checks.hpp"
+
+namespace heddle::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Works in an empty folder of its own, and takes back the variables that it set.
+class Scratch {
+ public:
+  Scratch() : home_(fs::current_path()), folder_((fs::temp_directory_path() / "heddle-XXXXXX").string()) {
+    REQUIRE(::mkdtemp(folder_.data()) != nullptr);
+    fs::current_path(folder_);
+  }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() {
+    for (const char* name : variables_) ::unsetenv(name);
+    fs::current_path(home_);
+    fs::remove_all(folder_);
+  }
+
+  void write(const char* name, std::string_view text) const { std::ofstream(fs::path(folder_) / name) << text; }
+  void set(const char* name, const char* value) { ::setenv(variables_.emplace_back(name), value, 1); }
+
+ private:
+  fs::path home_;
+  std::string folder_;
+  std::vector<const char*> variables_;
+};
+
+std::string plain(std::string_view key, std::string_view value) { return Settings().set(key, value).get(key); }
+
+Status refusal(std::string_view key, std::string_view value) {
+  return thrown_by([&] { plain(key, value); });
+}
+
+Status file_fault(std::string_view text) {
+  const Scratch scratch;
+  scratch.write("heddle.toml", text);
+  return thrown_by([] { Settings::load(); });
+}
+
+}  // namespace
+
+TEST_CASE("values are read as people write them") {
+  CHECK(plain("provider", " Verbs , OFI:tcp ") == "verbs,ofi:tcp");
+  CHECK(plain("verbs.path", "MLX5") == "mlx5");
+  CHECK(plain("verbs.device", "Mlx5_0") == "Mlx5_0");
+  CHECK(plain("protocol.one_sided", "No") == "false");
+  CHECK(plain("protocol.one_sided", "yes") == "true");
+  CHECK(plain("protocol.rendezvous_threshold", "Auto") == "auto");
+  for (const char* size : {"65536", "64k", "64K", "64 KiB", "64kB", "0.0625M"}) {
+    CHECK(plain("memory.copy_limit", size) == "65536");
+  }
+  CHECK(plain("close.timeout", "1.5 s") == "1500000000ns");
+  CHECK(plain("wait.spin", "0") == "0ns");
+}
+
+TEST_CASE("every default, in its plain form, is a value that can be set again") {
+  const Settings defaults;
+  for (const auto& entry : defaults.entries()) CHECK(plain(entry.key, entry.value) == entry.value);
+}
+
+TEST_CASE("a bad value is refused with what was expected") {
+  CHECK(refusal("verbs.path", "fast") == Mentions{"auto|mlx5|generic"});
+  CHECK(refusal("verbs.port", "0") == Mentions{"from 1 to 255, or auto"});
+  CHECK(refusal("memory.copy_limit", "2G") == Mentions{"to 1 GiB"});
+  CHECK(refusal("close.timeout", "5") == Mentions{"with its unit"});
+  CHECK(refusal("protocol.one_sided", "maybe") == Mentions{"true or false"});
+  for (const char* list : {"", "verbs,", "auto,verbs", "../evil", "ofi:", "ofi:tcp:x"}) {
+    CHECK(refusal("provider", list) == Code::invalid_setting);
+  }
+  CHECK(refusal("verbs.pth", "auto") == Mentions{"Did you mean verbs.path?"});
+}
+
+TEST_CASE("a size is exact, or it is refused") {
+  CHECK(parse_size("65537") == 65537);
+  CHECK(parse_size("1MiB") == 1 << 20);
+  CHECK(parse_size("18446744073709551615") == ~std::uint64_t{0});
+  for (const char* bad :
+       {"", "K", "-1", "1X", "1.000", "1,000", "0.1K", "1..5K", "18446744073709551616", "16777216T"}) {
+    CAPTURE(std::string(bad));
+    CHECK(thrown_by([&] { parse_size(bad); }) == Code::invalid_argument);
+  }
+}
+
+TEST_CASE("the file overrides the defaults, the environment the file, and code the environment") {
+  Scratch scratch;
+  scratch.write("heddle.toml", "\xef\xbb\xbfprovider = ['verbs', 'ofi']\r\n[verbs]\r\npath = 'mlx5'\r\nmtu = 1024\r\n");
+  scratch.set("HEDDLE_VERBS_PATH", "generic");
+  scratch.set("HEDDLE_VERBS_MTU", "");
+  Settings settings = Settings::load();
+  CHECK(settings.get("provider") == "verbs,ofi");
+  CHECK(settings.get("verbs.mtu") == "1024");
+  CHECK(settings.get("verbs.path") == "generic");
+  CHECK(std::ranges::find(settings.entries(), "verbs.mtu", &Settings::Entry::key)->origin == "heddle.toml:4");
+  CHECK(settings.set("verbs.path", "auto").get("verbs.path") == "auto");
+  CHECK(Settings().get("verbs.path") == "auto");
+
+  scratch.write("other.toml", "provider = 'ofi'");
+  scratch.set("HEDDLE_CONFIG", "other.toml");
+  CHECK(Settings::load().get("provider") == "ofi");
+  CHECK(Settings::load("heddle.toml").get("provider") == "verbs,ofi");
+}
+
+TEST_CASE("a fault in a file names the file and the line") {
+  CHECK(file_fault("\n[verbs]\nmtu = 1500") == Mentions{"heddle.toml:3: verbs.mtu cannot be \"1500\""});
+  CHECK(file_fault("\nprovder = 'ofi'") ==
+        Mentions{"heddle.toml:2: unknown setting \"provder\". Did you mean provider?"});
+  CHECK(file_fault("\n\nprovider = verbs") == Mentions{"heddle.toml:3: not valid TOML"});
+  CHECK(file_fault("verbs.port = [1]") == Mentions{"takes no list"});
+  CHECK(file_fault(std::string("\xff\xfep\0", 4)) == Mentions{"UTF-16"});
+  CHECK(thrown_by([] { Settings::load("/no/such.toml"); }) == Mentions{"/no/such.toml: No such file"});
+  CHECK(thrown_by([] { Settings::load("/"); }) == Mentions{"Is a directory"});
+  CHECK(thrown_by([] { Settings::load("/dev/zero"); }) == Mentions{"at most 1 MiB"});
+}
+
+TEST_CASE("an unknown variable is a warning, and a bad one an error") {
+  Scratch scratch;
+  scratch.set("HEDDLE_PROVDER", "ofi");
+  const Settings settings = Settings::load();
+  REQUIRE(settings.warnings().size() == 1);
+  CHECK(settings.warnings()[0] == Mentions{"Did you mean HEDDLE_PROVIDER?"});
+  scratch.set("HEDDLE_VERBS_PORT", "first");
+  CHECK(thrown_by([] { Settings::load(); }) == Mentions{"HEDDLE_VERBS_PORT: verbs.port cannot be \"first\""});
+}
+
+TEST_CASE("the manual lists every setting with its default, and no other") {
+  std::ostringstream text;
+  text << std::ifstream(HEDDLE_SETTINGS_PAGE).rdbuf();
+  const std::string page = text.str();
+  for (const detail::Setting& setting : detail::all_settings()) {
+    const std::string initial = setting.initial.empty() ? "none" : "`" + std::string(setting.initial) + "`";
+    CHECK(page == Mentions{"\n| `" + std::string(setting.key) + "` | " + initial + " |"});
+  }
+  std::size_t rows = 0;
+  for (std::size_t at = page.find("\n| `"); at != std::string::npos; at = page.find("\n| `", at + 1)) ++rows;
+  CHECK(rows == detail::all_settings().size());
+}
+
+}  // namespace heddle::test
