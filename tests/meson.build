@@ -22,6 +22,7 @@ if have_softnic
   subdir('verbs')
 endif
 if have_ofi
+  subdir('api')
   subdir('ofi')
 endif
 if get_option('apps')

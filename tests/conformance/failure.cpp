@@ -55,6 +55,7 @@ TEST_CASE("a peer that is killed while we sleep on a receive wakes us") {
       [](Side& side) {
         side.sync();
         CHECK(side.peer.recv(1, {}).wait() == Code::peer_lost);
+        CHECK(side.peer.closed().wait() == Code::peer_lost);
       },
       [](Side& side) {
         side.sync();

@@ -22,7 +22,7 @@ endif
 if have_verbs
   rigs += [['verbs on Soft-RoCE', 'softroce', [softroce_vm], {'HEDDLE_PROVIDER': 'verbs'}]]
 endif
-if is_variable('softnic_exe')
+if have_softnic
   foreach paths : [['mlx5', 'mlx5'], ['generic', 'generic'], ['mlx5', 'generic']]
     rigs += [
       [

@@ -1,0 +1,51 @@
+// Which provider a connection takes. Needs both providers, so it runs on the software NIC.
+#include <algorithm>
+
+#include "api/node.hpp"
+
+namespace heddle::test {
+
+TEST_CASE("each connection takes the dialler's first provider that the listener allows") {
+  Node both({{"provider", "ofi,verbs"}});
+  Node tcp_only;
+  Node client({{"provider", "verbs,ofi:tcp"}});
+  Endpoint by_verbs = client.dial(both).get();
+  Endpoint by_tcp = client.dial(tcp_only).get();
+  CHECK(by_verbs.info().provider == "verbs");
+  CHECK(by_verbs.info().emulated);
+  CHECK(by_tcp.info().provider == "ofi:tcp");
+  CHECK(!by_tcp.info().emulated);
+  CHECK(client.log == "");
+
+  // One worker hears from both.
+  for (Node* server : {&both, &tcp_only}) CHECK(server->listener.accept().get().send(1, {}).wait() == Code::ok);
+  const EndpointId first = client.worker.recv(1, {}).get().sender;
+  const EndpointId second = client.worker.recv(1, {}).get().sender;
+  CHECK(std::minmax(first, second) == std::minmax(by_verbs.id(), by_tcp.id()));
+}
+
+TEST_CASE("a provider named alone never falls back") {
+  Node server;
+  const Status status = Node({{"provider", "verbs"}}).dial(server).status();
+  CHECK(status == Code::provider_unavailable);
+  CHECK(status == Mentions{"verbs: the listener declined: not on offer with provider = ofi:tcp"});
+}
+
+TEST_CASE("auto takes the card, and warns when it has to pass over it") {
+  Node automatic({{"provider", "auto"}});
+  Node client({{"provider", "auto"}});
+  CHECK(client.dial(automatic).get().info().provider == "verbs");
+  CHECK(client.log == "");
+  Node tcp_only;
+  CHECK(client.dial(tcp_only).get().info().provider == "ofi:tcp");
+  CHECK(client.log == Mentions{"passed over an RDMA card and took ofi:tcp"});
+}
+
+TEST_CASE("a device or variant that does not exist is refused with those that do") {
+  Node server({{"provider", "verbs"}});
+  Worker picky(server.context, {.device = "mlx5_9"});
+  CHECK(picky.connect(server.listener.address()).wait() == Mentions{"mlx5_0"});
+  CHECK(thrown_by([] { const Node node({{"provider", "ofi:nonesuch"}}); }) == Mentions{"ofi:tcp"});
+}
+
+}  // namespace heddle::test

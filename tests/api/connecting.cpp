@@ -1,0 +1,127 @@
+// Listening, dialling, and what goes wrong there.
+#include <netinet/in.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "api/node.hpp"
+
+namespace heddle::test {
+namespace {
+
+/// A plain TCP client on loopback.
+class Stranger {
+ public:
+  Stranger(const Node& node, std::string_view words) : fd_(::socket(AF_INET, SOCK_STREAM, 0)) {
+    const sockaddr_in address{AF_INET, htons(node.listener.port()), {htonl(INADDR_LOOPBACK)}};
+    REQUIRE(::connect(fd_, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0);
+    REQUIRE(::write(fd_, words.data(), words.size()) == static_cast<ssize_t>(words.size()));
+  }
+  Stranger(const Stranger&) = delete;
+  Stranger& operator=(const Stranger&) = delete;
+  ~Stranger() { ::close(fd_); }
+
+  /// All that the node says before it hangs up.
+  std::string answer(Node& node) const {
+    std::string text;
+    node.progress_until([&] {
+      char block[512];
+      const ssize_t count = ::recv(fd_, block, sizeof block, MSG_DONTWAIT);
+      if (count > 0) text.append(block, static_cast<std::size_t>(count));
+      return count == 0 || (count < 0 && errno != EAGAIN);
+    });
+    return text;
+  }
+
+ private:
+  int fd_;
+};
+
+}  // namespace
+
+TEST_CASE_FIXTURE(Node, "a taken port and a port with no listener are named") {
+  const std::string address = listener.address();
+  const Status taken = thrown_by([&] { (void)worker.listen(address); });
+  CHECK(taken == Code::address_in_use);
+  CHECK(taken == Mentions{address});
+  listener = {};
+  const Status refused = worker.connect(address).wait();
+  CHECK(refused == Code::refused);
+  CHECK(refused == Mentions{address});
+  CHECK(worker.listen(address).address() == address);
+}
+
+TEST_CASE_FIXTURE(Node, "a malformed address or an oversized greeting fails at once") {
+  CHECK(worker.connect("127.0.0.1").status() == Code::invalid_argument);
+  CHECK(worker.connect("127.0.0.1:0").status() == Code::invalid_argument);
+  CHECK(worker.connect(listener.address(), {.greeting = std::string(4097, 'x')}).status() == Mentions{"limit is 4096"});
+  CHECK(worker.connect(listener.address(), {.from = "::1"}).status() == Mentions{"same IP version"});
+  CHECK(worker.connect(listener.address(), {.greeting = std::string(4096, 'x')}).wait() == Code::ok);
+}
+
+TEST_CASE_FIXTURE(Node, "a host name, an interface and a chosen source all connect") {
+  CHECK(worker.connect("localhost:" + std::to_string(listener.port())).wait() == Code::ok);
+  Listener on_interface = worker.listen("lo:0");
+  const Endpoint dialled = worker.connect(on_interface.address(), {.from = "127.0.0.2"}).get();
+  CHECK(on_interface.accept().get().info().peer_address.starts_with("127.0.0.2:"));
+}
+
+TEST_CASE("a listener may refuse by the greeting, and the dialler learns why") {
+  Node server({}, {.screen = [](std::string_view, std::string_view greeting) -> std::optional<std::string> {
+                if (greeting == "friend") return std::nullopt;
+                return "speak \x1b[31m'friend'";
+              }});
+  Node client;
+  const Status refusal = client.dial(server, {.greeting = "foe"}).status();
+  CHECK(refusal == Code::refused);
+  CHECK(refusal == Mentions{"speak ?[31m'friend'"});
+  CHECK(client.dial(server, {.greeting = "friend"}).status() == Code::ok);
+}
+
+TEST_CASE("garbage, another version and silence are each told why, and real clients still get in") {
+  Node server({{"connect.timeout", "2s"}});
+  const Stranger silent(server, "");
+  CHECK(Stranger(server, "GET / HTTP/1.0\r\n\r\n").answer(server) == Mentions{"does not speak Heddle's protocol"});
+  CHECK(Stranger(server, {"HEDL\x09\0\1\0\0\0\0\0", 12}).answer(server) == Mentions{"9 and 1"});
+  CHECK(Stranger(server, {"HEDL\1\0\5\0\4\0\0\0\0\0\0\0", 16}).answer(server) == Mentions{"out of turn"});
+  CHECK(Node().dial(server).status() == Code::ok);
+  CHECK(silent.answer(server) == Mentions{"connect.timeout"});
+}
+
+TEST_CASE("a listener that makes no progress times a dialler out, and a cancelled dial ends at once") {
+  const Node server;
+  Node client({{"connect.timeout", "50ms"}});
+  CHECK(client.worker.connect(server.listener.address()).wait() == Code::timed_out);
+  auto connect = client.worker.connect(server.listener.address());
+  connect.cancel();
+  CHECK(connect.status() == Code::cancelled);
+}
+
+TEST_CASE("a full accept queue delays a dialler until there is room") {
+  Node node({{"listen.pending", "1"}});
+  const Endpoint first = node.worker.connect(node.listener.address()).get();
+  auto second = node.worker.connect(node.listener.address());
+  CHECK(second.wait_for(100ms) == Code::pending);
+  const Endpoint accepted = node.listener.accept().get();
+  CHECK(second.wait() == Code::ok);
+}
+
+TEST_CASE_FIXTURE(Node, "destroying a listener drops the connections that nobody accepted") {
+  Endpoint dialled = worker.connect(listener.address()).get();
+  listener = {};
+  CHECK(dialled.closed().wait() == Code::peer_lost);
+}
+
+TEST_CASE_FIXTURE(Node, "a listener that runs out of descriptors says so, and recovers") {
+  const Stranger stranger(*this, "?");
+  rlimit limit{};
+  REQUIRE(::getrlimit(RLIMIT_NOFILE, &limit) == 0);
+  const rlimit none{0, limit.rlim_max};
+  REQUIRE(::setrlimit(RLIMIT_NOFILE, &none) == 0);
+  progress_until([&] { return !log.empty(); });
+  REQUIRE(::setrlimit(RLIMIT_NOFILE, &limit) == 0);
+  CHECK(log == Mentions{"ulimit -n"});
+  CHECK(stranger.answer(*this) == Mentions{"does not speak"});
+}
+
+}  // namespace heddle::test
