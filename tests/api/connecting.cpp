@@ -74,7 +74,7 @@ TEST_CASE("a listener may refuse by the greeting, and the dialler learns why") {
   Node client;
   const Status refusal = client.dial(server, {.greeting = "foe"}).status();
   CHECK(refusal == Code::refused);
-  CHECK(refusal == Mentions{"speak ?[31m'friend'"});
+  CHECK(refusal == Mentions{"speak \\x1b[31m'friend'"});
   CHECK(client.dial(server, {.greeting = "friend"}).status() == Code::ok);
 }
 

@@ -1,6 +1,5 @@
 #include "base/failure.hpp"
 
-#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <new>
@@ -83,8 +82,11 @@ Status current_failure() noexcept {
 }
 
 std::string printable(std::string_view text) {
-  std::string result(text.substr(0, 1024));
-  std::ranges::replace_if(result, [](unsigned char c) { return c < 0x20 || c >= 0x7f; }, '?');
+  std::string result;
+  for (const unsigned char c : text) {
+    if (result.size() >= 1024) return result + "...";
+    result += c >= 0x20 && c < 0x7f ? std::string(1, static_cast<char>(c)) : fmt::format("\\x{:02x}", c);
+  }
   return result;
 }
 

@@ -34,7 +34,7 @@ Status provider_failure(const heddle_error& error, std::string_view what) noexce
 /// The status of the exception that is being handled.
 Status current_failure() noexcept;
 
-/// Makes text from a peer safe to print: no control characters, and at most 1,024 bytes.
+/// Makes text from a peer safe to print: all but plain ASCII is escaped, and it is cut at about 1,024 bytes.
 std::string printable(std::string_view text);
 
 /// In the largest unit that keeps them exact, such as "64 KiB" and "1500 ms".
