@@ -1,0 +1,79 @@
+test(
+  'apps-arithmetic',
+  executable(
+    'apps-arithmetic',
+    'arithmetic.cpp',
+    heddle_app_arithmetic,
+    include_directories: [heddle_app_include, public_include],
+    dependencies: test_main_dep,
+  ),
+  suite: 'apps',
+)
+
+faulty_plugin = shared_module(
+  'heddle-faulty',
+  'faulty_plugin.c',
+  name_prefix: '',
+  gnu_symbol_visibility: 'hidden',
+  include_directories: public_include,
+  dependencies: dl_dep,
+)
+rogue_client = executable('rogue-client', 'rogue_client.cpp', dependencies: heddle_dep)
+
+apps_env = {
+  'HEDDLE_TEST_COMMAND': heddle_exe.full_path(),
+  'HEDDLE_TEST_FAULTY': faulty_plugin.full_path(),
+  'HEDDLE_TEST_ROGUE': rogue_client.full_path(),
+}
+foreach plugin : plugins
+  if plugin.name() == 'heddle-ofi'
+    apps_env += {'HEDDLE_TEST_INNER': plugin.full_path()}
+  endif
+endforeach
+apps_options = {
+  'env': apps_env,
+  'depends': [heddle_exe, faulty_plugin, rogue_client, plugins],
+  'is_parallel': false,
+  'timeout': 300,
+}
+
+# Each is a script and its arguments.
+on_loopback = {'usage': ['usage.sh']}
+on_softnic = {}
+if have_ofi
+  on_loopback += {
+    'measure-tcp': ['measure.sh', 'ofi:tcp', 'msg', 'false'],
+    'T1-tcp': ['client-size.sh', 'ofi:tcp'],
+    'lengths': ['lengths.sh'],
+    'errors': ['errors.sh'],
+    'deaths': ['deaths.sh'],
+    'faults': ['faults.sh'],
+  }
+endif
+if have_softnic
+  foreach path : ['mlx5', 'generic']
+    on_softnic += {
+      'measure-' + path: ['measure.sh', 'verbs', path, 'true', '--set', 'verbs.path=' + path],
+      'T1-' + path: ['client-size.sh', 'verbs', path],
+    }
+  endforeach
+endif
+if have_softnic and have_ofi
+  on_softnic += {'providers': ['providers.sh'], 'compare': ['compare.sh'], 'compare-remote': ['compare-remote.sh']}
+endif
+
+here = meson.current_source_dir()
+foreach name, words : on_loopback + on_softnic
+  command = []
+  foreach word : words
+    command += word.endswith('.sh') ? here / word : word
+  endforeach
+  if name in on_softnic
+    test('apps-' + name, softnic_exe, args: ['--', command], suite: ['apps', 'softnic'], kwargs: apps_options)
+  else
+    test('apps-' + name, find_program('bash'), args: command, suite: 'apps', kwargs: apps_options)
+  endif
+endforeach
+if have_verbs
+  test('apps-T1-softroce', softroce_vm, args: here / 'softroce.sh', suite: ['apps', 'softroce'], kwargs: apps_options)
+endif

@@ -93,10 +93,11 @@ Report run_client(const Benchmark& benchmark, const Plan& plan, const Setup& set
   Arena arena;
   const Context context(setup.settings);
   Worker worker(context);
-  watchdog.feed();
+  const std::string address = join_address(setup.host, setup.port);
+  watchdog.begin("connecting to " + address);
   const ConnectOptions options{.greeting = encode(plan), .from = setup.bind};
-  Endpoint server = worker.connect(join_address(setup.host, setup.port), options).get();
-  watchdog.feed();
+  Endpoint server = worker.connect(address, options).get();
+  watchdog.begin("running against " + address);
   Session session(worker, std::move(server), Role::client, plan, arena, watchdog);
   try {
     return measure(benchmark, session, on_progress);

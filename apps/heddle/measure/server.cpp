@@ -69,9 +69,9 @@ Report run_server(const Benchmark& benchmark, const Setup& setup, Watchdog& watc
   Arena arena;
   const Context context(setup.settings);
   Worker worker(context);
-  watchdog.feed();
+  watchdog.begin("waiting for the client");
   const Endpoint client = admit_client(worker, benchmark, setup, on_listening);
-  watchdog.feed();
+  watchdog.begin("serving " + client.info().peer_address);
   Session session(worker, client, Role::server, decode<Plan>(client.info().greeting).value(), arena, watchdog);
   try {
     Report report = session.describe();

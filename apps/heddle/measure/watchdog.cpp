@@ -19,6 +19,12 @@ Watchdog::~Watchdog() {
   thread_.join();
 }
 
+void Watchdog::begin(std::string activity) {
+  const std::lock_guard lock(mutex_);
+  activity_ = std::move(activity);
+  feed();
+}
+
 void Watchdog::watch(double seconds, const std::function<void(const Status&)>& last_words) {
   // Counting looks, and not time, forgives a process that was suspended and resumed.
   constexpr int looks = 10;
@@ -30,9 +36,9 @@ void Watchdog::watch(double seconds, const std::function<void(const Status&)>& l
     state_.compare_exchange_strong(seen, State::hungry, std::memory_order_relaxed);
     missed = seen == State::hungry ? missed + 1 : 0;
   }
-  last_words({Code::timed_out, fmt::format("nothing has moved for {} s: the peer or the provider is stuck. If one "
-                                           "transfer can take that long, raise --timeout",
-                                           seconds)});
+  last_words({Code::timed_out, fmt::format("nothing has moved for {} s while {}: the peer, the network or the provider "
+                                           "is stuck. If it is only slow, raise --timeout",
+                                           seconds, activity_)});
   std::_Exit(EXIT_FAILURE);
 }
 

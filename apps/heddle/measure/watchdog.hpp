@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <functional>
 #include <mutex>
+#include <string>
 #include <thread>
 
 #include "heddle/status.hpp"
@@ -22,6 +23,8 @@ class Watchdog {
 
   /// Something has moved. Also ends a pause.
   void feed() noexcept { state_.store(State::fed, std::memory_order_relaxed); }
+  /// Feeds, and names what comes next for the error: "connecting to node1:18615".
+  void begin(std::string activity);
   /// What follows may rightly take any time, until the next `feed`.
   void pause() noexcept { state_.store(State::paused, std::memory_order_relaxed); }
 
@@ -33,6 +36,7 @@ class Watchdog {
   std::atomic<State> state_ = State::fed;
   std::mutex mutex_;
   std::condition_variable wake_;
+  std::string activity_ = "loading providers";
   bool stopping_ = false;
   std::thread thread_;
 };

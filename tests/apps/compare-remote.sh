@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# compare against a server, which offers less than the client has. Runs under heddle-softnic.
+# shellcheck source=tests/apps/common.sh
+source "$(dirname "$0")/common.sh"
+
+start_server compare --serve -P verbs
+echo '{"not": "a request"}' >"/dev/tcp/127.0.0.1/$port"
+
+run "$heddle" compare 127.0.0.1 -p "$port" -P verbs,ofi:tcp -s 100 -n 10 --op get --verify --json
+expect_status 0
+expect_json '[.runs[] | .path + " " + .test] == ["mlx5 pingpong", "mlx5 bw", "generic pingpong", "generic bw"]'
+expect_json "all(.runs[]; $sound and .op == \"get\" and .results[0].verified) and .failed == []"
+expect_json '.skipped == [{provider: "ofi:tcp", reason: "on the server: not among the providers that it offers"}]'
+
+run "$heddle" bw 127.0.0.1 -p "$port" -P verbs
+expect_error 1 "127.0.0.1:$port"
+
+run "$heddle" compare 127.0.0.1 -p "$port" -P verbs --set verbs.path=generic -s 8 -n 1 --json
+expect_status 0
+expect_json '[.runs[].path] == ["generic", "generic"]'
+expect_contains "$(<server.err)" "dropped a connection"

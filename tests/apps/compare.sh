@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# compare on one host: its rows, and its reasons for the others. Runs under heddle-softnic.
+# shellcheck source=tests/apps/common.sh
+source "$(dirname "$0")/common.sh"
+
+run "$heddle" compare --json
+expect_status 0
+expect_json 'keys == ["failed", "runs", "schema", "skipped"] and .schema == 1 and .failed == []'
+expect_json "all(.runs[]; $sound and [.results[].bytes] == [8, 4096, 65536, 1048576])"
+expect_json 'all(.runs[]; .emulated == (.provider == "verbs")) and all(.skipped[]; .provider and (.reason | length > 0))'
+for test in pingpong bw; do
+  expect_json "[.runs[] | select(.test == \"$test\") | .provider + \" \" + .path] ==
+    [\"verbs mlx5\", \"verbs generic\", \"ofi:tcp msg\"]"
+done
+
+run "$heddle" compare -s 64K -n 5 -P verbs,ofi:tcp,ofi:pigeon
+expect_status 0
+expect_equal "$(awk '$2 == "KiB" { printf "%s %s %s;", $3, $4, $10 }' <<<"$stdout")" \
+  "verbs mlx5 emulated;verbs generic emulated;ofi:tcp msg ;"
+expect_contains "$stdout" "do not quote"
+expect_contains "$stdout" $'Skipped:\n  ofi:pigeon: '
+
+run "$heddle" compare -P verbs --set verbs.device=absent0 --json
+expect_error 1 "no provider could run"
+expect_json '.runs == [] and .skipped[0].provider == "verbs" and (.skipped[0].reason | contains("absent0"))'

@@ -1,0 +1,62 @@
+#!/usr/bin/env bash
+# Help, the version, and exit status 2 with the cause for every kind of nonsense.
+# shellcheck source=tests/apps/common.sh
+source "$(dirname "$0")/common.sh"
+
+run "$heddle" --version
+expect_status 0
+[[ $stdout =~ ^heddle\ [0-9]+\.[0-9]+\.[0-9]+$ ]] || fail "expected a version"
+
+for command in '' pingpong bw compare; do
+  run "$heddle" ${command:+"$command"} --help
+  expect_status 0
+  expect_contains "$stdout" "Examples:"$'\n'"  heddle $command"
+done
+
+run "$heddle"
+expect_error 2 "name a subcommand"
+run "$heddle" pongping
+expect_error 2 "pongping"
+
+# refused CAUSE OPTION...
+refused() {
+  local command
+  for command in pingpong bw compare; do
+    run "$heddle" "$command" --local --json "${@:2}"
+    expect_error 2 "$1"
+    expect_equal "$stdout" ""
+  done
+}
+
+refused "--frobnicate" --frobnicate
+for count in 0 -5 1.5 ten '' 99999999999999999999999; do
+  refused "-n '$count': expected a whole number from 1" -n "$count"
+done
+for depth in 0 -1 65537; do refused "-t '$depth': expected a whole number from 1 to 65536" -t "$depth"; done
+for size in 1X -1 '' '8,' 8,,16 99999999999999999999999; do refused "is not a size" -s "$size"; done
+for seconds in 0 -1 nan inf 1e300 5x ''; do refused "-D '$seconds': expected a number of seconds" -D "$seconds"; done
+refused "size 2 GiB is above the limit of 1 GiB" -s 8,2G
+refused "is above the limit of 1 GiB" -s 18446744073709551615
+refused "1 to 64 sizes, not 65" -s "$(seq -s, 65)"
+refused "above the limit of 1 MiB" -s 2M --max-memory 1M
+refused "-p '65536': expected a whole number from 0 to 65535" -p 65536
+refused "expected send, put or get" --op swap
+refused "no atomics yet" --op atomic
+refused "no active messages yet" --op am
+refused "-s and -a" -s 8 -a
+refused "-n and -D" -n 5 -D 1
+refused "takes no host" 127.0.0.1
+refused "expected KEY=VALUE" --set verbs.path
+refused "verbs.pth" --set verbs.pth=mlx5
+refused "sideways" --set verbs.path=sideways
+refused "absent.toml" -c absent.toml
+refused 'unknown provider "pigeon"' -P pigeon
+
+run "$heddle" bw --local --verify -s 1G -t 64
+expect_error 2 "needs 64 GiB of buffers"
+run "$heddle" bw 127.0.0.1 -p 0
+expect_error 2 "cannot dial port 0"
+run "$heddle" bw 127.0.0.1:1 -p 0
+expect_error 2 "different ports"
+run "$heddle" compare --serve --local
+expect_error 2 "takes no host and no --local"
