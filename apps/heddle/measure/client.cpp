@@ -51,15 +51,14 @@ Pass timed_pass(const Plan& plan, std::uint64_t size, double seconds_each) {
     return static_cast<std::uint64_t>(std::clamp(seconds / seconds_each, least, most));
   };
   Pass pass{.size = size, .burst = fitting(burst_seconds, 1, 1024)};
+  const double seconds = plan.seconds > 0 ? plan.seconds : default_seconds;
   if (plan.iterations != 0) {
     pass.iterations = plan.iterations;
-  } else if (plan.seconds > 0) {
-    pass.seconds = plan.seconds;
-  } else if (seconds_each * static_cast<double>(plan.depth) > default_seconds) {
-    // A full window is posted in no time, and would then take too long to drain.
-    pass.iterations = fitting(default_seconds, 2, max_depth);
+  } else if (plan.depth > 1 && seconds_each * static_cast<double>(plan.depth) > seconds) {
+    // A full window is posted in no time, and would then take longer to drain than the whole pass should.
+    pass.iterations = fitting(seconds, 1, max_depth) + 1;
   } else {
-    pass.seconds = default_seconds;
+    pass.seconds = seconds;
   }
   return pass;
 }

@@ -56,8 +56,8 @@ Row comparison_row(const Entrant& entrant, std::size_t index) {
           run.device,
           fmt::format("{:.2f}", microseconds(latency.p50)),
           fmt::format("{:.2f}", microseconds(latency.p99)),
-          stream ? fmt::format("{:.2f}", megabytes(stream->bytes_per_second())) : "-",
-          stream ? fmt::format("{:.0f}", stream->messages_per_second()) : "-",
+          stream ? fmt::format("{:.3f}", megabytes(stream->bytes_per_second())) : "-",
+          stream ? fmt::format("{:.1f}", stream->messages_per_second()) : "-",
           remarks(run.emulated, result.verified)};
 }
 
@@ -128,7 +128,7 @@ std::string table_row(const Report& report, const Result& result) {
       text += fmt::format(" {:>11.3f}", microseconds(value));
     }
   } else {
-    text += fmt::format(" {:>12.6f} {:>12.2f} {:>13.0f}", result.seconds, megabytes(result.bytes_per_second()),
+    text += fmt::format(" {:>12.6f} {:>12.3f} {:>13.1f}", result.seconds, megabytes(result.bytes_per_second()),
                         result.messages_per_second());
   }
   return text + remarks(report.emulated, result.verified) + "\n";
