@@ -1,0 +1,48 @@
+verbs_include = include_directories('.')
+have_mlx5_path = host_machine.cpu_family() in ['x86_64', 'aarch64']
+
+verbs_sources = files(
+  'address.cpp',
+  'choice.cpp',
+  'connection.cpp',
+  'device.cpp',
+  'failure.cpp',
+  'fault.cpp',
+  'generic_path.cpp',
+  'gid.cpp',
+  'options.cpp',
+  'plugin.cpp',
+  'queue_pair.cpp',
+  'receive_buffers.cpp',
+  'send_window.cpp',
+  'survey.cpp',
+  'transport_chores.cpp',
+  'transport_setup.cpp',
+  'waiter.cpp',
+)
+if have_mlx5_path
+  verbs_sources += files('mlx5/path.cpp', 'mlx5/self_test.cpp', 'mlx5/takeover.cpp')
+else
+  verbs_sources += files('mlx5/absent.cpp')
+endif
+
+# A library of its own, so that unit tests can link its parts.
+verbs_parts = static_library(
+  'verbs-parts',
+  verbs_sources,
+  cpp_args: '-DHEDDLE_IBVERBS_VERSION="@0@"'.format(ibverbs_dep.version()),
+  include_directories: public_include,
+  dependencies: [fmt_dep, ibverbs_dep, mlx5_dep, threads_dep],
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+
+verbs_plugin = shared_module(
+  'heddle-verbs',
+  name_prefix: '',
+  link_whole: verbs_parts,
+  gnu_symbol_visibility: 'hidden',
+  install: true,
+  install_dir: plugin_dir,
+)
+plugins += verbs_plugin

@@ -1,0 +1,37 @@
+// What two queue pairs must know of each other.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "gid.hpp"
+#include "heddle/provider.h"
+
+namespace heddle::verbs {
+
+/// Queue pair numbers and packet sequence numbers have 24 bits.
+inline constexpr std::uint32_t number_mask = 0xffffff;
+
+struct Address {
+  Fabric fabric = Fabric::infiniband;
+  bool global = false;          ///< Packets must carry GIDs.
+  std::uint8_t read_depth = 0;  ///< Reads that it can serve at once.
+  std::uint16_t lid = 0;
+  std::uint16_t mtu = 0;
+  std::uint32_t queue_pair = 0;
+  std::uint32_t first_packet = 0;
+  Gid gid;
+
+  [[nodiscard]] heddle_address encode() const noexcept;
+  /// Throws `Failure` unless the bytes are a sound address.
+  static Address decode(const heddle_address& bytes);
+
+  [[nodiscard]] std::string text() const;
+
+  bool operator==(const Address&) const = default;
+};
+
+/// Throws `Failure` if packets cannot pass between the two.
+void check_reachable(const Address& local, const Address& peer);
+
+}  // namespace heddle::verbs

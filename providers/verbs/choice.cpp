@@ -1,0 +1,132 @@
+#include "choice.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <functional>
+#include <tuple>
+
+#include "failure.hpp"
+
+namespace heddle::verbs {
+namespace {
+
+template <class Range, class Describe>
+std::string join(const Range& items, const char* separator, Describe describe) {
+  std::string text;
+  for (const auto& item : items) text += (text.empty() ? "" : separator) + std::string(std::invoke(describe, item));
+  return text.empty() ? "none" : text;
+}
+
+std::string describe(const GidEntry& entry) {
+  return fmt::format("{} ({}, {})", entry.index, entry.gid.text(), name_of(entry.fabric));
+}
+
+/// Greater is better. Where the control socket's address is no GID, IPv4 goes first whatever its family, so that both
+/// sides come to the same answer.
+auto merit(const GidEntry& entry, const Wish& wish) {
+  return std::tuple(entry.fabric == Fabric::roce_v2, !entry.gid.is_link_local(), entry.gid == wish.control,
+                    entry.gid.is_ipv4());
+}
+
+auto merit(const Route& route, const Wish& wish) {
+  return std::tuple(route.usable, !route.emulated, !route.port.ethernet,
+                    merit(route.port.ethernet ? route.source : GidEntry{}, wish));
+}
+
+const GidEntry* pick_gid(const PortInfo& port, const Wish& wish) {
+  auto found = port.gids.begin();
+  if (wish.gid_index) {
+    found = std::ranges::find(port.gids, *wish.gid_index, &GidEntry::index);
+  } else if (port.ethernet) {
+    found = std::ranges::max_element(port.gids, {}, [&](const GidEntry& entry) { return merit(entry, wish); });
+  }
+  return found == port.gids.end() ? nullptr : &*found;
+}
+
+const char* why_this_gid(const GidEntry& entry, const Wish& wish) {
+  if (wish.gid_index) return "as verbs.gid_index says";
+  if (entry.fabric == Fabric::infiniband) return "since the port requires one";
+  if (entry.gid == wish.control) return "the control socket's address";
+  if (entry.fabric == Fabric::roce_v1) return "for want of a RoCE v2 entry";
+  return entry.gid.is_link_local() ? "for want of a routable entry" : "a routable RoCE v2 entry";
+}
+
+std::string port_problem(const PortInfo& port, const Wish& wish) {
+  if (wish.port && *wish.port != port.number) return fmt::format("verbs.port is {}", *wish.port);
+  if (!port.problem.empty()) return port.problem;
+  if (port.state == IBV_PORT_ACTIVE) return {};
+  if (port.state == IBV_PORT_DOWN) return "the link is down";
+  if (port.state == IBV_PORT_INIT && !port.ethernet) return "the link is up, but no subnet manager runs (start opensm)";
+  return fmt::format("the port is not active (state {})", static_cast<int>(port.state));
+}
+
+Route route_through(const DeviceInfo& device, const PortInfo& port, const Wish& wish) {
+  Route route{.device = device.name, .emulated = device.emulated, .port = port, .reason = port_problem(port, wish)};
+  if (!route.reason.empty()) return route;
+
+  const GidEntry* entry = pick_gid(port, wish);
+  if (entry) route.source = *entry;
+  route.global = port.ethernet || port.needs_gid || wish.gid_index;
+  route.usable = entry || !route.global;
+  if (!route.global) {
+    route.reason = fmt::format("active InfiniBand, LID {}, no GID needed", port.lid);
+  } else if (entry) {
+    route.reason = fmt::format("active, GID {}, {}", describe(*entry), why_this_gid(*entry, wish));
+  } else if (wish.gid_index) {
+    route.reason = fmt::format("verbs.gid_index is {}, but the good entries are {}", *wish.gid_index,
+                               join(port.gids, ", ", describe));
+  } else {
+    route.reason = "it has no GID (give its network interface an IP address)";
+  }
+  return route;
+}
+
+std::string device_problem(const DeviceInfo& device, const Wish& wish) {
+  if (!wish.device.empty() && wish.device != device.name) return "the device asked for is " + wish.device;
+  if (device.iwarp) return "iWARP needs the RDMA connection manager (use the provider ofi:verbs)";
+  if (!device.problem.empty()) return device.problem;
+  if (wish.mlx5_only && !device.mlx5) return "verbs.path is mlx5, which needs an mlx5 device on x86-64 or aarch64";
+  return device.ports.empty() ? "it has no port" : "";
+}
+
+}  // namespace
+
+std::string Route::place() const { return port.number == 0 ? device : fmt::format("{} port {}", device, port.number); }
+
+std::uint32_t Route::device_flags() const noexcept {
+  return HEDDLE_DEVICE_RDMA | (emulated ? HEDDLE_DEVICE_EMULATED : 0);
+}
+
+std::vector<Route> rank_routes(std::span<const DeviceInfo> devices, const Wish& wish) {
+  std::vector<Route> routes;
+  for (const DeviceInfo& device : devices) {
+    if (const std::string problem = device_problem(device, wish); !problem.empty()) {
+      routes.push_back({.device = device.name, .emulated = device.emulated, .port = {.number = 0}, .reason = problem});
+      continue;
+    }
+    for (const PortInfo& port : device.ports) routes.push_back(route_through(device, port, wish));
+  }
+  std::ranges::stable_sort(routes, std::greater{}, [&](const Route& route) { return merit(route, wish); });
+  return routes;
+}
+
+Route choose_route(std::span<const DeviceInfo> devices, const Wish& wish) {
+  std::vector<Route> routes = rank_routes(devices, wish);
+  if (!wish.device.empty()) {
+    std::erase_if(routes, [&](const Route& route) { return route.device != wish.device; });
+    if (routes.empty()) {
+      throw Failure(HEDDLE_CAUSE_SETTING, fmt::format("there is no RDMA device named \"{}\"; this host has {}",
+                                                      wish.device, join(devices, ", ", &DeviceInfo::name)));
+    }
+  }
+  if (routes.empty()) throw Failure(HEDDLE_CAUSE_NO_DEVICE, "this host has no RDMA device");
+  if (routes.front().usable) return routes.front();
+
+  const bool forced = !wish.device.empty() || wish.port || wish.gid_index || wish.mlx5_only;
+  const auto excuse = [](const Route& route) { return route.place() + ": " + route.reason; };
+  throw Failure(forced ? HEDDLE_CAUSE_SETTING : HEDDLE_CAUSE_NO_DEVICE,
+                "no usable RDMA port: " + join(routes, "; ", excuse));
+}
+
+}  // namespace heddle::verbs

@@ -1,0 +1,74 @@
+// Which device, port and GID to use. Pure functions over a description of the host.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "gid.hpp"
+
+namespace heddle::verbs {
+
+struct GidEntry {
+  std::uint32_t index = 0;
+  Fabric fabric = Fabric::infiniband;
+  Gid gid;
+};
+
+struct PortInfo {
+  std::uint8_t number = 1;
+  std::string problem;  ///< Why it could not be queried.
+  ibv_port_state state = IBV_PORT_NOP;
+  bool ethernet = false;
+  bool needs_gid = false;  ///< An InfiniBand port that, like a virtual function's, cannot be reached by LID alone.
+  std::uint16_t lid = 0;
+  std::uint32_t mtu = 0;
+  std::uint32_t max_transfer = 0;
+  std::vector<GidEntry> gids;  ///< The slots that are filled and can be read.
+};
+
+struct DeviceInfo {
+  std::string name;
+  std::string problem;  ///< Why it could not be opened, or what it lacks.
+  bool iwarp = false;
+  bool emulated = false;
+  bool mlx5 = false;  ///< It can have the direct path.
+  std::vector<PortInfo> ports;
+};
+
+/// What the settings ask for.
+struct Wish {
+  std::string device;
+  std::optional<std::uint32_t> port;
+  std::optional<std::uint32_t> gid_index;
+  std::optional<Gid> control;  ///< The control socket's local address.
+  bool mlx5_only = false;
+};
+
+/// A way out of this host, or a device or port that is none.
+struct Route {
+  std::string device;
+  bool emulated = false;
+  PortInfo port;
+  GidEntry source;      ///< All zero on an InfiniBand port with no readable GID.
+  bool global = false;  ///< Packets carry GIDs.
+  bool usable = false;
+  std::string reason;  ///< What speaks for it, or why it is not usable.
+
+  /// Such as "mlx5_0 port 1".
+  [[nodiscard]] std::string place() const;
+  /// HEDDLE_DEVICE_* bits.
+  [[nodiscard]] std::uint32_t device_flags() const noexcept;
+};
+
+/// One route for each port and each portless device, best first.
+std::vector<Route> rank_routes(std::span<const DeviceInfo> devices, const Wish& wish);
+
+/// The best route. Throws `Failure`, with every reason, if none is usable.
+Route choose_route(std::span<const DeviceInfo> devices, const Wish& wish);
+
+}  // namespace heddle::verbs

@@ -1,0 +1,138 @@
+#include "connection.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "queue_pair.hpp"
+#include "transport.hpp"
+
+namespace heddle::verbs {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A working device flushes a queue pair in far less. After this it is destroyed regardless, which also stops it.
+constexpr auto teardown_limit = 2s;
+/// Soft-RoCE in older kernels, 6.1 among them, never raises the last-WQE event, but lets go of a slot within this.
+constexpr auto soft_roce_grace = 10ms;
+
+const char* bad_news_in(const Mailbox& mailbox) noexcept {
+  if (mailbox.has(IBV_EVENT_QP_ACCESS_ERR)) return "the peer used a key, range or right that it was not given";
+  if (mailbox.has(IBV_EVENT_QP_REQ_ERR)) return "the peer made a request that the device found invalid";
+  return mailbox.has(IBV_EVENT_QP_FATAL) ? "the device reports a fatal error of the queue pair" : nullptr;
+}
+
+}  // namespace
+
+Connection::Connection(Transport& transport, void* owner)
+    : window_(transport.slot_pool(), transport.shape().window),
+      owner_(owner),
+      transport_(transport),
+      mailbox_(transport.waiter()),
+      pair_(transport.make_queue_pair(mailbox_)) {
+  initialize(*pair_, transport.device(), transport.route());
+  local_ = address_of(*pair_, transport.device(), transport.route(), transport.options());
+}
+
+void Connection::connect(const Address& peer) {
+  check_reachable(local_, peer);
+  start_receiving(*pair_, transport_.device(), transport_.route(), transport_.options(), local_, peer);
+  peer_ = peer;
+  start_sending(*pair_, transport_.device(), transport_.options(), local_, peer);
+  transport_.log().debug(
+      fmt::format("verbs: connected {} to {} with MTU {}", local_.text(), peer.text(), std::min(local_.mtu, peer.mtu)));
+  if (state_ != State::created) return;
+  state_ = State::connected;
+  transport_.notify(HEDDLE_EVENT_CONNECTED, owner_, nullptr);
+}
+
+heddle_result Connection::turn_away() noexcept {
+  if (state_ != State::connected) return HEDDLE_FAILED;
+  ring();  // the work that fills the window cannot complete until the device knows of it
+  transport_.note_full();
+  return HEDDLE_FULL;
+}
+
+void Connection::on_fault(const Fault& fault) noexcept {
+  if (fault.status == IBV_WC_WR_FLUSH_ERR) {
+    // A flush is only a symptom. That of a receive may overtake the cause, which is on its way by another route.
+    if (!fault.send) return;
+    if (state_ == State::connected) transport_.device().route_events();
+    read_mailbox();
+  }
+  if (state_ == State::connected) fail(explain(fault));
+  if (!fault.send) return;
+  while (const SendWindow::Signal* oldest = window_.oldest()) {
+    if (static_cast<std::int16_t>(fault.index - oldest->start) < 0) break;
+    return_oldest();
+  }
+}
+
+void Connection::on_stray_completion(std::uint16_t index) noexcept {
+  fail({HEDDLE_CAUSE_OTHER, fmt::format("the device completed WQE {}, which was not the next one due", index)});
+}
+
+void Connection::read_mailbox() noexcept {
+  if (const char* news = bad_news_in(mailbox_)) fail({HEDDLE_CAUSE_OTHER, news});
+}
+
+void Connection::fail(const Failure& failure) noexcept {
+  if (state_ == State::failed || state_ == State::closing) return;
+  state_ = State::failed;
+  window_.close();
+  error_ = std::make_unique<heddle_error>();
+  store_error(
+      *error_, failure.cause(),
+      fmt::format("{} [device {}, {}; peer {}; MTU {}]", failure.what(), transport_.route().place(), local_.text(),
+                  peer_ ? peer_->text() : "not yet known", peer_ ? std::min(local_.mtu, peer_->mtu) : local_.mtu));
+  transport_.notify(HEDDLE_EVENT_FAILED, owner_, error_.get());
+}
+
+void Connection::return_oldest() noexcept {
+  if (void* context = window_.pop()) transport_.notify(HEDDLE_EVENT_RETURNED, owner_, context);
+}
+
+/// Unsignalled work that succeeds leaves no trace, so only a later completion can show that it is over.
+void Connection::settle_tail() noexcept {
+  if (window_.has_unsignalled_tail()) post_marker(nullptr);
+  ring();
+}
+
+void Connection::yield_slots_if_idle() noexcept {
+  if (state_ != State::connected || !window_.was_idle()) return;
+  settle_tail();
+  window_.shrink(1);
+}
+
+void Connection::disconnect() noexcept {
+  state_ = State::closing;
+  window_.close();
+  halted_at_ = Clock::now();
+  if (peer_) {
+    halt(*pair_);
+    settle_tail();
+  }
+  transport_.begin_teardown(*this);
+}
+
+Clock::time_point Connection::silent_from() const noexcept {
+  if (!peer_ || transport_.is_broken()) return halted_at_;
+  if (!window_.empty()) return halted_at_ + teardown_limit;
+  // Until this event the queue pair may hold a shared receive slot, which destroying it would lose.
+  if (mailbox_.has(IBV_EVENT_QP_LAST_WQE_REACHED)) return halted_at_;
+  return transport_.device().is_soft_roce() ? halted_at_ + soft_roce_grace : halted_at_ + teardown_limit;
+}
+
+void Connection::release() noexcept {
+  if (silent_from() == halted_at_ + teardown_limit) {
+    transport_.log().warn(fmt::format(
+        "verbs: {} did not {} for queue pair {:#x} within {} s; destroying it anyway", transport_.device().name(),
+        window_.empty() ? "raise the last-WQE event" : "flush the sends", number(), teardown_limit.count()));
+  }
+  pair_.reset();
+  while (window_.oldest()) return_oldest();
+  transport_.notify(HEDDLE_EVENT_RELEASED, owner_, nullptr);
+}
+
+}  // namespace heddle::verbs

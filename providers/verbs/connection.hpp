@@ -1,0 +1,87 @@
+// One queue pair's life, on either data path: connecting, failing, and being torn down.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "address.hpp"
+#include "device.hpp"
+#include "fault.hpp"
+#include "heddle/provider.h"
+#include "send_window.hpp"
+
+struct heddle_connection {};
+
+namespace heddle::verbs {
+
+class Transport;
+
+/// A data path derives from this and adds the posting calls, which the plugin table reaches without a virtual call.
+class Connection : public heddle_connection {
+ public:
+  /// Throws `Failure`.
+  Connection(Transport& transport, void* owner);
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  virtual ~Connection() = default;
+
+  [[nodiscard]] std::uint32_t number() const noexcept { return local_.queue_pair; }
+  [[nodiscard]] void* owner() const noexcept { return owner_; }
+  [[nodiscard]] const Address& address() const noexcept { return local_; }
+  [[nodiscard]] SendWindow& window() noexcept { return window_; }
+
+  /// Throws `Failure`.
+  void connect(const Address& peer);
+  void disconnect() noexcept;
+
+  void on_fault(const Fault& fault) noexcept;
+  void on_stray_completion(std::uint16_t index) noexcept;
+  /// Fails the connection if an asynchronous event says that it is broken.
+  void read_mailbox() noexcept;
+  /// Reports the first failure only, and none after `disconnect`.
+  void fail(const Failure& failure) noexcept;
+
+  /// Gives its borrowed completion slots back, unless it has posted since the last call.
+  void yield_slots_if_idle() noexcept;
+
+  /// After `disconnect`: when the device may be taken to have written its last completion for this queue pair.
+  [[nodiscard]] Clock::time_point silent_from() const noexcept;
+  /// Destroys the queue pair, and hands back the work that never completed.
+  void release() noexcept;
+
+ protected:
+  [[nodiscard]] ibv_qp* queue_pair() const noexcept { return pair_.get(); }
+
+  /// Whether a signalled WQE may be posted.
+  heddle_result admit() noexcept {
+    if (state_ == State::connected && window_.make_room()) [[likely]]
+      return HEDDLE_OK;
+    return turn_away();
+  }
+
+  /// Posts a signalled write of no bytes, which needs no key and completes after all earlier work.
+  virtual heddle_result post_marker(void* context) noexcept = 0;
+  /// Tells the device of work whose doorbell was deferred.
+  virtual void ring() noexcept {}
+
+ private:
+  enum class State : std::uint8_t { created, connected, failed, closing };
+
+  heddle_result turn_away() noexcept;
+  void settle_tail() noexcept;
+  void return_oldest() noexcept;
+
+  SendWindow window_;
+  void* owner_;
+  Address local_;
+  State state_ = State::created;
+  Transport& transport_;
+  Mailbox mailbox_;
+  Handle<ibv_qp> pair_;
+  std::optional<Address> peer_;  // set once the queue pair can receive
+  Clock::time_point halted_at_;
+  std::unique_ptr<heddle_error> error_;
+};
+
+}  // namespace heddle::verbs

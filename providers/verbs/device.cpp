@@ -1,0 +1,135 @@
+#include "device.hpp"
+
+#include <pthread.h>
+
+#include <cerrno>
+#include <fstream>
+
+#include "failure.hpp"
+
+namespace heddle::verbs {
+namespace {
+
+struct Registry {
+  std::mutex mutex;
+  std::map<std::string, std::weak_ptr<Device>> devices;
+};
+
+Registry& registry() {
+  // Never destroyed: other threads may still open devices while the process exits.
+  static Registry* const instance = [] {
+    const auto lock = [] { registry().mutex.lock(); };
+    const auto unlock = [] { registry().mutex.unlock(); };
+    const auto forget = [] {
+      registry().devices.clear();  // a child opens its own: the queues behind these are the parent's
+      registry().mutex.unlock();
+    };
+    pthread_atfork(lock, unlock, forget);
+    return new Registry;
+  }();
+  return *instance;
+}
+
+Mailbox* mailbox_of(const ibv_async_event& event) noexcept {
+  switch (event.event_type) {
+    case IBV_EVENT_QP_FATAL:
+    case IBV_EVENT_QP_REQ_ERR:
+    case IBV_EVENT_QP_ACCESS_ERR:
+    case IBV_EVENT_QP_LAST_WQE_REACHED: return static_cast<Mailbox*>(event.element.qp->qp_context);
+    case IBV_EVENT_CQ_ERR: return static_cast<Mailbox*>(event.element.cq->cq_context);
+    case IBV_EVENT_SRQ_ERR: return static_cast<Mailbox*>(event.element.srq->srq_context);
+    default: return nullptr;  // a port that stays down shows as exhausted retries
+  }
+}
+
+unsigned verbs_access(std::uint32_t access) noexcept {
+  unsigned flags = 0;
+  if (access & HEDDLE_ACCESS_LOCAL_WRITE) flags |= IBV_ACCESS_LOCAL_WRITE;
+  if (access & HEDDLE_ACCESS_REMOTE_READ) flags |= IBV_ACCESS_REMOTE_READ;
+  // Verbs grants remote write only together with local write.
+  if (access & HEDDLE_ACCESS_REMOTE_WRITE) flags |= IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE;
+  return flags;
+}
+
+}  // namespace
+
+std::shared_ptr<Device> Device::share(ibv_device* device) {
+  const std::scoped_lock lock(registry().mutex);
+  std::weak_ptr<Device>& known = registry().devices[ibv_get_device_name(device)];
+  std::shared_ptr<Device> shared = known.lock();
+  if (!shared || shared->dead_) known = shared = std::make_shared<Device>(device);
+  return shared;
+}
+
+Device::Device(ibv_device* device)
+    : name_(ibv_get_device_name(device)),
+      context_(own(ibv_open_device(device), "open a context")),
+      soft_roce_(read_attribute(*device, "node_desc") == "rxe") {
+  if (const int error = ibv_query_device(context(), &limits_)) refuse("query the limits", error);
+  domain_ = own(ibv_alloc_pd(context()), "allocate a protection domain");
+  set_nonblocking(context_->async_fd);
+}
+
+void Device::refuse(const std::string& step, int error_number, std::uint64_t pinned_bytes) const {
+  throw explain({step, name_, limits_.fw_ver, error_number, pinned_bytes}, LockedMemory::now());
+}
+
+Handle<ibv_mr> Device::pin(std::span<std::byte> memory, std::uint32_t access) const {
+  // The parentheses bypass a macro that would select a newer call for flags that are not constant.
+  ibv_mr* region = (ibv_reg_mr)(domain(), memory.data(), memory.size(), static_cast<int>(verbs_access(access)));
+  if (const int error = errno; !region) refuse("register " + size_text(memory.size()), error, memory.size());
+  return Handle<ibv_mr>(region);
+}
+
+void Device::route_events() noexcept {
+  ibv_async_event event{};
+  for (errno = 0; ibv_get_async_event(context(), &event) == 0; errno = 0) {
+    // Destroying a queue waits for this acknowledgement, so until then its mailbox is alive.
+    if (Mailbox* mailbox = mailbox_of(event)) mailbox->deliver(event.event_type);
+    ibv_ack_async_event(&event);
+    if (event.event_type == IBV_EVENT_DEVICE_FATAL) declare_dead();
+  }
+  if (errno == EIO) declare_dead();  // the device was unplugged
+}
+
+void Device::declare_dead() noexcept {
+  const std::scoped_lock lock(mutex_);
+  if (dead_.exchange(true)) return;
+  for (Mailbox* mailbox : subscribers_) mailbox->deliver(IBV_EVENT_DEVICE_FATAL);
+}
+
+Device::Subscription::Subscription(Device& device, Mailbox& mailbox) : device_(device), mailbox_(mailbox) {
+  const std::scoped_lock lock(device_.mutex_);
+  device_.subscribers_.push_back(&mailbox_);
+}
+
+Device::Subscription::~Subscription() {
+  const std::scoped_lock lock(device_.mutex_);
+  std::erase(device_.subscribers_, &mailbox_);
+}
+
+void Device::save_doorbell_half(void* doorbell, std::uintptr_t half) {
+  const std::scoped_lock lock(mutex_);
+  doorbell_halves_[doorbell] = half;
+}
+
+std::uintptr_t Device::saved_doorbell_half(void* doorbell) {
+  const std::scoped_lock lock(mutex_);
+  return doorbell_halves_.try_emplace(doorbell, reinterpret_cast<std::uintptr_t>(doorbell)).first->second;
+}
+
+Registration::Registration(std::shared_ptr<Device> device, std::span<std::byte> memory, std::uint32_t access)
+    : heddle_registration{}, device_(std::move(device)), region_(device_->pin(memory, access)) {
+  remote_address = reinterpret_cast<std::uintptr_t>(memory.data());
+  remote_key = region_->rkey;
+  local_key = region_->lkey;
+}
+
+std::string read_attribute(const ibv_device& device, const char* name) {
+  std::ifstream file(std::string(device.ibdev_path) + "/" + name);
+  std::string line;
+  std::getline(file, line);
+  return line;
+}
+
+}  // namespace heddle::verbs

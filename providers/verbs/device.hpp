@@ -1,0 +1,115 @@
+// One open device, shared by every transport and registration of this process. Thread-safe.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "handles.hpp"
+#include "heddle/provider.h"
+#include "waiter.hpp"
+
+namespace heddle::verbs {
+
+/// Where the asynchronous events of a queue go: its context pointer. It must outlive the queue.
+class Mailbox {
+ public:
+  explicit Mailbox(Waiter& waiter) noexcept : waiter_(waiter) {}
+
+  /// From any thread.
+  void deliver(ibv_event_type event) noexcept {
+    seen_.fetch_or(bit(event));
+    waiter_.announce();
+  }
+  [[nodiscard]] bool has(ibv_event_type event) const noexcept { return (seen_.load() & bit(event)) != 0; }
+
+ private:
+  static std::uint64_t bit(ibv_event_type event) noexcept { return event < 64 ? std::uint64_t{1} << event : 0; }
+
+  Waiter& waiter_;
+  std::atomic<std::uint64_t> seen_ = 0;
+};
+
+class Device {
+ public:
+  /// The process's instance of `device`, opened if need be. Throws `Failure`.
+  static std::shared_ptr<Device> share(ibv_device* device);
+
+  explicit Device(ibv_device* device);
+
+  [[nodiscard]] const std::string& name() const noexcept { return name_; }
+  [[nodiscard]] ibv_context* context() const noexcept { return context_.get(); }
+  [[nodiscard]] ibv_pd* domain() const noexcept { return domain_.get(); }
+  [[nodiscard]] const ibv_device_attr& limits() const noexcept { return limits_; }
+  [[nodiscard]] bool is_soft_roce() const noexcept { return soft_roce_; }
+
+  /// Throws the `Failure` for a step that the device turned down.
+  [[noreturn]] void refuse(const std::string& step, int error_number, std::uint64_t pinned_bytes = 0) const;
+
+  /// Takes over what a libibverbs call has just returned, or throws its errno.
+  template <class Object>
+  Handle<Object> own(Object* object, const char* step, std::uint64_t pinned_bytes = 0) const {
+    if (const int error_number = errno; !object) refuse(step, error_number, pinned_bytes);
+    return Handle<Object>(object);
+  }
+
+  /// `access` holds HEDDLE_ACCESS_* bits.
+  [[nodiscard]] Handle<ibv_mr> pin(std::span<std::byte> memory, std::uint32_t access) const;
+
+  /// Reads the pending asynchronous events, whoever they are for, and delivers each to its mailbox.
+  void route_events() noexcept;
+
+  /// While it lives, the mailbox hears of the device's death.
+  class Subscription {
+   public:
+    Subscription(Device& device, Mailbox& mailbox);
+    Subscription(const Subscription&) = delete;
+    Subscription& operator=(const Subscription&) = delete;
+    ~Subscription();
+
+   private:
+    Device& device_;
+    Mailbox& mailbox_;
+  };
+
+  /// Doorbell registers pass from one thread domain to the next, and their halves must go on alternating.
+  void save_doorbell_half(void* doorbell, std::uintptr_t half);
+  [[nodiscard]] std::uintptr_t saved_doorbell_half(void* doorbell);
+
+ private:
+  void declare_dead() noexcept;
+
+  std::string name_;
+  ibv_device_attr limits_{};
+  Handle<ibv_context> context_;
+  Handle<ibv_pd> domain_;
+  bool soft_roce_ = false;
+  std::atomic<bool> dead_ = false;
+
+  std::mutex mutex_;
+  std::vector<Mailbox*> subscribers_;
+  std::map<void*, std::uintptr_t> doorbell_halves_;
+};
+
+/// Keeps its device open, and so may outlive the transport that made it.
+class Registration : public heddle_registration {
+ public:
+  Registration(std::shared_ptr<Device> device, std::span<std::byte> memory, std::uint32_t access);
+
+ private:
+  std::shared_ptr<Device> device_;
+  Handle<ibv_mr> region_;
+};
+
+/// The first line of one of the device's sysfs files, or nothing.
+std::string read_attribute(const ibv_device& device, const char* name);
+
+}  // namespace heddle::verbs

@@ -1,0 +1,86 @@
+#include "failure.hpp"
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <fstream>
+#include <system_error>
+
+namespace heddle::verbs {
+namespace {
+
+std::uint64_t pinned_by_this_process() {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word;) {
+    if (std::uint64_t kibibytes = 0; word == "VmPin:" && status >> kibibytes) return kibibytes * 1024;
+  }
+  return 0;
+}
+
+bool exceeds_limit(const Refusal& refusal, const LockedMemory& memory) {
+  if (!memory.limit || refusal.pinned_bytes == 0) return false;
+  if (refusal.error_number == EPERM) return *memory.limit == 0;
+  // Whole pages are pinned, and a range may reach into one more at each end.
+  const auto slack = 2 * static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
+  return refusal.error_number == ENOMEM && memory.used + refusal.pinned_bytes + slack > *memory.limit;
+}
+
+std::string kernel_release() {
+  utsname names{};
+  return uname(&names) == 0 ? names.release : "unknown";
+}
+
+}  // namespace
+
+void store_error(heddle_error& error, heddle_cause cause, std::string_view message) noexcept {
+  error.cause = cause;
+  error.message[message.copy(error.message, sizeof error.message - 1)] = '\0';
+}
+
+LockedMemory LockedMemory::now() {
+  LockedMemory memory{.used = pinned_by_this_process()};
+  rlimit limit{};
+  if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) memory.limit = limit.rlim_cur;
+  return memory;
+}
+
+Failure explain(const Refusal& refusal, const LockedMemory& memory) {
+  const std::string what = fmt::format("cannot {} on {}", refusal.step, refusal.device);
+  if (exceeds_limit(refusal, memory)) {
+    return {HEDDLE_CAUSE_LIMIT,
+            fmt::format("{}: locked-memory limit is {}, {} in use, {} more needed. Raise it (ulimit -l, or "
+                        "LimitMEMLOCK= for a service)",
+                        what, size_text(*memory.limit), size_text(memory.used), size_text(refusal.pinned_bytes))};
+  }
+  const int number = refusal.error_number;
+  if (number == EMFILE || number == ENFILE) {
+    return {HEDDLE_CAUSE_LIMIT, fmt::format("{}: {}. Raise the limit (ulimit -n)", what, errno_text(number))};
+  }
+  if (number == EFAULT) {
+    return {HEDDLE_CAUSE_OTHER, fmt::format("{}: {}. The memory must be mapped, and writable if it is to be written",
+                                            what, errno_text(number))};
+  }
+  return {
+      number == ENOMEM || number == ENOSPC ? HEDDLE_CAUSE_LIMIT : HEDDLE_CAUSE_OTHER,
+      fmt::format("{}: {}, with kernel {}, firmware {} and a plugin built for libibverbs {}", what, errno_text(number),
+                  kernel_release(), refusal.firmware.empty() ? "unknown" : refusal.firmware, HEDDLE_IBVERBS_VERSION)};
+}
+
+std::string size_text(std::uint64_t bytes) {
+  if (bytes < 1024) return fmt::format("{} bytes", bytes);
+  double value = static_cast<double>(bytes) / 1024;
+  for (const char* unit : {"KiB", "MiB"}) {
+    if (value < 1024) return fmt::format("{:.4g} {}", value, unit);
+    value /= 1024;
+  }
+  return fmt::format("{:.4g} GiB", value);
+}
+
+std::string errno_text(int error_number) {
+  return fmt::format("{} (errno {})", std::generic_category().message(error_number), error_number);
+}
+
+}  // namespace heddle::verbs

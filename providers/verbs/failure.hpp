@@ -1,0 +1,64 @@
+// How set-up fails: an exception inside the plugin, and a heddle_error at its edge.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+#include "heddle/provider.h"
+
+namespace heddle::verbs {
+
+class Failure : public std::runtime_error {
+ public:
+  Failure(heddle_cause cause, const std::string& message) : std::runtime_error(message), cause_(cause) {}
+  [[nodiscard]] heddle_cause cause() const noexcept { return cause_; }
+
+ private:
+  heddle_cause cause_;
+};
+
+/// Fills in `error`, cutting a message that does not fit.
+void store_error(heddle_error& error, heddle_cause cause, std::string_view message) noexcept;
+
+/// Runs `step`, and reports what it throws through `error`.
+template <class Step>
+heddle_result guarded(heddle_error* error, Step step) noexcept {
+  try {
+    step();
+    return HEDDLE_OK;
+  } catch (const Failure& failure) {
+    store_error(*error, failure.cause(), failure.what());
+  } catch (const std::exception& exception) {
+    store_error(*error, HEDDLE_CAUSE_OTHER, exception.what());
+  }
+  return HEDDLE_FAILED;
+}
+
+struct LockedMemory {
+  std::optional<std::uint64_t> limit;  ///< Empty if there is none.
+  std::uint64_t used = 0;
+
+  static LockedMemory now();
+};
+
+/// A call that the library, the kernel or the device turned down.
+struct Refusal {
+  std::string step;  ///< Such as "register 64 MiB".
+  std::string device;
+  std::string firmware;
+  int error_number = 0;
+  std::uint64_t pinned_bytes = 0;  ///< What the step would have pinned.
+};
+
+/// Blames the locked-memory limit only when the numbers bear that out.
+Failure explain(const Refusal& refusal, const LockedMemory& memory);
+
+std::string size_text(std::uint64_t bytes);
+std::string errno_text(int error_number);
+
+}  // namespace heddle::verbs

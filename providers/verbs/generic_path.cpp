@@ -1,0 +1,196 @@
+#include "generic_path.hpp"
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace heddle::verbs::generic {
+namespace {
+
+/// Marks the id of a send request. An error completion has no other field that says which queue it is from.
+constexpr std::uint64_t send_mark = std::uint64_t{1} << 32;
+
+ibv_sge segment(const void* data, std::size_t length, std::uint64_t key = 0) noexcept {
+  return {reinterpret_cast<std::uintptr_t>(data), static_cast<std::uint32_t>(length), static_cast<std::uint32_t>(key)};
+}
+
+ibv_send_wr request(ibv_wr_opcode opcode, std::span<ibv_sge> segments, std::uint64_t remote_address = 0,
+                    std::uint64_t remote_key = 0) noexcept {
+  ibv_send_wr result{.sg_list = segments.data(), .num_sge = static_cast<int>(segments.size()), .opcode = opcode};
+  result.wr.rdma = {remote_address, static_cast<std::uint32_t>(remote_key)};
+  return result;
+}
+
+/// Rings the doorbell for every post, whatever its flags.
+class GenericConnection final : public Connection {
+ public:
+  using Connection::Connection;
+  using Connection::ring;
+
+  heddle_result inject(heddle_header header, const void* payload, std::size_t length, std::uint32_t) noexcept {
+    std::array segments{segment(&header, sizeof header), segment(payload, length)};
+    // To some devices an empty segment is one of 2 GiB.
+    return post_inline(request(IBV_WR_SEND, std::span(segments).first(length == 0 ? 1 : 2)));
+  }
+
+  heddle_result inject_write(const void* data, std::size_t length, std::uint64_t address, std::uint64_t key,
+                             std::uint32_t) noexcept {
+    std::array segments{segment(data, length)};
+    return post_inline(request(IBV_WR_RDMA_WRITE, segments, address, key));
+  }
+
+  heddle_result send(const heddle_work& work) noexcept { return post_work(IBV_WR_SEND, work); }
+  heddle_result write(const heddle_work& work) noexcept { return post_work(IBV_WR_RDMA_WRITE, work); }
+  heddle_result read(const heddle_work& work) noexcept { return post_work(IBV_WR_RDMA_READ, work); }
+
+  heddle_result flush(void* context) noexcept {
+    const heddle_result admitted = admit();
+    return admitted == HEDDLE_OK ? post_marker(context) : admitted;
+  }
+
+ private:
+  heddle_result post_marker(void* context) noexcept override {
+    return post_signalled(request(IBV_WR_RDMA_WRITE, {}), context);
+  }
+
+  heddle_result post_inline(ibv_send_wr inlined) noexcept {
+    inlined.send_flags = IBV_SEND_INLINE;
+    if (!window().fits_unsignalled(1)) {
+      const heddle_result admitted = admit();
+      return admitted == HEDDLE_OK ? post_signalled(inlined, nullptr) : admitted;
+    }
+    if (!post(inlined)) return HEDDLE_FAILED;
+    window().push_unsignalled(1);
+    return HEDDLE_OK;
+  }
+
+  heddle_result post_work(ibv_wr_opcode opcode, const heddle_work& work) noexcept {
+    if (const heddle_result admitted = admit(); admitted != HEDDLE_OK) return admitted;
+    std::array segments{segment(work.data, work.length, work.registration->local_key)};
+    return post_signalled(request(opcode, segments, work.remote_address, work.remote_key), work.context);
+  }
+
+  heddle_result post_signalled(ibv_send_wr signalled, void* context) noexcept {
+    signalled.send_flags |= IBV_SEND_SIGNALED;
+    if (!post(signalled)) return HEDDLE_FAILED;
+    window().push_signalled(1, context);
+    return HEDDLE_OK;
+  }
+
+  bool post(ibv_send_wr& ready) noexcept {
+    ready.wr_id = send_mark | window().head();
+    ibv_send_wr* rejected = nullptr;
+    const int error = ibv_post_send(queue_pair(), &ready, &rejected);
+    if (error != 0) [[unlikely]]
+      fail({HEDDLE_CAUSE_OTHER, "ibv_post_send failed: " + errno_text(error)});
+    return error == 0;
+  }
+};
+
+class GenericTransport final : public Transport {
+ public:
+  explicit GenericTransport(const Setup& setup) : Transport(setup), slots_(buffers().count()) {
+    settle_shape();
+    for (std::uint32_t index = 0; index < slots_.size(); ++index) {
+      Slot& slot = slots_[index];
+      slot.buffer = segment(buffers().slot(index), buffers().slot_size(), buffers().key());
+      slot.request = {.wr_id = index, .sg_list = &slot.buffer, .num_sge = 1};
+      recycle(index);
+    }
+    if (const int error = post_receives()) device().refuse("post receives", error);
+  }
+
+  void refill() noexcept override {
+    if (!spent_) return;
+    if (const int error = post_receives()) [[unlikely]]
+      break_down("refuses receives: " + errno_text(error));
+  }
+
+  Harvest reap(heddle_event* next, std::size_t limit) noexcept {
+    limit = std::min(limit, batch_.size());
+    const std::size_t held = std::exchange(held_, 0);
+    const std::size_t count = held + take(std::span(batch_).subspan(held, limit - held));
+    for (const ibv_wc& completion : std::span(batch_).first(count)) next = handle(next, completion);
+    return {next, count, count < limit};
+  }
+
+ private:
+  struct Slot {
+    ibv_recv_wr request;
+    ibv_sge buffer;
+  };
+
+  [[nodiscard]] QueueShape shape_for(std::uint32_t inline_bytes) const noexcept override {
+    return {.domain = device().domain(),
+            .requests = options().send_queue,
+            .segments = inline_bytes == 0 ? 1U : 2U,
+            .inline_bytes = inline_bytes,
+            .window = options().send_queue};
+  }
+
+  std::unique_ptr<Connection> make_connection(void* owner) override {
+    return std::make_unique<GenericConnection>(*this, owner);
+  }
+
+  void request_event(std::uint32_t) noexcept override {
+    if (const int error = ibv_req_notify_cq(completions(), 0)) break_down("refuses to notify: " + errno_text(error));
+  }
+
+  /// libibverbs cannot look without taking, so what it finds is held for the next `reap`.
+  bool has_completion() noexcept override {
+    if (held_ == 0) held_ = take(std::span(batch_).first(1));
+    return held_ != 0;
+  }
+
+  std::size_t take(std::span<ibv_wc> into) noexcept {
+    const int count = ibv_poll_cq(completions(), static_cast<int>(into.size()), into.data());
+    if (count < 0) [[unlikely]]
+      break_down("has a completion queue that cannot be polled");
+    return std::max(count, 0);
+  }
+
+  heddle_event* handle(heddle_event* next, const ibv_wc& completion) noexcept {
+    const bool send = (completion.wr_id & send_mark) != 0;
+    const auto index = static_cast<std::uint16_t>(completion.wr_id);
+    if (!send) recycle(index);
+    if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
+      on_fault({completion.qp_num, send, index, completion.status, completion.vendor_err});
+      return next;
+    }
+    if (send) return on_sent(next, completion.qp_num, index);
+    if (completion.opcode == IBV_WC_RECV) [[likely]] {
+      return on_message(next, completion.qp_num, buffers().slot(index), completion.byte_len);
+    }
+    // A write with immediate data takes a slot too, but its length says nothing about the slot.
+    on_fault({.queue_pair = completion.qp_num, .status = IBV_WC_REM_INV_REQ_ERR});
+    return next;
+  }
+
+  void recycle(std::uint32_t index) noexcept {
+    ibv_recv_wr& spent = slots_[index].request;
+    spent.next = std::exchange(spent_, &spent);
+  }
+
+  int post_receives() noexcept {
+    ibv_recv_wr* rejected = nullptr;
+    return ibv_post_srq_recv(receives(), std::exchange(spent_, nullptr), &rejected);
+  }
+
+  std::vector<Slot> slots_;
+  ibv_recv_wr* spent_ = nullptr;  // a list of the slots to post again
+  std::array<ibv_wc, 32> batch_{};
+  std::size_t held_ = 0;
+};
+
+}  // namespace
+
+const heddle_provider& table() noexcept {
+  static const heddle_provider instance = table_for<GenericTransport, GenericConnection>();
+  return instance;
+}
+
+OpenPath open(const Setup& setup) { return {"generic", &table(), std::make_unique<GenericTransport>(setup)}; }
+
+}  // namespace heddle::verbs::generic

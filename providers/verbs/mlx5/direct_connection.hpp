@@ -1,0 +1,134 @@
+// Posting on the direct path.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "connection.hpp"
+#include "mlx5/send_ring.hpp"
+#include "mlx5/takeover.hpp"
+#include "transport.hpp"
+
+namespace heddle::verbs::mlx5 {
+
+class DirectConnection final : public Connection {
+ public:
+  /// Throws `Failure`.
+  DirectConnection(Transport& transport, ThreadDomain& domain, void* owner)
+      : Connection(transport, owner),
+        ring_(domain.take_ring(queue_pair(), transport.shape())),
+        shifted_number_(number() << 8) {}
+
+  [[gnu::always_inline]] heddle_result inject(heddle_header header, const void* payload, std::size_t length,
+                                              std::uint32_t flags) noexcept {
+    if (length > block_size - send_data_offset || !window().fits_unsignalled(1)) [[unlikely]] {
+      return inject_any(header, payload, length, flags);
+    }
+    std::byte* wqe = next_block();
+    put_short(begin_inline_send(wqe, header, length, false), payload, length);
+    return submit(wqe, 1, false, nullptr, flags);
+  }
+
+  [[gnu::always_inline]] heddle_result inject_write(const void* data, std::size_t length, std::uint64_t address,
+                                                    std::uint64_t key, std::uint32_t flags) noexcept {
+    if (length > block_size - write_data_offset || !window().fits_unsignalled(1)) [[unlikely]] {
+      return inject_write_any(data, length, address, key, flags);
+    }
+    std::byte* wqe = next_block();
+    put_short(begin_inline_write(wqe, address, key, length, false), data, length);
+    return submit(wqe, 1, false, nullptr, flags);
+  }
+
+  heddle_result send(const heddle_work& work) noexcept {
+    if (const heddle_result admitted = admit(); admitted != HEDDLE_OK) [[unlikely]]
+      return admitted;
+    std::byte* wqe = next_block();
+    put_pointer(begin(wqe, MLX5_OPCODE_SEND, 2, true), work.data, work.length, work.registration->local_key);
+    return submit(wqe, 1, true, work.context, work.flags);
+  }
+
+  heddle_result write(const heddle_work& work) noexcept { return transfer(MLX5_OPCODE_RDMA_WRITE, work); }
+  /// The result of a read is never scattered to its CQE, since the queue pair neither signals all nor asks for that.
+  heddle_result read(const heddle_work& work) noexcept { return transfer(MLX5_OPCODE_RDMA_READ, work); }
+
+  heddle_result flush(void* context) noexcept {
+    const heddle_result admitted = admit();
+    return admitted == HEDDLE_OK ? post_marker(context) : admitted;
+  }
+
+  void ring() noexcept override { ring_.ring(window().head()); }
+
+ private:
+  heddle_result post_marker(void* context) noexcept override {
+    std::byte* wqe = next_block();
+    put_remote(begin(wqe, MLX5_OPCODE_RDMA_WRITE, 2, true), 0, 0);
+    return submit(wqe, 1, true, context, 0);
+  }
+
+  heddle_result transfer(std::uint8_t opcode, const heddle_work& work) noexcept {
+    if (const heddle_result admitted = admit(); admitted != HEDDLE_OK) [[unlikely]]
+      return admitted;
+    std::byte* wqe = next_block();
+    std::byte* pointer = put_remote(begin(wqe, opcode, 3, true), work.remote_address, work.remote_key);
+    put_pointer(pointer, work.data, work.length, work.registration->local_key);
+    return submit(wqe, 1, true, work.context, work.flags);
+  }
+
+  // These two take any length, and signal when that is due.
+  [[gnu::noinline]] heddle_result inject_any(heddle_header header, const void* payload, std::size_t length,
+                                             std::uint32_t flags) noexcept {
+    return post_inline(blocks_for(send_data_offset + length), flags, [&](std::byte* wqe, bool signalled) {
+      ring_.put_wrapping(begin_inline_send(wqe, header, length, signalled), payload, length);
+    });
+  }
+
+  [[gnu::noinline]] heddle_result inject_write_any(const void* data, std::size_t length, std::uint64_t address,
+                                                   std::uint64_t key, std::uint32_t flags) noexcept {
+    return post_inline(blocks_for(write_data_offset + length), flags, [&](std::byte* wqe, bool signalled) {
+      ring_.put_wrapping(begin_inline_write(wqe, address, key, length, signalled), data, length);
+    });
+  }
+
+  template <class Build>
+  heddle_result post_inline(std::uint32_t blocks, std::uint32_t flags, Build build) noexcept {
+    const bool signalled = !window().fits_unsignalled(blocks);
+    if (const heddle_result admitted = signalled ? admit() : HEDDLE_OK; admitted != HEDDLE_OK) return admitted;
+    std::byte* wqe = next_block();
+    build(wqe, signalled);
+    return submit(wqe, blocks, signalled, nullptr, flags);
+  }
+
+  std::byte* next_block() noexcept { return ring_.block(window().head()); }
+
+  // These write the start of a WQE, which is within its first block, and return where the rest goes.
+  std::byte* begin(std::byte* wqe, std::uint8_t opcode, std::uint32_t units, bool signalled) noexcept {
+    return put_control(wqe, opcode, static_cast<std::uint16_t>(window().head()), shifted_number_, units, signalled);
+  }
+
+  std::byte* begin_inline_send(std::byte* wqe, heddle_header header, std::size_t length, bool signalled) noexcept {
+    std::byte* at = begin(wqe, MLX5_OPCODE_SEND, units_for(send_data_offset + length), signalled);
+    return put_header(put_inline_length(at, sizeof header + length), header);
+  }
+
+  std::byte* begin_inline_write(std::byte* wqe, std::uint64_t address, std::uint64_t key, std::size_t length,
+                                bool signalled) noexcept {
+    std::byte* at = begin(wqe, MLX5_OPCODE_RDMA_WRITE, units_for(write_data_offset + length), signalled);
+    return put_inline_length(put_remote(at, address, key), length);
+  }
+
+  [[gnu::always_inline]] heddle_result submit(const std::byte* wqe, std::uint32_t blocks, bool signalled, void* context,
+                                              std::uint32_t flags) noexcept {
+    if (signalled) {
+      window().push_signalled(blocks, context);
+    } else {
+      window().push_unsignalled(blocks);
+    }
+    ring_.submit(wqe, blocks, window().head(), flags);
+    return HEDDLE_OK;
+  }
+
+  SendRing ring_;
+  std::uint32_t shifted_number_;
+};
+
+}  // namespace heddle::verbs::mlx5

@@ -1,0 +1,171 @@
+#include "mlx5/self_test.hpp"
+
+#include <fmt/core.h>
+#include <poll.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <span>
+#include <vector>
+
+namespace heddle::verbs::mlx5 {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::chrono::milliseconds step_limit = 2s;
+constexpr std::size_t piece = HEDDLE_MIN_MESSAGE;
+constexpr std::size_t short_length = 8;  // fits one block, and comes back within the CQE
+
+class Loopback {
+ public:
+  explicit Loopback(OpenPath& path)
+      : path_(path),
+        table_(*path.table),
+        registration_(path.transport->shared_device(), memory_,
+                      HEDDLE_ACCESS_LOCAL_WRITE | HEDDLE_ACCESS_REMOTE_READ | HEDDLE_ACCESS_REMOTE_WRITE) {
+    for (std::size_t i = 0; i < piece; ++i) memory_[i] = static_cast<std::byte>(i * 7 + 1);
+  }
+  Loopback(const Loopback&) = delete;
+  Loopback& operator=(const Loopback&) = delete;
+  ~Loopback() {
+    if (connection_) path_.transport.reset();  // the device must let go of our memory first
+  }
+
+  void run() {
+    heddle_capabilities limits{};
+    path_.transport->describe(limits);
+    connection_ = &path_.transport->create_connection(this);
+    connection_->connect(connection_->address());
+    await("connecting", [&] { return seen_[HEDDLE_EVENT_CONNECTED] != 0; });
+
+    check_send();
+    for (const std::size_t length : {short_length, piece}) {
+      if (limits.max_inject != 0)
+        check_inject(std::min<std::size_t>(sizeof(heddle_header) + length, limits.max_inject));
+      if (limits.max_inject_write != 0) check_inject_write(std::min<std::size_t>(length, limits.max_inject_write));
+      check_transfer("a write", table_.write, source(length), target(length));
+      check_transfer("a read", table_.read, target(length), source(length));
+    }
+
+    connection_->disconnect();
+    await("teardown", [&] { return seen_[HEDDLE_EVENT_RELEASED] != 0; });
+    connection_ = nullptr;
+  }
+
+ private:
+  using Bytes = std::span<std::byte>;
+
+  Bytes source(std::size_t length) { return Bytes(memory_).first(std::min(length, piece)); }
+  Bytes target(std::size_t length) { return Bytes(memory_).subspan(piece, length); }
+  static std::uint64_t address(Bytes bytes) { return reinterpret_cast<std::uintptr_t>(bytes.data()); }
+
+  heddle_work work(Bytes local, Bytes remote) {
+    return {local.data(), local.size(), &registration_, address(remote), registration_.remote_key, this, 0};
+  }
+
+  void check_send() {
+    const heddle_work message = work(source(piece), {});
+    complete("a send", [&] { return table_.send(connection_, &message); });
+    expect_message("a send", source(piece));
+  }
+
+  void check_inject(std::size_t length) {
+    const Bytes message = source(length);
+    heddle_header header{};
+    std::memcpy(&header, message.data(), sizeof header);
+    const Bytes payload = message.subspan(sizeof header);
+    post("an inline send", [&] { return table_.inject(connection_, header, payload.data(), payload.size(), 0); });
+    expect_message("an inline send", message);
+  }
+
+  void check_inject_write(std::size_t length) {
+    // With its doorbell deferred, the device fetches it from the ring, where the lone WQEs go by BlueFlame.
+    post("an inline write", [&] {
+      return table_.inject_write(connection_, memory_.data(), length, address(target(length)), registration_.remote_key,
+                                 HEDDLE_POST_MORE);
+    });
+    expect_copy("an inline write", length);
+  }
+
+  void check_transfer(const char* step, decltype(heddle_provider::write) call, Bytes local, Bytes remote) {
+    const heddle_work transfer = work(local, remote);
+    complete(step, [&] { return call(connection_, &transfer); });
+    expect_copy(step, local.size());
+  }
+
+  void expect_message(const char* step, Bytes sent) {
+    await(step, [&] { return !message_.empty(); });
+    if (!std::ranges::equal(message_, sent)) fail(step, "the wrong bytes arrived");
+    message_.clear();
+  }
+
+  void expect_copy(const char* step, std::size_t length) {
+    // A write is acknowledged before its bytes need be visible here. The completion of a later message comes after.
+    check_send();
+    complete(step, [&] { return table_.flush(connection_, this); });
+    if (!std::ranges::equal(source(length), target(length))) fail(step, "the wrong bytes arrived");
+    std::ranges::fill(target(length), std::byte{});
+  }
+
+  template <class Post>
+  void post(const char* step, Post call) {
+    await(step, [&] { return call() == HEDDLE_OK; });
+  }
+
+  template <class Post>
+  void complete(const char* step, Post call) {
+    const std::size_t before = seen_[HEDDLE_EVENT_COMPLETED];
+    post(step, call);
+    await(step, [&] { return seen_[HEDDLE_EVENT_COMPLETED] != before; });
+  }
+
+  template <class Condition>
+  void await(const char* step, Condition done) {
+    // Only time spent asleep counts, so that a process that was stopped for a while does not fail.
+    constexpr int max_rounds = 100'000;
+    for (int round = 0; !done(); ++round) {
+      if (round == max_rounds) fail(step, "the device keeps waking us without a result");
+      if (take_events(step) != 0 || !path_.transport->arm()) continue;
+      pollfd descriptor{.fd = path_.transport->waiter().descriptor(), .events = POLLIN};
+      if (::poll(&descriptor, 1, static_cast<int>(step_limit.count())) == 0) {
+        fail(step, fmt::format("the device raised no event within {} ms", step_limit.count()));
+      }
+    }
+  }
+
+  std::size_t take_events(const char* step) {
+    std::array<heddle_event, 8> events{};
+    const std::size_t count = table_.poll(path_.transport.get(), events.data(), events.size());
+    for (const heddle_event& event : std::span(events).first(count)) {
+      ++seen_[event.kind];
+      if (event.kind == HEDDLE_EVENT_FAILED) fail(step, static_cast<const heddle_error*>(event.data)->message);
+      if (event.kind != HEDDLE_EVENT_MESSAGE) continue;
+      if (event.length > piece) fail(step, "the message has the wrong length");
+      const auto* bytes = static_cast<const std::byte*>(event.data);
+      message_.assign(bytes, bytes + event.length);
+    }
+    return count;
+  }
+
+  [[noreturn]] void fail(const char* step, std::string_view problem) const {
+    throw Failure(HEDDLE_CAUSE_OTHER, fmt::format("the mlx5 path failed its self-test on {} at {}: {}",
+                                                  path_.transport->route().place(), step, problem));
+  }
+
+  OpenPath& path_;
+  const heddle_provider& table_;
+  std::array<std::byte, 2 * piece> memory_{};
+  Registration registration_;
+  Connection* connection_ = nullptr;
+  std::array<std::size_t, HEDDLE_EVENT_RELEASED + 1> seen_{};
+  std::vector<std::byte> message_;
+};
+
+}  // namespace
+
+void run_self_test(OpenPath& path) { Loopback(path).run(); }
+
+}  // namespace heddle::verbs::mlx5

@@ -1,0 +1,12 @@
+// The direct path relies on layouts that a newer card or library could change, so it proves itself before use.
+#pragma once
+
+#include "table.hpp"
+
+namespace heddle::verbs::mlx5 {
+
+/// Connects a queue pair to itself, posts each kind of WQE, sleeps for the completions and checks every byte. If it
+/// throws `Failure`, the transport is closed.
+void run_self_test(OpenPath& path);
+
+}  // namespace heddle::verbs::mlx5

@@ -1,0 +1,101 @@
+// A queue pair's send ring, and the two ways to tell the device of it.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "mlx5/barriers.hpp"
+#include "mlx5/wqe.hpp"
+
+namespace heddle::verbs::mlx5 {
+
+/// A thread domain's register, shared by its queue pairs. It has two halves, which doorbells take in turn.
+struct Doorbell {
+  std::uintptr_t half = 0;    ///< The one to write next.
+  std::uintptr_t toggle = 0;  ///< The bits in which the halves' addresses differ.
+  std::uint32_t blocks = 0;   ///< The largest WQE that BlueFlame can carry. May be 0.
+};
+
+class SendRing {
+ public:
+  SendRing(const mlx5dv_qp& queue, Doorbell& doorbell) noexcept
+      : start_(static_cast<std::byte*>(queue.sq.buf)),
+        mask_(queue.sq.wqe_cnt - 1),
+        record_(queue.dbrec + MLX5_SND_DBR),
+        doorbell_(doorbell) {}
+
+  [[nodiscard]] std::byte* block(std::uint32_t index) const noexcept {
+    return start_ + std::size_t{index & mask_} * block_size;
+  }
+
+  /// Copies to `at`, going on at the start of the ring if need be.
+  void put_wrapping(std::byte* at, const void* data, std::size_t length) const noexcept {
+    const auto first = std::min<std::size_t>(length, block(mask_) + block_size - at);
+    if (first != 0) std::memcpy(at, data, first);
+    if (first != length) std::memcpy(start_, static_cast<const std::byte*>(data) + first, length - first);
+  }
+
+  /// Hands over `wqe`, which ends at index `end`.
+  [[gnu::always_inline]] void submit(const std::byte* wqe, std::uint32_t blocks, std::uint32_t end,
+                                     std::uint32_t flags) noexcept {
+    if (flags & HEDDLE_POST_MORE) {
+      deferred_ = wqe;
+    } else if (!deferred_ && blocks <= doorbell_.blocks) [[likely]] {
+      strike(end, [&](std::uintptr_t half) { blue_flame(half, wqe, blocks, end); });
+    } else {
+      deferred_ = wqe;
+      ring(end);
+    }
+  }
+
+  /// Has the device fetch the WQEs up to index `end`, if it has not been told of them.
+  [[gnu::noinline]] void ring(std::uint32_t end) noexcept {
+    if (!deferred_) return;
+    std::uint64_t first_word = 0;
+    std::memcpy(&first_word, deferred_, sizeof first_word);
+    deferred_ = nullptr;
+    strike(end, [&](std::uintptr_t half) { *reinterpret_cast<volatile std::uint64_t*>(half) = first_word; });
+  }
+
+ private:
+  using Wide [[gnu::vector_size(16), gnu::may_alias]] = std::uint64_t;
+
+  template <class Write>
+  [[gnu::always_inline]] void strike(std::uint32_t end, Write write) noexcept {
+    Doorbell& doorbell = doorbell_;
+    const std::uintptr_t half = doorbell.half;
+    doorbell.half = half ^ doorbell.toggle;
+    order_wqe_before_record();
+    *record_ = htobe32(static_cast<std::uint16_t>(end));
+    order_record_before_doorbell();
+    write(half);
+    flush_doorbell();
+  }
+
+  /// Writes the WQE itself to the register, which spares the device fetching it.
+  [[gnu::always_inline]] void blue_flame(std::uintptr_t half, const std::byte* wqe, std::uint32_t blocks,
+                                         std::uint32_t end) const noexcept {
+    copy_block(half, wqe);
+    for (std::uint32_t i = 1; i < blocks; ++i) copy_block(half + std::size_t{i} * block_size, block(end - blocks + i));
+  }
+
+  /// The register takes whole blocks, each byte once and in rising order, which memcpy does not promise.
+  [[gnu::always_inline]] static void copy_block(std::uintptr_t address, const std::byte* source) noexcept {
+    auto* to = reinterpret_cast<volatile Wide*>(address);
+    const auto* from = reinterpret_cast<const Wide*>(source);
+    to[0] = from[0];
+    to[1] = from[1];
+    to[2] = from[2];
+    to[3] = from[3];
+  }
+
+  std::byte* start_;
+  std::uint32_t mask_;
+  volatile __be32* record_;
+  Doorbell& doorbell_;
+  const std::byte* deferred_ = nullptr;  // the last WQE, if no doorbell has followed it
+};
+
+}  // namespace heddle::verbs::mlx5

@@ -1,0 +1,83 @@
+#include "mlx5/takeover.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "failure.hpp"
+
+namespace heddle::verbs::mlx5 {
+namespace {
+
+void expose(const Device& device, mlx5dv_obj object, mlx5dv_obj_type type) {
+  if (const int error = mlx5dv_init_obj(&object, type)) device.refuse("take a queue over from libmlx5", error);
+}
+
+void require(bool expected, const Device& device, const char* what) {
+  if (expected) return;
+  throw Failure(HEDDLE_CAUSE_OTHER,
+                fmt::format("libmlx5 gives {} a {} that the mlx5 path does not know", device.name(), what));
+}
+
+std::uint32_t largest_wqe(std::uint32_t inline_bytes) noexcept { return blocks_for(write_data_offset + inline_bytes); }
+
+}  // namespace
+
+CompletionRing take_completions(const Device& device, ibv_cq* queue) {
+  mlx5dv_cq layout{};
+  expose(device, {.cq = {queue, &layout}}, MLX5DV_OBJ_CQ);
+  require(std::has_single_bit(layout.cqe_cnt) && (layout.cqe_size == 64 || layout.cqe_size == 128) && layout.cq_uar,
+          device, "completion queue");
+  return CompletionRing(layout);
+}
+
+ReceiveList take_receives(const Device& device, ibv_srq* queue, const ReceiveBuffers& buffers) {
+  mlx5dv_srq layout{};
+  expose(device, {.srq = {queue, &layout}}, MLX5DV_OBJ_SRQ);
+  require(layout.head == 0 && layout.tail + 1 >= buffers.count() && layout.stride == 2 * unit_size, device,
+          "shared receive queue");
+  return {layout, buffers};
+}
+
+ThreadDomain::ThreadDomain(Device& device) : device_(device) {
+  ibv_td_init_attr thread{};
+  thread_ = device.own(ibv_alloc_td(device.context(), &thread), "allocate a thread domain");
+  ibv_parent_domain_init_attr parent{.pd = device.domain(), .td = thread_.get()};
+  parent_ = device.own(ibv_alloc_parent_domain(device.context(), &parent), "allocate a parent domain");
+}
+
+ThreadDomain::~ThreadDomain() {
+  if (register_) device_.save_doorbell_half(register_, doorbell_.half);
+}
+
+QueueShape ThreadDomain::shape_for(std::uint32_t blocks, std::uint32_t inline_bytes) const noexcept {
+  // libmlx5 sizes the ring for its largest WQE, which is no larger than ours once it knows the operations.
+  const std::uint32_t largest = largest_wqe(inline_bytes);
+  const std::uint32_t requests = std::max(blocks / largest, 2U);
+  return {.domain = parent_.get(),
+          .requests = requests,
+          .segments = 1,
+          .inline_bytes = inline_bytes,
+          .operations = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_READ,
+          .window = std::bit_ceil(requests * largest) - (largest - 1)};
+}
+
+SendRing ThreadDomain::take_ring(ibv_qp* pair, const QueueShape& shape) {
+  mlx5dv_qp layout{};
+  expose(device_, {.qp = {pair, &layout}}, MLX5DV_OBJ_QP);
+  require(layout.sq.stride == block_size && std::has_single_bit(layout.sq.wqe_cnt) &&
+              layout.sq.wqe_cnt >= shape.window + largest_wqe(shape.inline_bytes) - 1,
+          device_, "send queue");
+  if (!register_) {
+    const auto first_half = reinterpret_cast<std::uintptr_t>(layout.bf.reg);
+    doorbell_ = {.half = device_.saved_doorbell_half(layout.bf.reg),
+                 .toggle = first_half ^ (first_half + layout.bf.size),
+                 .blocks = layout.bf.size / block_size};
+    register_ = layout.bf.reg;
+  }
+  require(register_ && layout.bf.reg == register_, device_, "doorbell register");
+  return {layout, doorbell_};
+}
+
+}  // namespace heddle::verbs::mlx5

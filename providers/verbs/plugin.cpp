@@ -1,0 +1,117 @@
+// The plugin's entry point and control calls.
+#include <fmt/core.h>
+
+#include <set>
+
+#include "generic_path.hpp"
+#include "mlx5/path.hpp"
+#include "survey.hpp"
+
+namespace heddle::verbs {
+namespace {
+
+Wish wish_of(const Options& options) {
+  return {.device = options.device,
+          .port = options.port,
+          .gid_index = options.gid_index,
+          .mlx5_only = options.path == "mlx5"};
+}
+
+void list_devices(const heddle_host& host, heddle_device_visitor visit, void* visitor) {
+  std::set<std::string> visited;
+  for (const Route& route : rank_routes(Survey::take().devices, wish_of(Options::read(host)))) {
+    if (!visited.insert(route.device).second) continue;  // its best port speaks for a device
+    const heddle_device device{.size = sizeof device,
+                               .variant = "",
+                               .name = route.device.c_str(),
+                               .problem = route.usable ? nullptr : route.reason.c_str(),
+                               .flags = route.device_flags()};
+    visit(visitor, &device);
+  }
+}
+
+Setup prepare(const heddle_open_params& params) {
+  if (params.variant && *params.variant) {
+    throw Failure(HEDDLE_CAUSE_SETTING, fmt::format("the verbs provider has no variant \"{}\". Choose a data path "
+                                                    "with verbs.path, and a device with verbs.device",
+                                                    params.variant));
+  }
+  Setup setup{.log = Log(*params.host), .options = Options::read(*params.host)};
+  Wish wish = wish_of(setup.options);
+  if (params.device && *params.device) wish.device = params.device;
+  wish.control = Gid::of(params.local);
+
+  const Survey survey = Survey::take();
+  setup.route = choose_route(survey.devices, wish);
+  setup.device = survey.opened.at(setup.route.device);
+  for (const Route& route : rank_routes(survey.devices, wish)) {
+    const bool chosen = route.place() == setup.route.place();
+    setup.log.info(fmt::format("verbs: {} {}: {}", chosen ? "chose" : "passed over", route.place(), route.reason));
+  }
+  return setup;
+}
+
+OpenPath open_path(const Setup& setup) {
+  const std::string& wanted = setup.options.path;
+  if (wanted == "generic" || !mlx5::supports(*setup.device)) return generic::open(setup);
+  try {
+    return mlx5::open(setup);
+  } catch (const Failure& failure) {
+    if (wanted == "mlx5") throw;
+    OpenPath fallback = generic::open(setup);  // if this throws too, the fault was not the direct path's
+    setup.log.warn(fmt::format("verbs: using the slower generic path, because {}", failure.what()));
+    return fallback;
+  }
+}
+
+Transport* open(const heddle_open_params& params, heddle_capabilities& capabilities) {
+  const Setup setup = prepare(params);
+  OpenPath path = open_path(setup);
+  setup.log.info(fmt::format("verbs: opened {} on the {} path{}", setup.route.place(), path.name,
+                             setup.route.emulated ? " (an emulated device)" : ""));
+  path.transport->describe(capabilities);
+  capabilities.path = path.name;
+  capabilities.table = path.table;
+  return path.transport.release();
+}
+
+Transport& as_transport(heddle_transport* transport) noexcept { return *static_cast<Transport*>(transport); }
+
+}  // namespace
+
+heddle_provider control_table() noexcept {
+  heddle_provider table{.size = sizeof table, .abi = HEDDLE_PROVIDER_ABI};
+  table.list_devices = [](const heddle_host* host, heddle_device_visitor visit, void* visitor, heddle_error* error) {
+    return guarded(error, [&] { list_devices(*host, visit, visitor); });
+  };
+  table.open = [](const heddle_open_params* params, heddle_transport** transport, heddle_capabilities* capabilities,
+                  heddle_error* error) { return guarded(error, [&] { *transport = open(*params, *capabilities); }); };
+  table.close = [](heddle_transport* transport) { delete &as_transport(transport); };
+  table.create_connection = [](heddle_transport* transport, const heddle_connection_params* params,
+                               heddle_connection** connection, heddle_address* address, heddle_error* error) {
+    return guarded(error, [&] {
+      Connection& created = as_transport(transport).create_connection(params->owner);
+      *connection = &created;
+      *address = created.address().encode();
+    });
+  };
+  table.connect = [](heddle_connection* connection, const heddle_address* peer, heddle_error* error) {
+    return guarded(error, [&] { static_cast<Connection*>(connection)->connect(Address::decode(*peer)); });
+  };
+  table.disconnect = [](heddle_connection* connection) { static_cast<Connection*>(connection)->disconnect(); };
+  table.register_memory = [](heddle_transport* transport, void* data, std::size_t length, std::uint32_t access,
+                             heddle_registration** registration, heddle_error* error) {
+    return guarded(error, [&] {
+      const std::span memory(static_cast<std::byte*>(data), length);
+      *registration = new Registration(as_transport(transport).shared_device(), memory, access);
+    });
+  };
+  table.deregister = [](heddle_registration* registration) { delete static_cast<Registration*>(registration); };
+  table.wait_descriptor = [](heddle_transport* transport) { return as_transport(transport).waiter().descriptor(); };
+  table.arm = [](heddle_transport* transport) { return as_transport(transport).arm() ? 1 : 0; };
+  return table;
+}
+
+}  // namespace heddle::verbs
+
+const heddle_provider* heddle_provider_table() { return &heddle::verbs::generic::table(); }

@@ -1,0 +1,107 @@
+#include "queue_pair.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <random>
+
+namespace heddle::verbs {
+namespace {
+
+constexpr std::uint8_t retry_for_ever = 7;
+/// 0.16 ms. The codes are not in order: 0 is the longest wait, 655 ms.
+constexpr std::uint8_t receiver_not_ready_delay = 8;
+constexpr std::uint8_t hop_limit = 64;
+
+/// Drivers round a depth up to a power of two, which could take it past the peer's.
+std::uint8_t read_depth(int limit) { return std::bit_floor(static_cast<std::uint8_t>(std::clamp(limit, 1, 128))); }
+
+ibv_mtu mtu_code(std::uint32_t bytes) { return static_cast<ibv_mtu>(std::countr_zero(bytes / 128)); }
+
+ibv_ah_attr path_to(const Route& route, const Options& options, const Address& local, const Address& peer) {
+  ibv_ah_attr path{.dlid = peer.lid,
+                   .sl = static_cast<std::uint8_t>(options.service_level),
+                   .is_global = local.global || peer.global,
+                   .port_num = route.port.number};
+  if (path.is_global) {
+    std::ranges::copy(peer.gid.bytes, path.grh.dgid.raw);
+    path.grh.sgid_index = static_cast<std::uint8_t>(route.source.index);
+    path.grh.hop_limit = hop_limit;
+    path.grh.traffic_class = static_cast<std::uint8_t>(options.traffic_class);
+  }
+  return path;
+}
+
+}  // namespace
+
+ibv_qp* create_queue_pair(const QueueShape& shape, ibv_cq* completions, ibv_srq* receives, Mailbox& mailbox) noexcept {
+  ibv_qp_init_attr_ex attributes{};
+  attributes.qp_context = &mailbox;
+  attributes.send_cq = attributes.recv_cq = completions;
+  attributes.srq = receives;
+  attributes.cap.max_send_wr = shape.requests;
+  attributes.cap.max_send_sge = shape.segments;
+  attributes.cap.max_inline_data = shape.inline_bytes;
+  attributes.qp_type = IBV_QPT_RC;
+  attributes.comp_mask = IBV_QP_INIT_ATTR_PD | (shape.operations ? IBV_QP_INIT_ATTR_SEND_OPS_FLAGS : 0);
+  attributes.pd = shape.domain;
+  attributes.send_ops_flags = shape.operations;
+  return ibv_create_qp_ex(shape.domain->context, &attributes);
+}
+
+Address address_of(const ibv_qp& pair, const Device& device, const Route& route, const Options& options) {
+  // Queue pair numbers are reused at once, so only the sequence number tells a late packet from a new one.
+  std::random_device random;
+  return {.fabric = route.source.fabric,
+          .global = route.global,
+          .read_depth = read_depth(device.limits().max_qp_rd_atom),
+          .lid = route.port.lid,
+          .mtu = static_cast<std::uint16_t>(options.mtu.value_or(route.port.mtu)),
+          .queue_pair = pair.qp_num,
+          .first_packet = random() & number_mask,
+          .gid = route.source.gid};
+}
+
+void initialize(ibv_qp& pair, const Device& device, const Route& route) {
+  ibv_qp_attr attributes{.qp_state = IBV_QPS_INIT};
+  attributes.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+  attributes.port_num = route.port.number;
+  constexpr int fields = IBV_QP_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_PORT | IBV_QP_PKEY_INDEX;
+  if (const int error = ibv_modify_qp(&pair, &attributes, fields)) device.refuse("initialize a queue pair", error);
+}
+
+void start_receiving(ibv_qp& pair, const Device& device, const Route& route, const Options& options,
+                     const Address& local, const Address& peer) {
+  ibv_qp_attr attributes{.qp_state = IBV_QPS_RTR};
+  attributes.ah_attr = path_to(route, options, local, peer);
+  attributes.path_mtu = mtu_code(std::min(local.mtu, peer.mtu));
+  attributes.dest_qp_num = peer.queue_pair;
+  attributes.rq_psn = peer.first_packet;
+  attributes.max_dest_rd_atomic = local.read_depth;
+  attributes.min_rnr_timer = receiver_not_ready_delay;
+  constexpr int fields = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+                         IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+  if (const int error = ibv_modify_qp(&pair, &attributes, fields)) {
+    device.refuse("set up the path from GID " + local.gid.text() + " to " + peer.text(), error);
+  }
+}
+
+void start_sending(ibv_qp& pair, const Device& device, const Options& options, const Address& local,
+                   const Address& peer) {
+  ibv_qp_attr attributes{.qp_state = IBV_QPS_RTS};
+  attributes.sq_psn = local.first_packet;
+  attributes.timeout = static_cast<std::uint8_t>(options.ack_timeout);
+  attributes.retry_cnt = static_cast<std::uint8_t>(options.retries);
+  attributes.rnr_retry = retry_for_ever;  // the shared receive queue is oversubscribed, and a busy peer is not dead
+  attributes.max_rd_atomic = read_depth(std::min<int>(device.limits().max_qp_init_rd_atom, peer.read_depth));
+  constexpr int fields =
+      IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+  if (const int error = ibv_modify_qp(&pair, &attributes, fields)) device.refuse("start a queue pair", error);
+}
+
+void halt(ibv_qp& pair) noexcept {
+  ibv_qp_attr attributes{.qp_state = IBV_QPS_ERR};
+  // Only a dead device refuses this, and teardown has a deadline for that.
+  ibv_modify_qp(&pair, &attributes, IBV_QP_STATE);
+}
+
+}  // namespace heddle::verbs

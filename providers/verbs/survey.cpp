@@ -1,0 +1,97 @@
+#include "survey.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <span>
+
+#include "failure.hpp"
+#include "mlx5/path.hpp"
+
+namespace heddle::verbs {
+namespace {
+
+/// The address vector names a source GID in eight bits.
+constexpr int max_gids = 256;
+
+Fabric fabric_of(const ibv_gid_entry& entry, bool ethernet) {
+  if (!ethernet) return Fabric::infiniband;
+  return entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? Fabric::roce_v2 : Fabric::roce_v1;
+}
+
+std::vector<GidEntry> read_gids(const Device& device, const PortInfo& port, int slots) {
+  std::vector<GidEntry> gids;
+  for (int index = 0; index < std::min(slots, max_gids); ++index) {
+    // Tables have holes, and in a container the slots of other namespaces cannot be read.
+    ibv_gid_entry entry{};
+    if (ibv_query_gid_ex(device.context(), port.number, index, &entry, 0) != 0) continue;
+    GidEntry found{.index = static_cast<std::uint32_t>(index), .fabric = fabric_of(entry, port.ethernet)};
+    std::ranges::copy(entry.gid.raw, found.gid.bytes.begin());
+    if (found.gid.is_unicast()) gids.push_back(found);
+  }
+  return gids;
+}
+
+PortInfo describe_port(const Device& device, std::uint8_t number) {
+  ibv_port_attr attributes{};
+  if (const int error = ibv_query_port(device.context(), number, &attributes)) {
+    return {.number = number, .problem = "the port cannot be queried: " + errno_text(error)};
+  }
+  PortInfo port{.number = number,
+                .state = attributes.state,
+                .ethernet = attributes.link_layer == IBV_LINK_LAYER_ETHERNET,
+                .needs_gid = (attributes.flags & IBV_QPF_GRH_REQUIRED) != 0,
+                .lid = attributes.lid,
+                .mtu = 128U << std::clamp(attributes.active_mtu, IBV_MTU_256, IBV_MTU_4096),
+                .max_transfer = attributes.max_msg_sz};
+  if (port.state == IBV_PORT_ACTIVE) port.gids = read_gids(device, port, attributes.gid_tbl_len);
+  return port;
+}
+
+bool is_emulated(const ibv_device& device) {
+  const std::string description = read_attribute(device, "node_desc");
+  return description == "rxe" || description.starts_with("Software iWARP") ||
+         read_attribute(device, "board_id") == "HEDDLE_SOFTNIC";
+}
+
+std::string what_it_lacks(const ibv_device_attr& limits) {
+  if (limits.max_qp_rd_atom <= 0 || limits.max_qp_init_rd_atom <= 0) {
+    return "it has no reliable connections with RDMA reads (try the provider ofi)";
+  }
+  return limits.max_srq <= 0 ? "it has no shared receive queue (use the provider ofi:verbs)" : "";
+}
+
+void add(Survey& survey, ibv_device* listed) {
+  DeviceInfo& info = survey.devices.emplace_back();
+  info.name = ibv_get_device_name(listed);
+  info.iwarp = listed->transport_type == IBV_TRANSPORT_IWARP;
+  info.emulated = is_emulated(*listed);
+  if (info.iwarp) return;
+  try {
+    const std::shared_ptr<Device> device = Device::share(listed);
+    survey.opened[info.name] = device;
+    info.mlx5 = mlx5::supports(*device);
+    info.problem = what_it_lacks(device->limits());
+    for (int number = 1; number <= device->limits().phys_port_cnt; ++number) {
+      info.ports.push_back(describe_port(*device, static_cast<std::uint8_t>(number)));
+    }
+  } catch (const Failure& failure) {
+    info.problem = failure.what();
+  }
+}
+
+}  // namespace
+
+Survey Survey::take() {
+  int count = 0;
+  const std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list(ibv_get_device_list(&count), ibv_free_device_list);
+  // ENOSYS means that the kernel has no RDMA support loaded.
+  if (const int error = errno; !list && error != ENOSYS) {
+    throw Failure(HEDDLE_CAUSE_OTHER, "cannot list RDMA devices: " + errno_text(error));
+  }
+  if (!list || count == 0) throw Failure(HEDDLE_CAUSE_NO_DEVICE, "this host has no RDMA device");
+  Survey survey;
+  for (ibv_device* device : std::span(list.get(), count)) add(survey, device);
+  return survey;
+}
+
+}  // namespace heddle::verbs

@@ -1,0 +1,50 @@
+// The plugin table of a data path. Its data calls go straight to the path's final classes.
+#pragma once
+
+#include <memory>
+
+#include "heddle/provider.h"
+#include "transport.hpp"
+
+namespace heddle::verbs {
+
+/// The calls that do not depend on the path. The others are null.
+heddle_provider control_table() noexcept;
+
+template <class PathTransport, class PathConnection>
+heddle_provider table_for() noexcept {
+  heddle_provider table = control_table();
+  table.inject = [](heddle_connection* self, heddle_header header, const void* payload, std::size_t length,
+                    std::uint32_t flags) noexcept {
+    return static_cast<PathConnection*>(self)->inject(header, payload, length, flags);
+  };
+  table.inject_write = [](heddle_connection* self, const void* data, std::size_t length, std::uint64_t address,
+                          std::uint64_t key, std::uint32_t flags) noexcept {
+    return static_cast<PathConnection*>(self)->inject_write(data, length, address, key, flags);
+  };
+  table.send = [](heddle_connection* self, const heddle_work* work) noexcept {
+    return static_cast<PathConnection*>(self)->send(*work);
+  };
+  table.write = [](heddle_connection* self, const heddle_work* work) noexcept {
+    return static_cast<PathConnection*>(self)->write(*work);
+  };
+  table.read = [](heddle_connection* self, const heddle_work* work) noexcept {
+    return static_cast<PathConnection*>(self)->read(*work);
+  };
+  table.flush = [](heddle_connection* self, void* context) noexcept {
+    return static_cast<PathConnection*>(self)->flush(context);
+  };
+  table.ring = [](heddle_connection* self) noexcept { static_cast<PathConnection*>(self)->ring(); };
+  table.poll = [](heddle_transport* self, heddle_event* events, std::size_t capacity) noexcept {
+    return Transport::poll(*static_cast<PathTransport*>(self), events, capacity);
+  };
+  return table;
+}
+
+struct OpenPath {
+  const char* name;
+  const heddle_provider* table;
+  std::unique_ptr<Transport> transport;
+};
+
+}  // namespace heddle::verbs

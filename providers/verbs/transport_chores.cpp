@@ -1,0 +1,135 @@
+// What a transport does besides taking completions: rare events, teardown, and getting ready to sleep.
+#include <algorithm>
+#include <utility>
+
+#include "transport.hpp"
+
+namespace heddle::verbs {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::uint32_t polls_between_chores = 1024;
+/// Looking for asynchronous events is a system call, so steady polling does it no more often than this.
+constexpr auto look_interval = 100ms;
+constexpr auto sweep_interval = 5ms;
+
+const char* bad_news_in(const Mailbox& mailbox) noexcept {
+  if (mailbox.has(IBV_EVENT_DEVICE_FATAL)) return "has failed or was removed";
+  if (mailbox.has(IBV_EVENT_CQ_ERR)) return "reports a fatal error of the completion queue";
+  return mailbox.has(IBV_EVENT_SRQ_ERR) ? "reports a fatal error of the shared receive queue" : nullptr;
+}
+
+}  // namespace
+
+void Transport::hasten_chores() noexcept {
+  polls_until_chores_ = 1;
+  if (std::exchange(may_be_asleep_, false)) waiter_.wake();
+}
+
+void Transport::notify(heddle_event_kind kind, void* owner, const void* data) noexcept {
+  notices_.push_back({kind, 0, owner, data});
+  hasten_chores();
+}
+
+void Transport::on_fault(const Fault& fault) noexcept {
+  if (Connection* connection = connections_.find(fault.queue_pair)) connection->on_fault(fault);
+}
+
+void Transport::break_down(const std::string& reason) noexcept {
+  if (breakdown_) return;
+  breakdown_.emplace(HEDDLE_CAUSE_OTHER, device().name() + " " + reason);
+  waiter_.ignore_device();
+  connections_.for_each([&](Connection& connection) { connection.fail(*breakdown_); });
+}
+
+void Transport::begin_teardown(Connection& connection) noexcept {
+  // The core has given it up, and would answer a late FAILED with a second disconnect.
+  std::erase_if(notices_, [&](const heddle_event& notice) {
+    return notice.owner == connection.owner() &&
+           (notice.kind == HEDDLE_EVENT_CONNECTED || notice.kind == HEDDLE_EVENT_FAILED);
+  });
+  teardowns_.push_back({&connection});
+  hasten_chores();
+}
+
+/// Returns whether the connection is gone. Its number may be reused at once, and libmlx5 would either drop or keep
+/// what it left in the completion queue, so all of that is taken first.
+bool Transport::advance(Teardown& teardown, Clock::time_point now) noexcept {
+  Connection& connection = *teardown.connection;
+  if (!teardown.clear_at && now >= connection.silent_from()) teardown.clear_at = passed_ + lap();
+  if (!teardown.clear_at || passed_ < *teardown.clear_at) return false;
+  connection.release();
+  connections_.erase(connection.number());
+  return true;
+}
+
+void Transport::read_mailboxes() noexcept {
+  if (const char* news = bad_news_in(mailbox_)) break_down(news);
+  connections_.for_each([](Connection& connection) { connection.read_mailbox(); });
+}
+
+heddle_event* Transport::do_chores(heddle_event* next, heddle_event* end, std::size_t passed) noexcept {
+  passed_ += passed;
+  const Clock::time_point now = Clock::now();
+  if (!teardowns_.empty() || now >= next_look_) {
+    next_look_ = now + look_interval;
+    device().route_events();
+  }
+  if (waiter_.take_news()) read_mailboxes();
+  std::erase_if(teardowns_, [&](Teardown& teardown) { return advance(teardown, now); });
+  if (now >= next_sweep_ && std::exchange(slot_pool_.strained, false)) {
+    next_sweep_ = now + sweep_interval;
+    connections_.for_each([](Connection& connection) { connection.yield_slots_if_idle(); });
+  }
+
+  for (; next != end && !notices_.empty(); notices_.pop_front()) *next++ = notices_.front();
+  polls_until_chores_ = notices_.empty() && teardowns_.empty() ? polls_between_chores : 1;
+  return next;
+}
+
+std::optional<Clock::time_point> Transport::next_teardown_step() const noexcept {
+  std::optional<Clock::time_point> earliest;
+  for (const Teardown& teardown : teardowns_) {
+    const Clock::time_point step = teardown.connection->silent_from();
+    earliest = std::min(step, earliest.value_or(step));
+  }
+  return earliest;
+}
+
+void Transport::take_completion_events() noexcept {
+  ibv_cq* queue = nullptr;
+  void* context = nullptr;
+  // There is one event a request, and one request at a time.
+  if (ibv_get_cq_event(channel_.get(), &queue, &context) != 0) return;
+  ibv_ack_cq_events(queue, 1);
+  ++completion_events_;
+  armed_ = false;
+}
+
+bool Transport::arm() noexcept {
+  may_be_asleep_ = false;
+  refill();
+  const Waiter::Ready ready = waiter_.clear();
+  if (ready.completions) take_completion_events();
+  if (ready.device) device().route_events();
+
+  // Room may have come from a completion that made no event, and then nothing else tells the core to try again.
+  if (std::exchange(made_room_, false)) {
+    refused_post_ = false;
+    return false;
+  }
+  const std::optional<Clock::time_point> step = next_teardown_step();
+  if (waiter_.has_news() || !notices_.empty() || (step && *step <= Clock::now())) {
+    hasten_chores();
+    return false;
+  }
+  waiter_.set_alarm(step);
+
+  if (!std::exchange(armed_, true)) request_event(completion_events_);
+  // A completion that came before the request need not raise an event.
+  may_be_asleep_ = !has_completion() && notices_.empty();
+  return may_be_asleep_;
+}
+
+}  // namespace heddle::verbs

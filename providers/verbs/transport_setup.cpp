@@ -1,0 +1,115 @@
+// Creating a transport's queues and connections.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+
+#include "transport.hpp"
+
+namespace heddle::verbs {
+namespace {
+
+constexpr std::uint32_t max_ring = 16384;  // completions name a WQE in 16 bits, and we compare those with a sign
+constexpr std::uint32_t max_inline = 960;  // an mlx5 WQE holds no more
+constexpr std::uint32_t inline_step = 16;
+constexpr std::uint32_t max_transfer = 1U << 30;
+
+// What an mlx5 pins for each entry, to tell whether the locked-memory limit explains a refusal.
+constexpr std::uint64_t completion_bytes = 64;
+constexpr std::uint64_t receive_bytes = 128;
+constexpr std::uint64_t request_overhead = 256;
+
+void check_limit(const Setup& setup, const char* key, std::uint64_t value, std::uint64_t limit) {
+  if (value <= limit) return;
+  throw Failure(HEDDLE_CAUSE_SETTING,
+                fmt::format("{} is {}, but {} allows at most {}", key, value, setup.route.place(), limit));
+}
+
+const Setup& checked(const Setup& setup) {
+  const Options& options = setup.options;
+  const ibv_device_attr& limits = setup.device->limits();
+  check_limit(setup, "verbs.mtu", options.mtu.value_or(0), setup.route.port.mtu);
+  check_limit(setup, "verbs.message_size", options.message_size, setup.route.port.max_transfer);
+  check_limit(setup, "verbs.send_queue", options.send_queue, std::min<std::uint32_t>(limits.max_qp_wr, max_ring));
+  check_limit(setup, "verbs.receive_queue", options.receive_queue,
+              std::min<std::uint32_t>(limits.max_srq_wr, max_ring));
+  check_limit(setup, "verbs.completion_queue", options.completion_queue, limits.max_cqe + std::uint64_t{1});
+  return setup;
+}
+
+Handle<ibv_cq> create_completions(const Setup& setup, ibv_comp_channel* channel, Mailbox& mailbox) {
+  // Receives may take half at most. Drivers add a spare entry and round up to a power of two.
+  const std::uint32_t size = std::max(setup.options.completion_queue, 2 * setup.options.receive_queue);
+  ibv_cq* queue = ibv_create_cq(setup.device->context(), static_cast<int>(size - 1), &mailbox, channel, 0);
+  return setup.device->own(queue, "create a completion queue", std::bit_ceil(size) * completion_bytes);
+}
+
+Handle<ibv_srq> create_receives(const Setup& setup, Mailbox& mailbox) {
+  ibv_srq_init_attr attributes{.srq_context = &mailbox, .attr = {.max_wr = setup.options.receive_queue, .max_sge = 1}};
+  ibv_srq* queue = ibv_create_srq(setup.device->domain(), &attributes);
+  return setup.device->own(queue, "create a shared receive queue", setup.options.receive_queue * receive_bytes);
+}
+
+}  // namespace
+
+Transport::Transport(const Setup& setup)
+    : setup_(checked(setup)),
+      channel_(device().own(ibv_create_comp_channel(device().context()), "create a completion channel")),
+      waiter_(channel_->fd, device().context()->async_fd),
+      mailbox_(waiter_),
+      subscription_(device(), mailbox_),
+      buffers_(device(), options().receive_queue, options().message_size),
+      completions_(create_completions(setup_, channel_.get(), mailbox_)),
+      receives_(create_receives(setup_, mailbox_)) {
+  // Every receive slot has its completion slot. Half of the rest are one a connection, so that each can always post.
+  const std::uint32_t send_slots = static_cast<std::uint32_t>(completions_->cqe) - buffers_.count();
+  slot_pool_.free = send_slots / 2;
+  max_connections_ = send_slots - slot_pool_.free;
+}
+
+void Transport::settle_shape() {
+  // No query gives the limit, so it is found by trying.
+  shape_ = shape_for(std::min(options().inline_bytes, max_inline));
+  while (shape_.inline_bytes != 0 && !Handle<ibv_qp>(create_queue_pair(shape_, completions(), receives(), mailbox_))) {
+    shape_ = shape_for((shape_.inline_bytes - 1) / inline_step * inline_step);
+  }
+  if (shape_.inline_bytes == 0) make_queue_pair(mailbox_);  // throws if inline data was never the obstacle
+  if (shape_.inline_bytes != options().inline_bytes) {
+    log().info(fmt::format("verbs: {} takes {} bytes inline, not the {} of verbs.inline", device().name(),
+                           shape_.inline_bytes, options().inline_bytes));
+  }
+}
+
+Handle<ibv_qp> Transport::make_queue_pair(Mailbox& mailbox) {
+  return device().own(create_queue_pair(shape_, completions(), receives(), mailbox), "create a queue pair",
+                      shape_.requests * (shape_.inline_bytes + request_overhead));
+}
+
+void Transport::describe(heddle_capabilities& capabilities) const noexcept {
+  capabilities.device = device().name().c_str();
+  capabilities.flags = HEDDLE_CAP_ONE_SIDED | HEDDLE_CAP_SEND_AFTER_WRITE | HEDDLE_CAP_SENDER_FREE |
+                       HEDDLE_CAP_TARGET_FREE | HEDDLE_CAP_ABORT | HEDDLE_CAP_REVOKE | HEDDLE_CAP_REGISTER_LOCAL;
+  capabilities.device_flags = route().device_flags();
+  capabilities.max_message = buffers_.slot_size();
+  // Credits go back while a batch of slots is still out, and one peer alone should never find the queue empty.
+  capabilities.receive_slots = buffers_.count() / 2;
+  const bool header_fits = shape_.inline_bytes >= sizeof(heddle_header);
+  capabilities.max_inject = header_fits ? std::min(shape_.inline_bytes, buffers_.slot_size()) : 0;
+  capabilities.max_inject_write = shape_.inline_bytes;
+  capabilities.max_transfer = std::min(route().port.max_transfer, max_transfer);
+  capabilities.registration_domain = reinterpret_cast<std::uintptr_t>(&device());
+}
+
+Connection& Transport::create_connection(void* owner) {
+  if (breakdown_) throw Failure(*breakdown_);
+  if (connections_.size() >= max_connections_) {
+    throw Failure(HEDDLE_CAUSE_LIMIT,
+                  fmt::format("cannot add a connection on {}: a completion queue of {} entries serves {} at most. "
+                              "Raise verbs.completion_queue",
+                              device().name(), lap(), max_connections_));
+  }
+  return connections_.add(make_connection(owner));
+}
+
+}  // namespace heddle::verbs

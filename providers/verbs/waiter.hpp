@@ -1,0 +1,56 @@
+// The one descriptor on which a transport sleeps.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <optional>
+
+#include "handles.hpp"
+
+namespace heddle::verbs {
+
+using Clock = std::chrono::steady_clock;
+
+/// Turns readable for a completion event, an asynchronous event of the device, news and an alarm.
+class Waiter {
+ public:
+  struct Ready {
+    bool completions = false;
+    bool device = false;
+  };
+
+  /// Throws `Failure`.
+  Waiter(int completion_events, int device_events);
+
+  [[nodiscard]] int descriptor() const noexcept { return epoll_.get(); }
+
+  /// Says that there is news, and wakes a sleeper. From any thread.
+  void announce() noexcept;
+  [[nodiscard]] bool has_news() const noexcept { return news_.load(); }
+  bool take_news() noexcept { return has_news() && news_.exchange(false); }
+
+  void wake() noexcept;
+  void set_alarm(std::optional<Clock::time_point> time) noexcept;
+
+  /// Clears wake-ups and an alarm that has gone off, and tells which other descriptors the caller must read.
+  Ready clear() noexcept;
+
+  /// A dead device's descriptors may stay readable for ever.
+  void ignore_device() noexcept;
+
+ private:
+  void watch(int descriptor);
+
+  int completion_events_;
+  int device_events_;
+  Descriptor epoll_;
+  Descriptor wakeups_;
+  Descriptor timer_;
+  std::optional<Clock::time_point> alarm_;
+  std::atomic<bool> news_ = false;
+};
+
+/// Throws `Failure`.
+void set_nonblocking(int descriptor);
+
+}  // namespace heddle::verbs
