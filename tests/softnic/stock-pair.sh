@@ -2,12 +2,8 @@
 # Runs a stock program's server and client against each other on the software NIC.
 # Usage: stock-pair.sh LAUNCHER DOORBELLS PROGRAM [ARGUMENT...]
 set -euo pipefail
-
-skip() {
-  echo "SKIP: $1"
-  [[ ${CI:-} == true ]] && exit 1
-  exit 77
-}
+# shellcheck source=tests/softnic/skip.sh
+source "$(dirname "$0")/skip.sh"
 
 run_pair() {
   local port=18515 server
@@ -30,9 +26,7 @@ fi
 launcher=$1 doorbells=$2
 shift 2
 PATH=$PATH:/usr/sbin:/sbin
-for program in "$1" ip ss unshare; do
-  command -v "$program" > /dev/null || skip "$program is not installed"
-done
+need "$1" ip ss unshare
 # These servers listen on every interface, so they run only where loopback is the only one.
 isolate=(unshare --net)
 "${isolate[@]}" true 2> /dev/null || isolate+=(--map-root-user)

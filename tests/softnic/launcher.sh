@@ -1,0 +1,57 @@
+#!/bin/bash
+# What heddle-softnic promises as a command. Usage: launcher.sh LAUNCHER LIBRARY PLANTED BINDIR LIBRARY_DIR
+# shellcheck disable=SC2016  # The quoted commands are expanded by the shell under the launcher.
+set -euo pipefail
+launcher=$1 library=$2 planted=$3 bindir=$4 library_dir=$5
+work=$(mktemp -d /tmp/softnic-test-XXXXXX)
+trap 'rm -rf "$work"' EXIT
+export TMPDIR=$work/tmp
+mkdir -m 1777 "$TMPDIR"
+failed=0
+
+expect() {
+  local promise=$1 wanted=$2 words=$3 status=0 output
+  output=$("${@:4}" 2>&1) || status=$?
+  if [[ $status == "$wanted" && $output == *"$words"* && -z $(ls -A "$TMPDIR") ]]; then
+    echo "ok: $promise"
+  else
+    echo "FAIL: $promise: status $status, left behind '$(ls -A "$TMPDIR")', output: $output"
+    failed=1
+  fi
+}
+
+expect "--help shows the usage" 0 "Usage: heddle-softnic" "$launcher" --help
+expect "no command is bad usage" 2 "no command" "$launcher" --
+expect "an unknown option is named" 2 "unknown option --fast" "$launcher" --fast -- true
+expect "a bad mode is named" 2 "trap or poll, not 'off'" "$launcher" --doorbells=off -- true
+expect "a missing value is named" 2 "--doorbells needs a value" "$launcher" --doorbells
+expect "a missing program is named" 127 "cannot run $work/absent: No such file" "$launcher" -- "$work/absent"
+expect "the command's options are its own" 0 "--help" "$launcher" printf %s --help
+expect "the exit status is passed on" 7 "" "$launcher" -- sh -c 'exit 7'
+expect "so is death by a signal" 137 "" "$launcher" -- sh -c 'kill -KILL $$'
+expect "a failure outranks a violation" 7 "1 violation" "$launcher" -- sh -c '"$0" wrong-index; exit 7' "$planted"
+expect "the device is marked as emulated" 0 HEDDLE_SOFTNIC \
+  "$launcher" -- sh -c 'cat "$SYSFS_PATH/class/infiniband/mlx5_0/board_id"'
+expect "an earlier preload stays first" 0 "libm.so.6:/" "$launcher" -- env LD_PRELOAD=libm.so.6 \
+  ASAN_OPTIONS=verify_asan_link_order=0 "$launcher" -- printenv LD_PRELOAD
+for signal in TERM HUP; do
+  expect "SIG$signal is forwarded" 9 "" "$launcher" -- \
+    sh -c 'trap "exit 9" "$0"; kill -s "$0" $PPID; for _ in $(seq 100); do sleep 0.1; done' $signal
+done
+expect "an unusable TMPDIR is named" 1 "cannot make a directory in $work/absent" env TMPDIR="$work/absent" "$launcher" true
+
+if [[ $bindir != /* && $library_dir != /* ]]; then
+  prefix="$work/a prefix"
+  install -D "$launcher" "$prefix/$bindir/heddle-softnic"
+  expect "a missing library is named" 1 "cannot find libheddle-softnic.so" "$prefix/$bindir/heddle-softnic" true
+  install -D -t "$prefix/$library_dir" "$library"
+  install "$planted" "$prefix/planted"
+  chmod -R a+rX "$work"
+  unprivileged=()
+  if [[ $EUID == 0 ]] && setpriv --reuid=65534 true 2> /dev/null; then
+    unprivileged=(setpriv --reuid=65534 --regid=65534 --clear-groups)
+  fi
+  expect "a moved install works without privileges" 0 finished \
+    "${unprivileged[@]}" "$prefix/$bindir/heddle-softnic" -- "$prefix/planted" control
+fi
+exit $failed
