@@ -1,7 +1,24 @@
+meddler = shared_library(
+  'heddle-meddler',
+  'meddler.cpp',
+  name_prefix: '',
+  include_directories: [public_include, include_directories('..')],
+  cpp_args: '-DHEDDLE_OFI_PLUGIN="@0@"'.format(meson.project_build_root() / 'providers/ofi/heddle-ofi.so'),
+  dependencies: dl_dep,
+)
+
 # What does not depend on the provider, tested once, on ofi:tcp.
 test(
-  'handles and connecting',
-  executable('api', 'connecting.cpp', 'handles.cpp', dependencies: test_support_dep),
+  'handles, connecting and faults',
+  executable(
+    'api',
+    'connecting.cpp',
+    'faults.cpp',
+    'handles.cpp',
+    cpp_args: '-DHEDDLE_MEDDLER_FOLDER="@0@"'.format(meson.current_build_dir()),
+    link_with: meddler,
+    dependencies: test_support_dep,
+  ),
   depends: plugins,
   suite: 'loopback',
   is_parallel: false,

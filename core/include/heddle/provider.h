@@ -222,7 +222,8 @@ typedef struct heddle_provider {
                                      heddle_connection** connection, heddle_address* address, heddle_error* error);
   /* `peer` came over the network: check it. Success is followed by CONNECTED or FAILED. */
   heddle_result (*connect)(heddle_connection* connection, const heddle_address* peer, heddle_error* error);
-  /* Called once, in any state, and nothing is posted afterwards. Work under way may be lost. RELEASED follows. */
+  /* Called once, in any state, and nothing is posted afterwards. Work under way may be lost. RELEASED follows; until
+   * then, messages and completions that were already on their way may still be reported. */
   void (*disconnect)(heddle_connection* connection);
 
   /* `length` is never 0. `access` holds HEDDLE_ACCESS_* bits. */

@@ -1,0 +1,123 @@
+// A peer whose messages make no sense, and a provider that will not register.
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "api/meddler.hpp"
+#include "api/node.hpp"
+#include "support/buffer.hpp"
+
+namespace heddle::test {
+namespace {
+
+constexpr std::size_t large = 1'000'003;
+
+// From protocol/wire.hpp, written out again so that a change to the format shows here.
+enum Kind : std::uint8_t { eager, offer, ask, data, release, credit, put, get, flush, flushed };
+using Words = std::array<std::uint64_t, 8>;
+
+struct MeddledLoop : Node {
+  explicit MeddledLoop(const char* one_sided)
+      : Node({{"provider", "meddler:tcp"}, {"plugin.path", HEDDLE_MEDDLER_FOLDER}, {"protocol.one_sided", one_sided}}) {
+  }
+  MeddledLoop(const MeddledLoop&) = delete;
+  MeddledLoop& operator=(const MeddledLoop&) = delete;
+  ~MeddledLoop() { heddle_test_meddling() = {}; }
+
+  Endpoint near = worker.connect(listener.address()).get();
+  Endpoint far = listener.accept().get();
+};
+
+struct Forgery {
+  Kind kind;  ///< The first message of this kind is changed.
+  void (*change)(Words& words, std::size_t& length);
+  const char* complaint;
+};
+
+constexpr auto forgeries = std::to_array<Forgery>({
+    {eager, [](Words&, std::size_t& length) { length = 15; }, "impossible size"},
+    {eager, [](Words& words, std::size_t&) { words[0] ^= 1ULL << 48; }, "lost, repeated"},
+    {eager, [](Words& words, std::size_t&) { words[0] |= 0x3f; }, "unknown kind"},
+    {eager, [](Words& words, std::size_t&) { words[0] |= flushed; }, "flush that was not sent"},
+    {eager, [](Words& words, std::size_t&) { words[0] |= release; }, "not offered"},
+    {offer, [](Words&, std::size_t& length) { --length; }, "wrong size"},
+    {offer, [](Words& words, std::size_t&) { words[2] = ~0ULL; }, "not offered"},
+    {offer, [](Words& words, std::size_t&) { words[2] += 1ULL << 32; }, "not offered"},
+    {ask, [](Words& words, std::size_t&) { ++words[3]; }, "not offered"},
+    {ask, [](Words& words, std::size_t&) { words[3] = 0; }, "not offered"},
+    {data, [](Words& words, std::size_t&) { words[1] = 12345; }, "not asked for"},
+    {put, [](Words& words, std::size_t&) { ++words[2]; }, "not within a live region"},
+    {put, [](Words& words, std::size_t&) { words[2] = ~0ULL; }, "not within a live region"},
+    {put, [](Words& words, std::size_t&) { ++words[1]; }, "not within a live region"},
+    {put, [](Words&, std::size_t& length) { length = 23; }, "wrong size"},
+    {get, [](Words& words, std::size_t&) { words[4] = 101; }, "not within a live region"},
+    {get, [](Words& words, std::size_t&) { words[4] = 0; }, "empty get"},
+    {get, [](Words& words, std::size_t&) { words[4] = 100; }, "not asked for"},
+});
+
+void forge_once(const Forgery& forgery) {
+  heddle_test_meddling().edit = [&forgery, done = false](heddle_work& work) mutable {
+    Words words;
+    std::memcpy(words.data(), work.data, sizeof words);
+    if ((words[0] & 0x3f) != forgery.kind || std::exchange(done, true)) return;
+    forgery.change(words, work.length);
+    std::memcpy(work.data, words.data(), sizeof words);
+  };
+}
+
+}  // namespace
+
+TEST_CASE("a message that makes no sense fails its connection, and reaches outside no buffer") {
+  for (const Forgery& forgery : forgeries) {
+    CAPTURE(&forgery - forgeries.data());
+    MeddledLoop loop("false");
+    Buffer out(large, 1);
+    Buffer in(large);
+    Buffer target(100, 1);
+    Buffer back(50, 1);
+    Region region = loop.worker.expose(target.bytes(), Access::read_write);
+    const Key key = region.key_for(loop.far);
+    forge_once(forgery);
+    auto receive = loop.far.recv(2, in.bytes());
+    std::array operations = {loop.near.send(1, {}), loop.near.send(2, out.bytes()),
+                             loop.near.put(out.bytes().first(100), key), loop.near.get(back.bytes(), key)};
+    const Status cause = loop.far.closed().wait();
+    CHECK(cause == Mentions{forgery.complaint});
+    CHECK(loop.near.closed().wait() == Mentions{forgery.complaint});
+    for (auto& operation : operations) CHECK(operation.wait_for(30s).code() != Code::pending);
+    CHECK(target.fault(1) == "");
+    CHECK(back.fault(1) == "");
+  }
+}
+
+TEST_CASE("what cannot be registered is copied, with one warning, but cannot be exposed") {
+  heddle_test_meddling().largest_registration = large - 1;
+  MeddledLoop loop("true");
+  Buffer out(large, 1);
+  Buffer in(large);
+  auto send = loop.near.send(1, out.bytes());
+  CHECK(loop.far.recv(1, in.bytes()).wait() == Code::ok);
+  CHECK(in.fault(1) == "");
+
+  // Now the source is registered and the peer's region too, but not the buffers at this end.
+  Buffer target(large - 1);
+  Region region = loop.worker.expose(target.bytes(), Access::read_write);
+  const Key key = region.key_for(loop.far);
+  Buffer pulled(large - 1);
+  send = loop.near.send(2, out.bytes().first(large - 1));
+  heddle_test_meddling().largest_registration = large / 2;
+  Buffer back(large - 1);
+  CHECK(loop.far.recv(2, pulled.bytes()).wait() == Code::ok);
+  CHECK(loop.near.put(pulled.bytes(), key).wait() == Code::ok);
+  CHECK(loop.near.flush().wait() == Code::ok);
+  CHECK(loop.near.get(back.bytes(), key).wait() == Code::ok);
+  CHECK(back.fault(1) == "");
+  CHECK(send.wait() == Code::ok);
+  CHECK(loop.log == Mentions{"the meddler refuses 1000003 bytes"});
+  CHECK(std::ranges::count(loop.log, '\n') == 1);
+
+  CHECK(thrown_by([&] { (void)loop.worker.expose(out.bytes(), Access::read).key_for(loop.far); }) ==
+        Code::out_of_resources);
+}
+
+}  // namespace heddle::test

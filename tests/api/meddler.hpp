@@ -1,0 +1,19 @@
+// A plugin that passes everything on to the ofi plugin, but lets a test step in.
+#pragma once
+
+#include <functional>
+
+#include "heddle/provider.h"
+
+namespace heddle::test {
+
+struct Meddling {
+  /// May rewrite a message, and change its length, just before it is sent.
+  std::function<void(heddle_work&)> edit;
+  /// Claims that local buffers need registration, and then refuses to register anything over this size.
+  std::size_t largest_registration = 0;
+};
+
+}  // namespace heddle::test
+
+extern "C" __attribute__((visibility("default"))) heddle::test::Meddling& heddle_test_meddling();
