@@ -91,9 +91,10 @@ std::unique_ptr<Registration> Domain::register_memory(void* data, size_t length,
 }
 
 bool Domain::caches_registrations() const {
+  // With a remote right, since Soft-RoCE gives every region without one the key 0.
   std::array<std::byte, 64> probe{};
-  const auto first = register_memory(probe.data(), probe.size(), HEDDLE_ACCESS_LOCAL_WRITE);
-  const auto second = register_memory(probe.data(), probe.size(), HEDDLE_ACCESS_LOCAL_WRITE);
+  const auto first = register_memory(probe.data(), probe.size(), HEDDLE_ACCESS_REMOTE_READ);
+  const auto second = register_memory(probe.data(), probe.size(), HEDDLE_ACCESS_REMOTE_READ);
   return first->remote_key == second->remote_key;
 }
 

@@ -1,3 +1,4 @@
+#include <dlfcn.h>
 #include <doctest/doctest.h>
 
 #include <cstring>
@@ -31,7 +32,7 @@ void check_works(const Pair& pair) {
 // Leaves a read, a write and as many of the largest messages as are taken with a peer that has been stopped.
 struct Backlog {
   Backlog(Node& node, Peer& peer)
-      : sink{node, pattern(100'000, 1), HEDDLE_ACCESS_LOCAL_WRITE}, source{node, pattern(100'000, 2), 0} {
+      : sink{node, pattern(8000, 1), HEDDLE_ACCESS_LOCAL_WRITE}, source{node, pattern(8000, 2), 0} {
     peer.stop();
     peer.link.read(sink, peer.key);
     peer.link.write(source, peer.key);
@@ -188,4 +189,47 @@ TEST_CASE("a disconnect in the middle of a read harms no other connection") {
   const std::string afterwards{sink.view()};
   check_works(other);
   CHECK((sink.view() == afterwards));
+}
+
+// These need the shim, posing as a provider that has RDM endpoints and can replace them.
+TEST_SUITE("faults") {
+  struct Fault {
+    explicit Fault(const char* name) { set(name); }
+    Fault(const Fault&) = delete;
+    Fault& operator=(const Fault&) = delete;
+    ~Fault() { set(""); }
+    void (*set)(const char*) = reinterpret_cast<void (*)(const char*)>(::dlsym(RTLD_DEFAULT, "fabric_shim_fault"));
+  };
+
+  TEST_CASE("a message that the fabric loses fails its connection, and nothing after it is delivered") {
+    Node a;
+    Node b;
+    const Pair other = join(a, b);
+    const Pair pair = join(a, b);
+    pair.dialler.send("first");
+    const Fault fault{"lose-send"};
+    pair.dialler.send("lost");
+    pair.dialler.send("third");
+    until([&] { return pair.listener.failure.has_value(); });
+    CHECK(pair.listener.failure->message == doctest::Contains("lost message"));
+    CHECK(pair.listener.messages == std::vector<std::string>{"first"});
+    check_works(other);
+  }
+
+  TEST_CASE("work that the fabric never gives back is returned once the last live peer has left") {
+    Node node;
+    Node friendly;
+    const Pair other = join(node, friendly);
+    Peer peer{node};
+    const Backlog backlog{node, peer};
+    const Fault fault{"swallow-errors"};
+    peer.kill();
+    peer.link.disconnect();
+    check_works(other);
+    CHECK_FALSE(peer.link.released);
+    other.dialler.disconnect();
+    until([&] { return peer.link.released; });
+    CHECK(peer.link.returned >= 2);
+    check_works(join(node, friendly));
+  }
 }

@@ -12,16 +12,74 @@ ofi_rig = declare_dependency(
   dependencies: [dl_dep, threads_dep],
 )
 ofi_peer = executable('ofi-peer', 'peer.cpp', dependencies: ofi_rig)
-ofi_test = executable('ofi-test', 'failure_test.cpp', 'transfer_test.cpp', dependencies: [ofi_rig, test_main_dep])
+ofi_test = executable(
+  'ofi-test',
+  'failure_test.cpp',
+  'host_test.cpp',
+  'transfer_test.cpp',
+  dependencies: [ofi_rig, test_main_dep],
+)
+fabric_shim = shared_module(
+  'fabric-shim',
+  'shim/endpoint.cpp',
+  'shim/memory.cpp',
+  'shim/profile.cpp',
+  dependencies: [fabric_dep.partial_dependency(compile_args: true, includes: true), dl_dep, threads_dep],
+)
+ofi_parts = [ofi_plugin, ofi_peer, fabric_shim]
+
+test(
+  'ofi-shim-can-fail',
+  executable('ofi-shim-test', 'shim_test.cpp', dependencies: [fabric_dep, test_main_dep]),
+  env: {'LD_PRELOAD': fabric_shim.full_path()},
+  depends: fabric_shim,
+  suite: 'ofi',
+  is_parallel: false,
+)
 
 foreach endpoint : ['msg', 'rdm']
   test(
     'ofi-plugin-tcp-' + endpoint,
     ofi_test,
+    args: ['--test-suite-exclude=faults,softroce'],
     env: {'HEDDLE_PROVIDER': 'ofi:tcp', 'HEDDLE_OFI_ENDPOINT': endpoint},
-    depends: [ofi_plugin, ofi_peer],
+    depends: ofi_parts,
     suite: 'ofi',
     is_parallel: false,
     timeout: 120,
   )
 endforeach
+
+foreach profile : ['efa', 'cxi', 'psm3', 'verbs']
+  posed = {'HEDDLE_PROVIDER': 'ofi:' + profile, 'FABRIC_SHIM': profile, 'LD_PRELOAD': fabric_shim.full_path()}
+  test(
+    'ofi-plugin-as-' + profile,
+    ofi_test,
+    args: ['--test-suite-exclude=softroce,' + (profile == 'efa' ? 'tcp' : 'tcp,faults')],
+    env: posed,
+    depends: ofi_parts,
+    suite: 'ofi',
+    is_parallel: false,
+    timeout: 120,
+  )
+  test(
+    'conformance on ofi posing as ' + profile,
+    conformance_exe,
+    env: posed,
+    depends: plugins + [fabric_shim],
+    suite: ['conformance', 'ofi'],
+    is_parallel: false,
+    timeout: 600,
+  )
+endforeach
+
+test(
+  'ofi-plugin-verbs-softroce',
+  softroce_vm,
+  args: [ofi_test, '--test-suite-exclude=tcp,faults'],
+  env: {'HEDDLE_PROVIDER': 'ofi:verbs'},
+  depends: ofi_parts,
+  suite: ['ofi', 'softroce'],
+  is_parallel: false,
+  timeout: 300,
+)
