@@ -97,6 +97,29 @@ TEST_CASE("a listener that makes no progress times a dialler out, and a cancelle
   CHECK(connect.status() == Code::cancelled);
 }
 
+TEST_CASE("a message that overtakes the end of the handshake has a sender that can be answered") {
+  Node server;
+  Node client;
+  Endpoint accepted;
+  server.listener.accept().then([&](const Status&, Endpoint endpoint) {
+    accepted = std::move(endpoint);
+    accepted.send(1, {}).detach();
+  });
+  std::optional<bool> knows_sender;
+  client.worker.recv(1, {}).then([&](const Status&, Received received) {
+    knows_sender = static_cast<bool>(client.worker.endpoint(received.sender));
+  });
+  auto connect = client.worker.connect(server.listener.address());
+  client.progress_until([&] {
+    server.worker.progress();
+    return knows_sender.has_value();
+  });
+  CHECK(knows_sender == true);
+  auto close = connect.get().close();
+  client.progress_until([&] { return server.worker.progress(), close.ready(); });
+  CHECK(close.status() == Code::ok);
+}
+
 TEST_CASE("a full accept queue delays a dialler until there is room") {
   Node node({{"listen.pending", "1"}});
   const Endpoint first = node.worker.connect(node.listener.address()).get();

@@ -99,6 +99,18 @@ TEST_CASE_FIXTURE(Loop, "empty handles give errors") {
   CHECK(thrown_by([&] { (void)other.worker.expose(Bytes{}).key_for(near); }) == Mentions{"different workers"});
 }
 
+TEST_CASE("a callback for a worker that is gone is dropped, however its operation ended") {
+  auto loop = std::make_unique<Loop>();
+  auto at_once = loop->near.writable();
+  auto cancelled = loop->near.closed();
+  loop.reset();
+  const auto witness = std::make_shared<int>(0);
+  cancelled.then([witness](const Status&) { ++*witness; });
+  at_once.then([witness](const Status&) { ++*witness; });
+  CHECK(*witness == 0);
+  CHECK(witness.use_count() == 1);
+}
+
 TEST_CASE("a callback may destroy its worker, and later callbacks are then dropped") {
   auto loop = std::make_unique<Loop>();
   auto never = loop->worker.recv(9, {});

@@ -14,6 +14,7 @@ test(
     'api',
     'connecting.cpp',
     'faults.cpp',
+    'fairness.cpp',
     'handles.cpp',
     cpp_args: '-DHEDDLE_MEDDLER_FOLDER="@0@"'.format(meson.current_build_dir()),
     link_with: meddler,

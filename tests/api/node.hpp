@@ -14,10 +14,10 @@ using Changes = std::initializer_list<std::pair<const char*, const char*>>;
 
 /// A worker that listens on loopback, with a context and a log of its own.
 struct Node {
-  explicit Node(Changes overrides = {}, ListenOptions options = {})
+  explicit Node(Changes overrides = {}, const ListenOptions& options = {})
       : context(settings_with(overrides), [this](LogLevel, std::string_view text) { log.append(text).append("\n"); }),
         worker(context),
-        listener(worker.listen("127.0.0.1:0", std::move(options))) {}
+        listener(worker.listen("127.0.0.1:0", options)) {}
 
   static Settings settings_with(Changes overrides) {
     Settings settings;

@@ -19,13 +19,13 @@ TEST_CASE("a close that succeeds has delivered everything, even if the sender th
         Buffer target(large);
         Region region = side.worker->expose(target.bytes(), Access::write);
         side.trade_keys(region.key_for(side.peer));
-        if (side.has_eager_sends()) CHECK(side.peer.closed().wait() == Code::ok);
+        if (side.has_eager_sends()) CHECK(side.ending() == Code::ok);
         for (std::uint64_t i = 0; i < count; ++i) {
           Buffer in(64);
           REQUIRE(side.peer.recv(any_tag, in.bytes()).get().tag == i);
           REQUIRE(in.fault(1) == "");
         }
-        CHECK(side.peer.closed().wait() == Code::ok);
+        CHECK(side.ending() == Code::ok);
         CHECK(target.fault(1) == "");
         CHECK(side.peer.recv(any_tag, {}).status() == Code::closed);
         CHECK(side.peer.send(0, {}).status() == Code::closed);
@@ -61,7 +61,7 @@ TEST_CASE("both sides may close at once, with large messages under way") {
 }
 
 TEST_CASE("a close fails at its deadline if a message was never taken") {
-  run_pair([](Side& side) { CHECK(side.peer.closed().wait() == Code::peer_lost); },
+  run_pair([](Side& side) { CHECK(side.ending() == Code::peer_lost); },
            [](Side& side) {
              Buffer out(large, 1);
              auto send = side.peer.send(1, out.bytes());
@@ -69,6 +69,7 @@ TEST_CASE("a close fails at its deadline if a message was never taken") {
              CHECK(outcome == Code::timed_out);
              CHECK(outcome == Mentions{"close.timeout"});
              CHECK(send.wait() == Code::timed_out);
+             CHECK(side.ending() == Code::timed_out);
            },
            {{"close.timeout", "200ms"}});
 }
@@ -77,7 +78,7 @@ TEST_CASE("dropping the last handle closes in good order") {
   run_pair(
       [](Side& side) {
         CHECK(side.peer.recv(1, {}).wait() == Code::ok);
-        CHECK(side.peer.closed().wait() == Code::ok);
+        CHECK(side.ending() == Code::ok);
         side.sync();
       },
       [](Side& side) {

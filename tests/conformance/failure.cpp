@@ -41,7 +41,7 @@ TEST_CASE("a killed peer fails each of its operations once, queued ones too, and
         CHECK(endings.size() == 1101);
         CHECK(std::ranges::count(endings, Code::peer_lost, &Status::code) == 1101);
         CHECK(endings.front() == Mentions{side.peer.info().peer_address});
-        CHECK(side.peer.closed().wait() == Code::peer_lost);
+        CHECK(side.ending() == Code::peer_lost);
         CHECK(side.peer.send(1, {}).status() == Code::peer_lost);
         CHECK(side.peer.writable().status() == Code::peer_lost);
         CHECK(side.peer.close().status() == Code::peer_lost);
@@ -55,7 +55,7 @@ TEST_CASE("a peer that is killed while we sleep on a receive wakes us") {
       [](Side& side) {
         side.sync();
         CHECK(side.peer.recv(1, {}).wait() == Code::peer_lost);
-        CHECK(side.peer.closed().wait() == Code::peer_lost);
+        CHECK(side.ending() == Code::peer_lost);
       },
       [](Side& side) {
         side.sync();
@@ -77,7 +77,7 @@ TEST_CASE("transfers to a killed peer end") {
           transfers.push_back(side.peer.put(out.bytes(), key));
           transfers.push_back(side.peer.get(in.bytes(), key));
         }
-        CHECK(side.peer.closed().wait() == Code::peer_lost);
+        CHECK(side.ending() == Code::peer_lost);
         for (auto& transfer : transfers) {
           const Code code = transfer.wait().code();
           CHECK((code == Code::ok || code == Code::peer_lost));
@@ -95,7 +95,7 @@ TEST_CASE("whole messages outlive their sender, and a lost one between them is n
   run_pair(
       [](Side& side) {
         side.sync_idle();
-        CHECK(side.peer.closed().wait() == Code::peer_lost);
+        CHECK(side.ending() == Code::peer_lost);
         Buffer in(8);
         CHECK(side.peer.recv(any_tag, in.bytes()).get().tag == 1);
         CHECK(in.fault(1) == "");
@@ -129,7 +129,7 @@ TEST_CASE("abort ends operations on both sides, each with its own cause") {
     const Code cause = side.is_server ? Code::aborted : Code::peer_lost;
     CHECK(send.wait() == cause);
     CHECK(receive.wait() == cause);
-    CHECK(side.peer.closed().wait() == cause);
+    CHECK(side.ending() == cause);
   });
 }
 
@@ -140,7 +140,7 @@ TEST_CASE("destroying the handle of an offered send aborts, and nothing read aft
         side.sync();
         auto receive = side.peer.recv(1, in.bytes());
         if (receive.wait().ok()) CHECK(in.fault(1) == "");
-        CHECK(side.peer.closed().wait() == Code::peer_lost);
+        CHECK(side.ending() == Code::peer_lost);
         side.sync();
       },
       [](Side& side) {
@@ -151,7 +151,7 @@ TEST_CASE("destroying the handle of an offered send aborts, and nothing read aft
           side.sync_idle();
         }
         std::ranges::fill(out.bytes(), std::byte{0});
-        const Status cause = side.peer.closed().wait();
+        const Status cause = side.ending();
         CHECK(cause == Code::aborted);
         CHECK(cause == Mentions{"handle was destroyed"});
         side.sync();
@@ -164,7 +164,7 @@ TEST_CASE("once a get's handle is destroyed, nothing writes its buffer") {
         Buffer source(4 * large, 1);
         Region region = side.worker->expose(source.bytes(), Access::read);
         side.trade_keys(region.key_for(side.peer));
-        CHECK(side.peer.closed().wait() == Code::peer_lost);
+        CHECK(side.ending() == Code::peer_lost);
         side.sync();
       },
       [](Side& side) {
@@ -178,7 +178,53 @@ TEST_CASE("once a get's handle is destroyed, nothing writes its buffer") {
         side.sync();
         side.linger();
         CHECK(in.is_blank());
-        CHECK(side.peer.closed().wait() == Code::aborted);
+        CHECK(side.ending() == Code::aborted);
+      });
+}
+
+TEST_CASE("a flush that fails still ends after the get before it") {
+  run_pair(
+      [](Side& side) {
+        Buffer source(4 * large, 1);
+        Region region = side.worker->expose(source.bytes(), Access::read);
+        side.trade_keys(region.key_for(side.peer));
+        CHECK(side.ending() == Code::peer_lost);
+      },
+      [](Side& side) {
+        const Key key = side.trade_keys({});
+        Buffer in(4 * large);
+        auto get = side.peer.get(in.bytes(), key);
+        auto flush = side.peer.flush();
+        side.peer.abort();
+        CHECK(flush.wait() == Code::aborted);
+        CHECK(get.ready());
+        CHECK(side.ending() == Code::aborted);
+      });
+}
+
+TEST_CASE("once closed() has ended, a put that had begun no longer reaches the region") {
+  constexpr std::size_t size = 16 * large;
+  run_pair(
+      [](Side& side) {
+        Buffer target(size);
+        Buffer blank(size);
+        Region region = side.worker->expose(target.bytes(), Access::write);
+        side.trade_keys(region.key_for(side.peer));
+        side.progress_until([&] { return target.bytes()[0] != blank.bytes()[0]; });
+        side.peer.abort();
+        CHECK(side.ending() == Code::aborted);
+        std::ranges::copy(blank.bytes(), target.bytes().begin());
+        side.sync();
+        side.linger();
+        CHECK(target.is_blank());
+      },
+      [](Side& side) {
+        Buffer out(size, 1);
+        const Key key = side.trade_keys({});
+        auto put = side.peer.put(out.bytes(), key);
+        CHECK(side.ending() == Code::peer_lost);
+        CHECK(put.ready());
+        side.sync();
       });
 }
 
@@ -186,7 +232,7 @@ TEST_CASE("destroying a worker ends its operations and tells its peers, and its 
   run_pair(
       [](Side& side) {
         side.trade_keys({});
-        CHECK(side.peer.closed().wait() == Code::peer_lost);
+        CHECK(side.ending() == Code::peer_lost);
       },
       [](Side& side) {
         Buffer out(large, 1);

@@ -117,7 +117,7 @@ TEST_CASE("a put to a region that is gone lands nowhere, and fails the connectio
           Buffer target(1000);
           const Key key = side.worker->expose(target.bytes(), Access::write).key_for(side.peer);
           side.trade_keys(key);
-          CHECK(!side.peer.closed().wait().ok());
+          CHECK(!side.ending().ok());
           CHECK(target.is_blank());
         },
         [](Side& side) {
@@ -127,6 +127,7 @@ TEST_CASE("a put to a region that is gone lands nowhere, and fails the connectio
           // Some providers drop the link and say nothing, so the close's deadline is what ends this.
           const Status outcome = side.peer.close().wait();
           CHECK(!outcome.ok());
+          CHECK(side.ending() == outcome.code());
           if (!side.peer.info().one_sided) CHECK(outcome == Code::access_denied);
         },
         {{"protocol.one_sided", one_sided}, {"close.timeout", "3s"}});

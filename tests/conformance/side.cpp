@@ -28,8 +28,7 @@ void run_side(bool is_server, int line, const Script& script, const Overrides& o
   INFO(std::string(is_server ? "on the server" : "on the client"));
   Side side(is_server, line, overrides);
   script(side);
-  if (!side.worker || !side.peer) return;
-  if (!side.peer.closed().ready()) CHECK(side.peer.close().wait() == Code::ok);
+  if (side.worker && side.peer && !side.has_seen_ending) CHECK(side.peer.close().wait() == Code::ok);
 }
 
 }  // namespace
@@ -82,6 +81,11 @@ void Side::progress_until(const std::function<bool()>& done) {
   while (!done()) {
     if (worker->progress() == 0) std::this_thread::sleep_for(20us);
   }
+}
+
+Status Side::ending() {
+  has_seen_ending = true;
+  return peer.closed().wait();
 }
 
 void Side::linger() {

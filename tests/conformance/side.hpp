@@ -42,6 +42,9 @@ class Side {
   void linger();
   void progress_until(const std::function<bool()>& done);
 
+  /// Waits for the connection to end. A script that does not call this must leave it able to close in good order.
+  Status ending();
+
   /// 0, 1, each of both sides' thresholds with its neighbours, 65535 to 65537, and 8 MiB + 1.
   std::vector<std::size_t> sizes();
   /// A second connection from this worker to itself: the dialling end, then the accepted one.
@@ -55,6 +58,7 @@ class Side {
   Listener listener;
   std::string address;  ///< The server's.
   Endpoint peer;
+  bool has_seen_ending = false;
 
  private:
   void exchange(void* value, std::size_t size, bool with_progress);
@@ -65,7 +69,7 @@ class Side {
 
 using Script = std::function<void(Side&)>;
 
-/// Runs the scripts, and then closes the connection if both sides still have it.
+/// Runs the scripts, and then closes the connection.
 void run_pair(const Script& server, const Script& client, const Overrides& overrides = {});
 inline void run_both(const Script& script, const Overrides& overrides = {}) { run_pair(script, script, overrides); }
 

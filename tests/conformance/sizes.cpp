@@ -104,7 +104,15 @@ TEST_CASE("a transfer over the provider's limit is split") {
   run_both(everything, {{"protocol.transfer_limit", "100001"}});
 }
 
-TEST_CASE("buffers that are not registered are copied") { run_both(everything, {{"memory.copy_limit", "1GiB"}}); }
+TEST_CASE("where the provider needs registration, buffers under the copy limit are copied") {
+  run_both(
+      [](Side& side) {
+        if (side.peer.info().copy_limit == 0) return;
+        REQUIRE(side.peer.info().copy_limit == 1 << 30);
+        everything(side);
+      },
+      {{"memory.copy_limit", "1GiB"}});
+}
 
 TEST_CASE("without one-sided access, messages carry everything") {
   run_both(everything, {{"protocol.one_sided", "false"}});

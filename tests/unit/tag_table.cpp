@@ -29,7 +29,7 @@ TEST_CASE("items with one tag come out oldest first, however often the table has
     REQUIRE(oldest == &items[age]);
     table.remove(*oldest);
   }
-  CHECK(table.empty());
+  CHECK(table.find(0, any) == nullptr);
 }
 
 }  // namespace heddle::test

@@ -81,13 +81,15 @@ class HEDDLE_API Endpoint {
   Operation<> writable() noexcept;
 
   /// Refuses new posts on both sides, lets earlier ones finish, and succeeds only if all of them were delivered. It
-  /// needs the peer's progress, and aborts after `close.timeout`. Messages that have arrived stay receivable.
+  /// needs the peer's progress, and aborts after `close.timeout` without headway. Messages that have arrived stay
+  /// receivable.
   Operation<> close() noexcept;
 
   /// Drops the connection now. Its operations end with `Code::aborted`, each once its buffer is safe.
   void abort() noexcept;
 
-  /// Ends when the connection does: successfully after an orderly close, and otherwise with the cause.
+  /// Ends when the connection has: successfully after an orderly close, and otherwise with the cause. By then its
+  /// operations have ended, and the peer can no longer reach a region through it.
   Operation<> closed() noexcept;
 
   /// 0 for an empty handle.

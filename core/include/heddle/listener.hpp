@@ -18,6 +18,7 @@ class Acceptor;
 }
 
 struct ListenOptions {
+  std::size_t size = sizeof(ListenOptions);  ///< Leave it: it lets later versions add fields.
   /// Sees each dialler's address and greeting, inside progress. Returns a reason to refuse it, which the dialler is
   /// told, or nothing to admit it. It must not call Heddle.
   std::function<std::optional<std::string>(std::string_view address, std::string_view greeting)> screen;

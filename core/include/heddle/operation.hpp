@@ -16,10 +16,10 @@ namespace detail {
 class Engine;
 struct Request;
 
-/// An operation without its result type. With no request it has succeeded, or, with no engine either, is empty.
+/// An operation without its result type. With no request it has succeeded, or, with no home either, is empty.
 struct Ticket {
   Request* request = nullptr;
-  Engine* engine = nullptr;
+  Engine* const* home = nullptr;  ///< Valid for ever. Points to null once the worker is gone.
 };
 
 /// Runs the callable that lives in `storage`, if there is a status, and then destroys it.
@@ -33,7 +33,7 @@ HEDDLE_API Status wait(Ticket ticket, std::chrono::nanoseconds limit) noexcept;
 HEDDLE_API void cancel(Request* request) noexcept;
 HEDDLE_API void detach(Request* request) noexcept;
 HEDDLE_API void abandon(Request* request) noexcept;
-/// Gives the ticket a request if it has none, and returns where its callable goes.
+/// Gives the ticket a request if it has none, and returns where its callable goes: null if the worker is gone.
 HEDDLE_API void* callback_storage(Ticket& ticket);
 HEDDLE_API void attach_callback(Request* request, Thunk thunk) noexcept;
 }  // namespace detail
@@ -91,13 +91,14 @@ class [[nodiscard]] Operation {
     if (ticket_.request) detail::cancel(ticket_.request);
   }
 
-  /// Lets it run on without a handle. The buffer must stay valid until a later flush or close ends. Failure is logged.
+  /// Lets it run on without a handle. Failure is logged. The buffer of a send, put or get must stay valid until a later
+  /// flush or close has succeeded, or the endpoint's `closed()` has ended. For a receive, use `then`.
   void detach() noexcept {
     if (auto* request = std::exchange(ticket_, {}).request) detail::detach(request);
   }
 
   /// Gives up the handle, and calls `callback(status)` or `callback(status, result)` once the operation has ended: on
-  /// the worker's thread, inside a later progress or wait. The worker must be alive, and if it is destroyed first the
+  /// the worker's thread, inside a later progress or wait. If the worker is destroyed first, the
   /// callback is dropped without being called. An exception that leaves the callback is logged. A callable of up to
   /// 48 bytes allocates nothing. Throws `Error` on an empty handle.
   template <class Callback>
@@ -106,14 +107,16 @@ class [[nodiscard]] Operation {
       then([boxed = std::make_unique<Callback>(std::move(callback))](auto&&... arguments) {
         (*boxed)(std::forward<decltype(arguments)>(arguments)...);
       });
-    } else {
-      ::new (detail::callback_storage(ticket_)) Callback(std::move(callback));
+    } else if (void* storage = detail::callback_storage(ticket_)) {
+      ::new (storage) Callback(std::move(callback));
       detail::attach_callback(std::exchange(ticket_, {}).request, &run<Callback>);
+    } else {
+      *this = Operation();
     }
   }
 
  private:
-  [[nodiscard]] bool succeeded_at_once() const noexcept { return !ticket_.request && ticket_.engine; }
+  [[nodiscard]] bool succeeded_at_once() const noexcept { return !ticket_.request && ticket_.home; }
 
   static T copy_result(void* result) noexcept {
     if constexpr (!std::is_void_v<T>) return result ? *static_cast<T*>(result) : T{};

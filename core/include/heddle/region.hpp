@@ -17,7 +17,8 @@ class Exposure;
 /// worker's thread.
 ///
 /// Destroying a region voids its keys: a peer that still uses one loses its connection. On some providers a transfer
-/// that has already begun runs on, so first let the peers say that they are done, or close their endpoints.
+/// that has already begun runs on, so first let the peers say that they are done, or wait for their endpoints'
+/// `closed()`.
 class HEDDLE_API Region {
  public:
   Region() noexcept;

@@ -15,11 +15,13 @@
 namespace heddle {
 
 struct WorkerOptions {
+  std::size_t size = sizeof(WorkerOptions);  ///< Leave it: it lets later versions add fields.
   /// The device to use, in place of the provider's own `device` setting.
   std::string device;
 };
 
 struct ConnectOptions {
+  std::size_t size = sizeof(ConnectOptions);  ///< Leave it: it lets later versions add fields.
   /// Up to 4096 bytes for the listener, which may refuse the connection by them.
   std::string greeting;
   /// The local address or interface to dial from.
@@ -40,12 +42,13 @@ class HEDDLE_API Worker {
 
   /// `address` is "HOST:PORT". HOST is a name, an IPv4 address, an IPv6 address in brackets, an interface, or empty for
   /// every interface. Port 0 picks a free one. Throws `Error`.
-  [[nodiscard]] Listener listen(std::string_view address, ListenOptions options = {});
+  [[nodiscard]] Listener listen(std::string_view address, const ListenOptions& options = {});
 
   /// Dials a listener and agrees on a provider, within `connect.timeout`. Looking up a host name blocks.
   Operation<Endpoint> connect(std::string_view address, const ConnectOptions& options = {}) noexcept;
 
-  /// Receives from any peer. It stays posted when peers die. `buffer` belongs to the operation until it ends.
+  /// Receives from any peer. `buffer` belongs to the operation until it ends. It stays posted when peers die, but it
+  /// fails, naming the sender, if it matches a large message whose connection is lost.
   Operation<Received> recv(Match match, MutableBytes buffer) noexcept;
 
   /// Offers `memory` to the peers that are given a key. It must stay valid while the region lives. Throws `Error`.

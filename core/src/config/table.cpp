@@ -28,6 +28,7 @@ constexpr auto table = std::to_array<Setting>({
     {"protocol.rendezvous_threshold", Kind::size, "auto", "auto", 0, gib},
     {"protocol.one_sided", Kind::boolean, "true"},
     {"protocol.unexpected_budget", Kind::size, "4MiB", "", 4 * kib, gib},
+    {"protocol.leftover_budget", Kind::size, "256MiB", "", 0, 1024 * gib},
     {"protocol.backlog", Kind::count, "8192", "", 1, 1 << 24},
     {"protocol.transfer_limit", Kind::size, "1GiB", "", 4 * kib, gib},
     {"memory.copy_limit", Kind::size, "64KiB", "", 0, gib},

@@ -19,6 +19,7 @@ struct Tuning {
         listen_pending(number(settings, "listen.pending")),
         rendezvous_threshold(number(settings, "protocol.rendezvous_threshold")),
         unexpected_budget(number(settings, "protocol.unexpected_budget")),
+        leftover_budget(number(settings, "protocol.leftover_budget")),
         backlog(number(settings, "protocol.backlog")),
         transfer_limit(number(settings, "protocol.transfer_limit")),
         copy_limit(number(settings, "memory.copy_limit")),
@@ -32,6 +33,7 @@ struct Tuning {
   std::size_t listen_pending;
   std::size_t rendezvous_threshold;
   std::size_t unexpected_budget;
+  std::size_t leftover_budget;
   std::size_t backlog;
   std::size_t transfer_limit;
   std::size_t copy_limit;

@@ -26,6 +26,7 @@ Dialler::Dialler(Engine& engine, std::string_view address, const ConnectOptions&
     raise(Code::invalid_argument, "the greeting has {} bytes, and the limit is {}", options.greeting.size(),
           max_greeting);
   }
+  check_leftovers();
   greeting_ = options.greeting;
   targets_ = Address::resolve(address);
   if (targets_.front().port() == 0)
@@ -118,7 +119,9 @@ void Dialler::handle(Frame& frame) {
     raise(Code::refused, "the listener refused: {}", read_abort(frame).message());
   }
   const auto attempt = frame.field<std::uint32_t>();
-  if (attempt < attempt_) return;
+  // An attempt that we gave up may still get its two answers.
+  if (attempt < attempt_ && ++stale_frames_ <= 2 * max_attempts) return;
+  if (attempt != attempt_) frame.reject_as_unexpected();
   if (frame.kind() == FrameKind::agree && stage_ == Stage::proposed) return on_agree(frame);
   if (frame.kind() == FrameKind::ready && stage_ == Stage::ready) return succeed();
   if (frame.kind() != FrameKind::decline) frame.reject_as_unexpected();
@@ -142,6 +145,11 @@ void Dialler::on_connected() noexcept {
     socket_->send(FrameKind::ready, attempt_);
     stage_ = Stage::ready;
   });
+}
+
+/// The listener sends nothing before its `ready`. Finishing now means that no receive names a sender without a handle.
+void Dialler::on_early_message() noexcept {
+  if (stage_ == Stage::ready) guarded([&] { succeed(); });
 }
 
 void Dialler::succeed() {

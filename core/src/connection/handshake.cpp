@@ -26,6 +26,17 @@ void Handshake::on_failure(const Status& cause) noexcept {
   guarded([&] { stop(cause); });
 }
 
+void Handshake::check_leftovers() const {
+  const std::size_t kept = engine_->matcher().leftovers();
+  if (kept <= engine_->tuning().leftover_budget) return;
+  const Status refusal = failure(Code::out_of_resources,
+                                 "no new connections while {} of messages from ended ones wait for a receive. Receive "
+                                 "them, or raise protocol.leftover_budget from {}",
+                                 size_text(kept), size_text(engine_->tuning().leftover_budget));
+  engine_->log().warn_once("leftovers", refusal.message());
+  throw Error(refusal);
+}
+
 std::string Handshake::create_channel(const Candidate& candidate, bool is_dialler) {
   const Address local = socket_->local();
   heddle_address address{};

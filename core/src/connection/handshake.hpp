@@ -33,6 +33,8 @@ class Handshake : public Task, protected ChannelWatcher {
   void on_broken(const Status& cause) noexcept override;
   void on_failure(const Status& cause) noexcept override;
 
+  /// Throws `Error` if ended connections have left too much behind for the worker to take on another.
+  void check_leftovers() const;
   /// Creates this attempt's channel, and returns its address. Throws `Error`.
   std::string create_channel(const Candidate& candidate, bool is_dialler);
   /// Reads the peer's Terms and address. Throws `Error`.

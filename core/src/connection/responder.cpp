@@ -25,6 +25,7 @@ void Responder::handle(Frame& frame) {
 
 void Responder::on_hello(Frame& frame) {
   greeted_ = true;
+  check_leftovers();
   peer_host_ = printable(frame.text());
   greeting_ = frame.text();
   if (const auto reason = acceptor_.screen(socket_->peer().text(), greeting_)) throw Error(Code::refused, *reason);

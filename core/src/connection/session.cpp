@@ -8,6 +8,7 @@ Endpoint Session::start(Engine& engine, std::unique_ptr<ControlSocket>& socket, 
   session->socket_ = std::move(socket);
   session->channel_ = std::move(channel);
   session->channel_->watch(session.get());
+  session->channel_->open();
   try {
     engine.reactor().add(session);
     session->socket_->watch_input(*session);
@@ -28,25 +29,35 @@ Endpoint Session::start(Engine& engine, std::unique_ptr<ControlSocket>& socket, 
 
 void Session::drop_last_handle() noexcept {
   engine_->endpoints().erase(channel_->id());
-  close();
+  begin_close();
 }
 
-void Session::close() noexcept {
+void Session::begin_close() noexcept {
   if (outcome_ || std::exchange(has_close_deadline_, true)) return;
   guarded([&] {
+    movement_ = channel_->movement();
     engine_->reactor().set_deadline(*this, engine_->tuning().close_timeout);
     channel_->begin_close(failure(Code::closed, "the connection to {} is closed", peer()));
   });
 }
 
-Ticket Session::closed() noexcept { return announced_ ? engine_->ended(*outcome_) : engine_->wait_in(waiters_); }
+Ticket Session::close() noexcept {
+  begin_close();
+  const bool has_ended = outcome_ && (!socket_ || !channel_->is_abortable());
+  return has_ended ? engine_->ended(*outcome_) : engine_->wait_in(closers_);
+}
+
+Ticket Session::closed() noexcept { return socket_ ? engine_->wait_in(watchers_) : engine_->ended(*outcome_); }
 
 void Session::on_ready() {
   if (outcome_) {
     if (!socket_->skip_to_end()) return;
     socket_->unwatch();
+    // Whatever the peer had sent must land before its memory is said to be safe.
+    channel_->transport().poll_dry();
     peer_let_go_ = true;
-    return wind_down();
+    if (socket_) wind_down();
+    return;
   }
   read_frames();
   if (!verdict_) return;
@@ -75,6 +86,8 @@ void Session::handle(Frame& frame) {
     verdict_ = failure(code, "{} gave up the connection, saying: {}", peer(), told.message());
     return;
   }
+  // The listener's first message can overtake its `ready`, and then stands in for it.
+  if (frame.kind() == FrameKind::ready && !std::exchange(got_ready_, true)) return;
   if (frame.kind() == FrameKind::closing && !peer_count_) {
     peer_count_ = frame.field<std::uint64_t>();
     channel_->begin_close(failure(Code::closed, "{} has closed the connection", peer()));
@@ -87,7 +100,18 @@ void Session::handle(Frame& frame) {
 }
 
 void Session::on_activity() noexcept {
-  guarded([&] { advance_close(); });
+  guarded([&] {
+    advance_close();
+    renew_deadline();
+  });
+}
+
+/// The deadline is for a close that is stuck, not for one that has much to deliver.
+bool Session::renew_deadline() {
+  if (outcome_ || !has_close_deadline_ || std::exchange(movement_, channel_->movement()) == channel_->movement())
+    return false;
+  engine_->reactor().set_deadline(*this, engine_->tuning().close_timeout);
+  return true;
 }
 
 void Session::advance_close() {
@@ -107,13 +131,16 @@ void Session::on_deadline() {
   // The deadline may have passed while our own caller was busy, with the peer's answer waiting here.
   channel_->transport().poll_dry();
   if (!outcome_) on_ready();
-  if (!outcome_) advance_close();
+  if (!outcome_) channel_->pump();
+  advance_close();
+  if (renew_deadline()) return;
   // The close's own flush is outstanding too.
   const std::size_t unfinished = std::max<std::size_t>(channel_->outstanding(), 1) - 1;
-  stop(failure(Code::timed_out,
-               "closing the connection to {} took more than close.timeout, {}, with {} of our operations unfinished. "
-               "The peer must make progress, and each large send needs its receive",
-               peer(), time_text(engine_->tuning().close_timeout), unfinished));
+  stop(failure(
+      Code::timed_out,
+      "closing the connection to {} made no headway for close.timeout, {}, with {} of our operations unfinished. "
+      "The peer must make progress, and each large send needs its receive",
+      peer(), time_text(engine_->tuning().close_timeout), unfinished));
 }
 
 void Session::on_broken(const Status& cause) noexcept {
@@ -149,28 +176,28 @@ void Session::on_released() noexcept {
 
 /// After the end: waits until neither side's device can touch the other's memory.
 ///
-/// Where the provider cannot abort, the peer may still be reading what we offered. So each side ends its half of the
-/// control socket only once the provider has given its own work back, and takes back its offers at the other's end.
+/// Where the provider cannot abort, the peer may still be reading what we offered, or writing to a region. So each side
+/// ends its half of the control socket only once the provider has given its own work back, and waits for the other's
+/// end. That takes as long as the peer likes, so a `close`, which has a deadline, does not wait for it.
 void Session::wind_down() noexcept {
-  const bool released = channel_->is_released();
-  if (released || !channel_->is_abortable()) {
-    announced_ = true;
-    engine_->end_all(waiters_, *outcome_);
-  }
-  if (peer_let_go_ && !channel_->is_abortable()) channel_->reclaim_lent();
-  if (!released) return;
-  if (channel_->has_lent()) return socket_->finish_sending();
-  socket_.reset();
-  channel_->watch(nullptr);
-  engine_->reactor().remove(*this);
+  const bool abortable = channel_->is_abortable();
+  if (!abortable) engine_->end_all(closers_, *outcome_);
+  if (!abortable && peer_let_go_) channel_->reclaim_lent();
+  if (!channel_->is_released()) return;
+  const bool peer_may_reach_us = !abortable && !outcome_->ok() && !peer_let_go_ && channel_->has_shared_memory();
+  peer_may_reach_us ? socket_->finish_sending() : depart();
 }
 
 void Session::shut_down(const Status& cause) noexcept {
   stop(cause);
-  announced_ = true;
-  engine_->end_all(waiters_, *outcome_);
+  depart();
+}
+
+void Session::depart() noexcept {
   socket_.reset();
   channel_->watch(nullptr);
+  engine_->end_all(closers_, *outcome_);
+  engine_->end_all(watchers_, *outcome_);
   engine_->reactor().remove(*this);
 }
 

@@ -20,7 +20,7 @@ class Session final : public Task, private ChannelWatcher {
   explicit Session(Engine& engine) noexcept : engine_(engine) {}
 
   [[nodiscard]] Channel& channel() const noexcept { return *channel_; }
-  void close() noexcept;
+  Ticket close() noexcept;
   Ticket closed() noexcept;
 
   void* user = nullptr;
@@ -36,26 +36,31 @@ class Session final : public Task, private ChannelWatcher {
   void on_released() noexcept override;
 
   void drop_last_handle() noexcept;
+  void begin_close() noexcept;
+  bool renew_deadline();
   void read_frames() noexcept;
   void handle(Frame& frame);
   void advance_close();
   void end(const Status& outcome) noexcept;
   void wind_down() noexcept;
+  void depart() noexcept;
   [[nodiscard]] const std::string& peer() const noexcept { return channel_->info().peer_address; }
 
   EngineRef engine_;
   std::unique_ptr<ControlSocket> socket_;
   std::shared_ptr<Channel> channel_;
-  RequestQueue waiters_;
+  RequestQueue closers_;
+  RequestQueue watchers_;
   std::optional<Status> verdict_;  ///< What the control socket says has become of the peer.
   std::optional<Status> outcome_;  ///< How the connection ended.
   std::optional<std::uint64_t> peer_count_;
+  std::uint64_t movement_ = 0;  ///< When the close's deadline was last set.
   bool has_close_deadline_ = false;
   bool sent_closing_ = false;
   bool sent_closed_ = false;
   bool got_closed_ = false;
   bool peer_let_go_ = false;
-  bool announced_ = false;
+  bool got_ready_ = false;
 };
 
 }  // namespace heddle::detail

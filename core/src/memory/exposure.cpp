@@ -43,7 +43,8 @@ Key Exposure::key_for(Channel& channel) {
     raise(Code::invalid_argument, "cannot make a key: the region and the endpoint belong to different workers");
   }
   if (channel.is_stopped()) throw Error(channel.cause());
-  KeyFields fields{.length = memory_.size(), .secret = secret_, .connection = channel.own_token(), .access = access_};
+  KeyFields fields{
+      .length = memory_.size(), .secret = secret_, .connection = channel.token_for_key(), .access = access_};
   if (channel.info().one_sided && !memory_.empty()) {
     const Registration& registration = registration_with(channel.transport());
     fields.address = registration.remote_address();

@@ -21,14 +21,14 @@ StagingPool::StagingPool(Transport& transport, std::size_t capacity, std::size_t
   grow();
 }
 
-bool StagingPool::try_to_grow() noexcept {
+void StagingPool::try_to_grow() noexcept {
   if ((chunks_.size() + 1) * std::max(chunk_size, stride_) > budget_) {
-    transport_.log().warn_once("staging budget", "memory.staging_budget is used up, so posts wait for earlier ones");
-    return false;
+    return transport_.log().warn_once("staging budget",
+                                      "memory.staging_budget is reached, so some posts wait for earlier ones");
   }
   if (attempts_to_skip_ > 0) {
     --attempts_to_skip_;
-    return false;
+    return;
   }
   try {
     grow();
@@ -36,7 +36,6 @@ bool StagingPool::try_to_grow() noexcept {
     transport_.log().warn_once("staging growth", error.what());
     attempts_to_skip_ = attempts_between_tries;
   }
-  return !free_.empty();
 }
 
 void StagingPool::grow() {
@@ -55,7 +54,7 @@ void StagingPool::grow() {
     buffer.is_staged = true;
     buffer.data = start + offset + HEDDLE_SEND_HEADROOM;
     buffer.registration = handle;
-    free_.push_back(buffer);
+    give_back(buffer);
   }
 }
 

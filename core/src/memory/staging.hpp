@@ -27,30 +27,36 @@ class StagingPool {
   /// Throws `Error` if even the first few buffers cannot be had.
   StagingPool(Transport& transport, std::size_t capacity, std::size_t budget);
 
-  /// Null if all are in use and there can be no more.
-  Staged* take() noexcept {
-    if (free_.empty() && !try_to_grow()) [[unlikely]]
+  /// For a channel that already holds `held`. Null unless more than that many are free, so that a stuck peer always
+  /// leaves some for the others, however small the pool.
+  Staged* take(std::size_t held) noexcept {
+    if (free_count_ <= held) [[unlikely]]
+      try_to_grow();
+    if (free_count_ <= held) [[unlikely]]
       return nullptr;
     Staged& buffer = free_.front();
     free_.pop_front();
+    --free_count_;
     return &buffer;
   }
 
   void give_back(Staged& buffer) noexcept {
     leave<Staged>(buffer);
     free_.push_front(buffer);
+    ++free_count_;
   }
 
   /// For a transport that is about to close. The memory stays, since the provider may still be using it.
   void deregister() noexcept { registrations_.clear(); }
 
  private:
-  bool try_to_grow() noexcept;
+  void try_to_grow() noexcept;
   void grow();
 
   Transport& transport_;
   std::size_t stride_;
   std::size_t budget_;
+  std::size_t free_count_ = 0;
   unsigned attempts_to_skip_ = 0;
   std::vector<Mapping> chunks_;
   std::vector<Registration> registrations_;

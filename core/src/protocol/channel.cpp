@@ -40,10 +40,11 @@ std::shared_ptr<Channel> Channel::create(Engine& engine, Transport& transport, c
 }
 
 Channel::Channel(Engine& engine, Transport& transport)
-    : engine_(engine),
+    : home_(engine.home()),
       inject_(transport.calls().inject),
       inject_write_(transport.calls().inject_write),
       abortable_(transport.can(HEDDLE_CAP_ABORT)),
+      engine_(engine),
       transport_(transport),
       id_(next_id()),
       terms_{.max_message = std::min(transport.capabilities().max_message, largest_message),
@@ -139,7 +140,7 @@ void Channel::stop(const Status& cause) noexcept {
   refresh_fast_paths();
   leave<Scheduled>(*this);
   transport_.calls().disconnect(connection_);
-  if (credits_.keeps_any()) engine_.matcher().forget(*this);
+  engine_.matcher().forget(*this);
 
   // Staged work touches only our own buffers, so no caller need wait for the provider to give it back.
   for (Staged& buffer : staged_) {
@@ -148,6 +149,7 @@ void Channel::stop(const Status& cause) noexcept {
   for (auto* requests : {&outgoing_, &incoming_}) {
     for (auto next = requests->begin(); next != requests->end();) fail_request(*next++);
   }
+  end_failed_flushes();
   engine_.end_all(writers_, cause);
 }
 
@@ -156,17 +158,24 @@ void Channel::fail_request(Request& request) noexcept {
   if (!request.settled) request.status = refusal_;
   request.started = true;
   const bool peer_may_read = request.step == Step::lent && request.registration;
-  if (!peer_may_read) drain(request);
+  if (!peer_may_read && request.step != Step::await_earlier) drain(request);
 }
 
-bool Channel::has_lent() const noexcept {
-  return std::any_of(outgoing_.begin(), outgoing_.end(), [](const Request& each) { return each.step == Step::lent; });
+/// A flush tells its caller that earlier buffers are free, so even a failed one waits its turn.
+void Channel::end_failed_flushes() noexcept {
+  while (!outgoing_.empty() && outgoing_.front().step == Step::await_earlier) finish(outgoing_.front());
+}
+
+bool Channel::has_shared_memory() const noexcept {
+  return gave_keys_ ||
+         std::any_of(outgoing_.begin(), outgoing_.end(), [](const Request& each) { return each.step == Step::lent; });
 }
 
 void Channel::reclaim_lent() noexcept {
   for (auto next = outgoing_.begin(); next != outgoing_.end();) {
     if (Request& request = *next++; request.step == Step::lent) drain(request);
   }
+  end_failed_flushes();
 }
 
 void Channel::on_released() noexcept {
@@ -186,8 +195,12 @@ void Channel::forsake() noexcept {
   }
 }
 
+bool Channel::has_waiting_receive() const noexcept {
+  return std::ranges::any_of(incoming_, [](const Request& each) { return each.step == Step::unmatched; });
+}
+
 void Channel::report_full_budget() noexcept {
-  if (std::exchange(reported_full_budget_, true)) return;
+  reported_full_budget_ = true;
   engine_.log().write(LogLevel::warning,
                       "messages from {} that no receive matches fill their budget of {}, so it can send no more. "
                       "Receive them, or raise protocol.unexpected_budget",

@@ -35,6 +35,8 @@ static_assert(sizeof(Terms) == 20);
 class ChannelWatcher {
  public:
   virtual void on_connected() noexcept {}
+  /// A message has come before `open`. It is refused unless the watcher opens the channel now.
+  virtual void on_early_message() noexcept {}
   /// The provider reports the connection broken. The watcher must `stop` the channel.
   virtual void on_broken(const Status& cause) noexcept = 0;
   /// This side gives the connection up. The watcher must `stop` the channel.
@@ -47,7 +49,7 @@ class ChannelWatcher {
   ~ChannelWatcher() = default;
 };
 
-class Channel : public Hook<Scheduled> {
+class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
  public:
   /// Creates the provider's connection and gives its address. Throws `Error`.
   static std::shared_ptr<Channel> create(Engine& engine, Transport& transport, const Address& local, bool is_dialler,
@@ -62,17 +64,24 @@ class Channel : public Hook<Scheduled> {
   [[nodiscard]] const Terms& own_terms() const noexcept { return terms_; }
   /// Both come from the peer. Throws `Error`.
   void connect(const Terms& peer, const heddle_address& address);
+  /// The handshake is over: messages may be delivered.
+  void open() noexcept { inbound_limit_ = max_message_; }
   /// Refuses new posts, and flushes the earlier ones.
   void begin_close(const Status& refusal) noexcept;
   /// Disconnects, and fails every operation as soon as its buffer is safe.
   void stop(const Status& cause) noexcept;
+  /// Posts all that can be posted now. Returns whether there was any.
+  bool pump() noexcept;
   /// The peer has let go of our memory, or died.
   void reclaim_lent() noexcept;
 
   [[nodiscard]] bool is_stopped() const noexcept { return stopped_; }
   [[nodiscard]] bool is_released() const noexcept { return connection_ == nullptr; }
   [[nodiscard]] bool is_abortable() const noexcept { return abortable_; }
-  [[nodiscard]] bool has_lent() const noexcept;
+  /// Whether the peer has been offered a send that it has not released, or was ever given a key.
+  [[nodiscard]] bool has_shared_memory() const noexcept;
+  /// Grows while a close is getting somewhere: our operations move, or they have all ended and messages arrive.
+  [[nodiscard]] std::uint64_t movement() const noexcept { return steps_ + (outstanding_ ? 0 : credits_.received()); }
   [[nodiscard]] std::size_t outstanding() const noexcept { return outstanding_; }
   /// Why posts are refused.
   [[nodiscard]] const Status& cause() const noexcept { return refusal_; }
@@ -85,7 +94,7 @@ class Channel : public Hook<Scheduled> {
       if (inject_(connection_, {credits_.stamp(wire::Kind::eager), tag}, data.data(), data.size(), 0) == HEDDLE_OK)
           [[likely]] {
         credits_.spend(cost);
-        return {nullptr, &engine_};
+        return {nullptr, home_};
       }
     }
     return queue_send(tag, data);
@@ -95,7 +104,7 @@ class Channel : public Hook<Scheduled> {
     if (data.size() - 1 < put_bound_ && permits(key, Access::write, offset, data.size())) [[likely]] {
       if (inject_write_(connection_, data.data(), data.size(), key.address + offset, key.secret, 0) == HEDDLE_OK)
           [[likely]] {
-        return {nullptr, &engine_};
+        return {nullptr, home_};
       }
     }
     return queue_transfer(Step::put, writable_view(data), key, offset);
@@ -136,12 +145,18 @@ class Channel : public Hook<Scheduled> {
     }
   }
   void report_full_budget() noexcept;
+  [[nodiscard]] bool has_reported_full_budget() const noexcept { return reported_full_budget_; }
+  [[nodiscard]] bool has_waiting_receive() const noexcept;
   void fail(const Status& cause) noexcept;
   /// Fails the connection because the peer broke the protocol.
   void reject(std::string_view why) noexcept;
 
   [[nodiscard]] EndpointId id() const noexcept { return id_; }
-  [[nodiscard]] std::uint32_t own_token() const noexcept { return terms_.token; }
+  /// What marks a key as one for this connection.
+  [[nodiscard]] std::uint32_t token_for_key() noexcept {
+    gave_keys_ = info_.one_sided;
+    return terms_.token;
+  }
   [[nodiscard]] Engine& engine() const noexcept { return engine_; }
   /// Gone once the worker is.
   [[nodiscard]] Transport& transport() const noexcept { return transport_; }
@@ -172,9 +187,12 @@ class Channel : public Hook<Scheduled> {
            lies_within(offset, length, key.length);
   }
 
+  void note_step(const Request& request) noexcept { steps_ += request.outgoing ? 1 : 0; }
+
   // channel.cpp
   void settle_limits(const Terms& peer);
   void fail_request(Request& request) noexcept;
+  void end_failed_flushes() noexcept;
   void refresh_fast_paths() noexcept;
 
   // outbound.cpp
@@ -185,7 +203,6 @@ class Channel : public Hook<Scheduled> {
   void park(Request& request, Step step) noexcept;
   void drain(Request& request) noexcept;
   void finish(Request& request) noexcept;
-  bool pump() noexcept;
   Outcome advance(Request& request) noexcept;
   Outcome return_credits() noexcept;
   Outcome transmit(wire::Kind kind, std::uint64_t word, Bytes body, Request* waiter = nullptr, std::size_t cost = 0,
@@ -233,7 +250,7 @@ class Channel : public Hook<Scheduled> {
 
   // What the fast paths touch comes first.
   heddle_connection* connection_ = nullptr;
-  Engine& engine_;
+  Engine* const* home_;
   decltype(heddle_provider::inject) inject_;
   decltype(heddle_provider::inject_write) inject_write_;
   std::size_t send_bound_ = 0;  ///< A shorter send may skip the queues. 0 while they hold sends, or posts are refused.
@@ -245,12 +262,14 @@ class Channel : public Hook<Scheduled> {
   bool abortable_;
   Credits credits_;
 
+  Engine& engine_;
   Transport& transport_;
   ChannelWatcher* watcher_ = nullptr;
   EndpointId id_;
   Terms terms_;
   EndpointInfo info_;
   std::size_t max_message_ = 0;
+  std::size_t inbound_limit_ = 0;  ///< 0 until open.
   std::size_t max_inject_ = 0;
   Status refusal_;
 
@@ -261,9 +280,11 @@ class Channel : public Hook<Scheduled> {
   RequestQueue writers_;
   std::size_t outstanding_ = 0;
   std::uint64_t posts_ = 0;
+  std::uint64_t steps_ = 0;
   unsigned staged_count_ = 0;
   unsigned questions_ = 0;
   unsigned answers_ = 0;
+  bool gave_keys_ = false;
   bool reported_full_budget_ = false;
 };
 

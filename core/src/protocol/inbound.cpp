@@ -4,10 +4,12 @@
 namespace heddle::detail {
 
 void Channel::on_message(Bytes message) noexcept {
+  if (inbound_limit_ == 0 && !stopped_) [[unlikely]]
+    watcher_->on_early_message();
   if (stopped_) [[unlikely]]
     return;
   const auto header = wire::read<heddle_header>(message);
-  if (!header || message.size() > max_message_) [[unlikely]]
+  if (!header || message.size() > inbound_limit_) [[unlikely]]
     return reject("a message has an impossible size");
   if (!credits_.accept(header->first)) [[unlikely]]
     return reject("a message was lost, repeated or sent without credit");
@@ -57,6 +59,7 @@ void Channel::on_data(std::uint64_t id, Bytes data) noexcept {
     return reject("it sent data that was not asked for");
   }
   wire::copy(request->data + request->offset, data);
+  note_step(*request);
   request->offset += data.size();
   if (request->offset < request->length) return;
   if (request->outgoing) --questions_;
@@ -76,8 +79,11 @@ void Channel::on_work_back(Posted& work, bool succeeded) noexcept {
     transport_.staging().give_back(buffer);
     --staged_count_;
   }
+  if (request) note_step(*request);
   if (request && --request->in_flight == 0) on_all_work_back(*request);
-  if ((blocked_ || closing_) && !stopped_) engine_.schedule(*this);
+  if (stopped_) [[unlikely]]
+    return end_failed_flushes();
+  if (blocked_ || closing_) engine_.schedule(*this);
 }
 
 void Channel::on_all_work_back(Request& request) noexcept {

@@ -27,6 +27,8 @@ std::size_t note_match(Request& receive, EndpointId sender, Tag tag, std::size_t
   return receive.length;
 }
 
+Matcher::~Matcher() = default;
+
 Matcher::Matcher(Engine& engine)
     : engine_(engine), storage_({.max_blocks_per_chunk = 64, .largest_required_pool_block = largest_pooled_message}) {}
 
@@ -43,13 +45,16 @@ Ticket Matcher::receive(Match match, MutableBytes buffer, Channel* source) noexc
   } else {
     request->match = match;
     request->order = next_order_++;
-    if (source) source->adopt_receive(*request);
+    source ? source->adopt_receive(*request) : void(++from_anyone_);
     is_exact(match) ? exact_.add(*request) : masked_.push_back(*request);
+    if (!full_budgets_.empty()) [[unlikely]]
+      report_full_budgets();
   }
-  return {request, &engine_};
+  return engine_.ticket(request);
 }
 
 void Matcher::unpost(Request& receive) noexcept {
+  if (!receive.channel) --from_anyone_;
   is_exact(receive.match) ? exact_.remove(receive) : leave<InQueue>(receive);
 }
 
@@ -115,7 +120,21 @@ void Matcher::keep(Channel& channel, Tag tag, Bytes body, bool is_offer) noexcep
   wire::copy(reinterpret_cast<std::byte*>(message + 1), body);
   unexpected_.add(*message);
   arrivals_.push_back(*message);
-  if (channel.credits().budget_is_full() && !(exact_.empty() && masked_.empty())) channel.report_full_budget();
+  if (channel.credits().budget_is_full() && !channel.has_reported_full_budget()) [[unlikely]] {
+    if (!is_in<FullBudget>(channel)) full_budgets_.push_back(channel);
+    report_full_budgets();
+  }
+}
+
+/// A full budget is only back-pressure, until a receive waits for a message that cannot get past it.
+void Matcher::report_full_budgets() noexcept {
+  for (auto next = full_budgets_.begin(); next != full_budgets_.end();) {
+    Channel& channel = *next++;
+    const bool is_full = channel.credits().budget_is_full();
+    if (is_full && from_anyone_ == 0 && !channel.has_waiting_receive()) continue;
+    leave<FullBudget>(channel);
+    if (is_full) channel.report_full_budget();
+  }
 }
 
 void Matcher::consume(Request& receive, Unexpected& message) noexcept {
@@ -137,12 +156,15 @@ void Matcher::consume(Request& receive, Unexpected& message) noexcept {
 
 void Matcher::discard(Unexpected& message) noexcept {
   const std::size_t size = sizeof(Unexpected) + message.size;
+  if (!message.channel) leftovers_ -= cost_of(message.body(), message.is_offer);
   unexpected_.remove(message);
   std::destroy_at(&message);
   storage_.deallocate(&message, size, alignof(Unexpected));
 }
 
-void Matcher::forget(const Channel& channel) noexcept {
+void Matcher::forget(Channel& channel) noexcept {
+  leave<FullBudget>(channel);
+  if (!channel.credits().keeps_any()) return;
   // Offers can no longer be taken up. One that a whole message follows stays, to fail the receive that matches it:
   // otherwise the receiver would see a gap in the order and not know.
   bool is_followed = false;
@@ -150,6 +172,7 @@ void Matcher::forget(const Channel& channel) noexcept {
     Unexpected& message = *std::prev(after);
     if (message.channel == &channel) {
       message.channel = nullptr;
+      leftovers_ += cost_of(message.body(), message.is_offer);
       is_followed |= !message.is_offer;
       if (!is_followed) {
         discard(message);

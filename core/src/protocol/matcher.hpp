@@ -8,10 +8,13 @@
 
 namespace heddle::detail {
 
+struct FullBudget;  ///< The list of channels whose full budget has not been reported.
+
 /// Pairs a worker's receives with its peers' messages, each in the order that it came, and keeps those that wait.
 class Matcher {
  public:
   explicit Matcher(Engine& engine);
+  ~Matcher();
 
   /// `source` is null for a receive from anyone.
   Ticket receive(Match match, MutableBytes buffer, Channel* source) noexcept;
@@ -22,7 +25,9 @@ class Matcher {
   void on_offer(Channel& channel, Tag tag, Bytes offer) noexcept;
 
   /// `channel` has stopped. Its whole messages stay receivable.
-  void forget(const Channel& channel) noexcept;
+  void forget(Channel& channel) noexcept;
+  /// The bytes kept for channels that have stopped.
+  [[nodiscard]] std::size_t leftovers() const noexcept { return leftovers_; }
   void shut_down(const Status& cause) noexcept;
 
  private:
@@ -44,12 +49,16 @@ class Matcher {
   void unpost(Request& receive) noexcept;
   Unexpected* find_unexpected(Match match, const Channel* source) noexcept;
   void keep(Channel& channel, Tag tag, Bytes body, bool is_offer) noexcept;
+  void report_full_budgets() noexcept;
   void consume(Request& receive, Unexpected& message) noexcept;
   void discard(Unexpected& message) noexcept;
   void deliver(Request& receive, EndpointId sender, Tag tag, Bytes data) noexcept;
 
   Engine& engine_;
   std::uint64_t next_order_ = 0;
+  std::size_t from_anyone_ = 0;  ///< Waiting receives that name no peer.
+  std::size_t leftovers_ = 0;
+  List<Channel, FullBudget> full_budgets_;
   TagTable<Request, InQueue> exact_;
   RequestQueue masked_;
   std::pmr::unsynchronized_pool_resource storage_;

@@ -6,7 +6,7 @@
 namespace heddle::detail {
 namespace {
 
-// One stuck peer's share of the staging pool.
+// The most that one channel takes from the staging pool, however large it is.
 constexpr unsigned max_staged = 64;
 
 }  // namespace
@@ -89,6 +89,7 @@ void Channel::finish(Request& request) noexcept {
   engine_.end(request);
   if (!was_outgoing) return;
   --outstanding_;
+  ++steps_;
   if (stopped_) return;
   if (!outgoing_.empty() && outgoing_.front().step == Step::await_earlier) enqueue(outgoing_.front(), Step::flush);
   if (!writers_.empty() && outstanding_ < engine_.tuning().backlog) engine_.end_all(writers_, {});
@@ -106,7 +107,6 @@ bool Channel::take_turn() noexcept {
   return moved;
 }
 
-/// Posts all that can be posted now. Returns whether there was any.
 bool Channel::pump() noexcept {
   const std::uint64_t posts_before = posts_;
   bool waits = false;
@@ -180,8 +180,8 @@ Channel::Outcome Channel::note_post(heddle_result result) noexcept {
 }
 
 Staged* Channel::take_staging(Outcome& refusal) noexcept {
-  refusal = staged_count_ < max_staged ? Outcome::retry : Outcome::wait;
-  Staged* buffer = staged_count_ < max_staged ? transport_.staging().take() : nullptr;
+  refusal = staged_count_ == 0 ? Outcome::retry : Outcome::wait;
+  Staged* buffer = staged_count_ < max_staged ? transport_.staging().take(staged_count_) : nullptr;
   if (buffer) buffer->destination = {};
   return buffer;
 }
@@ -215,6 +215,7 @@ Channel::Outcome Channel::stream(Request& request, wire::Kind kind, std::uint64_
 
 /// `size` more bytes have left the caller's buffer for one of ours.
 void Channel::note_copied(Request& request, std::size_t size) noexcept {
+  note_step(request);
   request.started = true;
   request.offset += size;
   if (request.offset < request.length) return;

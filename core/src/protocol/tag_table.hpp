@@ -41,8 +41,6 @@ class TagTable {
     }
   }
 
-  [[nodiscard]] bool empty() const noexcept { return count_ == 0; }
-
  private:
   static constexpr int first_bits = 6;
 

@@ -30,10 +30,7 @@ Operation<> Endpoint::flush() noexcept { return Operation<>(channel_ ? channel_-
 
 Operation<> Endpoint::writable() noexcept { return Operation<>(channel_ ? channel_->writable() : Ticket{}); }
 
-Operation<> Endpoint::close() noexcept {
-  if (session_) session_->close();
-  return closed();
-}
+Operation<> Endpoint::close() noexcept { return Operation<>(session_ ? session_->close() : Ticket{}); }
 
 void Endpoint::abort() noexcept {
   if (channel_) channel_->abort("abort() was called");

@@ -1,14 +1,29 @@
 // The life of an engine and of its requests. Progress is in progress.cpp.
 #include "worker/engine.hpp"
 
+#include <deque>
+#include <mutex>
+
 #include "memory/exposure.hpp"
 #include "protocol/channel.hpp"
 #include "worker/transport.hpp"
 
 namespace heddle::detail {
+namespace {
+
+/// An operation that succeeds at once holds nothing, yet must be able to tell later that its worker is gone. So each
+/// worker leaves these eight bytes behind for good.
+Engine*& new_home(Engine* engine) {
+  static std::mutex mutex;
+  static auto& homes = *new std::deque<Engine*>;
+  const std::lock_guard lock(mutex);
+  return homes.emplace_back(engine);
+}
+
+}  // namespace
 
 Engine::Engine(std::shared_ptr<Environment> environment, std::string device)
-    : environment_(std::move(environment)), device_(std::move(device)), matcher_(*this) {
+    : home_(new_home(this)), environment_(std::move(environment)), device_(std::move(device)), matcher_(*this) {
   sleep_set_.push_back({.fd = reactor_.descriptor(), .events = POLLIN});
 }
 
@@ -17,7 +32,7 @@ Engine::~Engine() = default;
 void Engine::destroy() noexcept { delete this; }
 
 void Engine::shut_down() noexcept {
-  shut_down_ = true;
+  home_ = nullptr;
   const Status cause(Code::cancelled, "the worker was destroyed");
   reactor_.shut_down(cause);
   for (const auto& [secret, region] : regions_) region->deregister();
@@ -38,7 +53,7 @@ Request& Engine::no_memory() noexcept {
 }
 
 Ticket Engine::ended(Status status) noexcept {
-  if (status.ok()) return {nullptr, this};
+  if (status.ok()) return {nullptr, &home_};
   Request* request = begin(Step::ended);
   if (request) request->status = std::move(status);
   return ticket(request);

@@ -34,7 +34,6 @@ class Engine {
       destroy();
   }
   void shut_down() noexcept;
-  [[nodiscard]] bool is_shut_down() const noexcept { return shut_down_; }
 
   /// A new request, held by a handle. Null if memory has run out.
   Request* begin(Step step, MutableBytes buffer = {}) noexcept {
@@ -50,7 +49,9 @@ class Engine {
     return request;
   }
   /// The ticket for what `begin` returned, null included.
-  Ticket ticket(Request* request) noexcept { return {request ? request : &no_memory(), this}; }
+  Ticket ticket(Request* request) noexcept { return {request ? request : &no_memory(), &home_}; }
+  /// What tickets know this engine by.
+  [[nodiscard]] Engine* const* home() const noexcept { return &home_; }
   /// An operation that has already ended.
   Ticket ended(Status status) noexcept;
   /// An operation that waits in `queue` until someone ends it.
@@ -92,15 +93,14 @@ class Engine {
   void destroy() noexcept;
 
   std::size_t turn(bool run_callbacks) noexcept;
-  std::size_t look_at_control(bool idle) noexcept;
+  std::size_t look_at_control() noexcept;
   std::size_t pump_channels() noexcept;
   std::size_t call_back() noexcept;
   void sleep(Clock::time_point deadline) noexcept;
 
   std::size_t holds_ = 1;
-  bool shut_down_ = false;
+  Engine*& home_;  ///< Null once shut down.
   bool in_callback_ = false;
-  unsigned busy_turns_ = 0;
   unsigned eager_looks_ = 0;
   long last_look_ = 0;
 

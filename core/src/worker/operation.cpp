@@ -9,7 +9,7 @@ namespace heddle::detail {
 bool has_ended(const Request* request) noexcept { return request->step == Step::ended; }
 
 Status status_of(Ticket ticket) noexcept {
-  if (!ticket.request) return ticket.engine ? Status{} : Status(Code::invalid_argument);
+  if (!ticket.request) return ticket.home ? Status{} : Status(Code::invalid_argument);
   return has_ended(ticket.request) ? ticket.request->status : Status(Code::pending);
 }
 
@@ -17,11 +17,12 @@ void* result_of(Request* request) noexcept { return request->result; }
 
 Status wait(Ticket ticket, std::chrono::nanoseconds limit) noexcept {
   if (!ticket.request || has_ended(ticket.request)) return status_of(ticket);
-  if (ticket.engine->in_callback()) return Status(Code::would_deadlock);
-  const EngineRef alive(*ticket.engine);
+  Engine& engine = *ticket.request->engine;
+  if (engine.in_callback()) return Status(Code::would_deadlock);
+  const EngineRef alive(engine);
   const std::uint64_t id = ticket.request->id;
   constexpr std::chrono::years for_ever(100);
-  ticket.engine->drive(*ticket.request, limit < for_ever ? Clock::now() + limit : Clock::time_point::max(), true);
+  engine.drive(*ticket.request, limit < for_ever ? Clock::now() + limit : Clock::time_point::max(), true);
   return ticket.request->id == id ? status_of(ticket) : Status(Code::cancelled);
 }
 
@@ -56,21 +57,18 @@ void abandon(Request* request) noexcept {
 }
 
 void* callback_storage(Ticket& ticket) {
-  if (!ticket.engine) raise(Code::invalid_argument, "cannot attach a callback to an empty operation handle");
-  if (!ticket.request) ticket = ticket.engine->ticket(ticket.engine->begin(Step::ended));
+  if (!ticket.home) raise(Code::invalid_argument, "cannot attach a callback to an empty operation handle");
+  Engine* const engine = *ticket.home;
+  if (!engine) return nullptr;
+  if (!ticket.request) ticket = engine->ticket(engine->begin(Step::ended));
   if (!ticket.request->engine) throw Error(ticket.request->status);
   return ticket.request->callable;
 }
 
 void attach_callback(Request* request, Thunk thunk) noexcept {
-  Engine& engine = *request->engine;
-  if (engine.is_shut_down()) [[unlikely]] {
-    thunk(request->callable, nullptr, nullptr);
-    return engine.recycle(*request);
-  }
   request->owner = Owner::callback;
   request->thunk = thunk;
-  if (has_ended(request)) engine.notify(*request);
+  if (has_ended(request)) request->engine->notify(*request);
 }
 
 }  // namespace heddle::detail

@@ -11,7 +11,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr unsigned busy_turns_between_clock_reads = 64;
 // A handshake or a close takes several trips, each of which would otherwise wait for the next clock tick.
 constexpr unsigned looks_after_control_traffic = 128;
 constexpr auto nap_without_descriptor = 200us;
@@ -37,14 +36,13 @@ std::size_t Engine::turn(bool run_callbacks) noexcept {
   // By index: an event can move a handshake on to a provider that is not yet open.
   for (std::size_t i = 0; i < transports_.size(); ++i)
     events += transports_[i]->poll();  // NOLINT(modernize-loop-convert)
-  events += look_at_control(events == 0);
+  events += look_at_control();
   if (!scheduled_.empty()) events += pump_channels();
   if (run_callbacks && !callbacks_.empty()) events += call_back();
   return events;
 }
 
-std::size_t Engine::look_at_control(bool idle) noexcept {
-  if (!idle && ++busy_turns_ % busy_turns_between_clock_reads != 0) return 0;
+std::size_t Engine::look_at_control() noexcept {
   const long tick = coarse_tick();
   if (tick == last_look_ && eager_looks_ == 0) return 0;
   last_look_ = tick;
@@ -79,7 +77,7 @@ std::size_t Engine::call_back() noexcept {
     Request& request = due.front();
     due.pop_front();
     try {
-      request.thunk(request.callable, shut_down_ ? nullptr : &request.status, request.result);
+      request.thunk(request.callable, home_ ? &request.status : nullptr, request.result);
     } catch (...) {
       log().write(LogLevel::error, "an exception left a callback: {}", current_failure().message());
     }

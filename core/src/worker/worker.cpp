@@ -16,10 +16,10 @@ Worker::~Worker() {
   engine_->release();
 }
 
-Listener Worker::listen(std::string_view address, ListenOptions options) {
+Listener Worker::listen(std::string_view address, const ListenOptions& options) {
   engine_->environment().catalog().require_a_device();
   Listener listener;
-  listener.acceptor_ = detail::Acceptor::start(*engine_, address, std::move(options));
+  listener.acceptor_ = detail::Acceptor::start(*engine_, address, options);
   return listener;
 }
 
