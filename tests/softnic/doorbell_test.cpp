@@ -106,9 +106,11 @@ TEST_CASE("threads post at once, on shared registers and pages, with every signa
   constexpr size_t posts_each = 64;
   const Device device{{.cq_entries = 2047, .send_slots = posts_each}};
   std::vector<Pair> pairs;
+  pairs.reserve(threads * pairs_each);
   for (size_t count = 0; count < threads * pairs_each; ++count) pairs.emplace_back(device);
 
   std::vector<std::future<void>> posters;
+  posters.reserve(threads);
   for (size_t thread = 0; thread < threads; ++thread) {
     posters.push_back(std::async(std::launch::async, [&, thread] {
       sigset_t all;

@@ -1,8 +1,9 @@
 #!/bin/bash
-# What heddle-softnic promises as a command. Usage: launcher.sh LAUNCHER LIBRARY PLANTED BINDIR LIBRARY_DIR
+# What heddle-softnic promises as a command.
+# Usage: launcher.sh LAUNCHER LIBRARY PLANTED BINDIR LIBRARY_DIR TESTS
 # shellcheck disable=SC2016  # The quoted commands are expanded by the shell under the launcher.
 set -euo pipefail
-launcher=$1 library=$2 planted=$3 bindir=$4 library_dir=$5
+launcher=$1 library=$2 planted=$3 bindir=$4 library_dir=$5 tests=$6
 work=$(mktemp -d /tmp/softnic-test-XXXXXX)
 trap 'rm -rf "$work"' EXIT
 export TMPDIR=$work/tmp
@@ -30,6 +31,8 @@ expect "the command's options are its own" 0 "--help" "$launcher" printf %s --he
 expect "the exit status is passed on" 7 "" "$launcher" -- sh -c 'exit 7'
 expect "so is death by a signal" 137 "" "$launcher" -- sh -c 'kill -KILL $$'
 expect "a failure outranks a violation" 7 "1 violation" "$launcher" -- sh -c '"$0" wrong-index; exit 7' "$planted"
+expect "a PSN mismatch is explained" 0 "PSN mismatch: QP 0x100 sends 0x5" "$launcher" -- "$tests" -tc='a PSN mismatch*'
+expect "so is an MTU mismatch" 0 "MTU mismatch: QP 0x100 has 4096" "$launcher" -- "$tests" -tc='a path MTU mismatch*'
 expect "the device is marked as emulated" 0 HEDDLE_SOFTNIC \
   "$launcher" -- sh -c 'cat "$SYSFS_PATH/class/infiniband/mlx5_0/board_id"'
 expect "an earlier preload stays first" 0 "libm.so.6:/" "$launcher" -- env LD_PRELOAD=libm.so.6 \

@@ -27,8 +27,14 @@ endforeach
 
 test(
   'softnic-launcher', find_program('launcher.sh'),
-  args: [softnic_exe, softnic_library, softnic_planted, get_option('bindir'), softnic_dir],
+  args: [softnic_exe, softnic_library, softnic_planted, get_option('bindir'), softnic_dir, softnic_test],
   suite: 'softnic', is_parallel: false, timeout: 120,
+)
+# Where ib_core is loaded, libibverbs would ask it for the devices.
+test(
+  'softnic-hides-kernel-devices', softroce_vm,
+  args: [softnic_exe, '--', softnic_planted, 'control'],
+  suite: ['softnic', 'softroce'], is_parallel: false, timeout: 300,
 )
 if get_option('b_sanitize') == 'none'
   test(

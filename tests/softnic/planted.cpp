@@ -78,6 +78,19 @@ constexpr std::array queue_bugs{
           b.queue.enqueue(stale);
           b.post(b.next());
         }},
+    Bug{"wrong-qp", "WQE 0 is malformed: it carries QP number 0x101",
+        [](Bench& b) {
+          b.queue.enqueue(DirectQueue{b.device, b.pair.to}.inline_write(0, payload));
+          b.post(b.next());
+        }},
+    Bug{"rq-overrun", "receive queue overrun",
+        [](Bench&) {
+          const Device device;
+          const Pair pair{device};
+          expose(pair.to).dbrec[MLX5_RCV_DBR] = htobe32(1000);
+          post(pair.from, device.request(IBV_WR_SEND), device.piece(0, 8));
+          device.completion();
+        }},
     Bug{"unknown-opcode", "opcode 0x48 is not one", [](Bench& b) { b.post_flipped(0, 0x40ULL << 32); }},
     Bug{"opcode-modifier", "its opcode modifier is 0x1", [](Bench& b) { b.post_flipped(0, 1ULL << 56); }},
     Bug{"zero-size", "no room for its control segment", [](Bench& b) { b.post_flipped(0, 3); }},

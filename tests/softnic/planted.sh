@@ -6,7 +6,10 @@ launcher=$1 doorbells=$2 planted=$3
 
 run() { "$launcher" --doorbells="$doorbells" -- "$planted" "$1" 2>&1; }
 
-output=$(run control) && [[ $output == finished ]] || { echo "FAIL control: $output"; exit 1; }
+if ! output=$(run control) || [[ $output != finished ]]; then
+  echo "FAIL control: $output"
+  exit 1
+fi
 
 bugs=$("$planted" --list "$doorbells")
 failed=0

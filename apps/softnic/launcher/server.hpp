@@ -15,7 +15,7 @@ class Server {
   /// Serves until `descriptor` is readable.
   void run_until_readable(int descriptor);
 
-  /// Handles what has been sent and rung so far, so that a fault in a program's last act still counts.
+  /// Handles what has been sent so far, so that a violation reported just before the exit still counts.
   void finish();
 
  private:

@@ -121,6 +121,7 @@ void Node::disconnect_all() {
 }
 
 int Node::connect(int file) {
+  opener_ = getpid();
   struct stat status;
   if (ftruncate(file, static_cast<off_t>(shared_file_size())) != 0 || !identify(file, status)) return errno;
   device_ = status.st_dev;
@@ -141,8 +142,9 @@ int Node::connect(int file) {
 }
 
 void Node::close() {
+  if (socket_ && opener_ != getpid()) return;  // A child of vfork, which shares this object with its parent.
   forget_pages(*this);
-  if (connected()) {
+  if (socket_) {
     // The launcher closes its end once it has let go of our memory, which the program may then reuse.
     shutdown(socket_.get(), SHUT_WR);
     char byte = 0;
@@ -154,7 +156,7 @@ void Node::close() {
 }
 
 int Node::command(std::span<const char> request) {
-  if (!connected()) return EACCES;
+  if (opener_ != getpid()) return EACCES;
   Message message{.kind = MessageKind::command};
   if (request.size() < sizeof(ib_uverbs_cmd_hdr) || request.size() > message.body.size()) return EINVAL;
   std::ranges::copy(request, message.body.begin());
@@ -212,6 +214,7 @@ int Node::call(const Message& message, size_t body_size, std::span<const int> de
   const Locked locked{calling_};
   if (!send(message, body_size, descriptors)) return EIO;
   Reply reply{};
+  // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): the lock is what pairs a reply with its request.
   const ssize_t size = TEMP_FAILURE_RETRY(recv(socket_.get(), &reply, sizeof reply, 0));
   if (size < static_cast<ssize_t>(reply_header_size)) return EIO;
   if (reply.error != 0) return reply.error;

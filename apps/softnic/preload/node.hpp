@@ -34,8 +34,6 @@ class Node {
   void ring(MessageKind doorbell, uint32_t queue, uint32_t value) const;
   __attribute__((format(printf, 2, 3))) void violation(const char* format, ...) const;
 
-  /// False in a forked child.
-  bool connected() const { return static_cast<bool>(socket_); }
   const Directory& directory() const { return shared_.directory(); }
 
  private:
@@ -48,6 +46,7 @@ class Node {
   int call(const Message& message, size_t body_size, std::span<const int> descriptors, std::span<char> response);
 
   std::atomic<int> tag_{vacant};  ///< The program's descriptor plus one, so that a zeroed Node is vacant.
+  pid_t opener_ = 0;
   dev_t device_ = 0;
   ino_t inode_ = 0;
   Descriptor socket_;
