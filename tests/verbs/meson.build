@@ -1,0 +1,44 @@
+verbs_unit_exe = executable(
+  'verbs-unit',
+  'unit_choice.cpp',
+  'unit_window.cpp',
+  include_directories: verbs_include,
+  link_with: verbs_parts,
+  dependencies: [test_main_dep, heddle_dep, ibverbs_dep],
+)
+test('verbs choices and windows', verbs_unit_exe, suite: 'verbs')
+
+verbs_test_exe = executable(
+  'verbs-plugin',
+  'opening.cpp',
+  'rig.cpp',
+  'sleeping.cpp',
+  'spy.cpp',
+  'teardown.cpp',
+  'transfers.cpp',
+  cpp_args: '-DVERBS_PLUGIN="@0@"'.format(verbs_plugin.full_path()),
+  dependencies: [test_main_dep, heddle_dep, ibverbs_dep, mlx5_dep, dl_dep],
+  # The spy finds the real functions in these libraries, and the plugin finds the spy's here.
+  override_options: ['b_asneeded=false'],
+  export_dynamic: true,
+)
+
+verbs_runs = [['on Soft-RoCE', 'softroce', softroce_vm, [verbs_test_exe, '--test-suite-exclude=softnic,unchecked']]]
+if have_mlx5_path
+  verbs_runs += [
+    ['on the software NIC', 'softnic', softnic_exe, ['--', verbs_test_exe, '--test-suite-exclude=softroce,unchecked']],
+    ['without BlueFlame', 'softnic', softnic_exe, ['--doorbells=poll', '--', verbs_test_exe, '--test-suite=unchecked']],
+  ]
+  test('mlx5 barriers', find_program('barriers.sh'), args: verbs_plugin, suite: 'verbs')
+endif
+foreach run : verbs_runs
+  test(
+    'verbs plugin ' + run[0],
+    run[2],
+    args: run[3],
+    depends: plugins,
+    suite: ['verbs', run[1]],
+    is_parallel: false,
+    timeout: 300,
+  )
+endforeach

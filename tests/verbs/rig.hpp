@@ -1,0 +1,91 @@
+// Drives the verbs plugin through its ABI, with both ends of each connection in this thread.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <list>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "heddle/provider.h"
+#include "support/checks.hpp"
+
+namespace heddle::test {
+
+using Overrides = std::map<std::string, std::string>;
+using Data = std::vector<std::uint8_t>;
+
+/// Bytes that differ for each seed.
+Data pattern(std::size_t length, std::size_t seed);
+
+/// The data paths that this rig's device has.
+std::vector<std::string> paths();
+
+/// One end of a connection, and the events that it has had.
+struct End {
+  const heddle_provider* table = nullptr;
+  heddle_connection* connection = nullptr;
+  heddle_address address{};
+  bool connected = false;
+  bool disconnected = false;
+  bool released = false;
+  std::optional<heddle_error> error;
+  std::deque<Data> messages;
+  std::vector<const void*> completed;
+  std::vector<const void*> returned;
+
+  /// The first 16 bytes go as the header.
+  [[nodiscard]] heddle_result inject(const Data& message, std::uint32_t flags = 0) const;
+  void disconnect();
+};
+
+/// A transport.
+class Node : private heddle_host {
+ public:
+  /// `error` is set if it does not open.
+  explicit Node(const std::string& path, const Overrides& overrides = {});
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  ~Node();
+
+  End& create();
+  /// It is dropped with the node.
+  const heddle_registration* pin(Data& memory, std::uint32_t access);
+  /// Returns how many events there were.
+  std::size_t poll();
+  [[nodiscard]] bool arm() const { return table->arm(transport) != 0; }
+  [[nodiscard]] int descriptor() const { return table->wait_descriptor(transport); }
+
+  const heddle_provider* table = nullptr;
+  heddle_transport* transport = nullptr;
+  heddle_capabilities capabilities{.size = sizeof capabilities};
+  std::optional<heddle_error> error;
+  std::string log_text;
+  std::string warnings;
+
+ private:
+  Overrides settings_;
+  std::list<End> ends_;
+  std::vector<heddle_registration*> registrations_;
+};
+
+struct Link {
+  End& near;
+  End& far;
+};
+
+Link connect(Node& near, Node& far);
+
+/// Polls the nodes until `done`, and sleeps whenever they allow it. So a lost wake-up fails the test.
+void run_until(const std::vector<Node*>& nodes, const std::function<bool()>& done);
+
+bool readable(int descriptor, int milliseconds);
+
+/// Sends a message each way, and checks it.
+void exchange(Node& near, Node& far, Link link, std::size_t length = 24);
+
+}  // namespace heddle::test

@@ -1,0 +1,25 @@
+// Stands between the plugin and rdma-core, to watch what passes and to play a device that behaves otherwise.
+#pragma once
+
+#include <infiniband/mlx5dv.h>
+
+#include <functional>
+
+namespace heddle::test {
+
+/// Its hooks are in force while it lives.
+struct Spy {
+  Spy();
+  Spy(const Spy&) = delete;
+  Spy& operator=(const Spy&) = delete;
+  ~Spy();
+
+  /// May change what mlx5dv_init_obj says of a queue pair.
+  std::function<void(mlx5dv_qp&)> on_ring;
+  std::function<void(const ibv_send_wr&)> on_post;
+  std::function<void(const ibv_qp_attr&)> on_modify;
+  /// Calls of ibv_get_async_event.
+  int looks = 0;
+};
+
+}  // namespace heddle::test

@@ -1,0 +1,164 @@
+// Choosing a device, port and GID, and judging a peer's address.
+#include <arpa/inet.h>
+
+#include <cerrno>
+
+#include "address.hpp"
+#include "choice.hpp"
+#include "failure.hpp"
+#include "support/checks.hpp"
+
+namespace heddle::verbs {
+namespace {
+
+using test::Mentions;
+using Host = std::vector<DeviceInfo>;
+
+Gid gid(const char* text) {
+  sockaddr_in four{.sin_family = AF_INET};
+  if (inet_pton(AF_INET, text, &four.sin_addr) == 1) return *Gid::of(reinterpret_cast<sockaddr*>(&four));
+  sockaddr_in6 six{.sin6_family = AF_INET6};
+  REQUIRE(inet_pton(AF_INET6, text, &six.sin6_addr) == 1);
+  return *Gid::of(reinterpret_cast<sockaddr*>(&six));
+}
+
+PortInfo infiniband(std::uint8_t number = 1, ibv_port_state state = IBV_PORT_ACTIVE) {
+  return {.number = number, .state = state, .lid = 7};
+}
+
+/// Each address has a v1 entry and then a v2 entry, as the kernel makes them.
+DeviceInfo roce(const char* name, std::initializer_list<const char*> addresses, std::uint32_t index = 0) {
+  PortInfo port{.state = IBV_PORT_ACTIVE, .ethernet = true};
+  for (const char* address : addresses) {
+    for (const Fabric fabric : {Fabric::roce_v1, Fabric::roce_v2}) port.gids.push_back({index++, fabric, gid(address)});
+  }
+  return {.name = name, .ports = {port}};
+}
+
+template <class Call>
+std::string refusal(heddle_cause cause, Call call) {
+  heddle_error error{};
+  REQUIRE(guarded(&error, call) == HEDDLE_FAILED);
+  CHECK(error.cause == cause);
+  return error.message;
+}
+
+std::string refusal(heddle_cause cause, const Host& host, const Wish& wish) {
+  return refusal(cause, [&] { choose_route(host, wish); });
+}
+
+TEST_CASE("H1: InfiniBand is chosen over iWARP, which is left to ofi:verbs") {
+  const Host host{{.name = "iw0", .iwarp = true, .ports = {infiniband(1, IBV_PORT_DOWN)}},
+                  {.name = "iw1", .iwarp = true, .ports = {infiniband()}},
+                  {.name = "mlx5_0", .ports = {infiniband()}}};
+  CHECK(choose_route(host, {}).place() == "mlx5_0 port 1");
+  CHECK(choose_route(host, {}).reason == Mentions{"active InfiniBand"});
+  CHECK(refusal(HEDDLE_CAUSE_SETTING, host, {.device = "iw1"}) == Mentions{"ofi:verbs"});
+  CHECK(refusal(HEDDLE_CAUSE_NO_DEVICE, {host[1]}, {}) == Mentions{"ofi:verbs"});
+}
+
+TEST_CASE("H1: names match whole, and an unknown one lists the known") {
+  const Host host{{.name = "mlx5_11", .ports = {infiniband()}}, {.name = "mlx5_1", .ports = {infiniband()}}};
+  CHECK(choose_route(host, {.device = "mlx5_1"}).device == "mlx5_1");
+  CHECK(choose_route(host, {.device = "mlx5_11"}).device == "mlx5_11");
+  CHECK(refusal(HEDDLE_CAUSE_SETTING, host, {.device = "mlx5_"}) == Mentions{"this host has mlx5_11, mlx5_1"});
+}
+
+TEST_CASE("H2: ports that are down, unmanaged or unreadable are listed with their reasons, and a good one works") {
+  const PortInfo unreadable{.number = 3, .problem = "the port cannot be queried"};
+  const Host host{{.name = "mlx5_0",
+                   .ports = {infiniband(1, IBV_PORT_DOWN), infiniband(2, IBV_PORT_INIT), unreadable, infiniband(4)}}};
+  CHECK(rank_routes(host, {}).size() == 4);
+  CHECK(choose_route(host, {}).port.number == 4);
+  CHECK(refusal(HEDDLE_CAUSE_SETTING, host, {.port = 1}) == Mentions{"port 1: the link is down"});
+  CHECK(refusal(HEDDLE_CAUSE_SETTING, host, {.port = 2}) == Mentions{"no subnet manager runs"});
+  CHECK(refusal(HEDDLE_CAUSE_SETTING, host, {.port = 3}) == Mentions{"port 3: the port cannot be queried"});
+}
+
+TEST_CASE("H5: each side takes its own routable v2 GID, preferring the control socket's address") {
+  const auto index = [](const DeviceInfo& device, const char* control) {
+    return choose_route(Host{device}, {.control = gid(control)}).source.index;
+  };
+  const DeviceInfo many = roce("r", {"fe80::1", "2001:db8::1", "192.0.2.1", "192.0.2.9"});
+  CHECK(index(many, "127.0.0.1") == 5);
+  CHECK(index(many, "192.0.2.9") == 7);
+  CHECK(index(many, "::ffff:192.0.2.9") == 7);
+  CHECK(index(many, "2001:db8::1") == 3);
+  CHECK(index(many, "fe80::1") == 5);
+  CHECK(index(roce("r", {"fe80::1", "2001:db8::1"}), "127.0.0.1") == 3);
+  CHECK(index(roce("r", {"169.254.0.1", "192.0.2.1"}), "127.0.0.1") == 3);
+  CHECK(index(roce("r", {"fe80::1"}), "127.0.0.1") == 1);
+  CHECK(index(roce("r", {"192.0.2.1"}, 4), "127.0.0.1") == 5);
+  CHECK(index(roce("r", {"192.0.2.2"}, 6), "127.0.0.1") == 7);
+}
+
+TEST_CASE("H5: a forced index is obeyed or lists the good ones, and InfiniBand needs a GID only if it says so") {
+  const Host host{roce("r", {"192.0.2.1"}, 4)};
+  CHECK(choose_route(host, {.gid_index = 4}).source.fabric == Fabric::roce_v1);
+  CHECK(refusal(HEDDLE_CAUSE_SETTING, host, {.gid_index = 0}) ==
+        Mentions{"4 (192.0.2.1, RoCE v1), 5 (192.0.2.1, RoCE v2)"});
+  CHECK(refusal(HEDDLE_CAUSE_NO_DEVICE, {roce("r", {})}, {}) == Mentions{"has no GID"});
+
+  Host fabric{{.name = "ib", .ports = {infiniband()}}};
+  CHECK_FALSE(choose_route(fabric, {}).global);
+  fabric[0].ports[0].needs_gid = true;
+  fabric[0].ports[0].gids = {{0, Fabric::infiniband, gid("fe80::2")}};
+  CHECK(choose_route(fabric, {}).global);
+}
+
+TEST_CASE("a card goes before an emulator, InfiniBand before RoCE, and the control socket's RoCE port before others") {
+  Host host{roce("soft", {"192.0.2.3"}), roce("a", {"192.0.2.1"}), roce("b", {"192.0.2.2"})};
+  host[0].emulated = true;
+  host[2].mlx5 = true;
+  CHECK(choose_route(host, {.control = gid("192.0.2.3")}).device == "a");
+  CHECK(choose_route(host, {.control = gid("192.0.2.2")}).device == "b");
+  host.push_back({.name = "ib", .ports = {infiniband()}});
+  CHECK(choose_route(host, {.control = gid("192.0.2.2")}).device == "ib");
+  CHECK(choose_route(host, {.mlx5_only = true}).device == "b");
+}
+
+const Address sound{.read_depth = 16, .lid = 7, .mtu = 4096, .queue_pair = 0x1234, .first_packet = 0xabcdef};
+
+TEST_CASE("an address survives the wire, and a bad field is refused by name") {
+  CHECK(Address::decode(sound.encode()) == sound);
+  const auto with_byte = [](std::size_t offset, std::uint8_t value) {
+    heddle_address bytes = sound.encode();
+    bytes.bytes[offset] = value;
+    return refusal(HEDDLE_CAUSE_OTHER, [&] { Address::decode(bytes); });
+  };
+  CHECK(with_byte(0, 2) == Mentions{"bad version: 2"});
+  CHECK(with_byte(1, 4) == Mentions{"bad fabric: 4"});
+  CHECK(with_byte(1, 3) == Mentions{"bad GID"});
+  CHECK(with_byte(2, 1) == Mentions{"bad GID"});
+  CHECK(with_byte(3, 0) == Mentions{"bad read depth"});
+  CHECK(with_byte(4, 0xc0) == Mentions{"bad LID"});
+  CHECK(with_byte(5, 0) == Mentions{"bad LID"});
+  CHECK(with_byte(6, 0x20) == Mentions{"bad MTU: 8192"});
+  CHECK(with_byte(7, 1) == Mentions{"bad MTU: 4097"});
+  CHECK(with_byte(8, 1) == Mentions{"bad queue pair number"});
+  CHECK(with_byte(12, 1) == Mentions{"bad sequence number"});
+  CHECK(refusal(HEDDLE_CAUSE_OTHER, [] { Address::decode({.length = 100'000}); }) == Mentions{"bad length"});
+}
+
+TEST_CASE("peers on different fabrics or address families are told so") {
+  const Address four{.fabric = Fabric::roce_v2, .global = true, .gid = gid("192.0.2.1")};
+  const Address six{.fabric = Fabric::roce_v2, .global = true, .gid = gid("2001:db8::1")};
+  CHECK_NOTHROW(check_reachable(sound, sound));
+  CHECK_NOTHROW(check_reachable(six, six));
+  CHECK(refusal(HEDDLE_CAUSE_SETTING, [&] { check_reachable(sound, four); }) == Mentions{"peer on RoCE v2"});
+  CHECK(refusal(HEDDLE_CAUSE_SETTING, [&] { check_reachable(four, six); }) == Mentions{"GID 2001:db8::1"});
+}
+
+TEST_CASE("locked memory is blamed only when the numbers fit") {
+  const auto text = [](int error, std::uint64_t need, LockedMemory memory) -> std::string {
+    return explain({"register it", "mlx5_0", "16.35", error, need}, memory).what();
+  };
+  CHECK(text(ENOMEM, 64 << 20, {8 << 20, 6 << 20}) == Mentions{"limit is 8 MiB, 6 MiB in use, 64 MiB more needed"});
+  CHECK(text(EPERM, 4096, {0, 0}) == Mentions{"LimitMEMLOCK="});
+  CHECK(text(ENOMEM, 1 << 20, {8 << 20, 0}) == Mentions{"(errno 12), with kernel"});
+  CHECK(text(ENOMEM, 64 << 20, {}) == Mentions{"(errno 12), with kernel"});
+  CHECK(text(EINVAL, 64 << 20, {8 << 20, 0}) == Mentions{"firmware 16.35"});
+}
+
+}  // namespace
+}  // namespace heddle::verbs
