@@ -18,8 +18,7 @@ verbs_test_exe = executable(
   'transfers.cpp',
   cpp_args: '-DVERBS_PLUGIN="@0@"'.format(verbs_plugin.full_path()),
   dependencies: [test_main_dep, heddle_dep, ibverbs_dep, mlx5_dep, dl_dep],
-  # The spy finds the real functions in these libraries, and the plugin finds the spy's here.
-  override_options: ['b_asneeded=false'],
+  # So that the plugin calls the spy's functions.
   export_dynamic: true,
 )
 

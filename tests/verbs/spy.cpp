@@ -9,9 +9,11 @@ namespace {
 heddle::test::Spy* active = nullptr;
 decltype(ibv_context_ops::post_send) real_post_send = nullptr;
 
+/// The plugin is loaded on its own, so its libraries are not among those that RTLD_NEXT searches.
 template <class Function>
-Function* real(Function*, const char* name, const char* version) {
-  return reinterpret_cast<Function*>(dlvsym(RTLD_NEXT, name, version));
+Function* real(Function*, const char* name) {
+  static void* const plugin = dlopen(VERBS_PLUGIN, RTLD_NOW);
+  return reinterpret_cast<Function*>(dlsym(plugin, name));
 }
 
 int watched_post_send(ibv_qp* pair, ibv_send_wr* request, ibv_send_wr** rejected) {
@@ -25,7 +27,7 @@ heddle::test::Spy::Spy() { active = this; }
 heddle::test::Spy::~Spy() { active = nullptr; }
 
 int mlx5dv_init_obj(mlx5dv_obj* obj, uint64_t obj_type) {
-  const int result = real(mlx5dv_init_obj, "mlx5dv_init_obj", "MLX5_1.2")(obj, obj_type);
+  const int result = real(mlx5dv_init_obj, "mlx5dv_init_obj")(obj, obj_type);
   if (result == 0 && obj_type == MLX5DV_OBJ_QP && active && active->on_ring) active->on_ring(*obj->qp.out);
   return result;
 }
@@ -35,10 +37,10 @@ int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   // ibv_post_send is an inline call through this table, so it has no symbol to stand in for.
   auto& post_send = qp->context->ops.post_send;
   if (post_send != watched_post_send) real_post_send = std::exchange(post_send, watched_post_send);
-  return real(ibv_modify_qp, "ibv_modify_qp", "IBVERBS_1.1")(qp, attr, attr_mask);
+  return real(ibv_modify_qp, "ibv_modify_qp")(qp, attr, attr_mask);
 }
 
 int ibv_get_async_event(ibv_context* context, ibv_async_event* event) {
   if (active) ++active->looks;
-  return real(ibv_get_async_event, "ibv_get_async_event", "IBVERBS_1.1")(context, event);
+  return real(ibv_get_async_event, "ibv_get_async_event")(context, event);
 }
