@@ -48,6 +48,7 @@ TEST_CASE("messages of every size arrive whole and in order, both ways") {
   const size_t most = a.capabilities.max_message;
   const size_t sizes[] = {1, most, 16, 129, most - 1, 2, 4096};
   std::vector<std::string> messages;
+  messages.reserve(300);
   for (size_t i = 0; i < 300; ++i) messages.push_back(pattern(std::min(most, sizes[i % std::size(sizes)]), i));
   stream(ab, ba, messages);
   stream(ba, ab, messages);
@@ -78,6 +79,7 @@ TEST_CASE("many peers with all their credits in use overrun nothing") {
   Node server;
   Node clients;
   std::vector<Pair> pairs;
+  pairs.reserve(12);
   for (int i = 0; i < 12; ++i) pairs.push_back(join(clients, server));
   std::vector<std::string> messages;
   for (size_t i = 0; i < server.capabilities.receive_slots; ++i) {

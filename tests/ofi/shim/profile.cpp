@@ -58,7 +58,8 @@ const fi_info& loopback_tcp() {
     hints->ep_attr->type = profile().endpoint_type;
     hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS | FI_ORDER_SAW;
     hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
-    replace(hints->fabric_attr->prov_name, "tcp");
+    // tcp's own RDM endpoints make their connections through the very tables that the shim edits.
+    replace(hints->fabric_attr->prov_name, profile().endpoint_type == FI_EP_RDM ? "tcp;ofi_rxm" : "tcp");
     fi_info* info = nullptr;
     real<decltype(fi_getinfo)>("fi_getinfo")(FI_VERSION(1, 17), "127.0.0.1", nullptr, FI_SOURCE, hints.get(), &info);
     require(info != nullptr, "libfabric has no tcp provider to pose with");
