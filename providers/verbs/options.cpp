@@ -17,7 +17,7 @@ std::string_view text(const heddle_host& host, const char* key) {
 }
 
 std::uint32_t number(const heddle_host& host, const char* key) {
-  const std::string_view value = text(host, key);
+  const std::string value(text(host, key));
   const char* end = value.data() + value.size();
   std::uint32_t result = 0;
   if (const auto parsed = std::from_chars(value.data(), end, result); parsed.ec != std::errc{} || parsed.ptr != end) {

@@ -103,7 +103,7 @@ heddle_provider control_table() noexcept {
                              heddle_registration** registration, heddle_error* error) {
     return guarded(error, [&] {
       const std::span memory(static_cast<std::byte*>(data), length);
-      *registration = new Registration(as_transport(transport).shared_device(), memory, access);
+      *registration = std::make_unique<Registration>(as_transport(transport).shared_device(), memory, access).release();
     });
   };
   table.deregister = [](heddle_registration* registration) { delete static_cast<Registration*>(registration); };

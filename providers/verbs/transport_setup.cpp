@@ -26,7 +26,7 @@ void check_limit(const Setup& setup, const char* key, std::uint64_t value, std::
                 fmt::format("{} is {}, but {} allows at most {}", key, value, setup.route.place(), limit));
 }
 
-const Setup& checked(const Setup& setup) {
+Setup checked(const Setup& setup) {
   const Options& options = setup.options;
   const ibv_device_attr& limits = setup.device->limits();
   check_limit(setup, "verbs.mtu", options.mtu.value_or(0), setup.route.port.mtu);
