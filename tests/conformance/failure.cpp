@@ -77,10 +77,11 @@ TEST_CASE("transfers to a killed peer end") {
           transfers.push_back(side.peer.put(out.bytes(), key));
           transfers.push_back(side.peer.get(in.bytes(), key));
         }
-        CHECK(side.ending() == Code::peer_lost);
+        // The kernel may take the peer's region away a moment before its connection.
+        const Status cause = side.ending();
+        if (cause != Code::peer_lost) CHECK(cause == Mentions{"its process is ending"});
         for (auto& transfer : transfers) {
-          const Code code = transfer.wait().code();
-          CHECK((code == Code::ok || code == Code::peer_lost));
+          if (!transfer.wait().ok()) CHECK(transfer.status() == cause.code());
         }
       },
       [](Side& side) {

@@ -64,6 +64,7 @@ TEST_CASE("values are read as people write them") {
     CHECK(plain("memory.copy_limit", size) == "65536");
   }
   CHECK(plain("close.timeout", "1.5 s") == "1500000000ns");
+  CHECK(plain("verbs.pkey", "0x8001") == "32769");
   CHECK(plain("wait.spin", "0") == "0ns");
 }
 
@@ -77,6 +78,7 @@ TEST_CASE("a bad value is refused with what was expected") {
   CHECK(refusal("verbs.port", "0") == Mentions{"from 1 to 255, or auto"});
   CHECK(refusal("memory.copy_limit", "2G") == Mentions{"to 1 GiB"});
   CHECK(refusal("close.timeout", "5") == Mentions{"with its unit"});
+  CHECK(refusal("close.timeout", "0x10000000") == Mentions{"with its unit"});
   CHECK(refusal("protocol.one_sided", "maybe") == Mentions{"true or false"});
   for (const char* list : {"", "verbs,", "auto,verbs", "../evil", "ofi:", "ofi:tcp:x"}) {
     CHECK(refusal("provider", list) == Code::invalid_setting);

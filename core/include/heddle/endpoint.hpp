@@ -28,8 +28,10 @@ struct EndpointInfo {
   std::string peer_host;     ///< The peer's host name, as the peer gives it.
   std::string greeting;      ///< What the dialler passed to `connect`, on both sides.
 
-  bool one_sided = false;                ///< Put and get are the provider's own. Otherwise messages carry them.
-  bool target_free = false;              ///< Put, get and flush end even if the peer makes no progress.
+  bool one_sided = false;  ///< Put and get are the provider's own. Otherwise messages carry them.
+  /// Put, get and flush end even if the peer makes no progress. They may still wait behind an earlier send, once
+  /// messages that the peer has not polled fill its receive queue.
+  bool target_free = false;
   std::size_t inline_limit = 0;          ///< A send of up to this size goes to the device within its descriptor.
   std::size_t rendezvous_threshold = 0;  ///< A send of this size or more waits for its receive.
   std::size_t inline_put_limit = 0;      ///< As `inline_limit`, for a put.

@@ -5,8 +5,8 @@
  * A plugin named NAME is the file heddle-NAME.so, and exports one symbol, heddle_provider_table. Structs that may grow
  * start with their size: the reader takes fields past that size as zero. Structs on the data path are fixed.
  *
- * No call blocks on a peer or throws. Calls on one transport, its connections and its registrations come from one
- * thread at a time; other transports may be in use on other threads meanwhile.
+ * No call throws, or waits for a peer's process. Calls on one transport, its connections and its registrations come
+ * from one thread at a time; other transports may be in use on other threads meanwhile.
  */
 #ifndef HEDDLE_PROVIDER_H
 #define HEDDLE_PROVIDER_H
@@ -100,7 +100,8 @@ enum {
   HEDDLE_CAP_SEND_AFTER_WRITE = 1 << 1,
   /* Work that was accepted is carried out even if we never poll again. */
   HEDDLE_CAP_SENDER_FREE = 1 << 2,
-  /* Writes and reads are served even if their target does not poll. */
+  /* Writes and reads are served even if their target does not poll, unless they follow a message that it has no slot
+   * for. */
   HEDDLE_CAP_TARGET_FREE = 1 << 3,
   /* HEDDLE_EVENT_RELEASED follows `disconnect` without the peer's help, and after it the peer cannot reach our
    * memory through that connection. */

@@ -11,7 +11,7 @@
 #include "heddle/context.hpp"
 
 namespace spdlog {
-class logger;
+class logger;  // NOLINT(readability-identifier-naming): spdlog's name
 }
 
 namespace heddle::detail {

@@ -34,9 +34,18 @@ bool is_one_of(std::string_view word, std::string_view words) {
   return std::ranges::find(pieces, word) != pieces.end();
 }
 
+std::optional<std::uint64_t> whole_number(std::string_view digits, int base) {
+  std::uint64_t number = 0;
+  const auto [stop, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number, base);
+  if (error != std::errc{} || stop != digits.data() + digits.size()) return std::nullopt;
+  return number;
+}
+
 /// Reads "1.5 MiB" in integers, so that the result is exact or there is none.
 std::optional<std::uint64_t> scaled_number(std::string_view text, std::span<const Unit> units) {
   const std::string word = lower(trim(text));
+  if (word.starts_with("0x") && is_one_of("", units.front().names))
+    return whole_number(std::string_view(word).substr(2), 16);
   const std::size_t end = std::min(word.find_first_not_of("0123456789."), word.size());
   std::string digits = word.substr(0, end);
   std::uint64_t divisor = 1;
@@ -46,9 +55,9 @@ std::optional<std::uint64_t> scaled_number(std::string_view text, std::span<cons
     digits.erase(point, 1);
     for (std::size_t i = point; i < digits.size(); ++i) divisor *= 10;
   }
-  std::uint64_t number = 0;
-  const auto [stop, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-  if (error != std::errc{} || stop != digits.data() + digits.size()) return std::nullopt;
+  const auto parsed = whole_number(digits, 10);
+  if (!parsed) return std::nullopt;
+  std::uint64_t number = *parsed;
 
   const std::string_view name = trim(std::string_view(word).substr(end));
   if (number == 0 && name.empty()) return 0;

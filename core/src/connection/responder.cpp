@@ -32,7 +32,8 @@ void Responder::on_hello(Frame& frame) {
 }
 
 void Responder::on_propose(Frame& frame) {
-  if (frame.field<std::uint32_t>() != ++attempt_ || attempt_ > max_attempts) frame.reject_as_unexpected();
+  ++attempt_;
+  if (frame.field<std::uint32_t>() != attempt_ || attempt_ > max_attempts) frame.reject_as_unexpected();
   drop_channel(Status(Code::cancelled));
   connected_ = dialler_is_ready_ = false;
   const std::string provider = frame.text();

@@ -130,7 +130,12 @@ void Channel::on_connected() noexcept {
 void Channel::on_failed(const heddle_error& error) noexcept {
   if (stopped_) return;
   const Status what = failure(Code::ok, "the {} connection to {} broke", info_.provider, info_.peer_address);
-  watcher_->on_broken(provider_failure(error, what.message()));
+  Status cause = provider_failure(error, what.message());
+  if (cause.code() == Code::access_denied) {
+    // A dying process can lose its registrations before its connections, and then no device can tell the two apart.
+    cause = failure(cause.code(), "{}. The peer has destroyed the region, or its process is ending", cause.message());
+  }
+  watcher_->on_broken(cause);
 }
 
 void Channel::stop(const Status& cause) noexcept {
