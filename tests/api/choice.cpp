@@ -29,6 +29,8 @@ TEST_CASE("a provider named alone never falls back") {
   const Status status = Node({{"provider", "verbs"}}).dial(server).status();
   CHECK(status == Code::provider_unavailable);
   CHECK(status == Mentions{"verbs: the listener declined: not on offer with provider = ofi:tcp"});
+  server.progress_until([&] { return !server.log.empty(); });
+  CHECK(server.log == Mentions{"without a provider in common"});
 }
 
 TEST_CASE("auto takes the card, and warns when it has to pass over it") {

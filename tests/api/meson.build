@@ -26,6 +26,18 @@ test(
   timeout: 120,
 )
 
+test(
+  'a plugin that is a bad guest',
+  executable(
+    'guest',
+    'guest.cpp',
+    cpp_args: '-DHEDDLE_PLUGIN_FOLDER="@0@"'.format(meson.current_build_dir()),
+    dependencies: test_support_dep,
+  ),
+  depends: shared_module('heddle-rude', 'rude.cpp', name_prefix: ''),
+  suite: 'unit',
+)
+
 if have_softnic
   test(
     'provider choice',

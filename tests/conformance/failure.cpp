@@ -203,7 +203,7 @@ TEST_CASE("a flush that fails still ends after the get before it") {
       });
 }
 
-TEST_CASE("once closed() has ended, a put that had begun no longer reaches the region") {
+TEST_CASE("once closed() has ended, a live peer's put that had begun no longer reaches the region") {
   constexpr std::size_t size = 16 * large;
   run_pair(
       [](Side& side) {

@@ -29,6 +29,9 @@ struct EndpointInfo {
   std::string greeting;      ///< What the dialler passed to `connect`, on both sides.
 
   bool one_sided = false;  ///< Put and get are the provider's own. Otherwise messages carry them.
+  /// The provider can cut this one connection. Otherwise, after a failure, operations may end only when the peer
+  /// answers or dies, and a put that the peer had begun may go on landing until the worker is destroyed.
+  bool abortable = false;
   /// Put, get and flush end even if the peer makes no progress. They may still wait behind an earlier send, once
   /// messages that the peer has not polled fill its receive queue.
   bool target_free = false;
@@ -91,7 +94,7 @@ class HEDDLE_API Endpoint {
   void abort() noexcept;
 
   /// Ends when the connection has: successfully after an orderly close, and otherwise with the cause. By then its
-  /// operations have ended, and the peer can no longer reach a region through it.
+  /// operations have ended and, if `info().abortable`, the peer can no longer reach a region through it.
   Operation<> closed() noexcept;
 
   /// 0 for an empty handle.

@@ -12,7 +12,7 @@ void Responder::start(Descriptor socket, const Address& peer) {
 }
 
 void Responder::handle(Frame& frame) {
-  if (frame.kind() == FrameKind::abort) raise(Code::peer_lost, "it gave up: {}", read_abort(frame).message());
+  if (frame.kind() == FrameKind::abort) return on_abort(frame);
   if (frame.kind() == FrameKind::hello && !greeted_) return on_hello(frame);
   if (frame.kind() == FrameKind::propose && greeted_) return on_propose(frame);
   if (frame.kind() != FrameKind::ready || frame.field<std::uint32_t>() != attempt_ || attempt_ == 0 ||
@@ -21,6 +21,16 @@ void Responder::handle(Frame& frame) {
   }
   dialler_is_ready_ = true;
   finish_if_ready();
+}
+
+void Responder::on_abort(Frame& frame) {
+  // Otherwise a listener that can serve nobody would never say so.
+  if (!declined_.ok()) {
+    engine_->log().warn_once("declined",
+                             fmt::format("the dialler at {} left without a provider in common. Its last: {}",
+                                         socket_->peer().text(), declined_.message()));
+  }
+  raise(Code::peer_lost, "it gave up: {}", read_abort(frame).message());
 }
 
 void Responder::on_hello(Frame& frame) {
@@ -49,6 +59,7 @@ void Responder::on_propose(Frame& frame) {
 void Responder::give_up_attempt(const Status& why) {
   engine_->log().write(LogLevel::info, "declined a provider for {}: {}", socket_->peer().text(), why.message());
   drop_channel(why);
+  declined_ = why;
   connected_ = false;
   socket_->send(FrameKind::decline, attempt_, printable(why.message()));
 }

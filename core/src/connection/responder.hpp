@@ -19,11 +19,13 @@ class Responder final : public Handshake {
   void handle(Frame& frame) override;
   void give_up_attempt(const Status& why) override;
 
+  void on_abort(Frame& frame);
   void on_hello(Frame& frame);
   void on_propose(Frame& frame);
   void finish_if_ready();
 
   Acceptor& acceptor_;
+  Status declined_;  ///< Why the latest attempt failed here.
   bool greeted_ = false;
   bool connected_ = false;
   bool dialler_is_ready_ = false;

@@ -53,7 +53,7 @@ void Session::on_ready() {
   if (outcome_) {
     if (!socket_->skip_to_end()) return;
     socket_->unwatch();
-    // Whatever the peer had sent must land before its memory is said to be safe.
+    // Lets what the peer had already sent land first.
     channel_->transport().poll_dry();
     peer_let_go_ = true;
     if (socket_) wind_down();

@@ -80,6 +80,7 @@ void Channel::settle_limits(const Terms& peer) {
   credits_ = Credits({peer.slots, peer.budget}, {terms_.slots, terms_.budget},
                      largest_eager(max_message_, terms_.budget) + wire::message_overhead);
 
+  info_.abortable = abortable_;
   info_.emulated = terms_.emulated || peer.emulated;
   info_.one_sided = terms_.one_sided && peer.one_sided;
   info_.target_free = info_.one_sided && transport_.can(HEDDLE_CAP_TARGET_FREE) && transport_.calls().flush;
