@@ -10,6 +10,17 @@
 namespace heddle::verbs {
 namespace {
 
+constexpr std::uint32_t soft_roce_vendor = 0xffffff;
+constexpr std::uint32_t soft_iwarp_vendor = 0x626d74;
+
+/// The first line of one of the device's sysfs files, or nothing.
+std::string read_attribute(const ibv_device& device, const char* name) {
+  std::ifstream file(std::string(device.ibdev_path) + "/" + name);
+  std::string line;
+  std::getline(file, line);
+  return line;
+}
+
 struct Registry {
   std::mutex mutex;
   std::map<std::string, std::weak_ptr<Device>> devices;
@@ -62,10 +73,12 @@ std::shared_ptr<Device> Device::share(ibv_device* device) {
 }
 
 Device::Device(ibv_device* device)
-    : name_(ibv_get_device_name(device)),
-      context_(own(ibv_open_device(device), "open a context")),
-      soft_roce_(read_attribute(*device, "node_desc") == "rxe") {
+    : name_(ibv_get_device_name(device)), context_(own(ibv_open_device(device), "open a context")) {
   if (const int error = ibv_query_device(context(), &limits_)) refuse("query the limits", error);
+  // Not by node_desc, which rdma-ndd rewrites. Older kernels give Soft-RoCE no vendor, but all name its interface.
+  soft_roce_ = limits_.vendor_id == soft_roce_vendor || !read_attribute(*device, "parent").empty();
+  emulated_ =
+      soft_roce_ || limits_.vendor_id == soft_iwarp_vendor || read_attribute(*device, "board_id") == "HEDDLE_SOFTNIC";
   domain_ = own(ibv_alloc_pd(context()), "allocate a protection domain");
   set_nonblocking(context_->async_fd);
 }
@@ -123,13 +136,6 @@ Registration::Registration(std::shared_ptr<Device> device, std::span<std::byte> 
   remote_address = reinterpret_cast<std::uintptr_t>(memory.data());
   remote_key = region_->rkey;
   local_key = region_->lkey;
-}
-
-std::string read_attribute(const ibv_device& device, const char* name) {
-  std::ifstream file(std::string(device.ibdev_path) + "/" + name);
-  std::string line;
-  std::getline(file, line);
-  return line;
 }
 
 }  // namespace heddle::verbs

@@ -50,6 +50,7 @@ class Device {
   [[nodiscard]] ibv_pd* domain() const noexcept { return domain_.get(); }
   [[nodiscard]] const ibv_device_attr& limits() const noexcept { return limits_; }
   [[nodiscard]] bool is_soft_roce() const noexcept { return soft_roce_; }
+  [[nodiscard]] bool is_emulated() const noexcept { return emulated_; }
 
   /// Throws the `Failure` for a step that the device turned down.
   [[noreturn]] void refuse(const std::string& step, int error_number, std::uint64_t pinned_bytes = 0) const;
@@ -92,6 +93,7 @@ class Device {
   Handle<ibv_context> context_;
   Handle<ibv_pd> domain_;
   bool soft_roce_ = false;
+  bool emulated_ = false;
   std::atomic<bool> dead_ = false;
 
   std::mutex mutex_;
@@ -108,8 +110,5 @@ class Registration : public heddle_registration {
   std::shared_ptr<Device> device_;
   Handle<ibv_mr> region_;
 };
-
-/// The first line of one of the device's sysfs files, or nothing.
-std::string read_attribute(const ibv_device& device, const char* name);
 
 }  // namespace heddle::verbs

@@ -47,12 +47,6 @@ PortInfo describe_port(const Device& device, std::uint8_t number) {
   return port;
 }
 
-bool is_emulated(const ibv_device& device) {
-  const std::string description = read_attribute(device, "node_desc");
-  return description == "rxe" || description.starts_with("Software iWARP") ||
-         read_attribute(device, "board_id") == "HEDDLE_SOFTNIC";
-}
-
 std::string what_it_lacks(const ibv_device_attr& limits) {
   if (limits.max_qp_rd_atom <= 0 || limits.max_qp_init_rd_atom <= 0) {
     return "it has no reliable connections with RDMA reads (try the provider ofi)";
@@ -64,10 +58,10 @@ void add(Survey& survey, ibv_device* listed) {
   DeviceInfo& info = survey.devices.emplace_back();
   info.name = ibv_get_device_name(listed);
   info.iwarp = listed->transport_type == IBV_TRANSPORT_IWARP;
-  info.emulated = is_emulated(*listed);
-  if (info.iwarp) return;
   try {
     const std::shared_ptr<Device> device = Device::share(listed);
+    info.emulated = device->is_emulated();
+    if (info.iwarp) return;
     survey.opened[info.name] = device;
     info.mlx5 = mlx5::supports(*device);
     info.problem = what_it_lacks(device->limits());

@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include <array>
+#include <fstream>
+#include <utility>
 
 #include "rig.hpp"
 #include "spy.hpp"
@@ -16,6 +18,22 @@ std::string refusal(const Node& node, heddle_cause cause) {
   CHECK(node.error->cause == cause);
   return node.error->message;
 }
+
+/// Changes one of the guest's sysfs files while it lives.
+class Rewritten {
+ public:
+  Rewritten(std::string path, const std::string& text) : path_(std::move(path)) {
+    std::getline(std::ifstream(path_), before_);
+    REQUIRE((std::ofstream(path_) << text).flush().good());
+  }
+  Rewritten(const Rewritten&) = delete;
+  Rewritten& operator=(const Rewritten&) = delete;
+  ~Rewritten() { std::ofstream(path_) << before_; }
+
+ private:
+  std::string path_;
+  std::string before_;
+};
 
 TEST_CASE("auto takes the best path, says why it chose its port, and knows that the device is emulated") {
   const Node node("auto");
@@ -108,6 +126,16 @@ TEST_SUITE("softnic") {
 TEST_SUITE("softroce") {
   TEST_CASE("H5: with the control socket on loopback, the routable IPv4 GID is taken") {
     CHECK(Node("auto").log_text == Mentions{"(192.0.2.1, RoCE v2), a routable RoCE v2 entry"});
+  }
+
+  TEST_CASE("Soft-RoCE is known for what it is after rdma-ndd has renamed it") {
+    const Rewritten description("/sys/class/infiniband/rxe0/node_desc", "node7 rxe0");
+    Node node("auto");
+    CHECK(node.capabilities.device_flags == (HEDDLE_DEVICE_RDMA | HEDDLE_DEVICE_EMULATED));
+    const Link link = connect(node, node);
+    link.near.disconnect();
+    run_until({&node}, [&] { return link.near.released; });
+    CHECK(node.warnings == "");  // a card would have been expected to raise the last-WQE event
   }
 
   TEST_CASE("the mlx5 path is refused on another device") {
