@@ -26,8 +26,11 @@ struct WireAddress {
   std::uint32_t queue_pair;
   std::uint32_t first_packet;
   std::array<std::uint8_t, 16> gid;
+  std::uint64_t flush_address;
+  std::uint32_t flush_key;
+  std::uint32_t unused;
 };
-static_assert(sizeof(WireAddress) == 32);
+static_assert(sizeof(WireAddress) == 48);
 
 template <class Value>
 void require(bool sound, const char* field, const Value& value) {
@@ -56,7 +59,9 @@ heddle_address Address::encode() const noexcept {
                          .mtu = htobe16(mtu),
                          .queue_pair = htobe32(queue_pair),
                          .first_packet = htobe32(first_packet),
-                         .gid = gid.bytes};
+                         .gid = gid.bytes,
+                         .flush_address = htobe64(flush_address),
+                         .flush_key = htobe32(flush_key)};
   heddle_address result{.length = sizeof wire};
   std::memcpy(result.bytes, &wire, sizeof wire);
   return result;
@@ -76,7 +81,9 @@ Address Address::decode(const heddle_address& bytes) {
                         .mtu = be16toh(wire.mtu),
                         .queue_pair = be32toh(wire.queue_pair),
                         .first_packet = be32toh(wire.first_packet),
-                        .gid = {wire.gid}};
+                        .gid = {wire.gid},
+                        .flush_address = be64toh(wire.flush_address),
+                        .flush_key = be32toh(wire.flush_key)};
   validate(address);
   return address;
 }

@@ -12,6 +12,8 @@ namespace heddle::verbs {
 /// Queue pair numbers and packet sequence numbers have 24 bits.
 inline constexpr std::uint32_t number_mask = 0xffffff;
 
+inline constexpr std::uint32_t flush_length = 8;
+
 struct Address {
   Fabric fabric = Fabric::infiniband;
   bool global = false;          ///< Packets must carry GIDs.
@@ -21,6 +23,8 @@ struct Address {
   std::uint32_t queue_pair = 0;
   std::uint32_t first_packet = 0;
   Gid gid;
+  std::uint64_t flush_address = 0;  ///< Of `flush_length` bytes that the peer may read.
+  std::uint32_t flush_key = 0;
 
   [[nodiscard]] heddle_address encode() const noexcept;
   /// Throws `Failure` unless the bytes are a sound address.

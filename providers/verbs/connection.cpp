@@ -29,16 +29,24 @@ Connection::Connection(Transport& transport, void* owner)
     : window_(transport.slot_pool(), transport.shape().window),
       owner_(owner),
       transport_(transport),
+      flush_registration_{.local_key = transport.flush_word().local_key()},
       mailbox_(transport.waiter()),
       pair_(transport.make_queue_pair(mailbox_)) {
   initialize(*pair_, transport.device(), transport.route());
   local_ = address_of(*pair_, transport.device(), transport.route(), transport.options());
+  local_.flush_address = reinterpret_cast<std::uintptr_t>(transport.flush_word().data());
+  local_.flush_key = transport.flush_word().remote_key();
 }
 
 void Connection::connect(const Address& peer) {
   check_reachable(local_, peer);
   start_receiving(*pair_, transport_.device(), transport_.route(), transport_.options(), local_, peer);
   peer_ = peer;
+  flush_ = {.data = transport_.flush_word().data(),
+            .length = flush_length,
+            .registration = &flush_registration_,
+            .remote_address = peer.flush_address,
+            .remote_key = peer.flush_key};
   start_sending(*pair_, transport_.device(), transport_.options(), local_, peer);
   transport_.log().debug(
       fmt::format("verbs: connected {} to {} with MTU {}", local_.text(), peer.text(), std::min(local_.mtu, peer.mtu)));
@@ -95,7 +103,7 @@ void Connection::return_oldest() noexcept {
 
 /// Unsignalled work that succeeds leaves no trace, so only a later completion can show that it is over.
 void Connection::settle_tail() noexcept {
-  if (window_.has_unsignalled_tail()) post_marker(nullptr);
+  if (window_.has_unsignalled_tail()) post_marker();
   ring();
 }
 

@@ -60,8 +60,16 @@ class Connection : public heddle_connection {
     return turn_away();
   }
 
+  /// The read that makes a flush. A device may acknowledge writes that are still on their way to memory, and may answer
+  /// an empty read by itself, but the bytes of a read come from memory, behind those writes.
+  [[nodiscard]] heddle_work flush_work(void* context) const noexcept {
+    heddle_work work = flush_;
+    work.context = context;
+    return work;
+  }
+
   /// Posts a signalled write of no bytes, which needs no key and completes after all earlier work.
-  virtual heddle_result post_marker(void* context) noexcept = 0;
+  virtual void post_marker() noexcept = 0;
   /// Tells the device of work whose doorbell was deferred.
   virtual void ring() noexcept {}
 
@@ -77,6 +85,8 @@ class Connection : public heddle_connection {
   Address local_;
   State state_ = State::created;
   Transport& transport_;
+  heddle_registration flush_registration_;
+  heddle_work flush_{};
   Mailbox mailbox_;
   Handle<ibv_qp> pair_;
   std::optional<Address> peer_;  // set once the queue pair can receive

@@ -45,15 +45,10 @@ class GenericConnection final : public Connection {
   heddle_result write(const heddle_work& work) noexcept { return post_work(IBV_WR_RDMA_WRITE, work); }
   heddle_result read(const heddle_work& work) noexcept { return post_work(IBV_WR_RDMA_READ, work); }
 
-  heddle_result flush(void* context) noexcept {
-    const heddle_result admitted = admit();
-    return admitted == HEDDLE_OK ? post_marker(context) : admitted;
-  }
+  heddle_result flush(void* context) noexcept { return read(flush_work(context)); }
 
  private:
-  heddle_result post_marker(void* context) noexcept override {
-    return post_signalled(request(IBV_WR_RDMA_WRITE, {}), context);
-  }
+  void post_marker() noexcept override { post_signalled(request(IBV_WR_RDMA_WRITE, {}), nullptr); }
 
   heddle_result post_inline(ibv_send_wr inlined) noexcept {
     inlined.send_flags = IBV_SEND_INLINE;

@@ -11,6 +11,7 @@ verbs_sources = files(
   'generic_path.cpp',
   'gid.cpp',
   'options.cpp',
+  'pinned_pages.cpp',
   'plugin.cpp',
   'queue_pair.cpp',
   'receive_buffers.cpp',

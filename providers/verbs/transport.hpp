@@ -67,6 +67,8 @@ class Transport : public heddle_transport {
   [[nodiscard]] Device& device() const noexcept { return *setup_.device; }
   [[nodiscard]] const std::shared_ptr<Device>& shared_device() const noexcept { return setup_.device; }
   [[nodiscard]] const QueueShape& shape() const noexcept { return shape_; }
+  /// What peers' flushes read, and where ours put what they read. Its value means nothing.
+  [[nodiscard]] const PinnedPages& flush_word() const noexcept { return flush_word_; }
   [[nodiscard]] SlotPool& slot_pool() noexcept { return slot_pool_; }
   [[nodiscard]] Waiter& waiter() noexcept { return waiter_; }
   [[nodiscard]] bool is_broken() const noexcept { return breakdown_.has_value(); }
@@ -139,6 +141,7 @@ class Transport : public heddle_transport {
   Mailbox mailbox_;
   Device::Subscription subscription_;
   ReceiveBuffers buffers_;
+  PinnedPages flush_word_;
   Handle<ibv_cq> completions_;
   Handle<ibv_srq> receives_;
   SlotPool slot_pool_;

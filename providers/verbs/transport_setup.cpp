@@ -60,6 +60,7 @@ Transport::Transport(const Setup& setup)
       mailbox_(waiter_),
       subscription_(device(), mailbox_),
       buffers_(device(), options().receive_queue, options().message_size),
+      flush_word_(device(), flush_length, HEDDLE_ACCESS_LOCAL_WRITE | HEDDLE_ACCESS_REMOTE_READ),
       completions_(create_completions(setup_, channel_.get(), mailbox_)),
       receives_(create_receives(setup_, mailbox_)) {
   // Every receive slot has its completion slot. Half of the rest are one a connection, so that each can always post.

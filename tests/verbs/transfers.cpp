@@ -74,10 +74,12 @@ TEST_CASE("T1: a write one byte past its region fails in words, and later work c
   }
 }
 
-TEST_CASE("T2: an empty message and a flush give libibverbs no empty segment") {
+TEST_CASE("T2: a flush is a read of some bytes, and neither an empty message nor teardown posts an empty segment") {
   Spy spy;
   std::vector<std::vector<std::uint32_t>> posted;
+  std::vector<ibv_wr_opcode> opcodes;
   spy.on_post = [&](const ibv_send_wr& request) {
+    opcodes.push_back(request.opcode);
     auto& lengths = posted.emplace_back();
     for (int i = 0; i < request.num_sge; ++i) lengths.push_back(request.sg_list[i].length);
   };
@@ -86,7 +88,34 @@ TEST_CASE("T2: an empty message and a flush give libibverbs no empty segment") {
   REQUIRE(link.near.inject(pattern(sizeof(heddle_header), 0)) == HEDDLE_OK);
   REQUIRE(node.table->flush(link.near.connection, &spy) == HEDDLE_OK);
   run_until({&node}, [&] { return !link.near.completed.empty() && !link.far.messages.empty(); });
-  CHECK(posted == std::vector<std::vector<std::uint32_t>>{{sizeof(heddle_header)}, {}});
+  CHECK(posted == std::vector<std::vector<std::uint32_t>>{{sizeof(heddle_header)}, {8}});
+  CHECK(opcodes == std::vector{IBV_WR_SEND, IBV_WR_RDMA_READ});
+
+  REQUIRE(link.near.inject(pattern(24, 0)) == HEDDLE_OK);  // unsignalled, so teardown must post behind it
+  link.near.disconnect();
+  CHECK(opcodes.back() == IBV_WR_RDMA_WRITE);
+  CHECK(posted.back().empty());
+}
+
+TEST_CASE("more flushes than the read depth all end, in order") {
+  for (const std::string& path : paths()) {
+    INFO(path);
+    Node node(path);
+    End& near = node.create();
+    End& far = node.create();
+    near.address.bytes[3] = far.address.bytes[3] = 1;  // the read depth
+    heddle_error error{};
+    REQUIRE(node.table->connect(near.connection, &far.address, &error) == HEDDLE_OK);
+    REQUIRE(node.table->connect(far.connection, &near.address, &error) == HEDDLE_OK);
+    Data contexts(200);
+    std::vector<const void*> posted;
+    for (std::uint8_t& context : contexts) {
+      run_until({&node}, [&] { return node.table->flush(near.connection, &context) == HEDDLE_OK; });
+      posted.push_back(&context);
+    }
+    run_until({&node}, [&] { return near.completed.size() == posted.size(); });
+    CHECK(near.completed == posted);
+  }
 }
 
 TEST_CASE("a device that takes less inline data than asked for, or a setting of none, still works") {
@@ -114,7 +143,7 @@ TEST_CASE("the direct path works without BlueFlame" * doctest::test_suite("unche
 }
 
 TEST_SUITE("softnic") {
-  TEST_CASE("T2: an empty message and a flush put no data pointer in a WQE") {
+  TEST_CASE("T2: an empty message puts no data pointer in its WQE, and a flush is a read of some bytes") {
     Spy spy;
     const std::uint8_t* ring = nullptr;
     spy.on_ring = [&](mlx5dv_qp& pair) { ring = static_cast<const std::uint8_t*>(pair.sq.buf); };
@@ -125,7 +154,8 @@ TEST_SUITE("softnic") {
     run_until({&node}, [&] { return !link.far.completed.empty() && !link.near.messages.empty(); });
     CHECK(ring[7] == 3);  // units: the control segment, and 16 bytes after their length
     CHECK(Data(ring + 16, ring + 20) == Data{0x80, 0, 0, 16});
-    CHECK(ring[64 + 7] == 2);  // the control segment and a remote address
+    CHECK(ring[64 + 3] == MLX5_OPCODE_RDMA_READ);
+    CHECK(Data(ring + 64 + 32, ring + 64 + 36) == Data{0, 0, 0, 8});  // the length, after the remote address
   }
 
   // The send counters start 2^16 below 2^32, so this takes them past both at once, and the receive counter past 2^16.

@@ -117,7 +117,13 @@ TEST_CASE("a card goes before an emulator, InfiniBand before RoCE, and the contr
   CHECK(choose_route(host, {.mlx5_only = true}).device == "b");
 }
 
-const Address sound{.read_depth = 16, .lid = 7, .mtu = 4096, .queue_pair = 0x1234, .first_packet = 0xabcdef};
+const Address sound{.read_depth = 16,
+                    .lid = 7,
+                    .mtu = 4096,
+                    .queue_pair = 0x1234,
+                    .first_packet = 0xabcdef,
+                    .flush_address = 0x1122334455667788,
+                    .flush_key = 0x99aabbcc};
 
 TEST_CASE("an address survives the wire, and a bad field is refused by name") {
   CHECK(Address::decode(sound.encode()) == sound);

@@ -51,18 +51,15 @@ class DirectConnection final : public Connection {
   /// The result of a read is never scattered to its CQE, since the queue pair neither signals all nor asks for that.
   heddle_result read(const heddle_work& work) noexcept { return transfer(MLX5_OPCODE_RDMA_READ, work); }
 
-  heddle_result flush(void* context) noexcept {
-    const heddle_result admitted = admit();
-    return admitted == HEDDLE_OK ? post_marker(context) : admitted;
-  }
+  heddle_result flush(void* context) noexcept { return read(flush_work(context)); }
 
   void ring() noexcept override { ring_.ring(window().head()); }
 
  private:
-  heddle_result post_marker(void* context) noexcept override {
+  void post_marker() noexcept override {
     std::byte* wqe = next_block();
     put_remote(begin(wqe, MLX5_OPCODE_RDMA_WRITE, 2, true), 0, 0);
-    return submit(wqe, 1, true, context, 0);
+    submit(wqe, 1, true, nullptr, 0);
   }
 
   heddle_result transfer(std::uint8_t opcode, const heddle_work& work) noexcept {

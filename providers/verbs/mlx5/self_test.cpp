@@ -103,8 +103,6 @@ class Loopback {
   }
 
   void expect_copy(const char* step, std::size_t length) {
-    // A write is acknowledged before its bytes need be visible here. The completion of a later message comes after.
-    check_send();
     complete(step, [&] { return table_.flush(connection_, this); });
     if (!std::ranges::equal(source(length), target(length))) fail(step, "the wrong bytes arrived");
     std::ranges::fill(target(length), std::byte{});

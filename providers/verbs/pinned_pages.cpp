@@ -1,0 +1,28 @@
+#include "pinned_pages.hpp"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include <cerrno>
+
+#include "failure.hpp"
+
+namespace heddle::verbs {
+namespace {
+
+std::byte* map_pages(std::size_t length) {
+  void* memory = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (const int error = errno; memory == MAP_FAILED) {
+    throw Failure(HEDDLE_CAUSE_LIMIT, fmt::format("cannot map {}: {}", size_text(length), errno_text(error)));
+  }
+  return static_cast<std::byte*>(memory);
+}
+
+}  // namespace
+
+PinnedPages::PinnedPages(const Device& device, std::size_t length, std::uint32_t access)
+    : memory_(map_pages(length), Unmapper{length}), region_(device.pin({memory_.get(), length}, access)) {}
+
+void PinnedPages::Unmapper::operator()(std::byte* memory) const noexcept { munmap(memory, length); }
+
+}  // namespace heddle::verbs

@@ -1,0 +1,32 @@
+// Registered memory of the plugin's own.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "device.hpp"
+
+namespace heddle::verbs {
+
+/// Zeroed pages that hold nothing else, since pinning changes what a fork does with a whole page.
+class PinnedPages {
+ public:
+  /// `access` holds HEDDLE_ACCESS_* bits. Throws `Failure`.
+  PinnedPages(const Device& device, std::size_t length, std::uint32_t access);
+
+  [[nodiscard]] std::byte* data() const noexcept { return memory_.get(); }
+  [[nodiscard]] std::uint32_t local_key() const noexcept { return region_->lkey; }
+  [[nodiscard]] std::uint32_t remote_key() const noexcept { return region_->rkey; }
+
+ private:
+  struct Unmapper {
+    std::size_t length;
+    void operator()(std::byte* memory) const noexcept;
+  };
+
+  std::unique_ptr<std::byte, Unmapper> memory_;
+  Handle<ibv_mr> region_;
+};
+
+}  // namespace heddle::verbs
