@@ -28,7 +28,8 @@ struct WireAddress {
   std::array<std::uint8_t, 16> gid;
   std::uint64_t flush_address;
   std::uint32_t flush_key;
-  std::uint32_t unused;
+  std::uint16_t pkey;
+  std::uint16_t unused;
 };
 static_assert(sizeof(WireAddress) == 48);
 
@@ -46,6 +47,29 @@ void validate(const Address& address) {
   require(address.first_packet <= number_mask, "sequence number", address.first_packet);
   require(!infiniband || (address.lid != 0 && address.lid < first_multicast_lid), "LID", address.lid);
   require((infiniband && !address.global) || address.gid.is_unicast(), "GID", address.gid.text());
+  require(partition_of(address.pkey) != 0, "partition key", address.pkey);
+}
+
+void check_fabric(const Address& local, const Address& peer) {
+  const bool same_family = local.gid.is_ipv4() == peer.gid.is_ipv4();
+  const bool gids_known = local.gid.is_unicast() && peer.gid.is_unicast();
+  const bool by_lid = local.fabric == Fabric::infiniband && !local.global && !peer.global;
+  if (local.fabric == peer.fabric && (by_lid || (gids_known && same_family))) return;
+  throw Failure(HEDDLE_CAUSE_SETTING,
+                fmt::format("this side is on {} with GID {}, and cannot reach the peer on {} with GID {}. Choose "
+                            "matching ones with verbs.device, verbs.port and verbs.gid_index",
+                            name_of(local.fabric), local.gid.text(), name_of(peer.fabric), peer.gid.text()));
+}
+
+/// A port drops such packets in silence, so they would show only as a peer that does not answer.
+void check_partition(const Address& local, const Address& peer) {
+  const bool same = partition_of(local.pkey) == partition_of(peer.pkey);
+  if (same && (is_full_member(local.pkey) || is_full_member(peer.pkey))) return;
+  throw Failure(
+      HEDDLE_CAUSE_SETTING,
+      fmt::format("this side has the partition key {:#06x} and the peer {:#06x}, {}. Set verbs.pkey to a "
+                  "partition that both are in, and at least one as a full member",
+                  local.pkey, peer.pkey, same ? "so both are limited members" : "which are of different partitions"));
 }
 
 }  // namespace
@@ -61,7 +85,8 @@ heddle_address Address::encode() const noexcept {
                          .first_packet = htobe32(first_packet),
                          .gid = gid.bytes,
                          .flush_address = htobe64(flush_address),
-                         .flush_key = htobe32(flush_key)};
+                         .flush_key = htobe32(flush_key),
+                         .pkey = htobe16(pkey)};
   heddle_address result{.length = sizeof wire};
   std::memcpy(result.bytes, &wire, sizeof wire);
   return result;
@@ -82,6 +107,7 @@ Address Address::decode(const heddle_address& bytes) {
                         .queue_pair = be32toh(wire.queue_pair),
                         .first_packet = be32toh(wire.first_packet),
                         .gid = {wire.gid},
+                        .pkey = be16toh(wire.pkey),
                         .flush_address = be64toh(wire.flush_address),
                         .flush_key = be32toh(wire.flush_key)};
   validate(address);
@@ -94,14 +120,8 @@ std::string Address::text() const {
 }
 
 void check_reachable(const Address& local, const Address& peer) {
-  const bool same_family = local.gid.is_ipv4() == peer.gid.is_ipv4();
-  const bool gids_known = local.gid.is_unicast() && peer.gid.is_unicast();
-  const bool by_lid = local.fabric == Fabric::infiniband && !local.global && !peer.global;
-  if (local.fabric == peer.fabric && (by_lid || (gids_known && same_family))) return;
-  throw Failure(HEDDLE_CAUSE_SETTING,
-                fmt::format("this side is on {} with GID {}, and cannot reach the peer on {} with GID {}. Choose "
-                            "matching ones with verbs.device, verbs.port and verbs.gid_index",
-                            name_of(local.fabric), local.gid.text(), name_of(peer.fabric), peer.gid.text()));
+  check_fabric(local, peer);
+  check_partition(local, peer);
 }
 
 }  // namespace heddle::verbs

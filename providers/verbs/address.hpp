@@ -6,6 +6,7 @@
 
 #include "gid.hpp"
 #include "heddle/provider.h"
+#include "partition.hpp"
 
 namespace heddle::verbs {
 
@@ -23,6 +24,7 @@ struct Address {
   std::uint32_t queue_pair = 0;
   std::uint32_t first_packet = 0;
   Gid gid;
+  std::uint16_t pkey = default_pkey;
   std::uint64_t flush_address = 0;  ///< Of `flush_length` bytes that the peer may read.
   std::uint32_t flush_key = 0;
 

@@ -52,6 +52,22 @@ const char* why_this_gid(const GidEntry& entry, const Wish& wish) {
   return entry.gid.is_link_local() ? "for want of a routable entry" : "a routable RoCE v2 entry";
 }
 
+const PkeyEntry* pick_pkey(const PortInfo& port, const Wish& wish) {
+  const PkeyEntry* limited = nullptr;
+  for (const PkeyEntry& entry : port.pkeys) {
+    if (wish.pkey && partition_of(*wish.pkey) != partition_of(entry.key)) continue;
+    if (is_full_member(entry.key)) return &entry;
+    if (!limited) limited = &entry;
+  }
+  return limited;
+}
+
+std::string why_no_pkey(const PortInfo& port, const Wish& wish) {
+  if (!wish.pkey) return "it is in no partition (see the subnet manager's configuration)";
+  const auto key = [](const PkeyEntry& entry) { return fmt::format("{:#06x}", entry.key); };
+  return fmt::format("verbs.pkey is {:#06x}, but the port's keys are {}", *wish.pkey, join(port.pkeys, ", ", key));
+}
+
 std::string port_problem(const PortInfo& port, const Wish& wish) {
   if (wish.port && *wish.port != port.number) return fmt::format("verbs.port is {}", *wish.port);
   if (!port.problem.empty()) return port.problem;
@@ -64,6 +80,13 @@ std::string port_problem(const PortInfo& port, const Wish& wish) {
 Route route_through(const DeviceInfo& device, const PortInfo& port, const Wish& wish) {
   Route route{.device = device.name, .emulated = device.emulated, .port = port, .reason = port_problem(port, wish)};
   if (!route.reason.empty()) return route;
+
+  const PkeyEntry* partition = pick_pkey(port, wish);
+  if (!partition) {
+    route.reason = why_no_pkey(port, wish);
+    return route;
+  }
+  route.partition = *partition;
 
   const GidEntry* entry = pick_gid(port, wish);
   if (entry) route.source = *entry;
@@ -79,6 +102,7 @@ Route route_through(const DeviceInfo& device, const PortInfo& port, const Wish& 
   } else {
     route.reason = "it has no GID (give its network interface an IP address)";
   }
+  if (route.usable && partition->key != default_pkey) route.reason += fmt::format(", P_Key {:#06x}", partition->key);
   return route;
 }
 
@@ -123,7 +147,7 @@ Route choose_route(std::span<const DeviceInfo> devices, const Wish& wish) {
   if (routes.empty()) throw Failure(HEDDLE_CAUSE_NO_DEVICE, "this host has no RDMA device");
   if (routes.front().usable) return routes.front();
 
-  const bool forced = !wish.device.empty() || wish.port || wish.gid_index || wish.mlx5_only;
+  const bool forced = !wish.device.empty() || wish.port || wish.gid_index || wish.pkey || wish.mlx5_only;
   const auto excuse = [](const Route& route) { return route.place() + ": " + route.reason; };
   throw Failure(forced ? HEDDLE_CAUSE_SETTING : HEDDLE_CAUSE_NO_DEVICE,
                 "no usable RDMA port: " + join(routes, "; ", excuse));

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "gid.hpp"
+#include "partition.hpp"
 
 namespace heddle::verbs {
 
@@ -17,6 +18,11 @@ struct GidEntry {
   std::uint32_t index = 0;
   Fabric fabric = Fabric::infiniband;
   Gid gid;
+};
+
+struct PkeyEntry {
+  std::uint16_t index = 0;
+  std::uint16_t key = default_pkey;
 };
 
 struct PortInfo {
@@ -28,7 +34,8 @@ struct PortInfo {
   std::uint16_t lid = 0;
   std::uint32_t mtu = 0;
   std::uint32_t max_transfer = 0;
-  std::vector<GidEntry> gids;  ///< The slots that are filled and can be read.
+  std::vector<GidEntry> gids;                    ///< The slots that are filled and can be read.
+  std::vector<PkeyEntry> pkeys = {PkeyEntry{}};  ///< The slots that are filled.
 };
 
 struct DeviceInfo {
@@ -45,6 +52,7 @@ struct Wish {
   std::string device;
   std::optional<std::uint32_t> port;
   std::optional<std::uint32_t> gid_index;
+  std::optional<std::uint32_t> pkey;
   std::optional<Gid> control;  ///< The control socket's local address.
   bool mlx5_only = false;
 };
@@ -54,7 +62,8 @@ struct Route {
   std::string device;
   bool emulated = false;
   PortInfo port;
-  GidEntry source;      ///< All zero on an InfiniBand port with no readable GID.
+  GidEntry source;  ///< All zero on an InfiniBand port with no readable GID.
+  PkeyEntry partition;
   bool global = false;  ///< Packets carry GIDs.
   bool usable = false;
   std::string reason;  ///< What speaks for it, or why it is not usable.

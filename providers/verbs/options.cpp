@@ -38,6 +38,7 @@ Options Options::read(const heddle_host& host) {
           .device = std::string(text(host, "verbs.device")),
           .port = number_or_auto(host, "verbs.port"),
           .gid_index = number_or_auto(host, "verbs.gid_index"),
+          .pkey = number_or_auto(host, "verbs.pkey"),
           .mtu = number_or_auto(host, "verbs.mtu"),
           .inline_bytes = number(host, "verbs.inline"),
           .service_level = number(host, "verbs.service_level"),

@@ -15,6 +15,7 @@ struct Options {
   std::string device;
   std::optional<std::uint32_t> port;
   std::optional<std::uint32_t> gid_index;
+  std::optional<std::uint32_t> pkey;
   std::optional<std::uint32_t> mtu;
   std::uint32_t inline_bytes = 0;
   std::uint32_t service_level = 0;

@@ -14,6 +14,7 @@ Wish wish_of(const Options& options) {
   return {.device = options.device,
           .port = options.port,
           .gid_index = options.gid_index,
+          .pkey = options.pkey,
           .mlx5_only = options.path == "mlx5"};
 }
 

@@ -58,13 +58,15 @@ Address address_of(const ibv_qp& pair, const Device& device, const Route& route,
           .mtu = static_cast<std::uint16_t>(options.mtu.value_or(route.port.mtu)),
           .queue_pair = pair.qp_num,
           .first_packet = random() & number_mask,
-          .gid = route.source.gid};
+          .gid = route.source.gid,
+          .pkey = route.partition.key};
 }
 
 void initialize(ibv_qp& pair, const Device& device, const Route& route) {
   ibv_qp_attr attributes{.qp_state = IBV_QPS_INIT};
   attributes.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
   attributes.port_num = route.port.number;
+  attributes.pkey_index = route.partition.index;
   constexpr int fields = IBV_QP_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_PORT | IBV_QP_PKEY_INDEX;
   if (const int error = ibv_modify_qp(&pair, &attributes, fields)) device.refuse("initialize a queue pair", error);
 }

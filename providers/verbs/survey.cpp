@@ -1,5 +1,7 @@
 #include "survey.hpp"
 
+#include <endian.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <span>
@@ -31,6 +33,19 @@ std::vector<GidEntry> read_gids(const Device& device, const PortInfo& port, int 
   return gids;
 }
 
+std::vector<PkeyEntry> read_pkeys(const Device& device, const PortInfo& port, std::uint16_t slots) {
+  std::vector<PkeyEntry> pkeys;
+  bool readable = false;
+  for (std::uint16_t index = 0; index < slots; ++index) {
+    __be16 key = 0;
+    if (ibv_query_pkey(device.context(), port.number, index, &key) != 0) continue;
+    readable = true;
+    if (partition_of(be16toh(key)) != 0) pkeys.push_back({index, be16toh(key)});
+  }
+  // The table is read from sysfs, which a container may hide. Most fabrics have the default key in the first slot.
+  return readable ? pkeys : std::vector{PkeyEntry{}};
+}
+
 PortInfo describe_port(const Device& device, std::uint8_t number) {
   ibv_port_attr attributes{};
   if (const int error = ibv_query_port(device.context(), number, &attributes)) {
@@ -43,7 +58,9 @@ PortInfo describe_port(const Device& device, std::uint8_t number) {
                 .lid = attributes.lid,
                 .mtu = 128U << std::clamp(attributes.active_mtu, IBV_MTU_256, IBV_MTU_4096),
                 .max_transfer = attributes.max_msg_sz};
-  if (port.state == IBV_PORT_ACTIVE) port.gids = read_gids(device, port, attributes.gid_tbl_len);
+  if (port.state != IBV_PORT_ACTIVE) return port;
+  port.gids = read_gids(device, port, attributes.gid_tbl_len);
+  port.pkeys = read_pkeys(device, port, attributes.pkey_tbl_len);
   return port;
 }
 

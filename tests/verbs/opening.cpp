@@ -49,6 +49,7 @@ TEST_CASE("a setting that the host cannot meet is refused by name") {
   CHECK(refusal(Node("auto", {{"verbs.device", "mlx5"}}), HEDDLE_CAUSE_SETTING) == Mentions{good.capabilities.device});
   CHECK(refusal(Node("auto", {{"verbs.port", "9"}}), HEDDLE_CAUSE_SETTING) == Mentions{"verbs.port is 9"});
   CHECK(refusal(Node("auto", {{"verbs.gid_index", "99"}}), HEDDLE_CAUSE_SETTING) == Mentions{"good entries are 0 ("});
+  CHECK(refusal(Node("auto", {{"verbs.pkey", "5"}}), HEDDLE_CAUSE_SETTING) == Mentions{"the port's keys are 0xffff"});
   CHECK(refusal(Node("auto", {{"verbs.receive_queue", "40000"}}), HEDDLE_CAUSE_SETTING) == Mentions{"allows at most"});
 }
 
@@ -110,6 +111,17 @@ TEST_SUITE("softnic") {
     CHECK(std::string(node.capabilities.path) == "generic");
     CHECK(node.warnings == Mentions{"generic path, because the mlx5 path failed its self-test"});
     exchange(node, node, connect(node, node));
+  }
+
+  TEST_CASE("a limited member of a partition opens the mlx5 path, and reaches a full member but not its like") {
+    Node full("generic");
+    Spy spy;
+    spy.pkey = 0x7fff;
+    Node limited("mlx5");
+    exchange(limited, full, connect(limited, full));
+    heddle_error error{};
+    CHECK(limited.table->connect(limited.create().connection, &limited.create().address, &error) == HEDDLE_FAILED);
+    CHECK(std::string(error.message) == Mentions{"both are limited members"});
   }
 
   TEST_CASE("a doorbell register goes on alternating when another transport inherits it") {

@@ -1,6 +1,7 @@
 #include "spy.hpp"
 
 #include <dlfcn.h>
+#include <endian.h>
 
 #include <utility>
 
@@ -38,6 +39,12 @@ int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   auto& post_send = qp->context->ops.post_send;
   if (post_send != watched_post_send) real_post_send = std::exchange(post_send, watched_post_send);
   return real(ibv_modify_qp, "ibv_modify_qp")(qp, attr, attr_mask);
+}
+
+int ibv_query_pkey(ibv_context* context, uint8_t port_num, int index, __be16* pkey) {
+  const int result = real(ibv_query_pkey, "ibv_query_pkey")(context, port_num, index, pkey);
+  if (active && active->pkey) *pkey = htobe16(*active->pkey);
+  return result;
 }
 
 int ibv_get_async_event(ibv_context* context, ibv_async_event* event) {

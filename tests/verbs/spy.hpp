@@ -3,7 +3,9 @@
 
 #include <infiniband/mlx5dv.h>
 
+#include <cstdint>
 #include <functional>
+#include <optional>
 
 namespace heddle::test {
 
@@ -18,6 +20,8 @@ struct Spy {
   std::function<void(mlx5dv_qp&)> on_ring;
   std::function<void(const ibv_send_wr&)> on_post;
   std::function<void(const ibv_qp_attr&)> on_modify;
+  /// What the ports' partition tables hold.
+  std::optional<std::uint16_t> pkey;
   /// Calls of ibv_get_async_event.
   int looks = 0;
 };

@@ -117,11 +117,29 @@ TEST_CASE("a card goes before an emulator, InfiniBand before RoCE, and the contr
   CHECK(choose_route(host, {.mlx5_only = true}).device == "b");
 }
 
+TEST_CASE("the first full member's partition key is taken, else the first, unless the setting names a partition") {
+  Host host{{.name = "ib", .ports = {infiniband()}}};
+  std::vector<PkeyEntry>& table = host[0].ports[0].pkeys;
+  table = {{0, 0x7fff}, {1, 0x0002}, {3, 0x8001}, {4, 0x8002}};
+  CHECK(choose_route(host, {}).partition.index == 3);
+  CHECK(choose_route(host, {}).reason == Mentions{"P_Key 0x8001"});
+  CHECK(choose_route(host, {.pkey = 0x0001}).partition.index == 3);
+  CHECK(choose_route(host, {.pkey = 0x0002}).partition.index == 4);
+  CHECK(choose_route(host, {.pkey = 0xffff}).partition.key == 0x7fff);
+  CHECK(refusal(HEDDLE_CAUSE_SETTING, host, {.pkey = 0x8000}) ==
+        Mentions{"verbs.pkey is 0x8000, but the port's keys are 0x7fff, 0x0002, 0x8001, 0x8002"});
+  table = {{2, 0x7fff}, {5, 0x0002}};
+  CHECK(choose_route(host, {}).partition.index == 2);
+  table.clear();
+  CHECK(refusal(HEDDLE_CAUSE_NO_DEVICE, host, {}) == Mentions{"in no partition"});
+}
+
 const Address sound{.read_depth = 16,
                     .lid = 7,
                     .mtu = 4096,
                     .queue_pair = 0x1234,
                     .first_packet = 0xabcdef,
+                    .pkey = 0x8001,
                     .flush_address = 0x1122334455667788,
                     .flush_key = 0x99aabbcc};
 
@@ -143,6 +161,7 @@ TEST_CASE("an address survives the wire, and a bad field is refused by name") {
   CHECK(with_byte(7, 1) == Mentions{"bad MTU: 4097"});
   CHECK(with_byte(8, 1) == Mentions{"bad queue pair number"});
   CHECK(with_byte(12, 1) == Mentions{"bad sequence number"});
+  CHECK(with_byte(45, 0) == Mentions{"bad partition key"});
   CHECK(refusal(HEDDLE_CAUSE_OTHER, [] { Address::decode({.length = 100'000}); }) == Mentions{"bad length"});
 }
 
@@ -153,6 +172,17 @@ TEST_CASE("peers on different fabrics or address families are told so") {
   CHECK_NOTHROW(check_reachable(six, six));
   CHECK(refusal(HEDDLE_CAUSE_SETTING, [&] { check_reachable(sound, four); }) == Mentions{"peer on RoCE v2"});
   CHECK(refusal(HEDDLE_CAUSE_SETTING, [&] { check_reachable(four, six); }) == Mentions{"GID 2001:db8::1"});
+}
+
+TEST_CASE("peers must share a partition, and one must be a full member") {
+  const auto check = [](std::uint16_t ours, std::uint16_t theirs) {
+    check_reachable({.pkey = ours}, {.pkey = theirs});
+  };
+  CHECK_NOTHROW(check(0x8001, 0x0001));
+  CHECK_NOTHROW(check(0x0001, 0x8001));
+  CHECK(refusal(HEDDLE_CAUSE_SETTING, [&] { check(0x0001, 0x0001); }) == Mentions{"both are limited members"});
+  CHECK(refusal(HEDDLE_CAUSE_SETTING, [&] { check(0x8001, 0xffff); }) ==
+        Mentions{"0x8001 and the peer 0xffff, which are of different partitions. Set verbs.pkey"});
 }
 
 TEST_CASE("locked memory is blamed only when the numbers fit") {

@@ -123,7 +123,11 @@ bool supports(const Device& device) noexcept { return mlx5dv_is_supported(device
 OpenPath open(const Setup& setup) {
   static const heddle_provider table = table_for<DirectTransport, DirectConnection>();
   OpenPath path{"mlx5", &table, std::make_unique<DirectTransport>(setup)};
-  run_self_test(path);
+  if (is_full_member(setup.route.partition.key)) {
+    run_self_test(path);
+  } else {
+    setup.log.info("verbs: no self-test, since a limited member of a partition cannot reach itself");
+  }
   return path;
 }
 
