@@ -53,7 +53,7 @@ class Transport : public heddle_transport {
     self.refill();
     // One place is kept, so that a busy completion queue cannot hold back the other events.
     const Harvest harvest = self.reap(events, capacity - 1);
-    if (--self.polls_until_chores_ != 0) [[likely]]
+    if (coarse_tick() == self.quiet_tick_) [[likely]]
       return harvest.end - events;
     return self.do_chores(harvest.end, events + capacity, harvest.dry ? self.lap() : harvest.entries) - events;
   }
@@ -122,12 +122,15 @@ class Transport : public heddle_transport {
 
   heddle_event* do_chores(heddle_event* next, heddle_event* end, std::size_t passed) noexcept;
   void read_mailboxes() noexcept;
-  bool advance(Teardown& teardown, Clock::time_point now) noexcept;
+  bool is_clear(Teardown& teardown, Clock::time_point now) noexcept;
+  void advance_teardowns(Clock::time_point now) noexcept;
   [[nodiscard]] std::optional<Clock::time_point> next_teardown_step() const noexcept;
   void take_completion_events() noexcept;
   void hasten_chores() noexcept;
 
-  std::uint32_t polls_until_chores_ = 1;
+  static constexpr std::int64_t no_tick = -1;
+
+  std::int64_t quiet_tick_ = no_tick;  // no chores are due while the coarse clock shows this
   bool refused_post_ = false;
   bool made_room_ = false;
   bool armed_ = false;
@@ -152,7 +155,7 @@ class Transport : public heddle_transport {
   std::deque<heddle_event> notices_;
   std::vector<Teardown> teardowns_;
   std::uint64_t passed_ = 0;
-  Clock::time_point next_look_;
+  Clock::time_point last_look_;
   Clock::time_point next_sweep_;
   std::optional<Failure> breakdown_;
 };

@@ -9,9 +9,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::uint32_t polls_between_chores = 1024;
 /// Looking for asynchronous events is a system call, so steady polling does it no more often than this.
 constexpr auto look_interval = 100ms;
+/// A teardown waits for such an event.
+constexpr auto teardown_look_interval = 1ms;
+/// Destroying a queue pair waits for the firmware, and live connections wait meanwhile.
+constexpr int max_releases_a_poll = 4;
 constexpr auto sweep_interval = 5ms;
 
 const char* bad_news_in(const Mailbox& mailbox) noexcept {
@@ -23,7 +26,7 @@ const char* bad_news_in(const Mailbox& mailbox) noexcept {
 }  // namespace
 
 void Transport::hasten_chores() noexcept {
-  polls_until_chores_ = 1;
+  quiet_tick_ = no_tick;
   if (std::exchange(may_be_asleep_, false)) waiter_.wake();
 }
 
@@ -53,15 +56,22 @@ void Transport::begin_teardown(Connection& connection) noexcept {
   hasten_chores();
 }
 
-/// Returns whether the connection is gone. Its number may be reused at once, and libmlx5 would either drop or keep
+/// Whether the queue pair may be destroyed. Its number may be reused at once, and libmlx5 would either drop or keep
 /// what it left in the completion queue, so all of that is taken first.
-bool Transport::advance(Teardown& teardown, Clock::time_point now) noexcept {
-  Connection& connection = *teardown.connection;
-  if (!teardown.clear_at && now >= connection.silent_from()) teardown.clear_at = passed_ + lap();
-  if (!teardown.clear_at || passed_ < *teardown.clear_at) return false;
-  connection.release();
-  connections_.erase(connection.number());
-  return true;
+bool Transport::is_clear(Teardown& teardown, Clock::time_point now) noexcept {
+  if (!teardown.clear_at && now >= teardown.connection->silent_from()) teardown.clear_at = passed_ + lap();
+  return teardown.clear_at && passed_ >= *teardown.clear_at;
+}
+
+void Transport::advance_teardowns(Clock::time_point now) noexcept {
+  int released = 0;
+  std::erase_if(teardowns_, [&](Teardown& teardown) {
+    if (!is_clear(teardown, now) || released == max_releases_a_poll) return false;
+    ++released;
+    teardown.connection->release();
+    connections_.erase(teardown.connection->number());
+    return true;
+  });
 }
 
 void Transport::read_mailboxes() noexcept {
@@ -72,19 +82,19 @@ void Transport::read_mailboxes() noexcept {
 heddle_event* Transport::do_chores(heddle_event* next, heddle_event* end, std::size_t passed) noexcept {
   passed_ += passed;
   const Clock::time_point now = Clock::now();
-  if (!teardowns_.empty() || now >= next_look_) {
-    next_look_ = now + look_interval;
+  if (now - last_look_ >= (teardowns_.empty() ? look_interval : teardown_look_interval)) {
+    last_look_ = now;
     device().route_events();
   }
   if (waiter_.take_news()) read_mailboxes();
-  std::erase_if(teardowns_, [&](Teardown& teardown) { return advance(teardown, now); });
+  advance_teardowns(now);
   if (now >= next_sweep_ && std::exchange(slot_pool_.strained, false)) {
     next_sweep_ = now + sweep_interval;
     connections_.for_each([](Connection& connection) { connection.yield_slots_if_idle(); });
   }
 
   for (; next != end && !notices_.empty(); notices_.pop_front()) *next++ = notices_.front();
-  polls_until_chores_ = notices_.empty() && teardowns_.empty() ? polls_between_chores : 1;
+  quiet_tick_ = notices_.empty() && teardowns_.empty() ? coarse_tick() : no_tick;
   return next;
 }
 

@@ -3,6 +3,8 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstdint>
+#include <ctime>
 #include <optional>
 
 #include "handles.hpp"
@@ -10,6 +12,13 @@
 namespace heddle::verbs {
 
 using Clock = std::chrono::steady_clock;
+
+/// Changes every 1 to 10 ms. Unlike `Clock`, it is a plain read of memory whatever the kernel's clock source.
+inline std::int64_t coarse_tick() noexcept {
+  timespec time;
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+  return std::int64_t{time.tv_sec} * 1'000'000'000 + time.tv_nsec;
+}
 
 /// Turns readable for a completion event, an asynchronous event of the device, news and an alarm.
 class Waiter {

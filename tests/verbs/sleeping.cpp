@@ -1,4 +1,5 @@
 // The wait descriptor, and asynchronous events.
+#include <algorithm>
 #include <chrono>
 #include <random>
 #include <thread>
@@ -54,6 +55,38 @@ TEST_CASE("steady polling seldom looks for asynchronous events") {
     const auto start = std::chrono::steady_clock::now();
     for (int i = 0; i < 200'000; ++i) node.poll();
     CHECK(spy.looks <= 1 + (std::chrono::steady_clock::now() - start) / 100ms);
+  }
+}
+
+TEST_CASE("a program that seldom polls hears of the device's death at its next poll") {
+  for (const std::string& path : paths()) {
+    Node node(path);
+    const Link link = connect(node, node);
+    Spy spy;
+    spy.unplugged = true;
+    std::this_thread::sleep_for(120ms);
+    node.poll();
+    REQUIRE(link.near.error);
+    CHECK(std::string(link.near.error->message) == Mentions{"has failed or was removed"});
+  }
+}
+
+TEST_CASE("tearing many connections down destroys a few a poll, and does not look for events at each") {
+  for (const std::string& path : paths()) {
+    INFO(path);
+    Node node(path);
+    std::vector<End*> ends(200);
+    for (End*& end : ends) end = &node.create();
+    Spy spy;
+    for (End* end : ends) end->disconnect();
+    const auto start = std::chrono::steady_clock::now();
+    for (int polls = 0; !std::ranges::all_of(ends, &End::released); ++polls) {
+      REQUIRE(polls < 1000);
+      spy.destroyed = 0;
+      node.poll();
+      REQUIRE(spy.destroyed <= 4);
+    }
+    CHECK(spy.looks <= 1 + (std::chrono::steady_clock::now() - start) / 1ms);
   }
 }
 

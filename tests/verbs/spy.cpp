@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <endian.h>
 
+#include <cerrno>
 #include <utility>
 
 namespace {
@@ -41,6 +42,11 @@ int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   return real(ibv_modify_qp, "ibv_modify_qp")(qp, attr, attr_mask);
 }
 
+int ibv_destroy_qp(ibv_qp* qp) {
+  if (active) ++active->destroyed;
+  return real(ibv_destroy_qp, "ibv_destroy_qp")(qp);
+}
+
 int ibv_query_pkey(ibv_context* context, uint8_t port_num, int index, __be16* pkey) {
   const int result = real(ibv_query_pkey, "ibv_query_pkey")(context, port_num, index, pkey);
   if (active && active->pkey) *pkey = htobe16(*active->pkey);
@@ -49,5 +55,9 @@ int ibv_query_pkey(ibv_context* context, uint8_t port_num, int index, __be16* pk
 
 int ibv_get_async_event(ibv_context* context, ibv_async_event* event) {
   if (active) ++active->looks;
+  if (active && active->unplugged) {
+    errno = EIO;
+    return -1;
+  }
   return real(ibv_get_async_event, "ibv_get_async_event")(context, event);
 }

@@ -24,6 +24,10 @@ struct Spy {
   std::optional<std::uint16_t> pkey;
   /// Calls of ibv_get_async_event.
   int looks = 0;
+  /// Makes that call fail, as it does once the device has been removed.
+  bool unplugged = false;
+  /// Calls of ibv_destroy_qp.
+  int destroyed = 0;
 };
 
 }  // namespace heddle::test
