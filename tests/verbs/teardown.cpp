@@ -64,6 +64,27 @@ TEST_CASE("connections torn down in mid-traffic lose no receive slot, and leave 
   }
 }
 
+TEST_CASE("a receive that ends in an error gives its slot back") {
+  for (const std::string& path : paths()) {
+    INFO(path);
+    Data source = pattern(1000, 4);
+    Node near(path);
+    Node far(path, {{"verbs.receive_queue", "16"}, {"verbs.message_size", "512"}});
+    const heddle_work work{.data = source.data(), .length = 1000, .registration = near.pin(source, 0), .context = &far};
+    for (int cycle = 0; cycle < 20; ++cycle) {
+      const Link link = connect(near, far);
+      REQUIRE(near.table->send(link.near.connection, &work) == HEDDLE_OK);
+      run_until({&near, &far}, [&] { return link.far.error.has_value(); });
+      CHECK(std::string(link.far.error->message) == Mentions{"on the receive queue"});
+      CHECK(link.far.messages.empty());
+      link.near.disconnect();
+      link.far.disconnect();
+      run_until({&near, &far}, [&] { return link.near.released && link.far.released; });
+    }
+    check_slots(near, far);
+  }
+}
+
 TEST_CASE("a connection may be dropped before it is connected, or before it has said so") {
   for (const std::string& path : paths()) {
     Node node(path);
