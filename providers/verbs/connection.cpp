@@ -52,7 +52,7 @@ void Connection::connect(const Address& peer) {
       fmt::format("verbs: connected {} to {} with MTU {}", local_.text(), peer.text(), std::min(local_.mtu, peer.mtu)));
   if (state_ != State::created) return;
   state_ = State::connected;
-  transport_.notify(HEDDLE_EVENT_CONNECTED, owner_, nullptr);
+  transport_.notify(HEDDLE_EVENT_CONNECTED, *this, nullptr);
 }
 
 heddle_result Connection::turn_away() noexcept {
@@ -94,11 +94,11 @@ void Connection::fail(const Failure& failure) noexcept {
       *error_, failure.cause(),
       fmt::format("{} [device {}, {}; peer {}; MTU {}]", failure.what(), transport_.route().place(), local_.text(),
                   peer_ ? peer_->text() : "not yet known", peer_ ? std::min(local_.mtu, peer_->mtu) : local_.mtu));
-  transport_.notify(HEDDLE_EVENT_FAILED, owner_, error_.get());
+  transport_.notify(HEDDLE_EVENT_FAILED, *this, error_.get());
 }
 
 void Connection::return_oldest() noexcept {
-  if (void* context = window_.pop()) transport_.notify(HEDDLE_EVENT_RETURNED, owner_, context);
+  if (void* context = window_.pop()) transport_.notify(HEDDLE_EVENT_RETURNED, *this, context);
 }
 
 /// Unsignalled work that succeeds leaves no trace, so only a later completion can show that it is over.
@@ -140,7 +140,7 @@ void Connection::release() noexcept {
   }
   pair_.reset();
   while (window_.oldest()) return_oldest();
-  transport_.notify(HEDDLE_EVENT_RELEASED, owner_, nullptr);
+  transport_.notify(HEDDLE_EVENT_RELEASED, *this, nullptr);
 }
 
 }  // namespace heddle::verbs

@@ -75,7 +75,7 @@ class Transport : public heddle_transport {
 
   Handle<ibv_qp> make_queue_pair(Mailbox& mailbox);
   /// Queues an event for a later poll.
-  void notify(heddle_event_kind kind, void* owner, const void* data) noexcept;
+  void notify(heddle_event_kind kind, const Connection& connection, const void* data) noexcept;
   void note_full() noexcept { refused_post_ = true; }
   void begin_teardown(Connection& connection) noexcept;
 
@@ -112,6 +112,11 @@ class Transport : public heddle_transport {
   virtual bool has_completion() noexcept = 0;
 
  private:
+  struct Notice {
+    heddle_event event;
+    const Connection* connection;  ///< Only to compare: it may be gone. Connections may share an owner.
+  };
+
   struct Teardown {
     Connection* connection;
     std::optional<std::uint64_t> clear_at;  ///< The value of `passed_` at which all its completions have been taken.
@@ -152,7 +157,7 @@ class Transport : public heddle_transport {
 
   QueueShape shape_;
   std::size_t max_connections_ = 0;
-  std::deque<heddle_event> notices_;
+  std::deque<Notice> notices_;
   std::vector<Teardown> teardowns_;
   std::uint64_t passed_ = 0;
   Clock::time_point last_look_;

@@ -30,8 +30,8 @@ void Transport::hasten_chores() noexcept {
   if (std::exchange(may_be_asleep_, false)) waiter_.wake();
 }
 
-void Transport::notify(heddle_event_kind kind, void* owner, const void* data) noexcept {
-  notices_.push_back({kind, 0, owner, data});
+void Transport::notify(heddle_event_kind kind, const Connection& connection, const void* data) noexcept {
+  notices_.push_back({{kind, 0, connection.owner(), data}, &connection});
   hasten_chores();
 }
 
@@ -48,9 +48,9 @@ void Transport::break_down(const std::string& reason) noexcept {
 
 void Transport::begin_teardown(Connection& connection) noexcept {
   // The core has given it up, and would answer a late FAILED with a second disconnect.
-  std::erase_if(notices_, [&](const heddle_event& notice) {
-    return notice.owner == connection.owner() &&
-           (notice.kind == HEDDLE_EVENT_CONNECTED || notice.kind == HEDDLE_EVENT_FAILED);
+  std::erase_if(notices_, [&](const Notice& notice) {
+    return notice.connection == &connection &&
+           (notice.event.kind == HEDDLE_EVENT_CONNECTED || notice.event.kind == HEDDLE_EVENT_FAILED);
   });
   teardowns_.push_back({&connection});
   hasten_chores();
@@ -93,7 +93,7 @@ heddle_event* Transport::do_chores(heddle_event* next, heddle_event* end, std::s
     connections_.for_each([](Connection& connection) { connection.yield_slots_if_idle(); });
   }
 
-  for (; next != end && !notices_.empty(); notices_.pop_front()) *next++ = notices_.front();
+  for (; next != end && !notices_.empty(); notices_.pop_front()) *next++ = notices_.front().event;
   quiet_tick_ = notices_.empty() && teardowns_.empty() ? coarse_tick() : no_tick;
   return next;
 }

@@ -1,9 +1,12 @@
 // Opening a transport and connecting.
 #include <sys/resource.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
+#include <csignal>
 #include <fstream>
 #include <utility>
 
@@ -33,6 +36,25 @@ class Rewritten {
  private:
   std::string path_;
   std::string before_;
+};
+
+/// Interrupts system calls ten times a second, as a profiler does, and gives up after half a minute.
+class Interrupter {
+ public:
+  Interrupter() {
+    left = 300;
+    const auto count = [](int) {
+      if (--left == 0) alarm(0);
+    };
+    REQUIRE((std::signal(SIGALRM, count) != SIG_ERR));
+    const itimerval period{.it_interval = {.tv_usec = 100'000}, .it_value = {.tv_usec = 100'000}};
+    REQUIRE(setitimer(ITIMER_REAL, &period, nullptr) == 0);
+  }
+  Interrupter(const Interrupter&) = delete;
+  Interrupter& operator=(const Interrupter&) = delete;
+  ~Interrupter() { alarm(0); }
+
+  static inline std::atomic<int> left = 0;
 };
 
 TEST_CASE("auto takes the best path, says why it chose its port, and knows that the device is emulated") {
@@ -104,7 +126,9 @@ TEST_SUITE("softnic") {
     Spy spy;
     alignas(512) std::array<std::byte, 512> nowhere{};
     spy.on_ring = [&](mlx5dv_qp& pair) { pair.bf.reg = nowhere.data(); };
+    const Interrupter interrupter;
     CHECK(refusal(Node("mlx5"), HEDDLE_CAUSE_OTHER) == Mentions{"failed its self-test on mlx5_0 port 1 at a send"});
+    CHECK(Interrupter::left > 0);  // signals did not put the deadline off
 
     Node node("auto");
     REQUIRE_FALSE(node.error);

@@ -100,6 +100,20 @@ TEST_CASE("a connection may be dropped before it is connected, or before it has 
   }
 }
 
+TEST_CASE("dropping a connection leaves the events of another with the same owner") {
+  Node node("generic");
+  End& kept = node.create();
+  const heddle_connection_params params{.size = sizeof params, .owner = &kept};
+  heddle_connection* twin = nullptr;
+  heddle_address address{};
+  heddle_error error{};
+  REQUIRE(node.table->create_connection(node.transport, &params, &twin, &address, &error) == HEDDLE_OK);
+  REQUIRE(node.table->connect(kept.connection, &address, &error) == HEDDLE_OK);
+  node.table->disconnect(twin);
+  run_until({&node}, [&] { return kept.released; });  // the twin's event
+  CHECK(kept.connected);
+}
+
 TEST_CASE("stuck peers leave room for a live one, and when all fail at once each operation ends once") {
   for (const std::string& path : paths()) {
     INFO(path);

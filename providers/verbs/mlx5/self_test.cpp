@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <cstring>
 #include <span>
 #include <vector>
@@ -122,15 +121,24 @@ class Loopback {
 
   template <class Condition>
   void await(const char* step, Condition done) {
-    // Only time spent asleep counts, so that a process that was stopped for a while does not fail.
+    const Clock::time_point deadline = Clock::now() + step_limit;
     constexpr int max_rounds = 100'000;
     for (int round = 0; !done(); ++round) {
       if (round == max_rounds) fail(step, "the device keeps waking us without a result");
+      // The deadline is judged only when there is nothing to do, so a process that was stopped first catches up.
       if (take_events(step) != 0 || !path_.transport->arm()) continue;
-      pollfd descriptor{.fd = path_.transport->waiter().descriptor(), .events = POLLIN};
-      if (::poll(&descriptor, 1, static_cast<int>(step_limit.count())) == 0) {
+      if (!sleep_until(deadline))
         fail(step, fmt::format("the device raised no event within {} ms", step_limit.count()));
-      }
+    }
+  }
+
+  /// Returns false if the deadline came first.
+  bool sleep_until(Clock::time_point deadline) {
+    pollfd descriptor{.fd = path_.transport->waiter().descriptor(), .events = POLLIN};
+    for (;;) {
+      const auto left = std::max(std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()), 0ms);
+      const int ready = ::poll(&descriptor, 1, static_cast<int>(left.count()));
+      if (ready >= 0 || left == 0ms) return ready > 0;
     }
   }
 
