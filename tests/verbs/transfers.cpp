@@ -142,7 +142,29 @@ TEST_CASE("the direct path works without BlueFlame" * doctest::test_suite("unche
   sweep_inline_lengths(node, node);
 }
 
+// Unchecked registers are plain memory, which keeps what was written.
+TEST_CASE("MLX5_SHUT_UP_BF keeps WQEs out of the register, unless it is 0" * doctest::test_suite("unchecked")) {
+  for (const std::string value : {"0", "1", ""}) {
+    INFO(value);
+    Spy spy;
+    std::uint8_t* doorbell = nullptr;
+    spy.on_ring = [&](mlx5dv_qp& pair) { doorbell = static_cast<std::uint8_t*>(pair.bf.reg); };
+    setenv("MLX5_SHUT_UP_BF", value.c_str(), 1);
+    Node node("mlx5");
+    unsetenv("MLX5_SHUT_UP_BF");
+    exchange(node, node, connect(node, node));
+    CHECK((Data(doorbell + 8, doorbell + 64) == Data(56)) == (value != "0"));
+  }
+}
+
 TEST_SUITE("softnic") {
+  TEST_CASE("with MLX5_SHUT_UP_BF the direct path's plain doorbells pass the checks") {
+    setenv("MLX5_SHUT_UP_BF", "1", 1);
+    Node node("mlx5", small_queues);
+    unsetenv("MLX5_SHUT_UP_BF");
+    sweep_inline_lengths(node, node);
+  }
+
   TEST_CASE("T2: an empty message puts no data pointer in its WQE, and a flush is a read of some bytes") {
     Spy spy;
     const std::uint8_t* ring = nullptr;

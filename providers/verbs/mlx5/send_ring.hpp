@@ -85,10 +85,15 @@ class SendRing {
   [[gnu::always_inline]] static void copy_block(std::uintptr_t address, const std::byte* source) noexcept {
     auto* to = reinterpret_cast<volatile Wide*>(address);
     const auto* from = reinterpret_cast<const Wide*>(source);
-    to[0] = from[0];
-    to[1] = from[1];
-    to[2] = from[2];
-    to[3] = from[3];
+    // A load between the stores could make the processor send a part of its write-combining buffer.
+    const Wide first = from[0];
+    const Wide second = from[1];
+    const Wide third = from[2];
+    const Wide fourth = from[3];
+    to[0] = first;
+    to[1] = second;
+    to[2] = third;
+    to[3] = fourth;
   }
 
   std::byte* start_;

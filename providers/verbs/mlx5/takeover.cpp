@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
+#include <string_view>
 
 #include "failure.hpp"
 
@@ -18,6 +20,12 @@ void require(bool expected, const Device& device, const char* what) {
   if (expected) return;
   throw Failure(HEDDLE_CAUSE_OTHER,
                 fmt::format("libmlx5 gives {} a {} that the mlx5 path does not know", device.name(), what));
+}
+
+/// libmlx5's switch, for hosts on which write-combining is slow or missing. Any value but "0" sets it.
+bool blue_flame_is_off() noexcept {
+  const char* value = std::getenv("MLX5_SHUT_UP_BF");
+  return value && std::string_view(value) != "0";
 }
 
 std::uint32_t largest_wqe(std::uint32_t inline_bytes) noexcept { return blocks_for(write_data_offset + inline_bytes); }
@@ -73,7 +81,7 @@ SendRing ThreadDomain::take_ring(ibv_qp* pair, const QueueShape& shape) {
     const auto first_half = reinterpret_cast<std::uintptr_t>(layout.bf.reg);
     doorbell_ = {.half = device_.saved_doorbell_half(layout.bf.reg),
                  .toggle = first_half ^ (first_half + layout.bf.size),
-                 .blocks = layout.bf.size / block_size};
+                 .blocks = blue_flame_is_off() ? 0 : layout.bf.size / block_size};
     register_ = layout.bf.reg;
   }
   require(register_ && layout.bf.reg == register_, device_, "doorbell register");
