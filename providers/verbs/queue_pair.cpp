@@ -1,8 +1,13 @@
 #include "queue_pair.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <bit>
+#include <cerrno>
 #include <random>
+
+#include "failure.hpp"
 
 namespace heddle::verbs {
 namespace {
@@ -82,9 +87,17 @@ void start_receiving(ibv_qp& pair, const Device& device, const Route& route, con
   attributes.min_rnr_timer = receiver_not_ready_delay;
   constexpr int fields = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
                          IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
-  if (const int error = ibv_modify_qp(&pair, &attributes, fields)) {
-    device.refuse("set up the path from GID " + local.gid.text() + " to " + peer.text(), error);
+  const int error = ibv_modify_qp(&pair, &attributes, fields);
+  if (error == 0) return;
+  const std::string step = "set up the path from GID " + local.gid.text() + " to " + peer.text();
+  // On RoCE the kernel looks for the peer's MAC address within that call.
+  if (route.port.ethernet && (error == ETIMEDOUT || error == ENETUNREACH || error == EHOSTUNREACH)) {
+    throw Failure(HEDDLE_CAUSE_PEER_LOST,
+                  fmt::format("cannot {} on {}: {}. There is no route to that GID, or no ARP or neighbour answer from "
+                              "it. Ping it from this port's interface, or choose other GIDs with verbs.gid_index",
+                              step, route.place(), errno_text(error)));
   }
+  device.refuse(step, error);
 }
 
 void start_sending(ibv_qp& pair, const Device& device, const Options& options, const Address& local,

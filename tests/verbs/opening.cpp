@@ -174,6 +174,21 @@ TEST_SUITE("softroce") {
     CHECK(node.warnings == "");  // a card would have been expected to raise the last-WQE event
   }
 
+  TEST_CASE("a GID that gives no ARP answer is named as the cause") {
+    // The guest's interface is a dummy, which drops all that it is given. Without IFF_NOARP it asks first.
+    const Rewritten flags("/sys/class/net/net0/flags", "0x3");
+    Node node("generic");
+    const End& end = node.create();
+    heddle_address absent = end.address;
+    absent.bytes[31] = 77;  // the GID's last byte
+    heddle_error error{};
+    REQUIRE(node.table->connect(end.connection, &absent, &error) == HEDDLE_FAILED);
+    CHECK(error.cause == HEDDLE_CAUSE_PEER_LOST);
+    for (const char* part : {"to GID 192.0.2.77", "no route to that GID, or no ARP"}) {
+      CHECK(std::string(error.message) == Mentions{part});
+    }
+  }
+
   TEST_CASE("the mlx5 path is refused on another device") {
     CHECK(refusal(Node("mlx5"), HEDDLE_CAUSE_SETTING) == Mentions{"rxe0: verbs.path is mlx5, which needs an mlx5"});
   }
