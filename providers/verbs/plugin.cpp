@@ -1,6 +1,7 @@
 // The plugin's entry point and control calls.
 #include <fmt/core.h>
 
+#include <atomic>
 #include <set>
 
 #include "generic_path.hpp"
@@ -65,9 +66,19 @@ OpenPath open_path(const Setup& setup) {
   }
 }
 
+/// Older kernels leave a pinned page to whichever process does not write it first, so the parent can lose it.
+void warn_if_fork_is_unsafe(const Log& log) {
+  static std::atomic<bool> warned = false;
+  if (ibv_is_fork_initialized() != IBV_FORK_DISABLED || warned.exchange(true)) return;
+  log.warn(
+      "verbs: this kernel does not say that it copies pinned pages at a fork, so after fork() the device may use the "
+      "wrong memory. Start programs with posix_spawn, or use Linux 5.13 or later");
+}
+
 Transport* open(const heddle_open_params& params, heddle_capabilities& capabilities) {
   const Setup setup = prepare(params);
   OpenPath path = open_path(setup);
+  warn_if_fork_is_unsafe(setup.log);
   setup.log.info(fmt::format("verbs: opened {} on the {} path{}", setup.route.place(), path.name,
                              setup.route.emulated ? " (an emulated device)" : ""));
   path.transport->describe(capabilities);

@@ -75,6 +75,13 @@ TEST_CASE("a setting that the host cannot meet is refused by name") {
   CHECK(refusal(Node("auto", {{"verbs.receive_queue", "40000"}}), HEDDLE_CAUSE_SETTING) == Mentions{"allows at most"});
 }
 
+TEST_CASE("a kernel on which a fork is unsafe gets one warning") {
+  Spy spy;
+  spy.fork_is_unsafe = true;
+  CHECK(Node("auto").warnings == Mentions{"after fork() the device may use the wrong memory"});
+  CHECK(Node("auto").warnings == "");
+}
+
 TEST_CASE("H6: a connection takes the smaller MTU and the peer's read depth, and others keep theirs") {
   Node wide("generic");
   Node narrow("generic", {{"verbs.mtu", "1024"}});

@@ -42,6 +42,13 @@ int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   return real(ibv_modify_qp, "ibv_modify_qp")(qp, attr, attr_mask);
 }
 
+ibv_fork_status ibv_is_fork_initialized() {
+  if (active && active->fork_is_unsafe) return IBV_FORK_DISABLED;
+  void* preloaded = dlsym(RTLD_NEXT, "ibv_is_fork_initialized");  // the software NIC answers this itself
+  if (preloaded) return reinterpret_cast<decltype(&ibv_is_fork_initialized)>(preloaded)();
+  return real(ibv_is_fork_initialized, "ibv_is_fork_initialized")();
+}
+
 int ibv_destroy_qp(ibv_qp* qp) {
   if (active) ++active->destroyed;
   return real(ibv_destroy_qp, "ibv_destroy_qp")(qp);

@@ -22,6 +22,8 @@ struct Spy {
   std::function<void(const ibv_qp_attr&)> on_modify;
   /// What the ports' partition tables hold.
   std::optional<std::uint16_t> pkey;
+  /// Plays a kernel that does not copy pinned pages at a fork.
+  bool fork_is_unsafe = false;
   /// Calls of ibv_get_async_event.
   int looks = 0;
   /// Makes that call fail, as it does once the device has been removed.

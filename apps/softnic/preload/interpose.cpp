@@ -1,5 +1,7 @@
-// The libc functions that are replaced. Each passes on whatever does not concern the device.
+// The functions that are replaced: libc's, and one query of libibverbs. Each passes on whatever does not concern the
+// device.
 #include <fcntl.h>
+#include <infiniband/verbs.h>
 #include <linux/netlink.h>
 #include <rdma/mlx5-abi.h>
 #include <sys/socket.h>
@@ -159,6 +161,9 @@ int socket(int domain, int type, int protocol) noexcept {
   if (domain == AF_NETLINK && protocol == NETLINK_RDMA && on_fabric()) return fail(EPROTONOSUPPORT);
   return next_socket(domain, type, protocol);
 }
+
+// Without that socket libibverbs takes a fork to be unsafe. This NIC pins nothing, so a fork cannot mislead it.
+ibv_fork_status ibv_is_fork_initialized() { return IBV_FORK_UNNEEDED; }
 
 int sigaction(int number, const struct sigaction* action, struct sigaction* old) noexcept {
   return change_action(number, action, old);
