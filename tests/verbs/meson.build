@@ -29,6 +29,15 @@ if have_mlx5_path
     ['without BlueFlame', 'softnic', softnic_exe, ['--doorbells=poll', '--', verbs_test_exe, '--test-suite=unchecked']],
   ]
   test('mlx5 barriers', find_program('barriers.sh'), args: verbs_plugin, suite: 'verbs')
+
+  # The headers in traced/ hide the plugin's own.
+  barrier_order_exe = executable(
+    'verbs-barrier-order',
+    'barrier_order.cpp',
+    include_directories: [include_directories('traced'), verbs_include],
+    dependencies: [test_main_dep, heddle_dep, ibverbs_dep, mlx5_dep],
+  )
+  test('mlx5 barrier order', barrier_order_exe, suite: 'verbs')
 endif
 foreach run : verbs_runs
   test(
