@@ -144,10 +144,12 @@ TEST_SUITE("softnic") {
     exchange(node, node, connect(node, node));
   }
 
-  TEST_CASE("a limited member of a partition opens the mlx5 path, and reaches a full member but not its like") {
+  TEST_CASE(
+      "a limited member of a partition gets the mlx5 path only by name, and reaches a full member but not its like") {
     Node full("generic");
     Spy spy;
     spy.pkey = 0x7fff;
+    CHECK(Node("auto").warnings == Mentions{"generic path, because a limited member"});
     Node limited("mlx5");
     exchange(limited, full, connect(limited, full));
     heddle_error error{};

@@ -125,8 +125,10 @@ OpenPath open(const Setup& setup) {
   OpenPath path{"mlx5", &table, std::make_unique<DirectTransport>(setup)};
   if (is_full_member(setup.route.partition.key)) {
     run_self_test(path);
-  } else {
-    setup.log.info("verbs: no self-test, since a limited member of a partition cannot reach itself");
+  } else if (setup.options.path != "mlx5") {
+    throw Failure(HEDDLE_CAUSE_SETTING,
+                  "a limited member of a partition cannot reach itself to test the mlx5 path. Set verbs.path to mlx5 "
+                  "to use it untested");
   }
   return path;
 }
