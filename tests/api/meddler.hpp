@@ -16,4 +16,4 @@ struct Meddling {
 
 }  // namespace heddle::test
 
-extern "C" __attribute__((visibility("default"))) heddle::test::Meddling& heddle_test_meddling();
+heddle::test::Meddling& heddle_test_meddling();

@@ -114,6 +114,8 @@ std::pair<Endpoint, Endpoint> Side::dial_self() {
 }
 
 void run_pair(const Script& server, const Script& client, const Overrides& overrides) {
+  // Loading libfabric is slow, so it is done once, here. No device is opened before the fork.
+  static const Context loaded;
   CHECK(run_processes([&](int line) { run_side(true, line, server, overrides); },
                       [&](int line) { run_side(false, line, client, overrides); }) == "");
 }

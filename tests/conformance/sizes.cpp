@@ -41,10 +41,10 @@ void send_unexpected(Side& side, const Sizes& sizes) {
     sends.push_back(side.peer.send(size, out.emplace_back(size, seed_for(size, side.is_server)).bytes()));
   }
   // The last one sent is received first, so by then all the others have arrived unexpected.
-  for (auto size = sizes.rbegin(); size != sizes.rend(); ++size) {
-    Buffer in(*size);
-    Operation<Received> receive = side.peer.recv(*size, in.bytes());
-    check_received(side, receive, in, *size);
+  for (const std::size_t size : Sizes(sizes.rbegin(), sizes.rend())) {
+    Buffer in(size);
+    Operation<Received> receive = side.peer.recv(size, in.bytes());
+    check_received(side, receive, in, size);
   }
   finish_all(sends);
 }

@@ -33,9 +33,8 @@ std::size_t Engine::progress() noexcept {
 
 std::size_t Engine::turn(bool run_callbacks) noexcept {
   std::size_t events = 0;
-  // By index: an event can move a handshake on to a provider that is not yet open.
-  for (std::size_t i = 0; i < transports_.size(); ++i)
-    events += transports_[i]->poll();  // NOLINT(modernize-loop-convert)
+  // NOLINTNEXTLINE(modernize-loop-convert): an event can move a handshake on to a provider that is not yet open
+  for (std::size_t i = 0; i < transports_.size(); ++i) events += transports_[i]->poll();
   events += look_at_control();
   if (!scheduled_.empty()) events += pump_channels();
   if (run_callbacks && !callbacks_.empty()) events += call_back();
