@@ -18,6 +18,8 @@ run "$heddle" bw --bind 127.0.0.1 -p 0 -P pigeon
 expect_error 2 'unknown provider "pigeon"'
 run "$heddle" bw --local -P ofi:pigeon
 expect_error 1 "ofi:pigeon"
+run timeout 20 "$heddle" bw --bind 127.0.0.1 -p 0 --set ofi.device=nope
+expect_error 1 'ofi:tcp on lo: ofi.device is "nope"'
 echo 'provider = [' >broken.toml
 run "$heddle" bw --local -c broken.toml
 expect_error 2 broken.toml

@@ -13,6 +13,9 @@ expect_json "$sound"' and .depth == 128 and [.results[] | .bytes, .verified] == 
 run "$heddle" bw --local -a -n 1 --verify --json
 expect_json "$sound"' and [.results[].bytes] == [range(24) | pow(2; .)] and .depth == 8'
 
+run "$heddle" bw --local -s 8 -s 16,32 -n 1 --json
+expect_json '[.results[].bytes] == [8, 16, 32]'
+
 run "$heddle" bw --local --op get -D 0.6 --json
 expect_json "$sound"' and .results[0].seconds >= 0.6'
 

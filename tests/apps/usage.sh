@@ -38,6 +38,7 @@ for seconds in 0 -1 nan inf 1e300 5x ''; do refused "-D '$seconds': expected a n
 refused "size 2 GiB is above the limit of 1 GiB" -s 8,2G
 refused "is above the limit of 1 GiB" -s 18446744073709551615
 refused "1 to 64 sizes, not 65" -s "$(seq -s, 65)"
+refused "1 to 64 sizes, not 65" -s "$(seq -s, 64)" -s 65
 refused "above the limit of 1 MiB" -s 2M --max-memory 1M
 refused "-p '65536': expected a whole number from 0 to 65535" -p 65536
 refused "expected send, put or get" --op swap

@@ -75,8 +75,10 @@ std::vector<Option> RunOptions::describe() {
       {"host", "HOST", "The server to dial, as HOST or HOST:PORT", [this](Text text) { host = parse_address(text); }},
       {"--local", "", "Run both sides here, on loopback and on two CPUs", [this](Text) { local = true; }},
       {"--op", "send|put|get", "The operation (default send)", [this](Text text) { op = parse_op(text); }},
-      {"-s,--size", "SIZE[,SIZE...]", "Such as 65537, 64K or 1MiB; at most 1GiB",
-       [this](Text text) { sizes = parse_sizes(text); }},
+      {"-s,--size", "SIZE[,SIZE...]", "Such as 65537, 64K or 1MiB; at most 1GiB; may be repeated",
+       [this](Text text) {
+         for (const std::uint64_t size : parse_sizes(text)) sizes.push_back(size);
+       }},
       {"-a,--all", "", "Every power of two from 1 B to 8 MiB", [this](Text) { all_sizes = true; }},
       {"-n,--iters", "N", "Iterations for each size (default: a quarter second's worth)",
        [this](Text text) { iterations = parse_count(text, 1, max_iterations); }},

@@ -47,6 +47,26 @@ void serve_request(LineStream& client, const Request& request, Setup setup, cons
   }
 }
 
+void turn_away(LineStream& client, std::string opening) {
+  std::ranges::replace_if(opening, [](char letter) { return letter < ' ' || letter > '~'; }, '.');
+  note(fmt::format("dropped a connection that is not from a `heddle compare` client of this version (it sent {})",
+                   opening.empty() ? "nothing" : '"' + opening + '"'));
+  // The library quotes the first 16 bytes of a foreign answer, so a `pingpong` or `bw` client shows these words.
+  client.write("a compare server");
+  client.linger(request_seconds);
+}
+
+void serve_client(LineStream client, const Setup& setup, const Survey& survey) {
+  const std::string opening(client.peek(request_seconds).substr(0, 32));
+  // Other protocols may never send a whole line.
+  const std::string line = opening.starts_with('{') ? client.read(request_seconds).value_or("") : "";
+  if (const auto request = decode<Request>(line)) {
+    serve_request(client, *request, setup, survey);
+  } else {
+    turn_away(client, opening);
+  }
+}
+
 }  // namespace
 
 RemoteSide request_side(const Request& request, const Setup& setup) {
@@ -72,14 +92,7 @@ void serve_comparisons(const Setup& setup) {
   note(fmt::format("compare server listening on {} (limits: size {}, depth {}, memory {}). Ctrl-C stops it",
                    join_address(setup.bind.empty() ? "*" : setup.bind, listener.port()), size_text(max_size), max_depth,
                    size_text(setup.max_memory)));
-  for (;;) {
-    LineStream client = listener.accept();
-    if (const auto request = decode<Request>(client.read(request_seconds).value_or(""))) {
-      serve_request(client, *request, setup, survey);
-    } else {
-      note("dropped a connection that is not from a `heddle compare` client of this version");
-    }
-  }
+  for (;;) serve_client(listener.accept(), setup, survey);
 }
 
 }  // namespace heddle::app

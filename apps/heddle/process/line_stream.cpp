@@ -39,22 +39,39 @@ void LineStream::write(std::string_view line) {
   }
 }
 
+/// False if the other end is gone, `seconds` have passed since `start`, or too much is unread.
+bool LineStream::receive(std::chrono::steady_clock::time_point start, double seconds) {
+  const double left = seconds - std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  std::array watched{pollfd{socket_.get(), POLLIN, 0}};
+  const int milliseconds = seconds < 0 ? -1 : static_cast<int>(std::max(left, 0.0) * 1000);
+  if (unread_.size() > max_line || !await_input(watched, milliseconds)) return false;
+  std::array<char, 4096> chunk{};
+  const ssize_t length = recv(socket_.get(), chunk.data(), chunk.size(), 0);
+  if (length > 0) unread_.append(chunk.data(), length);
+  return length > 0;
+}
+
 std::optional<std::string> LineStream::read(double seconds) {
   const auto start = std::chrono::steady_clock::now();
   std::size_t end = 0;
   while ((end = unread_.find('\n')) == std::string::npos) {
-    const double left = seconds - std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    std::array watched{pollfd{socket_.get(), POLLIN, 0}};
-    const int milliseconds = seconds < 0 ? -1 : static_cast<int>(std::max(left, 0.0) * 1000);
-    if (unread_.size() > max_line || !await_input(watched, milliseconds)) return std::nullopt;
-    std::array<char, 4096> chunk{};
-    const ssize_t length = recv(socket_.get(), chunk.data(), chunk.size(), 0);
-    if (length <= 0) return std::nullopt;
-    unread_.append(chunk.data(), length);
+    if (!receive(start, seconds)) return std::nullopt;
   }
   std::string line = unread_.substr(0, end);
   unread_.erase(0, end + 1);
   return line;
+}
+
+std::string_view LineStream::peek(double seconds) {
+  if (unread_.empty()) receive(std::chrono::steady_clock::now(), seconds);
+  return unread_;
+}
+
+void LineStream::linger(double seconds) {
+  shutdown(socket_.get(), SHUT_WR);
+  const auto start = std::chrono::steady_clock::now();
+  while (receive(start, seconds)) continue;
+  unread_.clear();
 }
 
 void await_either(const LineStream& first, const LineStream& second) {
