@@ -9,8 +9,10 @@
 namespace heddle::ofi {
 namespace {
 
-// Best first. verbs also runs on Omni-Path cards, but slower than their own providers.
-constexpr std::string_view hardware_variants[] = {"cxi", "efa", "opx", "psm2", "verbs", "psm3"};
+// Best first.
+constexpr std::string_view hardware_variants[] = {"cxi", "efa", "verbs", "psm3", "opx", "psm2"};
+// Nothing is known of how Heddle fares on these.
+constexpr std::string_view untried_variants[] = {"opx", "psm2"};
 // These use the kernel's sockets, so any local address serves.
 constexpr std::string_view socket_variants[] = {"tcp", "net", "sockets", "udp"};
 
@@ -64,6 +66,7 @@ std::string rdma_attribute(const std::string& device, std::string_view attribute
 
 uint32_t flags_of(std::string_view variant, const std::string& device) {
   if (variant == "tcp") return 0;
+  if (is_among(untried_variants, variant)) return HEDDLE_DEVICE_RDMA | HEDDLE_DEVICE_BY_NAME;
   // psm3 also runs over plain Ethernet, where it is no better than tcp.
   if (!is_among(hardware_variants, variant) || (variant == "psm3" && rdma_attribute(device, "node_type").empty())) {
     return HEDDLE_DEVICE_BY_NAME;
@@ -91,6 +94,8 @@ std::optional<Offer> make_offer(const fi_info& info, const Settings& settings) {
   }
   if (variant == "shm" || variant == "sm2") {
     offer.problem = "libfabric's shared memory does not check remote keys, and can hang when a peer dies";
+  } else if (!settings.device.empty() && settings.device != offer.device) {
+    offer.problem = fmt::format("ofi.device is \"{}\"", settings.device);
   } else if (settings.endpoint_type && settings.endpoint_type != info.ep_attr->type) {
     offer.problem =
         fmt::format("it has no {0} endpoints, and ofi.endpoint is \"{0}\"", name_of(*settings.endpoint_type));

@@ -150,6 +150,7 @@ heddle_error Transport::transfer_error(Role role, int code, int provider_code, c
 void Transport::finish(Record& record, heddle_event_kind kind) noexcept {
   Connection& connection = *record.connection;
   --posted_work_;
+  if (connection.work.size() > 1) --borrowed_slots_;
   const bool is_greeting = record.role == Role::greeting;
   if (is_greeting) [[unlikely]] {
     move_to_front(record, connection.work, idle_buffers_);

@@ -116,6 +116,8 @@ GuestScope::~GuestScope() {
   }
 }
 
+bool can_find_descriptors() noexcept { return ::access("/proc/self/fdinfo", F_OK) == 0; }
+
 void close_on_exec_under(int descriptor) noexcept try {
   for (const int found : descriptors_under(descriptor)) {
     if (::fcntl(found, F_GETFD) != 0) continue;

@@ -30,6 +30,8 @@ class GuestScope {
 // libfabric does not hand out its sockets. These two find them, and none of the host program's, by following the epoll
 // set `descriptor` to all that it watches at any depth.
 
+// Without /proc they find nothing.
+bool can_find_descriptors() noexcept;
 // libfabric opens everything without O_CLOEXEC.
 void close_on_exec_under(int descriptor) noexcept;
 // The socket between two addresses, or -1.

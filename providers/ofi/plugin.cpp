@@ -43,6 +43,11 @@ heddle_result open(const heddle_open_params* params, heddle_transport** result, 
     const bool is_connected = offer.info->ep_attr->type == FI_EP_MSG;
     auto transport =
         is_connected ? open_msg(std::move(offer), settings, *params->host) : open_rdm(std::move(offer), settings);
+    if (transport->wait_descriptor() >= 0 && !can_find_descriptors()) {
+      params->host->log(params->host, HEDDLE_LOG_WARNING,
+                        "/proc is not mounted, so libfabric's descriptors will survive exec, and with the tcp provider "
+                        "of libfabric 1.17 a connection that ends during a get can corrupt memory. Mount /proc");
+    }
     transport->describe(*capabilities);
     *result = reinterpret_cast<heddle_transport*>(transport.release());
   });

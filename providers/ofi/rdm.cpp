@@ -135,7 +135,6 @@ void RdmTransport::start(Connection& connection) {
 // Returns false if it must be tried again.
 bool RdmTransport::greet(Connection& connection) noexcept try {
   if (connection.state != State::connecting) return true;
-  if (posted_work_ >= work_limit_) return false;
   reserve_buffers(1);
   Record& record = idle_buffers_.front();
   std::memcpy(record.buffer, &connection.outgoing, sizeof(Envelope));
@@ -144,10 +143,8 @@ bool RdmTransport::greet(Connection& connection) noexcept try {
   if (result == -FI_EAGAIN) return false;
   domain_.check(result, "fi_send");
   ++connection.outgoing.sequence;
-  ++posted_work_;
   record.role = Record::Role::greeting;
-  record.connection = &connection;
-  move_to_back(record, idle_buffers_, connection.work);
+  add_work(record, idle_buffers_, connection);
   return true;
 } catch (const std::exception& failure) {
   doom(connection, error_from(failure));

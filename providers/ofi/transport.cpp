@@ -47,6 +47,7 @@ Card Transport::card_for(const Connection& connection) {
 }
 
 Connection& Transport::create_connection(const heddle_connection_params& params, heddle_address& address) {
+  require_free_slot();
   while (connections_.contains(++last_serial_)) continue;  // only after 2^32 connections
   auto connection = std::make_unique<Connection>(Connection{.transport = *this,
                                                             .owner = params.owner,
@@ -81,9 +82,38 @@ Connection* Transport::find(const Envelope& envelope) noexcept {
   return found != connections_.end() && found->second->token.secret == envelope.secret ? found->second.get() : nullptr;
 }
 
-// A connection may take only as many slots as it leaves free, so that stuck peers leave some for the others.
+// A stopped peer keeps the slots that it has, so each connection owns one and only borrows more. It may borrow as many
+// as it leaves for others to borrow, and the last quarter is never lent: that is for new connections.
 bool Transport::has_room(const Connection& connection) const noexcept {
-  return connection.work.size() < connection_work_limit_ && connection.work.size() + posted_work_ < work_limit_;
+  const size_t held = connection.work.size();
+  return held == 0 || (held < connection_work_limit_ && held + claimed_slots() < work_limit_ - work_limit_ / 4);
+}
+
+void Transport::require_free_slot() const {
+  if (claimed_slots() < work_limit_) return;
+  size_t live = 0;
+  size_t stranded = 0;
+  for (const auto& [serial, connection] : connections_) {
+    if (connection->is_disconnected()) {
+      stranded += connection->work.size();
+    } else {
+      ++live;
+    }
+  }
+  throw Failure{HEDDLE_CAUSE_LIMIT,
+                "{} has no send slot for another connection: of {}, closed connections whose peers do not answer hold "
+                "{}, and {} live ones have the rest. Resume or end stopped peers, or use another worker",
+                domain_.label(),
+                work_limit_,
+                stranded,
+                live};
+}
+
+void Transport::add_work(Record& record, Records& from, Connection& connection) noexcept {
+  ++posted_work_;
+  if (!connection.work.empty()) ++borrowed_slots_;
+  record.connection = &connection;
+  move_to_back(record, from, connection.work);
 }
 
 bool Transport::add_idle_work() noexcept try {
@@ -115,10 +145,8 @@ heddle_result Transport::post(Connection& connection, const heddle_work& work, R
   if (result != 0) [[unlikely]]
     return refuse(connection, role, result);
   record.role = role;
-  record.connection = &connection;
   record.event = {.owner = connection.owner, .data = work.context};
-  move_to_back(record, idle_work_, connection.work);
-  ++posted_work_;
+  add_work(record, idle_work_, connection);
   return HEDDLE_OK;
 }
 

@@ -53,6 +53,8 @@ class Transport {
   virtual void drained(Connection& /*connection*/) noexcept = 0;
 
   Connection* find(const Envelope& envelope) noexcept;
+  // libfabric has taken the record.
+  void add_work(Record& record, Records& from, Connection& connection) noexcept;
   void establish(Connection& connection) noexcept;
   // Reports FAILED once the completions that are already queued have been seen.
   void doom(Connection& connection, const heddle_error& error) noexcept;
@@ -90,13 +92,14 @@ class Transport {
   Records shared_receives_;
 
   std::unordered_map<uint32_t, std::unique_ptr<Connection>> connections_;  // by serial
-  size_t posted_work_ = 0;
 
  private:
   Card card_for(const Connection& connection);
   template <typename Call>
   heddle_result post(Connection& connection, const heddle_work& work, Record::Role role, Call call) noexcept;
+  size_t claimed_slots() const noexcept { return connections_.size() + borrowed_slots_; }
   bool has_room(const Connection& connection) const noexcept;
+  void require_free_slot() const;
   bool add_idle_work() noexcept;
   heddle_result refuse(Connection& connection, Record::Role role, ssize_t result) noexcept;
 
@@ -124,6 +127,8 @@ class Transport {
   Records unsettled_;  // FAILED and RELEASED, waiting for `drain`
   Records ready_;
   Records lent_;
+  size_t posted_work_ = 0;
+  size_t borrowed_slots_ = 0;  // posted work beyond the first of each connection
   uint32_t last_serial_ = 0;
   uint64_t last_ticket_ = 0;
   size_t shared_depth_ = 0;

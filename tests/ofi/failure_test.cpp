@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 #include <doctest/doctest.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "rig.hpp"
@@ -189,6 +190,45 @@ TEST_CASE("a disconnect in the middle of a read harms no other connection") {
   const std::string afterwards{sink.view()};
   check_works(other);
   CHECK((sink.view() == afterwards));
+}
+
+TEST_CASE("stopped peers starve no other, and a connection that no slot is left for is refused" *
+          doctest::test_suite("rdm")) {
+  Node node;
+  Node friendly;
+  Node sleeper;
+  const Pair other = join(node, friendly);
+  const Memory remote{sleeper, "12345678", HEDDLE_ACCESS_REMOTE_READ};
+  Memory sink{node, "........", HEDDLE_ACCESS_LOCAL_WRITE};
+  std::vector<Link*> stuck(24);
+  for (Link*& link : stuck) link = &join(node, sleeper).dialler;
+  sleeper.stopped = true;
+  for (Link* link : stuck) {
+    for (int i = 0; i < 300 && link->try_read(sink, remote.key()) == HEDDLE_OK; ++i) continue;
+  }
+  check_works(other);
+  for (Link* link : stuck) link->disconnect();
+  check_works(other);
+  check_works(join(friendly, node));
+
+  std::optional<Refusal> refusal;
+  for (int i = 0; i < 4096 && !refusal; ++i) {
+    try {
+      node.create(true);
+    } catch (const Refusal& thrown) {
+      refusal = thrown;
+    }
+  }
+  size_t held = 0;
+  for (const Link* link : stuck) held += link->pending.size();
+  REQUIRE(refusal);
+  CHECK(refusal->cause == HEDDLE_CAUSE_LIMIT);
+  CHECK(refusal->what() == doctest::Contains(("do not answer hold " + std::to_string(held) + ",").c_str()));
+  check_works(other);
+
+  sleeper.stopped = false;
+  until([&] { return std::ranges::all_of(stuck, &Link::released); });
+  check_works(join(node, friendly));
 }
 
 // These need the shim, posing as a provider that has RDM endpoints and can replace them.

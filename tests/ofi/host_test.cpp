@@ -23,8 +23,7 @@ struct Device {
   uint32_t flags;
 };
 
-std::vector<Device> list_devices() {
-  const Host host;
+std::vector<Device> list_devices(const Host& host = {}) {
   std::vector<Device> devices;
   const auto visit = [](void* list, const heddle_device* device) {
     static_cast<std::vector<Device>*>(list)->push_back(
@@ -112,13 +111,25 @@ TEST_CASE("devices are listed once each, the automatic ones first, and the best 
     CHECK(seen.insert(device.variant + " " + device.name).second);
     CHECK(device.variant.find(';') == std::string::npos);
     const bool automatic = device.usable && (device.flags & HEDDLE_DEVICE_BY_NAME) == 0;
-    CHECK(automatic == (device.usable && (device.variant == "tcp" || (device.flags & HEDDLE_DEVICE_RDMA) != 0)));
+    const bool untried = device.variant == "opx" || device.variant == "psm2";
+    const bool is_card = (device.flags & HEDDLE_DEVICE_RDMA) != 0;
+    CHECK(automatic == (device.usable && !untried && (device.variant == "tcp" || is_card)));
     CHECK((automatic_so_far || !automatic));
     automatic_so_far = automatic && automatic_so_far;
     CHECK(((device.flags & HEDDLE_DEVICE_EMULATED) != 0) == device.name.starts_with("rxe"));
     if (device.variant == "shm") CHECK_FALSE(device.usable);
   }
   CHECK_NOTHROW(Node{{.variant = devices.at(0).variant}});
+}
+
+TEST_CASE("only the device that ofi.device names is listed as usable") {
+  const std::string best = list_devices().at(0).name;
+  Host host;
+  host.values["ofi.device"] = best;
+  CHECK(list_devices(host).at(0).usable);
+  for (const Device& device : list_devices(host)) CHECK((device.name == best || !device.usable));
+  host.values["ofi.device"] = "nic9";
+  for (const Device& device : list_devices(host)) CHECK_FALSE(device.usable);
 }
 
 TEST_CASE("a card serves a control socket on loopback, and one on its own address" * doctest::test_suite("softroce")) {

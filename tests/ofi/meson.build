@@ -41,7 +41,7 @@ foreach endpoint : ['msg', 'rdm']
   test(
     'ofi-plugin-tcp-' + endpoint,
     ofi_test,
-    args: ['--test-suite-exclude=faults,softroce'],
+    args: ['--test-suite-exclude=faults,softroce' + (endpoint == 'msg' ? ',rdm' : '')],
     env: {'HEDDLE_PROVIDER': 'ofi:tcp', 'HEDDLE_OFI_ENDPOINT': endpoint},
     depends: ofi_parts,
     suite: 'ofi',
@@ -50,12 +50,12 @@ foreach endpoint : ['msg', 'rdm']
   )
 endforeach
 
-foreach profile : ['efa', 'cxi', 'psm3', 'verbs']
+foreach profile, unfit : {'efa': 'tcp', 'cxi': 'tcp,faults', 'psm3': 'tcp,faults', 'verbs': 'tcp,faults,rdm'}
   posed = {'HEDDLE_PROVIDER': 'ofi:' + profile, 'FABRIC_SHIM': profile, 'LD_PRELOAD': fabric_shim.full_path()}
   test(
     'ofi-plugin-as-' + profile,
     ofi_test,
-    args: ['--test-suite-exclude=softroce,' + (profile == 'efa' ? 'tcp' : 'tcp,faults')],
+    args: ['--test-suite-exclude=softroce,' + unfit],
     env: posed,
     depends: ofi_parts,
     suite: 'ofi',
@@ -74,9 +74,20 @@ foreach profile : ['efa', 'cxi', 'psm3', 'verbs']
 endforeach
 
 test(
+  'ofi-opx-only-by-name',
+  ofi_test,
+  args: ['--test-case=devices are listed once each*'],
+  env: {'FABRIC_SHIM': 'opx', 'LD_PRELOAD': fabric_shim.full_path()},
+  depends: ofi_parts,
+  suite: 'ofi',
+)
+
+test('ofi-warns-without-proc', find_program('no-proc.sh'), args: ofi_test, depends: ofi_parts, suite: 'ofi')
+
+test(
   'ofi-plugin-verbs-softroce',
   softroce_vm,
-  args: [ofi_test, '--test-suite-exclude=tcp,faults'],
+  args: [ofi_test, '--test-suite-exclude=tcp,faults,rdm'],
   env: {'HEDDLE_PROVIDER': 'ofi:verbs'},
   depends: ofi_parts,
   suite: ['ofi', 'softroce'],

@@ -141,6 +141,12 @@ heddle_result Link::try_send(std::string_view message) {
   return result;
 }
 
+heddle_result Link::try_read(Memory& to, Memory::Key from) {
+  return post(*this, plugin().read,
+              {.data = to.data(), .length = to.view().size(), .remote_address = from.address, .remote_key = from.key},
+              to);
+}
+
 void Link::send(std::string_view message) {
   until([&] { return try_send(message) != HEDDLE_FULL; });
 }
@@ -207,7 +213,9 @@ void until(const std::function<bool()>& done) {
   const auto deadline = Clock::now() + patience;
   while (!done()) {
     require(Clock::now() < deadline, "timed out");
-    for (Node* node : nodes) node->poll();
+    for (Node* node : nodes) {
+      if (!node->stopped) node->poll();
+    }
   }
 }
 

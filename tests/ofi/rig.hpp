@@ -64,6 +64,7 @@ struct Link {
   void connect(const heddle_address& peer);
   void disconnect();
   heddle_result try_send(std::string_view message);
+  heddle_result try_read(Memory& to, Memory::Key from);
   // These poll every node of this thread until the work is accepted or the link has failed.
   void send(std::string_view message);
   void write(Memory& from, Memory::Key to);
@@ -97,6 +98,7 @@ class Node {
   void poll_or_sleep();
   bool has(uint64_t capability) const noexcept { return (capabilities.flags & capability) != 0; }
 
+  bool stopped = false;  // `until` does not poll it, as if its process were stopped
   heddle_transport* transport = nullptr;
   heddle_capabilities capabilities{.size = sizeof(heddle_capabilities)};
 

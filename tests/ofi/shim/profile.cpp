@@ -25,6 +25,8 @@ constexpr Profile profiles[] = {
     {"psm3", "autoselect_one", FI_EP_RDM, FI_ADDR_PSMX3, 32, FI_CONTEXT, 0, 8, FI_ORDER_SAS, 4 * gib - 4096, 128, 64},
     {"verbs", "shim_0", FI_EP_MSG, FI_SOCKADDR_IN, 0, FI_RX_CQ_DATA, card_mr_mode, 8,
      FI_ORDER_SAS | FI_ORDER_SAW | FI_ORDER_RAW | FI_ORDER_WAW, size_t{1} << 20, 48, 24},
+    // Only the name is opx's, for a test of what is listed.
+    {"opx", "hfi1_0", FI_EP_RDM, FI_ADDR_PSMX3, 32, FI_CONTEXT, 0, 8, FI_ORDER_SAS, gib, 128, 64},
 };
 
 // Not linked, so that libfabric is loaded when and how it would be without the shim.
@@ -120,7 +122,7 @@ const Profile& profile() {
   static const Profile* const chosen = [] {
     const char* name = std::getenv("FABRIC_SHIM");
     const auto* found = std::ranges::find(profiles, std::string_view{name != nullptr ? name : ""}, &Profile::name);
-    require(found != std::end(profiles), "FABRIC_SHIM must be efa, cxi, psm3 or verbs");
+    require(found != std::end(profiles), "FABRIC_SHIM must be efa, cxi, psm3, verbs or opx");
     return found;
   }();
   return *chosen;
