@@ -123,7 +123,7 @@ void Transport::read_error() noexcept {
   }
   if (record.role == Role::receive) {
     move_to_front(record, queue_of(record), idle_buffers_);
-  } else {
+  } else if (record.connection != nullptr) {
     finish(record, HEDDLE_EVENT_RETURNED);
   }
 }
