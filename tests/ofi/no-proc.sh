@@ -10,7 +10,9 @@ run "${open_one[@]}"
 expect_status 0
 expect_lacks "$stdout" "$warning"
 
-isolate=(unshare --mount --map-root-user)
+isolate=(unshare --mount)
+# Root needs no user namespace, which chroots and containers refuse.
+"${isolate[@]}" true 2>/dev/null || isolate+=(--map-root-user)
 if ! "${isolate[@]}" true 2>/dev/null; then
   echo "SKIP: this user may not make a mount namespace"
   [[ ${CI:-} != true ]] || exit 1

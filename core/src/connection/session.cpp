@@ -108,8 +108,8 @@ void Session::on_activity() noexcept {
 
 /// The deadline is for a close that is stuck, not for one that has much to deliver.
 bool Session::renew_deadline() {
-  if (outcome_ || !has_close_deadline_ || std::exchange(movement_, channel_->movement()) == channel_->movement())
-    return false;
+  const std::uint64_t now = channel_->movement() + (sent_closed_ ? 1 : 0);
+  if (outcome_ || !has_close_deadline_ || std::exchange(movement_, now) == now) return false;
   engine_->reactor().set_deadline(*this, engine_->tuning().close_timeout);
   return true;
 }
