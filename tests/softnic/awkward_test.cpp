@@ -21,9 +21,8 @@ TEST_CASE("a source buffer is read after its post has returned, and the CQE foll
     device.memory[100] = 0;
     post(pair.from, device.request(IBV_WR_RDMA_WRITE, 100), device.piece(0, 1));
     device.memory[0] = 2;
-    for (const auto deadline = std::chrono::steady_clock::now() + patience; target == 0;) {
-      require(std::chrono::steady_clock::now() < deadline, "waiting for the data");
-    }
+    const auto deadline = std::chrono::steady_clock::now() + patience;
+    while (target == 0) require(std::chrono::steady_clock::now() < deadline, "waiting for the data");
     read_late |= target == 2;
     if (device.poll({})) continue;
     completed_late = true;
