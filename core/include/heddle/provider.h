@@ -111,7 +111,11 @@ enum {
   /* The local buffers of `send`, `write` and `read` must be registered. Without this their registration is NULL. */
   HEDDLE_CAP_REGISTER_LOCAL = 1 << 6,
   /* The transport serves only connections whose control socket has the local address given at `open`. */
-  HEDDLE_CAP_ADDRESS_BOUND = 1 << 7
+  HEDDLE_CAP_ADDRESS_BOUND = 1 << 7,
+  /* Registering pins nothing and costs little, so the core caches none of it. */
+  HEDDLE_CAP_CHEAP_REGISTRATION = 1 << 8,
+  /* HEDDLE_ACCESS_ON_DEMAND works for every call, and the setting memory.odp allows it. */
+  HEDDLE_CAP_ON_DEMAND = 1 << 9
 };
 
 /* Filled in by `open`. The core zeroes it and sets `size`. Strings live as long as the transport. */
@@ -150,7 +154,12 @@ enum {
   /* Every registration may be read locally. */
   HEDDLE_ACCESS_LOCAL_WRITE = 1 << 0,
   HEDDLE_ACCESS_REMOTE_READ = 1 << 1,
-  HEDDLE_ACCESS_REMOTE_WRITE = 1 << 2
+  HEDDLE_ACCESS_REMOTE_WRITE = 1 << 2,
+  /* Pin nothing, and follow the page tables. Only with HEDDLE_CAP_ON_DEMAND. */
+  HEDDLE_ACCESS_ON_DEMAND = 1 << 3,
+  /* Writes to this memory may land in any order, as long as all have landed before a later message, flush or
+   * completion says so. A provider may ignore it. */
+  HEDDLE_ACCESS_RELAXED = 1 << 4
 };
 
 /* Owned by the provider, which may embed it in something larger. */

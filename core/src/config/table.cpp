@@ -21,6 +21,7 @@ constexpr auto table = std::to_array<Setting>({
 
     {"connect.timeout", Kind::time, "30s", "", millisecond, day},
     {"close.timeout", Kind::time, "10s", "", millisecond, day},
+    {"revoke.timeout", Kind::time, "10s", "", millisecond, day},
     {"peer.timeout", Kind::time, "30s", "", 2 * second, 3600 * second},
     {"listen.pending", Kind::count, "256", "", 1, 65536},
     {"wait.spin", Kind::time, "200us", "", 0, day},
@@ -33,6 +34,13 @@ constexpr auto table = std::to_array<Setting>({
     {"protocol.transfer_limit", Kind::size, "1GiB", "", 4 * kib, gib},
     {"memory.copy_limit", Kind::size, "64KiB", "", 0, gib},
     {"memory.staging_budget", Kind::size, "64MiB", "", 256 * kib, 64 * gib},
+    {"memory.cache", Kind::choice, "auto", "auto|manual|off"},
+    {"memory.cache_budget", Kind::size, "auto", "auto", 0, 65536 * gib},
+    {"memory.cache_entries", Kind::count, "auto", "auto", 1, 1 << 24},
+    {"memory.pool_spare", Kind::size, "64MiB", "", 0, 65536 * gib},
+    {"memory.huge_pages", Kind::boolean, "true"},
+    {"memory.odp", Kind::choice, "auto", "auto|on|off"},
+    {"memory.relaxed_ordering", Kind::boolean, "false"},
 
     {"verbs.path", Kind::choice, "auto", "auto|mlx5|generic"},
     {"verbs.device", Kind::text, ""},

@@ -14,6 +14,7 @@ struct Tuning {
   explicit Tuning(const Settings& settings)
       : connect_timeout(number(settings, "connect.timeout")),
         close_timeout(number(settings, "close.timeout")),
+        revoke_timeout(number(settings, "revoke.timeout")),
         peer_timeout(number(settings, "peer.timeout")),
         spin(number(settings, "wait.spin")),
         listen_pending(number(settings, "listen.pending")),
@@ -24,10 +25,18 @@ struct Tuning {
         transfer_limit(number(settings, "protocol.transfer_limit")),
         copy_limit(number(settings, "memory.copy_limit")),
         staging_budget(number(settings, "memory.staging_budget")),
+        cache_budget(number(settings, "memory.cache_budget")),
+        cache_entries(number(settings, "memory.cache_entries")),
+        pool_spare(number(settings, "memory.pool_spare")),
+        huge_pages(settings.get("memory.huge_pages") == "true"),
+        relaxed_ordering(settings.get("memory.relaxed_ordering") == "true"),
         one_sided(settings.get("protocol.one_sided") == "true") {}
+
+  static constexpr std::size_t automatic = std::numeric_limits<std::size_t>::max();
 
   std::chrono::nanoseconds connect_timeout;
   std::chrono::nanoseconds close_timeout;
+  std::chrono::nanoseconds revoke_timeout;
   std::chrono::nanoseconds peer_timeout;
   std::chrono::nanoseconds spin;
   std::size_t listen_pending;
@@ -38,13 +47,18 @@ struct Tuning {
   std::size_t transfer_limit;
   std::size_t copy_limit;
   std::size_t staging_budget;
+  std::size_t cache_budget;
+  std::size_t cache_entries;
+  std::size_t pool_spare;
+  bool huge_pages;
+  bool relaxed_ordering;
   bool one_sided;
 
  private:
   /// "auto" sets no limit of its own.
   static std::size_t number(const Settings& settings, std::string_view key) {
     const std::string& value = settings.get(key);
-    return value == "auto" ? std::numeric_limits<std::size_t>::max() : std::stoull(value);
+    return value == "auto" ? automatic : std::stoull(value);
   }
 };
 
