@@ -7,7 +7,8 @@ softnic_store_sources = files('preload/store.cpp')
 # Every program under the launcher loads this library, so it needs libc alone: no C++ or sanitizer runtime.
 softnic_library = shared_module(
   'heddle-softnic',
-  'preload/interpose.cpp', 'preload/node.cpp', 'preload/registers.cpp', 'preload/trap.cpp', softnic_store_sources,
+  'preload/interpose.cpp', 'preload/ioctls.cpp', 'preload/node.cpp', 'preload/registers.cpp', 'preload/trap.cpp',
+  softnic_store_sources,
   include_directories: softnic_include,
   cpp_args: ['-fno-exceptions', '-U_FORTIFY_SOURCE', '-U_FILE_OFFSET_BITS', '-U_GLIBCXX_ASSERTIONS'],
   dependencies: [rdma_headers, dl_dep, threads_dep],
@@ -21,8 +22,8 @@ softnic_exe = executable(
   'heddle-softnic',
   'launcher/command.cpp', 'launcher/main.cpp', 'launcher/server.cpp', 'launcher/tree.cpp',
   'kernel/commands.cpp', 'kernel/qp_state.cpp', 'kernel/queues.cpp',
-  'nic/completions.cpp', 'nic/context.cpp', 'nic/doorbells.cpp', 'nic/receives.cpp', 'nic/report.cpp',
-  'nic/sends.cpp', 'nic/transport.cpp', 'nic/wqe.cpp',
+  'nic/completions.cpp', 'nic/context.cpp', 'nic/doorbells.cpp', 'nic/keys.cpp', 'nic/paging.cpp',
+  'nic/receives.cpp', 'nic/report.cpp', 'nic/sends.cpp', 'nic/transport.cpp', 'nic/wqe.cpp',
   include_directories: softnic_include,
   cpp_args: [
     '-DSOFTNIC_LIBRARY_NAME="@0@"'.format(softnic_library_name),

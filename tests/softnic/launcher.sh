@@ -25,6 +25,8 @@ expect "--help shows the usage" 0 "Usage: heddle-softnic" "$launcher" --help
 expect "no command is bad usage" 2 "no command" "$launcher" --
 expect "an unknown option is named" 2 "unknown option --fast" "$launcher" --fast -- true
 expect "a bad mode is named" 2 "trap or poll, not 'off'" "$launcher" --doorbells=off -- true
+expect "an unknown paged operation is named" 2 "srq_recv, not 'wrote'" "$launcher" --odp=send,wrote -- true
+expect "so is an empty one" 2 "--odp takes none, full, empty, or a list" "$launcher" --odp=send, -- true
 expect "a missing value is named" 2 "--doorbells needs a value" "$launcher" --doorbells
 expect "a missing program is named" 127 "cannot run $work/absent: No such file" "$launcher" -- "$work/absent"
 expect "the command's options are its own" 0 "--help" "$launcher" printf %s --help

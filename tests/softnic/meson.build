@@ -4,8 +4,8 @@ softnic_rig_dep = declare_dependency(
 )
 softnic_test = executable(
   'softnic-test',
-  'awkward_test.cpp', 'doorbell_test.cpp', 'process_test.cpp', 'store_test.cpp', 'transfer_test.cpp',
-  softnic_store_sources,
+  'awkward_test.cpp', 'doorbell_test.cpp', 'ordering_test.cpp', 'paging_test.cpp', 'process_test.cpp',
+  'store_test.cpp', 'transfer_test.cpp', softnic_store_sources,
   include_directories: softnic_include,
   dependencies: [softnic_rig_dep, test_main_dep],
 )
@@ -15,7 +15,7 @@ softnic_modes = host_machine.cpu_family() == 'x86_64' ? ['trap', 'poll'] : ['pol
 foreach mode : softnic_modes
   test(
     'softnic-device-' + mode, softnic_exe,
-    args: ['--doorbells=' + mode, '--', softnic_test] + (mode == 'poll' ? ['--test-suite-exclude=trap'] : []),
+    args: ['--doorbells=' + mode, '--', softnic_test, '--test-suite-exclude=paging' + (mode == 'poll' ? ',trap' : '')],
     suite: 'softnic', is_parallel: false, timeout: 120,
   )
   test(
@@ -25,6 +25,11 @@ foreach mode : softnic_modes
   )
 endforeach
 
+test(
+  'softnic-paging', find_program('paging.sh'),
+  args: [softnic_exe, softnic_test],
+  suite: 'softnic', is_parallel: false, timeout: 120,
+)
 test(
   'softnic-launcher', find_program('launcher.sh'),
   args: [softnic_exe, softnic_library, softnic_planted, get_option('bindir'), softnic_dir, softnic_test],

@@ -68,6 +68,10 @@ Qp Device::make_qp() const {
   return Qp{made(ibv_create_qp(parent_domain ? parent_domain.get() : pd.get(), &attributes), "ibv_create_qp")};
 }
 
+Mr Device::register_again(unsigned flags) {
+  return Mr{ibv_reg_mr_iova2(pd.get(), memory.data(), memory.size(), address(0), all_rights | flags)};
+}
+
 ibv_send_wr Device::request(ibv_wr_opcode opcode, size_t remote_offset) const {
   ibv_send_wr request{.opcode = opcode, .send_flags = IBV_SEND_SIGNALED};
   if (opcode == IBV_WR_ATOMIC_FETCH_AND_ADD || opcode == IBV_WR_ATOMIC_CMP_AND_SWP) {

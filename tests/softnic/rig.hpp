@@ -47,6 +47,9 @@ struct Device {
   uint64_t address(size_t offset) const { return reinterpret_cast<uint64_t>(&memory[offset]); }
   ibv_sge piece(size_t offset, uint32_t size) const { return {address(offset), size, mr->lkey}; }
 
+  /// Registers the buffer once more, with all rights and these flags. Null if that is refused.
+  Mr register_again(unsigned flags);
+
   /// Signalled. One-sided operations aim at this device's own buffer.
   ibv_send_wr request(ibv_wr_opcode opcode, size_t remote_offset = 0) const;
   void post_receive(const Qp& qp, ibv_sge buffer, uint64_t id = 0) const;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
+#include <set>
 
 #include "rig.hpp"
 
@@ -112,6 +113,15 @@ TEST_CASE("a deregistered key stays invalid when its slot is used again") {
   device.mr.reset(ibv_reg_mr(device.pd.get(), device.memory.data(), device.memory.size(), all_rights));
   post(pair.from, stale, device.piece(0, 8));
   CHECK(device.completion().status == IBV_WC_REM_ACCESS_ERR);
+}
+
+TEST_CASE("a key comes back only after 256 registrations") {
+  Device device;
+  std::set<uint32_t> keys;
+  for (int count = 0; count < 257; ++count) {
+    keys.insert(Mr { ibv_reg_mr(device.pd.get(), device.memory.data(), 100, all_rights) } -> rkey);
+  }
+  CHECK(keys.size() == 256);
 }
 
 TEST_CASE("a bad local key is a protection error") {

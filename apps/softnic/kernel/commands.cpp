@@ -72,7 +72,10 @@ int query_device(Call& call, bool extended) {
       .local_ca_ack_delay = 16,
       .phys_port_cnt = 1,
   });
-  return extended ? call.reply(ExtendedReply{0, sizeof(ib_uverbs_ex_query_device_resp)}) : 0;
+  if (!extended) return 0;
+  return call.reply(ExtendedReply{0, sizeof(ib_uverbs_ex_query_device_resp)},
+                    ib_uverbs_odp_caps{.general_caps = device.paging.claimed ? uint64_t{IBV_ODP_SUPPORT} : 0,
+                                       .per_transport_caps = {.rc_odp_caps = device.paging.rc_operations}});
 }
 
 int query_port(Call& call) {
@@ -106,7 +109,9 @@ int reg_mr(Call& call) {
   const uint32_t access = request.access_flags;
   const auto pd = call.nic.pds.share(call.context, request.pd_handle);
   if (!pd || request.length == 0 || (request.start ^ request.hca_va) % page_size() != 0) return EINVAL;
-  if (access & IBV_ACCESS_ON_DEMAND) return EOPNOTSUPP;
+  if (access & IBV_ACCESS_ON_DEMAND && !call.nic.attributes.paging.claimed) return EOPNOTSUPP;
+  // A region may not wrap, nor be the whole address space, which asks for implicit paging.
+  if (request.length >= ~request.start) return EINVAL;
   const bool peer_writes = access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC);
   if (peer_writes && !(access & IBV_ACCESS_LOCAL_WRITE)) return EINVAL;
 

@@ -22,6 +22,10 @@ ConnectX-5 (mlx5_0), under the unmodified libibverbs and libmlx5.
   --doorbells=trap  check each store to a doorbell register (default on x86-64)
   --doorbells=poll  treat the registers as memory, unchecked; for valgrind and
                     debuggers (default elsewhere)
+  --odp=none        refuse on-demand paging (default)
+  --odp=full        offer it for every RC operation
+  --odp=empty       claim it, but for no operation
+  --odp=LIST        offer it for some of send,recv,write,read,atomic,srq_recv
   -h, --help        show this text
 
 The exit status is COMMAND's, or 128 plus the signal that ended it. It is 1 if
@@ -39,6 +43,7 @@ struct BadUsage : std::runtime_error {
 struct Options {
   bool help = false;
   bool trap_doorbells = can_trap;
+  DeviceAttributes device;
   char* const* command = nullptr;
 };
 
@@ -48,15 +53,25 @@ bool parse_doorbells(std::string_view mode) {
   return mode == "trap";
 }
 
+Paging parse_paging(std::string_view text) {
+  try {
+    return Paging::parse(text);
+  } catch (const std::invalid_argument& error) {
+    throw BadUsage(fmt::format("--odp {}", error.what()));
+  }
+}
+
 Options parse(int argc, char** argv) {
-  constexpr std::array<option, 3> known{
-      {{"help", no_argument, nullptr, 'h'}, {"doorbells", required_argument, nullptr, 'd'}}};
+  constexpr std::array<option, 4> known{{{"help", no_argument, nullptr, 'h'},
+                                         {"doorbells", required_argument, nullptr, 'd'},
+                                         {"odp", required_argument, nullptr, 'o'}}};
   Options options;
   for (;;) {
     const char* word = argv[optind];
     switch (getopt_long(argc, argv, "+:h", known.data(), nullptr)) {
       case 'h': return {.help = true};
       case 'd': options.trap_doorbells = parse_doorbells(optarg); break;
+      case 'o': options.device.paging = parse_paging(optarg); break;
       case ':': throw BadUsage(fmt::format("{} needs a value", word));
       case '?': throw BadUsage(fmt::format("unknown option {}", word));
       default:
@@ -68,7 +83,7 @@ Options parse(int argc, char** argv) {
 }
 
 int run(const Options& options) {
-  Nic nic;
+  Nic nic{.attributes = options.device};
   Command command;
   const Tree tree;
   tree.add_device(nic.attributes);

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "common/link.hpp"
+#include "nic/paging.hpp"
 
 namespace softnic {
 
@@ -50,6 +51,7 @@ struct DeviceAttributes {
   uint8_t max_reads = 16;
   uint32_t thread_domain_registers = 256;
   ibv_atomic_cap atomics = IBV_ATOMIC_HCA;
+  Paging paging;
 
   /// How long a rung WQE waits to be fetched, and a finished one for its CQE.
   struct Lag {
@@ -57,6 +59,8 @@ struct DeviceAttributes {
     std::chrono::nanoseconds rare = std::chrono::microseconds{200};
     uint32_t rare_one_in = 32;
   } lag;
+  /// How long the front of a write to a relaxed-ordering region trails its back.
+  std::chrono::nanoseconds relaxed_lag = std::chrono::milliseconds{1};
 };
 
 }  // namespace softnic

@@ -12,7 +12,8 @@ namespace {
 // The values that ConnectX cards are commonly reported to give; no public manual lists them.
 uint8_t vendor_syndrome(Status status) {
   switch (status) {
-    case Status::ok: return 0;
+    case Status::ok:
+    case Status::half_landed: return 0;
     case Status::local_length: return 0xd7;
     case Status::local_operation: return 0x68;
     case Status::local_protection: return 0x52;

@@ -28,6 +28,8 @@ enum class Status : uint8_t {
   /// These two reach a CQE only when the retries are used up.
   unanswered = MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR,
   not_ready = MLX5_CQE_SYNDROME_RNR_RETRY_EXC_ERR,
+  /// Never in a CQE: the back of the data has landed, and the front is left to the next attempt.
+  half_landed = 0xff,
 };
 
 struct Completion {

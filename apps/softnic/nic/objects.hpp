@@ -96,6 +96,7 @@ struct SendQueue {
     Time until{};
     uint32_t unanswered = 0;
     uint32_t not_ready = 0;
+    bool half_landed = false;
   };
 
   uint64_t ring = 0;

@@ -31,6 +31,11 @@ bool retry_later(Nic& nic, Qp& qp, Status status) {
   SendQueue::Stall& stall = qp.sends.stall;
   const auto& settings = qp.settings;
   if (qp.state == IBV_QPS_ERR) return false;
+  if (status == Status::half_landed) {
+    stall.half_landed = true;
+    stall.until = Clock::now() + nic.attributes.relaxed_lag;
+    return true;
+  }
   if (status == Status::not_ready) {
     if (settings.rnr_retry != retry_forever && stall.not_ready++ >= settings.rnr_retry) return false;
     const Qp* peer = nic.qps.find(settings.dest_qp_num - first_qp_number);

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "nic/completions.hpp"
+#include "nic/keys.hpp"
 #include "nic/receives.hpp"
 
 namespace softnic {
@@ -14,15 +15,6 @@ namespace {
 constexpr size_t grh_size = 40;
 
 uint32_t mtu_bytes(unsigned code) { return 128U << code; }
-
-/// The address behind a key, unless the domain, rights or bounds are wrong.
-std::optional<uint64_t> translate(const Nic& nic, const Pd& pd, uint32_t key, uint64_t iova, uint64_t size,
-                                  uint32_t rights) {
-  const Mr* mr = nic.mrs.find((key >> 8) - Mr::first_index);
-  if (!mr || mr->key != key || mr->pd.get() != &pd || (mr->access & rights) != rights) return std::nullopt;
-  if (iova < mr->iova || size > mr->length || iova - mr->iova > mr->length - size) return std::nullopt;
-  return mr->start + (iova - mr->iova);
-}
 
 Qp* find_listener(const Nic& nic, uint32_t number, uint16_t lid, ibv_qp_type type) {
   Qp* qp = nic.qps.find(number - first_qp_number);
@@ -62,9 +54,10 @@ class Transfer {
       return Status::unanswered;
     }
     if (status != Status::ok) return status;
+    const Status result = wqe_.has_result() ? take_result() : Status::ok;
+    if (result == Status::half_landed) peer->settings.rq_psn = qp_.settings.sq_psn;  // It will be asked again.
     qp_.settings.sq_psn = peer->settings.rq_psn;
-    if (!wqe_.has_result()) return Status::ok;
-    return scatter(qp_, *qp_.pd, wqe_.segments, qp_.scatter_results && wqe_.signalled, *qp_.send_cq, completion_);
+    return result;
   }
 
  private:
@@ -73,8 +66,8 @@ class Transfer {
     data_ = MutableBytes{nic_.wire}.first(size);
   }
 
-  std::optional<uint64_t> source_of(const Segment& segment) const {
-    return translate(nic_, *qp_.pd, segment.key, segment.address, segment.size, 0);
+  std::optional<Place> source_of(const Segment& segment) const {
+    return translate(nic_, {qp_, *qp_.pd, 0, paged_operation(wqe_)}, segment.key, segment.address, segment.size);
   }
 
   bool keys_valid() const {
@@ -89,7 +82,7 @@ class Transfer {
       if (!segment.inline_data.empty()) {
         std::ranges::copy(segment.inline_data, rest.begin());
       } else if (const auto from = source_of(segment);
-                 !from || !qp_.owner->memory.read(*from, rest.first(segment.size))) {
+                 !from || !qp_.owner->memory.read(from->address, rest.first(segment.size))) {
         return false;
       }
       rest = rest.subspan(segment.size);
@@ -97,9 +90,27 @@ class Transfer {
     return true;
   }
 
+  /// A WRITE or READ reaches a relaxed region in two attempts, the back half first. Its WQE holds up the queue
+  /// meanwhile, and the second attempt checks the keys and both QPs afresh.
+  bool land(Memory& memory, const Place& place, Bytes data) {
+    if (wqe_.is_send() || wqe_.is_atomic()) return memory.write(place.address, data);
+    const size_t front = data.size() / 2;
+    if (!place.relaxed || front == 0) return memory.write_in_order(place.address, data);
+    if (qp_.sends.stall.half_landed) return memory.write(place.address, data.first(front));
+    front_missing_ = true;
+    return memory.write(place.address + front, data.subspan(front));
+  }
+
+  Status take_result() {
+    const Use use{qp_, *qp_.pd, IBV_ACCESS_LOCAL_WRITE, paged_operation(wqe_)};
+    const Status status = scatter(use, wqe_.segments, qp_.scatter_results && wqe_.signalled, *qp_.send_cq, completion_);
+    return status == Status::ok && front_missing_ ? Status::half_landed : status;
+  }
+
   /// Puts the data into the buffers or, if it may and fits, into the CQE instead.
-  Status scatter(const Qp& to, const Pd& pd, std::span<const Segment> list, bool may_use_cqe, const Cq& cq,
+  Status scatter(const Use& use, std::span<const Segment> list, bool may_use_cqe, const Cq& cq,
                  Completion& completion) {
+    const Qp& to = use.qp;
     const bool in_cqe = may_use_cqe && !data_.empty() && data_.size() <= cq.entry_size / 2;
     Bytes rest = data_;
     for (const Segment& segment : list) {
@@ -112,8 +123,8 @@ class Transfer {
         return Status::local_protection;
       }
       const Bytes piece = rest.first(std::min<size_t>(rest.size(), segment.size));
-      const auto address = translate(nic_, pd, segment.key, segment.address, piece.size(), IBV_ACCESS_LOCAL_WRITE);
-      if (!address || (!in_cqe && !to.owner->memory.write(*address, piece))) return Status::local_protection;
+      const auto place = translate(nic_, use, segment.key, segment.address, piece.size());
+      if (!place || (!in_cqe && !land(to.owner->memory, *place, piece))) return Status::local_protection;
       rest = rest.subspan(piece.size());
     }
     if (!rest.empty()) return Status::local_length;
@@ -157,20 +168,23 @@ class Transfer {
     const auto target = permitted_target(peer);
     if (!target) return refuse(peer, Status::remote_access, IBV_EVENT_QP_ACCESS_ERR);
     if (!access(peer.owner->memory, *target)) return refuse_unmapped(peer);
+    if (front_missing_) return Status::half_landed;
     return needs_receive ? receive(peer) : Status::ok;
   }
 
-  std::optional<uint64_t> permitted_target(const Qp& peer) const {
+  std::optional<Place> permitted_target(const Qp& peer) const {
     uint32_t right = IBV_ACCESS_REMOTE_WRITE;
     if (wqe_.has_result()) right = wqe_.is_atomic() ? IBV_ACCESS_REMOTE_ATOMIC : IBV_ACCESS_REMOTE_READ;
     if (!(peer.settings.qp_access_flags & right)) return std::nullopt;
     if (wqe_.has_result() && peer.settings.max_dest_rd_atomic == 0) return std::nullopt;
-    if (wqe_.size == 0) return 0;  // An empty access checks no key.
-    return translate(nic_, *peer.pd, wqe_.remote_key, wqe_.remote_address, wqe_.size, right);
+    if (wqe_.size == 0) return Place{};  // An empty access checks no key.
+    return translate(nic_, {peer, *peer.pd, right, paged_operation(wqe_)}, wqe_.remote_key, wqe_.remote_address,
+                     wqe_.size);
   }
 
-  bool access(Memory& memory, uint64_t target) {
-    if (wqe_.is_write()) return memory.write_in_order(target, data_);
+  bool access(Memory& memory, const Place& place) {
+    if (wqe_.is_write()) return land(memory, place, data_);
+    const uint64_t target = place.address;
     make_room(wqe_.size);
     if (!memory.read(target, data_)) return false;
     if (!wqe_.is_atomic()) return true;
@@ -191,8 +205,9 @@ class Transfer {
                           .solicited = wqe_.solicited};
     if (wqe_.is_send()) {
       completion.opcode = wqe_.opcode == MLX5_OPCODE_SEND ? MLX5_CQE_RESP_SEND : MLX5_CQE_RESP_SEND_IMM;
-      completion.status =
-          scatter(peer, peer.receive_pd(), posted.segments, peer.scatter_receives, *peer.receive_cq, completion);
+      const Use use{peer, peer.receive_pd(), IBV_ACCESS_LOCAL_WRITE,
+                    peer.srq ? IBV_ODP_SUPPORT_SRQ_RECV : IBV_ODP_SUPPORT_RECV};
+      completion.status = scatter(use, posted.segments, peer.scatter_receives, *peer.receive_cq, completion);
     }
     complete_later(nic_, peer, completion);
     if (completion.status == Status::ok) return Status::ok;
@@ -206,6 +221,7 @@ class Transfer {
   const SendWqe& wqe_;
   Completion& completion_;
   MutableBytes data_;  ///< What is sent, or what comes back.
+  bool front_missing_ = false;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <infiniband/verbs.h>
 #include <linux/netlink.h>
 #include <rdma/mlx5-abi.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -16,6 +17,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "preload/ioctls.hpp"
 #include "preload/next.hpp"
 #include "preload/node.hpp"
 #include "preload/registers.hpp"
@@ -31,6 +33,7 @@ using ChangeMask = int(int, const sigset_t*, sigset_t*);
 constinit Next<Open> next_open{"open"};
 constinit Next<int(const char*, int)> next_access{"access"};
 constinit Next<ssize_t(int, const void*, size_t)> next_write{"write"};
+constinit Next<int(int, unsigned long, ...)> next_ioctl{"ioctl"};
 constinit Next<int(int)> next_close{"close"};
 constinit Next<Map> next_mmap{"mmap"};
 constinit Next<int(int, int, int)> next_socket{"socket"};
@@ -145,6 +148,17 @@ ssize_t write(int fd, const void* data, size_t size) {
   if (!node) return next_write(fd, data, size);
   const int error = node->command({static_cast<const char*>(data), size});
   return error == 0 ? static_cast<ssize_t>(size) : fail(error);
+}
+
+int ioctl(int fd, unsigned long request, ...) noexcept {
+  va_list arguments;
+  va_start(arguments, request);
+  void* argument = va_arg(arguments, void*);
+  va_end(arguments);
+  Node* node = request == RDMA_VERBS_IOCTL ? Node::find(fd) : nullptr;
+  if (!node) return next_ioctl(fd, request, argument);
+  const int error = argument ? run_method(*node, *static_cast<ib_uverbs_ioctl_hdr*>(argument)) : EFAULT;
+  return error == 0 ? 0 : fail(error);
 }
 
 int close(int fd) {

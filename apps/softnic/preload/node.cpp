@@ -151,6 +151,7 @@ void Node::close() {
     TEMP_FAILURE_RETRY(recv(socket_.get(), &byte, sizeof byte, 0));
   }
   socket_ = {};
+  unclaimed_events_ = {};
   shared_ = {};
   tag_ = vacant;
 }

@@ -16,8 +16,7 @@ namespace softnic {
 bool on_fabric();
 bool doorbells_trapped();
 
-/// One open uverbs node. The program's descriptor is the shared file, on which mmap just works and ioctl gives ENOTTY,
-/// which makes libibverbs use the write() ABI for good.
+/// One open uverbs node. The program's descriptor is the shared file, on which mmap just works.
 class Node {
  public:
   /// Returns the program's descriptor, or -1 with errno set.
@@ -35,6 +34,8 @@ class Node {
   __attribute__((format(printf, 2, 3))) void violation(const char* format, ...) const;
 
   const Directory& directory() const { return shared_.directory(); }
+  /// The read end of the asynchronous events, from the method that makes it until the one that asks for it.
+  Descriptor& unclaimed_events() { return unclaimed_events_; }
 
  private:
   static constexpr int vacant = 0;
@@ -50,6 +51,7 @@ class Node {
   dev_t device_ = 0;
   ino_t inode_ = 0;
   Descriptor socket_;
+  Descriptor unclaimed_events_;
   SharedFile shared_;
   pthread_mutex_t calling_ = PTHREAD_MUTEX_INITIALIZER;
 };
