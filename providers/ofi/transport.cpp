@@ -25,6 +25,8 @@ Transport::Transport(Offer offer, const Settings& settings, size_t queue_size)
       connection_work_limit_{std::min<size_t>(domain_.info().tx_attr->size, 256)} {
   flags_ = HEDDLE_CAP_ONE_SIDED;
   if (domain_.has_mode(FI_MR_LOCAL)) flags_ |= HEDDLE_CAP_REGISTER_LOCAL;
+  const bool is_software = !domain_.has_mode(FI_MR_LOCAL) && (domain_.offer().flags & HEDDLE_DEVICE_RDMA) == 0;
+  if (is_software) flags_ |= HEDDLE_CAP_CHEAP_REGISTRATION;
   if (domain_.offer().address) flags_ |= HEDDLE_CAP_ADDRESS_BOUND;
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "heddle/export.hpp"
+#include "heddle/memory.hpp"
 #include "heddle/settings.hpp"
 
 namespace heddle {
@@ -34,8 +35,8 @@ struct Device {
   bool automatic = false;  ///< `auto` may choose it. Otherwise its provider must be named.
 };
 
-/// Settings, the log and loaded plugins, shared by the workers made from it. Thread-safe. Copies share one context,
-/// which lives until its last copy and worker are gone.
+/// Settings, the log, loaded plugins and registered memory, shared by the workers made from it. Thread-safe. Copies
+/// share one context, which lives until its last copy, worker and `Memory` are gone.
 class HEDDLE_API Context {
  public:
   /// Uses `Settings::load()`.
@@ -48,8 +49,31 @@ class HEDDLE_API Context {
   /// The devices of the providers that the `provider` setting allows, in order of preference. Loads their plugins.
   [[nodiscard]] std::vector<Device> devices() const;
 
+  /// `size` bytes of registered memory, not cleared, aligned to 64 bytes, or to 4096 if there are that many. A forked
+  /// child does not inherit them. Throws `Error`.
+  [[nodiscard]] Memory allocate(std::size_t size, const MemoryOptions& options = {}) const;
+
+  /// Keeps the caller's own memory registered, such as an arena or a mapped file. Its pages must stay as they are
+  /// mapped until the handle is destroyed. Throws `Error` if it is not mapped and writable, overlaps other `Memory`, or
+  /// exceeds a limit.
+  [[nodiscard]] Memory register_memory(MutableBytes memory, const MemoryOptions& options = {}) const;
+  /// Likewise, for memory that is only sent or put from, and so need not be writable.
+  [[nodiscard]] Memory register_read_only(Bytes memory, const MemoryOptions& options = {}) const;
+
+  /// Tells the registration cache that these pages are going, or have gone. Call it before their address can be used
+  /// again. It takes no lock and never allocates, so an allocator's hook may call it.
+  void invalidate(Bytes memory) const noexcept;
+
+  [[nodiscard]] MemoryCounters memory_counters() const noexcept {
+    MemoryCounters counters;
+    read_counters(counters);
+    return counters;
+  }
+
  private:
   friend class Worker;
+  void read_counters(MemoryCounters& counters) const noexcept;
+
   std::shared_ptr<detail::Environment> environment_;
 };
 

@@ -4,6 +4,7 @@
 
 #include "heddle/export.hpp"
 #include "heddle/key.hpp"
+#include "heddle/operation.hpp"
 
 namespace heddle {
 
@@ -16,9 +17,8 @@ class Exposure;
 /// Memory that peers may reach with put and get, from `Worker::expose`. The caller keeps owning the memory. Used on its
 /// worker's thread.
 ///
-/// Destroying a region voids its keys: a peer that still uses one loses its connection. On some providers a transfer
-/// that has already begun runs on, so first let the peers say that they are done, or wait for their endpoints'
-/// `closed()`.
+/// Destroying a region voids its keys, but on some providers a transfer that has already begun runs on. So `revoke` it
+/// before you free or reuse the memory.
 class HEDDLE_API Region {
  public:
   Region() noexcept;
@@ -27,8 +27,15 @@ class HEDDLE_API Region {
   ~Region();
 
   /// The key to send to `peer`, which can use it on its end of that connection only. The first key for a provider
-  /// registers the memory there. Throws `Error` if that fails, or if the endpoint is dead or another worker's.
+  /// registers the memory there. Throws `Error` if that fails, if the region is revoked, or if the endpoint is dead or
+  /// another worker's.
   [[nodiscard]] Key key_for(const Endpoint& peer);
+
+  /// Voids every key now: a peer that still uses one loses its connection. Succeeds once no peer can touch the memory.
+  /// Where that takes the holders' word, it asks them, and aborts those that are silent for `revoke.timeout`. It fails
+  /// only if one is silent or dead whose endpoint is not `info().abortable`. It may be called again, and runs on if its
+  /// handle or the region is destroyed.
+  Operation<> revoke() noexcept;
 
   [[nodiscard]] MutableBytes bytes() const noexcept;
 

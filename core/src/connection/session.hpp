@@ -22,6 +22,9 @@ class Session final : public Task, private ChannelWatcher {
   [[nodiscard]] Channel& channel() const noexcept { return *channel_; }
   Ticket close() noexcept;
   Ticket closed() noexcept;
+  /// Whether `closed()` would end at once.
+  [[nodiscard]] bool has_departed() const noexcept { return !socket_; }
+  [[nodiscard]] bool ended_in_good_order() const noexcept { return outcome_ && outcome_->ok(); }
 
   void* user = nullptr;
 

@@ -2,9 +2,10 @@
 
 #include "base/failure.hpp"
 #include "base/random.hpp"
+#include "connection/session.hpp"
 #include "heddle/region.hpp"
-#include "memory/range.hpp"
-#include "protocol/channel.hpp"
+#include "memory/address_map.hpp"
+#include "memory/holders.hpp"
 
 namespace heddle {
 namespace detail {
@@ -25,32 +26,65 @@ Exposure::Exposure(Engine& engine, MutableBytes memory, Access access)
   } while (!engine.regions().emplace(secret_, this).second);
 }
 
-Exposure::~Exposure() { engine_->regions().erase(secret_); }
+Exposure::~Exposure() { void_keys(); }
 
-const Registration& Exposure::registration_with(Transport& transport) {
+void Exposure::void_keys() noexcept {
+  if (!std::exchange(is_revoked_, true)) engine_->regions().erase(secret_);
+  registrations_.clear();
+}
+
+void Exposure::shut_down() noexcept {
+  registrations_.clear();
+  holders_.reset();
+}
+
+Ticket Exposure::revoke() noexcept {
+  void_keys();
+  return holders_ && *engine_->home() ? holders_->revoke() : engine_->ended({});
+}
+
+/// Where no device checks the memory by pinning it, the first peer to use a key would be the one to find a fault.
+void Exposure::check_memory() {
+  if (is_checked_) return;
+  if (Status fault = check_mapped(Range::of(memory_), grants(access_, Access::write)); !fault.ok()) throw Error(fault);
+  is_checked_ = true;
+}
+
+const heddle_registration& Exposure::registration_with(Transport& transport) {
   Registration& registration = registrations_[&transport];
   if (!registration) {
     const std::uint32_t read = grants(access_, Access::read) ? HEDDLE_ACCESS_REMOTE_READ : 0;
     const std::uint32_t write =
         grants(access_, Access::write) ? HEDDLE_ACCESS_REMOTE_WRITE | HEDDLE_ACCESS_LOCAL_WRITE : 0;
-    registration = transport.register_memory(memory_, read | write);
+    registration = transport.memory().register_region(memory_, read | write);
   }
-  return registration;
+  return *registration.get();
 }
 
-Key Exposure::key_for(Channel& channel) {
+Key Exposure::key_for(Session& session) try {
+  Channel& channel = session.channel();
   if (&channel.engine() != &*engine_) {
-    raise(Code::invalid_argument, "cannot make a key: the region and the endpoint belong to different workers");
+    raise(Code::invalid_argument, "the region and the endpoint belong to different workers");
   }
+  if (is_revoked_) raise(Code::invalid_argument, "the region has been revoked");
   if (channel.is_stopped()) throw Error(channel.cause());
   KeyFields fields{
       .length = memory_.size(), .secret = secret_, .connection = channel.token_for_key(), .access = access_};
-  if (channel.info().one_sided && !memory_.empty()) {
-    const Registration& registration = registration_with(channel.transport());
-    fields.address = registration.remote_address();
-    fields.secret = registration.remote_key();
+  if (memory_.empty()) return Key(fields);
+  Transport& transport = channel.transport();
+  if (!channel.info().one_sided || transport.can(HEDDLE_CAP_CHEAP_REGISTRATION)) check_memory();
+  if (!channel.info().one_sided) return Key(fields);
+
+  const heddle_registration& registration = registration_with(transport);
+  fields.address = registration.remote_address;
+  fields.secret = registration.remote_key;
+  if (!transport.can(HEDDLE_CAP_REVOKE)) {
+    if (!holders_) holders_ = std::make_shared<Holders>(*engine_, grants(access_, Access::write));
+    holders_->add(session, fields.secret);
   }
   return Key(fields);
+} catch (const Error& error) {
+  raise(error.code(), "cannot make a key: {}", error.what());
 }
 
 std::byte* Exposure::resolve(Engine& engine, std::uint64_t secret, std::uint64_t offset, std::uint64_t length,
@@ -73,8 +107,10 @@ Key Region::key_for(const Endpoint& peer) {
   if (!exposure_ || !peer) {
     detail::raise(Code::invalid_argument, "cannot make a key: the {} handle is empty", peer ? "region" : "endpoint");
   }
-  return exposure_->key_for(*peer.channel_);
+  return exposure_->key_for(*peer.session_);
 }
+
+Operation<> Region::revoke() noexcept { return Operation<>(exposure_ ? exposure_->revoke() : detail::Ticket{}); }
 
 MutableBytes Region::bytes() const noexcept { return exposure_ ? exposure_->memory() : MutableBytes{}; }
 

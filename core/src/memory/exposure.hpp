@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 
 #include "heddle/key.hpp"
 #include "memory/registration.hpp"
@@ -9,7 +10,7 @@
 
 namespace heddle::detail {
 
-class Channel;
+class Holders;
 
 /// What a `Region` is: a range, its rights, and its registration with each transport that a key was made for.
 class Exposure {
@@ -20,21 +21,28 @@ class Exposure {
   ~Exposure();
 
   [[nodiscard]] MutableBytes memory() const noexcept { return memory_; }
-  [[nodiscard]] Key key_for(Channel& channel);
-  void deregister() noexcept { registrations_.clear(); }
+  [[nodiscard]] Key key_for(Session& session);
+  Ticket revoke() noexcept;
+  /// The worker is going, and all its connections with it.
+  void shut_down() noexcept;
 
   /// Where a put or get that came as a message may go. Null unless the region with that secret grants all of it.
   static std::byte* resolve(Engine& engine, std::uint64_t secret, std::uint64_t offset, std::uint64_t length,
                             Access wanted) noexcept;
 
  private:
-  const Registration& registration_with(Transport& transport);
+  const heddle_registration& registration_with(Transport& transport);
+  void check_memory();
+  void void_keys() noexcept;
 
   EngineRef engine_;
   MutableBytes memory_;
   std::uint32_t access_;
   std::uint64_t secret_;
   std::map<const Transport*, Registration> registrations_;
+  std::shared_ptr<Holders> holders_;  ///< Null while there is nobody to ask.
+  bool is_checked_ = false;
+  bool is_revoked_ = false;
 };
 
 }  // namespace heddle::detail

@@ -44,7 +44,7 @@ void StagingPool::grow() {
   std::byte* const start = pages.get();
   Registration registration;
   if (transport_.can(HEDDLE_CAP_REGISTER_LOCAL)) {
-    registration = transport_.register_memory({start, length}, HEDDLE_ACCESS_LOCAL_WRITE);
+    registration = transport_.memory().register_staging({start, length});
   }
   const heddle_registration* handle = registration.get();
   chunks_.push_back(std::move(pages));

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "memory/context_memory.hpp"
+
 namespace heddle {
 namespace detail {
 
@@ -10,9 +12,12 @@ Environment::Environment(Settings settings, LogHandler handler)
       settings_(std::move(settings)),
       tuning_(settings_),
       log_(settings_.get("log.level"), std::move(handler)),
-      catalog_(settings_, *this) {
+      catalog_(settings_, *this),
+      memory_(std::make_unique<ContextMemory>(tuning_)) {
   for (const std::string& warning : settings_.warnings()) log_.write(LogLevel::warning, "{}", warning);
 }
+
+Environment::~Environment() = default;
 
 const char* Environment::find_setting(const heddle_host* host, const char* key) noexcept {
   const auto& entries = static_cast<const Environment*>(host)->settings_.entries();

@@ -8,16 +8,20 @@
 
 namespace heddle::detail {
 
+struct ContextMemory;
+
 /// What a `Context` is: the state that its workers share, and the services that plugins call back into.
 class Environment : private heddle_host {
  public:
   Environment(Settings settings, LogHandler handler);
+  ~Environment();
 
   [[nodiscard]] const Settings& settings() const noexcept { return settings_; }
   [[nodiscard]] const Tuning& tuning() const noexcept { return tuning_; }
   [[nodiscard]] const heddle_host& host() const noexcept { return *this; }
   [[nodiscard]] Log& logger() const noexcept { return log_; }
   [[nodiscard]] Catalog& catalog() noexcept { return catalog_; }
+  [[nodiscard]] ContextMemory& memory() const noexcept { return *memory_; }
 
  private:
   static const char* find_setting(const heddle_host* host, const char* key) noexcept;
@@ -27,6 +31,7 @@ class Environment : private heddle_host {
   Tuning tuning_;
   mutable Log log_;
   Catalog catalog_;
+  std::unique_ptr<ContextMemory> memory_;
 };
 
 }  // namespace heddle::detail

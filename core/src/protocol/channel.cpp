@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "base/random.hpp"
+#include "memory/context_memory.hpp"
 
 namespace heddle::detail {
 namespace {
@@ -29,12 +30,19 @@ std::shared_ptr<Channel> Channel::create(Engine& engine, Transport& transport, c
                                          heddle_address& address) {
   auto channel = std::make_shared<Channel>(engine, transport);
   const heddle_connection_params params{sizeof params, channel.get(), is_dialler ? 1U : 0U, local.get()};
-  heddle_error error{};
+  const auto attempt = [&] {
+    heddle_error error{};
+    if (transport.calls().create_connection(transport.handle(), &params, &channel->connection_, &address, &error) !=
+        HEDDLE_OK) {
+      throw Error(provider_failure(error, "cannot create a connection"));
+    }
+  };
   transport.keep(channel);
-  if (transport.calls().create_connection(transport.handle(), &params, &channel->connection_, &address, &error) !=
-      HEDDLE_OK) {
+  try {
+    engine.environment().memory().with_room(&transport.memory().cache(), ContextMemory::queues, attempt);
+  } catch (...) {
     transport.drop(*channel);
-    throw Error(provider_failure(error, "cannot create a connection"));
+    throw;
   }
   return channel;
 }
@@ -163,7 +171,7 @@ void Channel::fail_request(Request& request) noexcept {
   if (request.step == Step::unmatched) return engine_.matcher().withdraw(request, refusal_);
   if (!request.settled) request.status = refusal_;
   request.started = true;
-  const bool peer_may_read = request.step == Step::lent && request.registration;
+  const bool peer_may_read = request.step == Step::lent && request.lease;
   if (!peer_may_read && request.step != Step::await_earlier) drain(request);
 }
 

@@ -4,7 +4,7 @@
 //   outbound.cpp    the queues, and posting to the provider
 //   inbound.cpp     messages and completions
 //   tagged.cpp      eager and rendezvous sends
-//   one_sided.cpp   put, get and flush
+//   one_sided.cpp   put, get, flush, and the questions of a revoke
 #pragma once
 
 #include <array>
@@ -119,6 +119,8 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   /// Cancels a request that has not started.
   void withdraw(Request& request) noexcept;
   void abort(std::string_view why) noexcept;
+  /// Ends when the peer says that none of its transfers with the key is under way. It always has a request.
+  Ticket ask_about_key(std::uint64_t key) noexcept;
 
   // For the transport and the engine.
 
@@ -135,6 +137,8 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   // For the matcher.
 
   void adopt_receive(Request& receive) noexcept;
+  /// Before a match. False if the receive's buffer is unusable: then it has ended, and the offer stands.
+  [[nodiscard]] bool prepare_for_offer(Request& receive, const wire::Offer& offer) noexcept;
   void accept_offer(Request& receive, Tag tag, const wire::Offer& offer) noexcept;
   /// A receive has just taken a message that was kept.
   void on_consumed(bool has_work) noexcept {
@@ -173,6 +177,7 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   /// In order of priority. A queue that must wait holds up none of the others.
   enum Queue : std::uint8_t {
     control,    ///< short answers, which free the peer's resources
+    revokes,    ///< which have a deadline
     sends,      ///< in the order that they must match
     service,    ///< data that a matched receive or the peer's get waits for
     transfers,  ///< our puts, gets and flushes
@@ -234,7 +239,8 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   Ticket queue_transfer(Step step, MutableBytes buffer, const KeyFields& key, std::uint64_t offset) noexcept;
   [[nodiscard]] Status denial(Step step, const KeyFields& key, std::uint64_t offset, std::size_t length) const noexcept;
   Request* begin_flush() noexcept;
-  void register_once(Request& request, std::uint32_t access) noexcept;
+  [[nodiscard]] bool register_once(Request& request, std::size_t length, std::uint32_t access,
+                                   const char* verb) noexcept;
   Outcome transfer(Request& request) noexcept;
   Outcome transfer_direct(Request& request) noexcept;
   Outcome transfer_staged(Request& request) noexcept;
@@ -243,6 +249,8 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   Outcome post_flush(Request& request) noexcept;
   Outcome serve_get(Request& answer) noexcept;
   Outcome answer_flush(Request& answer) noexcept;
+  Outcome answer_about_key(Request& answer) noexcept;
+  void on_revoke(std::uint64_t peer_request, std::uint64_t key) noexcept;
   void on_put(std::uint64_t secret, std::uint64_t offset, Bytes data) noexcept;
   void on_get(std::uint64_t secret, const wire::Get& get) noexcept;
   void on_flushed(std::uint64_t id) noexcept;

@@ -42,6 +42,9 @@ void Channel::dispatch(wire::Kind kind, std::uint64_t word, Bytes body) noexcept
       if (const auto offset = wire::read<std::uint64_t>(body))
         return on_put(word, *offset, body.subspan(sizeof *offset));
       break;
+    case wire::Kind::revoke:
+      if (const auto key = wire::read<std::uint64_t>(body)) return on_revoke(word, *key);
+      break;
     default: return reject("a message is of an unknown kind");
   }
   reject("a message has the wrong size for its kind");

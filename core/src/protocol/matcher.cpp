@@ -94,11 +94,13 @@ void Matcher::on_eager(Channel& channel, Tag tag, Bytes data) noexcept {
   deliver(*receive, channel.id(), tag, data);
 }
 
-void Matcher::on_offer(Channel& channel, Tag tag, Bytes offer) noexcept {
+void Matcher::on_offer(Channel& channel, Tag tag, Bytes body) noexcept {
+  const auto offer = *wire::read<wire::Offer>(body);
   Request* receive = take_receive(channel, tag);
-  if (!receive) return keep(channel, tag, offer, true);
-  channel.credits().owe(cost_of(offer, true));
-  channel.accept_offer(*receive, tag, *wire::read<wire::Offer>(offer));
+  while (receive && !channel.prepare_for_offer(*receive, offer)) receive = take_receive(channel, tag);
+  if (!receive) return keep(channel, tag, body, true);
+  channel.credits().owe(cost_of(body, true));
+  channel.accept_offer(*receive, tag, offer);
 }
 
 void Matcher::deliver(Request& receive, EndpointId sender, Tag tag, Bytes data) noexcept {
@@ -140,6 +142,9 @@ void Matcher::report_full_budgets() noexcept {
 void Matcher::consume(Request& receive, Unexpected& message) noexcept {
   Channel* const channel = message.channel;
   const Tag tag = message.match.tag;
+  if (channel && message.is_offer && !channel->prepare_for_offer(receive, *wire::read<wire::Offer>(message.body()))) {
+    return;
+  }
   if (channel) channel->credits().let_go(cost_of(message.body(), message.is_offer));
   if (!message.is_offer) {
     deliver(receive, message.sender, tag, message.body());

@@ -22,7 +22,7 @@ class Matcher {
 
   /// A message has come from `channel`: its data, or a wire::Offer.
   void on_eager(Channel& channel, Tag tag, Bytes data) noexcept;
-  void on_offer(Channel& channel, Tag tag, Bytes offer) noexcept;
+  void on_offer(Channel& channel, Tag tag, Bytes body) noexcept;
 
   /// `channel` has stopped. Its whole messages stay receivable.
   void forget(Channel& channel) noexcept;

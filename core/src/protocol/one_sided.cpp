@@ -36,10 +36,16 @@ Status Channel::denial(Step step, const KeyFields& key, std::uint64_t offset, st
                  step == Step::put ? "writing" : "reading");
 }
 
-/// A buffer that cannot be registered is copied, and not tried again for each piece.
-void Channel::register_once(Request& request, std::uint32_t access) noexcept {
-  if (std::exchange(request.tried_to_register, true)) return;
-  request.registration = transport_.try_to_register({request.data, request.length}, access);
+/// A buffer that cannot be registered is copied, and not tried again for each piece. False if it cannot be copied
+/// either, and then the request has ended.
+bool Channel::register_once(Request& request, std::size_t length, std::uint32_t access, const char* verb) noexcept {
+  if (std::exchange(request.tried_to_register, true)) return true;
+  TransportMemory::Loan loan = transport_.memory().lend({request.data, length}, access, info_.copy_limit);
+  request.lease = std::move(loan.lease);
+  if (loan.fault.ok()) return true;
+  request.status = failure(loan.fault.code(), "cannot {}: {}", verb, loan.fault.message());
+  finish(request);
+  return false;
 }
 
 /// Posts the next piece of a put, a get or a pull.
@@ -57,14 +63,16 @@ Channel::Outcome Channel::transfer(Request& request) noexcept {
     return outcome;
   }
   if (!transport_.can(HEDDLE_CAP_REGISTER_LOCAL)) return transfer_direct(request);
-  if (request.length > info_.copy_limit) register_once(request, writes ? 0 : HEDDLE_ACCESS_LOCAL_WRITE);
-  return request.registration ? transfer_direct(request) : transfer_staged(request);
+  if (!register_once(request, request.length, writes ? 0 : HEDDLE_ACCESS_LOCAL_WRITE, writes ? "put" : "get")) {
+    return Outcome::posted;
+  }
+  return request.lease ? transfer_direct(request) : transfer_staged(request);
 }
 
 Channel::Outcome Channel::transfer_direct(Request& request) noexcept {
   const heddle_work work{.data = request.data + request.offset,
                          .length = std::min(request.length - request.offset, info_.transfer_limit),
-                         .registration = request.registration.get(),
+                         .registration = request.lease.get(),
                          .remote_address = request.remote_address + request.offset,
                          .remote_key = request.remote_key,
                          .context = &request.direct};
@@ -190,6 +198,30 @@ void Channel::on_flushed(std::uint64_t id) noexcept {
   if (!request) return reject("it answered a flush that was not sent");
   --questions_;
   finish(*request);
+}
+
+Ticket Channel::ask_about_key(std::uint64_t key) noexcept {
+  if (stopped_) return engine_.ended(refusal_);
+  Request* question = engine_.begin(Step::ask_about_key);
+  if (question) {
+    question->remote_key = key;
+    adopt_receive(*question);  // so that no flush or close waits for it
+    enqueue(*question, Step::ask_about_key);
+    pump();
+  }
+  return engine_.ticket(question);
+}
+
+void Channel::on_revoke(std::uint64_t peer_request, std::uint64_t key) noexcept {
+  if (Request* answer = begin_answer(Step::answer_about_key, peer_request)) answer->remote_key = key;
+}
+
+/// Puts that have ended land before the answer does, as they do before a flush. Those not yet begun will be refused.
+Channel::Outcome Channel::answer_about_key(Request& answer) noexcept {
+  const auto is_under_way = [&](const Request& each) {
+    return each.in_flight != 0 && each.remote_key == answer.remote_key;
+  };
+  return std::ranges::any_of(outgoing_, is_under_way) ? Outcome::wait : answer_flush(answer);
 }
 
 }  // namespace heddle::detail

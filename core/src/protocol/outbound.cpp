@@ -40,7 +40,7 @@ void Channel::adopt_receive(Request& receive) noexcept {
 /// Work that the peer asked for. Null if the connection has failed instead.
 Request* Channel::begin_answer(Step step, std::uint64_t peer_request) noexcept {
   if (answers_ == wire::max_questions) {
-    reject("it has too many gets and flushes unanswered");
+    reject("it has too many gets, flushes and revokes unanswered");
     return nullptr;
   }
   Request* answer = engine_.begin(step);
@@ -61,8 +61,10 @@ void Channel::enqueue(Request& request, Step step) noexcept {
   blocked_ = true;
   switch (step) {
     case Step::send: return queues_[sends].push_back(request);
+    case Step::ask_about_key: return queues_[revokes].push_back(request);
     case Step::stream:
     case Step::pull:
+    case Step::answer_about_key:
     case Step::serve_get: return queues_[service].push_back(request);
     case Step::put:
     case Step::get:
@@ -138,6 +140,10 @@ Channel::Outcome Channel::advance(Request& request) noexcept {
     case Step::serve_get: return serve_get(request);
     case Step::flush: return post_flush(request);
     case Step::answer_flush: return answer_flush(request);
+    case Step::ask_about_key:
+      return ask_question(request, wire::Kind::revoke, request.id, wire::bytes_of(request.remote_key),
+                          Step::await_flush);
+    case Step::answer_about_key: return answer_about_key(request);
     default: return transfer(request);
   }
 }

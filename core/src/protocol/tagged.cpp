@@ -26,17 +26,26 @@ Channel::Outcome Channel::send_eager(Request& request) noexcept {
 
 Channel::Outcome Channel::send_offer(Request& request) noexcept {
   if (!credits_.can_spend(wire::message_overhead)) return Outcome::wait;
-  if (info_.one_sided && request.length > info_.copy_limit) register_once(request, HEDDLE_ACCESS_REMOTE_READ);
+  if (info_.one_sided && request.length != 0 &&
+      !register_once(request, request.length, HEDDLE_ACCESS_REMOTE_READ, "send")) {
+    return Outcome::posted;
+  }
   wire::Offer offer{.request = request.id, .length = request.length};
-  if (request.registration) {
-    offer.address = request.registration.remote_address();
-    offer.key = request.registration.remote_key();
+  if (request.lease) {
+    offer.address = request.lease.remote_address();
+    offer.key = request.lease.remote_key();
     offer.pullable = 1;
   }
   const Outcome outcome =
       transmit(wire::Kind::offer, request.match.tag, wire::bytes_of(offer), nullptr, wire::message_overhead);
   if (outcome == Outcome::posted) park(request, Step::lent);
   return outcome;
+}
+
+bool Channel::prepare_for_offer(Request& receive, const wire::Offer& offer) noexcept {
+  const std::size_t length = std::min<std::uint64_t>(receive.length, offer.length);
+  if (length == 0 || !offer.pullable || !info_.one_sided || !transport_.can(HEDDLE_CAP_REGISTER_LOCAL)) return true;
+  return register_once(receive, length, HEDDLE_ACCESS_LOCAL_WRITE, "receive");
 }
 
 void Channel::accept_offer(Request& receive, Tag tag, const wire::Offer& offer) noexcept {
@@ -62,7 +71,7 @@ Channel::Outcome Channel::ask_for_data(Request& receive) noexcept {
 void Channel::finish_pull(Request& receive) noexcept {
   receive.settled = true;
   receive.data = nullptr;
-  receive.registration.reset();
+  receive.lease.reset();
   enqueue(receive, Step::release_sender);
 }
 
@@ -76,7 +85,7 @@ void Channel::on_ask(std::uint64_t id, const wire::Ask& ask) noexcept {
   Request* request = named_request(id, Step::lent);
   if (!request || ask.length == 0 || ask.length > request->length)
     return reject("it asked for data that was not offered");
-  request->registration.reset();
+  request->lease.reset();
   request->peer_request = ask.request;
   request->length = ask.length;
   enqueue(*request, Step::stream);

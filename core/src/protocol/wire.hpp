@@ -32,6 +32,7 @@ enum class Kind : std::uint8_t {
   get = 7,      // region's secret    Get, answered by `data`
   flush = 8,    // asker's request    none
   flushed = 9,  // asker's request    none
+  revoke = 10,  // asker's request    a key (8 bytes), answered by `flushed` once no transfer with it is under way
 };
 
 /// Announces a message that waits for its receive.
@@ -57,7 +58,7 @@ struct Get {
 };
 static_assert(sizeof(Get) == 24);
 
-/// How many `get` and `flush` messages may be unanswered. They spend no byte credit, so this is what bounds them.
+/// How many `get`, `flush` and `revoke` messages may be unanswered. They spend no byte credit, so this bounds them.
 inline constexpr unsigned max_questions = 64;
 
 /// What a message that may have to be kept costs in byte credits, beyond its data. It covers the receiver's record.

@@ -4,6 +4,7 @@
 #include <deque>
 #include <mutex>
 
+#include "memory/context_memory.hpp"
 #include "memory/exposure.hpp"
 #include "protocol/channel.hpp"
 #include "worker/transport.hpp"
@@ -35,7 +36,7 @@ void Engine::shut_down() noexcept {
   home_ = nullptr;
   const Status cause(Code::cancelled, "the worker was destroyed");
   reactor_.shut_down(cause);
-  for (const auto& [secret, region] : regions_) region->deregister();
+  for (const auto& [secret, region] : regions_) region->shut_down();
   transports_.clear();
   matcher_.shut_down(cause);
   // Last, because a callable's destructor is the caller's code, and may use any handle.
@@ -68,7 +69,7 @@ Ticket Engine::wait_in(RequestQueue& queue) noexcept {
 void Engine::end(Request& request) noexcept {
   request.step = Step::ended;
   request.channel = nullptr;
-  request.registration.reset();
+  request.lease.reset();
   leave<InQueue>(request);
   leave<OnChannel>(request);
   if (request.owner != Owner::handle) notify(request);
@@ -103,7 +104,8 @@ Transport& Engine::transport_for(const Candidate& candidate, const Address& loca
     if (transport->serves(candidate.name, local)) return *transport;
   }
   sleep_set_.reserve(sleep_set_.size() + 1);
-  Transport& opened = *transports_.emplace_back(std::make_unique<Transport>(*environment_, candidate, device_, local));
+  const auto open = [&] { return std::make_unique<Transport>(*environment_, candidate, device_, local); };
+  Transport& opened = *transports_.emplace_back(environment_->memory().with_room(nullptr, ContextMemory::queues, open));
   sleep_set_.push_back({.fd = opened.wait_descriptor(), .events = POLLIN});
   return opened;
 }

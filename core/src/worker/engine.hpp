@@ -94,6 +94,7 @@ class Engine {
 
   std::size_t turn(bool run_callbacks) noexcept;
   std::size_t look_at_control() noexcept;
+  void tidy_memory() noexcept;
   std::size_t pump_channels() noexcept;
   std::size_t call_back() noexcept;
   void sleep(Clock::time_point deadline) noexcept;

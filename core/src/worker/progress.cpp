@@ -44,10 +44,14 @@ std::size_t Engine::turn(bool run_callbacks) noexcept {
 std::size_t Engine::look_at_control() noexcept {
   const long tick = coarse_tick();
   if (tick == last_look_ && eager_looks_ == 0) return 0;
-  last_look_ = tick;
+  if (std::exchange(last_look_, tick) != tick) tidy_memory();
   const std::size_t served = reactor_.run();
   eager_looks_ = served != 0 ? looks_after_control_traffic : std::max(eager_looks_, 1U) - 1;
   return served;
+}
+
+void Engine::tidy_memory() noexcept {
+  for (const auto& transport : transports_) transport->memory().tidy();
 }
 
 void Engine::schedule(Channel& channel) noexcept {
@@ -105,6 +109,7 @@ void Engine::drive(const Request& request, Clock::time_point deadline, bool run_
 }
 
 void Engine::sleep(Clock::time_point deadline) noexcept {
+  tidy_memory();
   std::chrono::nanoseconds limit = longest_sleep;
   for (const auto& transport : transports_) {
     if (!transport->arm()) return;

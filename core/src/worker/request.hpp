@@ -36,6 +36,8 @@ enum class Step : std::uint8_t {
   serve_get,
   flush,
   answer_flush,
+  ask_about_key,
+  answer_about_key,
 
   // Waiting for the peer, or for other work.
   lent,
@@ -71,7 +73,7 @@ struct Request : Hook<InQueue>, Hook<OnChannel> {
   std::uint64_t remote_address = 0;
   std::uint64_t remote_key = 0;
   std::uint64_t peer_request = 0;
-  Registration registration;
+  Lease lease;
   Posted direct{this};  ///< The context of work on the caller's own buffer.
 
   /// How peers name it: its place in the pool, and how often that place has been used.

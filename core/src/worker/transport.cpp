@@ -28,6 +28,7 @@ Transport::Transport(Environment& environment, const Candidate& candidate, const
   }
   check_capabilities();
   if (calls_.wait_descriptor && calls_.arm) wait_descriptor_ = calls_.wait_descriptor(opened);
+  memory_.emplace(environment, *this);
   staging_.emplace(*this, capabilities_.max_message, environment.tuning().staging_budget);
   log_.write(LogLevel::info, "opened {} on {}, path {}", name_, capabilities_.device, capabilities_.path);
 }
@@ -52,26 +53,6 @@ void Transport::check_capabilities() {
           "it claims one-sided access without write, read or max_transfer");
   require(!can(HEDDLE_CAP_ONE_SIDED | HEDDLE_CAP_REGISTER_LOCAL) || (calls_.register_memory && calls_.deregister),
           "it needs registration but lacks the calls");
-}
-
-Registration Transport::register_memory(MutableBytes memory, std::uint32_t access) {
-  heddle_registration* registration = nullptr;
-  heddle_error error;
-  error.cause = HEDDLE_CAUSE_OTHER;
-  error.message[0] = '\0';
-  if (calls_.register_memory(handle(), memory.data(), memory.size(), access, &registration, &error) != HEDDLE_OK) {
-    throw Error(provider_failure(error, name_));
-  }
-  return {registration, calls_.deregister};
-}
-
-Registration Transport::try_to_register(MutableBytes memory, std::uint32_t access) noexcept {
-  try {
-    return register_memory(memory, access);
-  } catch (const std::exception& error) {
-    log_.warn_once("registration", failure(Code::ok, "copying what cannot be registered. {}", error.what()).message());
-    return {};
-  }
 }
 
 void Transport::keep(std::shared_ptr<Channel> channel) {

@@ -7,8 +7,8 @@
 
 #include "connection/address.hpp"
 #include "heddle/provider.h"
-#include "memory/registration.hpp"
 #include "memory/staging.hpp"
+#include "memory/transport_memory.hpp"
 #include "plugin/environment.hpp"
 
 namespace heddle::detail {
@@ -32,12 +32,8 @@ class Transport {
   [[nodiscard]] const heddle_provider& calls() const noexcept { return calls_; }
   [[nodiscard]] heddle_transport* handle() const noexcept { return handle_.get(); }
   [[nodiscard]] StagingPool& staging() noexcept { return *staging_; }
+  [[nodiscard]] TransportMemory& memory() noexcept { return *memory_; }
   [[nodiscard]] Log& log() const noexcept { return log_; }
-
-  /// Throws `Error`.
-  Registration register_memory(MutableBytes memory, std::uint32_t access);
-  /// Empty if it fails, for a caller that can copy instead.
-  Registration try_to_register(MutableBytes memory, std::uint32_t access) noexcept;
 
   /// Keeps a channel alive until the provider has released its connection.
   void keep(std::shared_ptr<Channel> channel);
@@ -65,6 +61,7 @@ class Transport {
   std::unordered_map<const Channel*, std::shared_ptr<Channel>> channels_;
   std::optional<StagingPool> staging_;  // outlives the handle, which may be reading from it
   std::unique_ptr<heddle_transport, void (*)(heddle_transport*)> handle_{nullptr, nullptr};
+  std::optional<TransportMemory> memory_;  // deregisters before the handle closes
 };
 
 }  // namespace heddle::detail

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "heddle/export.hpp"
+#include "heddle/message.hpp"
+
+namespace heddle {
+
+namespace detail {
+class Tenure;
+}
+
+/// Where memory lives. More may be added.
+enum class MemoryKind : std::uint32_t { host = 0 };
+
+struct MemoryOptions {
+  std::size_t size = sizeof(MemoryOptions);  ///< Leave it: it lets later versions add fields.
+  MemoryKind kind = MemoryKind::host;
+};
+
+/// Memory that stays registered, from `Context::allocate` or `Context::register_memory`. Every worker of the context
+/// recognises any part of it by its address, and transfers it with no copy, lock or system call.
+///
+/// It may be destroyed on any thread, and keeps its context alive. That frees what was allocated, so operations on it
+/// must have ended.
+class HEDDLE_API Memory {
+ public:
+  Memory() noexcept;
+  Memory(Memory&& other) noexcept;
+  Memory& operator=(Memory&& other) noexcept;
+  ~Memory();
+
+  /// Empty for an empty handle.
+  [[nodiscard]] MutableBytes bytes() const noexcept;
+
+ private:
+  friend class Context;
+  explicit Memory(std::unique_ptr<detail::Tenure> tenure) noexcept;
+
+  std::unique_ptr<detail::Tenure> tenure_;
+};
+
+/// What registration has cost a context so far. Transfers that are copied, or on a provider whose registrations cost
+/// nothing, such as ofi:tcp, are neither hits nor misses.
+struct MemoryCounters {
+  std::size_t size = sizeof(MemoryCounters);  ///< Leave it: it lets later versions add fields.
+  std::uint64_t hits = 0;                     ///< Transfers that found their buffer registered.
+  std::uint64_t misses = 0;                   ///< Transfers that had to register it, or tried to.
+  std::uint64_t evictions = 0;                ///< Idle entries that were dropped to make room.
+  std::uint64_t invalidations = 0;            ///< Entries that were dropped because their memory changed.
+  std::uint64_t cache_entries = 0;            ///< What counts against memory.cache_entries now.
+  std::uint64_t cache_bytes = 0;              ///< What counts against memory.cache_budget now.
+  /// The cache, pools, registered memory, regions and staging buffers. A provider's own queues are not counted.
+  std::uint64_t pinned_bytes = 0;
+};
+
+}  // namespace heddle

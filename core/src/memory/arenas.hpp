@@ -1,0 +1,101 @@
+// Memory that stays registered: the pools' slabs, and what the caller has registered. Its owner promises that its pages
+// stay put, so it needs no monitor.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "base/list.hpp"
+#include "memory/registration.hpp"
+
+namespace heddle::detail {
+
+class Arenas;
+
+/// One worker's own copy of the list of arenas, for one device, so that finding one takes no lock.
+class ArenaView : public Hook<ArenaView> {
+ public:
+  struct Found {
+    Lease lease;  ///< Empty if the buffer is in no arena that allows its use.
+    bool was_registered = true;
+  };
+
+  /// `domain` is the provider's registration domain. Unless it is 0, any thread may call `registrar`.
+  ArenaView(Arenas& arenas, std::uint64_t domain, Registrar registrar);
+  ArenaView(const ArenaView&) = delete;
+  ArenaView& operator=(const ArenaView&) = delete;
+  /// No lease may be left.
+  ~ArenaView();
+
+  /// Registers the arena if this is its first use on the device. Throws `Error` if that fails.
+  Found find(Range buffer, bool writes);
+  /// Stops `find` from trying again to register the arena around `buffer`.
+  void give_up_on(Range buffer) noexcept;
+  /// Learns of arenas that have come and gone. Takes no lock if there are none.
+  void catch_up() noexcept;
+
+ private:
+  friend class Arenas;
+
+  struct Binding final : Hook<Binding>, Lender {
+    static constexpr std::size_t gone = ~(~std::size_t{0} >> 1);
+
+    Binding(Range covered, bool is_writable) noexcept : range(covered), writable(is_writable) {}
+    void take_back() noexcept override { --users; }
+
+    const Range range;
+    const bool writable;
+    bool refused = false;
+    std::atomic<std::size_t> users = 0;  ///< And the bit `gone`. Once that is set with no user, none comes.
+    std::shared_ptr<const Registration> registration;
+  };
+  using Bindings = std::multimap<std::uintptr_t, Binding>;
+
+  Binding* binding_around(Range buffer) noexcept;
+
+  Arenas& arenas_;
+  const std::uint64_t domain_;
+  const Registrar registrar_;
+  Bindings known_;
+  Bindings lingering_;  ///< Gone, but still in use.
+
+  std::atomic<bool> has_news_ = false;
+  std::mutex news_mutex_;
+  Bindings arrivals_;
+  List<Binding, Binding> departures_;
+};
+
+/// A context's arenas. Thread-safe.
+class Arenas {
+ public:
+  /// Registers it now with the open devices that any thread may use. Others follow at first use. Throws `Error`.
+  void add(Range range, bool writable);
+  void remove(Range range) noexcept;
+
+ private:
+  friend class ArenaView;
+  using Binding = ArenaView::Binding;
+
+  struct Arena {
+    Range range;
+    bool writable;
+    std::map<std::uint64_t, std::shared_ptr<const Registration>> by_domain;
+    std::map<ArenaView*, Binding*> bindings;
+  };
+
+  static std::shared_ptr<const Registration> registration_for(Arena& arena, const ArenaView& view);
+  static void announce(Arena& arena, ArenaView& view);
+  static void withdraw(Arena& arena) noexcept;
+  void attach(ArenaView& view);
+  void detach(ArenaView& view) noexcept;
+  bool bind(const ArenaView& view, Binding& binding);
+
+  std::mutex mutex_;
+  std::map<std::uintptr_t, Arena> arenas_;
+  List<ArenaView, ArenaView> views_;
+};
+
+}  // namespace heddle::detail

@@ -1,0 +1,113 @@
+// The memory calls of a context.
+#include "memory/context_memory.hpp"
+
+#include <cstring>
+
+#include "memory/address_map.hpp"
+#include "memory/stale_ranges.hpp"
+#include "plugin/environment.hpp"
+
+namespace heddle {
+namespace detail {
+namespace {
+
+CacheLimits limits_from(const Tuning& tuning) noexcept {
+  const CacheLimits host = CacheLimits::for_this_process();
+  return {tuning.cache_budget == Tuning::automatic ? host.bytes : tuning.cache_budget,
+          tuning.cache_entries == Tuning::automatic ? host.entries : tuning.cache_entries};
+}
+
+}  // namespace
+
+ContextMemory::ContextMemory(const Tuning& tuning) noexcept
+    : budget(limits_from(tuning)), pool(arenas, tuning.huge_pages, tuning.pool_spare) {}
+
+/// What a `Memory` is: a piece of the pool, or an arena of the caller's.
+class Tenure {
+ public:
+  Tenure(std::shared_ptr<Environment> environment, const MemoryOptions& options)
+      : environment_(std::move(environment)) {
+    if (options.kind != MemoryKind::host) {
+      raise(Code::invalid_argument, "memory of kind {} is not supported, only host memory",
+            static_cast<std::uint32_t>(options.kind));
+    }
+  }
+  Tenure(const Tenure&) = delete;
+  Tenure& operator=(const Tenure&) = delete;
+  ~Tenure() {
+    if (!bytes_.empty()) piece_ ? shared().pool.give_back(*piece_) : shared().arenas.remove(Range::of(bytes_));
+  }
+
+  /// Throws `Error`, naming the call.
+  template <class Fill>
+  static std::unique_ptr<Tenure> make(const std::shared_ptr<Environment>& environment, const MemoryOptions& options,
+                                      std::string_view verb, std::size_t size, Fill fill) try {
+    auto tenure = std::make_unique<Tenure>(environment, options);
+    if (size != 0) tenure->shared().with_room(nullptr, size, [&] { fill(*tenure); });
+    return tenure;
+  } catch (...) {
+    const Status cause = current_failure();
+    raise(cause.code(), "cannot {} {}: {}", verb, size_text(size), cause.message());
+  }
+
+  void allocate(std::size_t size) {
+    piece_ = &shared().pool.take(size);
+    bytes_ = piece_->range.bytes().first(size);
+  }
+
+  void adopt(Bytes memory, bool writable) {
+    const Range range = Range::of(memory);
+    if (Status fault = check_mapped(range, writable); !fault.ok()) throw Error(std::move(fault));
+    shared().arenas.add(range, writable);
+    bytes_ = range.bytes();
+  }
+
+  [[nodiscard]] MutableBytes bytes() const noexcept { return bytes_; }
+
+ private:
+  [[nodiscard]] ContextMemory& shared() const noexcept { return environment_->memory(); }
+
+  std::shared_ptr<Environment> environment_;
+  MutableBytes bytes_;
+  Pool::Piece* piece_ = nullptr;
+};
+
+}  // namespace detail
+
+using detail::Tenure;
+
+Memory::Memory() noexcept = default;
+Memory::Memory(std::unique_ptr<Tenure> tenure) noexcept : tenure_(std::move(tenure)) {}
+Memory::Memory(Memory&& other) noexcept = default;
+Memory& Memory::operator=(Memory&& other) noexcept = default;
+Memory::~Memory() = default;
+
+MutableBytes Memory::bytes() const noexcept { return tenure_ ? tenure_->bytes() : MutableBytes{}; }
+
+Memory Context::allocate(std::size_t size, const MemoryOptions& options) const {
+  return Memory(Tenure::make(environment_, options, "allocate", size, [&](Tenure& made) { made.allocate(size); }));
+}
+
+Memory Context::register_memory(MutableBytes memory, const MemoryOptions& options) const {
+  const auto adopt = [&](Tenure& made) { made.adopt(memory, true); };
+  return Memory(Tenure::make(environment_, options, "register", memory.size(), adopt));
+}
+
+Memory Context::register_read_only(Bytes memory, const MemoryOptions& options) const {
+  const auto adopt = [&](Tenure& made) { made.adopt(memory, false); };
+  return Memory(Tenure::make(environment_, options, "register", memory.size(), adopt));
+}
+
+void Context::invalidate(Bytes memory) const noexcept {
+  if (!memory.empty()) detail::stale_ranges::report(detail::Range::of(memory).pages());
+}
+
+void Context::read_counters(MemoryCounters& counters) const noexcept {
+  detail::stale_ranges::deliver();
+  MemoryCounters now = environment_->memory().budget.counters();
+  now.pinned_bytes = environment_->memory().pinned;
+  now.size = std::min(counters.size, sizeof now);
+  std::memcpy(&counters, &now, now.size);
+}
+
+}  // namespace heddle

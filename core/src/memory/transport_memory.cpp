@@ -1,0 +1,145 @@
+#include "memory/transport_memory.hpp"
+
+#include "base/failure.hpp"
+#include "memory/address_map.hpp"
+#include "memory/context_memory.hpp"
+#include "memory/monitor.hpp"
+#include "worker/transport.hpp"
+
+namespace heddle::detail {
+namespace {
+
+/// A registration that ends with its one lease.
+struct Sole final : Lender {
+  explicit Sole(Registration made) noexcept : registration(std::move(made)) {}
+  void take_back() noexcept override { delete this; }
+
+  Registration registration;
+};
+
+}  // namespace
+
+TransportMemory::TransportMemory(Environment& environment, const Transport& transport)
+    : environment_(environment),
+      transport_(transport),
+      is_cheap_(transport.can(HEDDLE_CAP_CHEAP_REGISTRATION)),
+      pins_(!is_cheap_ && !transport.can(HEDDLE_CAP_ON_DEMAND)),
+      manner_((transport.can(HEDDLE_CAP_ON_DEMAND) ? HEDDLE_ACCESS_ON_DEMAND : 0) |
+              (environment.tuning().relaxed_ordering ? HEDDLE_ACCESS_RELAXED : 0)),
+      policy_(pins_ ? Policy::keep_watched : Policy::keep_all),
+      cache_(environment.memory().budget, *this,
+             [this](Range range, std::uint32_t access) { return register_with_room(range, access | manner_); },
+             {.pins = pins_, .any_thread = transport.capabilities().registration_domain != 0}) {
+  const Settings& settings = environment.settings();
+  if (settings.get("memory.cache") == "manual") policy_ = Policy::keep_all;
+  if (settings.get("memory.cache") == "off") policy_ = Policy::keep_none;
+  if (is_cheap_ || !transport.can(HEDDLE_CAP_ONE_SIDED) || !environment.tuning().one_sided) return;
+  if (pins_ && settings.get("memory.odp") == "on") {
+    raise(Code::invalid_setting, "memory.odp is \"on\", but {} cannot page on demand. Set it to \"auto\"",
+          transport.name());
+  }
+  arenas_.emplace(environment.memory().arenas, transport.capabilities().registration_domain,
+                  [this](Range range, std::uint32_t access) { return register_now(range, access | manner_); });
+}
+
+TransportMemory::Loan TransportMemory::lend(MutableBytes buffer, std::uint32_t access,
+                                            std::size_t copy_limit) noexcept {
+  const Range range = Range::of(buffer);
+  const bool writes = access == HEDDLE_ACCESS_LOCAL_WRITE;
+  if (Lease lease = from_arena(range, writes)) return {std::move(lease)};
+  if (buffer.size() <= copy_limit) return {};
+  try {
+    return {from_cache(range, access)};
+  } catch (...) {
+    // The provider's errno cannot tell a bad buffer from a good one that cannot be pinned, such as a mapped file.
+    if (Status fault = check_and_fault_in(range, writes); !fault.ok()) return {{}, std::move(fault)};
+    const Status notice = failure(Code::ok, "copying what cannot be registered. {}", current_failure().message());
+    environment_.logger().warn_once("registration", notice.message());
+    return {};
+  }
+}
+
+Lease TransportMemory::from_arena(Range buffer, bool writes) noexcept try {
+  if (!arenas_) return {};
+  auto found = environment_.memory().with_room(&cache_, buffer.size(), [&] { return arenas_->find(buffer, writes); });
+  if (found.lease) cache_.count(found.was_registered);
+  return std::move(found.lease);
+} catch (...) {
+  arenas_->give_up_on(buffer);
+  const Status notice =
+      failure(Code::ok, "treating allocated or registered memory as ordinary buffers. {}", current_failure().message());
+  environment_.logger().warn_once("arena", notice.message());
+  return {};
+}
+
+Lease TransportMemory::from_cache(Range buffer, std::uint32_t access) {
+  if (!is_cheap_) return cache_.acquire(buffer, access);
+  auto* sole = new Sole(register_now(buffer, access | manner_));
+  return {*sole, sole->registration, 0};
+}
+
+Registration TransportMemory::register_region(MutableBytes memory, std::uint32_t access) {
+  try {
+    return register_with_room(Range::of(memory), access | manner_);
+  } catch (const Error&) {
+    const Status fault = check_mapped(Range::of(memory), (access & HEDDLE_ACCESS_LOCAL_WRITE) != 0);
+    if (fault.ok()) throw;
+    throw Error(fault);
+  }
+}
+
+Registration TransportMemory::register_staging(MutableBytes memory) {
+  return register_with_room(Range::of(memory), HEDDLE_ACCESS_LOCAL_WRITE);
+}
+
+Registration TransportMemory::register_with_room(Range range, std::uint32_t access) {
+  return environment_.memory().with_room(&cache_, range.size(), [&] { return register_now(range, access); });
+}
+
+Registration TransportMemory::register_now(Range range, std::uint32_t access) const {
+  // Such a registration succeeds on any address, and the first transfer would then break its connection.
+  if ((access & HEDDLE_ACCESS_ON_DEMAND) != 0) {
+    if (Status fault = check_mapped(range, (access & HEDDLE_ACCESS_LOCAL_WRITE) != 0); !fault.ok()) throw Error(fault);
+  }
+  heddle_registration* handle = nullptr;
+  heddle_error error;
+  error.cause = HEDDLE_CAUSE_OTHER;
+  error.message[0] = '\0';
+  const heddle_provider& calls = transport_.calls();
+  if (calls.register_memory(transport_.handle(), range.bytes().data(), range.size(), access, &handle, &error) !=
+      HEDDLE_OK) {
+    throw Error(provider_failure(error, transport_.name()));
+  }
+  Registration registration(handle, calls.deregister);
+  if (!is_cheap_ && (access & HEDDLE_ACCESS_ON_DEMAND) == 0) {
+    registration.count_in(environment_.memory().pinned, range.pages().size());
+  }
+  return registration;
+}
+
+bool TransportMemory::is_up_to_date() noexcept {
+  if (policy_ != Policy::keep_watched) return policy_ == Policy::keep_all;
+  return !monitor_ || monitor_->is_up_to_date();
+}
+
+bool TransportMemory::watch(Range range) noexcept try {
+  if (policy_ != Policy::keep_watched) return policy_ == Policy::keep_all;
+  if (!monitor_) monitor_ = UnmapMonitor::share();
+  return monitor_->watch(range);
+} catch (...) {
+  policy_ = Policy::keep_none;
+  const Status notice = failure(Code::ok,
+                                "ordinary buffers are registered anew for each transfer, because unmapping cannot be "
+                                "watched ({}). Allow userfaultfd, or use Context::allocate or register_memory",
+                                current_failure().message());
+  environment_.logger().warn_once("monitor", notice.message());
+  return false;
+}
+
+void TransportMemory::tidy() noexcept {
+  stale_ranges::deliver();
+  cache_.reap(&cache_);
+  if (arenas_) arenas_->catch_up();
+}
+
+}  // namespace heddle::detail

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "heddle/status.hpp"
+#include "memory/arenas.hpp"
+#include "memory/cache.hpp"
+
+namespace heddle::detail {
+
+class Environment;
+class Transport;
+class UnmapMonitor;
+
+/// All registration with one transport. Used on its worker's thread.
+class TransportMemory final : private Watcher {
+ public:
+  /// With neither a lease nor a fault, the buffer is to be copied.
+  struct Loan {
+    Lease lease;
+    Status fault;
+  };
+
+  /// Throws `Error`.
+  TransportMemory(Environment& environment, const Transport& transport);
+
+  /// For one transfer. `access` is 0, HEDDLE_ACCESS_LOCAL_WRITE or HEDDLE_ACCESS_REMOTE_READ. A buffer of up to
+  /// `copy_limit` bytes is not worth registering, unless it already is.
+  Loan lend(MutableBytes buffer, std::uint32_t access, std::size_t copy_limit) noexcept;
+
+  /// With exactly these bounds and rights. Throws `Error`.
+  Registration register_region(MutableBytes memory, std::uint32_t access);
+  /// Always pinned, so that the hot path meets no page fault. Throws `Error`.
+  Registration register_staging(MutableBytes memory);
+
+  /// See `ContextMemory::with_room`.
+  [[nodiscard]] Cache& cache() noexcept { return cache_; }
+
+  /// Unpins what has gone stale or been evicted. Takes no lock if there is none.
+  void tidy() noexcept;
+
+ private:
+  enum class Policy : std::uint8_t { keep_none, keep_all, keep_watched };
+
+  bool is_up_to_date() noexcept override;
+  bool watch(Range range) noexcept override;
+
+  Lease from_arena(Range buffer, bool writes) noexcept;
+  Lease from_cache(Range buffer, std::uint32_t access);
+  [[nodiscard]] Registration register_now(Range range, std::uint32_t access) const;
+  Registration register_with_room(Range range, std::uint32_t access);
+
+  Environment& environment_;
+  const Transport& transport_;
+  const bool is_cheap_;
+  const bool pins_;
+  const std::uint32_t manner_;  ///< The access bits that all the caller's memory gets.
+  Policy policy_;
+  std::shared_ptr<UnmapMonitor> monitor_;
+  Cache cache_;
+  std::optional<ArenaView> arenas_;
+};
+
+}  // namespace heddle::detail
