@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 #include <tuple>
+#include <utility>
 
 #include "failure.hpp"
 
@@ -111,6 +112,10 @@ std::string device_problem(const DeviceInfo& device, const Wish& wish) {
   if (device.iwarp) return "iWARP needs the RDMA connection manager (use the provider ofi:verbs)";
   if (!device.problem.empty()) return device.problem;
   if (wish.mlx5_only && !device.mlx5) return "verbs.path is mlx5, which needs an mlx5 device on x86-64 or aarch64";
+  if (wish.paged_only && !device.unpaged.empty()) {
+    return fmt::format(R"(memory.odp is "on", but it lacks on-demand paging for {} (with "auto", memory is pinned))",
+                       device.unpaged);
+  }
   return device.ports.empty() ? "it has no port" : "";
 }
 
@@ -120,6 +125,16 @@ std::string Route::place() const { return port.number == 0 ? device : fmt::forma
 
 std::uint32_t Route::device_flags() const noexcept {
   return HEDDLE_DEVICE_RDMA | (emulated ? HEDDLE_DEVICE_EMULATED : 0);
+}
+
+std::string unpaged_operations(const ibv_odp_caps& paging) {
+  // Receives are not among them, because their slots are always pinned.
+  using Operation = std::pair<std::uint32_t, const char*>;
+  std::vector<Operation> missing{
+      {IBV_ODP_SUPPORT_SEND, "send"}, {IBV_ODP_SUPPORT_WRITE, "write"}, {IBV_ODP_SUPPORT_READ, "read"}};
+  const std::uint32_t offered = paging.general_caps & IBV_ODP_SUPPORT ? paging.per_transport_caps.rc_odp_caps : 0;
+  std::erase_if(missing, [&](const Operation& operation) { return (offered & operation.first) != 0; });
+  return missing.empty() ? "" : join(missing, ", ", &Operation::second);
 }
 
 std::vector<Route> rank_routes(std::span<const DeviceInfo> devices, const Wish& wish) {
@@ -147,7 +162,8 @@ Route choose_route(std::span<const DeviceInfo> devices, const Wish& wish) {
   if (routes.empty()) throw Failure(HEDDLE_CAUSE_NO_DEVICE, "this host has no RDMA device");
   if (routes.front().usable) return routes.front();
 
-  const bool forced = !wish.device.empty() || wish.port || wish.gid_index || wish.pkey || wish.mlx5_only;
+  const bool forced =
+      !wish.device.empty() || wish.port || wish.gid_index || wish.pkey || wish.mlx5_only || wish.paged_only;
   const auto excuse = [](const Route& route) { return route.place() + ": " + route.reason; };
   throw Failure(forced ? HEDDLE_CAUSE_SETTING : HEDDLE_CAUSE_NO_DEVICE,
                 "no usable RDMA port: " + join(routes, "; ", excuse));

@@ -43,7 +43,8 @@ struct DeviceInfo {
   std::string problem;  ///< Why it could not be opened, or what it lacks.
   bool iwarp = false;
   bool emulated = false;
-  bool mlx5 = false;  ///< It can have the direct path.
+  bool mlx5 = false;    ///< It can have the direct path.
+  std::string unpaged;  ///< The operations of ours for which it lacks on-demand paging.
   std::vector<PortInfo> ports;
 };
 
@@ -55,6 +56,7 @@ struct Wish {
   std::optional<std::uint32_t> pkey;
   std::optional<Gid> control;  ///< The control socket's local address.
   bool mlx5_only = false;
+  bool paged_only = false;
 };
 
 /// A way out of this host, or a device or port that is none.
@@ -73,6 +75,9 @@ struct Route {
   /// HEDDLE_DEVICE_* bits.
   [[nodiscard]] std::uint32_t device_flags() const noexcept;
 };
+
+/// Names the operations of ours that cannot use memory which is paged on demand. Empty if all can.
+std::string unpaged_operations(const ibv_odp_caps& paging);
 
 /// One route for each port and each portless device, best first.
 std::vector<Route> rank_routes(std::span<const DeviceInfo> devices, const Wish& wish);

@@ -59,6 +59,8 @@ unsigned verbs_access(std::uint32_t access) noexcept {
   if (access & HEDDLE_ACCESS_REMOTE_READ) flags |= IBV_ACCESS_REMOTE_READ;
   // Verbs grants remote write only together with local write.
   if (access & HEDDLE_ACCESS_REMOTE_WRITE) flags |= IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE;
+  if (access & HEDDLE_ACCESS_ON_DEMAND) flags |= IBV_ACCESS_ON_DEMAND;
+  if (access & HEDDLE_ACCESS_RELAXED) flags |= IBV_ACCESS_RELAXED_ORDERING;
   return flags;
 }
 
@@ -75,6 +77,7 @@ std::shared_ptr<Device> Device::share(ibv_device* device) {
 Device::Device(ibv_device* device)
     : name_(ibv_get_device_name(device)), context_(own(ibv_open_device(device), "open a context")) {
   if (const int error = ibv_query_device(context(), &limits_)) refuse("query the limits", error);
+  if (ibv_device_attr_ex more{}; ibv_query_device_ex(context(), nullptr, &more) == 0) paging_ = more.odp_caps;
   // Not by node_desc, which rdma-ndd rewrites. Older kernels give Soft-RoCE no vendor, but all name its interface.
   soft_roce_ = limits_.vendor_id == soft_roce_vendor || !read_attribute(*device, "parent").empty();
   emulated_ =
@@ -87,11 +90,15 @@ void Device::refuse(const std::string& step, int error_number, std::uint64_t pin
   throw explain({step, name_, limits_.fw_ver, error_number, pinned_bytes}, LockedMemory::now());
 }
 
-Handle<ibv_mr> Device::pin(std::span<std::byte> memory, std::uint32_t access) const {
-  // The parentheses bypass a macro that would select a newer call for flags that are not constant.
-  ibv_mr* region = (ibv_reg_mr)(domain(), memory.data(), memory.size(), static_cast<int>(verbs_access(access)));
-  if (const int error = errno; !region) refuse("register " + size_text(memory.size()), error, memory.size());
-  return Handle<ibv_mr>(region);
+Handle<ibv_mr> Device::register_memory(std::span<std::byte> memory, std::uint32_t access, bool could_page) const {
+  // This call drops relaxed ordering where the kernel would refuse it.
+  ibv_mr* region = ibv_reg_mr_iova2(domain(), memory.data(), memory.size(),
+                                    reinterpret_cast<std::uintptr_t>(memory.data()), verbs_access(access));
+  if (region) return Handle<ibv_mr>(region);
+  const int error = errno;
+  const std::string step = "register " + size_text(memory.size());
+  if (access & HEDDLE_ACCESS_ON_DEMAND) refuse(step + " for on-demand paging", error);
+  throw explain({step, name_, limits_.fw_ver, error, memory.size(), could_page}, LockedMemory::now());
 }
 
 void Device::route_events() noexcept {
@@ -131,8 +138,9 @@ std::uintptr_t Device::saved_doorbell_half(void* doorbell) {
   return doorbell_halves_.try_emplace(doorbell, reinterpret_cast<std::uintptr_t>(doorbell)).first->second;
 }
 
-Registration::Registration(std::shared_ptr<Device> device, std::span<std::byte> memory, std::uint32_t access)
-    : heddle_registration{}, device_(std::move(device)), region_(device_->pin(memory, access)) {
+Registration::Registration(std::shared_ptr<Device> device, std::span<std::byte> memory, std::uint32_t access,
+                           bool could_page)
+    : heddle_registration{}, device_(std::move(device)), region_(device_->register_memory(memory, access, could_page)) {
   remote_address = reinterpret_cast<std::uintptr_t>(memory.data());
   remote_key = region_->rkey;
   local_key = region_->lkey;

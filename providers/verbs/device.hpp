@@ -49,6 +49,7 @@ class Device {
   [[nodiscard]] ibv_context* context() const noexcept { return context_.get(); }
   [[nodiscard]] ibv_pd* domain() const noexcept { return domain_.get(); }
   [[nodiscard]] const ibv_device_attr& limits() const noexcept { return limits_; }
+  [[nodiscard]] const ibv_odp_caps& paging() const noexcept { return paging_; }
   [[nodiscard]] bool is_soft_roce() const noexcept { return soft_roce_; }
   [[nodiscard]] bool is_emulated() const noexcept { return emulated_; }
 
@@ -62,8 +63,9 @@ class Device {
     return Handle<Object>(object);
   }
 
-  /// `access` holds HEDDLE_ACCESS_* bits.
-  [[nodiscard]] Handle<ibv_mr> pin(std::span<std::byte> memory, std::uint32_t access) const;
+  /// `access` holds HEDDLE_ACCESS_* bits. `could_page` says that memory.odp alone keeps such memory pinned.
+  [[nodiscard]] Handle<ibv_mr> register_memory(std::span<std::byte> memory, std::uint32_t access,
+                                               bool could_page = false) const;
 
   /// Reads the pending asynchronous events, whoever they are for, and delivers each to its mailbox.
   void route_events() noexcept;
@@ -90,6 +92,7 @@ class Device {
 
   std::string name_;
   ibv_device_attr limits_{};
+  ibv_odp_caps paging_{};
   Handle<ibv_context> context_;
   Handle<ibv_pd> domain_;
   bool soft_roce_ = false;
@@ -104,7 +107,8 @@ class Device {
 /// Keeps its device open, and so may outlive the transport that made it.
 class Registration : public heddle_registration {
  public:
-  Registration(std::shared_ptr<Device> device, std::span<std::byte> memory, std::uint32_t access);
+  Registration(std::shared_ptr<Device> device, std::span<std::byte> memory, std::uint32_t access,
+               bool could_page = false);
 
  private:
   std::shared_ptr<Device> device_;

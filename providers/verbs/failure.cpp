@@ -52,8 +52,9 @@ Failure explain(const Refusal& refusal, const LockedMemory& memory) {
   if (exceeds_limit(refusal, memory)) {
     return {HEDDLE_CAUSE_LIMIT,
             fmt::format("{}: locked-memory limit is {}, {} in use, {} more needed. Raise it (ulimit -l, or "
-                        "LimitMEMLOCK= for a service)",
-                        what, size_text(*memory.limit), size_text(memory.used), size_text(refusal.pinned_bytes))};
+                        "LimitMEMLOCK= for a service){}",
+                        what, size_text(*memory.limit), size_text(memory.used), size_text(refusal.pinned_bytes),
+                        refusal.could_page ? R"(, or set memory.odp = "auto")" : "")};
   }
   const int number = refusal.error_number;
   if (number == EMFILE || number == ENFILE) {

@@ -53,6 +53,7 @@ struct Refusal {
   std::string firmware;
   int error_number = 0;
   std::uint64_t pinned_bytes = 0;  ///< What the step would have pinned.
+  bool could_page = false;         ///< The device has on-demand paging, but memory.odp is off.
 };
 
 /// Blames the locked-memory limit only when the numbers bear that out.

@@ -23,7 +23,9 @@ Meaning meaning_of(ibv_wc_status status) noexcept {
       return {HEDDLE_CAUSE_OTHER, "the request is not one that is served, or is too long for a receive slot"};
     case IBV_WC_REM_OP_ERR: return {HEDDLE_CAUSE_OTHER, "the peer's device could not carry out the request"};
     case IBV_WC_LOC_LEN_ERR: return {HEDDLE_CAUSE_OTHER, "the data is too long for the port or a receive slot"};
-    case IBV_WC_LOC_PROT_ERR: return {HEDDLE_CAUSE_OTHER, "the buffer's registration is gone or does not cover it"};
+    case IBV_WC_LOC_PROT_ERR:
+      return {HEDDLE_CAUSE_OTHER,
+              "the buffer's registration is gone or does not cover it, or its pages cannot be faulted in"};
     case IBV_WC_LOC_QP_OP_ERR: return {HEDDLE_CAUSE_OTHER, "the device rejected the work request as malformed"};
     case IBV_WC_WR_FLUSH_ERR: return {HEDDLE_CAUSE_OTHER, "the queue pair had already stopped on an error"};
     default: return {HEDDLE_CAUSE_OTHER, "the kernel's log may say more"};

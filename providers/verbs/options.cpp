@@ -36,6 +36,7 @@ std::optional<std::uint32_t> number_or_auto(const heddle_host& host, const char*
 Options Options::read(const heddle_host& host) {
   return {.path = std::string(text(host, "verbs.path")),
           .device = std::string(text(host, "verbs.device")),
+          .odp = std::string(text(host, "memory.odp")),
           .port = number_or_auto(host, "verbs.port"),
           .gid_index = number_or_auto(host, "verbs.gid_index"),
           .pkey = number_or_auto(host, "verbs.pkey"),

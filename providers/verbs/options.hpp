@@ -1,4 +1,4 @@
-// The verbs.* settings, and the log.
+// The settings that the plugin reads, and the log.
 #pragma once
 
 #include <cstdint>
@@ -13,6 +13,7 @@ namespace heddle::verbs {
 struct Options {
   std::string path;
   std::string device;
+  std::string odp;  ///< memory.odp
   std::optional<std::uint32_t> port;
   std::optional<std::uint32_t> gid_index;
   std::optional<std::uint32_t> pkey;

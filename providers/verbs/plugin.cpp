@@ -16,7 +16,8 @@ Wish wish_of(const Options& options) {
           .port = options.port,
           .gid_index = options.gid_index,
           .pkey = options.pkey,
-          .mlx5_only = options.path == "mlx5"};
+          .mlx5_only = options.path == "mlx5",
+          .paged_only = options.odp == "on"};
 }
 
 void list_devices(const heddle_host& host, heddle_device_visitor visit, void* visitor) {
@@ -30,6 +31,18 @@ void list_devices(const heddle_host& host, heddle_device_visitor visit, void* vi
                                .flags = route.device_flags()};
     visit(visitor, &device);
   }
+}
+
+Paging choose_paging(const Setup& setup) {
+  const auto because = [&](Paging paging, const std::string& reason) {
+    setup.log.info(fmt::format("verbs: {} {}", setup.device->name(), reason));
+    return paging;
+  };
+  if (const std::string missing = unpaged_operations(setup.device->paging()); !missing.empty()) {
+    return because(Paging::lacking, "pins memory, because it lacks on-demand paging for " + missing);
+  }
+  if (setup.options.odp == "off") return because(Paging::turned_off, R"(pins memory, because memory.odp is "off")");
+  return because(Paging::used, "pages the application's memory on demand");
 }
 
 Setup prepare(const heddle_open_params& params) {
@@ -50,6 +63,7 @@ Setup prepare(const heddle_open_params& params) {
     const bool chosen = route.place() == setup.route.place();
     setup.log.info(fmt::format("verbs: {} {}: {}", chosen ? "chose" : "passed over", route.place(), route.reason));
   }
+  setup.paging = choose_paging(setup);
   return setup;
 }
 
@@ -115,7 +129,7 @@ heddle_provider control_table() noexcept {
                              heddle_registration** registration, heddle_error* error) {
     return guarded(error, [&] {
       const std::span memory(static_cast<std::byte*>(data), length);
-      *registration = std::make_unique<Registration>(as_transport(transport).shared_device(), memory, access).release();
+      *registration = as_transport(transport).register_memory(memory, access).release();
     });
   };
   table.deregister = [](heddle_registration* registration) { delete static_cast<Registration*>(registration); };

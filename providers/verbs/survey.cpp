@@ -81,6 +81,7 @@ void add(Survey& survey, ibv_device* listed) {
     if (info.iwarp) return;
     survey.opened[info.name] = device;
     info.mlx5 = mlx5::supports(*device);
+    info.unpaged = unpaged_operations(device->paging());
     info.problem = what_it_lacks(device->limits());
     for (int number = 1; number <= device->limits().phys_port_cnt; ++number) {
       info.ports.push_back(describe_port(*device, static_cast<std::uint8_t>(number)));

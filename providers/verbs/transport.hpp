@@ -18,11 +18,14 @@ struct heddle_transport {};
 
 namespace heddle::verbs {
 
+enum class Paging : std::uint8_t { lacking, turned_off, used };
+
 struct Setup {
   Log log;
   Options options;
   Route route;
   std::shared_ptr<Device> device;
+  Paging paging = Paging::lacking;
 };
 
 /// What one look at the completion queue gave.
@@ -47,6 +50,8 @@ class Transport : public heddle_transport {
 
   /// Throws `Failure`.
   Connection& create_connection(void* owner);
+  /// `access` holds HEDDLE_ACCESS_* bits. Throws `Failure`.
+  [[nodiscard]] std::unique_ptr<Registration> register_memory(std::span<std::byte> memory, std::uint32_t access) const;
 
   template <class Path>
   static std::size_t poll(Path& self, heddle_event* events, std::size_t capacity) noexcept {

@@ -91,6 +91,7 @@ void Transport::describe(heddle_capabilities& capabilities) const noexcept {
   capabilities.device = device().name().c_str();
   capabilities.flags = HEDDLE_CAP_ONE_SIDED | HEDDLE_CAP_SEND_AFTER_WRITE | HEDDLE_CAP_SENDER_FREE |
                        HEDDLE_CAP_TARGET_FREE | HEDDLE_CAP_ABORT | HEDDLE_CAP_REVOKE | HEDDLE_CAP_REGISTER_LOCAL;
+  if (setup_.paging == Paging::used) capabilities.flags |= HEDDLE_CAP_ON_DEMAND;
   capabilities.device_flags = route().device_flags();
   capabilities.max_message = buffers_.slot_size();
   // Credits go back while a batch of slots is still out, and one peer alone should never find the queue empty.
@@ -100,6 +101,10 @@ void Transport::describe(heddle_capabilities& capabilities) const noexcept {
   capabilities.max_inject_write = shape_.inline_bytes;
   capabilities.max_transfer = std::min(route().port.max_transfer, max_transfer);
   capabilities.registration_domain = reinterpret_cast<std::uintptr_t>(&device());
+}
+
+std::unique_ptr<Registration> Transport::register_memory(std::span<std::byte> memory, std::uint32_t access) const {
+  return std::make_unique<Registration>(setup_.device, memory, access, setup_.paging == Paging::turned_off);
 }
 
 Connection& Transport::create_connection(void* owner) {

@@ -11,6 +11,7 @@ test('verbs choices and windows', verbs_unit_exe, suite: 'verbs')
 verbs_test_exe = executable(
   'verbs-plugin',
   'opening.cpp',
+  'registering.cpp',
   'rig.cpp',
   'sleeping.cpp',
   'spy.cpp',
@@ -22,12 +23,24 @@ verbs_test_exe = executable(
   export_dynamic: true,
 )
 
-verbs_runs = [['on Soft-RoCE', 'softroce', softroce_vm, [verbs_test_exe, '--test-suite-exclude=softnic,unchecked']]]
+verbs_runs = [['on Soft-RoCE', 'softroce', softroce_vm, [verbs_test_exe, '--test-suite-exclude=softnic,unchecked,odp-*']]]
 if have_mlx5_path
   verbs_runs += [
-    ['on the software NIC', 'softnic', softnic_exe, ['--', verbs_test_exe, '--test-suite-exclude=softroce,unchecked']],
+    ['on the software NIC', 'softnic', softnic_exe, ['--', verbs_test_exe, '--test-suite-exclude=softroce,unchecked,odp-*']],
     ['without BlueFlame', 'softnic', softnic_exe, ['--doorbells=poll', '--', verbs_test_exe, '--test-suite=unchecked']],
   ]
+  # What the device offers, and what the plugin must then find missing.
+  foreach offered, missing : {
+    'full': '',
+    'send,write,read': '',
+    'none': 'send, write, read',
+    'empty': 'send, write, read',
+    'send,recv,write,atomic,srq_recv': 'read',
+  }
+    suite = '--test-suite=' + (missing == '' ? 'odp-enough' : 'odp-lacking')
+    command = ['--odp=' + offered, '--', 'env', 'MISSING=' + missing, verbs_test_exe, suite]
+    verbs_runs += [['with paging ' + offered, 'softnic', softnic_exe, command]]
+  endforeach
   test('mlx5 barriers', find_program('barriers.sh'), args: verbs_plugin, suite: 'verbs')
 
   # The headers in traced/ hide the plugin's own.

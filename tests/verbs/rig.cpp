@@ -112,7 +112,17 @@ End& Node::create() {
   return end;
 }
 
-const heddle_registration* Node::pin(Data& memory, std::uint32_t access) {
+std::string Node::listed_problem() const {
+  std::vector<std::string> problems;
+  const auto visit = [](void* visitor, const heddle_device* device) {
+    static_cast<std::vector<std::string>*>(visitor)->emplace_back(device->problem ? device->problem : "");
+  };
+  heddle_error failure{};
+  REQUIRE(table->list_devices(this, visit, &problems, &failure) == HEDDLE_OK);
+  return problems.at(0);
+}
+
+const heddle_registration* Node::pin(std::span<std::uint8_t> memory, std::uint32_t access) {
   heddle_registration* registration = nullptr;
   heddle_error failure{};
   const heddle_result result =

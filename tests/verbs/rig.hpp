@@ -8,6 +8,7 @@
 #include <list>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -53,8 +54,10 @@ class Node : private heddle_host {
   ~Node();
 
   End& create();
+  /// Why the first device is listed as unusable, or nothing.
+  [[nodiscard]] std::string listed_problem() const;
   /// It is dropped with the node.
-  const heddle_registration* pin(Data& memory, std::uint32_t access);
+  const heddle_registration* pin(std::span<std::uint8_t> memory, std::uint32_t access);
   /// Returns how many events there were.
   std::size_t poll();
   [[nodiscard]] bool arm() const { return table->arm(transport) != 0; }

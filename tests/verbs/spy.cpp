@@ -42,6 +42,14 @@ int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   return real(ibv_modify_qp, "ibv_modify_qp")(qp, attr, attr_mask);
 }
 
+ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, uint64_t iova, unsigned access) {
+  if (const int error = active && active->on_register ? active->on_register(access) : 0) {
+    errno = error;
+    return nullptr;
+  }
+  return real(ibv_reg_mr_iova2, "ibv_reg_mr_iova2")(pd, addr, length, iova, access);
+}
+
 ibv_fork_status ibv_is_fork_initialized() {
   if (active && active->fork_is_unsafe) return IBV_FORK_DISABLED;
   void* preloaded = dlsym(RTLD_NEXT, "ibv_is_fork_initialized");  // the software NIC answers this itself

@@ -20,6 +20,8 @@ struct Spy {
   std::function<void(mlx5dv_qp&)> on_ring;
   std::function<void(const ibv_send_wr&)> on_post;
   std::function<void(const ibv_qp_attr&)> on_modify;
+  /// Sees a registration's access flags, and returns 0 or the errno with which to refuse it.
+  std::function<int(unsigned)> on_register;
   /// What the ports' partition tables hold.
   std::optional<std::uint16_t> pkey;
   /// Plays a kernel that does not copy pinned pages at a fork.

@@ -75,6 +75,22 @@ TEST_CASE("H2: ports that are down, unmanaged or unreadable are listed with thei
   CHECK(refusal(HEDDLE_CAUSE_SETTING, host, {.port = 3}) == Mentions{"port 3: the port cannot be queried"});
 }
 
+TEST_CASE("H4: paging needs the general claim, and sends, writes and reads on RC") {
+  constexpr std::uint32_t all = ~0U;
+  CHECK(unpaged_operations({IBV_ODP_SUPPORT, {all, 0, 0}}) == "");
+  CHECK(unpaged_operations({IBV_ODP_SUPPORT, {all ^ IBV_ODP_SUPPORT_SEND, all, all}}) == "send");
+  CHECK(unpaged_operations({IBV_ODP_SUPPORT, {all ^ IBV_ODP_SUPPORT_WRITE, all, all}}) == "write");
+  CHECK(unpaged_operations({IBV_ODP_SUPPORT, {all ^ IBV_ODP_SUPPORT_READ, all, all}}) == "read");
+  CHECK(unpaged_operations({0, {all, all, all}}) == "send, write, read");
+}
+
+TEST_CASE("H4: insisting on paging passes over a device that lacks it") {
+  const Host host{{.name = "old", .unpaged = "read", .ports = {infiniband()}},
+                  {.name = "new", .ports = {infiniband()}}};
+  CHECK(choose_route(host, {}).device == "old");
+  CHECK(choose_route(host, {.paged_only = true}).device == "new");
+}
+
 TEST_CASE("H5: each side takes its own routable v2 GID, preferring the control socket's address") {
   const auto index = [](const DeviceInfo& device, const char* control) {
     return choose_route(Host{device}, {.control = gid(control)}).source.index;
