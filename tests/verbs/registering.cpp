@@ -20,7 +20,7 @@ bool pages(const Node& node) {
   return (node.capabilities.flags & HEDDLE_CAP_ON_DEMAND) != 0;
 }
 
-/// Address space that cannot be pinned until it is given rights.
+/// Address space that cannot be pinned for writing until it is given rights.
 class Reserved {
  public:
   Reserved() : start_(mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) {
@@ -88,8 +88,10 @@ void check_transfers(Node& node, std::span<std::uint8_t> memory, const heddle_re
 
 TEST_CASE("memory that cannot be pinned is refused in words") {
   Node node("auto");
+  // A real hole, because Linux 6.1 pins even PROT_NONE pages if they are only to be read.
+  const std::span hole = Reserved().bytes();
+  CHECK(std::string(refusal(node, hole, 0).message) == Mentions{"must be mapped"});
   Reserved memory;
-  CHECK(std::string(refusal(node, memory.bytes(), 0).message) == Mentions{"must be mapped"});
   memory.allow(PROT_READ);
   CHECK(std::string(refusal(node, memory.bytes(), HEDDLE_ACCESS_LOCAL_WRITE).message) == Mentions{"and writable"});
 }
