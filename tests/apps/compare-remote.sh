@@ -16,8 +16,9 @@ run "$heddle" bw 127.0.0.1 -p "$port" -P verbs
 expect_error 1 "127.0.0.1:$port"
 expect_contains "$stderr" "does not speak Heddle's protocol (it sent \"a compare server\")"
 
-run "$heddle" compare 127.0.0.1 -p "$port" -P verbs --set verbs.path=generic -s 8 -n 1 --json
+run "$heddle" compare 127.0.0.1 -p "$port" -P verbs --set verbs.path=generic -s 128K -n 3 --buffers fresh --json
 expect_status 0
 expect_json '[.runs[].path] == ["generic", "generic"]'
+expect_json '.runs[1] | .buffers == "fresh" and (.results[0].cache | .hits == 0 and .misses >= 3)'
 expect_contains "$(<server.err)" "dropped a connection"
 expect_contains "$(<server.err)" '(it sent "{"not": "a request"}.")'

@@ -13,12 +13,16 @@ for test in pingpong bw; do
     [\"verbs mlx5\", \"verbs generic\", \"ofi:tcp msg\"]"
 done
 
-run "$heddle" compare -s 64K -n 5 -P verbs,ofi:tcp,ofi:pigeon
+run "$heddle" compare -s 128K -n 5 -P verbs,ofi:tcp,ofi:pigeon
 expect_status 0
-expect_equal "$(awk '$2 == "KiB" { printf "%s %s %s;", $3, $4, $10 }' <<<"$stdout")" \
-  "verbs mlx5 emulated;verbs generic emulated;ofi:tcp msg ;"
+expect_equal "$(awk '$2 == "KiB" { printf "%s %s %s %s %s;", $3, $4, $10, $11, $12 }' <<<"$stdout")" \
+  "verbs mlx5 5 1 emulated;verbs generic 5 1 emulated;ofi:tcp msg 0 0 ;"
 expect_contains "$stdout" "do not quote"
 expect_contains "$stdout" $'Skipped:\n  ofi:pigeon: '
+
+run "$heddle" compare -P verbs --set verbs.path=mlx5 -s 128K -n 5 --buffers pool --json
+expect_status 0
+expect_json '[.runs[] | .buffers, .results[0].cache] == ["reuse", null, "pool", {hits: 5, misses: 0}]'
 
 run "$heddle" compare -P verbs --set verbs.device=absent0 --json
 expect_error 1 "no provider could run"

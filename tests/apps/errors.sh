@@ -44,7 +44,8 @@ expect_error 1 "it is not \`heddle compare --serve\`"
 
 # greeting [CHANGE]: a good plan, changed by a jq filter.
 greeting() {
-  jq -cn '{heddle: 1, test: "pingpong", op: "send", sizes: [8], depth: 1, iterations: 1, seconds: 0, verify: false} | '"${1:-.}"
+  jq -cn '{heddle: 2, test: "pingpong", op: "send", sizes: [8], depth: 1, iterations: 1, seconds: 0, verify: false,
+    buffers: "reuse"} | '"${1:-.}"
 }
 turned_away() {
   run "$HEDDLE_TEST_ROGUE" "127.0.0.1:$port" "$2"
@@ -53,7 +54,9 @@ turned_away() {
 turned_away "above the limit of 1 GiB" "$(greeting '.sizes = [1e15]')"
 turned_away "depth 0 is outside" "$(greeting '.depth = 0')"
 turned_away "1 to 64 sizes, not 0" "$(greeting '.sizes = []')"
-for text in 'GET / HTTP/1.1' "$(printf '[%.0s' {1..4000})" "$(greeting '.sizes = [-1]')" "$(greeting '.heddle = 2')"; do
+turned_away "always reuses its buffers" "$(greeting '.buffers = "fresh"')"
+for text in 'GET / HTTP/1.1' "$(printf '[%.0s' {1..4000})" "$(greeting '.sizes = [-1]')" "$(greeting '.heddle = 1')" \
+  "$(greeting '.buffers = "stale"')"; do
   turned_away "not that of a \`heddle pingpong\` client" "$text"
 done
 echo 'no handshake at all' >"/dev/tcp/127.0.0.1/$port"

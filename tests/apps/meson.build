@@ -44,6 +44,7 @@ if have_ofi
   on_loopback += {
     'measure-tcp': ['measure.sh', 'ofi:tcp', 'msg', 'false'],
     'T1-tcp': ['client-size.sh', 'ofi:tcp'],
+    'H9-buffers-tcp': ['buffers.sh', 'ofi:tcp'],
     'lengths': ['lengths.sh'],
     'errors': ['errors.sh'],
     'deaths': ['deaths.sh'],
@@ -51,6 +52,10 @@ if have_ofi
   }
 endif
 if have_softnic
+  on_softnic += {
+    'H9-buffers-verbs': ['buffers.sh', 'verbs'],
+    'buffers-limits': ['buffers-limits.sh'],
+  }
   foreach path : ['mlx5', 'generic']
     on_softnic += {
       'measure-' + path: ['measure.sh', 'verbs', path, 'true', '--set', 'verbs.path=' + path],

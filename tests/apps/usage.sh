@@ -44,6 +44,7 @@ refused "-p '65536': expected a whole number from 0 to 65535" -p 65536
 refused "expected send, put or get" --op swap
 refused "no atomics yet" --op atomic
 refused "no active messages yet" --op am
+for buffers in stale ''; do refused "--buffers '$buffers': expected reuse, fresh or pool" --buffers "$buffers"; done
 refused "-s and -a" -s 8 -a
 refused "-n and -D" -n 5 -D 1
 refused "takes no host" 127.0.0.1
@@ -55,6 +56,15 @@ refused 'unknown provider "pigeon"' -P pigeon
 
 run "$heddle" bw --local --verify -s 1G -t 64
 expect_error 2 "needs 64 GiB of buffers"
+run "$heddle" bw --local --buffers fresh -s 1G -t 64
+expect_error 2 "needs 64 GiB of buffers"
+# A fresh buffer takes whole pages.
+run "$heddle" bw --local --buffers fresh -s 1 -t 1024 --max-memory 1M
+expect_error 2 "above the limit of 1 MiB"
+for side in --local --bind=127.0.0.1; do
+  run timeout 20 "$heddle" pingpong "$side" -p 0 --buffers pool
+  expect_error 2 "pingpong always reuses its buffers"
+done
 run "$heddle" bw 127.0.0.1 -p 0
 expect_error 2 "cannot dial port 0"
 run "$heddle" bw 127.0.0.1:1 -p 0

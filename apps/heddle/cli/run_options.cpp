@@ -23,11 +23,11 @@ std::vector<std::uint64_t> every_size() {
   return sizes;
 }
 
-/// Verified transfers each need a buffer of their own, so large ones get a smaller window.
+/// Where transfers each need a buffer of their own, large ones get a smaller window.
 std::uint64_t usual_depth(const Plan& plan) {
-  constexpr std::uint64_t verify_budget = std::uint64_t{64} << 20;
-  if (!plan.verify || plan.largest_size() == 0) return default_depth;
-  return std::clamp<std::uint64_t>(verify_budget / plan.largest_size(), 1, default_depth);
+  constexpr std::uint64_t budget = std::uint64_t{64} << 20;
+  if (!plan.needs_buffer_each() || plan.largest_size() == 0) return default_depth;
+  return std::clamp<std::uint64_t>(budget / plan.largest_size(), 1, default_depth);
 }
 
 std::optional<std::uint16_t> chosen_port(const RunOptions& options) {
@@ -86,6 +86,8 @@ std::vector<Option> RunOptions::describe() {
        [this](Text text) { seconds = parse_seconds(text); }},
       {"-t,--tx-depth", "DEPTH", fmt::format("Transfers that bw keeps under way (default {})", default_depth),
        [this](Text text) { depth = parse_count(text, 1, max_depth); }},
+      {"--buffers", "reuse|fresh|pool", "For bw: the same memory, new mappings, or Heddle's pool (default reuse)",
+       [this](Text text) { buffers = parse_buffers(text); }},
       {"--verify", "", "Check every byte of every transfer", [this](Text) { verify = true; }},
       {"-p,--port", "PORT", fmt::format("The server's port (default {}; 0 picks a free one)", default_port),
        [this](Text text) { port = parse_port(text); }},
@@ -124,14 +126,18 @@ Plan RunOptions::plan(const Benchmark& benchmark, std::vector<std::uint64_t> def
               .verify = verify};
   if (all_sizes) result.sizes = every_size();
   if (!sizes.empty()) result.sizes = sizes;
+  if (benchmark.has_buffers) result.buffers = buffers.value_or(Buffers::reuse);
   if (benchmark.has_depth) result.depth = depth.value_or(usual_depth(result));
-  if (const auto objection = objection_to(result, benchmark.slots(result), max_memory)) throw_usage(*objection);
+  const Layout layout = benchmark.layout(result, Role::client);
+  if (const auto objection = objection_to(result, layout, max_memory)) throw_usage(*objection);
   return result;
 }
 
 void RunOptions::note_unused_plan() const {
-  if (op || !sizes.empty() || all_sizes || iterations != 0 || seconds > 0 || depth || verify) {
-    note("a server takes --op, -s, -a, -n, -D, -t and --verify from its client, so those given here are not used");
+  if (op || !sizes.empty() || all_sizes || iterations != 0 || seconds > 0 || depth || buffers || verify) {
+    note(
+        "a server takes --op, -s, -a, -n, -D, -t, --buffers and --verify from its client, so those given here are not "
+        "used");
   }
 }
 

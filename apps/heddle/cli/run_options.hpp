@@ -42,6 +42,7 @@ struct RunOptions {
   double seconds = 0;
   std::optional<std::uint64_t> depth;
   bool verify = false;
+  std::optional<Buffers> buffers;
   bool json = false;
   std::optional<double> timeout;
   std::uint64_t max_memory = default_max_memory;

@@ -49,6 +49,10 @@ Report listen(const Benchmark& benchmark, const Setup& setup, bool json) {
 }
 
 int run(const Benchmark& benchmark, const RunOptions& options) {
+  if (!benchmark.has_buffers && options.buffers.value_or(Buffers::reuse) != Buffers::reuse) {
+    throw_usage(fmt::format("{} always reuses its buffers. Use `heddle bw` for --buffers {}", benchmark.name,
+                            name_of(*options.buffers)));
+  }
   const Setup setup = options.setup();
   Report report;
   if (options.host || options.local) {

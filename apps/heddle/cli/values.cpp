@@ -45,6 +45,11 @@ Op parse_op(std::string_view text) {
   throw_usage("expected send, put or get");
 }
 
+Buffers parse_buffers(std::string_view text) {
+  if (const std::optional<Buffers> buffers = find_buffers(text)) return *buffers;
+  throw_usage("expected reuse, fresh or pool");
+}
+
 Address parse_address(std::string_view text) {
   Address address;
   const bool bracketed = text.starts_with('[');

@@ -21,6 +21,7 @@ double parse_seconds(const std::string& text);
 std::uint16_t parse_port(std::string_view text);
 std::vector<std::uint64_t> parse_sizes(std::string_view text);
 Op parse_op(std::string_view text);
+Buffers parse_buffers(std::string_view text);
 /// "HOST", "HOST:PORT", an IPv6 address, or one in brackets with or without a port.
 Address parse_address(std::string_view text);
 

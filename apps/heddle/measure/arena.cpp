@@ -9,13 +9,32 @@
 
 namespace heddle::app {
 
-Arena::Arena(std::uint64_t slots, std::uint64_t largest_size) {
-  const std::size_t length = std::max<std::uint64_t>(offset_of(slots, largest_size), 1);
-  const std::string action = "allocate " + size_text(length) + " of buffers";
-  void* memory = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) throw_errno(action);
-  memory_ = {static_cast<std::byte*>(memory), Unmap{length}};
-  std::memset(memory, 0x5a, length);
+Arena::Arena(const Context& context, const Layout& layout, std::uint64_t largest_size) {
+  if (layout.buffers == Buffers::fresh) {
+    fresh_.resize(layout.slots);
+    return;
+  }
+  const std::size_t length = std::max<std::uint64_t>(layout.bytes_for(largest_size), 1);
+  if (layout.buffers == Buffers::pool) {
+    pooled_ = context.allocate(length);
+    lasting_ = pooled_.bytes();
+  } else {
+    mapped_ = map(length);
+    lasting_ = {mapped_.get(), length};
+  }
+  std::memset(lasting_.data(), 0x5a, length);
+}
+
+Arena::Mapping Arena::map(std::size_t length) {
+  // Unpopulated, a source that nobody writes would be the kernel's one page of zeros, over and over.
+  void* memory = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  if (memory == MAP_FAILED) throw_errno("map " + size_text(length) + " of buffers");
+  return {static_cast<std::byte*>(memory), Unmap{length}};
+}
+
+void Arena::map_afresh(std::uint64_t index, std::uint64_t size) {
+  release(index);  // first, so that no more than the layout's slots are ever mapped
+  if (size != 0) fresh_[index] = map(size);
 }
 
 void Arena::Unmap::operator()(std::byte* memory) const noexcept { munmap(memory, length); }

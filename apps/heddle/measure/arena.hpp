@@ -3,34 +3,52 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <vector>
 
+#include "heddle/context.hpp"
 #include "heddle/message.hpp"
+#include "measure/layout.hpp"
 
 namespace heddle::app {
 
-/// All the buffers of one side: slots of the size under test, each on cache lines of its own.
+/// All the buffers of one side: slots of the size under test.
 class Arena {
  public:
   Arena() = default;
-  /// Touches every page, so that no fault falls into a measurement.
-  Arena(std::uint64_t slots, std::uint64_t largest_size);
+  /// Touches every page that lasts, so that no fault on one falls into a measurement.
+  Arena(const Context& context, const Layout& layout, std::uint64_t largest_size);
 
-  static constexpr std::uint64_t offset_of(std::uint64_t slot, std::uint64_t size) {
-    constexpr std::uint64_t line = 128;
-    return slot * ((size + line - 1) / line * line);
+  /// The buffer for a slot's next transfer. If buffers are fresh, its last transfer must have ended.
+  MutableBytes take(std::uint64_t index, std::uint64_t size) {
+    if (!fresh_.empty()) map_afresh(index, size);
+    return slot(index, size);
   }
-
+  /// The buffer that `take` last gave. If buffers are not fresh, it need not have been called.
   [[nodiscard]] MutableBytes slot(std::uint64_t index, std::uint64_t size) const {
-    return {memory_.get() + offset_of(index, size), size};
+    return {fresh_.empty() ? lasting_.data() + offset_of(index, size) : fresh_[index].get(), size};
   }
-  [[nodiscard]] MutableBytes bytes() const { return {memory_.get(), memory_.get_deleter().length}; }
+  /// Unmaps the slot's buffer if it is fresh. Its transfer must have ended.
+  void release(std::uint64_t index) {
+    if (!fresh_.empty()) fresh_[index].reset();
+  }
+
+  /// Every slot, unless buffers are fresh.
+  [[nodiscard]] MutableBytes bytes() const { return lasting_; }
 
  private:
   struct Unmap {
     std::size_t length;
     void operator()(std::byte* memory) const noexcept;
   };
-  std::unique_ptr<std::byte, Unmap> memory_{nullptr, Unmap{0}};
+  using Mapping = std::unique_ptr<std::byte, Unmap>;
+
+  static Mapping map(std::size_t length);
+  void map_afresh(std::uint64_t index, std::uint64_t size);
+
+  Mapping mapped_{nullptr, Unmap{0}};
+  Memory pooled_;
+  MutableBytes lasting_;  // one of those two
+  std::vector<Mapping> fresh_;
 };
 
 }  // namespace heddle::app

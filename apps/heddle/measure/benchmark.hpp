@@ -50,8 +50,10 @@ struct Benchmark {
   std::string_view name;
   std::uint64_t default_size;
   bool has_depth;
-  /// How many buffers each side needs.
-  std::uint64_t (*slots)(const Plan& plan);
+  /// It takes --buffers, and its results count registrations.
+  bool has_buffers;
+  /// The server never needs more than the client.
+  Layout (*layout)(const Plan& plan, Role role);
   /// The client's part in a pass. It starts when the server is ready, and sends `stop`.
   Result (*drive)(Session& session, const Pass& pass);
   /// The server's part. It sends `ready`, and leaves no receive posted after `stop`.

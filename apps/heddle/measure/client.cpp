@@ -63,7 +63,19 @@ Pass timed_pass(const Plan& plan, std::uint64_t size, double seconds_each) {
   return pass;
 }
 
-Report measure(const Benchmark& benchmark, Session& session, const ReportHandler& on_progress) {
+Result measure_size(const Benchmark& benchmark, const Context& context, Session& session, std::uint64_t size) {
+  // An earlier size's registration would hide this one's.
+  context.invalidate(session.arena().bytes());
+  const MemoryCounters cold = context.memory_counters();
+  const double seconds_each = warm_up(benchmark, session, size);
+  const MemoryCounters warm = context.memory_counters();
+  Result result = run_pass(benchmark, session, timed_pass(session.plan(), size, seconds_each));
+  const MemoryCounters end = context.memory_counters();
+  if (benchmark.has_buffers) result.cache = {.hits = end.hits - warm.hits, .misses = end.misses - cold.misses};
+  return result;
+}
+
+Report measure(const Benchmark& benchmark, const Context& context, Session& session, const ReportHandler& on_progress) {
   Report report = session.describe();
   const auto show = [&] {
     // Whoever reads our output may be in no hurry.
@@ -71,17 +83,17 @@ Report measure(const Benchmark& benchmark, Session& session, const ReportHandler
     if (on_progress) on_progress(report);
     session.watchdog().feed();
   };
-  session.set_up(benchmark.slots(session.plan()));
+  session.set_up(context, benchmark);
   show();
   for (const std::uint64_t size : session.plan().sizes) {
-    const double seconds_each = warm_up(benchmark, session, size);
-    report.results.push_back(run_pass(benchmark, session, timed_pass(session.plan(), size, seconds_each)));
+    report.results.push_back(measure_size(benchmark, context, session, size));
     show();
   }
   session.signal(Kind::finish);
   const std::string text = encode(report);
   session.await(session.send(Peer::tag_of(Kind::report), std::as_bytes(std::span(text))));
   session.await(session.endpoint().close());
+  session.revoke();
   return report;
 }
 
@@ -99,7 +111,7 @@ Report run_client(const Benchmark& benchmark, const Plan& plan, const Setup& set
   watchdog.begin("running against " + address);
   Session session(worker, std::move(server), Role::client, plan, arena, watchdog);
   try {
-    return measure(benchmark, session, on_progress);
+    return measure(benchmark, context, session, on_progress);
   } catch (const Error& error) {
     session.fail(error.status());
   }

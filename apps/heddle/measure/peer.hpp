@@ -14,7 +14,7 @@ namespace heddle::app {
 
 /// What a message is for. It is the top byte of the tag, and the rest holds a number, so most messages are empty.
 ///
-///     both:      key                           for put and get
+///     at first:  key                           from each side that is a target of puts or gets
 ///     each pass: begin(size) >  < ready  ...the test's own messages...  stop >  < done(transfers checked)
 ///     at last:   finish >  report >
 enum class Kind : std::uint8_t {

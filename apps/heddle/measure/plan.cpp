@@ -6,26 +6,36 @@
 #include <array>
 
 #include "common/text.hpp"
-#include "measure/arena.hpp"
 
 namespace heddle::app {
 
 namespace {
-constexpr std::array<std::string_view, 3> op_names{"send", "put", "get"};
-}
 
-std::string_view name_of(Op op) { return op_names.at(static_cast<std::size_t>(op)); }
+using Names = std::array<std::string_view, 3>;
+constexpr Names op_names{"send", "put", "get"};
+constexpr Names buffers_names{"reuse", "fresh", "pool"};
 
-std::optional<Op> find_op(std::string_view name) {
-  for (std::size_t index = 0; index < op_names.size(); ++index) {
-    if (op_names[index] == name) return static_cast<Op>(index);
+template <class Choice>
+std::optional<Choice> find_among(const Names& names, std::string_view name) {
+  for (std::size_t index = 0; index < names.size(); ++index) {
+    if (names[index] == name) return static_cast<Choice>(index);
   }
   return std::nullopt;
 }
 
+}  // namespace
+
+std::string_view name_of(Op op) { return op_names.at(static_cast<std::size_t>(op)); }
+
+std::optional<Op> find_op(std::string_view name) { return find_among<Op>(op_names, name); }
+
+std::string_view name_of(Buffers buffers) { return buffers_names.at(static_cast<std::size_t>(buffers)); }
+
+std::optional<Buffers> find_buffers(std::string_view name) { return find_among<Buffers>(buffers_names, name); }
+
 std::uint64_t Plan::largest_size() const { return sizes.empty() ? 0 : *std::max_element(sizes.begin(), sizes.end()); }
 
-std::optional<std::string> objection_to(const Plan& plan, std::uint64_t slots, std::uint64_t max_memory) {
+std::optional<std::string> objection_to(const Plan& plan, const Layout& layout, std::uint64_t max_memory) {
   if (plan.sizes.empty() || plan.sizes.size() > max_sizes) {
     return fmt::format("a run takes 1 to {} sizes, not {}", max_sizes, plan.sizes.size());
   }
@@ -34,9 +44,9 @@ std::optional<std::string> objection_to(const Plan& plan, std::uint64_t slots, s
   if (plan.depth == 0 || plan.depth > max_depth) {
     return fmt::format("depth {} is outside the limits of 1 and {}", plan.depth, max_depth);
   }
-  if (const std::uint64_t need = Arena::offset_of(slots, size); need > max_memory) {
+  if (const std::uint64_t need = layout.bytes_for(size); need > max_memory) {
     return fmt::format("the run needs {} of buffers ({} of {}), above the limit of {}. Lower -s or -t, or raise {}",
-                       size_text(need), slots, size_text(size), size_text(max_memory), "--max-memory");
+                       size_text(need), layout.slots, size_text(size), size_text(max_memory), "--max-memory");
   }
   return std::nullopt;
 }

@@ -18,6 +18,12 @@ struct Latency {
   double max = 0;
 };
 
+/// How the client's buffers came to be registered.
+struct CacheCounts {
+  std::uint64_t hits = 0;    ///< In the timed pass.
+  std::uint64_t misses = 0;  ///< In the warm-up too, since that is where a reused buffer is registered.
+};
+
 /// The measurement of one size.
 struct Result {
   std::uint64_t bytes = 0;
@@ -25,6 +31,7 @@ struct Result {
   double seconds = 0;
   bool verified = false;
   std::optional<Latency> latency;
+  std::optional<CacheCounts> cache;
 
   [[nodiscard]] double messages_per_second() const { return static_cast<double>(iterations) / seconds; }
   [[nodiscard]] double bytes_per_second() const { return static_cast<double>(bytes) * messages_per_second(); }
@@ -39,6 +46,7 @@ struct Report {
   std::string device;
   bool emulated = false;
   std::uint64_t depth = 1;
+  Buffers buffers = Buffers::reuse;
   std::string client_host;
   std::string server_host;
   std::vector<Result> results;

@@ -22,7 +22,10 @@ std::optional<std::string> screen(const Benchmark& benchmark, const Setup& setup
     return fmt::format("the server runs `heddle {}` and the client `heddle {:.32}`. Start the same test on both sides",
                        benchmark.name, plan->test);
   }
-  const auto objection = objection_to(*plan, benchmark.slots(*plan), setup.max_memory);
+  if (!benchmark.has_buffers && plan->buffers != Buffers::reuse) {
+    return fmt::format("`heddle {}` always reuses its buffers", benchmark.name);
+  }
+  const auto objection = objection_to(*plan, benchmark.layout(*plan, Role::server), setup.max_memory);
   return objection ? std::optional("on the server, " + *objection) : std::nullopt;
 }
 
@@ -75,10 +78,11 @@ Report run_server(const Benchmark& benchmark, const Setup& setup, Watchdog& watc
   Session session(worker, client, Role::server, decode<Plan>(client.info().greeting).value(), arena, watchdog);
   try {
     Report report = session.describe();
-    session.set_up(benchmark.slots(session.plan()));
+    session.set_up(context, benchmark);
     serve_passes(benchmark, session);
     report.results = receive_results(session);
     session.await(session.endpoint().closed());
+    session.revoke();
     return report;
   } catch (const Error& error) {
     session.fail(error.status());

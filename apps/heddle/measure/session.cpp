@@ -30,19 +30,23 @@ Session::Session(Worker& worker, Endpoint endpoint, Role role, Plan plan, Arena&
       plan_(std::move(plan)),
       arena_(&arena) {}
 
-void Session::set_up(std::uint64_t slots) {
-  *arena_ = Arena(slots, plan_.largest_size());
+void Session::set_up(const Context& context, const Benchmark& benchmark) {
+  *arena_ = Arena(context, benchmark.layout(plan_, role_), plan_.largest_size());
   watchdog().feed();
-  if (plan_.op != Op::send) swap_keys();
+  // The server goes first on both sides, since a send may wait for its receive.
+  if (benchmark.layout(plan_, Role::server).exposed) role_ == Role::server ? send_key() : receive_key();
+  if (benchmark.layout(plan_, Role::client).exposed) role_ == Role::client ? send_key() : receive_key();
 }
 
-void Session::swap_keys() {
+void Session::send_key() {
   region_ = worker_->expose(arena_->bytes(), Access::read_write);
   const Key::Serialized ours = region_.key_for(endpoint()).serialize();
-  Key::Serialized theirs{};
-  Operation<Received> arrival = receive(theirs);
   await(send(tag_of(Kind::key), ours));
-  require(await(std::move(arrival)), Kind::key, theirs.size());
+}
+
+void Session::receive_key() {
+  Key::Serialized theirs{};
+  require(await(receive(theirs)), Kind::key, theirs.size());
   try {
     key_ = Key::parse(theirs);
   } catch (const Error& error) {
@@ -75,6 +79,7 @@ Report Session::describe() {
           .device = info.device,
           .emulated = info.emulated,
           .depth = plan_.depth,
+          .buffers = plan_.buffers,
           .client_host = role_ == Role::client ? host_name() : info.peer_host,
           .server_host = role_ == Role::server ? host_name() : info.peer_host};
 }

@@ -6,13 +6,12 @@
 #include "heddle/region.hpp"
 #include "heddle/worker.hpp"
 #include "measure/arena.hpp"
+#include "measure/benchmark.hpp"
 #include "measure/peer.hpp"
 #include "measure/plan.hpp"
 #include "measure/report.hpp"
 
 namespace heddle::app {
-
-enum class Role { client, server };
 
 /// One side of a connected run: what a test works with.
 class Session : public Peer {
@@ -20,16 +19,19 @@ class Session : public Peer {
   /// `arena` must outlive `worker`: after a failure, a transfer into it may run on until the worker is gone.
   Session(Worker& worker, Endpoint endpoint, Role role, Plan plan, Arena& arena, Watchdog& watchdog);
 
-  /// Allocates the buffers, and for put and get swaps keys with the peer.
-  void set_up(std::uint64_t slots);
+  /// Allocates the buffers. A side that is a target of puts or gets exposes them, and sends its key.
+  void set_up(const Context& context, const Benchmark& benchmark);
+  /// Takes the exposed buffers back, so that they may be freed.
+  void revoke() { await(region_.revoke()); }
 
   [[nodiscard]] const Plan& plan() const { return plan_; }
+  [[nodiscard]] Arena& arena() { return *arena_; }
   [[nodiscard]] MutableBytes slot(std::uint64_t index, std::uint64_t size) const { return arena_->slot(index, size); }
 
   /// Writes to, and reads from, a slot of the peer.
-  Operation<> put(Bytes data, std::uint64_t slot) { return Peer::put(data, key_, Arena::offset_of(slot, data.size())); }
+  Operation<> put(Bytes data, std::uint64_t slot) { return Peer::put(data, key_, offset_of(slot, data.size())); }
   Operation<> get(MutableBytes buffer, std::uint64_t slot) {
-    return Peer::get(buffer, key_, Arena::offset_of(slot, buffer.size()));
+    return Peer::get(buffer, key_, offset_of(slot, buffer.size()));
   }
 
   /// These two do nothing without --verify. The peer's nth `verify` checks the bytes of this side's nth `fill`.
@@ -46,7 +48,8 @@ class Session : public Peer {
   [[nodiscard]] Report describe();
 
  private:
-  void swap_keys();
+  void send_key();
+  void receive_key();
   void fill_next(MutableBytes buffer);
   void verify_next(Bytes buffer);
 

@@ -13,7 +13,7 @@ using Json = nlohmann::ordered_json;
 /// The version of the documents, which scripts read.
 constexpr int schema = 1;
 /// The version of all that heddle processes say to each other, the messages of a run included.
-constexpr int protocol = 1;
+constexpr int protocol = 2;
 
 void require(bool condition) {
   if (!condition) throw std::invalid_argument("malformed message");
@@ -27,6 +27,7 @@ Integer whole(const Json& value) {
 }
 
 Op op_of(const Json& value) { return find_op(value.get<std::string>()).value(); }
+Buffers buffers_of(const Json& value) { return find_buffers(value.get<std::string>()).value(); }
 
 Json write(const Result& result);
 Json write(const Report& report);
@@ -57,6 +58,7 @@ Json write(const Result& result) {
   if (const auto& it = result.latency) {
     json["latency_ns"] = {{"mean", it->mean}, {"p50", it->p50}, {"p99", it->p99}, {"p999", it->p999}, {"max", it->max}};
   }
+  if (const auto& it = result.cache) json["cache"] = {{"hits", it->hits}, {"misses", it->misses}};
   return json;
 }
 
@@ -65,6 +67,9 @@ void read(const Json& json, Result& result) {
   require(result.seconds > 0);
   if (const auto it = json.find("latency_ns"); it != json.end()) {
     result.latency = Latency{it->at("mean"), it->at("p50"), it->at("p99"), it->at("p999"), it->at("max")};
+  }
+  if (const auto it = json.find("cache"); it != json.end()) {
+    result.cache = CacheCounts{whole(it->at("hits")), whole(it->at("misses"))};
   }
 }
 
@@ -77,6 +82,7 @@ Json write(const Report& report) {
           {"device", report.device},
           {"emulated", report.emulated},
           {"depth", report.depth},
+          {"buffers", name_of(report.buffers)},
           {"hosts", Json::array({report.client_host, report.server_host})},
           {"versions", {{"heddle", version()}}},
           {"results", write(report.results)}};
@@ -90,6 +96,7 @@ void read(const Json& json, Report& report) {
   json.at("device").get_to(report.device);
   json.at("emulated").get_to(report.emulated);
   report.depth = whole(json.at("depth"));
+  report.buffers = buffers_of(json.at("buffers"));
   json.at("hosts").at(0).get_to(report.client_host);
   json.at("hosts").at(1).get_to(report.server_host);
   read(json.at("results"), report.results);
@@ -103,8 +110,9 @@ Json write(const Absence& absence) {
 }
 
 Json write(const Plan& plan) {
-  return {{"test", plan.test},       {"op", name_of(plan.op)},        {"sizes", plan.sizes},  {"depth", plan.depth},
-          {"seconds", plan.seconds}, {"iterations", plan.iterations}, {"verify", plan.verify}};
+  return {{"test", plan.test},     {"op", name_of(plan.op)},          {"sizes", plan.sizes},
+          {"depth", plan.depth},   {"seconds", plan.seconds},         {"iterations", plan.iterations},
+          {"verify", plan.verify}, {"buffers", name_of(plan.buffers)}};
 }
 
 void read(const Json& json, Plan& plan) {
@@ -115,6 +123,7 @@ void read(const Json& json, Plan& plan) {
   plan.iterations = whole(json.at("iterations"));
   json.at("seconds").get_to(plan.seconds);
   json.at("verify").get_to(plan.verify);
+  plan.buffers = buffers_of(json.at("buffers"));
 }
 
 Json write(const Setup& setup) {

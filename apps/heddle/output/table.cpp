@@ -50,6 +50,7 @@ Row comparison_row(const Entrant& entrant, std::size_t index) {
   const Result& result = run.results.at(index);
   const Latency latency = result.latency.value_or(Latency{});
   const Result* stream = entrant.bandwidth ? &entrant.bandwidth->results.at(index) : nullptr;
+  const std::optional<CacheCounts> cache = stream ? stream->cache : std::nullopt;
   return {size_text(result.bytes),
           run.provider,
           run.path,
@@ -58,6 +59,8 @@ Row comparison_row(const Entrant& entrant, std::size_t index) {
           fmt::format("{:.2f}", microseconds(latency.p99)),
           stream ? fmt::format("{:.3f}", megabytes(stream->bytes_per_second())) : "-",
           stream ? fmt::format("{:.1f}", stream->messages_per_second()) : "-",
+          cache ? std::to_string(cache->hits) : "-",
+          cache ? std::to_string(cache->misses) : "-",
           remarks(run.emulated, result.verified)};
 }
 
@@ -81,16 +84,19 @@ std::string align(const std::vector<Row>& rows) {
 
 std::string side_by_side(const std::vector<Entrant>& entrants) {
   const Report& first = *entrants.front().latency;
-  std::vector<Row> rows{{"size", "provider", "path", "device", "p50 us", "p99 us", "MB/s", "messages/s", ""}};
+  std::vector<Row> rows{
+      {"size", "provider", "path", "device", "p50 us", "p99 us", "MB/s", "messages/s", "hits", "misses", ""}};
   for (std::size_t index = 0; index < first.results.size(); ++index) {
     if (index > 0 && entrants.size() > 1) rows.emplace_back();
     for (const Entrant& entrant : entrants) rows.push_back(comparison_row(entrant, index));
   }
   const auto streamed = std::find_if(entrants.begin(), entrants.end(), [](const Entrant& it) { return it.bandwidth; });
-  const std::string depth = streamed == entrants.end() ? "" : fmt::format(" at depth {}", streamed->bandwidth->depth);
-  std::string text =
-      fmt::format("{} from {} to {}\nLatency is {}; rates are from bw{}; 1 MB is 10^6 bytes.\n\n{}", name_of(first.op),
-                  first.client_host, first.server_host, latency_meaning(first.op), depth, align(rows));
+  const Report* stream = streamed == entrants.end() ? nullptr : streamed->bandwidth;
+  const std::string manner =
+      stream ? fmt::format(" at depth {}, buffers {}", stream->depth, name_of(stream->buffers)) : "";
+  std::string text = fmt::format(
+      "{} from {} to {}\nLatency is {}; rates and cache counts are from bw{}; 1 MB is 10^6 bytes.\n\n{}",
+      name_of(first.op), first.client_host, first.server_host, latency_meaning(first.op), manner, align(rows));
   if (std::any_of(entrants.begin(), entrants.end(), [](const Entrant& it) { return it.latency->emulated; })) {
     text += fmt::format("\n{}", emulation_warning);
   }
@@ -115,8 +121,9 @@ std::string table_heading(const Report& report) {
         fmt::format("Latency is {}.\n{:>12} {:>12} {:>11} {:>11} {:>11} {:>11} {:>11}\n", latency_meaning(report.op),
                     "bytes", "iterations", "mean us", "p50 us", "p99 us", "p99.9 us", "max us");
   } else {
-    text += fmt::format("Depth {}; 1 MB is 10^6 bytes.\n{:>12} {:>12} {:>12} {:>12} {:>13}\n", report.depth, "bytes",
-                        "iterations", "seconds", "MB/s", "messages/s");
+    text += fmt::format("Depth {}, buffers {}; 1 MB is 10^6 bytes.\n{:>12} {:>12} {:>12} {:>12} {:>13} {:>12} {:>12}\n",
+                        report.depth, name_of(report.buffers), "bytes", "iterations", "seconds", "MB/s", "messages/s",
+                        "cache hits", "misses");
   }
   return printable(text);
 }
@@ -131,6 +138,7 @@ std::string table_row(const Report& report, const Result& result) {
     text += fmt::format(" {:>12.6f} {:>12.3f} {:>13.1f}", result.seconds, megabytes(result.bytes_per_second()),
                         result.messages_per_second());
   }
+  if (const auto& cache = result.cache) text += fmt::format(" {:>12} {:>12}", cache->hits, cache->misses);
   return text + remarks(report.emulated, result.verified) + "\n";
 }
 

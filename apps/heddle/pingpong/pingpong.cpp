@@ -99,12 +99,19 @@ void serve(Session& session, std::uint64_t size) {
   }
 }
 
-std::uint64_t slots(const Plan& /*plan*/) { return 2; }
+Layout layout(const Plan& plan, Role role) {
+  return {.slots = 2, .exposed = plan.op == Op::put || (plan.op == Op::get && role == Role::server)};
+}
 
 }  // namespace
 
-const Benchmark pingpong{
-    .name = "pingpong", .default_size = 8, .has_depth = false, .slots = slots, .drive = drive, .serve = serve};
+const Benchmark pingpong{.name = "pingpong",
+                         .default_size = 8,
+                         .has_depth = false,
+                         .has_buffers = false,
+                         .layout = layout,
+                         .drive = drive,
+                         .serve = serve};
 
 Command pingpong_command() {
   return test_command(pingpong, "Measure latency, one transfer at a time",
