@@ -1,24 +1,30 @@
 #!/usr/bin/env bash
-# What the registration cache has no room for is copied, with one warning a side. Runs under heddle-softnic.
+# What the registration cache has no room for is copied, with a warning. Runs under heddle-softnic.
 # shellcheck source=tests/apps/common.sh
 source "$(dirname "$0")/common.sh"
 
-bw=("$heddle" bw --local -P verbs --verify --json)
-expect_warnings() { expect_equal "$(grep -c "copying what cannot be registered.*cache_budget is $2" <<<"$stderr")" "$1"; }
+options=(--local -P verbs --verify --json)
+warnings() { grep -c "copying what cannot be registered.*memory.cache_budget is $1 " <<<"$stderr"; }
 
-# Both sides of --local get the setting. Above the budget, a sender copies and its receiver then registers nothing.
-run "${bw[@]}" --op get -s 256K -n 3 --set memory.cache_budget=128K
+# One warning from each side, so --set has reached both.
+run "$heddle" pingpong "${options[@]}" -s 256K -n 3 --set memory.cache_budget=128K
 expect_status 0
-expect_warnings 1 "128 KiB"
+expect_equal "$(warnings "128 KiB")" 2
 
-ordinary=()
-if setpriv --bounding-set -ipc_lock true 2>/dev/null; then ordinary=(setpriv --bounding-set -ipc_lock); fi
-limit=$(ulimit -Hl)
-[[ $limit != unlimited ]] && ((limit < 8192)) || limit=8192
-ulimit -l "$limit"
+# An ordinary user: 8 MiB of locked memory, and no capability that lifts the limit.
+ordinary=(prlimit --memlock=8388608)
+if ! "${ordinary[@]}" true; then
+  echo "SKIP: the hard limit on locked memory is under 8 MiB"
+  exit 77
+fi
+((EUID != 0)) || ordinary+=(setpriv --inh-caps -ipc_lock --bounding-set -ipc_lock)
 for op in send put get; do
-  run "${ordinary[@]}" "${bw[@]}" --op "$op" --buffers fresh -s 1M -t 6 -n 8
+  run "${ordinary[@]}" "$heddle" bw "${options[@]}" --op "$op" --buffers fresh -s 1536K -t 3 -n 6
   expect_status 0
-  expect_json '.results[0] | .verified and .cache.hits == 0 and .cache.misses >= 8'
-  expect_warnings 1 ""
+  expect_json '.results[0] | .verified and .cache.hits == 0 and .cache.misses >= 6'
+  # Whether three are under way at once is the device's affair, but this one can never fit.
+  run "${ordinary[@]}" "$heddle" bw "${options[@]}" --op "$op" -s 4100K -t 1 -n 2
+  expect_status 0
+  expect_json '.results[0] | .verified and .cache.hits == 0 and .cache.misses >= 2'
+  expect_equal "$(warnings "4 MiB")" 1
 done

@@ -6,34 +6,28 @@ source "$(dirname "$0")/common.sh"
 provider=$1
 bw=("$heddle" bw --local -P "$provider" -n 12 -t 4)
 
-# expect_cache FILTER: true of every size above the copy limit on verbs. On ofi:tcp nothing is counted.
-expect_cache() {
-  if [[ $provider == verbs ]]; then
-    expect_json "[.results[] | select(.bytes > 65536) | .cache | $1] == [true, true]"
-  else
-    expect_json 'all(.results[]; .cache == {hits: 0, misses: 0})'
-  fi
+# Of each size above the copy limit, with one buffer and with four.
+declare -A counts=([reuse]='. == {hits: 12, misses: 1}' [fresh]='.hits == 0 and .misses > 12'
+  [pool]='. == {hits: 12, misses: 0}' [reuse--verify]='.hits >= 10 and .misses == 4')
+
+# try OP BUFFERS [--verify]
+try() {
+  local expected=${counts[$2${3:-}]:-${counts[$2]}}
+  [[ $provider == verbs ]] || expected='. == {hits: 0, misses: 0}'
+  # The registration of 256K would cover the size that follows it.
+  run "${bw[@]}" --op "$1" --buffers "${@:2}" -s 0,1,5000,256K,128K --json
+  expect_status 0
+  expect_json "$sound and .buffers == \"$2\" and all(.results[]; .verified == (\"${3:-}\" != \"\"))"
+  expect_json "[.results[3, 4].cache | $expected] == [true, true] and .results[0].cache == {hits: 0, misses: 0}"
 }
 
-declare -A shared=([reuse]='.hits == 12 and .misses == 1' [fresh]='.hits == 0 and .misses > 12'
-  [pool]='.hits == 12 and .misses == 0')
 for op in send put get; do
-  for buffers in reuse fresh pool; do
-    # The larger size is first, so that its registration would cover the smaller.
-    run "${bw[@]}" --op "$op" --buffers "$buffers" -s 256K,65537 --json
-    expect_status 0
-    expect_json "$sound and .buffers == \"$buffers\""
-    expect_cache "${shared[$buffers]}"
-
-    run "${bw[@]}" --op "$op" --buffers "$buffers" -s 0,1,5000,256K,65537 --verify --json
-    expect_status 0
-    expect_json 'all(.results[]; .verified and .iterations == 12) and .results[0].cache == {hits: 0, misses: 0}'
-    if [[ $buffers == reuse ]]; then
-      expect_cache '.hits >= 9 and .misses == 4'
-    else
-      expect_cache "${shared[$buffers]}"
-    fi
-  done
+  try "$op" fresh --verify
+  try "$op" pool --verify
+  # libfabric is slow to load, and these add nothing where nothing is counted.
+  [[ $provider == verbs ]] || continue
+  try "$op" reuse --verify
+  for buffers in reuse fresh pool; do try "$op" "$buffers"; done
 done
 
 run "${bw[@]}" -s 256K

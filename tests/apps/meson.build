@@ -59,6 +59,7 @@ if have_softnic
   foreach path : ['mlx5', 'generic']
     on_softnic += {
       'measure-' + path: ['measure.sh', 'verbs', path, 'true', '--set', 'verbs.path=' + path],
+      'T5-' + path: ['relaxed.sh', path],
       'T1-' + path: ['client-size.sh', 'verbs', path],
     }
   endforeach

@@ -21,8 +21,10 @@ class Session : public Peer {
 
   /// Allocates the buffers. A side that is a target of puts or gets exposes them, and sends its key.
   void set_up(const Context& context, const Benchmark& benchmark);
-  /// Takes the exposed buffers back, so that they may be freed.
-  void revoke() { await(region_.revoke()); }
+  /// Takes back the exposed buffers, if any, so that they may be freed.
+  void revoke() {
+    if (!region_.bytes().empty()) await(region_.revoke());
+  }
 
   [[nodiscard]] const Plan& plan() const { return plan_; }
   [[nodiscard]] Arena& arena() { return *arena_; }

@@ -50,7 +50,7 @@ Row comparison_row(const Entrant& entrant, std::size_t index) {
   const Result& result = run.results.at(index);
   const Latency latency = result.latency.value_or(Latency{});
   const Result* stream = entrant.bandwidth ? &entrant.bandwidth->results.at(index) : nullptr;
-  const std::optional<CacheCounts> cache = stream ? stream->cache : std::nullopt;
+  const CacheCounts* cache = stream && stream->cache ? &*stream->cache : nullptr;
   return {size_text(result.bytes),
           run.provider,
           run.path,
