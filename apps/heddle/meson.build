@@ -50,6 +50,7 @@ heddle_exe = executable(
   'process/child.cpp',
   'process/cpus.cpp',
   'process/line_stream.cpp',
+  'process/lock_limit.cpp',
   'side/side.cpp',
   dependencies: [heddle_dep, cli11_dep, json_dep, fmt_dep, threads_dep],
   install: true,

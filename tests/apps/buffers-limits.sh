@@ -19,12 +19,14 @@ if ! "${ordinary[@]}" true; then
 fi
 ((EUID != 0)) || ordinary+=(setpriv --inh-caps -ipc_lock --bounding-set -ipc_lock)
 for op in send put get; do
-  run "${ordinary[@]}" "$heddle" bw "${options[@]}" --op "$op" --buffers fresh -s 1536K -t 3 -n 6
+  bw=("${ordinary[@]}" "$heddle" bw "${options[@]}" --op "$op")
+  run "${bw[@]}" --buffers fresh -s 4100K -t 1 -n 2
   expect_status 0
-  expect_json '.results[0] | .verified and .cache.hits == 0 and .cache.misses >= 6'
-  # Whether three are under way at once is the device's affair, but this one can never fit.
-  run "${ordinary[@]}" "$heddle" bw "${options[@]}" --op "$op" -s 4100K -t 1 -n 2
-  expect_status 0
-  expect_json '.results[0] | .verified and .cache.hits == 0 and .cache.misses >= 2'
+  expect_json '.results[0] | .verified and .cache.hits == 0 and .cache.misses > 2'
   expect_equal "$(warnings "4 MiB")" 1
+
+  # The software NIC pins nothing, so only the depth shows that the pool would have fitted.
+  run "${bw[@]}" --buffers pool -s 1M -n 5
+  expect_status 0
+  expect_json '.depth == 4 and .results[0].cache == {hits: 5, misses: 0}'
 done

@@ -7,6 +7,7 @@
 
 #include "common/text.hpp"
 #include "output/json.hpp"
+#include "process/lock_limit.hpp"
 
 namespace heddle::app {
 
@@ -25,9 +26,12 @@ std::vector<std::uint64_t> every_size() {
 
 /// Where transfers each need a buffer of their own, large ones get a smaller window.
 std::uint64_t usual_depth(const Plan& plan) {
-  constexpr std::uint64_t budget = std::uint64_t{64} << 20;
   if (!plan.needs_buffer_each() || plan.largest_size() == 0) return default_depth;
-  return std::clamp<std::uint64_t>(budget / plan.largest_size(), 1, default_depth);
+  std::uint64_t budget = std::uint64_t{64} << 20;
+  // A pool and a target region are pinned whole, with no copying to fall back on. The queues need their share too.
+  if (plan.verify && (plan.buffers == Buffers::pool || plan.op != Op::send))
+    budget = std::min(budget, lock_limit() / 2);
+  return std::clamp<std::uint64_t>(budget / offset_of(1, plan.largest_size()), 1, default_depth);
 }
 
 std::optional<std::uint16_t> chosen_port(const RunOptions& options) {
