@@ -7,11 +7,12 @@ test_main_dep = declare_dependency(
 test_support_dep = declare_dependency(
   link_with: static_library(
     'test-support',
+    'support/address_reuse.cpp',
     'support/buffer.cpp',
     'support/processes.cpp',
-    dependencies: [doctest_dep, heddle_dep],
+    dependencies: [doctest_dep, heddle_dep, threads_dep],
   ),
-  dependencies: [test_main_dep, heddle_dep],
+  dependencies: [test_main_dep, heddle_dep, threads_dep],
 )
 
 subdir('rigs')

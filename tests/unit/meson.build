@@ -3,8 +3,13 @@ test(
   'core units',
   executable(
     'unit',
+    '../support/address_reuse.cpp',
+    'cache.cpp',
+    'cache_model.cpp',
     'credits.cpp',
     'formats.cpp',
+    'monitor.cpp',
+    'pool.cpp',
     'settings.cpp',
     'tag_table.cpp',
     objects: libheddle.extract_all_objects(recursive: false),
@@ -13,4 +18,6 @@ test(
     dependencies: [core_deps, test_main_dep],
   ),
   suite: 'unit',
+  is_parallel: false,
+  timeout: 180,
 )

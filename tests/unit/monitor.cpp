@@ -1,0 +1,161 @@
+// The unmap monitor, on this host's own kernel. tests/memory has the cases that need pinned pages.
+#include "memory/monitor.hpp"
+
+#include <doctest/doctest.h>
+#include <sys/wait.h>
+
+#include <filesystem>
+#include <fstream>
+#include <thread>
+
+#include "memory/address_map.hpp"
+#include "memory/cache_budget.hpp"
+#include "support/address_reuse.hpp"
+#include "unit/fake_device.hpp"
+
+namespace heddle::detail {
+namespace {
+
+constexpr std::size_t size = 1 << 18;
+
+Range range_of(const Mapping& pages) { return Range::of({pages.get(), pages.get_deleter().length}); }
+
+struct Watched final : Watcher {
+  bool is_up_to_date() noexcept override { return monitor->is_up_to_date(); }
+  bool watch(Range range) noexcept override { return monitor->watch(range); }
+  std::uint64_t key_for(Range range) { return cache.acquire(range, 0).remote_key(); }
+
+  std::shared_ptr<UnmapMonitor> monitor = UnmapMonitor::share();
+  FakeDevice device;
+  CacheBudget budget{{1 << 30, 4096}};
+  Cache cache{budget, *this, device.registrar(), {}};
+};
+
+long count_of(const char* folder) { return std::distance(std::filesystem::directory_iterator(folder), {}); }
+
+long mappings() {
+  std::ifstream maps("/proc/self/maps");
+  return std::count(std::istreambuf_iterator<char>(maps), {}, '\n');
+}
+
+}  // namespace
+
+TEST_CASE("an address that one thread maps before another's munmap has returned is never a hit") {
+  Watched watched;
+  std::uint64_t last_key = 0;
+  unsigned stale = 0;
+  const unsigned overlaps = test::race_for_an_address(size, 3000, [&](MutableBytes fresh) {
+    const std::uint64_t key = watched.key_for(Range::of(fresh));
+    if (key <= last_key) ++stale;
+    last_key = watched.key_for(Range::of(fresh));
+  });
+  CHECK(stale == 0);
+  CHECK(overlaps > 0);
+  CHECK(watched.budget.counters().hits > 0);
+}
+
+TEST_CASE("memory whose pages can change without an event is not cached") {
+  Watched watched;
+  const Descriptor file(::memfd_create("test", MFD_CLOEXEC));
+  REQUIRE(::ftruncate(file.get(), size) == 0);
+  for (const int flags : {MAP_SHARED, MAP_PRIVATE, MAP_SHARED | MAP_ANONYMOUS}) {
+    CAPTURE(flags);
+    const Mapping pages = map_pages(2 * size);
+    const int fd = (flags & MAP_ANONYMOUS) != 0 ? -1 : file.get();
+    REQUIRE(::mmap(pages.get() + size, size, PROT_READ | PROT_WRITE, flags | MAP_FIXED, fd, 0) != MAP_FAILED);
+    const Range both = range_of(pages);
+    watched.key_for(both);
+    watched.key_for({both.start + size, both.end});
+    CHECK(watched.device.live().empty());
+  }
+}
+
+TEST_CASE("watching splits no mapping, so that mremap still works on it") {
+  Watched watched;
+  Mapping pages = map_pages(size);
+  const Range whole = range_of(pages);
+  watched.key_for({whole.start, whole.start + 1});
+  const long before = mappings();
+  for (auto start = whole.start + 2 * page_size(); start < whole.end; start += 2 * page_size()) {
+    watched.key_for({start, start + 1});
+  }
+  CHECK(mappings() <= before);
+  const Mapping target = map_pages(2 * size);
+  CHECK(::mremap(pages.release(), size, 2 * size, MREMAP_MAYMOVE | MREMAP_FIXED, target.get()) == target.get());
+  watched.key_for({whole.start, whole.start + 1});
+  CHECK(watched.budget.counters().hits == 0);
+}
+
+TEST_CASE("the monitor is one thread for the whole process, takes no signal, and leaves nothing behind") {
+  const long descriptors = count_of("/proc/self/fd");
+  Mapping pages = map_pages(size);
+  {
+    Watched first;
+    Watched second;
+    CHECK(first.monitor == second.monitor);
+    CHECK(first.key_for(range_of(pages)) == first.key_for(range_of(pages)));
+
+    // Pending only if no thread will take it. Otherwise it ends this process.
+    sigset_t signal{};
+    ::sigaddset(&signal, SIGUSR2);
+    ::pthread_sigmask(SIG_BLOCK, &signal, nullptr);
+    ::kill(::getpid(), SIGUSR2);
+    CHECK(::sigwaitinfo(&signal, nullptr) == SIGUSR2);
+    ::pthread_sigmask(SIG_UNBLOCK, &signal, nullptr);
+  }
+  CHECK(count_of("/proc/self/fd") == descriptors);
+  pages.reset();  // would hang if it were still watched
+}
+
+TEST_CASE("a forked child keeps none of its parent's memory watched, and can have a monitor of its own") {
+  Mapping pages = map_pages(size);
+  auto parent = std::make_unique<Watched>();
+  parent->key_for(range_of(pages));
+  int line[2];
+  REQUIRE(::pipe(line) == 0);
+  const pid_t child = ::fork();
+  if (child == 0) {
+    ::alarm(60);
+    ::close(line[1]);
+    Watched own;
+    const Range range = range_of(pages);
+    const bool hits = own.key_for(range) == own.key_for(range);
+    ::madvise(pages.get(), size, MADV_DONTNEED);
+    const bool misses = own.key_for(range) == 2;
+    const bool spares_parent = parent->device.live().size() == 1;
+    char end = 0;
+    const bool outlives = ::read(line[0], &end, 1) == 0;
+    parent.reset();
+    ::_exit(hits && misses && spares_parent && outlives ? 0 : 1);
+  }
+  parent.reset();
+  pages.reset();  // would wait for the child's alarm if the child still had the descriptor
+  ::close(line[0]);
+  ::close(line[1]);
+  int status = -1;
+  REQUIRE(::waitpid(child, &status, 0) == child);
+  CHECK(status == 0);
+}
+
+TEST_CASE("a range is checked to its last page, short or long") {
+  for (const std::size_t length : {size, 16 * size}) {
+    CAPTURE(length);
+    const Mapping pages = map_pages(length);
+    const Range whole = range_of(pages);
+    const auto fault = [&](bool writable) { return std::string(check_mapped(whole, writable).message()); };
+    const std::string offset = ", from offset " + std::to_string(length - page_size());
+    std::byte* const last = pages.get() + length - page_size();
+    CHECK(check_mapped(whole, true).ok());
+    ::mprotect(last, page_size(), PROT_READ);
+    CHECK(check_mapped(whole, false).ok());
+    CHECK(fault(true).ends_with("read-only" + offset));
+    ::mprotect(last, page_size(), PROT_NONE);
+    CHECK(fault(false).ends_with("not readable" + offset));
+    ::munmap(last, page_size());
+    CHECK(fault(false).ends_with("not mapped" + offset));
+  }
+  const std::byte byte{};
+  CHECK(!check_mapped(Range::of({&byte, ~std::size_t{0} >> 1}), false).ok());
+}
+
+}  // namespace heddle::detail
