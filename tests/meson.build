@@ -19,6 +19,9 @@ subdir('rigs')
 subdir('unit')
 subdir('conformance')
 if have_softnic
+  subdir('memory')
+endif
+if have_softnic
   subdir('softnic')
   subdir('verbs')
 endif

@@ -10,6 +10,7 @@
 namespace heddle::verbs {
 namespace {
 
+constexpr std::uint32_t mellanox_vendor = 0x02c9;
 constexpr std::uint32_t soft_roce_vendor = 0xffffff;
 constexpr std::uint32_t soft_iwarp_vendor = 0x626d74;
 
@@ -64,6 +65,16 @@ unsigned verbs_access(std::uint32_t access) noexcept {
   return flags;
 }
 
+/// The start of a range that comes round again only after 2^34 others, or fewer if they are over 2 MiB. It has the
+/// memory's offset within a huge page, which a card needs in order to map such pages whole.
+std::uint64_t unused_address(std::span<std::byte> memory) noexcept {
+  constexpr std::uint64_t huge_page = 2 << 20;
+  constexpr std::uint64_t first = std::uint64_t{1} << 55;
+  static std::atomic<std::uint64_t> used = 0;
+  const std::uint64_t offset = reinterpret_cast<std::uintptr_t>(memory.data()) % huge_page;
+  return first + used.fetch_add(((offset + memory.size()) / huge_page + 1) * huge_page) % first + offset;
+}
+
 }  // namespace
 
 std::shared_ptr<Device> Device::share(ibv_device* device) {
@@ -90,10 +101,17 @@ void Device::refuse(const std::string& step, int error_number, std::uint64_t pin
   throw explain({step, name_, limits_.fw_ver, error_number, pinned_bytes}, LockedMemory::now());
 }
 
-Handle<ibv_mr> Device::register_memory(std::span<std::byte> memory, std::uint32_t access, bool could_page) const {
+std::uint64_t Device::remote_address_for(std::span<std::byte> memory, std::uint32_t access) const noexcept {
+  // mlx5 hands a deregistered key out again unchanged. No other driver is known to page memory under another address.
+  const bool can_rename = (access & HEDDLE_ACCESS_ON_DEMAND) == 0 || limits_.vendor_id == mellanox_vendor;
+  const bool renames = can_rename && (access & HEDDLE_ACCESS_REMOTE_ONLY) != 0;
+  return renames ? unused_address(memory) : reinterpret_cast<std::uintptr_t>(memory.data());
+}
+
+Handle<ibv_mr> Device::register_memory(std::span<std::byte> memory, std::uint64_t address, std::uint32_t access,
+                                       bool could_page) const {
   // This call drops relaxed ordering where the kernel would refuse it.
-  ibv_mr* region = ibv_reg_mr_iova2(domain(), memory.data(), memory.size(),
-                                    reinterpret_cast<std::uintptr_t>(memory.data()), verbs_access(access));
+  ibv_mr* region = ibv_reg_mr_iova2(domain(), memory.data(), memory.size(), address, verbs_access(access));
   if (region) return Handle<ibv_mr>(region);
   const int error = errno;
   const std::string step = "register " + size_text(memory.size());
@@ -140,8 +158,9 @@ std::uintptr_t Device::saved_doorbell_half(void* doorbell) {
 
 Registration::Registration(std::shared_ptr<Device> device, std::span<std::byte> memory, std::uint32_t access,
                            bool could_page)
-    : heddle_registration{}, device_(std::move(device)), region_(device_->register_memory(memory, access, could_page)) {
-  remote_address = reinterpret_cast<std::uintptr_t>(memory.data());
+    : heddle_registration{.remote_address = device->remote_address_for(memory, access)},
+      device_(std::move(device)),
+      region_(device_->register_memory(memory, remote_address, access, could_page)) {
   remote_key = region_->rkey;
   local_key = region_->lkey;
 }

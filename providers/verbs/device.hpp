@@ -63,8 +63,10 @@ class Device {
     return Handle<Object>(object);
   }
 
-  /// `access` holds HEDDLE_ACCESS_* bits. `could_page` says that memory.odp alone keeps such memory pinned.
-  [[nodiscard]] Handle<ibv_mr> register_memory(std::span<std::byte> memory, std::uint32_t access,
+  /// What the device and peers are to call the first byte. `access` holds HEDDLE_ACCESS_* bits.
+  [[nodiscard]] std::uint64_t remote_address_for(std::span<std::byte> memory, std::uint32_t access) const noexcept;
+  /// `could_page` says that memory.odp alone keeps such memory pinned.
+  [[nodiscard]] Handle<ibv_mr> register_memory(std::span<std::byte> memory, std::uint64_t address, std::uint32_t access,
                                                bool could_page = false) const;
 
   /// Reads the pending asynchronous events, whoever they are for, and delivers each to its mailbox.

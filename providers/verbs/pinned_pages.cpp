@@ -21,7 +21,9 @@ std::byte* map_pages(std::size_t length) {
 }  // namespace
 
 PinnedPages::PinnedPages(const Device& device, std::size_t length, std::uint32_t access)
-    : memory_(map_pages(length), Unmapper{length}), region_(device.register_memory({memory_.get(), length}, access)) {}
+    : memory_(map_pages(length), Unmapper{length}),
+      region_(
+          device.register_memory({memory_.get(), length}, reinterpret_cast<std::uintptr_t>(memory_.get()), access)) {}
 
 void PinnedPages::Unmapper::operator()(std::byte* memory) const noexcept { munmap(memory, length); }
 

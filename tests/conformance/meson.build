@@ -5,6 +5,8 @@ conformance_exe = executable(
   'flow.cpp',
   'keys.cpp',
   'matching.cpp',
+  'memory.cpp',
+  'revoke.cpp',
   'side.cpp',
   'sizes.cpp',
   dependencies: test_support_dep,

@@ -40,7 +40,8 @@ expect "the device is marked as emulated" 0 HEDDLE_SOFTNIC \
 expect "an earlier preload stays first" 0 "libm.so.6:/" "$launcher" -- env LD_PRELOAD=libm.so.6 \
   ASAN_OPTIONS=verify_asan_link_order=0 "$launcher" -- printenv LD_PRELOAD
 for signal in TERM HUP; do
-  expect "SIG$signal is forwarded" 9 "" "$launcher" -- \
+  # Under nohup it would be ignored from the start, and then no shell can trap it.
+  expect "SIG$signal is forwarded" 9 "" env --default-signal="$signal" "$launcher" -- \
     sh -c 'trap "exit 9" "$0"; kill -s "$0" $PPID; for _ in $(seq 100); do sleep 0.1; done' $signal
 done
 expect "an unusable TMPDIR is named" 1 "cannot make a directory in $work/absent" env TMPDIR="$work/absent" "$launcher" true

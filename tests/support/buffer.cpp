@@ -1,12 +1,23 @@
 #include "support/buffer.hpp"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <cstring>
+#include <system_error>
 
 namespace heddle::test {
 namespace {
 
 constexpr std::byte blank{0xee};
+
+void require(bool succeeded, const char* call) {
+  if (!succeeded) throw std::system_error(errno, std::generic_category(), call);
+}
+
+}  // namespace
 
 void fill(MutableBytes bytes, std::uint64_t seed) {
   std::uint64_t state = seed * 0x9e3779b97f4a7c15 + 1;
@@ -22,7 +33,27 @@ void fill(MutableBytes bytes, std::uint64_t seed) {
   }
 }
 
-}  // namespace
+bool has_pattern(Bytes bytes, std::uint64_t seed) {
+  std::vector<std::byte> expected(bytes.size());
+  fill(expected, seed);
+  return bytes.empty() || std::memcmp(bytes.data(), expected.data(), bytes.size()) == 0;
+}
+
+Pages::Pages(std::size_t size, int file) {
+  void* start =
+      ::mmap(nullptr, size, PROT_READ | PROT_WRITE, file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, file, 0);
+  require(start != MAP_FAILED, "mmap");
+  bytes_ = {static_cast<std::byte*>(start), size};
+}
+
+Pages::~Pages() { ::munmap(bytes_.data(), bytes_.size()); }
+
+void Pages::make_read_only() const { require(::mprotect(bytes_.data(), bytes_.size(), PROT_READ) == 0, "mprotect"); }
+
+void Pages::unmap_last_page() const {
+  const auto page = static_cast<std::size_t>(::getpagesize());
+  require(::munmap(bytes_.last(page).data(), page) == 0, "munmap");
+}
 
 Buffer::Buffer(std::size_t size) : storage_(size + 2 * guard_size, blank) {}
 

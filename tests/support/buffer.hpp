@@ -9,6 +9,27 @@
 
 namespace heddle::test {
 
+/// Writes the pattern for `seed`, which differs at every offset.
+void fill(MutableBytes bytes, std::uint64_t seed);
+[[nodiscard]] bool has_pattern(Bytes bytes, std::uint64_t seed);
+
+/// Fresh pages of their own, unmapped at the end.
+class Pages {
+ public:
+  /// Private and anonymous, or else a shared mapping of `file`.
+  explicit Pages(std::size_t size, int file = -1);
+  Pages(const Pages&) = delete;
+  Pages& operator=(const Pages&) = delete;
+  ~Pages();
+
+  [[nodiscard]] MutableBytes bytes() const { return bytes_; }
+  void make_read_only() const;
+  void unmap_last_page() const;
+
+ private:
+  MutableBytes bytes_;
+};
+
 /// Bytes at an odd address, between guards that show any write outside them.
 class Buffer {
  public:

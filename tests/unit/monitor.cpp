@@ -11,6 +11,7 @@
 #include "memory/address_map.hpp"
 #include "memory/cache_budget.hpp"
 #include "support/address_reuse.hpp"
+#include "support/checks.hpp"
 #include "unit/fake_device.hpp"
 
 namespace heddle::detail {
@@ -30,6 +31,10 @@ struct Watched final : Watcher {
   CacheBudget budget{{1 << 30, 4096}};
   Cache cache{budget, *this, device.registrar(), {}};
 };
+
+Status checked(Range range, bool writable) {
+  return test::thrown_by([&] { require_mapped(range, writable); });
+}
 
 long count_of(const char* folder) { return std::distance(std::filesystem::directory_iterator(folder), {}); }
 
@@ -142,12 +147,12 @@ TEST_CASE("a range is checked to its last page, short or long") {
     CAPTURE(length);
     const Mapping pages = map_pages(length);
     const Range whole = range_of(pages);
-    const auto fault = [&](bool writable) { return std::string(check_mapped(whole, writable).message()); };
+    const auto fault = [&](bool writable) { return std::string(checked(whole, writable).message()); };
     const std::string offset = ", from offset " + std::to_string(length - page_size());
     std::byte* const last = pages.get() + length - page_size();
-    CHECK(check_mapped(whole, true).ok());
+    CHECK(checked(whole, true).ok());
     ::mprotect(last, page_size(), PROT_READ);
-    CHECK(check_mapped(whole, false).ok());
+    CHECK(checked(whole, false).ok());
     CHECK(fault(true).ends_with("read-only" + offset));
     ::mprotect(last, page_size(), PROT_NONE);
     CHECK(fault(false).ends_with("not readable" + offset));
@@ -155,7 +160,7 @@ TEST_CASE("a range is checked to its last page, short or long") {
     CHECK(fault(false).ends_with("not mapped" + offset));
   }
   const std::byte byte{};
-  CHECK(!check_mapped(Range::of({&byte, ~std::size_t{0} >> 1}), false).ok());
+  CHECK(!checked(Range::of({&byte, ~std::size_t{0} >> 1}), false).ok());
 }
 
 }  // namespace heddle::detail

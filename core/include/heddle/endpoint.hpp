@@ -41,6 +41,7 @@ struct EndpointInfo {
   std::size_t fragment_size = 0;         ///< Data that is copied moves in pieces of this size.
   std::size_t copy_limit = 0;            ///< Up to this size, a buffer is copied rather than registered.
   std::size_t transfer_limit = 0;        ///< Registered memory moves in pieces of this size.
+  bool revocable = false;                ///< `Region::revoke` needs no word from this peer.
 };
 
 /// One end of a connection. Used on its worker's thread. Copies share the connection, and when the last is destroyed

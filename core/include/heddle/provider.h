@@ -159,7 +159,10 @@ enum {
   HEDDLE_ACCESS_ON_DEMAND = 1 << 3,
   /* Writes to this memory may land in any order, as long as all have landed before a later message, flush or
    * completion says so. A provider may ignore it. */
-  HEDDLE_ACCESS_RELAXED = 1 << 4
+  HEDDLE_ACCESS_RELAXED = 1 << 4,
+  /* Only peers will use it, never local work. A provider whose keys come round again should then give it a remote
+   * address that none has had, so that a revoked key cannot reach a later region in the same memory. */
+  HEDDLE_ACCESS_REMOTE_ONLY = 1 << 5
 };
 
 /* Owned by the provider, which may embed it in something larger. */

@@ -117,10 +117,11 @@ std::optional<Range> private_mappings_around(Range range) noexcept {
   return whole;
 }
 
-Status check_mapped(Range range, bool writable) noexcept {
+void require_mapped(Range range, bool writable) {
   // Before Linux 6.11, looking an address up takes time in proportion to the process's mappings.
   constexpr std::size_t quicker_to_fault_in = std::size_t{1} << 20;
-  return range.size() <= quicker_to_fault_in ? check_and_fault_in(range, writable) : look_up(range, writable);
+  Status status = range.size() <= quicker_to_fault_in ? check_and_fault_in(range, writable) : look_up(range, writable);
+  if (!status.ok()) throw Error(std::move(status));
 }
 
 Status check_and_fault_in(Range range, bool writable) noexcept {

@@ -12,10 +12,11 @@ namespace heddle::detail {
 /// does every change of its pages go through this process's own system calls. Needs /proc.
 std::optional<Range> private_mappings_around(Range range) noexcept;
 
-/// Fails, saying where and why, if some of the range is unmapped or lacks the right. May fault a short range in.
-Status check_mapped(Range range, bool writable) noexcept;
-
-/// Likewise for memory that is about to be used in full, which it faults in however long it is.
+/// Fails, saying where and why, if some of the range is unmapped or lacks the right. For memory that is about to be
+/// used in full.
 Status check_and_fault_in(Range range, bool writable) noexcept;
+
+/// Likewise, but throws `Error`, and faults no long range in.
+void require_mapped(Range range, bool writable);
 
 }  // namespace heddle::detail

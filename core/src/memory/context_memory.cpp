@@ -57,7 +57,7 @@ class Tenure {
 
   void adopt(Bytes memory, bool writable) {
     const Range range = Range::of(memory);
-    if (Status fault = check_mapped(range, writable); !fault.ok()) throw Error(std::move(fault));
+    require_mapped(range, writable);
     shared().arenas.add(range, writable);
     bytes_ = range.bytes();
   }

@@ -43,10 +43,10 @@ Ticket Exposure::revoke() noexcept {
   return holders_ && *engine_->home() ? holders_->revoke() : engine_->ended({});
 }
 
-/// Where no device checks the memory by pinning it, the first peer to use a key would be the one to find a fault.
+/// Unless the device pins it, the first peer to use a key would otherwise be the one to find a fault.
 void Exposure::check_memory() {
   if (is_checked_) return;
-  if (Status fault = check_mapped(Range::of(memory_), grants(access_, Access::write)); !fault.ok()) throw Error(fault);
+  require_mapped(Range::of(memory_), grants(access_, Access::write));
   is_checked_ = true;
 }
 
@@ -71,14 +71,13 @@ Key Exposure::key_for(Session& session) try {
   KeyFields fields{
       .length = memory_.size(), .secret = secret_, .connection = channel.token_for_key(), .access = access_};
   if (memory_.empty()) return Key(fields);
-  Transport& transport = channel.transport();
-  if (!channel.info().one_sided || transport.can(HEDDLE_CAP_CHEAP_REGISTRATION)) check_memory();
+  check_memory();
   if (!channel.info().one_sided) return Key(fields);
 
-  const heddle_registration& registration = registration_with(transport);
+  const heddle_registration& registration = registration_with(channel.transport());
   fields.address = registration.remote_address;
   fields.secret = registration.remote_key;
-  if (!transport.can(HEDDLE_CAP_REVOKE)) {
+  if (!channel.info().revocable) {
     if (!holders_) holders_ = std::make_shared<Holders>(*engine_, grants(access_, Access::write));
     holders_->add(session, fields.secret);
   }

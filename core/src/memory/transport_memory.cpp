@@ -28,7 +28,7 @@ TransportMemory::TransportMemory(Environment& environment, const Transport& tran
               (environment.tuning().relaxed_ordering ? HEDDLE_ACCESS_RELAXED : 0)),
       policy_(pins_ ? Policy::keep_watched : Policy::keep_all),
       cache_(environment.memory().budget, *this,
-             [this](Range range, std::uint32_t access) { return register_with_room(range, access | manner_); },
+             [this](Range range, std::uint32_t access) { return register_buffer(range, access); },
              {.pins = pins_, .any_thread = transport.capabilities().registration_domain != 0}) {
   const Settings& settings = environment.settings();
   if (settings.get("memory.cache") == "manual") policy_ = Policy::keep_all;
@@ -78,14 +78,14 @@ Lease TransportMemory::from_cache(Range buffer, std::uint32_t access) {
   return {*sole, sole->registration, 0};
 }
 
+Registration TransportMemory::register_buffer(Range range, std::uint32_t access) {
+  // Registering on demand succeeds at any address, and the transfer would then break its connection.
+  if (!pins_) require_mapped(range, access == HEDDLE_ACCESS_LOCAL_WRITE);
+  return register_with_room(range, access | manner_);
+}
+
 Registration TransportMemory::register_region(MutableBytes memory, std::uint32_t access) {
-  try {
-    return register_with_room(Range::of(memory), access | manner_);
-  } catch (const Error&) {
-    const Status fault = check_mapped(Range::of(memory), (access & HEDDLE_ACCESS_LOCAL_WRITE) != 0);
-    if (fault.ok()) throw;
-    throw Error(fault);
-  }
+  return register_with_room(Range::of(memory), access | manner_ | HEDDLE_ACCESS_REMOTE_ONLY);
 }
 
 Registration TransportMemory::register_staging(MutableBytes memory) {
@@ -97,10 +97,6 @@ Registration TransportMemory::register_with_room(Range range, std::uint32_t acce
 }
 
 Registration TransportMemory::register_now(Range range, std::uint32_t access) const {
-  // Such a registration succeeds on any address, and the first transfer would then break its connection.
-  if ((access & HEDDLE_ACCESS_ON_DEMAND) != 0) {
-    if (Status fault = check_mapped(range, (access & HEDDLE_ACCESS_LOCAL_WRITE) != 0); !fault.ok()) throw Error(fault);
-  }
   heddle_registration* handle = nullptr;
   heddle_error error;
   error.cause = HEDDLE_CAUSE_OTHER;

@@ -48,6 +48,7 @@ class TransportMemory final : private Watcher {
 
   Lease from_arena(Range buffer, bool writes) noexcept;
   Lease from_cache(Range buffer, std::uint32_t access);
+  Registration register_buffer(Range range, std::uint32_t access);
   [[nodiscard]] Registration register_now(Range range, std::uint32_t access) const;
   Registration register_with_room(Range range, std::uint32_t access);
 

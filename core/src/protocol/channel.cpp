@@ -92,6 +92,7 @@ void Channel::settle_limits(const Terms& peer) {
   info_.emulated = terms_.emulated || peer.emulated;
   info_.one_sided = terms_.one_sided && peer.one_sided;
   info_.target_free = info_.one_sided && transport_.can(HEDDLE_CAP_TARGET_FREE) && transport_.calls().flush;
+  info_.revocable = !info_.one_sided || transport_.can(HEDDLE_CAP_REVOKE);
   info_.inline_limit = std::max(max_inject_, wire::header_size) - wire::header_size;
   info_.rendezvous_threshold = std::min(tuning.rendezvous_threshold, largest_eager(max_message_, peer.budget) + 1);
   info_.fragment_size = max_message_ - wire::header_size;

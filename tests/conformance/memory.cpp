@@ -1,0 +1,74 @@
+// Allocated and registered memory, and memory that cannot be exposed.
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "conformance/side.hpp"
+
+namespace heddle::test {
+namespace {
+
+/// Sends, receives, puts and gets parts of `out` and `in`, none from their start.
+void use_every_way(Side& side, MutableBytes out, MutableBytes in) {
+  Buffer target(large);
+  Region region = side.worker->expose(target.bytes(), Access::read_write);
+  const Key key = side.trade_keys(region.key_for(side.peer));
+  for (const std::size_t size : {std::size_t{1}, std::size_t{3000}, std::size_t{40'000}, large}) {
+    CAPTURE(size);
+    const MutableBytes from = out.subspan(5, size);
+    const MutableBytes to = in.last(size);
+    fill(from, size);
+    auto send = side.peer.send(1, from);
+    CHECK(side.peer.recv(1, to).wait() == Code::ok);
+    CHECK(has_pattern(to, size));
+    CHECK(send.wait() == Code::ok);
+    fill(from, size + 1);
+    CHECK(side.peer.put(from, key).wait() == Code::ok);
+    CHECK(side.peer.flush().wait() == Code::ok);
+    CHECK(side.peer.get(to, key).wait() == Code::ok);
+    CHECK(has_pattern(to, size + 1));
+  }
+  side.sync();
+}
+
+}  // namespace
+
+TEST_CASE("allocated memory and a registered file serve every operation, and never enter the cache") {
+  run_both([](Side& side) {
+    constexpr std::size_t size = large + 100;
+    const int file = ::memfd_create("test", MFD_CLOEXEC);
+    REQUIRE(::ftruncate(file, size) == 0);
+    const Pages mapped(size, file);
+    ::close(file);
+    const Memory registered = side.context.register_memory(mapped.bytes());
+    const Memory allocated = side.context.allocate(size);
+    REQUIRE(allocated.bytes().size() == size);
+    use_every_way(side, (side.is_server ? allocated : registered).bytes(),
+                  (side.is_server ? registered : allocated).bytes());
+    const MemoryCounters counters = side.context.memory_counters();
+    CHECK(counters.cache_entries == 0);
+    CHECK(counters.misses <= 2);
+  });
+}
+
+TEST_CASE("memory that is unmapped, or read-only and offered for writing, gives no key") {
+  for (const char* one_sided : {"true", "false"}) {
+    run_both(
+        [](Side& side) {
+          const auto refusal = [&](const Pages& pages, Access access) {
+            return thrown_by([&] { (void)side.worker->expose(pages.bytes(), access).key_for(side.peer); });
+          };
+          const std::uint64_t pinned = side.context.memory_counters().pinned_bytes;
+          const Pages pages(1 << 17);
+          pages.make_read_only();
+          CHECK(refusal(pages, Access::read) == Code::ok);
+          CHECK(refusal(pages, Access::write) == Code::invalid_argument);
+          CHECK(refusal(pages, Access::read_write) == Mentions{"are read-only"});
+          pages.unmap_last_page();
+          CHECK(refusal(pages, Access::read) == Mentions{"are not mapped"});
+          CHECK(side.context.memory_counters().pinned_bytes == pinned);
+        },
+        {{"protocol.one_sided", one_sided}});
+  }
+}
+
+}  // namespace heddle::test
