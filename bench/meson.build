@@ -1,19 +1,57 @@
+# Name, program and arguments.
+counts = []
 if have_softnic and have_mlx5_path
   post_cost_exe = executable('post-cost', 'post_cost.cpp', dependencies: heddle_dep)
+  counts += [['instructions to post', 'count-instructions.sh', [softnic_exe, post_cost_exe]]]
+endif
 
+# The cache itself is private, so this links the core's objects.
+cache_hit_exe = executable(
+  'cache-hit',
+  'cache_hit.cpp',
+  objects: libheddle.extract_all_objects(recursive: false),
+  include_directories: [public_include, core_include],
+  dependencies: core_deps,
+)
+counts += [['the cost of a cache hit', 'hit-cost.sh', [cache_hit_exe]]]
+
+foreach count : counts
   if get_option('optimization') in ['2', '3'] and get_option('b_sanitize') == 'none' and not get_option('b_coverage')
-    test(
-      'instructions to post',
-      find_program('count-instructions.sh'),
-      args: [softnic_exe, post_cost_exe],
-      depends: plugins,
-      suite: 'bench',
-      is_parallel: false,
-      timeout: 300,
-    )
+    test(count[0], find_program(count[1]), args: count[2], depends: plugins, suite: 'bench', is_parallel: false, timeout: 300)
   else
     # Not a failure even in CI, since no rig is missing: the count would mean nothing.
     skip = 'echo "SKIP: instructions are counted in optimised builds without instrumentation"; exit 77'
-    test('instructions to post', find_program('sh'), args: ['-c', skip], suite: 'bench')
+    test(count[0], find_program('sh'), args: ['-c', skip], suite: 'bench')
   endif
+endforeach
+
+if have_softnic
+  reuse_exe = executable(
+    'reuse',
+    'reuse.cpp',
+    export_dynamic: true,
+    dependencies: [heddle_dep, threads_dep, dl_dep, ibverbs_dep.partial_dependency(compile_args: true)],
+  )
+  test(
+    'a reused buffer registers once',
+    softnic_exe,
+    args: ['--', reuse_exe],
+    depends: plugins,
+    suite: 'bench',
+    is_parallel: false,
+    timeout: 300,
+  )
+endif
+
+request_cost_exe = executable('request-cost', 'request_cost.cpp', dependencies: [heddle_dep, threads_dep])
+if have_ofi
+  test(
+    'a region for each request, or a slice',
+    request_cost_exe,
+    args: 'ofi:tcp',
+    depends: plugins,
+    suite: 'bench',
+    is_parallel: false,
+    timeout: 300,
+  )
 endif
