@@ -1,4 +1,4 @@
-// A peer whose messages make no sense, and a provider that will not register.
+// A peer whose messages make no sense, and a provider that will not register or holds work back.
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -13,7 +13,7 @@ namespace {
 constexpr std::size_t large = 1'000'003;
 
 // From protocol/wire.hpp, written out again so that a change to the format shows here.
-enum Kind : std::uint8_t { eager, offer, ask, data, release, credit, put, get, flush, flushed };
+enum Kind : std::uint8_t { eager, offer, ask, data, release, credit, put, get, flush, flushed, revoke };
 using Words = std::array<std::uint64_t, 8>;
 
 struct MeddledLoop : Node {
@@ -40,6 +40,7 @@ constexpr auto forgeries = std::to_array<Forgery>({
     {eager, [](Words& words, std::size_t&) { words[0] |= 0x3f; }, "unknown kind"},
     {eager, [](Words& words, std::size_t&) { words[0] |= flushed; }, "flush that was not sent"},
     {eager, [](Words& words, std::size_t&) { words[0] |= release; }, "not offered"},
+    {eager, [](Words& words, std::size_t&) { words[0] |= revoke; }, "wrong size"},
     {offer, [](Words&, std::size_t& length) { --length; }, "wrong size"},
     {offer, [](Words& words, std::size_t&) { words[2] = ~0ULL; }, "not offered"},
     {offer, [](Words& words, std::size_t&) { words[2] += 1ULL << 32; }, "not offered"},
@@ -118,6 +119,23 @@ TEST_CASE("what cannot be registered is copied, with one warning, but cannot be 
 
   CHECK(thrown_by([&] { (void)loop.worker.expose(out.bytes(), Access::read).key_for(loop.far); }) ==
         Code::out_of_resources);
+}
+
+TEST_CASE("a holder does not answer a revoke while its provider still has a put with that key") {
+  MeddledLoop loop("true");
+  Buffer data(100, 1);
+  Buffer target(100);
+  Region region = loop.worker.expose(target.bytes(), Access::write);
+  Region other = loop.worker.expose(target.bytes(), Access::write);
+  (void)other.key_for(loop.far);
+  heddle_test_meddling().hold_write = true;
+  auto put = loop.near.put(data.bytes(), region.key_for(loop.far));
+  CHECK(other.revoke().wait() == Code::ok);
+  auto revoked = region.revoke();
+  CHECK(revoked.wait_for(100ms) == Code::pending);
+  heddle_test_meddling().post_held_write();
+  CHECK(revoked.wait() == Code::ok);
+  CHECK(target.is_blank());
 }
 
 }  // namespace heddle::test

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <cstdio>
+#include <utility>
 
 namespace {
 
@@ -32,6 +33,12 @@ heddle_result send_message(heddle_connection* connection, const heddle_work* wor
   return real->send(connection, &edited);
 }
 
+heddle_result write_memory(heddle_connection* connection, const heddle_work* work) {
+  if (!std::exchange(meddling.hold_write, false)) return real->write(connection, work);
+  meddling.post_held_write = [connection, held = *work] { real->write(connection, &held); };
+  return HEDDLE_OK;
+}
+
 }  // namespace
 
 heddle::test::Meddling& heddle_test_meddling() { return meddling; }
@@ -45,5 +52,6 @@ const heddle_provider* heddle_provider_table() {
   table.open = open_transport;
   table.register_memory = register_memory;
   table.send = send_message;
+  table.write = write_memory;
   return &table;
 }

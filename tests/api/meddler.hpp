@@ -12,6 +12,9 @@ struct Meddling {
   std::function<void(heddle_work&)> edit;
   /// Claims that local buffers need registration, and then refuses to register anything over this size.
   std::size_t largest_registration = 0;
+  /// Accepts the next write but does not post it. `post_held_write` then does.
+  bool hold_write = false;
+  std::function<void()> post_held_write;
 };
 
 }  // namespace heddle::test

@@ -43,12 +43,12 @@ class HEDDLE_API Memory {
   std::unique_ptr<detail::Tenure> tenure_;
 };
 
-/// What registration has cost a context so far. Transfers that are copied, or on a provider whose registrations cost
-/// nothing, such as ofi:tcp, are neither hits nor misses.
+/// What registration has cost a context so far. Transfers that are copied because they are short, and those on a
+/// provider whose registrations cost nothing, such as ofi:tcp, are neither hits nor misses.
 struct MemoryCounters {
   std::size_t size = sizeof(MemoryCounters);  ///< Leave it: it lets later versions add fields.
   std::uint64_t hits = 0;                     ///< Transfers that found their buffer registered.
-  std::uint64_t misses = 0;                   ///< Transfers that had to register it, or tried to.
+  std::uint64_t misses = 0;                   ///< Transfers that had to register it, even if they were then copied.
   std::uint64_t evictions = 0;                ///< Idle entries that were dropped to make room.
   std::uint64_t invalidations = 0;            ///< Entries that were dropped because their memory changed.
   std::uint64_t cache_entries = 0;            ///< What counts against memory.cache_entries now.

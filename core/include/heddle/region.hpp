@@ -34,7 +34,7 @@ class HEDDLE_API Region {
   /// Voids every key now: a peer that still uses one loses its connection. Succeeds once no peer can touch the memory.
   /// Where that takes the holders' word, it asks them, and aborts those that are silent for `revoke.timeout`. It fails
   /// only if one is silent or dead whose endpoint is not `info().abortable`. It may be called again, and runs on if its
-  /// handle or the region is destroyed.
+  /// handle or the region is destroyed. On an empty region it is empty.
   Operation<> revoke() noexcept;
 
   [[nodiscard]] MutableBytes bytes() const noexcept;
