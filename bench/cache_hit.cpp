@@ -26,7 +26,7 @@ struct OptionalMonitor final : Watcher {
   bool is_up_to_date() noexcept override { return !monitor || monitor->is_up_to_date(); }
   bool watch(Range range) noexcept override { return !monitor || monitor->watch(range); }
 
-  std::shared_ptr<UnmapMonitor> monitor;
+  UnmapMonitor* monitor = nullptr;
 };
 
 Registration register_for_nothing(Range range, std::uint32_t) {
@@ -37,7 +37,7 @@ double nanoseconds_a_hit(std::size_t entries, std::size_t hits, bool watched) {
   const Mapping pages = map_pages(entries * page_size());
   const auto nth = [&](std::size_t index) { return Range::of({pages.get() + index * page_size(), page_size()}); };
   OptionalMonitor watcher;
-  if (watched) watcher.monitor = UnmapMonitor::share();
+  if (watched) watcher.monitor = &UnmapMonitor::get();
   CacheBudget budget({entries * page_size(), entries});
   Cache cache(budget, watcher, register_for_nothing, {});
   for (std::size_t index = 0; index < entries; ++index) cache.acquire(nth(index), HEDDLE_ACCESS_REMOTE_READ);

@@ -2,6 +2,7 @@ core_sources = files(
   'src/base/failure.cpp',
   'src/base/log.cpp',
   'src/base/status.cpp',
+  'src/base/thread.cpp',
   'src/config/file.cpp',
   'src/config/settings.cpp',
   'src/config/table.cpp',
@@ -63,6 +64,8 @@ libheddle = shared_library(
   include_directories: [public_include, core_include],
   cpp_args: ['-DHEDDLE_VERSION="@0@"'.format(meson.project_version()), '-DBOOST_DISABLE_ASSERTS'],
   dependencies: core_deps,
+  # The unmap monitor's thread never ends, so its code must stay.
+  link_args: '-Wl,-z,nodelete',
   gnu_symbol_visibility: 'inlineshidden',
   install: true,
 )

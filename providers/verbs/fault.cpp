@@ -21,7 +21,9 @@ Meaning meaning_of(ibv_wc_status status) noexcept {
     case IBV_WC_REM_ABORT_ERR: return {HEDDLE_CAUSE_PEER_LOST, "the peer gave up the operation"};
     case IBV_WC_REM_INV_REQ_ERR:
       return {HEDDLE_CAUSE_OTHER, "the request is not one that is served, or is too long for a receive slot"};
-    case IBV_WC_REM_OP_ERR: return {HEDDLE_CAUSE_OTHER, "the peer's device could not carry out the request"};
+    case IBV_WC_REM_OP_ERR:
+      return {HEDDLE_CAUSE_OTHER,
+              "the peer's device could not carry out the request, or its buffer is no longer mapped"};
     case IBV_WC_LOC_LEN_ERR: return {HEDDLE_CAUSE_OTHER, "the data is too long for the port or a receive slot"};
     case IBV_WC_LOC_PROT_ERR:
       return {HEDDLE_CAUSE_OTHER,

@@ -90,11 +90,12 @@ TEST_CASE("allocated and registered memory serves every worker without the monit
     CHECK(rig.counters().hits + rig.counters().misses == 4);
     if (rig.near.info().provider == "verbs") CHECK(rig.counters().misses == 0);
     CHECK(rig.counters().cache_entries == 0);
-    CHECK(!monitor_is_running());
+    CHECK(!is_watched(registered.bytes()));
+    CHECK(!is_watched(allocated.bytes()));
   }
   CHECK(rig.counters().pinned_bytes < mib);
   CHECK(rig.carries(arena.bytes().first(mib / 2), arena.bytes().last(mib / 2), 3));
-  CHECK(monitor_is_running());
+  CHECK(is_watched(arena.bytes()));
 }
 
 TEST_CASE("with memory.cache = manual all is kept until it is invalidated, and with off nothing is") {
@@ -103,13 +104,13 @@ TEST_CASE("with memory.cache = manual all is kept until it is invalidated, and w
   const Pages shared(128 * kib, file);
   ::close(file);
   const Pages in(128 * kib);
-  for (const auto& [mode, kept] : {std::pair{"manual", 2U}, {"auto", 1U}, {"off", 0U}}) {
+  for (const auto& [mode, kept] : {std::pair{"off", 0U}, {"manual", 2U}, {"auto", 1U}}) {
     CAPTURE(mode);
     Rig rig({{"memory.cache", mode}});
     for (std::uint64_t round = 0; round < 2; ++round) CHECK(rig.carries(shared.bytes(), in.bytes(), round));
     CHECK(rig.counters().hits == kept);
     CHECK(rig.counters().cache_entries == kept);
-    CHECK(monitor_is_running() == (kept == 1));
+    CHECK(is_watched(in.bytes()) == (kept == 1));
     rig.context.invalidate(shared.bytes().last(1));
     rig.context.invalidate(in.bytes().first(1));
     CHECK(rig.counters().invalidations == kept);

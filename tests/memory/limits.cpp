@@ -7,8 +7,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <deque>
+#include <fstream>
 
 #include "memory/rig.hpp"
 
@@ -184,6 +186,22 @@ TEST_CASE("pools take reserved huge pages while the host has them, and the cache
   }
   CHECK(rig.counters().invalidations == 2);
   ::munmap(own, 2 * mib);
+}
+
+// Last, because caching resumes only when the mappings are next counted.
+TEST_CASE("watching leaves the program mappings of its own, however many buffers it keeps") {
+  REQUIRE_MESSAGE(::access("/softroce-started", F_OK) == 0, "this changes the system, so it runs in the guest only");
+  Rig rig;
+  const Memory in = rig.context.allocate(20 * kib);
+  std::ifstream maps("/proc/self/maps");
+  const long limit = 2 * (std::count(std::istreambuf_iterator<char>(maps), {}, '\n') + 50);
+  std::ofstream("/proc/sys/vm/max_map_count") << limit;
+  std::deque<Pages> buffers;
+  for (long round = 0; round < limit; ++round)
+    REQUIRE(rig.carries(buffers.emplace_back(20 * kib).bytes(), in.bytes(), round));
+  std::ofstream("/proc/sys/vm/max_map_count") << 65530;
+  CHECK(rig.counters().cache_entries > 10);
+  CHECK(rig.log == Mentions{"vm.max_map_count"});
 }
 
 }  // namespace heddle::test

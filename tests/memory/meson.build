@@ -30,6 +30,18 @@ foreach run : [
   )
 endforeach
 
+if have_ofi
+  test(
+    'memory on ofi tcp, bad buffers',
+    memory_exe,
+    args: '--test-case=a buffer that is unmapped*,a mapping that reaches*,allocate and register*',
+    env: {'HEDDLE_PROVIDER': 'ofi:tcp'},
+    depends: plugins,
+    suite: ['memory', 'loopback'],
+    is_parallel: false,
+  )
+endif
+
 foreach provider : have_ofi ? ['verbs', 'ofi:verbs'] : ['verbs']
   test(
     'memory on Soft-RoCE, ' + provider.replace(':', ' '),

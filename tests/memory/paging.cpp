@@ -37,7 +37,7 @@ TEST_CASE("H4: memory is paged on demand only if every operation can use it") {
     CHECK(counters.misses == 2);
     CHECK(counters.cache_bytes == (pins ? 2 * mib : 0));
     CHECK(counters.pinned_bytes / mib == (pins ? 3 : 0));
-    CHECK(monitor_is_running() == pins);
+    CHECK(is_watched(out.bytes()) == pins);
   }
 }
 

@@ -1,7 +1,7 @@
 #include "memory/rig.hpp"
 
 #include <algorithm>
-#include <filesystem>
+#include <cstdio>
 #include <fstream>
 
 #include "support/processes.hpp"
@@ -52,11 +52,17 @@ std::size_t kibibyte_field(const char* path, std::string_view name) {
   throw std::runtime_error(std::string(path) + " has no " + std::string(name));
 }
 
-bool monitor_is_running() {
-  return std::ranges::any_of(std::filesystem::directory_iterator("/proc/self/task"), [](const auto& task) {
-    std::string name;
-    return std::ifstream(task.path() / "comm") >> name && name == "heddle-unmap";
-  });
+bool is_watched(Bytes memory) {
+  const auto address = reinterpret_cast<std::uintptr_t>(memory.data());
+  std::ifstream file("/proc/self/smaps");
+  bool is_inside = false;
+  for (std::string line; std::getline(file, line);) {
+    if (unsigned long start = 0, end = 0; std::sscanf(line.c_str(), "%lx-%lx ", &start, &end) == 2) {
+      is_inside = start <= address && address < end;
+    }
+    if (is_inside && line.starts_with("VmFlags:")) return line.find(" uw") != std::string::npos;
+  }
+  throw std::runtime_error("it is not mapped");
 }
 
 void in_a_child(const std::function<void()>& body) {

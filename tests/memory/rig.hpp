@@ -44,7 +44,8 @@ struct Rig {
 std::size_t kibibyte_field(const char* path, std::string_view name);
 inline std::size_t pinned_by_kernel() { return kibibyte_field("/proc/self/status", "VmPin:"); }
 
-bool monitor_is_running();
+/// Whether the mapping around the first byte is attached to a userfaultfd.
+bool is_watched(Bytes memory);
 
 /// Runs `body` in a child process, which may change its own limits and rights.
 void in_a_child(const std::function<void()>& body);

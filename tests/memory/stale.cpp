@@ -80,7 +80,18 @@ unsigned stale_rounds_with(Rig& rig, unsigned rounds, Renewal renewal, bool tell
   });
 }
 
-unsigned stale_rounds_with_heap_trim(Rig& rig, unsigned rounds) {
+/// What a trim does to the top of the heap. Unlike malloc, this keeps to one address unless the heap grows past it.
+unsigned stale_rounds_with_brk(Rig& rig, unsigned rounds) {
+  constexpr std::intptr_t step = size + page;
+  std::byte* start = nullptr;
+  return stale_rounds(rig, rounds, [&] {
+    if (start && ::sbrk(0) == start + step) ::sbrk(-step);
+    start = static_cast<std::byte*>(::sbrk(step));
+    return MutableBytes(start + page, size);
+  });
+}
+
+unsigned stale_rounds_with_malloc_trim(Rig& rig, unsigned rounds) {
   std::unique_ptr<std::byte[]> block;
   return stale_rounds(rig, rounds, [&] {
     block.reset();
@@ -100,9 +111,11 @@ TEST_CASE("M1: however the pages at an address are replaced, the current bytes t
     CHECK(stale_rounds_with(rig, 200, renewal) == 0);
     CHECK(rig.counters().invalidations - before >= 190);
   }
-  const std::uint64_t before = rig.counters().invalidations;
-  CHECK(stale_rounds_with_heap_trim(rig, 200) == 0);
-  CHECK(rig.counters().invalidations - before >= 190);
+  for (const auto trimmed : {stale_rounds_with_brk, stale_rounds_with_malloc_trim}) {
+    const std::uint64_t before = rig.counters().invalidations;
+    CHECK(trimmed(rig, 200) == 0);
+    CHECK(rig.counters().invalidations - before >= 190);
+  }
   CHECK(rig.log == "");
 }
 
@@ -114,7 +127,7 @@ TEST_CASE("M1: without the monitor each of those ways sends stale bytes, unless 
     CHECK(stale_rounds_with(rig, 10, renewal, true) == 0);
   }
   Rig rig({{"memory.cache", "manual"}});
-  CHECK(stale_rounds_with_heap_trim(rig, 10) > 0);
+  CHECK(stale_rounds_with_brk(rig, 10) > 0);
 }
 
 TEST_CASE("M2: four threads allocate, send and free, under the allocator in use") {

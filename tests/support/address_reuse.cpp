@@ -5,33 +5,32 @@
 
 #include <atomic>
 #include <chrono>
+#include <latch>
 #include <thread>
 
 namespace heddle::test {
 
 unsigned race_for_an_address(std::size_t size, unsigned rounds, const std::function<void(MutableBytes)>& use) {
-  // Far from where the kernel puts mappings unasked, so that nothing else takes the gap.
-  void* const address = reinterpret_cast<void*>(std::uintptr_t{0x20'0000'0000});
+  void* const address = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  REQUIRE(address != MAP_FAILED);
   const auto map = [&] {
     return ::mmap(address, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) ==
            address;
   };
-  REQUIRE(map());
   std::atomic<unsigned> ordered = 0;
   std::atomic<unsigned> unmapped = 0;
   std::atomic<bool> ending = false;
+  std::latch running(1);
   std::jthread unmapper([&](const std::stop_token& stop) {
     const std::stop_callback wake(stop, [&] {
       ending = true;
       ++ordered;
       ordered.notify_one();
     });
-    while (!ending) {
-      ordered.wait(unmapped);
-      ::munmap(address, size);
-      ++unmapped;
-    }
+    running.count_down();
+    for (ordered.wait(0); !ending; ordered.wait(++unmapped)) ::munmap(address, size);
   });
+  running.wait();  // from here on nothing else maps memory, which could take the gap
   unsigned overlaps = 0;
   for (unsigned round = 0; round < rounds; ++round) {
     ++ordered;
@@ -43,6 +42,8 @@ unsigned race_for_an_address(std::size_t size, unsigned rounds, const std::funct
     if (unmapped == round) ++overlaps;
     use({static_cast<std::byte*>(address), size});
   }
+  unmapper = {};
+  ::munmap(address, size);
   return overlaps;
 }
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <csignal>
 #include <iostream>
@@ -17,15 +18,17 @@ namespace {
 
 using namespace std::chrono_literals;
 
-bool a_check_failed = false;
+std::atomic<bool> a_check_failed = false;
 
 /// A child has its own copy of doctest's counts, which would be lost with it.
 class FailureListener : public doctest::IReporter {
  public:
   explicit FailureListener(const doctest::ContextOptions&) {}
-  void log_assert(const doctest::AssertData& data) override { a_check_failed |= data.m_failed; }
+  void log_assert(const doctest::AssertData& data) override {
+    if (data.m_failed) a_check_failed = true;
+  }
   void log_message(const doctest::MessageData& data) override {
-    a_check_failed |= (data.m_severity & doctest::assertType::is_warn) == 0;
+    if ((data.m_severity & doctest::assertType::is_warn) == 0) a_check_failed = true;
   }
   void report_query(const doctest::QueryData&) override {}
   void test_run_start() override {}

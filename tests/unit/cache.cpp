@@ -32,7 +32,7 @@ struct Caches {
 }  // namespace
 
 TEST_CASE("the default limits follow the locked-memory limit, within the host's memory") {
-  constexpr std::size_t ram = 64 * 1024 * mib;
+  constexpr std::size_t ram = 65536 * mib;
   CHECK(CacheLimits::for_host(8 * mib, ram).bytes == 4 * mib);
   CHECK(CacheLimits::for_host(8 * mib, ram).entries == 256);
   CHECK(CacheLimits::for_host(1024 * mib, ram).entries == 8192);

@@ -6,8 +6,10 @@
 
 #include <filesystem>
 #include <fstream>
+#include <future>
 #include <thread>
 
+#include "base/thread.hpp"
 #include "memory/address_map.hpp"
 #include "memory/cache_budget.hpp"
 #include "support/address_reuse.hpp"
@@ -26,7 +28,7 @@ struct Watched final : Watcher {
   bool watch(Range range) noexcept override { return monitor->watch(range); }
   std::uint64_t key_for(Range range) { return cache.acquire(range, 0).remote_key(); }
 
-  std::shared_ptr<UnmapMonitor> monitor = UnmapMonitor::share();
+  UnmapMonitor* monitor = &UnmapMonitor::get();
   FakeDevice device;
   CacheBudget budget{{1 << 30, 4096}};
   Cache cache{budget, *this, device.registrar(), {}};
@@ -91,55 +93,67 @@ TEST_CASE("watching splits no mapping, so that mremap still works on it") {
   CHECK(watched.budget.counters().hits == 0);
 }
 
-TEST_CASE("the monitor is one thread for the whole process, takes no signal, and leaves nothing behind") {
-  const long descriptors = count_of("/proc/self/fd");
-  Mapping pages = map_pages(size);
-  {
-    Watched first;
-    Watched second;
-    CHECK(first.monitor == second.monitor);
-    CHECK(first.key_for(range_of(pages)) == first.key_for(range_of(pages)));
+TEST_CASE("the monitor is one thread for the whole process, and takes no signal") {
+  const Mapping pages = map_pages(size);
+  Watched first;
+  const long threads = count_of("/proc/self/task");
+  Watched second;
+  CHECK(count_of("/proc/self/task") == threads);
+  for (Watched* each : {&first, &second}) CHECK(each->key_for(range_of(pages)) == each->key_for(range_of(pages)));
 
-    // Pending only if no thread will take it. Otherwise it ends this process.
-    sigset_t signal{};
-    ::sigaddset(&signal, SIGUSR2);
-    ::pthread_sigmask(SIG_BLOCK, &signal, nullptr);
-    ::kill(::getpid(), SIGUSR2);
-    CHECK(::sigwaitinfo(&signal, nullptr) == SIGUSR2);
-    ::pthread_sigmask(SIG_UNBLOCK, &signal, nullptr);
-  }
-  CHECK(count_of("/proc/self/fd") == descriptors);
-  pages.reset();  // would hang if it were still watched
+  // Pending only if no thread will take it. Otherwise it ends this process.
+  sigset_t signal{};
+  ::sigaddset(&signal, SIGUSR2);
+  ::pthread_sigmask(SIG_BLOCK, &signal, nullptr);
+  ::kill(::getpid(), SIGUSR2);
+  CHECK(::sigwaitinfo(&signal, nullptr) == SIGUSR2);
+  ::pthread_sigmask(SIG_UNBLOCK, &signal, nullptr);
 }
 
-TEST_CASE("a forked child keeps none of its parent's memory watched, and can have a monitor of its own") {
-  Mapping pages = map_pages(size);
-  auto parent = std::make_unique<Watched>();
-  parent->key_for(range_of(pages));
-  int line[2];
-  REQUIRE(::pipe(line) == 0);
+TEST_CASE("a background thread inherits neither its starter's one CPU nor its scheduling policy") {
+  cpu_set_t allowed{};
+  REQUIRE(::sched_getaffinity(0, sizeof allowed, &allowed) == 0);
+  const auto started = std::make_shared<std::promise<void>>();
+  const auto seen = std::make_shared<std::promise<std::pair<int, cpu_set_t>>>();
+  int cpu = 0;
+  std::jthread([&] {
+    cpu_set_t one{};
+    cpu = ::sched_getcpu();
+    CPU_SET(cpu, &one);
+    const sched_param priority{};
+    CHECK(::sched_setaffinity(0, sizeof one, &one) == 0);
+    CHECK(::sched_setscheduler(0, SCHED_BATCH, &priority) == 0);
+    start_background_thread("test", [=] {
+      started->get_future().wait();
+      cpu_set_t own{};
+      ::sched_getaffinity(0, sizeof own, &own);
+      seen->set_value({::sched_getscheduler(0), own});
+    });
+  }).join();
+  started->set_value();
+  const auto [policy, cpus] = seen->get_future().get();
+  CHECK(policy == SCHED_OTHER);
+  if (CPU_COUNT(&allowed) > 1) CHECK(!CPU_ISSET(cpu, &cpus));
+}
+
+TEST_CASE("a forked child gets a monitor of its own, and leaves its parent's registrations alone") {
+  const Mapping pages = map_pages(size);
+  const Range range = range_of(pages);
+  Watched parent;
+  parent.key_for(range);
   const pid_t child = ::fork();
   if (child == 0) {
     ::alarm(60);
-    ::close(line[1]);
     Watched own;
-    const Range range = range_of(pages);
     const bool hits = own.key_for(range) == own.key_for(range);
     ::madvise(pages.get(), size, MADV_DONTNEED);
     const bool misses = own.key_for(range) == 2;
-    const bool spares_parent = parent->device.live().size() == 1;
-    char end = 0;
-    const bool outlives = ::read(line[0], &end, 1) == 0;
-    parent.reset();
-    ::_exit(hits && misses && spares_parent && outlives ? 0 : 1);
+    ::_exit(hits && misses && parent.budget.counters().invalidations == 0 ? 0 : 1);
   }
-  parent.reset();
-  pages.reset();  // would wait for the child's alarm if the child still had the descriptor
-  ::close(line[0]);
-  ::close(line[1]);
   int status = -1;
   REQUIRE(::waitpid(child, &status, 0) == child);
   CHECK(status == 0);
+  CHECK(parent.key_for(range) == 1);
 }
 
 TEST_CASE("a range is checked to its last page, short or long") {

@@ -27,6 +27,11 @@ struct Query {
 };
 static_assert(sizeof(Query) == 104);
 
+struct Close {
+  void operator()(std::FILE* file) const noexcept { std::fclose(file); }
+};
+using File = std::unique_ptr<std::FILE, Close>;
+
 struct Area {
   Range range{Range::top, Range::top};  ///< By default, there is none.
   bool readable = false;
@@ -56,11 +61,13 @@ class AddressMap {
             (query.flags & Query::shared) == 0 && is_anonymous(query.inode, text_.data())};
   }
 
- private:
-  struct Close {
-    void operator()(std::FILE* file) const noexcept { std::fclose(file); }
-  };
+  long count() noexcept {
+    long lines = 0;
+    while (std::fgets(text_.data(), static_cast<int>(text_.size()), file_.get())) ++lines;
+    return lines;
+  }
 
+ private:
   Area read_on_to(std::uintptr_t address) noexcept {
     while (std::fgets(text_.data(), static_cast<int>(text_.size()), file_.get())) {
       Range range;
@@ -76,7 +83,7 @@ class AddressMap {
   }
 
   // Not /proc/self, whose list is empty once the main thread has ended.
-  std::unique_ptr<std::FILE, Close> file_{std::fopen("/proc/thread-self/maps", "re")};
+  File file_{std::fopen("/proc/thread-self/maps", "re")};
   std::array<char, PATH_MAX + 256> text_;
 };
 
@@ -115,6 +122,14 @@ std::optional<Range> private_mappings_around(Range range) noexcept {
     whole = whole.joined_with(area.range);
   }
   return whole;
+}
+
+MappingCount count_mappings() noexcept {
+  MappingCount count;
+  if (AddressMap map; map) count.used = map.count();
+  const File setting(std::fopen("/proc/sys/vm/max_map_count", "re"));
+  if (long limit = 0; setting && std::fscanf(setting.get(), "%ld", &limit) == 1) count.limit = limit;
+  return count;
 }
 
 void require_mapped(Range range, bool writable) {

@@ -12,6 +12,14 @@ namespace heddle::detail {
 /// does every change of its pages go through this process's own system calls. Needs /proc.
 std::optional<Range> private_mappings_around(Range range) noexcept;
 
+struct MappingCount {
+  long used = 0;
+  long limit = 65530;  ///< vm.max_map_count
+};
+
+/// Slow: it reads the whole list.
+MappingCount count_mappings() noexcept;
+
 /// Fails, saying where and why, if some of the range is unmapped or lacks the right. For memory that is about to be
 /// used in full.
 Status check_and_fault_in(Range range, bool writable) noexcept;

@@ -17,14 +17,19 @@ ArenaView::ArenaView(Arenas& arenas, std::uint64_t domain, Registrar registrar)
 ArenaView::~ArenaView() { arenas_.detach(*this); }
 
 ArenaView::Binding* ArenaView::binding_around(Range buffer) noexcept {
-  auto after = known_.upper_bound(buffer.start);
-  return after != known_.begin() && (--after)->second.range.contains(buffer) ? &after->second : nullptr;
+  const auto after = known_.upper_bound(buffer.start);
+  Binding* binding = after == known_.begin() ? nullptr : &std::prev(after)->second;
+  return binding && binding->range.contains(buffer) ? binding : nullptr;
 }
 
 ArenaView::Found ArenaView::find(Range buffer, bool writes) {
   catch_up();
   Binding* binding = binding_around(buffer);
-  if (!binding || binding->refused || (writes && !binding->writable)) return {};
+  if (!binding || (writes && !binding->writable)) return {};
+  if (binding->uses_to_skip != 0) {
+    --binding->uses_to_skip;
+    return {};
+  }
   const bool is_gone = (binding->users++ & Binding::gone) != 0;
   const Lease while_binding(*binding, {}, 0);
   const bool was_registered = !is_gone && binding->registration;
@@ -33,8 +38,9 @@ ArenaView::Found ArenaView::find(Range buffer, bool writes) {
   return {{*binding, *binding->registration, buffer.start - binding->range.start}, was_registered};
 }
 
-void ArenaView::give_up_on(Range buffer) noexcept {
-  if (Binding* binding = binding_around(buffer)) binding->refused = true;
+void ArenaView::skip_for_a_while(Range buffer) noexcept {
+  // Each try that fails empties the cache first.
+  if (Binding* binding = binding_around(buffer)) binding->uses_to_skip = 4096;
 }
 
 void ArenaView::catch_up() noexcept {
@@ -50,10 +56,10 @@ void ArenaView::catch_up() noexcept {
 
 void Arenas::add(Range range, bool writable) {
   const std::lock_guard lock(mutex_);
-  if (auto after = arenas_.lower_bound(range.end);
-      after != arenas_.begin() && (--after)->second.range.overlaps(range)) {
+  const auto after = arenas_.lower_bound(range.end);
+  if (const Range last = after == arenas_.begin() ? Range{} : std::prev(after)->second.range; last.overlaps(range)) {
     raise(Code::invalid_argument, "the {} bytes at {:#x} overlap {} at {:#x} that are already registered or allocated",
-          range.size(), range.start, after->second.range.size(), after->first);
+          range.size(), range.start, last.size(), last.start);
   }
   const auto added = arenas_.emplace(range.start, Arena{range, writable}).first;
   try {

@@ -32,8 +32,8 @@ class ArenaView : public Hook<ArenaView> {
 
   /// Registers the arena if this is its first use on the device. Throws `Error` if that fails.
   Found find(Range buffer, bool writes);
-  /// Stops `find` from trying again to register the arena around `buffer`.
-  void give_up_on(Range buffer) noexcept;
+  /// Stops `find` from trying again soon to register the arena around `buffer`.
+  void skip_for_a_while(Range buffer) noexcept;
   /// Learns of arenas that have come and gone. Takes no lock if there are none.
   void catch_up() noexcept;
 
@@ -48,7 +48,7 @@ class ArenaView : public Hook<ArenaView> {
 
     const Range range;
     const bool writable;
-    bool refused = false;
+    unsigned uses_to_skip = 0;
     std::atomic<std::size_t> users = 0;  ///< And the bit `gone`. Once that is set with no user, none comes.
     std::shared_ptr<const Registration> registration;
   };

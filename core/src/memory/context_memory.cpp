@@ -85,6 +85,10 @@ Memory::~Memory() = default;
 MutableBytes Memory::bytes() const noexcept { return tenure_ ? tenure_->bytes() : MutableBytes{}; }
 
 Memory Context::allocate(std::size_t size, const MemoryOptions& options) const {
+  if (size > detail::Pool::largest_piece) {
+    detail::raise(Code::out_of_resources, "cannot allocate {}: the limit is {}", detail::size_text(size),
+                  detail::size_text(detail::Pool::largest_piece));
+  }
   return Memory(Tenure::make(environment_, options, "allocate", size, [&](Tenure& made) { made.allocate(size); }));
 }
 

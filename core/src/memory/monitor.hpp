@@ -1,14 +1,9 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <atomic>
 #include <cstdint>
-#include <memory>
-#include <thread>
 
 #include "base/descriptor.hpp"
-#include "base/list.hpp"
 #include "memory/mapping.hpp"
 #include "memory/range.hpp"
 
@@ -18,14 +13,19 @@ namespace heddle::detail {
 /// to `stale_ranges`. A mapping can have one userfaultfd only, so the whole process shares one monitor. Thread-safe.
 ///
 /// A thread that unmaps sleeps until its event is read, perhaps holding its allocator's lock. So the monitor's thread
-/// never allocates, frees, logs or locks.
-class UnmapMonitor : public Hook<UnmapMonitor> {
+/// never allocates, frees, logs or locks. Nor does it ever stop: closing our descriptor would not end the watching
+/// while a child from a raw `clone` has a copy, and then every unmapping would wait for that child.
+class UnmapMonitor {
  public:
-  /// Starts it if need be. It stops when its last user lets go. Throws `Error` if the kernel refuses.
-  static std::shared_ptr<UnmapMonitor> share();
+  /// Starts it if need be. Throws `Error` if the kernel refuses.
+  static UnmapMonitor& get();
 
   UnmapMonitor(const UnmapMonitor&) = delete;
   UnmapMonitor& operator=(const UnmapMonitor&) = delete;
+
+  /// A watched mapping no longer merges with new neighbours, so watching can use up vm.max_map_count. This is false
+  /// while half of that is in use. Call it before each `watch`.
+  [[nodiscard]] bool has_room() noexcept;
 
   /// Whether changes to the range will be reported from now on.
   [[nodiscard]] bool watch(Range range) const noexcept;
@@ -34,20 +34,16 @@ class UnmapMonitor : public Hook<UnmapMonitor> {
   [[nodiscard]] bool is_up_to_date() const noexcept;
 
  private:
-  struct Registry;
-
   UnmapMonitor();
-  ~UnmapMonitor();
   [[nodiscard]] bool watch_exactly(Range range) const noexcept;
   void run() noexcept;
-  bool read_events() noexcept;
 
+  Mapping probe_;  // outlives the descriptor: unmapping it would wait for a thread that has failed to start
   Descriptor events_;
-  Descriptor stop_;
-  Mapping probe_;
   std::atomic<std::uint32_t> reads_ = 0;  ///< Odd while events have been read but not yet reported.
   std::atomic<bool> is_running_ = true;
-  std::thread thread_;
+  std::atomic<long> watches_until_count_ = 0;
+  std::atomic<bool> has_room_ = true;
 };
 
 }  // namespace heddle::detail

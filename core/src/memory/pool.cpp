@@ -8,7 +8,6 @@ namespace {
 constexpr std::size_t cache_line = 64;
 constexpr std::size_t block = 4096;  // what O_DIRECT needs
 constexpr std::size_t largest_shared_slab = std::size_t{64} << 20;
-constexpr std::size_t largest_piece = std::size_t{1} << 46;
 
 Mapping map_slab(std::size_t size, bool huge_pages) {
   if (!huge_pages) return map_pages(size);
@@ -30,8 +29,6 @@ Mapping map_slab(std::size_t size, bool huge_pages) {
 }  // namespace
 
 Pool::Piece& Pool::take(std::size_t size) {
-  if (size > largest_piece)
-    raise(Code::out_of_resources, "one allocation may have {} at most", size_text(largest_piece));
   const std::size_t alignment = size < block ? cache_line : block;
   size = round_up(size, alignment);
   std::unique_lock lock(mutex_);
@@ -116,7 +113,9 @@ void Pool::give_back(Piece& piece) noexcept {
     if (piece.self != pieces.begin()) absorb(*std::prev(piece.self));
     if (std::next(piece.self) != pieces.end()) absorb(*std::next(piece.self));
     free_.insert(piece);
-    if (pieces.size() == 1 && (spare_ += piece.range.size()) > spare_limit_) retire(piece.slab, retired);
+    if (pieces.size() != 1) return;
+    spare_ += piece.range.size();
+    if (spare_ > spare_limit_) retire(piece.slab, retired);
   }
   unmap(retired);
 }

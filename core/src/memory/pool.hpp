@@ -25,6 +25,7 @@ class Pool {
   };
 
   static constexpr std::size_t huge_page = std::size_t{2} << 20;
+  static constexpr std::size_t largest_piece = std::size_t{1} << 46;
 
   /// Up to `spare` bytes of wholly free slabs are kept.
   Pool(Arenas& arenas, bool huge_pages, std::size_t spare) noexcept
@@ -33,7 +34,7 @@ class Pool {
   Pool& operator=(const Pool&) = delete;
   ~Pool() { drop_spare_slabs(); }
 
-  /// `size` is not 0. Throws `Error`.
+  /// `size` is from 1 to `largest_piece`. Throws `Error`.
   Piece& take(std::size_t size);
   void give_back(Piece& piece) noexcept;
 

@@ -21,8 +21,9 @@ class RangeIndex {
   void insert(Item& item) noexcept { items_.insert(item); }
 
   [[nodiscard]] Item* find_containing(Range range) noexcept {
-    auto after = items_.upper_bound(range.start);
-    return after != items_.begin() && (--after)->range.end >= range.end ? &*after : nullptr;
+    const auto after = items_.upper_bound(range.start);
+    Item* item = after == items_.begin() ? nullptr : &*std::prev(after);
+    return item && item->range.end >= range.end ? item : nullptr;
   }
 
   /// `visit` may remove the item that it is given.

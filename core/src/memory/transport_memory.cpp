@@ -33,7 +33,7 @@ TransportMemory::TransportMemory(Environment& environment, const Transport& tran
   const Settings& settings = environment.settings();
   if (settings.get("memory.cache") == "manual") policy_ = Policy::keep_all;
   if (settings.get("memory.cache") == "off") policy_ = Policy::keep_none;
-  if (is_cheap_ || !transport.can(HEDDLE_CAP_ONE_SIDED) || !environment.tuning().one_sided) return;
+  if (!transport.can(HEDDLE_CAP_ONE_SIDED) || !environment.tuning().one_sided) return;
   if (pins_ && settings.get("memory.odp") == "on") {
     raise(Code::invalid_setting, "memory.odp is \"on\", but {} cannot page on demand. Set it to \"auto\"",
           transport.name());
@@ -46,10 +46,15 @@ TransportMemory::Loan TransportMemory::lend(MutableBytes buffer, std::uint32_t a
                                             std::size_t copy_limit) noexcept {
   const Range range = Range::of(buffer);
   const bool writes = access == HEDDLE_ACCESS_LOCAL_WRITE;
-  if (Lease lease = from_arena(range, writes)) return {std::move(lease)};
+  const bool needs_registration = access == HEDDLE_ACCESS_REMOTE_READ || transport_.can(HEDDLE_CAP_REGISTER_LOCAL);
+  if (!needs_registration && !is_cheap_) return {};
+  if (Lease lease = from_arena(range, writes)) return {needs_registration ? std::move(lease) : Lease{}};
   if (buffer.size() <= copy_limit) return {};
   try {
-    return {from_cache(range, access)};
+    // Such a provider hands the buffer to a socket, and then hangs or crashes on a bad one.
+    if (is_cheap_) require_mapped(range, writes);
+    if (!needs_registration) return {};
+    return {is_cheap_ ? register_for_one_use(range, access) : cache_.acquire(range, access)};
   } catch (...) {
     // The provider's errno cannot tell a bad buffer from a good one that cannot be pinned, such as a mapped file.
     if (Status fault = check_and_fault_in(range, writes); !fault.ok()) return {{}, std::move(fault)};
@@ -62,18 +67,17 @@ TransportMemory::Loan TransportMemory::lend(MutableBytes buffer, std::uint32_t a
 Lease TransportMemory::from_arena(Range buffer, bool writes) noexcept try {
   if (!arenas_) return {};
   auto found = environment_.memory().with_room(&cache_, buffer.size(), [&] { return arenas_->find(buffer, writes); });
-  if (found.lease) cache_.count(found.was_registered);
+  if (found.lease && !is_cheap_) cache_.count(found.was_registered);
   return std::move(found.lease);
 } catch (...) {
-  arenas_->give_up_on(buffer);
+  arenas_->skip_for_a_while(buffer);
   const Status notice =
       failure(Code::ok, "treating allocated or registered memory as ordinary buffers. {}", current_failure().message());
   environment_.logger().warn_once("arena", notice.message());
   return {};
 }
 
-Lease TransportMemory::from_cache(Range buffer, std::uint32_t access) {
-  if (!is_cheap_) return cache_.acquire(buffer, access);
+Lease TransportMemory::register_for_one_use(Range buffer, std::uint32_t access) {
   auto* sole = new Sole(register_now(buffer, access | manner_));
   return {*sole, sole->registration, 0};
 }
@@ -120,8 +124,12 @@ bool TransportMemory::is_up_to_date() noexcept {
 
 bool TransportMemory::watch(Range range) noexcept try {
   if (policy_ != Policy::keep_watched) return policy_ == Policy::keep_all;
-  if (!monitor_) monitor_ = UnmapMonitor::share();
-  return monitor_->watch(range);
+  if (!monitor_) monitor_ = &UnmapMonitor::get();
+  if (monitor_->has_room()) return monitor_->watch(range);
+  environment_.logger().warn_once("mappings",
+                                  "new buffers are not cached while this process has over half of the mappings that "
+                                  "vm.max_map_count allows. Raise that, or use Context::allocate");
+  return false;
 } catch (...) {
   policy_ = Policy::keep_none;
   const Status notice = failure(Code::ok,

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 
 #include "heddle/status.hpp"
@@ -16,7 +15,7 @@ class UnmapMonitor;
 /// All registration with one transport. Used on its worker's thread.
 class TransportMemory final : private Watcher {
  public:
-  /// With neither a lease nor a fault, the buffer is to be copied.
+  /// With neither a lease nor a fault, the buffer is to be copied, unless the provider needs no registration for it.
   struct Loan {
     Lease lease;
     Status fault;
@@ -47,7 +46,7 @@ class TransportMemory final : private Watcher {
   bool watch(Range range) noexcept override;
 
   Lease from_arena(Range buffer, bool writes) noexcept;
-  Lease from_cache(Range buffer, std::uint32_t access);
+  Lease register_for_one_use(Range buffer, std::uint32_t access);
   Registration register_buffer(Range range, std::uint32_t access);
   [[nodiscard]] Registration register_now(Range range, std::uint32_t access) const;
   Registration register_with_room(Range range, std::uint32_t access);
@@ -58,7 +57,7 @@ class TransportMemory final : private Watcher {
   const bool pins_;
   const std::uint32_t manner_;  ///< The access bits that all the caller's memory gets.
   Policy policy_;
-  std::shared_ptr<UnmapMonitor> monitor_;
+  UnmapMonitor* monitor_ = nullptr;
   Cache cache_;
   std::optional<ArenaView> arenas_;
 };

@@ -62,11 +62,11 @@ Channel::Outcome Channel::transfer(Request& request) noexcept {
     if (outcome == Outcome::posted) note_copied(request, request.length);
     return outcome;
   }
-  if (!transport_.can(HEDDLE_CAP_REGISTER_LOCAL)) return transfer_direct(request);
   if (!register_once(request, request.length, writes ? 0 : HEDDLE_ACCESS_LOCAL_WRITE, writes ? "put" : "get")) {
     return Outcome::posted;
   }
-  return request.lease ? transfer_direct(request) : transfer_staged(request);
+  return request.lease || !transport_.can(HEDDLE_CAP_REGISTER_LOCAL) ? transfer_direct(request)
+                                                                     : transfer_staged(request);
 }
 
 Channel::Outcome Channel::transfer_direct(Request& request) noexcept {

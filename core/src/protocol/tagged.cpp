@@ -44,7 +44,7 @@ Channel::Outcome Channel::send_offer(Request& request) noexcept {
 
 bool Channel::prepare_for_offer(Request& receive, const wire::Offer& offer) noexcept {
   const std::size_t length = std::min<std::uint64_t>(receive.length, offer.length);
-  if (length == 0 || !offer.pullable || !info_.one_sided || !transport_.can(HEDDLE_CAP_REGISTER_LOCAL)) return true;
+  if (length == 0 || !offer.pullable || !info_.one_sided) return true;
   return register_once(receive, length, HEDDLE_ACCESS_LOCAL_WRITE, "receive");
 }
 
