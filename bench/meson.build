@@ -2,7 +2,7 @@
 counts = []
 if have_softnic and have_mlx5_path
   post_cost_exe = executable('post-cost', 'post_cost.cpp', dependencies: heddle_dep)
-  counts += [['instructions to post', 'count-instructions.sh', [softnic_exe, post_cost_exe]]]
+  counts += [['instructions to post', find_program('count-instructions.sh'), [softnic_exe, post_cost_exe]]]
 endif
 
 # The cache itself is private, so this links the core's objects.
@@ -13,11 +13,11 @@ cache_hit_exe = executable(
   include_directories: [public_include, core_include],
   dependencies: core_deps,
 )
-counts += [['the cost of a cache hit', 'hit-cost.sh', [cache_hit_exe]]]
+counts += [['the cost of a cache hit', needs_userfaultfd, [files('hit-cost.sh'), cache_hit_exe]]]
 
 foreach count : counts
   if get_option('optimization') in ['2', '3'] and get_option('b_sanitize') == 'none' and not get_option('b_coverage')
-    test(count[0], find_program(count[1]), args: count[2], depends: plugins, suite: 'bench', is_parallel: false, timeout: 300)
+    test(count[0], count[1], args: count[2], depends: plugins, suite: 'bench', is_parallel: false, timeout: 300)
   else
     # Not a failure even in CI, since no rig is missing: the count would mean nothing.
     skip = 'echo "SKIP: instructions are counted in optimised builds without instrumentation"; exit 77'
@@ -34,8 +34,8 @@ if have_softnic
   )
   test(
     'a reused buffer registers once',
-    softnic_exe,
-    args: ['--', reuse_exe],
+    needs_userfaultfd,
+    args: [softnic_exe, '--', reuse_exe],
     depends: plugins,
     suite: 'bench',
     is_parallel: false,

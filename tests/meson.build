@@ -15,6 +15,8 @@ test_support_dep = declare_dependency(
   dependencies: [test_main_dep, heddle_dep, threads_dep],
 )
 
+needs_userfaultfd = executable('needs-userfaultfd', 'support/needs_userfaultfd.cpp')
+
 subdir('rigs')
 subdir('unit')
 subdir('conformance')

@@ -13,7 +13,8 @@ for test in pingpong bw; do
     [\"verbs mlx5\", \"verbs generic\", \"ofi:tcp msg\"]"
 done
 
-run "$heddle" compare -s 128K -n 5 -P verbs,ofi:tcp,ofi:pigeon
+# The manual cache gives the same counts on a host that refuses userfaultfd.
+run "$heddle" compare -s 128K -n 5 -P verbs,ofi:tcp,ofi:pigeon --set memory.cache=manual
 expect_status 0
 expect_equal "$(awk '$2 == "KiB" { printf "%s %s %s %s %s;", $3, $4, $10, $11, $12 }' <<<"$stdout")" \
   "verbs mlx5 5 1 emulated;verbs generic 5 1 emulated;ofi:tcp msg 0 0 ;"

@@ -74,7 +74,10 @@ foreach name, words : on_loopback + on_softnic
   foreach word : words
     command += word.endswith('.sh') ? here / word : word
   endforeach
-  if name in on_softnic
+  if name in on_softnic and name.contains('buffers')
+    command = [softnic_exe, '--', command]
+    test('apps-' + name, needs_userfaultfd, args: command, suite: ['apps', 'softnic'], kwargs: apps_options)
+  elif name in on_softnic
     test('apps-' + name, softnic_exe, args: ['--', command], suite: ['apps', 'softnic'], kwargs: apps_options)
   else
     test('apps-' + name, find_program('bash'), args: command, suite: 'apps', kwargs: apps_options)

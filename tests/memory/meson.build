@@ -20,8 +20,8 @@ foreach run : [
 ]
   test(
     'memory on the software NIC, ' + run[0],
-    softnic_exe,
-    args: ['--odp=' + run[1], '--', memory_exe, run[3]],
+    needs_userfaultfd,
+    args: [softnic_exe, '--odp=' + run[1], '--', memory_exe, run[3]],
     env: {'HEDDLE_PROVIDER': 'verbs', 'HEDDLE_TEST_UNPAGED': run[2]},
     depends: plugins,
     suite: ['memory', 'softnic'],
