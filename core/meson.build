@@ -39,9 +39,11 @@ core_sources = files(
   'src/protocol/tagged.cpp',
   'src/worker/endpoint.cpp',
   'src/worker/engine.cpp',
+  'src/worker/inbox.cpp',
   'src/worker/operation.cpp',
   'src/worker/progress.cpp',
   'src/worker/reactor.cpp',
+  'src/worker/sleep.cpp',
   'src/worker/transport.cpp',
   'src/worker/worker.cpp',
 )

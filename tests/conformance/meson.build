@@ -9,6 +9,7 @@ conformance_exe = executable(
   'revoke.cpp',
   'side.cpp',
   'sizes.cpp',
+  'sleeping.cpp',
   dependencies: test_support_dep,
 )
 

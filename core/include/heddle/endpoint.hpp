@@ -42,6 +42,7 @@ struct EndpointInfo {
   std::size_t copy_limit = 0;            ///< Up to this size, a buffer is copied rather than registered.
   std::size_t transfer_limit = 0;        ///< Registered memory moves in pieces of this size.
   bool revocable = false;                ///< `Region::revoke` needs no word from this peer.
+  bool can_sleep = false;  ///< The provider wakes its worker. Otherwise one that sleeps wakes every 200 us, to look.
 };
 
 /// One end of a connection. Used on its worker's thread. Copies share the connection, and when the last is destroyed

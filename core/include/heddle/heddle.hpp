@@ -5,6 +5,7 @@
 #include "heddle/endpoint.hpp"
 #include "heddle/key.hpp"
 #include "heddle/listener.hpp"
+#include "heddle/mailbox.hpp"
 #include "heddle/memory.hpp"
 #include "heddle/message.hpp"
 #include "heddle/operation.hpp"

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <coroutine>
 #include <cstddef>
 #include <memory>
 #include <new>
@@ -36,6 +37,8 @@ HEDDLE_API void abandon(Request* request) noexcept;
 /// Gives the ticket a request if it has none, and returns where its callable goes: null if the worker is gone.
 HEDDLE_API void* callback_storage(Ticket& ticket);
 HEDDLE_API void attach_callback(Request* request, Thunk thunk) noexcept;
+/// Like `attach_callback`, but the handle stays, and its destruction withdraws the call.
+HEDDLE_API void attach_awaiter(Request* request, void (*resume)(void*), void* frame) noexcept;
 }  // namespace detail
 
 /// The handle of something that was posted, yielding a `T`. It ends exactly once, and then its buffer is the caller's
@@ -115,7 +118,31 @@ class [[nodiscard]] Operation {
     }
   }
 
+  /// `co_await operation` gives what `get` does. The coroutine goes on at once if the operation has ended, and
+  /// otherwise as a callback would: so never, if the worker is destroyed first. Destroying it meanwhile is safe.
+  auto operator co_await() noexcept { return Awaiter<true>{*this}; }
+  /// `co_await operation.outcome()` gives the status instead, and throws nothing.
+  [[nodiscard]] auto outcome() noexcept { return Awaiter<false>{*this}; }
+
  private:
+  template <bool Throws>
+  struct Awaiter {
+    [[nodiscard]] bool await_ready() const noexcept { return operation.ready(); }
+    void await_suspend(std::coroutine_handle<> coroutine) const noexcept {
+      const auto resume = [](void* frame) { std::coroutine_handle<>::from_address(frame).resume(); };
+      detail::attach_awaiter(operation.ticket_.request, resume, coroutine.address());
+    }
+    auto await_resume() const {
+      if constexpr (Throws) {
+        return operation.get();
+      } else {
+        return operation.status();
+      }
+    }
+
+    Operation& operation;
+  };
+
   [[nodiscard]] bool succeeded_at_once() const noexcept { return !ticket_.request && ticket_.home; }
 
   static T copy_result(void* result) noexcept {

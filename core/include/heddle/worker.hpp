@@ -8,6 +8,7 @@
 #include "heddle/endpoint.hpp"
 #include "heddle/export.hpp"
 #include "heddle/listener.hpp"
+#include "heddle/mailbox.hpp"
 #include "heddle/message.hpp"
 #include "heddle/operation.hpp"
 #include "heddle/region.hpp"
@@ -45,7 +46,9 @@ class HEDDLE_API Worker {
   [[nodiscard]] Listener listen(std::string_view address, const ListenOptions& options = {});
 
   /// Dials a listener and agrees on a provider, within `connect.timeout`. Looking up a host name blocks.
-  Operation<Endpoint> connect(std::string_view address, const ConnectOptions& options = {}) noexcept;
+  Operation<Endpoint> connect(std::string_view address, const ConnectOptions& options) noexcept;
+  // Not a default argument, since GCC 12 miscompiles a temporary that holds strings inside a `co_await` expression.
+  Operation<Endpoint> connect(std::string_view address) noexcept { return connect(address, {}); }
 
   /// Receives from any peer. `buffer` belongs to the operation until it ends. It stays posted when peers die, but it
   /// fails, naming the sender, if it matches a large message whose connection is lost.
@@ -59,9 +62,23 @@ class HEDDLE_API Worker {
   /// Another handle of an endpoint, such as a message's sender. Empty if no handle of it is left.
   [[nodiscard]] Endpoint endpoint(EndpointId id) const noexcept;
 
-  /// Does the work that is ready, runs callbacks, and returns how many things happened. Never blocks. Inside a
-  /// callback it does nothing.
+  /// Does the work that is ready, runs callbacks and posted jobs, and returns how many things happened. Never blocks.
+  /// Inside a callback it does nothing.
   std::size_t progress() noexcept;
+  /// Likewise, but runs at most `max_events` callbacks and as many jobs, and takes no more events than that, or 8, from
+  /// each provider.
+  std::size_t progress(std::size_t max_events) noexcept;
+
+  /// For the host's event loop, which must only wait for it to be readable. The worker owns it, and it is the same each
+  /// time. Throws `Error`.
+  [[nodiscard]] int descriptor();
+  /// Whether it is safe to sleep on `descriptor()`, which must have been called. It then turns readable when there is
+  /// something to do: traffic, a connection, a peer's death, a deadline, a job, or what this thread has done with the
+  /// worker since. Either way, call `progress` next.
+  [[nodiscard]] bool arm() noexcept;
+
+  /// The one call that any thread may make.
+  [[nodiscard]] Mailbox mailbox() const noexcept;
 
  private:
   detail::Engine* engine_;

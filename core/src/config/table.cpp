@@ -25,6 +25,7 @@ constexpr auto table = std::to_array<Setting>({
     {"peer.timeout", Kind::time, "30s", "", 2 * second, 3600 * second},
     {"listen.pending", Kind::count, "256", "", 1, 65536},
     {"wait.spin", Kind::time, "200us", "", 0, day},
+    {"worker.mailbox", Kind::count, "1024", "", 1, 1 << 20},
 
     {"protocol.rendezvous_threshold", Kind::size, "auto", "auto", 0, gib},
     {"protocol.one_sided", Kind::boolean, "true"},

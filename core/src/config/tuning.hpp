@@ -18,6 +18,7 @@ struct Tuning {
         peer_timeout(number(settings, "peer.timeout")),
         spin(number(settings, "wait.spin")),
         listen_pending(number(settings, "listen.pending")),
+        mailbox(number(settings, "worker.mailbox")),
         rendezvous_threshold(number(settings, "protocol.rendezvous_threshold")),
         unexpected_budget(number(settings, "protocol.unexpected_budget")),
         leftover_budget(number(settings, "protocol.leftover_budget")),
@@ -40,6 +41,7 @@ struct Tuning {
   std::chrono::nanoseconds peer_timeout;
   std::chrono::nanoseconds spin;
   std::size_t listen_pending;
+  std::size_t mailbox;
   std::size_t rendezvous_threshold;
   std::size_t unexpected_budget;
   std::size_t leftover_budget;

@@ -89,6 +89,7 @@ void Channel::settle_limits(const Terms& peer) {
                      largest_eager(max_message_, terms_.budget) + wire::message_overhead);
 
   info_.abortable = abortable_;
+  info_.can_sleep = transport_.wait_descriptor() >= 0;
   info_.emulated = terms_.emulated || peer.emulated;
   info_.one_sided = terms_.one_sided && peer.one_sided;
   info_.target_free = info_.one_sided && transport_.can(HEDDLE_CAP_TARGET_FREE) && transport_.calls().flush;
@@ -155,6 +156,7 @@ void Channel::stop(const Status& cause) noexcept {
   refresh_fast_paths();
   leave<Scheduled>(*this);
   transport_.calls().disconnect(connection_);
+  engine_.disturb();
   engine_.matcher().forget(*this);
 
   // Staged work touches only our own buffers, so no caller need wait for the provider to give it back.

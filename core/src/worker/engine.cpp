@@ -24,8 +24,13 @@ Engine*& new_home(Engine* engine) {
 }  // namespace
 
 Engine::Engine(std::shared_ptr<Environment> environment, std::string device)
-    : home_(new_home(this)), environment_(std::move(environment)), device_(std::move(device)), matcher_(*this) {
-  sleep_set_.push_back({.fd = reactor_.descriptor(), .events = POLLIN});
+    : home_(new_home(this)),
+      environment_(std::move(environment)),
+      device_(std::move(device)),
+      inbox_(std::make_shared<Inbox>(tuning().mailbox)),
+      matcher_(*this) {
+  wake_for(reactor_.descriptor());
+  wake_for(inbox_->descriptor());
 }
 
 Engine::~Engine() = default;
@@ -43,9 +48,11 @@ void Engine::shut_down() noexcept {
   while (!callbacks_.empty()) {
     Request& request = callbacks_.front();
     callbacks_.pop_front();
-    request.thunk(request.callable, nullptr, nullptr);
-    recycle(request);
+    run_callback(request, false);
   }
+  inbox_->close();
+  host_epoll_ = {};
+  alarm_ = {};
 }
 
 Request& Engine::no_memory() noexcept {
@@ -85,7 +92,10 @@ void Engine::end_all(RequestQueue& queue, const Status& status) noexcept {
 }
 
 void Engine::notify(Request& request) noexcept {
-  if (request.owner == Owner::callback) return callbacks_.push_back(request);
+  if (request.owner == Owner::callback || request.owner == Owner::awaiter) {
+    disturb();
+    return callbacks_.push_back(request);
+  }
   if (request.owner == Owner::detached && !request.status.ok()) {
     log().write(LogLevel::warning, "a detached operation failed: {}", request.status.message());
   }
@@ -103,11 +113,11 @@ Transport& Engine::transport_for(const Candidate& candidate, const Address& loca
   for (const auto& transport : transports_) {
     if (transport->serves(candidate.name, local)) return *transport;
   }
-  sleep_set_.reserve(sleep_set_.size() + 1);
   const auto open = [&] { return std::make_unique<Transport>(*environment_, candidate, device_, local); };
-  Transport& opened = *transports_.emplace_back(environment_->memory().with_room(nullptr, ContextMemory::queues, open));
-  sleep_set_.push_back({.fd = opened.wait_descriptor(), .events = POLLIN});
-  return opened;
+  std::unique_ptr<Transport> opened = environment_->memory().with_room(nullptr, ContextMemory::queues, open);
+  transports_.reserve(transports_.size() + 1);
+  wake_for(opened->wait_descriptor());
+  return *transports_.emplace_back(std::move(opened));
 }
 
 }  // namespace heddle::detail

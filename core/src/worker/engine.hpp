@@ -3,12 +3,14 @@
 #include <poll.h>
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
 #include "plugin/environment.hpp"
 #include "protocol/matcher.hpp"
+#include "worker/inbox.hpp"
 #include "worker/reactor.hpp"
 #include "worker/request.hpp"
 
@@ -41,6 +43,7 @@ class Engine {
     if (!request) [[unlikely]]
       return nullptr;
     hold();
+    disturb();
     request->engine = this;
     request->step = step;
     request->owner = Owner::handle;
@@ -66,7 +69,15 @@ class Engine {
   /// May destroy the engine.
   void recycle(Request& request) noexcept;
 
-  std::size_t progress() noexcept;
+  std::size_t progress(std::size_t max_events) noexcept;
+  /// Throws `Error`.
+  int descriptor();
+  bool arm() noexcept;
+  /// Something has happened that needs a turn before the host may sleep, or that must end its sleep.
+  void disturb() noexcept {
+    if (std::exchange(mood_, Mood::disturbed) == Mood::armed) [[unlikely]]
+      inbox_->wake();
+  }
   /// Makes progress until `request` ends or `deadline` passes, sleeping when there is nothing to do.
   void drive(const Request& request, Clock::time_point deadline, bool run_callbacks) noexcept;
   [[nodiscard]] bool in_callback() const noexcept { return in_callback_; }
@@ -80,6 +91,7 @@ class Engine {
   [[nodiscard]] const Tuning& tuning() const noexcept { return environment_->tuning(); }
   [[nodiscard]] Log& log() const noexcept { return environment_->logger(); }
   [[nodiscard]] Reactor& reactor() noexcept { return reactor_; }
+  [[nodiscard]] const std::shared_ptr<Inbox>& inbox() const noexcept { return inbox_; }
   [[nodiscard]] Matcher& matcher() noexcept { return matcher_; }
   [[nodiscard]] RequestPool& requests() noexcept { return requests_; }
   [[nodiscard]] std::unordered_map<std::uint64_t, Exposure*>& regions() noexcept { return regions_; }
@@ -89,30 +101,43 @@ class Engine {
   static Request& no_memory() noexcept;
 
  private:
+  enum class Mood : std::uint8_t { calm, disturbed, armed };
+
   ~Engine();
   void destroy() noexcept;
 
-  std::size_t turn(bool run_callbacks) noexcept;
+  std::size_t turn(bool run_callbacks, std::size_t max_events) noexcept;
   std::size_t look_at_control() noexcept;
   void tidy_memory() noexcept;
   std::size_t pump_channels() noexcept;
-  std::size_t call_back() noexcept;
-  void sleep(Clock::time_point deadline) noexcept;
+  std::size_t call_back(std::size_t most) noexcept;
+  void run_callback(Request& request, bool call) noexcept;
+  std::size_t run_jobs(std::size_t most) noexcept;
+
+  // sleep.cpp
+  void wake_for(int fd);
+  std::optional<Clock::time_point> prepare_to_sleep(bool run_callbacks) noexcept;
+  void sleep(Clock::time_point deadline, bool run_callbacks) noexcept;
 
   std::size_t holds_ = 1;
   Engine*& home_;  ///< Null once shut down.
   bool in_callback_ = false;
+  Mood mood_ = Mood::calm;
   unsigned eager_looks_ = 0;
   long last_look_ = 0;
 
   std::shared_ptr<Environment> environment_;
   std::string device_;
+  std::shared_ptr<Inbox> inbox_;
   RequestPool requests_;
   RequestQueue callbacks_;
   Matcher matcher_;
   List<Channel, Scheduled> scheduled_;
   std::vector<std::unique_ptr<Transport>> transports_;
   std::vector<pollfd> sleep_set_;
+  Descriptor host_epoll_;
+  Descriptor alarm_;
+  Clock::time_point alarm_time_ = Clock::time_point::max();
   Reactor reactor_;
   std::unordered_map<std::uint64_t, Exposure*> regions_;
   std::unordered_map<EndpointId, std::weak_ptr<Session>> endpoints_;

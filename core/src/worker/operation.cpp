@@ -5,6 +5,17 @@
 #include "worker/engine.hpp"
 
 namespace heddle::detail {
+namespace {
+
+/// A coroutine that waits for it will not be resumed.
+void forget_awaiter(Request& request) noexcept {
+  if (request.owner != Owner::awaiter) [[likely]]
+    return;
+  request.owner = Owner::handle;
+  if (request.step == Step::ended) leave<InQueue>(request);
+}
+
+}  // namespace
 
 bool has_ended(const Request* request) noexcept { return request->step == Step::ended; }
 
@@ -38,6 +49,7 @@ void cancel(Request* request) noexcept {
 
 void detach(Request* request) noexcept {
   if (!request->engine) return;
+  forget_awaiter(*request);
   request->owner = Owner::detached;
   if (has_ended(request)) request->engine->notify(*request);
 }
@@ -45,6 +57,7 @@ void detach(Request* request) noexcept {
 void abandon(Request* request) noexcept {
   if (!request->engine) [[unlikely]]
     return;
+  forget_awaiter(*request);
   if (!has_ended(request)) [[unlikely]] {
     cancel(request);
     if (!has_ended(request) && !request->data) return detach(request);
@@ -62,6 +75,7 @@ void* callback_storage(Ticket& ticket) {
   if (!engine) return nullptr;
   if (!ticket.request) ticket = engine->ticket(engine->begin(Step::ended));
   if (!ticket.request->engine) throw Error(ticket.request->status);
+  forget_awaiter(*ticket.request);
   return ticket.request->callable;
 }
 
@@ -69,6 +83,11 @@ void attach_callback(Request* request, Thunk thunk) noexcept {
   request->owner = Owner::callback;
   request->thunk = thunk;
   if (has_ended(request)) request->engine->notify(*request);
+}
+
+void attach_awaiter(Request* request, void (*resume)(void*), void* frame) noexcept {
+  request->owner = Owner::awaiter;
+  ::new (request->callable) Resumption{resume, frame};
 }
 
 }  // namespace heddle::detail

@@ -49,7 +49,7 @@ enum class Step : std::uint8_t {
 };
 
 /// Who learns that a request has ended.
-enum class Owner : std::uint8_t { handle, callback, detached, core };
+enum class Owner : std::uint8_t { handle, awaiter, callback, detached, core };
 
 struct InQueue;    ///< The one queue that a request waits in: a channel's, the matcher's, the callbacks', the pool's.
 struct OnChannel;  ///< The channel's record of all that involves it.
@@ -87,6 +87,12 @@ struct Request : Hook<InQueue>, Hook<OnChannel> {
 
   Thunk thunk = nullptr;
   alignas(std::max_align_t) std::byte callable[callback_capacity]{};
+};
+
+/// What a request's `callable` holds while a coroutine waits for it.
+struct Resumption {
+  void (*resume)(void* frame);
+  void* frame;
 };
 
 using RequestQueue = List<Request, InQueue>;

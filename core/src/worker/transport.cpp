@@ -1,5 +1,6 @@
 #include "worker/transport.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "base/failure.hpp"
@@ -60,9 +61,9 @@ void Transport::keep(std::shared_ptr<Channel> channel) {
   channels_.emplace(address, std::move(channel));
 }
 
-std::size_t Transport::poll() noexcept {
+std::size_t Transport::poll(std::size_t most) noexcept {
   std::array<heddle_event, 32> events;
-  const std::size_t count = calls_.poll(handle(), events.data(), events.size());
+  const std::size_t count = calls_.poll(handle(), events.data(), std::clamp<std::size_t>(most, 8, events.size()));
   for (const heddle_event& event : std::span(events).first(count)) {
     auto& channel = *static_cast<Channel*>(event.owner);
     if (event.kind == HEDDLE_EVENT_MESSAGE) {

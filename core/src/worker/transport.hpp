@@ -40,7 +40,7 @@ class Transport {
   void drop(const Channel& channel) noexcept { channels_.erase(&channel); }
 
   /// Handles one batch of events, and returns its size.
-  std::size_t poll() noexcept;
+  std::size_t poll(std::size_t most = SIZE_MAX) noexcept;
   /// Handles all that has arrived so far.
   void poll_dry() noexcept;
 

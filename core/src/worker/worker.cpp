@@ -52,6 +52,18 @@ Endpoint Worker::endpoint(EndpointId id) const noexcept {
   return {channel, std::move(session)};
 }
 
-std::size_t Worker::progress() noexcept { return engine_->progress(); }
+std::size_t Worker::progress() noexcept { return engine_->progress(SIZE_MAX); }
+
+std::size_t Worker::progress(std::size_t max_events) noexcept { return engine_->progress(max_events); }
+
+int Worker::descriptor() { return engine_->descriptor(); }
+
+bool Worker::arm() noexcept { return engine_->arm(); }
+
+Mailbox Worker::mailbox() const noexcept {
+  Mailbox mailbox;
+  mailbox.inbox_ = engine_->inbox();
+  return mailbox;
+}
 
 }  // namespace heddle
