@@ -17,7 +17,7 @@ constexpr auto teardown_look_interval = 1ms;
 constexpr int max_releases_a_poll = 4;
 constexpr auto sweep_interval = 5ms;
 
-const char* bad_news_in(const Mailbox& mailbox) noexcept {
+const char* breakdown_in(const Mailbox& mailbox) noexcept {
   if (mailbox.has(IBV_EVENT_DEVICE_FATAL)) return "has failed or was removed";
   if (mailbox.has(IBV_EVENT_CQ_ERR)) return "reports a fatal error of the completion queue";
   return mailbox.has(IBV_EVENT_SRQ_ERR) ? "reports a fatal error of the shared receive queue" : nullptr;
@@ -75,7 +75,7 @@ void Transport::advance_teardowns(Clock::time_point now) noexcept {
 }
 
 void Transport::read_mailboxes() noexcept {
-  if (const char* news = bad_news_in(mailbox_)) break_down(news);
+  if (const char* news = breakdown_in(mailbox_)) break_down(news);
   connections_.for_each([](Connection& connection) { connection.read_mailbox(); });
 }
 

@@ -47,7 +47,7 @@ Routine echo(Listener& listener, std::size_t size) {
   }
 }
 
-Routine ask(Worker& worker, std::string address, std::size_t largest, unsigned& answers) {
+Routine ask_all(Worker& worker, std::string address, std::size_t largest, unsigned& answers) {
   Endpoint server = co_await worker.connect(address);
   for (std::size_t size = 1; size <= largest; size *= 10) {
     Buffer out(size, size);
@@ -70,7 +70,7 @@ TEST_CASE("coroutines connect, exchange messages of every protocol and close, on
   Node node;
   unsigned answers = 0;
   const Routine server = echo(node.listener, 1'000'000);
-  const Routine client = ask(node.worker, node.listener.address(), 1'000'000, answers);
+  const Routine client = ask_all(node.worker, node.listener.address(), 1'000'000, answers);
   node.progress_until([&] { return server.done() && client.done(); });
   CHECK(answers == 7);
   CHECK(server.thrown() == Code::ok);

@@ -52,7 +52,8 @@ foreach rig : rigs
     test(
       'conformance on ' + rig[0].replace(':', ' ') + suffix,
       command[0],
-      args: arguments,
+      # These do not depend on the threshold, and are slow under emulation.
+      args: arguments + (threshold == '0' ? ['--source-file-exclude=*memory.cpp,*revoke.cpp'] : []),
       env: rig[3] + {'HEDDLE_PROTOCOL_RENDEZVOUS_THRESHOLD': threshold},
       depends: plugins,
       suite: ['conformance', rig[1]],

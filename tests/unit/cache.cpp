@@ -12,7 +12,6 @@
 namespace heddle::detail {
 namespace {
 
-constexpr std::size_t mib = 1 << 20;
 
 Range nth(std::size_t index) { return {(index + 1) * mib, (index + 2) * mib}; }
 

@@ -12,6 +12,8 @@
 
 namespace heddle::detail {
 
+inline constexpr std::size_t mib = 1 << 20;
+
 class FakeDevice {
  public:
   struct Record : heddle_registration {

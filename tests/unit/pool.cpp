@@ -13,7 +13,6 @@
 namespace heddle::detail {
 namespace {
 
-constexpr std::size_t mib = 1 << 20;
 constexpr Range arena{mib, 3 * mib};
 constexpr Range inside{2 * mib, 2 * mib + 100};
 

@@ -7,7 +7,7 @@
 namespace heddle::test {
 namespace {
 
-const Overrides small_queues{{"verbs.receive_queue", "16"}, {"verbs.completion_queue", "64"}};
+const Overrides small_shared_queues{{"verbs.receive_queue", "16"}, {"verbs.completion_queue", "64"}};
 
 /// Flushes until the connection is full, each with a context of its own.
 std::vector<const void*> fill(const End& end) {
@@ -43,8 +43,8 @@ TEST_CASE("connections torn down in mid-traffic lose no receive slot, and leave 
   for (const std::string& path : paths()) {
     INFO(path);
     Data source = pattern(8000, 9);
-    Node near(path, small_queues);
-    Node far(path, small_queues);
+    Node near(path, small_shared_queues);
+    Node far(path, small_shared_queues);
     const heddle_work work{.data = source.data(), .length = 8000, .registration = near.pin(source, 0), .context = &far};
     for (std::size_t cycle = 0; cycle < 60; ++cycle) {
       const Link link = connect(near, far);
@@ -162,7 +162,7 @@ TEST_CASE("idle connections give their completion slots back to a busy one") {
 }
 
 TEST_CASE("one connection more than the completion queue serves is refused, naming the setting") {
-  Node node("generic", small_queues);
+  Node node("generic", small_shared_queues);
   int count = 0;
   const End* end = nullptr;
   while (!(end = &node.create())->error) REQUIRE(++count <= 64);

@@ -27,7 +27,7 @@ namespace softnic {
 namespace {
 
 using Open = int(const char*, int, ...);
-using Map = void*(void*, size_t, int, int, int, off_t);
+using MapCall = void*(void*, size_t, int, int, int, off_t);
 using ChangeMask = int(int, const sigset_t*, sigset_t*);
 
 constinit Next<Open> next_open{"open"};
@@ -35,7 +35,7 @@ constinit Next<int(const char*, int)> next_access{"access"};
 constinit Next<ssize_t(int, const void*, size_t)> next_write{"write"};
 constinit Next<int(int, unsigned long, ...)> next_ioctl{"ioctl"};
 constinit Next<int(int)> next_close{"close"};
-constinit Next<Map> next_mmap{"mmap"};
+constinit Next<MapCall> next_mmap{"mmap"};
 constinit Next<int(int, int, int)> next_socket{"socket"};
 constinit Next<sighandler_t(int, sighandler_t)> next_signal{"signal"};
 constinit Next<ChangeMask> next_sigprocmask{"sigprocmask"};

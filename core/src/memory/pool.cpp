@@ -5,7 +5,6 @@
 namespace heddle::detail {
 namespace {
 
-constexpr std::size_t cache_line = 64;
 constexpr std::size_t block = 4096;  // what O_DIRECT needs
 constexpr std::size_t largest_shared_slab = std::size_t{64} << 20;
 

@@ -10,6 +10,8 @@
 
 namespace heddle::detail {
 
+inline constexpr std::size_t cache_line = 64;
+
 /// Whether `length` bytes at `offset` fit in `size`, even if their sum would overflow.
 constexpr bool lies_within(std::uint64_t offset, std::uint64_t length, std::uint64_t size) noexcept {
   return offset <= size && length <= size - offset;

@@ -7,7 +7,6 @@
 namespace heddle::detail {
 namespace {
 
-constexpr std::size_t cache_line = 64;
 constexpr std::size_t chunk_size = std::size_t{256} * 1024;
 // A registration that has just failed is likely to fail again, and each try is a system call.
 constexpr unsigned attempts_between_tries = 4096;
@@ -16,7 +15,7 @@ constexpr unsigned attempts_between_tries = 4096;
 
 StagingPool::StagingPool(Transport& transport, std::size_t capacity, std::size_t budget)
     : transport_(transport),
-      stride_((HEDDLE_SEND_HEADROOM + capacity + cache_line - 1) / cache_line * cache_line),
+      stride_(round_up(HEDDLE_SEND_HEADROOM + capacity, cache_line)),
       budget_(budget) {
   grow();
 }
