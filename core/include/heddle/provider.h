@@ -115,7 +115,9 @@ enum {
   /* Registering pins nothing and costs little, so the core caches none of it. */
   HEDDLE_CAP_CHEAP_REGISTRATION = 1 << 8,
   /* HEDDLE_ACCESS_ON_DEMAND works for every call, and the setting memory.odp allows it. */
-  HEDDLE_CAP_ON_DEMAND = 1 << 9
+  HEDDLE_CAP_ON_DEMAND = 1 << 9,
+  /* `atomic` exists, and HEDDLE_ACCESS_REMOTE_ATOMIC works. Only with HEDDLE_CAP_ONE_SIDED. */
+  HEDDLE_CAP_ATOMICS = 1 << 10
 };
 
 /* Filled in by `open`. The core zeroes it and sets `size`. Strings live as long as the transport. */
@@ -162,7 +164,9 @@ enum {
   HEDDLE_ACCESS_RELAXED = 1 << 4,
   /* Only peers will use it, never local work. A provider whose keys come round again should then give it a remote
    * address that none has had, so that a revoked key cannot reach a later region in the same memory. */
-  HEDDLE_ACCESS_REMOTE_ONLY = 1 << 5
+  HEDDLE_ACCESS_REMOTE_ONLY = 1 << 5,
+  /* Only with HEDDLE_CAP_ATOMICS, and never on demand. The remote address must equal the local one modulo 8. */
+  HEDDLE_ACCESS_REMOTE_ATOMIC = 1 << 6
 };
 
 /* Owned by the provider, which may embed it in something larger. */
@@ -183,12 +187,17 @@ enum {
   HEDDLE_POST_MORE = 1 << 0
 };
 
-/* The arguments of `send`, `write` and `read`. The struct is read during the call only. */
+typedef enum heddle_atomic_kind {
+  HEDDLE_ATOMIC_FETCH_ADD = 0,   /* adds the operand */
+  HEDDLE_ATOMIC_COMPARE_SWAP = 1 /* stores the operand if the word equals `expected` */
+} heddle_atomic_kind;
+
+/* The arguments of `send`, `write`, `read` and `atomic`. The struct is read during the call only. */
 typedef struct heddle_work {
   void* data;
   size_t length;                           /* never 0 */
   const heddle_registration* registration; /* covers the data */
-  uint64_t remote_address;                 /* `write` and `read` only */
+  uint64_t remote_address;                 /* not for `send` */
   uint64_t remote_key;                     /* likewise */
   void* context;                           /* never NULL; comes back in exactly one COMPLETED or RETURNED event */
   uint32_t flags;                          /* HEDDLE_POST_* */
@@ -267,6 +276,11 @@ typedef struct heddle_provider {
   /* Returns 1 if it is safe to sleep: the descriptor will turn readable when `poll` has something to do, or when a post
    * that was refused as full may succeed. Returns 0 if the core should poll again. Also clears earlier wake-ups. */
   int (*arm)(heddle_transport* transport);
+
+  /* Changes one aligned 64-bit word of the peer's, atomically among all that use the peer's device. Like a read, it
+   * fills the 8 aligned bytes of `work`: with the word's old value. All values are in the host's byte order. */
+  heddle_result (*atomic)(heddle_connection* connection, const heddle_work* work, heddle_atomic_kind kind,
+                          uint64_t operand, uint64_t expected);
 } heddle_provider;
 
 /* The one symbol that a plugin exports. The table lives for ever: plugins are never unloaded. */
