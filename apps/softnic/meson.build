@@ -20,17 +20,17 @@ softnic_library = shared_module(
 
 softnic_exe = executable(
   'heddle-softnic',
-  'launcher/command.cpp', 'launcher/main.cpp', 'launcher/server.cpp', 'launcher/tree.cpp',
+  'launcher/command.cpp', 'launcher/host.cpp', 'launcher/main.cpp', 'launcher/server.cpp', 'launcher/tree.cpp',
   'kernel/commands.cpp', 'kernel/qp_state.cpp', 'kernel/queues.cpp',
-  'nic/completions.cpp', 'nic/context.cpp', 'nic/doorbells.cpp', 'nic/keys.cpp', 'nic/paging.cpp',
-  'nic/receives.cpp', 'nic/report.cpp', 'nic/sends.cpp', 'nic/transport.cpp', 'nic/wqe.cpp',
+  'nic/completions.cpp', 'nic/context.cpp', 'nic/doorbells.cpp', 'nic/faults.cpp', 'nic/keys.cpp',
+  'nic/paging.cpp', 'nic/receives.cpp', 'nic/report.cpp', 'nic/sends.cpp', 'nic/transport.cpp', 'nic/wqe.cpp',
   include_directories: softnic_include,
   cpp_args: [
     '-DSOFTNIC_LIBRARY_NAME="@0@"'.format(softnic_library_name),
     '-DSOFTNIC_BINARY_DIR="@0@"'.format(get_option('prefix') / get_option('bindir')),
     '-DSOFTNIC_LIBRARY_DIR="@0@"'.format(get_option('prefix') / softnic_dir),
   ],
-  dependencies: [rdma_headers, fmt_dep],
+  dependencies: [rdma_headers, fmt_dep, dependency('tomlplusplus', include_type: 'system')],
   link_depends: softnic_library,
   install: true,
 )

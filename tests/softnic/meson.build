@@ -9,6 +9,10 @@ softnic_test = executable(
   include_directories: softnic_include,
   dependencies: [softnic_rig_dep, test_main_dep],
 )
+softnic_host_test = executable(
+  'softnic-host-test', 'faults_test.cpp', 'limits_test.cpp',
+  dependencies: [softnic_rig_dep, test_main_dep],
+)
 softnic_planted = executable('softnic-planted', 'planted.cpp', dependencies: softnic_rig_dep)
 
 softnic_modes = host_machine.cpu_family() == 'x86_64' ? ['trap', 'poll'] : ['poll']
@@ -28,6 +32,11 @@ endforeach
 test(
   'softnic-paging', find_program('paging.sh'),
   args: [softnic_exe, softnic_test],
+  suite: 'softnic', is_parallel: false, timeout: 120,
+)
+test(
+  'softnic-hosts', find_program('hosts.sh'),
+  args: [softnic_exe, softnic_host_test],
   suite: 'softnic', is_parallel: false, timeout: 120,
 )
 test(

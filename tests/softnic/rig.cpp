@@ -18,11 +18,12 @@ T* made(T* handle, const char* what) {
   return handle;
 }
 
-ibv_context* open_softnic() {
+ibv_context* open_softnic(std::string_view name) {
   require(std::getenv("SOFTNIC_FABRIC") != nullptr, "running under heddle-softnic");
   const Owned<ibv_device*, ibv_free_device_list> devices{ibv_get_device_list(nullptr)};
-  require(devices && *devices, "finding the device");
-  return made(ibv_open_device(*devices), "ibv_open_device");
+  ibv_device** device = made(devices.get(), "ibv_get_device_list");
+  while (*device && ibv_get_device_name(*device) != name) ++device;
+  return made(ibv_open_device(made(*device, "finding the device")), "ibv_open_device");
 }
 
 bool readable(int fd, std::chrono::milliseconds limit) {
@@ -42,7 +43,7 @@ void require(bool condition, const char* what) {
 
 int free_thread_domain(ibv_td* domain) { return ibv_dealloc_td(domain); }
 
-Device::Device(const Options& chosen) : options(chosen), memory(1 << 16), context(open_softnic()) {
+Device::Device(const Options& chosen) : options(chosen), memory(1 << 16), context(open_softnic(chosen.name)) {
   pd.reset(made(ibv_alloc_pd(context.get()), "ibv_alloc_pd"));
   if (options.thread_domain) {
     ibv_td_init_attr none{};
@@ -137,14 +138,14 @@ void connect(const Qp& qp, uint32_t peer, const Path& path) {
        .path_mtu = path.mtu,
        .rq_psn = path.receive_psn,
        .dest_qp_num = peer,
-       .ah_attr = {.dlid = 1, .port_num = 1},
-       .max_dest_rd_atomic = 1,
+       .ah_attr = {.dlid = path.lid, .port_num = 1},
+       .max_dest_rd_atomic = path.reads,
        .min_rnr_timer = 12},
       IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
   modify(qp,
          {.qp_state = IBV_QPS_RTS,
           .sq_psn = path.send_psn,
-          .max_rd_atomic = 1,
+          .max_rd_atomic = path.reads,
           .timeout = 8,
           .retry_cnt = 7,
           .rnr_retry = path.rnr_retries},

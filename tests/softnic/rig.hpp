@@ -32,6 +32,7 @@ constexpr std::chrono::milliseconds patience{10'000};
 constexpr std::chrono::milliseconds a_while{50};
 
 struct Options {
+  const char* name = "mlx5_0";
   int cq_entries = 255;
   uint32_t send_slots = 16;
   uint32_t receive_slots = 16;
@@ -77,6 +78,8 @@ struct Path {
   uint32_t send_psn = 0xff'fff0;
   uint32_t receive_psn = 0xff'fff0;
   uint8_t rnr_retries = 7;
+  uint16_t lid = 1;
+  uint8_t reads = 1;
 };
 
 void initialize(const Qp& qp);

@@ -25,13 +25,15 @@ constexpr bool can_trap = false;
 #endif
 
 // libibverbs wants a character device whose number equals the `dev` file in sysfs.
-constexpr const char* node_path = "/dev/infiniband/uverbs0";
+// Device N has the node uverbsN.
+constexpr const char* node_prefix = "/dev/infiniband/uverbs";
 constexpr unsigned node_major = 231;
-constexpr unsigned node_minor = 192;
+constexpr unsigned first_node_minor = 192;
+constexpr unsigned max_devices = 10;  ///< So that N is one digit.
 
 enum class MessageKind : uint32_t {
-  open,           ///< Carries the process's /proc/self/mem and the shared file. `value`: are doorbells trapped?
-  command,        ///< `body` is a uverbs command. May carry a pipe's write end; `value` numbers its read end.
+  open,     ///< Carries /proc/self/mem and the shared file. `queue` is the device. `value`: are doorbells trapped?
+  command,  ///< `body` is a uverbs command. May carry a pipe's write end; `value` numbers its read end.
   send_doorbell,  ///< `queue` is a QP number, `value` its doorbell record at the moment of the store.
   arm_doorbell,   ///< `queue` is a CQ number, `value` its arm word.
   violation,      ///< `body` is text.

@@ -20,6 +20,8 @@ struct Call {
   uint32_t pipe_number = 0;  ///< and the number of its read end in the caller.
   std::vector<std::byte> response;
 
+  const DeviceAttributes& attributes() const { return context.device->attributes; }
+
   /// What an older library leaves out reads as zero.
   template <class T>
   T take() {
@@ -70,6 +72,6 @@ int query_qp(Call& call);
 int destroy_qp(Call& call);
 
 /// Reclaims all that a closed or dead context still had.
-void release_context(Nic& nic, const Context& context);
+void release_context(Nic& nic, Context& context);
 
 }  // namespace softnic

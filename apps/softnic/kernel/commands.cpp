@@ -3,10 +3,13 @@
 #include <rdma/mlx5-abi.h>
 
 #include "kernel/call.hpp"
+#include "nic/faults.hpp"
 
 namespace softnic {
 namespace {
 
+constexpr uint32_t extended_flag = IB_USER_VERBS_CMD_FLAG_EXTENDED;
+constexpr uint8_t link_polling = 2;
 constexpr uint8_t link_up = 5;
 
 int get_context(Call& call) {
@@ -17,9 +20,10 @@ int get_context(Call& call) {
 
   Context& context = call.context;
   context.async_events = std::make_unique<EventPipe>(std::move(call.pipe), sizeof(ib_uverbs_async_event_desc));
+  context.device->contexts.insert(&context);
   context.static_registers = request.total_num_bfregs;
   context.low_latency_registers = request.num_low_latency_bfregs;
-  const DeviceAttributes& device = call.nic.attributes;
+  const DeviceAttributes& device = call.attributes();
   return call.reply(ib_uverbs_get_context_resp{.async_fd = call.pipe_number, .num_comp_vectors = 1},
                     mlx5_ib_alloc_ucontext_resp{
                         .qp_tab_size = 1U << 18,  // Must be a power of two.
@@ -41,7 +45,7 @@ int get_context(Call& call) {
 }
 
 int query_device(Call& call, bool extended) {
-  const DeviceAttributes& device = call.nic.attributes;
+  const DeviceAttributes& device = call.attributes();
   const auto& firmware = device.firmware;
   call.reply(ib_uverbs_query_device_resp{
       .fw_ver = uint64_t{firmware.major} << 32 | uint64_t{firmware.minor} << 16 | firmware.patch,
@@ -66,8 +70,8 @@ int query_device(Call& call, bool extended) {
       .atomic_cap = static_cast<uint32_t>(device.atomics),
       .max_ah = 1U << 30,  // On InfiniBand libmlx5 makes them without a command.
       .max_srq = device.max_srqs,
-      .max_srq_wr = device.max_queue_slots - 1,
-      .max_srq_sge = static_cast<uint32_t>(device.max_receive_wqe_size / segment_size - 1),
+      .max_srq_wr = device.max_srqs == 0 ? 0 : device.max_queue_slots - 1,
+      .max_srq_sge = device.max_srqs == 0 ? 0 : device.max_segments,
       .max_pkeys = 1,
       .local_ca_ack_delay = 16,
       .phys_port_cnt = 1,
@@ -79,27 +83,28 @@ int query_device(Call& call, bool extended) {
 }
 
 int query_port(Call& call) {
-  const auto& port = call.nic.attributes.port;
+  const auto& port = call.attributes().port;
   if (call.take<ib_uverbs_query_port>().port_num != port.number) return EINVAL;
+  const bool down = call.context.device->port_is_down();
   return call.reply(ib_uverbs_query_port_resp{
       .max_msg_sz = port.max_message,
       .gid_tbl_len = 1,
       .pkey_tbl_len = 1,
       .lid = port.lid,
       .sm_lid = port.lid,
-      .state = IBV_PORT_ACTIVE,
+      .state = static_cast<uint8_t>(down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE),
       .max_mtu = IBV_MTU_4096,
       .active_mtu = static_cast<uint8_t>(port.mtu),
       .max_vl_num = 3,
       .active_width = port.width_code,
       .active_speed = port.speed_code,
-      .phys_state = link_up,
+      .phys_state = down ? link_polling : link_up,
       .link_layer = IBV_LINK_LAYER_INFINIBAND,
   });
 }
 
 int alloc_pd(Call& call) {
-  const auto pd = call.nic.pds.add(call.context, call.nic.attributes.max_pds);
+  const auto pd = call.nic.pds.add(call.context, call.attributes().max_pds);
   return pd ? call.reply(ib_uverbs_alloc_pd_resp{pd->handle}, mlx5_ib_alloc_pd_resp{pd->handle}) : ENOMEM;
 }
 
@@ -109,13 +114,13 @@ int reg_mr(Call& call) {
   const uint32_t access = request.access_flags;
   const auto pd = call.nic.pds.share(call.context, request.pd_handle);
   if (!pd || request.length == 0 || (request.start ^ request.hca_va) % page_size() != 0) return EINVAL;
-  if (access & IBV_ACCESS_ON_DEMAND && !call.nic.attributes.paging.claimed) return EOPNOTSUPP;
+  if (access & IBV_ACCESS_ON_DEMAND && !call.attributes().paging.claimed) return EOPNOTSUPP;
   // A region may not wrap, nor be the whole address space, which asks for implicit paging.
   if (request.length >= ~request.start) return EINVAL;
   const bool peer_writes = access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC);
   if (peer_writes && !(access & IBV_ACCESS_LOCAL_WRITE)) return EINVAL;
 
-  const auto mr = call.nic.mrs.add(call.context, call.nic.attributes.max_mrs);
+  const auto mr = call.nic.mrs.add(call.context, call.attributes().max_mrs);
   if (!mr) return ENOMEM;
   mr->pd = pd;
   mr->key = (mr->handle + Mr::first_index) << 8 | ++call.nic.key_variant;
@@ -140,18 +145,37 @@ int create_channel(Call& call) {
   return call.reply(ib_uverbs_create_comp_channel_resp{call.pipe_number});
 }
 
+int injected_error(Call& call, uint32_t command) {
+  const bool dead = call.context.device->is_dead();
+  const auto create = [&](Resource resource) { return dead ? EIO : planned_refusal(call.nic, call.context, resource); };
+  switch (command & ~extended_flag) {
+    case IB_USER_VERBS_CMD_ALLOC_PD: return create(Resource::pd);
+    case IB_USER_VERBS_CMD_CREATE_CQ: return create(Resource::cq);
+    case IB_USER_VERBS_CMD_CREATE_SRQ: return create(Resource::srq);
+    case IB_USER_VERBS_CMD_CREATE_QP: return create(Resource::qp);
+    case IB_USER_VERBS_CMD_REG_MR: return create(Resource::mr);
+    // A program must be able to clean up after a dead device.
+    case IB_USER_VERBS_CMD_DEALLOC_PD:
+    case IB_USER_VERBS_CMD_DESTROY_CQ:
+    case IB_USER_VERBS_CMD_DESTROY_SRQ:
+    case IB_USER_VERBS_CMD_DESTROY_QP:
+    case IB_USER_VERBS_CMD_DEREG_MR: return 0;
+    default: return dead ? EIO : 0;
+  }
+}
+
 }  // namespace
 
 int run_command(Call& call) {
-  constexpr uint32_t extended = IB_USER_VERBS_CMD_FLAG_EXTENDED;
   const uint32_t command = call.take<ib_uverbs_cmd_hdr>().command;
-  if (command & extended) call.take<ib_uverbs_ex_cmd_hdr>();
+  if (command & extended_flag) call.take<ib_uverbs_ex_cmd_hdr>();
   if (!call.context.async_events && command != IB_USER_VERBS_CMD_GET_CONTEXT) return EINVAL;
+  if (const int error = injected_error(call, command)) return error;
   Nic& nic = call.nic;
   switch (command) {
     case IB_USER_VERBS_CMD_GET_CONTEXT: return get_context(call);
     case IB_USER_VERBS_CMD_QUERY_DEVICE: return query_device(call, false);
-    case IB_USER_VERBS_CMD_QUERY_DEVICE | extended: return query_device(call, true);
+    case IB_USER_VERBS_CMD_QUERY_DEVICE | extended_flag: return query_device(call, true);
     case IB_USER_VERBS_CMD_QUERY_PORT: return query_port(call);
     case IB_USER_VERBS_CMD_ALLOC_PD: return alloc_pd(call);
     case IB_USER_VERBS_CMD_DEALLOC_PD: return remove(call, nic.pds, call.take<ib_uverbs_dealloc_pd>().pd_handle);
@@ -159,14 +183,14 @@ int run_command(Call& call) {
     case IB_USER_VERBS_CMD_DEREG_MR: return remove(call, nic.mrs, call.take<ib_uverbs_dereg_mr>().mr_handle);
     case IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL: return create_channel(call);
     case IB_USER_VERBS_CMD_CREATE_CQ: return create_cq(call, false);
-    case IB_USER_VERBS_CMD_CREATE_CQ | extended: return create_cq(call, true);
+    case IB_USER_VERBS_CMD_CREATE_CQ | extended_flag: return create_cq(call, true);
     case IB_USER_VERBS_CMD_DESTROY_CQ: return destroy_cq(call);
     case IB_USER_VERBS_CMD_CREATE_SRQ: return create_srq(call);
     case IB_USER_VERBS_CMD_MODIFY_SRQ: return modify_srq(call);
     case IB_USER_VERBS_CMD_QUERY_SRQ: return query_srq(call);
     case IB_USER_VERBS_CMD_DESTROY_SRQ: return destroy_srq(call);
     case IB_USER_VERBS_CMD_CREATE_QP: return create_qp(call, false);
-    case IB_USER_VERBS_CMD_CREATE_QP | extended: return create_qp(call, true);
+    case IB_USER_VERBS_CMD_CREATE_QP | extended_flag: return create_qp(call, true);
     case IB_USER_VERBS_CMD_MODIFY_QP: return modify_qp(call);
     case IB_USER_VERBS_CMD_QUERY_QP: return query_qp(call);
     case IB_USER_VERBS_CMD_DESTROY_QP: return destroy_qp(call);
@@ -176,7 +200,8 @@ int run_command(Call& call) {
   }
 }
 
-void release_context(Nic& nic, const Context& context) {
+void release_context(Nic& nic, Context& context) {
+  if (context.device) context.device->contexts.erase(&context);
   std::erase_if(nic.notices, [&](const auto& entry) { return entry.second.qp->owner == &context; });
   for (const Qp* qp : nic.qps.owned_by(context)) nic.busy_qps.erase(qp->handle);
   nic.qps.remove_all(context);

@@ -116,14 +116,14 @@ std::string find_bad_value(const DeviceAttributes& device, const ib_uverbs_modif
   return {};
 }
 
-std::string find_fault(const Nic& nic, const Qp& qp, const ib_uverbs_modify_qp& request, unsigned to) {
+std::string find_fault(const Qp& qp, const ib_uverbs_modify_qp& request, unsigned to) {
   const auto allowed = attributes_for(qp.type, qp.requested_state, to);
   if (!allowed) return "is illegal";
   if (const uint32_t missing = allowed->required & ~request.attr_mask) return "lacks " + attribute_names(missing);
   if (const uint32_t extra = request.attr_mask & ~(allowed->required | allowed->optional | IBV_QP_STATE)) {
     return "does not take " + attribute_names(extra);
   }
-  return find_bad_value(nic.attributes, request);
+  return find_bad_value(qp.attributes(), request);
 }
 
 void store_settings(ibv_qp_attr& settings, const ib_uverbs_modify_qp& request) {
@@ -166,7 +166,7 @@ int modify_qp(Call& call) {
   if (!qp) return EINVAL;
   const unsigned to = request.attr_mask & IBV_QP_STATE ? request.qp_state : static_cast<unsigned>(qp->requested_state);
   if (to == IBV_QPS_SQD && qp->requested_state == IBV_QPS_RTS) return EOPNOTSUPP;
-  if (const auto fault = find_fault(call.nic, *qp, request, to); !fault.empty()) {
+  if (const auto fault = find_fault(*qp, request, to); !fault.empty()) {
     call.nic.report.violation(call.context.process,
                               fmt::format("QP {:#x} transition from {} to {} {}", qp->number(),
                                           state_name(qp->requested_state), state_name(to), fault));

@@ -61,6 +61,13 @@ void publish(Nic& nic, const Qp& qp) {
   entry.serial = ++nic.qps_created;
 }
 
+// libmlx5 hides how much inline data the program asked for: it passes all that fits a WQE of whole blocks, less a
+// length word. Unless the data segments account for the last block, the request reached into it.
+uint32_t least_inline_asked(uint32_t passed, uint32_t segments) {
+  const bool decided_size = passed + sizeof(uint32_t) >= std::max(segments, 1U) * segment_size + block_size;
+  return decided_size ? static_cast<uint32_t>(passed - block_size + 1) : 0;
+}
+
 template <class Request>
 int create_qp_from(Call& call, const Request& request) {
   Nic& nic = call.nic;
@@ -72,8 +79,11 @@ int create_qp_from(Call& call, const Request& request) {
   const auto receive_cq = nic.cqs.share(call.context, request.recv_cq_handle);
   const auto srq = request.is_srq ? nic.srqs.share(call.context, request.srq_handle) : nullptr;
   if (!pd || !send_cq || !receive_cq || (request.is_srq && !srq)) return EINVAL;
+  if (std::max(request.max_send_sge, srq ? 0 : request.max_recv_sge) > call.attributes().max_segments) return EINVAL;
+  if (least_inline_asked(request.max_inline_data, request.max_send_sge) > call.attributes().max_inline) return EINVAL;
+  const uint32_t max_inline = std::min(request.max_inline_data, call.attributes().max_inline);
 
-  const auto qp = nic.qps.add(call.context, nic.attributes.max_qps);
+  const auto qp = nic.qps.add(call.context, call.attributes().max_qps);
   if (!qp) return ENOMEM;
   qp->user_handle = request.user_handle;
   qp->type = static_cast<ibv_qp_type>(request.qp_type);
@@ -92,7 +102,7 @@ int create_qp_from(Call& call, const Request& request) {
   publish(nic, *qp);
 
   call.reply(ib_uverbs_create_qp_resp{qp->handle, qp->number(), request.max_send_wr, request.max_recv_wr,
-                                      request.max_send_sge, request.max_recv_sge, request.max_inline_data});
+                                      request.max_send_sge, request.max_recv_sge, max_inline});
   if (std::is_same_v<Request, ib_uverbs_ex_create_qp>)
     call.reply(ExtendedReply{0, sizeof(ib_uverbs_ex_create_qp_resp)});
   return call.reply(mlx5_ib_create_qp_resp{.bfreg_index = register_index});
@@ -105,11 +115,11 @@ int create_cq(Call& call, bool extended) {
   const auto driver = call.take<mlx5_ib_create_cq>();
   const auto channel = call.context.channels.find(request.comp_channel);
   if (driver.cqe_comp_en) return EOPNOTSUPP;
-  if (request.cqe >= call.nic.attributes.max_cq_entries) return EINVAL;
+  if (request.cqe >= call.attributes().max_cq_entries) return EINVAL;
   if (driver.cqe_size != 64 && driver.cqe_size != 128) return EINVAL;
   if (request.comp_channel >= 0 && channel == call.context.channels.end()) return EBADF;
 
-  const auto cq = call.nic.cqs.add(call.context, call.nic.attributes.max_cqs);
+  const auto cq = call.nic.cqs.add(call.context, call.attributes().max_cqs);
   if (!cq) return ENOMEM;
   cq->user_handle = request.user_handle;
   cq->ring = driver.buf_addr;
@@ -142,10 +152,13 @@ int create_srq(Call& call) {
   const auto request = call.take<ib_uverbs_create_srq>();
   const auto driver = call.take<mlx5_ib_create_srq>();
   const auto pd = call.nic.pds.share(call.context, request.pd_handle);
-  if (!pd || request.max_wr >= call.nic.attributes.max_queue_slots) return EINVAL;
+  if (call.attributes().max_srqs == 0) return EOPNOTSUPP;
+  if (!pd || request.max_wr >= call.attributes().max_queue_slots) return EINVAL;
+  // libmlx5 has rounded the request up, so that the segments and the link make a power of two.
+  if (request.max_sge >= std::bit_ceil(call.attributes().max_segments + 1)) return EINVAL;
   if (driver.flags & MLX5_SRQ_FLAG_SIGNATURE) return EOPNOTSUPP;
 
-  const auto srq = call.nic.srqs.add(call.context, call.nic.attributes.max_srqs);
+  const auto srq = call.nic.srqs.add(call.context, call.attributes().max_srqs);
   if (!srq) return ENOMEM;
   srq->user_handle = request.user_handle;
   srq->pd = pd;

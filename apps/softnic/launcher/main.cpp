@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "launcher/command.hpp"
+#include "launcher/host.hpp"
 #include "launcher/server.hpp"
 #include "launcher/tree.hpp"
 
@@ -19,6 +20,8 @@ constexpr std::string_view help = R"(Usage: heddle-softnic [OPTION...] -- COMMAN
 Runs COMMAND, and all that it starts, on a private fabric with one software
 ConnectX-5 (mlx5_0), under the unmodified libibverbs and libmlx5.
 
+  --host FILE       take the devices, their limits and their faults from a TOML
+                    file instead; --odp then overrides it for every device
   --doorbells=trap  check each store to a doorbell register (default on x86-64)
   --doorbells=poll  treat the registers as memory, unchecked; for valgrind and
                     debuggers (default elsewhere)
@@ -29,10 +32,12 @@ ConnectX-5 (mlx5_0), under the unmodified libibverbs and libmlx5.
   -h, --help        show this text
 
 The exit status is COMMAND's, or 128 plus the signal that ended it. It is 1 if
-COMMAND succeeded but broke the device's rules, and 2 for bad usage.
+COMMAND succeeded but broke the device's rules, and 2 for bad usage or a bad
+host file.
 
 Examples:
   heddle-softnic -- ibv_devinfo
+  heddle-softnic --host modest.toml -- ibv_devinfo -v
   heddle-softnic -- heddle pingpong --local -P verbs
 )";
 
@@ -43,7 +48,8 @@ struct BadUsage : std::runtime_error {
 struct Options {
   bool help = false;
   bool trap_doorbells = can_trap;
-  DeviceAttributes device;
+  std::optional<std::string> host;
+  std::optional<Paging> paging;
   char* const* command = nullptr;
 };
 
@@ -62,8 +68,9 @@ Paging parse_paging(std::string_view text) {
 }
 
 Options parse(int argc, char** argv) {
-  constexpr std::array<option, 4> known{{{"help", no_argument, nullptr, 'h'},
+  constexpr std::array<option, 5> known{{{"help", no_argument, nullptr, 'h'},
                                          {"doorbells", required_argument, nullptr, 'd'},
+                                         {"host", required_argument, nullptr, 'H'},
                                          {"odp", required_argument, nullptr, 'o'}}};
   Options options;
   for (;;) {
@@ -71,7 +78,8 @@ Options parse(int argc, char** argv) {
     switch (getopt_long(argc, argv, "+:h", known.data(), nullptr)) {
       case 'h': return {.help = true};
       case 'd': options.trap_doorbells = parse_doorbells(optarg); break;
-      case 'o': options.device.paging = parse_paging(optarg); break;
+      case 'H': options.host = optarg; break;
+      case 'o': options.paging = parse_paging(optarg); break;
       case ':': throw BadUsage(fmt::format("{} needs a value", word));
       case '?': throw BadUsage(fmt::format("unknown option {}", word));
       default:
@@ -82,11 +90,21 @@ Options parse(int argc, char** argv) {
   }
 }
 
+std::vector<Device> describe_devices(const Options& options) {
+  auto devices = options.host ? read_host(*options.host) : std::vector<Device>(1);
+  for (Device& device : devices) device.attributes.paging = options.paging.value_or(device.attributes.paging);
+  return devices;
+}
+
 int run(const Options& options) {
-  Nic nic{.attributes = options.device};
+  Nic nic{.devices = describe_devices(options)};
   Command command;
   const Tree tree;
-  tree.add_device(nic.attributes);
+  for (size_t index = 0; index < nic.devices.size(); ++index) {
+    tree.add_device(nic.devices[index].attributes, index);
+    tree.show_port_state(nic.devices[index]);
+  }
+  nic.on_port_down = [&](const Device& device) { tree.show_port_state(device); };
   Server server{nic, tree.socket()};
   prepare_environment(tree, options.trap_doorbells);
   command.start(options.command);
@@ -116,6 +134,9 @@ int main(int argc, char** argv) {
     return EXIT_SUCCESS;
   } catch (const softnic::BadUsage& error) {
     std::fprintf(stderr, "heddle-softnic: %s\nTry 'heddle-softnic --help'.\n", error.what());
+    return softnic::exit_bad_usage;
+  } catch (const softnic::BadHost& error) {
+    std::fprintf(stderr, "heddle-softnic: %s\n", error.what());
     return softnic::exit_bad_usage;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "heddle-softnic: %s\n", error.what());

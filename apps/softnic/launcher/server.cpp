@@ -59,6 +59,8 @@ void handle(Nic& nic, Context& context, int socket, Received& received) {
   const Message& message = received.message;
   switch (message.kind) {
     case MessageKind::open:
+      if (context.device || message.queue >= nic.devices.size()) return answer(socket, ENODEV);
+      context.device = &nic.devices[message.queue];
       context.memory = Memory{std::move(received.descriptors[0])};
       context.shared = SharedFile{received.descriptors[1].get()};
       context.trapped = message.value != 0;

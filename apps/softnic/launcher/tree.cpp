@@ -29,8 +29,6 @@ std::string in_groups(uint64_t value) {
 }
 
 void add_port(const fs::path& port, const DeviceAttributes& device) {
-  put(port / "state", "4: ACTIVE");
-  put(port / "phys_state", "5: LinkUp");
   put(port / "link_layer", "InfiniBand");
   put(port / "rate", device.port.rate);
   put(port / "lid", fmt::format("{:#x}", device.port.lid));
@@ -55,12 +53,13 @@ Tree::~Tree() {
   fs::remove_all(root_, ignored);
 }
 
-void Tree::add_device(const DeviceAttributes& device) const {
+void Tree::add_device(const DeviceAttributes& device, size_t index) const {
   const fs::path verbs = sysfs() / "class/infiniband_verbs";
   put(verbs / "abi_version", "6");
-  put(verbs / "uverbs0/ibdev", device.name);
-  put(verbs / "uverbs0/dev", fmt::format("{}:{}", node_major, node_minor));
-  put(verbs / "uverbs0/abi_version", "1");
+  const fs::path node = verbs / fmt::format("uverbs{}", index);
+  put(node / "ibdev", device.name);
+  put(node / "dev", fmt::format("{}:{}", node_major, first_node_minor + index));
+  put(node / "abi_version", "1");
 
   // libibverbs picks libmlx5 by the modalias. UCX offers its mlx5 transports only if it finds the two ids.
   const fs::path pci = sysfs() / "devices/pci0000:00" / device.pci_address;
@@ -80,6 +79,14 @@ void Tree::add_device(const DeviceAttributes& device) const {
   fs::create_directory_symlink("../..", adapter / "device");
   fs::create_directories(sysfs() / "class/infiniband");
   fs::create_directory_symlink(adapter, sysfs() / "class/infiniband" / device.name);
+}
+
+void Tree::show_port_state(const Device& device) const {
+  const DeviceAttributes& attributes = device.attributes;
+  const fs::path port =
+      sysfs() / "class/infiniband" / attributes.name / "ports" / std::to_string(attributes.port.number);
+  put(port / "state", device.port_is_down() ? "1: DOWN" : "4: ACTIVE");
+  put(port / "phys_state", device.port_is_down() ? "2: Polling" : "5: LinkUp");
 }
 
 }  // namespace softnic

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "nic/attributes.hpp"
+#include "nic/device.hpp"
 
 namespace softnic {
 
@@ -14,7 +14,8 @@ class Tree {
   Tree& operator=(const Tree&) = delete;
   ~Tree();
 
-  void add_device(const DeviceAttributes& device) const;
+  void add_device(const DeviceAttributes& device, size_t index) const;
+  void show_port_state(const Device& device) const;
 
   const std::filesystem::path& root() const { return root_; }
   std::filesystem::path sysfs() const { return root_ / "sys"; }

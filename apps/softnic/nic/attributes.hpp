@@ -2,7 +2,6 @@
 
 #include <infiniband/verbs.h>
 
-#include <chrono>
 #include <cstdint>
 #include <string>
 
@@ -11,7 +10,7 @@
 
 namespace softnic {
 
-/// All that describes the device. Its sysfs tree, its replies to queries and its limits come from here.
+/// All that describes a device. Its sysfs tree, its replies to queries and its limits come from here.
 /// The defaults are a ConnectX-5 with one InfiniBand port.
 struct DeviceAttributes {
   std::string name = "mlx5_0";
@@ -46,21 +45,13 @@ struct DeviceAttributes {
   uint32_t max_cq_entries = 1U << 22;
   uint32_t max_queue_slots = 1U << 15;
   uint32_t max_segments = 30;
+  uint32_t max_inline = 1024;  ///< By default only the size of a WQE limits it.
   uint16_t max_send_wqe_size = 1024;
   uint16_t max_receive_wqe_size = 512;
   uint8_t max_reads = 16;
   uint32_t thread_domain_registers = 256;
   ibv_atomic_cap atomics = IBV_ATOMIC_HCA;
   Paging paging;
-
-  /// How long a rung WQE waits to be fetched, and a finished one for its CQE.
-  struct Lag {
-    std::chrono::nanoseconds usual = std::chrono::microseconds{10};
-    std::chrono::nanoseconds rare = std::chrono::microseconds{200};
-    uint32_t rare_one_in = 32;
-  } lag;
-  /// How long the front of a write to a relaxed-ordering region trails its back.
-  std::chrono::nanoseconds relaxed_lag = std::chrono::milliseconds{1};
 };
 
 }  // namespace softnic

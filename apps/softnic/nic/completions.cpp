@@ -35,11 +35,11 @@ uint8_t cqe_opcode(const Completion& completion) {
 /// The larger size of entry, which keeps the CQE proper in its second half.
 using Entry = std::array<std::byte, 128>;
 
-Entry encode(const Nic& nic, const Qp& qp, const Cq& cq, const Completion& completion) {
+Entry encode(const Qp& qp, const Cq& cq, const Completion& completion) {
   const bool in_second_half = completion.size <= 32;
   mlx5_cqe64 cqe{};
   if (!completion.is_send) {
-    cqe.slid = htobe16(nic.attributes.port.lid);
+    cqe.slid = htobe16(completion.source_lid);
     cqe.flags_rqpn = htobe32(completion.source_qp);
   }
   cqe.srqn_uidx = htobe32(qp.user_index);  // libmlx5 finds the QP by this, not by its number.
@@ -114,7 +114,7 @@ void write_cqe(Nic& nic, Qp& qp, const Completion& completion) {
 
   // The last byte holds the owner bit.
   const uint64_t address = cq.ring + uint64_t{cq.produced & (cq.entries - 1)} * cq.entry_size;
-  const Entry entry = encode(nic, qp, cq, completion);
+  const Entry entry = encode(qp, cq, completion);
   cq.owner->memory.write_in_order(address, Bytes{entry}.last(cq.entry_size));
   ++cq.produced;
   if (completion.solicited || completion.status != Status::ok) cq.solicited = cq.produced;
@@ -167,6 +167,13 @@ void settle_notices(Nic& nic, Qp& qp) {
 void post_async_event(Nic& nic, Object& object, ibv_event_type type) {
   const ib_uverbs_async_event_desc event{.element = object.user_handle, .event_type = static_cast<uint32_t>(type)};
   post_event(nic, *object.owner, *object.owner->async_events, bytes_of(event), object.async_events);
+}
+
+void post_device_event(Nic& nic, const Device& device, ibv_event_type type, uint8_t port) {
+  const ib_uverbs_async_event_desc event{.element = port, .event_type = static_cast<uint32_t>(type)};
+  uint32_t posted = 0;
+  for (const Context* context : device.contexts)
+    post_event(nic, *context, *context->async_events, bytes_of(event), posted);
 }
 
 void arm_cq(Nic& nic, Cq& cq, uint32_t word) {

@@ -18,6 +18,9 @@ void settle_notices(Nic& nic, Qp& qp);
 
 void post_async_event(Nic& nic, Object& object, ibv_event_type type);
 
+/// Tells every context of the device. `port` is 0 for an event of the whole device.
+void post_device_event(Nic& nic, const Device& device, ibv_event_type type, uint8_t port);
+
 /// An arm word is: sequence number << 28 | solicited only << 24 | consumer index.
 constexpr unsigned arm_sequence_shift = 28;
 void arm_cq(Nic& nic, Cq& cq, uint32_t word);

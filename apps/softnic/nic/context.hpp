@@ -62,9 +62,12 @@ class EventPipe {
   size_t event_size_;
 };
 
+struct Device;
+
 /// One ibv_open_device.
 struct Context {
   pid_t process = 0;
+  Device* device = nullptr;  ///< Set before `shared` is.
   Memory memory;
   SharedFile shared;
   bool trapped = false;

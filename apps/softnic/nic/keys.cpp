@@ -6,7 +6,7 @@ namespace softnic {
 namespace {
 
 bool can_page(Nic& nic, const Use& use, const Mr& mr) {
-  if (use.qp.type == IBV_QPT_RC && nic.attributes.paging.rc_operations & use.operation) return true;
+  if (use.qp.type == IBV_QPT_RC && mr.attributes().paging.rc_operations & use.operation) return true;
   nic.report.note(mr.owner->process, fmt::format("key {:#x} is paged on demand, which QP {:#x} cannot do for '{}'",
                                                  mr.key, use.qp.number(), paged_operation_name(use.operation)));
   return false;

@@ -1,14 +1,15 @@
-// The device's whole state. One thread of the launcher owns it, so no process under test can hold a lock on it.
+// The state of all the devices. One thread of the launcher owns it, so no process under test can hold a lock on it.
 #pragma once
 
 #include <infiniband/mlx5dv.h>
 
 #include <array>
+#include <functional>
 #include <map>
 #include <random>
 #include <set>
 
-#include "nic/attributes.hpp"
+#include "nic/device.hpp"
 #include "nic/objects.hpp"
 #include "nic/report.hpp"
 #include "nic/table.hpp"
@@ -41,6 +42,7 @@ struct Completion {
   uint32_t size = 0;
   uint32_t immediate = 0;  ///< Big-endian.
   uint32_t source_qp = 0;
+  uint16_t source_lid = 0;
   bool solicited = false;
   bool scattered = false;  ///< The data is in `payload`, and not in the posted buffer.
   std::array<std::byte, 64> payload{};
@@ -54,8 +56,18 @@ struct Notice {
 };
 
 struct Nic {
-  DeviceAttributes attributes;
+  std::vector<Device> devices;  ///< Contexts point to theirs, so they must not move.
+  std::function<void(const Device&)> on_port_down;
   Report report;
+
+  /// How long a rung WQE waits to be fetched, and a finished one for its CQE.
+  struct Lag {
+    std::chrono::nanoseconds usual = std::chrono::microseconds{10};
+    std::chrono::nanoseconds rare = std::chrono::microseconds{200};
+    uint32_t rare_one_in = 32;
+  } lag;
+  /// How long the front of a write to a relaxed-ordering region trails its back.
+  std::chrono::nanoseconds relaxed_lag = std::chrono::milliseconds{1};
 
   Table<Pd> pds;
   Table<Mr> mrs;
@@ -72,7 +84,6 @@ struct Nic {
 
   /// A moment soon, when something begun now shall take effect.
   Time after_lag() {
-    const auto& lag = attributes.lag;
     const auto base = random() % lag.rare_one_in == 0 ? lag.rare : lag.usual;
     return Clock::now() + base + base * static_cast<int>(random() % 16) / 16;
   }

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "nic/context.hpp"
+#include "nic/device.hpp"
 
 namespace softnic {
 
@@ -26,6 +27,9 @@ struct Object {
   uint32_t handle = 0;
   uint64_t user_handle = 0;   ///< Names the object in events.
   uint32_t async_events = 0;  ///< Posted so far.
+
+  const Device& device() const { return *owner->device; }
+  const DeviceAttributes& attributes() const { return owner->device->attributes; }
 };
 
 struct Pd : Object {};

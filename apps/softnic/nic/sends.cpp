@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "nic/completions.hpp"
+#include "nic/faults.hpp"
 #include "nic/receives.hpp"
 #include "nic/transport.hpp"
 
@@ -33,7 +34,7 @@ bool retry_later(Nic& nic, Qp& qp, Status status) {
   if (qp.state == IBV_QPS_ERR) return false;
   if (status == Status::half_landed) {
     stall.half_landed = true;
-    stall.until = Clock::now() + nic.attributes.relaxed_lag;
+    stall.until = Clock::now() + nic.relaxed_lag;
     return true;
   }
   if (status == Status::not_ready) {
@@ -88,6 +89,7 @@ void run_wqe(Nic& nic, Qp& qp) {
   queue.stall = {};
   queue.next = completion.send_end;
   if (queue.next == end) queue.doorbells.pop_front();
+  if (completion.status == Status::ok) count_wqe(nic, *qp.owner);
 }
 
 Time next_wqe_due(const SendQueue& queue) {
@@ -96,10 +98,11 @@ Time next_wqe_due(const SendQueue& queue) {
 
 Time take_turn(Nic& nic, Qp& qp) {
   const Time start = Clock::now();
-  for (int count = 0; count < wqes_per_turn && next_wqe_due(qp.sends) <= start; ++count) {
+  for (int count = 0; count < wqes_per_turn && next_wqe_due(qp.sends) <= start && !qp.device().is_dead(); ++count) {
     run_wqe(nic, qp);
     if (Clock::now() - start > longest_turn) break;
   }
+  if (qp.device().is_dead()) return never;  // It does not even flush.
   if (qp.state != IBV_QPS_ERR || qp.srq) return next_wqe_due(qp.sends);
 
   // Receives posted from now on are flushed too, and nothing announces them.

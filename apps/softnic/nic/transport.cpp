@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "nic/completions.hpp"
+#include "nic/faults.hpp"
 #include "nic/keys.hpp"
 #include "nic/receives.hpp"
 
@@ -16,9 +17,10 @@ constexpr size_t grh_size = 40;
 
 uint32_t mtu_bytes(unsigned code) { return 128U << code; }
 
-Qp* find_listener(const Nic& nic, uint32_t number, uint16_t lid, ibv_qp_type type) {
+Qp* find_listener(const Nic& nic, const Qp& sender, uint32_t number, uint16_t lid) {
   Qp* qp = nic.qps.find(number - first_qp_number);
-  if (!qp || qp->type != type || lid != nic.attributes.port.lid) return nullptr;
+  if (!qp || qp->type != sender.type || lid != qp->attributes().port.lid) return nullptr;
+  if (!find_obstacle(sender.device(), qp->device()).empty()) return nullptr;
   return qp->state == IBV_QPS_RTR || qp->state == IBV_QPS_RTS ? qp : nullptr;
 }
 
@@ -28,19 +30,20 @@ class Transfer {
       : nic_(nic), qp_(qp), wqe_(wqe), completion_(completion) {}
 
   Status datagram() {
-    if (wqe_.size > mtu_bytes(nic_.attributes.port.mtu)) return Status::local_length;
+    if (wqe_.size > mtu_bytes(qp_.attributes().port.mtu)) return Status::local_length;
     if (!gather(grh_size)) return Status::local_protection;
-    Qp* peer = find_listener(nic_, wqe_.datagram.qp, wqe_.datagram.lid, IBV_QPT_UD);
+    Qp* peer = find_listener(nic_, qp_, wqe_.datagram.qp, wqe_.datagram.lid);
     // A Q_Key with its top bit set stands for the QP's own.
     const uint32_t qkey = wqe_.datagram.qkey >> 31 ? qp_.settings.qkey : wqe_.datagram.qkey;
-    if (peer && peer->settings.qkey == qkey && has_receive(nic_, *peer)) receive(*peer);
+    const bool fits = peer && wqe_.size <= mtu_bytes(peer->attributes().port.mtu);
+    if (fits && peer->settings.qkey == qkey && has_receive(nic_, *peer)) receive(*peer);
     return Status::ok;  // The sender cannot tell delivered from dropped.
   }
 
   Status reliable() {
-    if (wqe_.size > nic_.attributes.port.max_message) return Status::local_length;
+    if (wqe_.size > qp_.attributes().port.max_message) return Status::local_length;
     if (!wqe_.has_result() && !keys_valid()) return Status::local_protection;
-    Qp* peer = find_listener(nic_, qp_.settings.dest_qp_num, qp_.settings.ah_attr.dlid, IBV_QPT_RC);
+    Qp* peer = find_listener(nic_, qp_, qp_.settings.dest_qp_num, qp_.settings.ah_attr.dlid);
     if (!peer || peer->settings.rq_psn != qp_.settings.sq_psn) return Status::unanswered;
 
     const Status status = respond(*peer);
@@ -50,7 +53,7 @@ class Transfer {
     if (status == Status::ok) peer->settings.rq_psn = (peer->settings.rq_psn + packets) & mask24;
     // RC packets name no source QP: only the PSN keeps a stale sender out of a reused QP number.
     // The answer goes to whichever QP the responder is connected to.
-    if (peer->settings.dest_qp_num != qp_.number() || peer->settings.ah_attr.dlid != nic_.attributes.port.lid) {
+    if (peer->settings.dest_qp_num != qp_.number() || peer->settings.ah_attr.dlid != qp_.attributes().port.lid) {
       return Status::unanswered;
     }
     if (status != Status::ok) return status;
@@ -155,8 +158,13 @@ class Transfer {
     return false;
   }
 
+  bool can_serve(const DeviceAttributes& device) const {
+    return wqe_.size <= device.port.max_message && !(wqe_.is_atomic() && device.atomics == IBV_ATOMIC_NONE);
+  }
+
   Status respond(Qp& peer) {
     if (!packets_fit(peer)) return refuse(peer, Status::remote_invalid_request, IBV_EVENT_QP_REQ_ERR);
+    if (!can_serve(peer.attributes())) return refuse(peer, Status::remote_invalid_request, IBV_EVENT_QP_REQ_ERR);
     const bool needs_receive = wqe_.is_send() || wqe_.opcode == MLX5_OPCODE_RDMA_WRITE_IMM;
     if (needs_receive && !has_receive(nic_, peer)) return Status::not_ready;
     if (!wqe_.has_result() && !gather()) return Status::local_protection;
@@ -202,6 +210,7 @@ class Transfer {
                           .size = static_cast<uint32_t>(data_.size()),
                           .immediate = wqe_.immediate,
                           .source_qp = qp_.number(),
+                          .source_lid = qp_.attributes().port.lid,
                           .solicited = wqe_.solicited};
     if (wqe_.is_send()) {
       completion.opcode = wqe_.opcode == MLX5_OPCODE_SEND ? MLX5_CQE_RESP_SEND : MLX5_CQE_RESP_SEND_IMM;
@@ -234,10 +243,13 @@ Status transmit(Nic& nic, Qp& qp, const SendWqe& wqe, Completion& completion) {
 
 std::string explain_silence(const Nic& nic, const Qp& qp) {
   const auto& settings = qp.settings;
-  if (settings.ah_attr.dlid != nic.attributes.port.lid) {
+  const auto target = std::ranges::find(nic.devices, settings.ah_attr.dlid,
+                                        [](const Device& device) { return device.attributes.port.lid; });
+  if (target == nic.devices.end()) {
     return fmt::format("QP {:#x} sends to LID {}, which no port has", qp.number(), settings.ah_attr.dlid);
   }
-  const Qp* peer = find_listener(nic, settings.dest_qp_num, settings.ah_attr.dlid, IBV_QPT_RC);
+  if (auto obstacle = find_obstacle(qp.device(), *target); !obstacle.empty()) return obstacle;
+  const Qp* peer = find_listener(nic, qp, settings.dest_qp_num, settings.ah_attr.dlid);
   if (!peer || peer->settings.dest_qp_num != qp.number() || peer->settings.rq_psn == settings.sq_psn) return {};
   return fmt::format("PSN mismatch: QP {:#x} sends {:#x}, and its peer {:#x} expects {:#x}", qp.number(),
                      settings.sq_psn, peer->number(), peer->settings.rq_psn);

@@ -101,6 +101,26 @@ void take_remote_address(Reader& reader, SendWqe& wqe) {
   wqe.compare = be64toh(operands.compare);
 }
 
+void check_limits(const DeviceAttributes& device, const SendWqe& wqe) {
+  size_t pointers = 0;
+  size_t inline_size = 0;
+  for (const Segment& segment : wqe.segments) {
+    if (segment.inline_data.empty()) ++pointers;
+    inline_size += segment.inline_data.size();
+  }
+  if (pointers > device.max_segments) {
+    throw Malformed(
+        fmt::format("it has {} data segments, and {} takes {}", pointers, device.name, device.max_segments));
+  }
+  if (inline_size > device.max_inline) {
+    throw Malformed(
+        fmt::format("it has {} bytes inline, and {} takes {}", inline_size, device.name, device.max_inline));
+  }
+  if (wqe.is_atomic() && device.atomics == IBV_ATOMIC_NONE) {
+    throw Malformed(fmt::format("it is an atomic, and {} has none", device.name));
+  }
+}
+
 }  // namespace
 
 bool SendWqe::is_send() const { return opcode == MLX5_OPCODE_SEND || opcode == MLX5_OPCODE_SEND_IMM; }
@@ -139,6 +159,7 @@ SendWqe parse_wqe(const Qp& qp, const RawWqe& raw) {
   if (qp.type == IBV_QPT_UD) take_address_vector(reader, wqe);
   if (one_sided) take_remote_address(reader, wqe);
   take_data(reader, wqe);
+  check_limits(qp.attributes(), wqe);
   if (wqe.is_atomic() && (wqe.segments.size() != 1 || wqe.size != sizeof(uint64_t))) {
     throw Malformed("an atomic needs one data segment of 8 bytes");
   }

@@ -15,6 +15,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <optional>
 #include <string_view>
 
 #include "preload/ioctls.hpp"
@@ -47,31 +48,38 @@ std::string_view view_of(const char* path) {
   return unknown ? path : "";
 }
 
-bool is_node(const char* path) { return view_of(path) == node_path && on_fabric(); }
+std::optional<unsigned> device_at(const char* path) {
+  const std::string_view name = view_of(path);
+  if (!name.starts_with(node_prefix) || name.size() != std::strlen(node_prefix) + 1) return std::nullopt;
+  const auto device = static_cast<unsigned>(name.back() - '0');
+  return device < max_devices && on_fabric() ? std::optional{device} : std::nullopt;
+}
 
 int fail(int error) {
   errno = error;
   return -1;
 }
 
-int describe_node(struct stat* status) {
+int describe_node(unsigned device, struct stat* status) {
   *status = {};
   status->st_mode = S_IFCHR | 0666;
-  status->st_rdev = makedev(node_major, node_minor);
+  status->st_rdev = makedev(node_major, first_node_minor + device);
   return 0;
 }
 
 int stat_path(const char* path, struct stat* status) {
-  return is_node(path) ? describe_node(status) : fstatat(AT_FDCWD, path, status, 0);
+  const auto device = device_at(path);
+  return device ? describe_node(*device, status) : fstatat(AT_FDCWD, path, status, 0);
 }
 
 int stat_descriptor(int fd, struct stat* status) {
   if (fd < 0) return fail(EBADF);
-  return Node::find(fd) ? describe_node(status) : fstatat(fd, "", status, AT_EMPTY_PATH);
+  const Node* node = Node::find(fd);
+  return node ? describe_node(node->index(), status) : fstatat(fd, "", status, AT_EMPTY_PATH);
 }
 
 int open_path(const char* path, int flags, va_list arguments) {
-  if (is_node(path)) return Node::open();
+  if (const auto device = device_at(path)) return Node::open(*device);
   const bool creates = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE;
   const mode_t mode = creates ? va_arg(arguments, mode_t) : 0;
   // UCX ignores SYSFS_PATH when it reads the PCI ids.
@@ -141,7 +149,7 @@ int __xstat(int /*version*/, const char* path, struct stat* status) { return sta
 int __fxstat(int /*version*/, int fd, struct stat* status) { return stat_descriptor(fd, status); }
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 
-int access(const char* path, int mode) noexcept { return is_node(path) ? 0 : next_access(path, mode); }
+int access(const char* path, int mode) noexcept { return device_at(path) ? 0 : next_access(path, mode); }
 
 ssize_t write(int fd, const void* data, size_t size) {
   Node* node = Node::find(fd);

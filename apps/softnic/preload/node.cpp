@@ -78,17 +78,17 @@ bool doorbells_trapped() {
   return can_trap && mode && std::strcmp(mode, "trap") == 0;
 }
 
-int Node::open() {
+int Node::open(unsigned index) {
   static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, [] { pthread_atfork(nullptr, nullptr, disconnect_all); });
 
-  Descriptor file{memfd_create("uverbs0", MFD_CLOEXEC)};
+  Descriptor file{memfd_create("uverbs", MFD_CLOEXEC)};
   if (!file) return -1;
   Node* node = nodes.claim([](Node& candidate) {
     int expected = vacant;
     return candidate.tag_.compare_exchange_strong(expected, reserved);
   });
-  const int error = node ? node->connect(file.get()) : EMFILE;
+  const int error = node ? node->connect(index, file.get()) : EMFILE;
   if (error == 0) {
     node->tag_ = file.get() + 1;
     return file.release();
@@ -120,7 +120,8 @@ void Node::disconnect_all() {
   }
 }
 
-int Node::connect(int file) {
+int Node::connect(unsigned index, int file) {
+  index_ = index;
   opener_ = getpid();
   struct stat status;
   if (ftruncate(file, static_cast<off_t>(shared_file_size())) != 0 || !identify(file, status)) return errno;
@@ -138,7 +139,8 @@ int Node::connect(int file) {
   if (TEMP_FAILURE_RETRY(::connect(socket_.get(), reinterpret_cast<sockaddr*>(&address), sizeof address)) != 0) {
     return ENODEV;
   }
-  return call({.kind = MessageKind::open, .value = doorbells_trapped()}, 0, std::array{memory.get(), file}, {});
+  const Message message{.kind = MessageKind::open, .queue = index, .value = doorbells_trapped()};
+  return call(message, 0, std::array{memory.get(), file}, {});
 }
 
 void Node::close() {

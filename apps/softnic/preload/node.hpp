@@ -20,7 +20,7 @@ bool doorbells_trapped();
 class Node {
  public:
   /// Returns the program's descriptor, or -1 with errno set.
-  static int open();
+  static int open(unsigned index);
   /// Null for any other descriptor. Takes no lock: write and close are called from signal handlers.
   static Node* find(int fd);
 
@@ -33,6 +33,8 @@ class Node {
   void ring(MessageKind doorbell, uint32_t queue, uint32_t value) const;
   __attribute__((format(printf, 2, 3))) void violation(const char* format, ...) const;
 
+  /// Which of the host's devices this is.
+  unsigned index() const { return index_; }
   const Directory& directory() const { return shared_.directory(); }
   /// The read end of the asynchronous events, from the method that makes it until the one that asks for it.
   Descriptor& unclaimed_events() { return unclaimed_events_; }
@@ -42,11 +44,12 @@ class Node {
   static constexpr int reserved = -1;
 
   static void disconnect_all();
-  int connect(int file);
+  int connect(unsigned index, int file);
   bool send(const Message& message, size_t body_size, std::span<const int> descriptors = {}) const;
   int call(const Message& message, size_t body_size, std::span<const int> descriptors, std::span<char> response);
 
   std::atomic<int> tag_{vacant};  ///< The program's descriptor plus one, so that a zeroed Node is vacant.
+  unsigned index_ = 0;
   pid_t opener_ = 0;
   dev_t device_ = 0;
   ino_t inode_ = 0;

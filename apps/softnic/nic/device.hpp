@@ -1,0 +1,45 @@
+// One device of the fabric, and the faults that its description plans for it.
+#pragma once
+
+#include <set>
+#include <vector>
+
+#include "nic/attributes.hpp"
+#include "nic/context.hpp"
+
+namespace softnic {
+
+enum class Resource { pd, cq, srq, qp, mr };
+
+struct Fault {
+  enum class Kind { refuse, lose_packets, port_down, fatal };
+
+  Kind kind = Kind::refuse;
+  uint64_t after_wqes = 0;
+  bool spares_loopback = false;
+
+  Resource resource = Resource::pd;
+  int error = 0;
+  uint64_t nth = 0;        ///< 0: every creation.
+  uint64_t creations = 0;  ///< Asked for since the fault began.
+};
+
+struct Device {
+  DeviceAttributes attributes;
+  std::vector<Fault> faults;
+  uint64_t wqes_done = 0;       ///< Send WQEs that succeeded, in all processes.
+  std::set<Context*> contexts;  ///< Those that can take events.
+
+  bool has_begun(const Fault& fault) const { return wqes_done >= fault.after_wqes; }
+
+  bool suffers(Fault::Kind kind) const {
+    for (const Fault& fault : faults) {
+      if (fault.kind == kind && has_begun(fault)) return true;
+    }
+    return false;
+  }
+  bool is_dead() const { return suffers(Fault::Kind::fatal); }
+  bool port_is_down() const { return suffers(Fault::Kind::port_down); }
+};
+
+}  // namespace softnic
