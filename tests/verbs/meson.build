@@ -43,6 +43,16 @@ if have_mlx5_path
   endforeach
   test('mlx5 barriers', find_program('barriers.sh'), args: verbs_plugin, suite: 'verbs')
 
+  test(
+    'verbs between described devices',
+    softnic_exe,
+    args: ['--host', files('hosts.toml'), '--', executable('verbs-hosts', 'hosts.cpp', dependencies: test_support_dep)],
+    depends: plugins,
+    suite: ['verbs', 'softnic'],
+    is_parallel: false,
+    timeout: 120,
+  )
+
   # The headers in traced/ hide the plugin's own.
   barrier_order_exe = executable(
     'verbs-barrier-order',
