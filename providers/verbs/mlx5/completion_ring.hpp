@@ -48,7 +48,9 @@ class CompletionRing {
     const std::uint32_t request = (events & 3) << 28 | MLX5_CQ_DB_REQ_NOT | (next_ & number_mask);
     records_[arm_record] = htobe32(request);
     order_arm_record_before_doorbell();
-    *reinterpret_cast<volatile std::uint64_t*>(doorbell_) = htobe64(std::uint64_t{request} << 32 | number_);
+    // All of a device's queues share this register, whatever their threads, so the store must be one piece.
+    __atomic_store_n(reinterpret_cast<volatile std::uint64_t*>(doorbell_),
+                     htobe64(std::uint64_t{request} << 32 | number_), __ATOMIC_RELAXED);
     flush_arm_doorbell();
   }
 
