@@ -58,10 +58,12 @@ unsigned verbs_access(std::uint32_t access) noexcept {
   unsigned flags = 0;
   if (access & HEDDLE_ACCESS_LOCAL_WRITE) flags |= IBV_ACCESS_LOCAL_WRITE;
   if (access & HEDDLE_ACCESS_REMOTE_READ) flags |= IBV_ACCESS_REMOTE_READ;
-  // Verbs grants remote write only together with local write.
+  // Verbs grants these two only together with local write.
   if (access & HEDDLE_ACCESS_REMOTE_WRITE) flags |= IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE;
+  if (access & HEDDLE_ACCESS_REMOTE_ATOMIC) flags |= IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_LOCAL_WRITE;
   if (access & HEDDLE_ACCESS_ON_DEMAND) flags |= IBV_ACCESS_ON_DEMAND;
-  if (access & HEDDLE_ACCESS_RELAXED) flags |= IBV_ACCESS_RELAXED_ORDERING;
+  // A card does an atomic as a read and a write of its own, which must stay in order.
+  if (access & HEDDLE_ACCESS_RELAXED && !(access & HEDDLE_ACCESS_REMOTE_ATOMIC)) flags |= IBV_ACCESS_RELAXED_ORDERING;
   return flags;
 }
 

@@ -45,6 +45,20 @@ class GenericConnection final : public Connection {
   heddle_result write(const heddle_work& work) noexcept { return post_work(IBV_WR_RDMA_WRITE, work); }
   heddle_result read(const heddle_work& work) noexcept { return post_work(IBV_WR_RDMA_READ, work); }
 
+  /// libibverbs takes the operands in the host's byte order.
+  heddle_result atomic(const heddle_work& work, heddle_atomic_kind kind, std::uint64_t operand,
+                       std::uint64_t expected) noexcept {
+    if (const heddle_result admitted = admit(); admitted != HEDDLE_OK) return admitted;
+    const bool adds = kind == HEDDLE_ATOMIC_FETCH_ADD;
+    std::array segments{segment(work.data, sizeof operand, work.registration->local_key)};
+    ibv_send_wr change = request(adds ? IBV_WR_ATOMIC_FETCH_AND_ADD : IBV_WR_ATOMIC_CMP_AND_SWP, segments);
+    change.wr.atomic = {.remote_addr = work.remote_address,
+                        .compare_add = adds ? operand : expected,
+                        .swap = adds ? 0 : operand,
+                        .rkey = static_cast<std::uint32_t>(work.remote_key)};
+    return post_signalled(change, work.context);
+  }
+
   heddle_result flush(void* context) noexcept { return read(flush_work(context)); }
 
  private:

@@ -70,6 +70,7 @@ Address address_of(const ibv_qp& pair, const Device& device, const Route& route,
 void initialize(ibv_qp& pair, const Device& device, const Route& route) {
   ibv_qp_attr attributes{.qp_state = IBV_QPS_INIT};
   attributes.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+  if (device.has_atomics()) attributes.qp_access_flags |= IBV_ACCESS_REMOTE_ATOMIC;  // otherwise it may be refused
   attributes.port_num = route.port.number;
   attributes.pkey_index = route.partition.index;
   constexpr int fields = IBV_QP_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_PORT | IBV_QP_PKEY_INDEX;

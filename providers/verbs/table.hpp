@@ -31,6 +31,10 @@ heddle_provider table_for() noexcept {
   table.read = [](heddle_connection* self, const heddle_work* work) noexcept {
     return static_cast<PathConnection*>(self)->read(*work);
   };
+  table.atomic = [](heddle_connection* self, const heddle_work* work, heddle_atomic_kind kind, std::uint64_t operand,
+                    std::uint64_t expected) noexcept {
+    return static_cast<PathConnection*>(self)->atomic(*work, kind, operand, expected);
+  };
   table.flush = [](heddle_connection* self, void* context) noexcept {
     return static_cast<PathConnection*>(self)->flush(context);
   };

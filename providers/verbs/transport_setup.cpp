@@ -92,6 +92,7 @@ void Transport::describe(heddle_capabilities& capabilities) const noexcept {
   capabilities.flags = HEDDLE_CAP_ONE_SIDED | HEDDLE_CAP_SEND_AFTER_WRITE | HEDDLE_CAP_SENDER_FREE |
                        HEDDLE_CAP_TARGET_FREE | HEDDLE_CAP_ABORT | HEDDLE_CAP_REVOKE | HEDDLE_CAP_REGISTER_LOCAL;
   if (setup_.paging == Paging::used) capabilities.flags |= HEDDLE_CAP_ON_DEMAND;
+  if (device().has_atomics()) capabilities.flags |= HEDDLE_CAP_ATOMICS;
   capabilities.device_flags = route().device_flags();
   capabilities.max_message = buffers_.slot_size();
   // Credits go back while a batch of slots is still out, and one peer alone should never find the queue empty.

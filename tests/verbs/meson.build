@@ -10,6 +10,7 @@ test('verbs choices and windows', verbs_unit_exe, suite: 'verbs')
 
 verbs_test_exe = executable(
   'verbs-plugin',
+  'atomics.cpp',
   'opening.cpp',
   'registering.cpp',
   'rig.cpp',

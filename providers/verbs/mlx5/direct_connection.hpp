@@ -51,6 +51,19 @@ class DirectConnection final : public Connection {
   /// The result of a read is never scattered to its CQE, since the queue pair neither signals all nor asks for that.
   heddle_result read(const heddle_work& work) noexcept { return transfer(MLX5_OPCODE_RDMA_READ, work); }
 
+  /// The device stores the old value as it does the result of a read, and in the host's byte order.
+  heddle_result atomic(const heddle_work& work, heddle_atomic_kind kind, std::uint64_t operand,
+                       std::uint64_t expected) noexcept {
+    if (const heddle_result admitted = admit(); admitted != HEDDLE_OK) [[unlikely]]
+      return admitted;
+    const bool adds = kind == HEDDLE_ATOMIC_FETCH_ADD;
+    std::byte* wqe = next_block();
+    std::byte* at = begin(wqe, adds ? MLX5_OPCODE_ATOMIC_FA : MLX5_OPCODE_ATOMIC_CS, 4, true);
+    at = put_operands(put_remote(at, work.remote_address, work.remote_key), operand, adds ? 0 : expected);
+    put_pointer(at, work.data, sizeof operand, work.registration->local_key);
+    return submit(wqe, 1, true, work.context, work.flags);
+  }
+
   heddle_result flush(void* context) noexcept { return read(flush_work(context)); }
 
   void ring() noexcept override { ring_.ring(window().head()); }

@@ -24,7 +24,8 @@ class Loopback {
       : path_(path),
         table_(*path.table),
         registration_(path.transport->shared_device(), memory_,
-                      HEDDLE_ACCESS_LOCAL_WRITE | HEDDLE_ACCESS_REMOTE_READ | HEDDLE_ACCESS_REMOTE_WRITE) {
+                      HEDDLE_ACCESS_LOCAL_WRITE | HEDDLE_ACCESS_REMOTE_READ | HEDDLE_ACCESS_REMOTE_WRITE |
+                          (path.transport->device().has_atomics() ? HEDDLE_ACCESS_REMOTE_ATOMIC : 0)) {
     for (std::size_t i = 0; i < piece; ++i) memory_[i] = static_cast<std::byte>(i * 7 + 1);
   }
   Loopback(const Loopback&) = delete;
@@ -48,6 +49,7 @@ class Loopback {
       check_transfer("a write", table_.write, source(length), target(length));
       check_transfer("a read", table_.read, target(length), source(length));
     }
+    if (limits.flags & HEDDLE_CAP_ATOMICS) check_atomic();
 
     connection_->disconnect();
     await("teardown", [&] { return seen_[HEDDLE_EVENT_RELEASED] != 0; });
@@ -93,6 +95,18 @@ class Loopback {
     const heddle_work transfer = work(local, remote);
     complete(step, [&] { return call(connection_, &transfer); });
     expect_copy(step, local.size());
+  }
+
+  /// A compare-and-swap, which has both operands. The word is unlike its reverse, so a wrong byte order shows.
+  void check_atomic() {
+    std::uint64_t old = 0;
+    const Bytes word = source(sizeof old);
+    std::memcpy(&old, word.data(), sizeof old);
+    const std::uint64_t next = old + 1;
+    const heddle_work swap = work(target(sizeof old), word);
+    complete("an atomic", [&] { return table_.atomic(connection_, &swap, HEDDLE_ATOMIC_COMPARE_SWAP, next, old); });
+    if (std::memcmp(word.data(), &next, sizeof next) != 0) fail("an atomic", "it stored the wrong value");
+    if (std::memcmp(swap.data, &old, sizeof old) != 0) fail("an atomic", "it gave the wrong old value");
   }
 
   void expect_message(const char* step, Bytes sent) {
@@ -163,7 +177,7 @@ class Loopback {
 
   OpenPath& path_;
   const heddle_provider& table_;
-  std::array<std::byte, 2 * piece> memory_{};
+  alignas(std::uint64_t) std::array<std::byte, 2 * piece> memory_{};
   Registration registration_;
   Connection* connection_ = nullptr;
   std::array<std::size_t, HEDDLE_EVENT_RELEASED + 1> seen_{};

@@ -60,7 +60,8 @@ ThreadDomain::~ThreadDomain() {
 }
 
 QueueShape ThreadDomain::shape_for(std::uint32_t blocks, std::uint32_t inline_bytes) const noexcept {
-  // libmlx5 sizes the ring for its largest WQE, which is no larger than ours once it knows the operations.
+  // libmlx5 sizes the ring for its largest WQE, which is no larger than ours once it knows the operations. That
+  // is all it does with them. Atomics take one block, and naming them would make it allow for inline data behind one.
   const std::uint32_t largest = largest_wqe(inline_bytes);
   const std::uint32_t requests = std::max(blocks / largest, 2U);
   return {.domain = parent_.get(),

@@ -1,7 +1,7 @@
 // The segments of a send WQE. All fields are big-endian.
 //
-// A WQE is a control segment, a remote address for reads and writes, and then its data or a pointer to that. Its size
-// counts 16-byte units, and it takes whole 64-byte blocks of the ring.
+// A WQE is a control segment, a remote address unless it is a send, an atomic's operands, and then its data or a
+// pointer to that. Its size counts 16-byte units, and it takes whole 64-byte blocks of the ring.
 #pragma once
 
 #include <endian.h>
@@ -46,6 +46,10 @@ inline std::byte* put_control(std::byte* at, std::uint8_t opcode, std::uint16_t 
 
 inline std::byte* put_remote(std::byte* at, std::uint64_t address, std::uint64_t key) noexcept {
   return put(put(at, htobe64(address)), htobe64(key << 32));
+}
+
+inline std::byte* put_operands(std::byte* at, std::uint64_t swap_or_add, std::uint64_t compare) noexcept {
+  return put(put(at, htobe64(swap_or_add)), htobe64(compare));
 }
 
 /// To the device, a length of 0 means 2 GiB.
