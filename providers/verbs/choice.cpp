@@ -112,6 +112,9 @@ std::string device_problem(const DeviceInfo& device, const Wish& wish) {
   if (device.iwarp) return "iWARP needs the RDMA connection manager (use the provider ofi:verbs)";
   if (!device.problem.empty()) return device.problem;
   if (wish.mlx5_only && !device.mlx5) return "verbs.path is mlx5, which needs an mlx5 device on x86-64 or aarch64";
+  if (wish.mlx5_only && !device.shares_receives) {
+    return "verbs.path is mlx5, which needs a shared receive queue, and it has none (auto takes the generic path)";
+  }
   if (wish.paged_only && !device.unpaged.empty()) {
     return fmt::format(R"(memory.odp is "on", but it lacks on-demand paging for {} (with "auto", memory is pinned))",
                        device.unpaged);

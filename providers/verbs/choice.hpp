@@ -43,7 +43,8 @@ struct DeviceInfo {
   std::string problem;  ///< Why it could not be opened, or what it lacks.
   bool iwarp = false;
   bool emulated = false;
-  bool mlx5 = false;    ///< It can have the direct path.
+  bool mlx5 = false;  ///< The direct path knows its queues.
+  bool shares_receives = true;
   std::string unpaged;  ///< The operations of ours for which it lacks on-demand paging.
   std::vector<PortInfo> ports;
 };

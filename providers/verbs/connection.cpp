@@ -23,6 +23,11 @@ const char* bad_news_in(const Mailbox& mailbox) noexcept {
   return mailbox.has(IBV_EVENT_QP_FATAL) ? "the device reports a fatal error of the queue pair" : nullptr;
 }
 
+std::shared_ptr<OwnReceives> receives_for(const Transport& transport) {
+  if (transport.own_slots() == 0) return nullptr;
+  return std::make_shared<OwnReceives>(transport.device(), transport.own_slots(), transport.options().message_size);
+}
+
 }  // namespace
 
 Connection::Connection(Transport& transport, void* owner)
@@ -31,6 +36,7 @@ Connection::Connection(Transport& transport, void* owner)
       transport_(transport),
       flush_registration_{.local_key = transport.flush_word().local_key()},
       mailbox_(transport.waiter()),
+      receives_(receives_for(transport)),
       pair_(transport.make_queue_pair(mailbox_)) {
   initialize(*pair_, transport.device(), transport.route());
   local_ = address_of(*pair_, transport.device(), transport.route(), transport.options());
@@ -40,6 +46,7 @@ Connection::Connection(Transport& transport, void* owner)
 
 void Connection::connect(const Address& peer) {
   check_reachable(local_, peer);
+  if (const int error = receives_ ? receives_->start(*pair_) : 0) transport_.device().refuse("post receives", error);
   start_receiving(*pair_, transport_.device(), transport_.route(), transport_.options(), local_, peer);
   peer_ = peer;
   flush_ = {.data = transport_.flush_word().data(),
@@ -88,13 +95,18 @@ void Connection::read_mailbox() noexcept {
 void Connection::fail(const Failure& failure) noexcept {
   if (state_ == State::failed || state_ == State::closing) return;
   state_ = State::failed;
-  window_.close();
+  stop_posting();
   error_ = std::make_unique<heddle_error>();
   store_error(
       *error_, failure.cause(),
       fmt::format("{} [device {}, {}; peer {}; MTU {}]", failure.what(), transport_.route().place(), local_.text(),
                   peer_ ? peer_->text() : "not yet known", peer_ ? std::min(local_.mtu, peer_->mtu) : local_.mtu));
   transport_.notify(HEDDLE_EVENT_FAILED, *this, error_.get());
+}
+
+void Connection::stop_posting() noexcept {
+  window_.close();
+  if (receives_) receives_->stop();
 }
 
 void Connection::return_oldest() noexcept {
@@ -115,7 +127,7 @@ void Connection::yield_slots_if_idle() noexcept {
 
 void Connection::disconnect() noexcept {
   state_ = State::closing;
-  window_.close();
+  stop_posting();
   halted_at_ = Clock::now();
   if (peer_) {
     halt(*pair_);
@@ -127,16 +139,22 @@ void Connection::disconnect() noexcept {
 Clock::time_point Connection::silent_from() const noexcept {
   if (!peer_ || transport_.is_broken()) return halted_at_;
   if (!window_.empty()) return halted_at_ + teardown_limit;
+  if (receives_) return receives_->is_drained() ? halted_at_ : halted_at_ + teardown_limit;
   // Until this event the queue pair may hold a shared receive slot, which destroying it would lose.
   if (mailbox_.has(IBV_EVENT_QP_LAST_WQE_REACHED)) return halted_at_;
   return transport_.device().is_soft_roce() ? halted_at_ + soft_roce_grace : halted_at_ + teardown_limit;
+}
+
+const char* Connection::overdue_step() const noexcept {
+  if (!window_.empty()) return "flush the sends";
+  return receives_ ? "flush the receives" : "raise the last-WQE event";
 }
 
 void Connection::release() noexcept {
   if (silent_from() == halted_at_ + teardown_limit) {
     transport_.log().warn(fmt::format(
         "verbs: {} did not {} for queue pair {:#x} within {} s; destroying it anyway", transport_.device().name(),
-        window_.empty() ? "raise the last-WQE event" : "flush the sends", number(), teardown_limit.count()));
+        overdue_step(), number(), teardown_limit.count()));
   }
   pair_.reset();
   while (window_.oldest()) return_oldest();

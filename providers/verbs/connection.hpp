@@ -9,6 +9,7 @@
 #include "device.hpp"
 #include "fault.hpp"
 #include "heddle/provider.h"
+#include "own_receives.hpp"
 #include "send_window.hpp"
 
 struct heddle_connection {};
@@ -30,6 +31,8 @@ class Connection : public heddle_connection {
   [[nodiscard]] void* owner() const noexcept { return owner_; }
   [[nodiscard]] const Address& address() const noexcept { return local_; }
   [[nodiscard]] SendWindow& window() noexcept { return window_; }
+  /// Null where connections share a receive queue.
+  [[nodiscard]] const std::shared_ptr<OwnReceives>& receives() const noexcept { return receives_; }
 
   /// Throws `Failure`.
   void connect(const Address& peer);
@@ -77,6 +80,8 @@ class Connection : public heddle_connection {
   enum class State : std::uint8_t { created, connected, failed, closing };
 
   heddle_result turn_away() noexcept;
+  void stop_posting() noexcept;
+  [[nodiscard]] const char* overdue_step() const noexcept;
   void settle_tail() noexcept;
   void return_oldest() noexcept;
 
@@ -88,6 +93,7 @@ class Connection : public heddle_connection {
   heddle_registration flush_registration_;
   heddle_work flush_{};
   Mailbox mailbox_;
+  std::shared_ptr<OwnReceives> receives_;  // shared, since the last batch's messages may outlive the connection
   Handle<ibv_qp> pair_;
   std::optional<Address> peer_;  // set once the queue pair can receive
   Clock::time_point halted_at_;

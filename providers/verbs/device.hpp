@@ -50,6 +50,7 @@ class Device {
   [[nodiscard]] ibv_pd* domain() const noexcept { return domain_.get(); }
   [[nodiscard]] const ibv_device_attr& limits() const noexcept { return limits_; }
   [[nodiscard]] const ibv_odp_caps& paging() const noexcept { return paging_; }
+  [[nodiscard]] bool shares_receives() const noexcept { return limits_.max_srq > 0; }
   /// The kernel reports none for a card that would give results in network byte order, as a Connect-IB does.
   [[nodiscard]] bool has_atomics() const noexcept {
     return limits_.atomic_cap == IBV_ATOMIC_HCA || limits_.atomic_cap == IBV_ATOMIC_GLOB;

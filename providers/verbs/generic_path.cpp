@@ -6,11 +6,14 @@
 #include <utility>
 #include <vector>
 
+#include "receive_requests.hpp"
+
 namespace heddle::verbs::generic {
 namespace {
 
 /// Marks the id of a send request. An error completion has no other field that says which queue it is from.
 constexpr std::uint64_t send_mark = std::uint64_t{1} << 32;
+constexpr std::size_t batch_size = 32;
 
 ibv_sge segment(const void* data, std::size_t length, std::uint64_t key = 0) noexcept {
   return {reinterpret_cast<std::uintptr_t>(data), static_cast<std::uint32_t>(length), static_cast<std::uint32_t>(key)};
@@ -98,25 +101,10 @@ class GenericConnection final : public Connection {
   }
 };
 
-class GenericTransport final : public Transport {
+/// All but the receive slots. `Final` has those, with `refill`, and `take_slot` for each receive completion.
+template <class Final>
+class GenericTransport : public Transport {
  public:
-  explicit GenericTransport(const Setup& setup) : Transport(setup), slots_(buffers().count()) {
-    settle_shape();
-    for (std::uint32_t index = 0; index < slots_.size(); ++index) {
-      Slot& slot = slots_[index];
-      slot.buffer = segment(buffers().slot(index), buffers().slot_size(), buffers().key());
-      slot.request = {.wr_id = index, .sg_list = &slot.buffer, .num_sge = 1};
-      recycle(index);
-    }
-    if (const int error = post_receives()) device().refuse("post receives", error);
-  }
-
-  void refill() noexcept override {
-    if (!spent_) return;
-    if (const int error = post_receives()) [[unlikely]]
-      break_down("refuses receives: " + errno_text(error));
-  }
-
   Harvest reap(heddle_event* next, std::size_t limit) noexcept {
     limit = std::min(limit, batch_.size());
     const std::size_t held = std::exchange(held_, 0);
@@ -126,16 +114,15 @@ class GenericTransport final : public Transport {
   }
 
  private:
-  struct Slot {
-    ibv_recv_wr request;
-    ibv_sge buffer;
-  };
+  friend Final;
+  explicit GenericTransport(const Setup& setup) : Transport(setup) {}
 
   [[nodiscard]] QueueShape shape_for(std::uint32_t inline_bytes) const noexcept override {
     return {.domain = device().domain(),
             .requests = options().send_queue,
             .segments = inline_bytes == 0 ? 1U : 2U,
             .inline_bytes = inline_bytes,
+            .receives = own_slots(),
             .window = options().send_queue};
   }
 
@@ -163,43 +150,97 @@ class GenericTransport final : public Transport {
   heddle_event* handle(heddle_event* next, const ibv_wc& completion) noexcept {
     const bool send = (completion.wr_id & send_mark) != 0;
     const auto index = static_cast<std::uint16_t>(completion.wr_id);
-    if (!send) recycle(index);
+    const std::byte* slot = send ? nullptr : static_cast<Final&>(*this).take_slot(completion.qp_num, index);
     if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
       on_fault({completion.qp_num, send, index, completion.status, completion.vendor_err});
       return next;
     }
     if (send) return on_sent(next, completion.qp_num, index);
     if (completion.opcode == IBV_WC_RECV) [[likely]] {
-      return on_message(next, completion.qp_num, buffers().slot(index), completion.byte_len);
+      return on_message(next, completion.qp_num, slot, completion.byte_len);
     }
     // A write with immediate data takes a slot too, but its length says nothing about the slot.
     on_fault({.queue_pair = completion.qp_num, .status = IBV_WC_REM_INV_REQ_ERR});
     return next;
   }
 
-  void recycle(std::uint32_t index) noexcept {
-    ibv_recv_wr& spent = slots_[index].request;
-    spent.next = std::exchange(spent_, &spent);
+  std::array<ibv_wc, batch_size> batch_{};
+  std::size_t held_ = 0;
+};
+
+class SharingTransport final : public GenericTransport<SharingTransport> {
+ public:
+  explicit SharingTransport(const Setup& setup) : GenericTransport(setup), requests_(buffers()) {
+    settle_shape();
+    if (const int error = post_receives()) device().refuse("post receives", error);
   }
 
+  void refill() noexcept override {
+    if (!requests_.any_spent()) return;
+    if (const int error = post_receives()) [[unlikely]]
+      break_down("refuses receives: " + errno_text(error));
+  }
+
+  const std::byte* take_slot(std::uint32_t, std::uint32_t index) noexcept {
+    requests_.recycle(index);
+    return buffers().slot(index);
+  }
+
+ private:
   int post_receives() noexcept {
     ibv_recv_wr* rejected = nullptr;
-    return ibv_post_srq_recv(receives(), std::exchange(spent_, nullptr), &rejected);
+    return ibv_post_srq_recv(receives(), requests_.take_spent(), &rejected);
   }
 
-  std::vector<Slot> slots_;
-  ibv_recv_wr* spent_ = nullptr;  // a list of the slots to post again
-  std::array<ibv_wc, 32> batch_{};
-  std::size_t held_ = 0;
+  ReceiveRequests requests_;
+};
+
+/// For a device without a shared receive queue.
+class SeparateTransport final : public GenericTransport<SeparateTransport> {
+ public:
+  explicit SeparateTransport(const Setup& setup) : GenericTransport(setup) {
+    settle_shape();
+    drawn_.reserve(batch_size);
+  }
+
+  void refill() noexcept override {
+    for (const Drawn& drawn : drawn_) {
+      const int error = drawn.queue->refill();
+      if (Connection* connection = error != 0 ? find(drawn.queue_pair) : nullptr) {
+        connection->fail({HEDDLE_CAUSE_OTHER, "ibv_post_recv failed: " + errno_text(error)});
+      }
+    }
+    drawn_.clear();
+  }
+
+  const std::byte* take_slot(std::uint32_t queue_pair, std::uint32_t index) noexcept {
+    const Connection* connection = find(queue_pair);
+    if (!connection) return nullptr;
+    const std::shared_ptr<OwnReceives>& queue = connection->receives();
+    if (!queue->needs_refill()) drawn_.push_back({queue_pair, queue});
+    return queue->take(index);
+  }
+
+ private:
+  struct Drawn {
+    std::uint32_t queue_pair;
+    std::shared_ptr<OwnReceives> queue;
+  };
+
+  std::vector<Drawn> drawn_;  // the queues that have slots in the last batch
 };
 
 }  // namespace
 
 const heddle_provider& table() noexcept {
-  static const heddle_provider instance = table_for<GenericTransport, GenericConnection>();
+  static const heddle_provider instance = table_for<SharingTransport, GenericConnection>();
   return instance;
 }
 
-OpenPath open(const Setup& setup) { return {"generic", &table(), std::make_unique<GenericTransport>(setup)}; }
+OpenPath open(const Setup& setup) {
+  if (setup.device->shares_receives()) return {"generic", &table(), std::make_unique<SharingTransport>(setup)};
+  static const heddle_provider separate = table_for<SeparateTransport, GenericConnection>();
+  return {"generic", &separate, std::make_unique<SeparateTransport>(setup)};
+}
 
 }  // namespace heddle::verbs::generic

@@ -38,7 +38,7 @@ ibv_ah_attr path_to(const Route& route, const Options& options, const Address& l
 
 }  // namespace
 
-ibv_qp* create_queue_pair(const QueueShape& shape, ibv_cq* completions, ibv_srq* receives, Mailbox& mailbox) noexcept {
+ibv_qp* create_queue_pair(QueueShape& shape, ibv_cq* completions, ibv_srq* receives, Mailbox& mailbox) noexcept {
   ibv_qp_init_attr_ex attributes{};
   attributes.qp_context = &mailbox;
   attributes.send_cq = attributes.recv_cq = completions;
@@ -46,11 +46,15 @@ ibv_qp* create_queue_pair(const QueueShape& shape, ibv_cq* completions, ibv_srq*
   attributes.cap.max_send_wr = shape.requests;
   attributes.cap.max_send_sge = shape.segments;
   attributes.cap.max_inline_data = shape.inline_bytes;
+  attributes.cap.max_recv_wr = shape.receives;
+  attributes.cap.max_recv_sge = receives ? 0 : 1;
   attributes.qp_type = IBV_QPT_RC;
   attributes.comp_mask = IBV_QP_INIT_ATTR_PD | (shape.operations ? IBV_QP_INIT_ATTR_SEND_OPS_FLAGS : 0);
   attributes.pd = shape.domain;
   attributes.send_ops_flags = shape.operations;
-  return ibv_create_qp_ex(shape.domain->context, &attributes);
+  ibv_qp* pair = ibv_create_qp_ex(shape.domain->context, &attributes);
+  if (pair) shape.inline_bytes = std::min(shape.inline_bytes, attributes.cap.max_inline_data);
+  return pair;
 }
 
 Address address_of(const ibv_qp& pair, const Device& device, const Route& route, const Options& options) {

@@ -17,11 +17,12 @@ struct QueueShape {
   std::uint32_t segments = 0;
   std::uint32_t inline_bytes = 0;
   std::uint64_t operations = 0;  ///< IBV_QP_EX_WITH_* bits, or 0 for the driver's default.
+  std::uint32_t receives = 0;    ///< The depth of its own receive queue, or 0 if it shares one.
   std::uint32_t window = 0;      ///< The largest send window that the ring allows.
 };
 
-/// Returns null, with errno set, if the device refuses.
-ibv_qp* create_queue_pair(const QueueShape& shape, ibv_cq* completions, ibv_srq* receives, Mailbox& mailbox) noexcept;
+/// Returns null, with errno set, if the device refuses. Lowers the shape's inline bytes if the device grants fewer.
+ibv_qp* create_queue_pair(QueueShape& shape, ibv_cq* completions, ibv_srq* receives, Mailbox& mailbox) noexcept;
 
 /// The address of `pair`, with a random first sequence number.
 Address address_of(const ibv_qp& pair, const Device& device, const Route& route, const Options& options);

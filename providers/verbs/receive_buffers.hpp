@@ -1,4 +1,4 @@
-// The pinned slots behind a shared receive queue.
+// The pinned slots behind a receive queue.
 #pragma once
 
 #include <cstddef>

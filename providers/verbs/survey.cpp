@@ -65,10 +65,8 @@ PortInfo describe_port(const Device& device, std::uint8_t number) {
 }
 
 std::string what_it_lacks(const ibv_device_attr& limits) {
-  if (limits.max_qp_rd_atom <= 0 || limits.max_qp_init_rd_atom <= 0) {
-    return "it has no reliable connections with RDMA reads (try the provider ofi)";
-  }
-  return limits.max_srq <= 0 ? "it has no shared receive queue (use the provider ofi:verbs)" : "";
+  const bool reads = limits.max_qp_rd_atom > 0 && limits.max_qp_init_rd_atom > 0;
+  return reads ? "" : "it has no reliable connections with RDMA reads (try the provider ofi)";
 }
 
 void add(Survey& survey, ibv_device* listed) {
@@ -81,6 +79,7 @@ void add(Survey& survey, ibv_device* listed) {
     if (info.iwarp) return;
     survey.opened[info.name] = device;
     info.mlx5 = mlx5::supports(*device);
+    info.shares_receives = device->shares_receives();
     info.unpaged = unpaged_operations(device->paging());
     info.problem = what_it_lacks(device->limits());
     for (int number = 1; number <= device->limits().phys_port_cnt; ++number) {

@@ -74,6 +74,8 @@ class Transport : public heddle_transport {
   [[nodiscard]] const QueueShape& shape() const noexcept { return shape_; }
   /// What peers' flushes read, and where ours put what they read. Its value means nothing.
   [[nodiscard]] const PinnedPages& flush_word() const noexcept { return flush_word_; }
+  /// The receive slots of each connection, or 0 if they share the transport's.
+  [[nodiscard]] std::uint32_t own_slots() const noexcept;
   [[nodiscard]] SlotPool& slot_pool() noexcept { return slot_pool_; }
   [[nodiscard]] Waiter& waiter() noexcept { return waiter_; }
   [[nodiscard]] bool is_broken() const noexcept { return breakdown_.has_value(); }
@@ -86,8 +88,11 @@ class Transport : public heddle_transport {
 
  protected:
   [[nodiscard]] ibv_cq* completions() const noexcept { return completions_.get(); }
+  // These two only where the device has a shared receive queue.
   [[nodiscard]] ibv_srq* receives() const noexcept { return receives_.get(); }
-  [[nodiscard]] const ReceiveBuffers& buffers() const noexcept { return buffers_; }
+  [[nodiscard]] const ReceiveBuffers& buffers() const noexcept { return *buffers_; }
+  /// Null if there is none.
+  Connection* find(std::uint32_t queue_pair) noexcept { return connections_.find(queue_pair); }
 
   /// Finds the most inline data, up to the setting, with which the device creates a queue pair. A path's constructor
   /// calls this. Throws `Failure`.
@@ -153,7 +158,7 @@ class Transport : public heddle_transport {
   Waiter waiter_;
   Mailbox mailbox_;
   Device::Subscription subscription_;
-  ReceiveBuffers buffers_;
+  std::optional<ReceiveBuffers> buffers_;
   PinnedPages flush_word_;
   Handle<ibv_cq> completions_;
   Handle<ibv_srq> receives_;

@@ -14,6 +14,8 @@ constexpr std::uint32_t max_ring = 16384;  // completions name a WQE in 16 bits,
 constexpr std::uint32_t max_inline = 960;  // an mlx5 WQE holds no more
 constexpr std::uint32_t inline_step = 16;
 constexpr std::uint32_t max_transfer = 1U << 30;
+/// Without a shared receive queue, a connection gets this part of verbs.receive_queue.
+constexpr std::uint32_t own_slots_divisor = 8;
 
 // What an mlx5 pins for each entry, to tell whether the locked-memory limit explains a refusal.
 constexpr std::uint64_t completion_bytes = 64;
@@ -32,8 +34,9 @@ Setup checked(const Setup& setup) {
   check_limit(setup, "verbs.mtu", options.mtu.value_or(0), setup.route.port.mtu);
   check_limit(setup, "verbs.message_size", options.message_size, setup.route.port.max_transfer);
   check_limit(setup, "verbs.send_queue", options.send_queue, std::min<std::uint32_t>(limits.max_qp_wr, max_ring));
-  check_limit(setup, "verbs.receive_queue", options.receive_queue,
-              std::min<std::uint32_t>(limits.max_srq_wr, max_ring));
+  const std::uint64_t receives =
+      setup.device->shares_receives() ? limits.max_srq_wr : std::uint64_t{own_slots_divisor} * limits.max_qp_wr;
+  check_limit(setup, "verbs.receive_queue", options.receive_queue, std::min<std::uint64_t>(receives, max_ring));
   check_limit(setup, "verbs.completion_queue", options.completion_queue, limits.max_cqe + std::uint64_t{1});
   return setup;
 }
@@ -43,6 +46,11 @@ Handle<ibv_cq> create_completions(const Setup& setup, ibv_comp_channel* channel,
   const std::uint32_t size = std::max(setup.options.completion_queue, 2 * setup.options.receive_queue);
   ibv_cq* queue = ibv_create_cq(setup.device->context(), static_cast<int>(size - 1), &mailbox, channel, 0);
   return setup.device->own(queue, "create a completion queue", std::bit_ceil(size) * completion_bytes);
+}
+
+std::optional<ReceiveBuffers> shared_buffers(const Setup& setup) {
+  if (!setup.device->shares_receives()) return std::nullopt;
+  return ReceiveBuffers(*setup.device, setup.options.receive_queue, setup.options.message_size);
 }
 
 Handle<ibv_srq> create_receives(const Setup& setup, Mailbox& mailbox) {
@@ -59,14 +67,19 @@ Transport::Transport(const Setup& setup)
       waiter_(channel_->fd, device().context()->async_fd),
       mailbox_(waiter_),
       subscription_(device(), mailbox_),
-      buffers_(device(), options().receive_queue, options().message_size),
+      buffers_(shared_buffers(setup_)),
       flush_word_(device(), flush_length, HEDDLE_ACCESS_LOCAL_WRITE | HEDDLE_ACCESS_REMOTE_READ),
-      completions_(create_completions(setup_, channel_.get(), mailbox_)),
-      receives_(create_receives(setup_, mailbox_)) {
-  // Every receive slot has its completion slot. Half of the rest are one a connection, so that each can always post.
-  const std::uint32_t send_slots = static_cast<std::uint32_t>(completions_->cqe) - buffers_.count();
-  slot_pool_.free = send_slots / 2;
-  max_connections_ = send_slots - slot_pool_.free;
+      completions_(create_completions(setup_, channel_.get(), mailbox_)) {
+  // Every receive slot has its completion slot, and each connection one more, so that it can always post. A share of
+  // the queue is kept for loans: a smaller one where connections need so many for themselves.
+  const std::uint32_t spare = static_cast<std::uint32_t>(completions_->cqe) - (buffers_ ? buffers_->count() : 0);
+  slot_pool_.free = spare / (buffers_ ? 2 : 4);
+  max_connections_ = (spare - slot_pool_.free) / (1 + own_slots());
+  if (buffers_) receives_ = create_receives(setup_, mailbox_);
+}
+
+std::uint32_t Transport::own_slots() const noexcept {
+  return buffers_ ? 0 : std::max<std::uint32_t>(options().receive_queue / own_slots_divisor, 2 * HEDDLE_MIN_SLOTS);
 }
 
 void Transport::settle_shape() {
@@ -84,7 +97,7 @@ void Transport::settle_shape() {
 
 Handle<ibv_qp> Transport::make_queue_pair(Mailbox& mailbox) {
   return device().own(create_queue_pair(shape_, completions(), receives(), mailbox), "create a queue pair",
-                      shape_.requests * (shape_.inline_bytes + request_overhead));
+                      shape_.requests * (shape_.inline_bytes + request_overhead) + shape_.receives * receive_bytes);
 }
 
 void Transport::describe(heddle_capabilities& capabilities) const noexcept {
@@ -94,11 +107,11 @@ void Transport::describe(heddle_capabilities& capabilities) const noexcept {
   if (setup_.paging == Paging::used) capabilities.flags |= HEDDLE_CAP_ON_DEMAND;
   if (device().has_atomics()) capabilities.flags |= HEDDLE_CAP_ATOMICS;
   capabilities.device_flags = route().device_flags();
-  capabilities.max_message = buffers_.slot_size();
+  capabilities.max_message = options().message_size;
   // Credits go back while a batch of slots is still out, and one peer alone should never find the queue empty.
-  capabilities.receive_slots = buffers_.count() / 2;
+  capabilities.receive_slots = (buffers_ ? buffers_->count() : own_slots()) / 2;
   const bool header_fits = shape_.inline_bytes >= sizeof(heddle_header);
-  capabilities.max_inject = header_fits ? std::min(shape_.inline_bytes, buffers_.slot_size()) : 0;
+  capabilities.max_inject = header_fits ? std::min(shape_.inline_bytes, options().message_size) : 0;
   capabilities.max_inject_write = shape_.inline_bytes;
   capabilities.max_transfer = std::min(route().port.max_transfer, max_transfer);
   capabilities.registration_domain = reinterpret_cast<std::uintptr_t>(&device());

@@ -12,6 +12,7 @@ verbs_test_exe = executable(
   'verbs-plugin',
   'atomics.cpp',
   'opening.cpp',
+  'own_receives.cpp',
   'registering.cpp',
   'rig.cpp',
   'sleeping.cpp',
@@ -52,6 +53,17 @@ if have_mlx5_path
     suite: ['verbs', 'softnic'],
     is_parallel: false,
     timeout: 120,
+  )
+
+  test(
+    'H7 conformance on a modest device',
+    softnic_exe,
+    args: ['--host', files('modest.toml'), '--', conformance_exe],
+    env: {'HEDDLE_PROVIDER': 'verbs'},
+    depends: plugins,
+    suite: ['verbs', 'conformance', 'softnic'],
+    is_parallel: false,
+    timeout: 600,
   )
 
   # The headers in traced/ hide the plugin's own.

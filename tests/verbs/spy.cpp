@@ -62,6 +62,12 @@ int ibv_destroy_qp(ibv_qp* qp) {
   return real(ibv_destroy_qp, "ibv_destroy_qp")(qp);
 }
 
+int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
+  const int result = real(ibv_query_device, "ibv_query_device")(context, device_attr);
+  if (active && active->lacks_shared_receives) device_attr->max_srq = 0;
+  return result;
+}
+
 int ibv_query_pkey(ibv_context* context, uint8_t port_num, int index, __be16* pkey) {
   const int result = real(ibv_query_pkey, "ibv_query_pkey")(context, port_num, index, pkey);
   if (active && active->pkey) *pkey = htobe16(*active->pkey);

@@ -24,6 +24,8 @@ struct Spy {
   std::function<int(unsigned)> on_register;
   /// What the ports' partition tables hold.
   std::optional<std::uint16_t> pkey;
+  /// Plays a device without shared receive queues, to those who open it now.
+  bool lacks_shared_receives = false;
   /// Plays a kernel that does not copy pinned pages at a fork.
   bool fork_is_unsafe = false;
   /// Calls of ibv_get_async_event.
