@@ -76,7 +76,11 @@ void Connection::on_fault(const Fault& fault) noexcept {
     if (state_ == State::connected) transport_.device().route_events();
     read_mailbox();
   }
-  if (state_ == State::connected) fail(explain(fault));
+  if (state_ == State::connected) {
+    // A peer cannot answer through a port that is down, and is not to blame.
+    const auto outage = fault.status == IBV_WC_RETRY_EXC_ERR ? transport_.port_outage() : std::nullopt;
+    fail(outage.value_or(explain(fault)));
+  }
   if (!fault.send) return;
   while (const SendWindow::Signal* oldest = window_.oldest()) {
     if (static_cast<std::int16_t>(fault.index - oldest->start) < 0) break;
@@ -152,9 +156,8 @@ const char* Connection::overdue_step() const noexcept {
 
 void Connection::release() noexcept {
   if (silent_from() == halted_at_ + teardown_limit) {
-    transport_.log().warn(fmt::format(
-        "verbs: {} did not {} for queue pair {:#x} within {} s; destroying it anyway", transport_.device().name(),
-        overdue_step(), number(), teardown_limit.count()));
+    transport_.log().warn(fmt::format("verbs: {} did not {} for queue pair {:#x} within {} s; destroying it anyway",
+                                      transport_.device().name(), overdue_step(), number(), teardown_limit.count()));
   }
   pair_.reset();
   while (window_.oldest()) return_oldest();

@@ -50,7 +50,7 @@ Mailbox* mailbox_of(const ibv_async_event& event) noexcept {
     case IBV_EVENT_QP_LAST_WQE_REACHED: return static_cast<Mailbox*>(event.element.qp->qp_context);
     case IBV_EVENT_CQ_ERR: return static_cast<Mailbox*>(event.element.cq->cq_context);
     case IBV_EVENT_SRQ_ERR: return static_cast<Mailbox*>(event.element.srq->srq_context);
-    default: return nullptr;  // a port that stays down shows as exhausted retries
+    default: return nullptr;
   }
 }
 
@@ -99,6 +99,11 @@ Device::Device(ibv_device* device)
   set_nonblocking(context_->async_fd);
 }
 
+bool Device::port_is_down(std::uint8_t port) const noexcept {
+  ibv_port_attr attributes{};
+  return ibv_query_port(context(), port, &attributes) == 0 && attributes.state < IBV_PORT_ACTIVE;
+}
+
 void Device::refuse(const std::string& step, int error_number, std::uint64_t pinned_bytes) const {
   throw explain({step, name_, limits_.fw_ver, error_number, pinned_bytes}, LockedMemory::now());
 }
@@ -128,14 +133,18 @@ void Device::route_events() noexcept {
     if (Mailbox* mailbox = mailbox_of(event)) mailbox->deliver(event.event_type);
     ibv_ack_async_event(&event);
     if (event.event_type == IBV_EVENT_DEVICE_FATAL) declare_dead();
+    if (event.event_type == IBV_EVENT_PORT_ERR) tell_subscribers(IBV_EVENT_PORT_ERR);
   }
   if (errno == EIO) declare_dead();  // the device was unplugged
 }
 
 void Device::declare_dead() noexcept {
+  if (!dead_.exchange(true)) tell_subscribers(IBV_EVENT_DEVICE_FATAL);
+}
+
+void Device::tell_subscribers(ibv_event_type event) noexcept {
   const std::scoped_lock lock(mutex_);
-  if (dead_.exchange(true)) return;
-  for (Mailbox* mailbox : subscribers_) mailbox->deliver(IBV_EVENT_DEVICE_FATAL);
+  for (Mailbox* mailbox : subscribers_) mailbox->deliver(event);
 }
 
 Device::Subscription::Subscription(Device& device, Mailbox& mailbox) : device_(device), mailbox_(mailbox) {

@@ -30,6 +30,8 @@ class Mailbox {
     waiter_.announce();
   }
   [[nodiscard]] bool has(ibv_event_type event) const noexcept { return (seen_.load() & bit(event)) != 0; }
+  /// For an event that may come again.
+  bool take(ibv_event_type event) noexcept { return (seen_.fetch_and(~bit(event)) & bit(event)) != 0; }
 
  private:
   static std::uint64_t bit(ibv_event_type event) noexcept { return event < 64 ? std::uint64_t{1} << event : 0; }
@@ -58,6 +60,9 @@ class Device {
   [[nodiscard]] bool is_soft_roce() const noexcept { return soft_roce_; }
   [[nodiscard]] bool is_emulated() const noexcept { return emulated_; }
 
+  /// Asks the kernel. False if it does not answer.
+  [[nodiscard]] bool port_is_down(std::uint8_t port) const noexcept;
+
   /// Throws the `Failure` for a step that the device turned down.
   [[noreturn]] void refuse(const std::string& step, int error_number, std::uint64_t pinned_bytes = 0) const;
 
@@ -77,7 +82,7 @@ class Device {
   /// Reads the pending asynchronous events, whoever they are for, and delivers each to its mailbox.
   void route_events() noexcept;
 
-  /// While it lives, the mailbox hears of the device's death.
+  /// While it lives, the mailbox hears of the device's death, and of any of its ports going down.
   class Subscription {
    public:
     Subscription(Device& device, Mailbox& mailbox);
@@ -96,6 +101,7 @@ class Device {
 
  private:
   void declare_dead() noexcept;
+  void tell_subscribers(ibv_event_type event) noexcept;
 
   std::string name_;
   ibv_device_attr limits_{};

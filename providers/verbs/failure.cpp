@@ -60,6 +60,11 @@ Failure explain(const Refusal& refusal, const LockedMemory& memory) {
   if (number == EMFILE || number == ENFILE) {
     return {HEDDLE_CAUSE_LIMIT, fmt::format("{}: {}. Raise the limit (ulimit -n)", what, errno_text(number))};
   }
+  if (number == EIO) {
+    return {HEDDLE_CAUSE_OTHER,
+            fmt::format("{}: {}. The device has probably failed or was removed; see the kernel's log", what,
+                        errno_text(number))};
+  }
   if (number == EFAULT) {
     return {HEDDLE_CAUSE_OTHER, fmt::format("{}: {}. The memory must be mapped, and writable if it is to be written",
                                             what, errno_text(number))};

@@ -70,9 +70,10 @@ Setup prepare(const heddle_open_params& params) {
 OpenPath open_path(const Setup& setup) {
   const std::string& wanted = setup.options.path;
   if (!setup.device->shares_receives()) {
-    setup.log.info(fmt::format("verbs: {} has no shared receive queue, so it takes the generic path, and each "
-                               "connection pins receive slots of its own",
-                               setup.device->name()));
+    setup.log.info(
+        fmt::format("verbs: {} has no shared receive queue, so it takes the generic path, and each "
+                    "connection pins receive slots of its own",
+                    setup.device->name()));
     return generic::open(setup);
   }
   if (wanted == "generic" || !mlx5::supports(*setup.device)) return generic::open(setup);

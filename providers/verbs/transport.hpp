@@ -80,6 +80,9 @@ class Transport : public heddle_transport {
   [[nodiscard]] Waiter& waiter() noexcept { return waiter_; }
   [[nodiscard]] bool is_broken() const noexcept { return breakdown_.has_value(); }
 
+  /// What to report if our port is down. A system call.
+  [[nodiscard]] std::optional<Failure> port_outage() const;
+
   Handle<ibv_qp> make_queue_pair(Mailbox& mailbox);
   /// Queues an event for a later poll.
   void notify(heddle_event_kind kind, const Connection& connection, const void* data) noexcept;
@@ -136,10 +139,11 @@ class Transport : public heddle_transport {
   [[nodiscard]] std::size_t lap() const noexcept { return static_cast<std::size_t>(completions_->cqe) + 1; }
 
   heddle_event* do_chores(heddle_event* next, heddle_event* end, std::size_t passed) noexcept;
-  void read_mailboxes() noexcept;
+  void read_mailboxes(Clock::time_point now) noexcept;
+  void check_port() noexcept;
   bool is_clear(Teardown& teardown, Clock::time_point now) noexcept;
   void advance_teardowns(Clock::time_point now) noexcept;
-  [[nodiscard]] std::optional<Clock::time_point> next_teardown_step() const noexcept;
+  [[nodiscard]] std::optional<Clock::time_point> next_timed_chore() const noexcept;
   void take_completion_events() noexcept;
   void hasten_chores() noexcept;
 
@@ -172,6 +176,7 @@ class Transport : public heddle_transport {
   std::uint64_t passed_ = 0;
   Clock::time_point last_look_;
   Clock::time_point next_sweep_;
+  std::optional<Clock::time_point> port_check_;  // set while a port that went down may yet come back
   std::optional<Failure> breakdown_;
 };
 

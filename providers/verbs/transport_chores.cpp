@@ -23,6 +23,11 @@ const char* breakdown_in(const Mailbox& mailbox) noexcept {
   return mailbox.has(IBV_EVENT_SRQ_ERR) ? "reports a fatal error of the shared receive queue" : nullptr;
 }
 
+/// How long the device resends a packet that gets no answer.
+Clock::duration retry_time(const Options& options) noexcept {
+  return 4096ns * (std::int64_t{options.retries + 1} << options.ack_timeout);
+}
+
 }  // namespace
 
 void Transport::hasten_chores() noexcept {
@@ -74,8 +79,23 @@ void Transport::advance_teardowns(Clock::time_point now) noexcept {
   });
 }
 
-void Transport::read_mailboxes() noexcept {
+std::optional<Failure> Transport::port_outage() const {
+  if (!device().port_is_down(route().port.number)) return std::nullopt;
+  return Failure(
+      HEDDLE_CAUSE_OTHER,
+      route().place() + " has gone down. Check its cable, its switch and, on InfiniBand, the subnet manager");
+}
+
+/// A connection that sends nothing would never learn of it by itself.
+void Transport::check_port() noexcept {
+  port_check_.reset();
+  if (const auto outage = port_outage()) connections_.for_each([&](Connection& each) { each.fail(*outage); });
+}
+
+void Transport::read_mailboxes(Clock::time_point now) noexcept {
   if (const char* news = breakdown_in(mailbox_)) break_down(news);
+  // Connections outlive an outage that their retries can bridge.
+  if (mailbox_.take(IBV_EVENT_PORT_ERR)) port_check_ = now + retry_time(options());
   connections_.for_each([](Connection& connection) { connection.read_mailbox(); });
 }
 
@@ -86,7 +106,8 @@ heddle_event* Transport::do_chores(heddle_event* next, heddle_event* end, std::s
     last_look_ = now;
     device().route_events();
   }
-  if (waiter_.take_news()) read_mailboxes();
+  if (waiter_.take_news()) read_mailboxes(now);
+  if (port_check_ && now >= *port_check_) check_port();
   advance_teardowns(now);
   if (now >= next_sweep_ && std::exchange(slot_pool_.strained, false)) {
     next_sweep_ = now + sweep_interval;
@@ -98,8 +119,8 @@ heddle_event* Transport::do_chores(heddle_event* next, heddle_event* end, std::s
   return next;
 }
 
-std::optional<Clock::time_point> Transport::next_teardown_step() const noexcept {
-  std::optional<Clock::time_point> earliest;
+std::optional<Clock::time_point> Transport::next_timed_chore() const noexcept {
+  std::optional<Clock::time_point> earliest = port_check_;
   for (const Teardown& teardown : teardowns_) {
     const Clock::time_point step = teardown.connection->silent_from();
     earliest = std::min(step, earliest.value_or(step));
@@ -129,7 +150,7 @@ bool Transport::arm() noexcept {
     refused_post_ = false;
     return false;
   }
-  const std::optional<Clock::time_point> step = next_teardown_step();
+  const std::optional<Clock::time_point> step = next_timed_chore();
   if (waiter_.has_news() || !notices_.empty() || (step && *step <= Clock::now())) {
     hasten_chores();
     return false;

@@ -123,6 +123,7 @@ std::unique_ptr<Registration> Transport::register_memory(std::span<std::byte> me
 
 Connection& Transport::create_connection(void* owner) {
   if (breakdown_) throw Failure(*breakdown_);
+  if (const std::optional<Failure> outage = port_outage()) throw Failure(*outage);
   if (connections_.size() >= max_connections_) {
     throw Failure(HEDDLE_CAUSE_LIMIT,
                   fmt::format("cannot add a connection on {}: a completion queue of {} entries serves {} at most. "

@@ -11,8 +11,12 @@ test('verbs choices and windows', verbs_unit_exe, suite: 'verbs')
 verbs_test_exe = executable(
   'verbs-plugin',
   'atomics.cpp',
+  'host.cpp',
+  'hosts.cpp',
   'opening.cpp',
+  'outages.cpp',
   'own_receives.cpp',
+  'refusals.cpp',
   'registering.cpp',
   'rig.cpp',
   'sleeping.cpp',
@@ -20,16 +24,19 @@ verbs_test_exe = executable(
   'teardown.cpp',
   'transfers.cpp',
   cpp_args: '-DVERBS_PLUGIN="@0@"'.format(verbs_plugin.full_path()),
-  dependencies: [test_main_dep, heddle_dep, ibverbs_dep, mlx5_dep, dl_dep],
+  dependencies: [test_support_dep, ibverbs_dep, mlx5_dep, dl_dep],
   # So that the plugin calls the spy's functions.
   export_dynamic: true,
 )
 
-verbs_runs = [['on Soft-RoCE', 'softroce', softroce_vm, [verbs_test_exe, '--test-suite-exclude=softnic,unchecked,odp-*']]]
+verbs_runs = [['on Soft-RoCE', 'softroce', softroce_vm, [files('softroce.sh'), verbs_test_exe]]]
 if have_mlx5_path
   verbs_runs += [
-    ['on the software NIC', 'softnic', softnic_exe, ['--', verbs_test_exe, '--test-suite-exclude=softroce,unchecked,odp-*']],
+    ['on the software NIC', 'softnic', softnic_exe, ['--', verbs_test_exe, '--test-suite-exclude=softroce,unchecked,odp-*,host-*']],
     ['without BlueFlame', 'softnic', softnic_exe, ['--doorbells=poll', '--', verbs_test_exe, '--test-suite=unchecked']],
+    ['between described devices', 'softnic', softnic_exe, ['--host', files('hosts.toml'), '--', verbs_test_exe, '--test-suite=host-mtus,host-mixed']],
+    ['through outages', 'softnic', softnic_exe, ['--host', files('outages.toml'), '--', verbs_test_exe, '--test-suite=host-outages']],
+    ['with refused resources', 'softnic', find_program('refusals.sh'), [softnic_exe, verbs_test_exe]],
   ]
   # What the device offers, and what the plugin must then find missing.
   foreach offered, missing : {
@@ -44,16 +51,6 @@ if have_mlx5_path
     verbs_runs += [['with paging ' + offered, 'softnic', softnic_exe, command]]
   endforeach
   test('mlx5 barriers', find_program('barriers.sh'), args: verbs_plugin, suite: 'verbs')
-
-  test(
-    'verbs between described devices',
-    softnic_exe,
-    args: ['--host', files('hosts.toml'), '--', executable('verbs-hosts', 'hosts.cpp', dependencies: test_support_dep)],
-    depends: plugins,
-    suite: ['verbs', 'softnic'],
-    is_parallel: false,
-    timeout: 120,
-  )
 
   test(
     'H7 conformance on a modest device',

@@ -17,7 +17,8 @@ struct Unshared {
   const Overrides eight_slots{{"verbs.receive_queue", "16"}, {"verbs.completion_queue", "64"}};
 };
 
-TEST_CASE_FIXTURE(Unshared, "H7: connections without a shared queue wrap their slots, and are torn down in mid-traffic") {
+TEST_CASE_FIXTURE(Unshared,
+                  "H7: connections without a shared queue wrap their slots, and are torn down in mid-traffic") {
   Node near("auto", eight_slots);
   Node far("auto", eight_slots);
   CHECK(std::string(near.capabilities.path) == "generic");
@@ -50,7 +51,8 @@ TEST_CASE_FIXTURE(Unshared, "H7: a message stays readable when its connection is
   CHECK(Data(bytes, bytes + events[0].length) == pattern(40, 1));
 }
 
-TEST_CASE_FIXTURE(Unshared, "H7: the completion queue holds every flushed receive of as many connections as it admits") {
+TEST_CASE_FIXTURE(Unshared,
+                  "H7: the completion queue holds every flushed receive of as many connections as it admits") {
   Node node("generic", eight_slots);
   Node other("generic");
   std::vector<End*> ends;
@@ -59,7 +61,8 @@ TEST_CASE_FIXTURE(Unshared, "H7: the completion queue holds every flushed receiv
   REQUIRE(refused.error);
   CHECK(std::string(refused.error->message) == Mentions{"serves 5 at most. Raise verbs.completion_queue"});
   for (End* end : ends) {
-    while (end->table->flush(end->connection, end) == HEDDLE_OK) {}
+    while (end->table->flush(end->connection, end) == HEDDLE_OK) {
+    }
     end->disconnect();
   }
   std::this_thread::sleep_for(50ms);

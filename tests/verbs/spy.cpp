@@ -62,6 +62,18 @@ int ibv_destroy_qp(ibv_qp* qp) {
   return real(ibv_destroy_qp, "ibv_destroy_qp")(qp);
 }
 
+int ibv_dealloc_pd(ibv_pd* pd) {
+  const int result = real(ibv_dealloc_pd, "ibv_dealloc_pd")(pd);
+  if (active && result != 0) ++active->still_in_use;
+  return result;
+}
+
+int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
+  const int result = real(ibv_destroy_comp_channel, "ibv_destroy_comp_channel")(channel);
+  if (active && result != 0) ++active->still_in_use;
+  return result;
+}
+
 int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
   const int result = real(ibv_query_device, "ibv_query_device")(context, device_attr);
   if (active && active->lacks_shared_receives) device_attr->max_srq = 0;

@@ -34,6 +34,8 @@ struct Spy {
   bool unplugged = false;
   /// Calls of ibv_destroy_qp.
   int destroyed = 0;
+  /// Protection domains and completion channels that could not be freed, because something in them was left behind.
+  int still_in_use = 0;
 };
 
 }  // namespace heddle::test
