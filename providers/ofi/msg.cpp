@@ -40,6 +40,10 @@ class MsgTransport final : public Transport {
  public:
   MsgTransport(Offer offer, const Settings& settings, size_t queue_size, const heddle_host& host);
   ~MsgTransport() override {
+    // libfabric never closes the socket of a request that has no answer. It takes one in over a few reads of the queue.
+    for (size_t reads = 0, empty = 0; listener_ && reads < card_queue_size && empty < 3; ++reads) {
+      empty = read_event() ? 0 : empty + 1;
+    }
     for (const auto& [serial, connection] : connections_) close_endpoint(*connection);
   }
 
