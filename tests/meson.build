@@ -29,6 +29,7 @@ if have_softnic
 endif
 if have_ofi
   subdir('api')
+  subdir('faults')
   subdir('ofi')
 endif
 if get_option('apps')

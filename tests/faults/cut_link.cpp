@@ -1,0 +1,207 @@
+// A link that goes silent. The cases spend their time waiting, so they run side by side, each on a link of its own.
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <span>
+
+#include "faults/link.hpp"
+#include "heddle/heddle.hpp"
+#include "support/buffer.hpp"
+#include "support/checks.hpp"
+#include "support/processes.hpp"
+
+namespace heddle::test {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr auto peer_timeout = 3s;
+// The kernel probes once a second. The rest is for a busy host.
+constexpr auto slack = 2s;
+// An RDM endpoint gives back the work of a silent peer only after this long.
+constexpr auto rdm_patience = 1s;
+constexpr std::size_t bulk = 1 << 20;
+
+/// One end of a connection over the link. The first listens, and works the link.
+struct Shore {
+  Shore(const Link& wire, int end, int socket, const char* endpoint)
+      : link(wire),
+        is_first(end == 0),
+        line(socket),
+        context(Settings()
+                    .set("provider", "ofi:tcp")
+                    .set("ofi.endpoint", endpoint)
+                    .set("peer.timeout", std::to_string(peer_timeout.count()) + "s")),
+        worker(context),
+        listener(worker.listen(Link::addresses.at(end) + std::string(":4000"))) {
+    meet();
+    peer = is_first ? listener.accept().get() : worker.connect(Link::addresses[0] + std::string(":4000")).get();
+    REQUIRE(peer.info().path == endpoint);
+    REQUIRE(peer.info().peer_address.starts_with(Link::addresses.at(1 - end)));
+  }
+
+  /// Returns once the other process has called it too, making progress meanwhile.
+  void meet() {
+    char token = 0;
+    REQUIRE(::send(line, &token, 1, MSG_NOSIGNAL) == 1);
+    for (pollfd news{.fd = line, .events = POLLIN}; ::poll(&news, 1, 1) == 0;) worker.progress();
+    REQUIRE(::recv(line, &token, 1, 0) == 1);
+  }
+
+  void cut() {
+    meet();
+    if (is_first) link.cut();
+    meet();
+    cut_at = Clock::now();
+  }
+
+  void mend() {
+    meet();
+    if (is_first) link.mend();
+    meet();
+  }
+
+  Key trade_keys(Region& region) {
+    const Key::Serialized own = region.key_for(peer).serialize();
+    Key::Serialized theirs{};
+    auto send = peer.send(0, own);
+    peer.recv(0, theirs).get();
+    send.get();
+    return Key::parse(theirs);
+  }
+
+  [[nodiscard]] std::chrono::nanoseconds left_of(std::chrono::nanoseconds limit) const {
+    return std::max<std::chrono::nanoseconds>(cut_at + limit - Clock::now(), 0ns);
+  }
+
+  void check_lost(const Status& status) const {
+    CHECK(status == Code::peer_lost);
+    CHECK(status == Mentions{peer.info().peer_address});
+    CHECK(status == Mentions{"does not answer"});
+  }
+
+  const Link& link;
+  const bool is_first;
+  const int line;
+  Context context;
+  Worker worker;
+  Listener listener;
+  Endpoint peer;
+  Clock::time_point cut_at;
+};
+
+void fails_when_idle(Shore& shore) {
+  auto closed = shore.peer.closed();
+  shore.cut();
+  while (!closed.ready() && shore.left_of(peer_timeout + slack) > 0ns) {
+    shore.worker.progress();
+    ::poll(nullptr, 0, 5);
+  }
+  shore.check_lost(closed.status());
+}
+
+void wakes_a_sleeper(Shore& shore) {
+  auto receive = shore.peer.recv(1, {});
+  pollfd descriptor{.fd = shore.worker.descriptor(), .events = POLLIN};
+  shore.cut();
+  unsigned turns = 0;
+  for (; !receive.ready(); ++turns) {
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(shore.left_of(peer_timeout + slack));
+    REQUIRE(left > 0ms);
+    if (shore.worker.arm()) REQUIRE(::poll(&descriptor, 1, static_cast<int>(left.count())) == 1);
+    shore.worker.progress();
+  }
+  shore.check_lost(receive.status());
+  CHECK(turns < 100);
+}
+
+void fails_work_in_flight(Shore& shore) {
+  Buffer memory(bulk, 1);
+  Buffer out(bulk, 1);
+  Buffer in(bulk);
+  Region region = shore.worker.expose(memory.bytes(), Access::read_write);
+  const Key key = shore.trade_keys(region);
+  auto receive = shore.peer.recv(2, {});
+  std::vector<Operation<>> doomed;
+  std::vector<Operation<>> buffered;
+  doomed.push_back(shore.peer.send(1, out.bytes()));
+  shore.cut();
+  doomed.push_back(shore.peer.get(in.bytes(), key));
+  // More than the credits and the socket allow, so that the last wait in the core and in the provider.
+  for (int i = 0; i < 100; ++i) {
+    buffered.push_back(shore.peer.send(1, out.bytes().first(8000)));
+    buffered.push_back(shore.peer.put(out.bytes(), key));
+  }
+  doomed.push_back(shore.peer.send(1, {}));
+  doomed.push_back(shore.peer.flush());
+  doomed.push_back(shore.peer.closed());
+
+  shore.check_lost(receive.wait_for(shore.left_of(peer_timeout + slack)));
+  const auto limit = peer_timeout + slack + (shore.peer.info().abortable ? 0s : rdm_patience);
+  for (auto& operation : doomed) shore.check_lost(operation.wait_for(shore.left_of(limit)));
+  for (auto& operation : buffered) {
+    if (!operation.status().ok()) shore.check_lost(operation.status());
+  }
+}
+
+void outlasts_a_short_cut(Shore& shore) {
+  Buffer out(bulk, 1);
+  Buffer in(bulk);
+  shore.cut();
+  auto send = shore.peer.send(1, out.bytes());
+  auto receive = shore.peer.recv(1, in.bytes());
+  CHECK(receive.wait_for(300ms) == Code::pending);
+  shore.mend();
+  CHECK(receive.wait() == Code::ok);
+  CHECK(in.fault(1) == "");
+  CHECK(send.wait() == Code::ok);
+  CHECK(shore.peer.closed().wait_for(shore.left_of(peer_timeout + 500ms)) == Code::pending);
+  shore.meet();
+  CHECK(shore.peer.close().wait() == Code::ok);
+}
+
+struct Scene {
+  const char* name;
+  void (*script)(Shore&);
+  const char* endpoint;
+};
+
+void play(const Scene& scene) {
+  const Link link;
+  const auto end = [&](int number) {
+    return [&, number](int line) {
+      INFO(std::string(scene.name), ", on ", std::string(scene.endpoint), ", at end ", number);
+      link.enter(number);
+      Shore shore(link, number, line, scene.endpoint);
+      scene.script(shore);
+      shore.meet();
+    };
+  };
+  CHECK(run_processes(end(0), end(1)) == "");
+}
+
+void play_side_by_side(std::span<const Scene> scenes) {
+  if (scenes.size() == 1) return play(scenes.front());
+  const std::size_t half = scenes.size() / 2;
+  CHECK(run_processes([&](int) { play_side_by_side(scenes.first(half)); },
+                      [&](int) { play_side_by_side(scenes.subspan(half)); }) == "");
+}
+
+}  // namespace
+
+TEST_CASE("C2: a cut link fails the endpoint within peer.timeout, naming the peer, and a short cut does not") {
+  // Loading libfabric is slow, so it is done once, here.
+  (void)Context(Settings().set("provider", "ofi:tcp")).devices();
+  std::vector<Scene> scenes;
+  for (const char* endpoint : {"msg", "rdm"}) {
+    scenes.push_back({"idle", fails_when_idle, endpoint});
+    scenes.push_back({"asleep", wakes_a_sleeper, endpoint});
+    scenes.push_back({"with work in flight", fails_work_in_flight, endpoint});
+    scenes.push_back({"with a short cut", outlasts_a_short_cut, endpoint});
+  }
+  play_side_by_side(scenes);
+}
+
+}  // namespace heddle::test

@@ -1,0 +1,58 @@
+unruly_plugin = shared_library(
+  'heddle-unruly',
+  'unruly/events.cpp',
+  'unruly/options.cpp',
+  'unruly/plugin.cpp',
+  'unruly/polling.cpp',
+  'unruly/posting.cpp',
+  'unruly/transport.cpp',
+  name_prefix: '',
+  gnu_symbol_visibility: 'inlineshidden',
+  include_directories: [public_include, include_directories('..')],
+  cpp_args: '-DHEDDLE_OFI_PLUGIN="@0@"'.format(ofi_plugin.full_path()),
+  dependencies: [dl_dep, threads_dep],
+)
+
+faults_exe = executable(
+  'faults',
+  'cut_link.cpp',
+  'failed_calls.cpp',
+  'footprint.cpp',
+  'link.cpp',
+  cpp_args: '-DHEDDLE_UNRULY_FOLDER="@0@"'.format(meson.current_build_dir()),
+  link_with: unruly_plugin,
+  dependencies: test_support_dep,
+)
+
+fault_options = {'depends': [plugins, unruly_plugin], 'is_parallel': false, 'timeout': 300}
+unruly_tcp = {'HEDDLE_PROVIDER': 'unruly:tcp', 'HEDDLE_PLUGIN_PATH': meson.current_build_dir()}
+
+# ofi:tcp has no other capability, so between them these two go without each. See also each-capability.sh.
+foreach name, words : {
+  'unordered': 'delay,full,no-send-after-write,no-abort,no-cheap-registration,register-local',
+  'with messages only': 'delay,full,no-one-sided,no-ring,no-wait',
+}
+  test(
+    'conformance on an unruly provider, ' + name,
+    conformance_exe,
+    env: unruly_tcp + {'HEDDLE_TEST_UNRULY': words},
+    suite: ['faults', 'conformance', 'loopback'],
+    kwargs: fault_options,
+  )
+endforeach
+
+test(
+  'a provider whose calls fail',
+  faults_exe,
+  args: '--source-file=*failed_calls.cpp',
+  suite: ['faults', 'loopback'],
+  kwargs: fault_options,
+)
+
+test(
+  'C2, a cut link',
+  find_program('in-namespace.sh'),
+  args: [faults_exe, '--source-file=*cut_link.cpp'],
+  suite: ['faults', 'namespaces'],
+  kwargs: fault_options,
+)
