@@ -13,7 +13,7 @@ build_packages=(
 # Debian describes doctest only to CMake, through which Meson finds it.
 test_packages=(
   doctest-dev cmake jq binutils valgrind ibverbs-utils perftest libfabric-bin libjemalloc2
-  qemu-system-x86 cpio kmod iproute2 xz-utils zstd
+  qemu-system-x86 cpio kmod iproute2 nftables xz-utils zstd
 )
 lint_packages=(clang-format-19 clang-tidy-19 shellcheck git jq)
 

@@ -64,7 +64,7 @@ void apply(std::string_view word, Options& options) {
   for (const auto& [name, odds] : failures) {
     if (word.starts_with(name)) return void(options.*odds = number_from(word.substr(name.size())));
   }
-  give_up("unknown word \"" + std::string(word) + "\": see docs/testing.md");
+  give_up("unknown word \"" + std::string(word) + "\": see docs/fault-tests.md");
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// What the unruly provider is asked to do: HEDDLE_TEST_UNRULY, a list of words that docs/testing.md explains, and
+// What the unruly provider is asked to do: HEDDLE_TEST_UNRULY, a list of words that docs/fault-tests.md explains, and
 // HEDDLE_TEST_SEED. Both are read anew for each transport.
 #pragma once
 
