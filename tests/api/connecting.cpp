@@ -1,10 +1,14 @@
 // Listening, dialling, and what goes wrong there.
 #include <netinet/in.h>
+#include <poll.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <deque>
+
 #include "api/node.hpp"
+#include "support/processes.hpp"
 
 namespace heddle::test {
 namespace {
@@ -36,6 +40,38 @@ class Stranger {
  private:
   int fd_;
 };
+
+/// Leaves the process only so many more descriptors.
+class DescriptorShortage {
+ public:
+  explicit DescriptorShortage(int left) {
+    REQUIRE(::getrlimit(RLIMIT_NOFILE, &limit_) == 0);
+    const rlimit low{512, limit_.rlim_max};
+    REQUIRE(::setrlimit(RLIMIT_NOFILE, &low) == 0);
+    for (int fd = 0; (fd = ::dup(1)) >= 0;) taken_.push_back(fd);
+    for (; left > 0; --left, taken_.pop_back()) ::close(taken_.back());
+  }
+  DescriptorShortage(const DescriptorShortage&) = delete;
+  DescriptorShortage& operator=(const DescriptorShortage&) = delete;
+  ~DescriptorShortage() {
+    for (const int fd : taken_) ::close(fd);
+    ::setrlimit(RLIMIT_NOFILE, &limit_);
+  }
+
+ private:
+  rlimit limit_{};
+  std::vector<int> taken_;
+};
+
+/// Whether the worker soon comes to sleep for 5 ms on end, as one that spins never does.
+bool sleeps_in(Worker& worker) {
+  for (int turns = 0; turns < 10'000; ++turns) {
+    worker.progress();
+    pollfd look{.fd = worker.descriptor(), .events = POLLIN};
+    if (worker.arm() && ::poll(&look, 1, 5) == 0) return true;
+  }
+  return false;
+}
 
 }  // namespace
 
@@ -79,13 +115,48 @@ TEST_CASE("a listener may refuse by the greeting, and the dialler learns why") {
 }
 
 TEST_CASE("garbage, another version and silence are each told why, and real clients still get in") {
-  Node server({{"connect.timeout", "2s"}});
+  Node server({{"listen.silence", "500ms"}});
   const Stranger silent(server, "");
   CHECK(Stranger(server, "GET / HTTP/1.0\r\n\r\n").answer(server) == Mentions{"does not speak Heddle's protocol"});
   CHECK(Stranger(server, {"HEDL\x09\0\1\0\0\0\0\0", 12}).answer(server) == Mentions{"9 and 1"});
   CHECK(Stranger(server, {"HEDL\1\0\5\0\4\0\0\0\0\0\0\0", 16}).answer(server) == Mentions{"out of turn"});
   CHECK(Node().dial(server).status() == Code::ok);
-  CHECK(silent.answer(server) == Mentions{"connect.timeout"});
+  CHECK(silent.answer(server) == Mentions{"listen.silence, 500 ms"});
+  CHECK(server.worker.counters().dropped_diallers == 4);
+}
+
+TEST_CASE("silent clients, and those that stall after their hello, give their places to a real one") {
+  const std::string hello("HEDL\1\0\1\0\x08\0\0\0\0\0\0\0\0\0\0\0", 20);
+  for (const bool says_hello : {false, true}) {
+    Node server({{"listen.pending", "2"}, {"listen.silence", says_hello ? "20ms" : "1h"}, {"connect.timeout", "1h"}});
+    std::deque<Stranger> strangers;
+    for (int i = 0; i < (says_hello ? 6 : 100); ++i) strangers.emplace_back(server, says_hello ? hello : "");
+    CHECK(Node().dial(server).status() == Code::ok);
+    CHECK(strangers.front().answer(server) == Mentions{"silent while other diallers waited"});
+  }
+}
+
+TEST_CASE("a dialler that is sent away while its own program computes dials again") {
+  for (const bool has_proposed : {false, true}) {
+    Node server({{"listen.pending", "1"}, {"listen.silence", "20ms"}});
+    Node client;
+    auto connect = client.worker.connect(server.listener.address(), {.greeting = "patient"});
+    if (has_proposed) CHECK(connect.wait_for(300ms) == Code::pending);
+    const Stranger rival(server, "?");
+    server.progress_until([&] { return server.worker.counters().dropped_diallers == 2; });
+    client.progress_until([&] { return server.worker.progress(), connect.ready(); });
+    CHECK(connect.status() == Code::ok);
+    CHECK(server.listener.accept().get().info().greeting == "patient");
+  }
+}
+
+TEST_CASE("a peer that makes no progress for longer than peer.timeout is not dead") {
+  Node server({{"peer.timeout", "2s"}});
+  Node client({{"peer.timeout", "2s"}});
+  Endpoint dialled = client.dial(server).get();
+  CHECK(dialled.send(1, {}).wait() == Code::ok);
+  CHECK(dialled.closed().wait_for(3500ms) == Code::pending);
+  CHECK(server.worker.recv(1, {}).wait() == Code::ok);
 }
 
 TEST_CASE("a listener that makes no progress times a dialler out, and a cancelled dial ends at once") {
@@ -137,14 +208,48 @@ TEST_CASE_FIXTURE(Node, "destroying a listener drops the connections that nobody
 
 TEST_CASE_FIXTURE(Node, "a listener that runs out of descriptors says so, and recovers") {
   const Stranger stranger(*this, "?");
-  rlimit limit{};
-  REQUIRE(::getrlimit(RLIMIT_NOFILE, &limit) == 0);
-  const rlimit none{0, limit.rlim_max};
-  REQUIRE(::setrlimit(RLIMIT_NOFILE, &none) == 0);
-  progress_until([&] { return !log.empty(); });
-  REQUIRE(::setrlimit(RLIMIT_NOFILE, &limit) == 0);
+  {
+    const DescriptorShortage none(0);
+    progress_until([&] { return !log.empty(); });
+  }
   CHECK(log == Mentions{"ulimit -n"});
-  CHECK(stranger.answer(*this) == Mentions{"does not speak"});
+  CHECK(stranger.answer(*this) == Mentions{"ulimit -n"});
+  CHECK(worker.connect(listener.address()).wait() == Code::ok);
+}
+
+TEST_CASE("however few descriptors a listener has left, a dialler gets in or is told, and the listener then sleeps") {
+  const Node loaded;
+  const auto server = [](int line) {
+    Node node;
+    (void)node.worker.descriptor();
+    // Twice, since a provider that is open needs fewer.
+    for (int round = 0; round < 2 * 16; ++round) {
+      CAPTURE(round);
+      const DescriptorShortage shortage(round % 16);
+      const std::uint16_t port = node.listener.port();
+      REQUIRE(::write(line, &port, sizeof port) == sizeof port);
+      char done = 0;
+      node.progress_until([&] { return ::recv(line, &done, 1, MSG_DONTWAIT) == 1; });
+      CHECK(sleeps_in(node.worker));
+      if (auto accept = node.listener.accept(); accept.ready()) (void)accept.get().closed().wait();
+    }
+  };
+  const auto client = [](int line) {
+    Node node;
+    std::vector<Status> outcomes;
+    for (std::uint16_t port = 0; ::read(line, &port, sizeof port) == sizeof port;) {
+      auto connect = node.worker.connect("127.0.0.1:" + std::to_string(port), {.timeout = 3s});
+      if (outcomes.emplace_back(connect.wait()).ok()) {
+        CHECK(connect.get().close().wait() == Code::ok);
+      } else {
+        CHECK(connect.status() == Mentions{"open files"});
+      }
+      REQUIRE(::write(line, "", 1) == 1);
+    }
+    CHECK(!outcomes.front().ok());
+    CHECK(outcomes.back().ok());
+  };
+  CHECK(run_processes(server, client) == "");
 }
 
 }  // namespace heddle::test

@@ -13,7 +13,24 @@ namespace {
 constexpr std::size_t large = 1'000'003;
 
 // From protocol/wire.hpp, written out again so that a change to the format shows here.
-enum Kind : std::uint8_t { eager, offer, ask, data, release, credit, put, get, flush, flushed, revoke };
+enum Kind : std::uint8_t {
+  eager,
+  offer,
+  ask,
+  data,
+  release,
+  credit,
+  put,
+  get,
+  flush,
+  flushed,
+  revoke,
+  active,
+  active_offer,
+  refuse,
+  atomic,
+  fetched
+};
 using Words = std::array<std::uint64_t, 8>;
 
 struct MeddledLoop : Node {
@@ -54,6 +71,16 @@ constexpr auto forgeries = std::to_array<Forgery>({
     {get, [](Words& words, std::size_t&) { words[4] = 101; }, "not within a live region"},
     {get, [](Words& words, std::size_t&) { words[4] = 0; }, "empty get"},
     {get, [](Words& words, std::size_t&) { words[4] = 100; }, "not asked for"},
+    {active, [](Words& words, std::size_t&) { words[1] += 1 << 16; }, "wrong size"},
+    {active, [](Words& words, std::size_t& length) { words[1] = 193 << 16, length = 300; }, "wrong size"},
+    {active, [](Words& words, std::size_t&) { words[0] ^= active ^ active_offer; }, "wrong size"},
+    {eager, [](Words& words, std::size_t&) { words[0] |= refuse; }, "not offered"},
+    {atomic, [](Words& words, std::size_t&) { ++words[1]; }, "aligned word of a live region"},
+    {atomic, [](Words& words, std::size_t&) { ++words[3]; }, "aligned word of a live region"},
+    {atomic, [](Words& words, std::size_t&) { words[3] = 93; }, "aligned word of a live region"},
+    {atomic, [](Words& words, std::size_t&) { words[4] = 3; }, "unknown kind"},
+    {atomic, [](Words&, std::size_t& length) { --length; }, "wrong size"},
+    {fetched, [](Words& words, std::size_t&) { ++words[1]; }, "atomic that was not sent"},
 });
 
 void forge_once(const Forgery& forgery) {
@@ -81,7 +108,9 @@ TEST_CASE("a message that makes no sense fails its connection, and reaches outsi
     forge_once(forgery);
     auto receive = loop.far.recv(2, in.bytes());
     std::array operations = {loop.near.send(1, {}), loop.near.send(2, out.bytes()),
-                             loop.near.put(out.bytes().first(100), key), loop.near.get(back.bytes(), key)};
+                             loop.near.put(out.bytes().first(100), key), loop.near.get(back.bytes(), key),
+                             loop.near.send_active(1, {})};
+    auto addition = loop.near.fetch_add(key, 5, 0);
     const Status cause = loop.far.closed().wait();
     CHECK(cause == Mentions{forgery.complaint});
     CHECK(loop.near.closed().wait() == Mentions{forgery.complaint});

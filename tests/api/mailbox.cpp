@@ -30,6 +30,7 @@ TEST_CASE("jobs from four threads each run once and in order, on a worker that s
   unsigned ran = 0;
   unsigned out_of_order = 0;
   std::vector<std::jthread> threads;
+  threads.reserve(next.size());
   for (unsigned& own : next) {
     threads.emplace_back([&, mailbox = node.worker.mailbox()](const std::stop_token& stop) {
       for (unsigned number = 0; number < each; ++number) {

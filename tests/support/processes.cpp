@@ -10,6 +10,8 @@
 #include <atomic>
 #include <chrono>
 #include <csignal>
+#include <cstdlib>
+#include <filesystem>
 #include <iostream>
 #include <thread>
 
@@ -80,7 +82,7 @@ std::string run_processes(const ProcessBody& first, const ProcessBody& second) {
   for (const int line : lines) ::close(line);
 
   std::string faults = children[0] < 0 || children[1] < 0 ? "fork failed. " : "";
-  auto deadline = std::chrono::steady_clock::now() + 2min;
+  auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(sized(60, 2));
   while (children[0] > 0 || children[1] > 0) {
     std::this_thread::sleep_for(5ms);
     const auto now = std::chrono::steady_clock::now();
@@ -97,6 +99,12 @@ std::string run_processes(const ProcessBody& first, const ProcessBody& second) {
     }
   }
   return faults;
+}
+
+std::size_t sized(std::size_t full, std::size_t quick) { return std::getenv("HEDDLE_TEST_FULL_SIZE") ? full : quick; }
+
+std::size_t open_descriptors() {
+  return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), std::filesystem::directory_iterator());
 }
 
 void die() {

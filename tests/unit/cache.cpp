@@ -12,7 +12,6 @@
 namespace heddle::detail {
 namespace {
 
-
 Range nth(std::size_t index) { return {(index + 1) * mib, (index + 2) * mib}; }
 
 struct Caches {

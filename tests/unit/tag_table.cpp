@@ -1,35 +1,67 @@
 #include "protocol/tag_table.hpp"
 
 #include <deque>
+#include <list>
+#include <map>
+#include <random>
 
 #include "support/checks.hpp"
 
 namespace heddle::test {
+namespace {
 
-TEST_CASE("items with one tag come out oldest first, however often the table has grown") {
-  struct Item : detail::Hook<Item> {
-    Match match{0};
-    int age = 0;
-  };
-  constexpr int count = 20'000;
-  constexpr int tags = 997;
-  const auto tag_for = [](int age) { return Tag(age % tags) << 40; };
-  const auto any = [](const Item&) { return true; };
-  std::deque<Item> items(count);
-  detail::TagTable<Item, Item> table;
-  for (int age = 0; age < count; ++age) {
-    items[age].match = tag_for(age);
-    items[age].age = age;
-    table.add(items[age]);
+struct Keyed : detail::TagLink<Keyed> {
+  static detail::TagKey key(const Keyed& item) noexcept {
+    ++looks;
+    return {item.tag, item.source};
   }
-  CHECK(table.find(1, any) == nullptr);
-  CHECK(table.find(0, [](const Item& item) { return item.age > 0; })->age == tags);
-  for (int age = 0; age < count; ++age) {
-    Item* oldest = table.find(tag_for(age), any);
-    REQUIRE(oldest == &items[age]);
-    table.remove(*oldest);
+
+  static inline std::size_t looks = 0;
+  Tag tag = 0;
+  EndpointId source = 0;
+};
+
+}  // namespace
+
+TEST_CASE("the tag table gives each key's oldest item, whichever are removed and however it grows") {
+  std::mt19937_64 random(4);
+  std::deque<Keyed> items;
+  std::map<std::pair<Tag, EndpointId>, std::list<Keyed*>> model;
+  detail::TagTable<Keyed, Keyed> table;
+  for (int step = 0; step < 50'000; ++step) {
+    const Tag tag = random() % 300 << 40;
+    const EndpointId source = random() % 3;
+    std::list<Keyed*>& queue = model[{tag, source}];
+    if (queue.empty() || random() % 5 < 3) {
+      table.add(*queue.emplace_back(&items.emplace_back(Keyed{{}, tag, source})));
+    } else {
+      const auto leaving = std::next(queue.begin(), static_cast<long>(random() % queue.size()));
+      table.remove(**leaving);
+      queue.erase(leaving);
+    }
+    REQUIRE(table.oldest({tag, source}) == (queue.empty() ? nullptr : queue.front()));
   }
-  CHECK(table.find(0, any) == nullptr);
+  table.drain([&](Keyed& item) {
+    REQUIRE(model[{item.tag, item.source}].front() == &item);
+    model[{item.tag, item.source}].pop_front();
+    table.remove(item);
+  });
+  for (const auto& [key, queue] : model) REQUIRE(queue.empty());
+}
+
+TEST_CASE("among 100,000 items a lookup compares a few keys, whether they share a tag, a source or both") {
+  constexpr std::size_t count = 100'000;
+  for (const auto& [tag_step, source_step] : {std::pair<Tag, EndpointId>{1, 0}, {Tag{1} << 32, 0}, {0, 1}, {0, 0}}) {
+    std::vector<Keyed> items(count);
+    detail::TagTable<Keyed, Keyed> table;
+    for (std::size_t i = 0; i < count; ++i) table.add(items[i] = {{}, i * tag_step, i * source_step});
+    Keyed::looks = 0;
+    for (std::size_t i = 0; i < count; ++i) {
+      REQUIRE(table.oldest({items[i].tag, items[i].source}) != nullptr);
+      REQUIRE(table.oldest({~i, i}) == nullptr);
+    }
+    CHECK(Keyed::looks < 4 * count);
+  }
 }
 
 }  // namespace heddle::test

@@ -3,12 +3,15 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 
+#include "heddle/counters.hpp"
 #include "heddle/export.hpp"
 #include "heddle/key.hpp"
 #include "heddle/message.hpp"
 #include "heddle/operation.hpp"
+#include "heddle/options.hpp"
 
 namespace heddle {
 
@@ -43,6 +46,7 @@ struct EndpointInfo {
   std::size_t transfer_limit = 0;        ///< Registered memory moves in pieces of this size.
   bool revocable = false;                ///< `Region::revoke` needs no word from this peer.
   bool can_sleep = false;  ///< The provider wakes its worker. Otherwise one that sleeps wakes every 200 us, to look.
+  bool device_atomics = false;  ///< Both sides' devices have atomics: see `ExposeOptions`.
 };
 
 /// One end of a connection. Used on its worker's thread. Copies share the connection, and when the last is destroyed
@@ -70,39 +74,81 @@ class HEDDLE_API Endpoint {
   /// Ends when `data` is reusable, which may be only once the peer has posted the matching receive. Messages match in
   /// the order sent.
   Operation<> send(Tag tag, Bytes data) noexcept;
+  Operation<> send(Tag tag, Bytes data, const SendOptions& options) noexcept;
+  Operation<> send(Tag tag, Gather data, const SendOptions& options = {}) noexcept;
+
+  /// Sends an active message to the peer's handler. The header, of up to `max_header` bytes, is copied now. It ends
+  /// when `payload` is reusable, which may be only once the handler has taken or refused it. Handlers run in the order
+  /// sent.
+  Operation<> send_active(HandlerId handler, Bytes header, Bytes payload = {},
+                          const SendOptions& options = {}) noexcept;
+  Operation<> send_active(HandlerId handler, Bytes header, Gather payload, const SendOptions& options = {}) noexcept;
 
   /// Receives from this peer only. Fails if the endpoint dies with no such message left.
   Operation<Received> recv(Match match, MutableBytes buffer) noexcept;
+  Operation<Received> recv(Match match, MutableBytes buffer, const Options& options) noexcept;
+  Operation<Received> recv(Match match, Scatter buffers, const Options& options = {}) noexcept;
+  /// Like a receive, but it takes nothing: the message stays for the next one.
+  Operation<Received> probe(Match match, const Options& options = {}) noexcept;
 
-  /// Writes `data` at `offset` within the key's range. Ends when `data` is reusable; `flush` tells of arrival. Puts and
-  /// gets are unordered, among themselves and against messages.
+  /// Writes `data` at `offset` within the key's range. Ends when `data` is reusable; `flush` tells of arrival. Puts,
+  /// gets and atomics are unordered, among themselves and against messages that are not marked `after_prior`.
   Operation<> put(Bytes data, const Key& key, std::uint64_t offset = 0) noexcept;
+  Operation<> put(Bytes data, const Key& key, std::uint64_t offset, const PutOptions& options) noexcept;
+  Operation<> put(Bytes data, const Key& key, const PutOptions& options) noexcept { return put(data, key, 0, options); }
+  Operation<> put(Gather data, const Key& key, std::uint64_t offset = 0, const PutOptions& options = {}) noexcept;
 
   /// Fills `buffer` from `offset` within the key's range.
-  Operation<> get(MutableBytes buffer, const Key& key, std::uint64_t offset = 0) noexcept;
+  Operation<> get(MutableBytes buffer, const Key& key, std::uint64_t offset = 0, const Options& options = {}) noexcept;
+  Operation<> get(MutableBytes buffer, const Key& key, const Options& options) noexcept {
+    return get(buffer, key, 0, options);
+  }
+  Operation<> get(Scatter buffers, const Key& key, std::uint64_t offset = 0, const Options& options = {}) noexcept;
 
-  /// Ends when every earlier send, put and get on this endpoint has arrived.
-  Operation<> flush() noexcept;
+  /// Many transfers, to any of the peer's regions, as one operation. The list is copied. If a key lacks a range or
+  /// right, none is made. After any other failure, some may have been.
+  Operation<> put_batch(std::span<const Put> puts, const PutOptions& options = {}) noexcept;
+  Operation<> get_batch(std::span<const Get> gets, const Options& options = {}) noexcept;
+
+  /// These change the 64-bit word at `offset`, which must be aligned in the owner's memory, and yield its old value.
+  /// The key must allow both reading and writing. After a failure the word may or may not have changed.
+  Operation<std::uint64_t> fetch_add(const Key& key, std::uint64_t offset, std::uint64_t addend,
+                                     const Options& options = {}) noexcept;
+  Operation<std::uint64_t> swap(const Key& key, std::uint64_t offset, std::uint64_t value,
+                                const Options& options = {}) noexcept;
+  Operation<std::uint64_t> compare_swap(const Key& key, std::uint64_t offset, std::uint64_t expected,
+                                        std::uint64_t value, const Options& options = {}) noexcept;
+
+  /// Ends when every earlier operation that goes out on this endpoint has arrived or failed. Its own timeout aborts
+  /// nothing.
+  Operation<> flush(const Options& options = {}) noexcept;
 
   /// Ends when the backlog has room again.
-  Operation<> writable() noexcept;
+  Operation<> writable(const Options& options = {}) noexcept;
 
   /// Refuses new posts on both sides, lets earlier ones finish, and succeeds only if all of them were delivered. It
-  /// needs the peer's progress, and aborts after `close.timeout` without headway. Messages that have arrived stay
-  /// receivable.
-  Operation<> close() noexcept;
+  /// needs the peer's progress, and aborts at its timeout or, without one, after `close.timeout` without headway.
+  /// Messages that have arrived stay receivable. Cancelling it only stops the waiting.
+  Operation<> close(const Options& options = {}) noexcept;
 
   /// Drops the connection now. Its operations end with `Code::aborted`, each once its buffer is safe.
   void abort() noexcept;
 
   /// Ends when the connection has: successfully after an orderly close, and otherwise with the cause. By then its
   /// operations have ended and, if `info().abortable`, the peer can no longer reach a region through it.
-  Operation<> closed() noexcept;
+  Operation<> closed(const Options& options = {}) noexcept;
 
   /// 0 for an empty handle.
   [[nodiscard]] EndpointId id() const noexcept;
   /// Valid while a handle of this endpoint lives.
   [[nodiscard]] const EndpointInfo& info() const noexcept;
+
+  /// Any thread may call this one, on a handle that stays as it is meanwhile.
+  [[nodiscard]] Counters counters() const noexcept {
+    Counters result;
+    read_counters(result);
+    return result;
+  }
 
   /// A pointer for the caller's own use, shared by all copies of the handle.
   [[nodiscard]] void* user() const noexcept;
@@ -110,6 +156,8 @@ class HEDDLE_API Endpoint {
 
  private:
   friend class Region;
+  void read_counters(Counters& counters) const noexcept;
+
   detail::Channel* channel_ = nullptr;  // owned by the session; kept here to save the hot path a load
   std::shared_ptr<detail::Session> session_;
 };

@@ -1,7 +1,9 @@
 /// The whole C++ API.
 #pragma once
 
+#include "heddle/active_message.hpp"
 #include "heddle/context.hpp"
+#include "heddle/counters.hpp"
 #include "heddle/endpoint.hpp"
 #include "heddle/key.hpp"
 #include "heddle/listener.hpp"
@@ -9,6 +11,7 @@
 #include "heddle/memory.hpp"
 #include "heddle/message.hpp"
 #include "heddle/operation.hpp"
+#include "heddle/options.hpp"
 #include "heddle/region.hpp"
 #include "heddle/settings.hpp"
 #include "heddle/status.hpp"

@@ -10,22 +10,28 @@
 namespace heddle {
 
 namespace detail {
+class Channel;
+
 struct KeyFields {
   std::uint64_t address = 0;
   std::uint64_t length = 0;
-  std::uint64_t secret = 0;
+  std::uint64_t secret = 0;  ///< What whoever serves puts and gets calls the region: the device, or else the worker.
+  std::uint64_t region = 0;  ///< What the worker calls it.
   std::uint32_t connection = 0;
-  std::uint32_t access = 0;
+  std::uint8_t access = 0;
+  std::uint8_t skew = 0;  ///< Added to `address`, it gives the real one modulo 8.
+  std::uint8_t device_atomics = 0;
+  std::uint8_t version = 1;
 };
 }  // namespace detail
 
-/// What peers may do to a region.
+/// What peers may do to a region. Atomics need both rights.
 enum class Access : std::uint32_t { read = 1, write = 2, read_write = 3 };
 
 /// Lets one peer put to or get from a range of a region. A plain value: it owns nothing and never allocates.
 class HEDDLE_API Key {
  public:
-  static constexpr std::size_t serialized_size = 36;
+  static constexpr std::size_t serialized_size = 44;
   using Serialized = std::array<std::byte, serialized_size>;
 
   /// Grants nothing.
@@ -44,10 +50,25 @@ class HEDDLE_API Key {
   [[nodiscard]] bool allows(Access access) const noexcept {
     return (static_cast<std::uint32_t>(access) & ~fields_.access) == 0;
   }
+  /// Whether the owner's device runs atomics on this region. Otherwise its worker does.
+  [[nodiscard]] bool has_device_atomics() const noexcept { return fields_.device_atomics != 0; }
 
  private:
+  friend class detail::Channel;
   friend class Endpoint;
   detail::KeyFields fields_;
+};
+
+/// One transfer of a batch.
+struct Put {
+  Bytes data;
+  Key key;
+  std::uint64_t offset = 0;
+};
+struct Get {
+  MutableBytes data;
+  Key key;
+  std::uint64_t offset = 0;
 };
 
 }  // namespace heddle

@@ -9,6 +9,7 @@
 
 #include "heddle/endpoint.hpp"
 #include "heddle/export.hpp"
+#include "heddle/mailbox.hpp"
 #include "heddle/operation.hpp"
 
 namespace heddle {
@@ -22,6 +23,9 @@ struct ListenOptions {
   /// Sees each dialler's address and greeting, inside progress. Returns a reason to refuse it, which the dialler is
   /// told, or nothing to admit it. It must not call Heddle.
   std::function<std::optional<std::string>(std::string_view address, std::string_view greeting)> screen;
+  /// Then chooses the worker that takes the connection, whose `Worker::accept` yields it. An empty mailbox keeps it
+  /// here. It must not call Heddle either.
+  std::function<Mailbox(std::string_view address, std::string_view greeting)> assign;
 };
 
 /// A listening control socket, from `Worker::listen`. Used on its worker's thread. Handshakes run during the worker's
@@ -34,7 +38,7 @@ class HEDDLE_API Listener {
   ~Listener();
 
   /// Yields the next connection.
-  Operation<Endpoint> accept() noexcept;
+  Operation<Endpoint> accept(const Options& options = {}) noexcept;
 
   /// An address to dial, with the real port. It names this host if the listener is bound to every interface.
   [[nodiscard]] std::string address() const;

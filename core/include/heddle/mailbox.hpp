@@ -64,6 +64,7 @@ class HEDDLE_API Mailbox {
 
  private:
   friend class Worker;
+  friend class detail::Inbox;
   /// Each success must be followed by one `deliver`.
   [[nodiscard]] Status reserve() const noexcept;
   void deliver(const detail::Job& job) const noexcept;

@@ -10,6 +10,24 @@ using Bytes = std::span<const std::byte>;
 using MutableBytes = std::span<std::byte>;
 using Tag = std::uint64_t;
 
+/// Chooses the handler of an active message.
+using HandlerId = std::uint16_t;
+/// The most bytes in the header of an active message.
+inline constexpr std::size_t max_header = 192;
+
+/// The most pieces in a list or batch.
+inline constexpr std::size_t max_pieces = 1 << 20;
+
+/// Buffers that stand for their concatenation. Any may be empty. The list itself is copied by the call that takes it.
+struct Gather {
+  explicit Gather(std::span<const Bytes> list) noexcept : pieces(list) {}
+  std::span<const Bytes> pieces;
+};
+struct Scatter {
+  explicit Scatter(std::span<const MutableBytes> list) noexcept : pieces(list) {}
+  std::span<const MutableBytes> pieces;
+};
+
 /// Names an endpoint. Never 0, and never reused within a process.
 using EndpointId = std::uint64_t;
 
@@ -24,7 +42,7 @@ struct Match {
 
 inline constexpr Match any_tag{0, 0};
 
-/// What a receive yields.
+/// What a receive or a probe yields.
 struct Received {
   Tag tag = 0;
   std::size_t length = 0;  ///< As sent. With `Code::truncated` it exceeds the buffer, which holds the first bytes.

@@ -5,6 +5,7 @@
 #include "heddle/export.hpp"
 #include "heddle/key.hpp"
 #include "heddle/operation.hpp"
+#include "heddle/options.hpp"
 
 namespace heddle {
 
@@ -14,8 +15,16 @@ namespace detail {
 class Exposure;
 }
 
-/// Memory that peers may reach with put and get, from `Worker::expose`. The caller keeps owning the memory. Used on its
-/// worker's thread.
+struct ExposeOptions {
+  std::size_t size = sizeof(ExposeOptions);  ///< Leave it: it lets later versions add fields.
+  /// Lets the device run atomics, so that they need no progress from the owner. They are then not atomic against any
+  /// processor's, so only endpoints with `info().device_atomics` on that one device get a key. If the first endpoint
+  /// to get a key has no such device, the worker runs them, as it does without this.
+  bool device_atomics = false;
+};
+
+/// Memory that peers may reach with put, get and atomics, from `Worker::expose`. The caller keeps owning the memory.
+/// Used on its worker's thread.
 ///
 /// Destroying a region voids its keys, but on some providers a transfer that has already begun runs on. So `revoke` it
 /// before you free or reuse the memory.
@@ -32,10 +41,10 @@ class HEDDLE_API Region {
   [[nodiscard]] Key key_for(const Endpoint& peer);
 
   /// Voids every key now: a peer that still uses one loses its connection. Succeeds once no peer can touch the memory.
-  /// Where that takes the holders' word, it asks them, and aborts those that are silent for `revoke.timeout`. It fails
-  /// only if one is silent or dead whose endpoint is not `info().abortable`. It may be called again, and runs on if its
-  /// handle or the region is destroyed. On an empty region it is empty.
-  Operation<> revoke() noexcept;
+  /// Where that takes the holders' word, it asks them, and aborts those that are silent for its timeout, or else
+  /// `revoke.timeout`. It fails only if one is silent or dead whose endpoint is not `info().abortable`. It may be
+  /// called again, and runs on if its handle or the region is destroyed. On an empty region it is empty.
+  Operation<> revoke(const Options& options = {}) noexcept;
 
   [[nodiscard]] MutableBytes bytes() const noexcept;
 

@@ -21,7 +21,7 @@ enum class Code : std::uint32_t {
   closed = 6,                 ///< The endpoint was closed in good order, by either side.
   aborted = 7,                ///< The endpoint was aborted on this side.
   peer_lost = 8,              ///< The peer died, aborted or cannot be reached.
-  refused = 9,                ///< Nothing listens at the address, or the listener said no.
+  refused = 9,                ///< Nothing listens at the address, or the listener or a handler said no.
   address_in_use = 10,        ///< Something else listens at the address.
   access_denied = 11,         ///< A key lacks the range or the right.
   invalid_argument = 12,      ///< A malformed address, key or handle.
@@ -32,6 +32,7 @@ enum class Code : std::uint32_t {
   out_of_resources = 17,      ///< Memory, locked memory or descriptors ran out.
   would_deadlock = 18,        ///< A wait was called inside a callback.
   system_error = 19,          ///< Any other failure of a system call.
+  prior_failed = 20,          ///< Not sent: a put, get or atomic that it was to follow has failed.
 };
 
 /// The enumerator's name, such as "peer_lost".

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "heddle/active_message.hpp"
 #include "heddle/context.hpp"
 #include "heddle/endpoint.hpp"
 #include "heddle/export.hpp"
@@ -27,12 +30,14 @@ struct ConnectOptions {
   std::string greeting;
   /// The local address or interface to dial from.
   std::string from;
+  /// In place of connect.timeout.
+  std::chrono::nanoseconds timeout = no_timeout;
 };
 
 /// Owns connections and their queues, and makes progress on them. It takes no locks: it and everything made from it
 /// are used by one thread at a time. Providers are opened when a connection first needs them.
 ///
-/// Destroying a worker aborts its connections and ends their operations. Close endpoints first to be sure of delivery.
+/// Destroying a worker aborts its connections and ends their operations. `shutdown` first to be sure of delivery.
 class HEDDLE_API Worker {
  public:
   /// Throws `Error`.
@@ -50,22 +55,36 @@ class HEDDLE_API Worker {
   // Not a default argument, since GCC 12 miscompiles a temporary that holds strings inside a `co_await` expression.
   Operation<Endpoint> connect(std::string_view address) noexcept { return connect(address, {}); }
 
+  /// Yields the next connection that a listener has assigned to this worker.
+  Operation<Endpoint> accept(const Options& options = {}) noexcept;
+
   /// Receives from any peer. `buffer` belongs to the operation until it ends. It stays posted when peers die, but it
   /// fails, naming the sender, if it matches a large message whose connection is lost.
   Operation<Received> recv(Match match, MutableBytes buffer) noexcept;
+  Operation<Received> recv(Match match, MutableBytes buffer, const Options& options) noexcept;
+  Operation<Received> recv(Match match, Scatter buffers, const Options& options = {}) noexcept;
+  /// Like a receive, but it takes nothing: the message stays for the next one. It is ready at once if one is here.
+  Operation<Received> probe(Match match, const Options& options = {}) noexcept;
+
+  /// Sets, replaces or, with an empty one, removes the handler for an id. Messages that have no handler wait for one.
+  void set_handler(HandlerId id, Handler handler);
 
   /// Offers `memory` to the peers that are given a key. It must stay valid while the region lives. Throws `Error`.
-  [[nodiscard]] Region expose(MutableBytes memory, Access access);
+  [[nodiscard]] Region expose(MutableBytes memory, Access access, const ExposeOptions& options = {});
   /// Likewise, for reading only.
   [[nodiscard]] Region expose(Bytes memory);
 
   /// Another handle of an endpoint, such as a message's sender. Empty if no handle of it is left.
   [[nodiscard]] Endpoint endpoint(EndpointId id) const noexcept;
 
-  /// Does the work that is ready, runs callbacks and posted jobs, and returns how many things happened. Never blocks.
-  /// Inside a callback it does nothing.
+  /// Stops listening and dialling, closes every endpoint with these options, and then ends the receives that are left.
+  /// It ends after all their callbacks have run, and succeeds only if each close did.
+  Operation<> shutdown(const Options& options = {}) noexcept;
+
+  /// Does the work that is ready, runs handlers, callbacks and posted jobs, and returns how many things happened. Never
+  /// blocks. Inside a callback it does nothing.
   std::size_t progress() noexcept;
-  /// Likewise, but runs at most `max_events` callbacks and as many jobs, and takes no more events than that, or 8, from
+  /// Likewise, but runs at most `max_events` of each of those three, and takes no more events than that, or 8, from
   /// each provider.
   std::size_t progress(std::size_t max_events) noexcept;
 
@@ -77,10 +96,28 @@ class HEDDLE_API Worker {
   /// worker since. Either way, call `progress` next.
   [[nodiscard]] bool arm() noexcept;
 
-  /// The one call that any thread may make.
+  // Any thread may make the calls below.
+
   [[nodiscard]] Mailbox mailbox() const noexcept;
 
+  /// The sum over all its endpoints, past ones too.
+  [[nodiscard]] Counters counters() const noexcept {
+    Counters result;
+    read_counters(0, result);
+    return result;
+  }
+  /// The endpoints that are open or still have a handle, oldest first.
+  [[nodiscard]] std::vector<EndpointId> peers() const;
+  /// Nothing unless it is one of those.
+  [[nodiscard]] std::optional<Counters> counters(EndpointId peer) const noexcept {
+    Counters result;
+    return peer != 0 && read_counters(peer, result) ? std::optional(result) : std::nullopt;
+  }
+
  private:
+  /// 0 stands for the worker.
+  bool read_counters(EndpointId peer, Counters& counters) const noexcept;
+
   detail::Engine* engine_;
 };
 

@@ -1,9 +1,12 @@
 #include "base/failure.hpp"
 
+#include <array>
 #include <cerrno>
 #include <cstring>
 #include <new>
 #include <system_error>
+
+#include "base/descriptor.hpp"
 
 namespace heddle::detail {
 namespace {
@@ -65,6 +68,17 @@ Status system_failure(int error, std::string_view what) noexcept {
 Status provider_failure(const heddle_error& error, std::string_view what) noexcept {
   const std::string_view text(error.message, strnlen(error.message, sizeof error.message));
   return failure(code_of_cause(error.cause), "{}: {}", what, text);
+}
+
+Status with_descriptor_shortage(const Status& cause) noexcept {
+  std::array<Descriptor, 8> enough_to_connect;
+  for (Descriptor& each : enough_to_connect) {
+    each = Descriptor::any();
+    if (each) continue;
+    return failure(Code::out_of_resources, "{}. This process can open only {} more files{}", cause.message(),
+                   &each - enough_to_connect.data(), remedy_for(EMFILE));
+  }
+  return cause;
 }
 
 Status current_failure() noexcept {

@@ -31,6 +31,9 @@ Status system_failure(int error, std::string_view what) noexcept;
 /// "WHAT: the provider's message".
 Status provider_failure(const heddle_error& error, std::string_view what) noexcept;
 
+/// Adds that descriptors have run out, if they have. A provider's libraries may hide that behind any error.
+Status with_descriptor_shortage(const Status& cause) noexcept;
+
 /// The status of the exception that is being handled.
 Status current_failure() noexcept;
 

@@ -24,6 +24,7 @@ constexpr auto table = std::to_array<Setting>({
     {"revoke.timeout", Kind::time, "10s", "", millisecond, day},
     {"peer.timeout", Kind::time, "30s", "", 2 * second, 3600 * second},
     {"listen.pending", Kind::count, "256", "", 1, 65536},
+    {"listen.silence", Kind::time, "2s", "", millisecond, day},
     {"wait.spin", Kind::time, "200us", "", 0, day},
     {"worker.mailbox", Kind::count, "1024", "", 1, 1 << 20},
 

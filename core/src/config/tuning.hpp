@@ -16,6 +16,7 @@ struct Tuning {
         close_timeout(number(settings, "close.timeout")),
         revoke_timeout(number(settings, "revoke.timeout")),
         peer_timeout(number(settings, "peer.timeout")),
+        listen_silence(number(settings, "listen.silence")),
         spin(number(settings, "wait.spin")),
         listen_pending(number(settings, "listen.pending")),
         mailbox(number(settings, "worker.mailbox")),
@@ -39,6 +40,7 @@ struct Tuning {
   std::chrono::nanoseconds close_timeout;
   std::chrono::nanoseconds revoke_timeout;
   std::chrono::nanoseconds peer_timeout;
+  std::chrono::nanoseconds listen_silence;
   std::chrono::nanoseconds spin;
   std::size_t listen_pending;
   std::size_t mailbox;

@@ -1,21 +1,21 @@
 #include "connection/acceptor.hpp"
 
 #include <netinet/in.h>
+#include <poll.h>
 #include <sys/epoll.h>
 
 #include <cerrno>
-
-#include "connection/responder.hpp"
 
 namespace heddle {
 namespace detail {
 namespace {
 
 constexpr std::chrono::milliseconds rest_after_failure(100);
+constexpr std::chrono::milliseconds rest_while_full(10);
 constexpr int accepts_a_turn = 32;
 
-Descriptor listen_at(const Address& address) {
-  Descriptor socket = open_socket(address.family());
+Socket listen_at(const Address& address) {
+  Socket socket = Socket::open(address.family());
   const int yes = 1;
   const int no = 0;
   ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
@@ -27,7 +27,7 @@ Descriptor listen_at(const Address& address) {
   return socket;
 }
 
-Descriptor listen_at_first(const std::vector<Address>& addresses) {
+Socket listen_at_first(const std::vector<Address>& addresses) {
   for (const Address& address : std::span(addresses).first(addresses.size() - 1)) {
     try {
       return listen_at(address);
@@ -39,110 +39,92 @@ Descriptor listen_at_first(const std::vector<Address>& addresses) {
   return listen_at(addresses.back());
 }
 
+bool has_dialler(const Socket& listening) noexcept {
+  pollfd look{.fd = listening.get(), .events = POLLIN};
+  return ::poll(&look, 1, 0) == 1;
+}
+
 }  // namespace
 
 std::shared_ptr<Acceptor> Acceptor::start(Engine& engine, std::string_view address, ListenOptions options) {
   auto acceptor = std::make_shared<Acceptor>(engine, address, std::move(options));
   engine.reactor().add(acceptor);
-  acceptor->update_watch();
-  if (!acceptor->stopped_.ok()) throw Error(acceptor->stopped_);
+  acceptor->guarded([&] { acceptor->on_deadline(); });
+  if (!acceptor->stopped().ok()) throw Error(acceptor->stopped());
   return acceptor;
 }
 
 Acceptor::Acceptor(Engine& engine, std::string_view address, ListenOptions options)
-    : engine_(engine),
+    : Lobby(engine),
       options_(std::move(options)),
       socket_(listen_at_first(Address::resolve(address))),
       address_(Address::local_of(socket_.get())) {}
 
-Ticket Acceptor::accept() noexcept {
-  if (!stopped_.ok()) return engine_->ended(stopped_);
-  const Ticket ticket = engine_->wait_in(waiters_);
-  Request& request = *ticket.request;
-  if (request.step == Step::ended) return ticket;
-  request.result = &request.endpoint;
-  if (!established_.empty()) {
-    request.endpoint = std::move(established_.front());
-    established_.pop_front();
-    engine_->end(request);
-    update_watch();
+Mailbox Acceptor::direct(std::string_view address, std::string_view greeting) const {
+  if (const auto reason = options_.screen ? options_.screen(address, greeting) : std::nullopt) {
+    throw Error(Code::refused, *reason);
   }
-  return ticket;
+  return options_.assign ? options_.assign(address, greeting) : Mailbox{};
 }
 
 bool Acceptor::has_room() const noexcept {
-  return !resting_ && stopped_.ok() && responders_.size() + established_.size() < engine_->tuning().listen_pending;
-}
-
-void Acceptor::update_watch() noexcept {
-  if (!stopped_.ok()) return;
-  guarded([&] { engine_->reactor().watch(socket_.get(), has_room() ? std::uint32_t{EPOLLIN} : 0, *this); });
+  return static_cast<std::size_t>(places_.use_count()) - 1 < engine_->tuning().listen_pending;
 }
 
 void Acceptor::on_ready() {
-  for (int i = 0; i < accepts_a_turn && has_room() && take_one(); ++i) {
+  for (int i = 0; i < accepts_a_turn && has_dialler(socket_); ++i) {
+    if (has_room()) {
+      if (!take_one()) return rest(rest_after_failure);
+    } else if (!evict_one()) {
+      return rest(rest_while_full);
+    }
   }
-  update_watch();
 }
 
-bool Acceptor::take_one() {
-  sockaddr_storage storage{};
-  socklen_t size = sizeof storage;
-  auto* const peer = reinterpret_cast<sockaddr*>(&storage);
-  Descriptor socket(::accept4(socket_.get(), peer, &size, SOCK_NONBLOCK | SOCK_CLOEXEC));
-  if (!socket) {
-    if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED) return false;
-    // The dialler stays queued, and the socket readable: trying again at once would only spin.
-    engine_->log().warn_once("accept", system_failure(errno, "cannot accept connections for now").message());
-    resting_ = true;
-    engine_->reactor().set_deadline(*this, rest_after_failure);
-    return false;
-  }
-  const auto responder = std::make_shared<Responder>(*engine_, *this);
-  responder->guarded([&] {
-    responders_.insert(responder.get());
-    responder->start(std::move(socket), Address(peer));
-  });
-  return true;
+/// The dialler stays queued, and the socket readable: trying again at once would only spin.
+void Acceptor::rest(Clock::duration time) {
+  engine_->reactor().watch(socket_.get(), 0, *this);
+  engine_->reactor().set_deadline(*this, time);
 }
 
 void Acceptor::on_deadline() {
-  resting_ = false;
-  update_watch();
+  if (!spare_) spare_ = Descriptor::any();
+  engine_->reactor().watch(socket_.get(), EPOLLIN, *this);
 }
 
-std::optional<std::string> Acceptor::screen(std::string_view address, std::string_view greeting) const {
-  return options_.screen ? options_.screen(address, greeting) : std::nullopt;
-}
-
-void Acceptor::on_established(Responder& responder, Endpoint endpoint) {
-  if (waiters_.empty()) {
-    established_.push_back(std::move(endpoint));
-  } else {
-    waiters_.front().endpoint = std::move(endpoint);
-    engine_->end(waiters_.front());
+/// False if a dialler waits and nothing can be done for it now.
+bool Acceptor::take_one() {
+  sockaddr_storage peer{};
+  int error = 0;
+  if (Socket socket = socket_.accept(peer, error)) {
+    admit({std::make_unique<ControlSocket>(std::move(socket), Address(reinterpret_cast<sockaddr*>(&peer))), places_});
+    return true;
   }
-  on_dropped(responder);
+  if (error == EAGAIN || error == EINTR || error == ECONNABORTED) return true;
+  const bool lacks_descriptor = error == EMFILE || error == ENFILE;
+  if (lacks_descriptor && evict_one()) return true;
+  const Status why = system_failure(error, "cannot accept connections for now");
+  engine_->log().warn_once("accept", why.message());
+  return lacks_descriptor && refuse_one(why);
 }
 
-void Acceptor::on_dropped(Responder& responder) noexcept {
-  responders_.erase(&responder);
-  update_watch();
+bool Acceptor::refuse_one(const Status& why) {
+  spare_ = {};
+  sockaddr_storage peer{};
+  int error = 0;
+  if (Socket socket = socket_.accept(peer, error)) {
+    ControlSocket(std::move(socket), {}).hang_up(why);
+    engine_->meters().dropped_diallers.add();
+  }
+  spare_ = Descriptor::any();
+  return error == 0;
 }
 
 void Acceptor::stop(const Status& cause) noexcept {
-  if (!stopped_.ok()) return;
-  stopped_ = cause;
-  engine_->reactor().unwatch(socket_.get());
+  if (socket_) engine_->reactor().unwatch(socket_.get());
   socket_ = {};
-  while (!responders_.empty()) {
-    Responder& responder = **responders_.begin();
-    responder.guarded([&] { responder.stop(cause); });
-  }
-  for (Endpoint& endpoint : established_) endpoint.abort();
-  established_.clear();
-  engine_->end_all(waiters_, cause);
-  engine_->reactor().remove(*this);
+  spare_ = {};
+  Lobby::stop(cause);
 }
 
 }  // namespace detail
@@ -160,8 +142,8 @@ Listener::~Listener() {
   if (acceptor_) acceptor_->stop(Status(Code::cancelled, "the listener was closed"));
 }
 
-Operation<Endpoint> Listener::accept() noexcept {
-  return Operation<Endpoint>(acceptor_ ? acceptor_->accept() : detail::Ticket{});
+Operation<Endpoint> Listener::accept(const Options& options) noexcept {
+  return Operation<Endpoint>(acceptor_ ? acceptor_->accept(options.timeout) : detail::Ticket{});
 }
 
 std::string Listener::address() const {

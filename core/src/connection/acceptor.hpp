@@ -1,52 +1,39 @@
 #pragma once
 
-#include <deque>
 #include <memory>
-#include <optional>
-#include <set>
-#include <string>
+#include <string_view>
 
 #include "connection/address.hpp"
+#include "connection/lobby.hpp"
 #include "heddle/listener.hpp"
-#include "worker/engine.hpp"
 
 namespace heddle::detail {
 
-class Responder;
-
-/// What a `Listener` is. At most listen.pending connections are in their handshake or wait to be accepted; further
-/// diallers wait in the kernel's queue.
-class Acceptor final : public Task {
+/// What a `Listener` is. At most listen.pending of its connections are in their handshake or wait to be accepted, on
+/// any worker. Further diallers take the place of silent ones, or wait in the kernel's queue.
+class Acceptor final : public Lobby {
  public:
   /// Throws `Error`.
   static std::shared_ptr<Acceptor> start(Engine& engine, std::string_view address, ListenOptions options);
   Acceptor(Engine& engine, std::string_view address, ListenOptions options);
 
-  Ticket accept() noexcept;
   [[nodiscard]] const Address& address() const noexcept { return address_; }
   void stop(const Status& cause) noexcept override;
 
-  // For responders.
-  [[nodiscard]] std::optional<std::string> screen(std::string_view address, std::string_view greeting) const;
-  void on_established(Responder& responder, Endpoint endpoint);
-  void on_dropped(Responder& responder) noexcept;
-
  private:
+  [[nodiscard]] Mailbox direct(std::string_view address, std::string_view greeting) const override;
   void on_ready() override;
   void on_deadline() override;
-  bool take_one();
   [[nodiscard]] bool has_room() const noexcept;
-  void update_watch() noexcept;
+  bool take_one();
+  bool refuse_one(const Status& why);
+  void rest(Clock::duration time);
 
-  EngineRef engine_;
   ListenOptions options_;
-  Descriptor socket_;
+  Socket socket_;
   Address address_;
-  bool resting_ = false;
-  Status stopped_;
-  std::set<Responder*> responders_;
-  std::deque<Endpoint> established_;
-  RequestQueue waiters_;
+  Place places_ = std::make_shared<char>();
+  Descriptor spare_;  ///< Given up for a moment when there is no other, to tell a dialler so.
 };
 
 }  // namespace heddle::detail

@@ -10,7 +10,7 @@
 namespace heddle::detail {
 namespace {
 
-void set_option(const Descriptor& socket, int level, int name, long value) {
+void set_option(const Socket& socket, int level, int name, long value) {
   const int number = static_cast<int>(value);
   if (::setsockopt(socket.get(), level, name, &number, sizeof number) != 0) {
     throw Error(system_failure(errno, "cannot set up the control socket"));
@@ -19,19 +19,13 @@ void set_option(const Descriptor& socket, int level, int name, long value) {
 
 }  // namespace
 
-Descriptor open_socket(int family) {
-  Descriptor socket(::socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (!socket) throw Error(system_failure(errno, "cannot open a socket"));
-  return socket;
-}
-
 Status read_abort(Frame& frame) {
   const auto code = frame.field<Code>();
   return {code, printable(frame.text())};
 }
 
-ControlSocket::ControlSocket(Engine& engine, Descriptor socket, const Address& peer)
-    : engine_(engine), socket_(std::move(socket)), peer_(peer) {
+void ControlSocket::attach(Engine& engine) {
+  engine_ = &engine;
   // The peer's kernel answers the probes, so a peer that is busy, or even stopped, is not taken for dead.
   const auto timeout = std::chrono::duration_cast<std::chrono::milliseconds>(engine.tuning().peer_timeout).count();
   set_option(socket_, IPPROTO_TCP, TCP_NODELAY, 1);
@@ -41,10 +35,16 @@ ControlSocket::ControlSocket(Engine& engine, Descriptor socket, const Address& p
   set_option(socket_, IPPROTO_TCP, TCP_USER_TIMEOUT, timeout);
 }
 
-ControlSocket::~ControlSocket() { unwatch(); }
+std::chrono::milliseconds ControlSocket::silence() const noexcept {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  ::getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &info, &size);
+  return std::chrono::milliseconds(info.tcpi_last_data_recv);
+}
 
 std::unique_ptr<ControlSocket> ControlSocket::dial(Engine& engine, const Address& peer, const Address* from) {
-  auto dialled = std::make_unique<ControlSocket>(engine, open_socket(peer.family()), peer);
+  auto dialled = std::make_unique<ControlSocket>(Socket::open(peer.family()), peer);
+  dialled->attach(engine);
   const int fd = dialled->socket_.get();
   if (from && ::bind(fd, from->get(), from->size()) != 0) {
     const int error = errno;
@@ -65,9 +65,9 @@ void ControlSocket::check_dialled() const {
   if (error != 0) throw Error(system_failure(error, "the control socket"));
 }
 
-void ControlSocket::watch_input(const Task& task) { engine_.reactor().watch(socket_.get(), EPOLLIN, task); }
+void ControlSocket::watch_input(const Task& task) { engine_->reactor().watch(socket_.get(), EPOLLIN, task); }
 
-void ControlSocket::watch_dialling(const Task& task) { engine_.reactor().watch(socket_.get(), EPOLLOUT, task); }
+void ControlSocket::watch_dialling(const Task& task) { engine_->reactor().watch(socket_.get(), EPOLLOUT, task); }
 
 void ControlSocket::write(const std::string& frame) noexcept {
   // All that one side ever sends fits in the socket's buffers, so a short write means that the peer is not Heddle.
@@ -81,6 +81,12 @@ void ControlSocket::send_abort(const Status& cause) noexcept {
   } catch (const std::bad_alloc&) {
     finish_sending();
   }
+}
+
+void ControlSocket::hang_up(const Status& cause) noexcept {
+  send_abort(cause);
+  // Closing with unread input resets the connection, which can make the peer's kernel drop what we have just sent.
+  skip_to_end();
 }
 
 void ControlSocket::finish_sending() noexcept { ::shutdown(socket_.get(), SHUT_WR); }

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "base/descriptor.hpp"
+#include "base/socket.hpp"
 #include "connection/address.hpp"
 #include "connection/frame.hpp"
 #include "worker/engine.hpp"
@@ -14,11 +14,18 @@ namespace heddle::detail {
 /// The TCP socket that carries a connection's handshake and close, and whose end reports the peer's death.
 class ControlSocket {
  public:
-  /// Takes a non-blocking socket. Throws `Error`.
-  ControlSocket(Engine& engine, Descriptor socket, const Address& peer);
+  ControlSocket(Socket socket, const Address& peer) noexcept : socket_(std::move(socket)), peer_(peer) {}
   ControlSocket(const ControlSocket&) = delete;
   ControlSocket& operator=(const ControlSocket&) = delete;
-  ~ControlSocket();
+  ~ControlSocket() { unwatch(); }
+
+  /// Gives it to a worker, under that worker's settings. Throws `Error`.
+  void attach(Engine& engine);
+  /// Takes it away again, for another thread.
+  void detach() noexcept {
+    unwatch();
+    engine_ = nullptr;
+  }
 
   /// Starts to connect. `from` may be null. Throws `Error`.
   static std::unique_ptr<ControlSocket> dial(Engine& engine, const Address& peer, const Address* from);
@@ -28,7 +35,9 @@ class ControlSocket {
   /// Wakes `task` when there is something to read, or when dialling has ended.
   void watch_input(const Task& task);
   void watch_dialling(const Task& task);
-  void unwatch() noexcept { engine_.reactor().unwatch(socket_.get()); }
+  void unwatch() noexcept {
+    if (engine_) engine_->reactor().unwatch(socket_.get());
+  }
 
   /// A failure is not reported here: the peer's last words may still be waiting, and `receive` finds the end after
   /// them.
@@ -38,6 +47,8 @@ class ControlSocket {
   }
   /// Tells the peer why we give up, if it can still be told.
   void send_abort(const Status& cause) noexcept;
+  /// Likewise, just before the socket is closed.
+  void hang_up(const Status& cause) noexcept;
   /// Lets the peer see the end of the socket, while we can still see its own.
   void finish_sending() noexcept;
 
@@ -46,6 +57,8 @@ class ControlSocket {
   /// Throws away input, and returns whether the socket has ended.
   bool skip_to_end() noexcept;
 
+  /// How long ago the peer connected or last sent anything, by the kernel's record.
+  [[nodiscard]] std::chrono::milliseconds silence() const noexcept;
   [[nodiscard]] const Address& peer() const noexcept { return peer_; }
   [[nodiscard]] Address local() const { return Address::local_of(socket_.get()); }
 
@@ -53,14 +66,11 @@ class ControlSocket {
   void write(const std::string& frame) noexcept;
   bool read_more();
 
-  Engine& engine_;
-  Descriptor socket_;
+  Engine* engine_ = nullptr;
+  Socket socket_;
   Address peer_;
   std::string input_;
 };
-
-/// A non-blocking TCP socket that closes on exec. Throws `Error`.
-Descriptor open_socket(int family);
 
 /// The code and the printable reason in an `abort` frame.
 Status read_abort(Frame& frame);

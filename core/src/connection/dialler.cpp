@@ -5,6 +5,11 @@
 #include "config/values.hpp"
 
 namespace heddle::detail {
+namespace {
+
+constexpr std::uint32_t max_restarts = 64;
+
+}  // namespace
 
 Ticket Dialler::start(Engine& engine, std::string_view address, const ConnectOptions& options) {
   const auto dialler = std::make_shared<Dialler>(engine, address, options);
@@ -14,7 +19,7 @@ Ticket Dialler::start(Engine& engine, std::string_view address, const ConnectOpt
   ticket.request->task = dialler.get();
   dialler->guarded([&] {
     engine.reactor().add(dialler);
-    engine.reactor().set_deadline(*dialler, engine.tuning().connect_timeout);
+    engine.reactor().set_deadline(*dialler, dialler->time_limit_);
     dialler->dial_next();
   });
   return ticket;
@@ -26,6 +31,8 @@ Dialler::Dialler(Engine& engine, std::string_view address, const ConnectOptions&
     raise(Code::invalid_argument, "the greeting has {} bytes, and the limit is {}", options.greeting.size(),
           max_greeting);
   }
+  if (!engine.refusal().ok()) throw Error(engine.refusal());
+  if (options.timeout != no_timeout) time_limit_ = options.timeout;
   check_leftovers();
   greeting_ = options.greeting;
   targets_ = Address::resolve(address);
@@ -54,7 +61,11 @@ void Dialler::dial_next() {
 }
 
 void Dialler::on_ready() {
-  if (stage_ != Stage::dialling) return Handshake::on_ready();
+  if (stage_ != Stage::dialling) {
+    Handshake::on_ready();
+    if (stage_ == Stage::dialling) dial_next();
+    return;
+  }
   try {
     socket_->check_dialled();
   } catch (const Error&) {
@@ -65,6 +76,21 @@ void Dialler::on_ready() {
   socket_->watch_input(*this);
   socket_->send(FrameKind::hello, host_name(), greeting_);
   propose_next();
+}
+
+void Dialler::start_over(Frame& frame) {
+  if (++restarts_ > max_restarts) {
+    raise(Code::refused, "the listener sent us away {} times, saying: {}", restarts_, printable(frame.text()));
+  }
+  targets_.push_back(socket_->peer());
+  drop_channel(Status(Code::cancelled));
+  socket_.reset();
+  stage_ = Stage::dialling;
+  attempt_ = stale_frames_ = 0;
+  next_entry_ = 0;
+  candidates_.clear();
+  problems_.clear();
+  broken_ = {};
 }
 
 /// Looks at an entry of the preference list only when those before it have failed, so that its plugin may stay
@@ -89,7 +115,7 @@ void Dialler::propose_next() {
       stage_ = Stage::proposed;
       return;
     } catch (const Error& error) {
-      pass_over(error.status());
+      pass_over(with_descriptor_shortage(error.status()));
     }
   }
   raise(code_, "no provider works for both sides. {}", join(problems_, "; "));
@@ -102,6 +128,15 @@ void Dialler::pass_over(const Status& why) {
   problems_.push_back(candidates_.front().name + ": " + why.message());
   passed_over_a_card_ |= candidates_.front().rdma;
   candidates_.pop_front();
+}
+
+/// The listener may have broken the connection as it sent us away, so its word comes first.
+void Dialler::on_broken(const Status& cause) noexcept {
+  guarded([&] {
+    const std::shared_ptr<Channel> broken = channel_;
+    if (stage_ != Stage::ready) on_ready();
+    if (channel_ == broken) Handshake::on_broken(cause);
+  });
 }
 
 void Dialler::give_up_attempt(const Status& why) {
@@ -118,6 +153,7 @@ void Dialler::handle(Frame& frame) {
   if (frame.kind() == FrameKind::abort) {
     raise(Code::refused, "the listener refused: {}", read_abort(frame).message());
   }
+  if (frame.kind() == FrameKind::again) return start_over(frame);
   const auto attempt = frame.field<std::uint32_t>();
   // An attempt that we gave up may still get its two answers.
   if (attempt < attempt_ && ++stale_frames_ <= 2 * max_attempts) return;
@@ -136,7 +172,7 @@ void Dialler::on_agree(Frame& frame) {
   try {
     connect_channel(frame);
   } catch (const Error& error) {
-    give_up_attempt(error.status());
+    give_up_attempt(with_descriptor_shortage(error.status()));
   }
 }
 
@@ -162,6 +198,11 @@ void Dialler::succeed() {
   Request& request = waiter_.front();
   request.endpoint = establish(broken_);
   engine_->end(request);
+}
+
+Ticket Dialler::wind_up(const Status& cause, std::chrono::nanoseconds /*timeout*/) noexcept {
+  guarded([&] { stop(cause); });
+  return {};
 }
 
 void Dialler::stop(const Status& cause) noexcept {

@@ -21,12 +21,15 @@ class Dialler final : public Handshake {
 
   void on_ready() override;
   void stop(const Status& cause) noexcept override;
+  Ticket wind_up(const Status& cause, std::chrono::nanoseconds timeout) noexcept override;
+  void on_broken(const Status& cause) noexcept override;
   void on_connected() noexcept override;
   void on_early_message() noexcept override;
   void handle(Frame& frame) override;
   void give_up_attempt(const Status& why) override;
 
   void dial_next();
+  void start_over(Frame& frame);
   bool find_candidate();
   void propose_next();
   void pass_over(const Status& why);
@@ -37,6 +40,7 @@ class Dialler final : public Handshake {
   std::vector<Address> targets_;  ///< Those still to try, last first.
   std::vector<Address> sources_;
   Stage stage_ = Stage::dialling;
+  std::uint32_t restarts_ = 0;
   std::uint32_t stale_frames_ = 0;
   std::size_t next_entry_ = 0;
   std::deque<Candidate> candidates_;  ///< The first is the current attempt's.

@@ -25,6 +25,7 @@ enum class FrameKind : std::uint16_t {
   abort = 6,    // both      Code, reason
   closing = 7,  // both      how many messages were sent. All our operations have ended.
   closed = 8,   // both      none. All your messages have arrived.
+  again = 9,    // listener  reason. You were too slow: dial again.
 };
 
 struct FrameHeader {

@@ -14,12 +14,13 @@ void Handshake::on_ready() {
 
 void Handshake::on_deadline() {
   const std::string stage = channel_ ? ", while trying " + channel_->info().provider : "";
-  stop(failure(Code::timed_out, "the handshake took more than connect.timeout, {}{}. Both sides must make progress",
-               time_text(engine_->tuning().connect_timeout), stage));
+  stop(failure(Code::timed_out, "the handshake took more than {}, {}{}. Both sides must make progress",
+               time_limit_ == engine_->tuning().connect_timeout ? "connect.timeout" : "its timeout",
+               time_text(time_limit_), stage));
 }
 
 void Handshake::on_broken(const Status& cause) noexcept {
-  guarded([&] { give_up_attempt(cause); });
+  guarded([&] { give_up_attempt(with_descriptor_shortage(cause)); });
 }
 
 void Handshake::on_failure(const Status& cause) noexcept {
@@ -27,7 +28,7 @@ void Handshake::on_failure(const Status& cause) noexcept {
 }
 
 void Handshake::check_leftovers() const {
-  const std::size_t kept = engine_->matcher().leftovers();
+  const std::size_t kept = engine_->meters().own.unexpected_bytes.get();
   if (kept <= engine_->tuning().leftover_budget) return;
   const Status refusal = failure(Code::out_of_resources,
                                  "no new connections while {} of messages from ended ones wait for a receive. Receive "
@@ -77,11 +78,7 @@ Endpoint Handshake::establish(const Status& broken) {
 
 void Handshake::hang_up(const Status& cause) noexcept {
   drop_channel(cause);
-  if (socket_) {
-    socket_->send_abort(cause);
-    // Closing with unread input resets the connection, which can make the peer's kernel drop what we have just sent.
-    socket_->skip_to_end();
-  }
+  if (socket_) socket_->hang_up(cause);
   socket_.reset();
   engine_->reactor().remove(*this);
 }

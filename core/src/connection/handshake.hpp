@@ -7,6 +7,8 @@
 //     connects                  <-    agree (its address), or decline
 //     ready, once connected     ->
 //                               <-    ready, once connected too, or decline
+//
+// A listener may send `again` to a dialler that keeps it waiting, which then starts over.
 #pragma once
 
 #include <memory>
@@ -22,7 +24,7 @@ class Handshake : public Task, protected ChannelWatcher {
   static constexpr std::uint32_t max_attempts = 16;
 
  protected:
-  explicit Handshake(Engine& engine) noexcept : engine_(engine) {}
+  explicit Handshake(Engine& engine) noexcept : engine_(engine), time_limit_(engine.tuning().connect_timeout) {}
 
   virtual void handle(Frame& frame) = 0;
   /// The current attempt has failed on this side.
@@ -46,6 +48,7 @@ class Handshake : public Task, protected ChannelWatcher {
   void hang_up(const Status& cause) noexcept;
 
   EngineRef engine_;
+  std::chrono::nanoseconds time_limit_;
   std::unique_ptr<ControlSocket> socket_;
   std::shared_ptr<Channel> channel_;
   std::string greeting_;

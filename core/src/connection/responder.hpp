@@ -4,27 +4,52 @@
 
 namespace heddle::detail {
 
-class Acceptor;
+class Lobby;
+
+/// One of a listener's listen.pending places. It is taken while a copy lives, on whatever thread.
+using Place = std::shared_ptr<const void>;
+
+/// A dialler on its way to a lobby. It belongs to no worker meanwhile.
+struct Arrival {
+  std::unique_ptr<ControlSocket> socket;
+  Place place;
+  bool is_greeted = false;
+  std::string peer_host;
+  std::string greeting;
+};
 
 /// The listening side of one handshake.
-class Responder final : public Handshake {
+class Responder final : public Handshake, public Hook<Responder> {
  public:
-  Responder(Engine& engine, Acceptor& acceptor) noexcept : Handshake(engine), acceptor_(acceptor) {}
+  Responder(Engine& engine, Lobby& lobby) noexcept : Handshake(engine), lobby_(lobby) {}
 
-  void start(Descriptor socket, const Address& peer);
+  /// Throws `refusal` unless it is a success.
+  void start(Arrival arrival, const Status& refusal);
   void stop(const Status& cause) noexcept override;
 
+  /// Whether it has been silent so long that it should give its place to another.
+  [[nodiscard]] bool is_idle(Clock::time_point now) const noexcept;
+  /// Sends the dialler away, unless it has spoken after all. One of ours dials again.
+  void make_way();
+
  private:
+  void on_deadline() override;
   void on_connected() noexcept override;
   void handle(Frame& frame) override;
   void give_up_attempt(const Status& why) override;
 
   void on_abort(Frame& frame);
   void on_hello(Frame& frame);
+  void hand_over(const Mailbox& mailbox);
   void on_propose(Frame& frame);
   void finish_if_ready();
+  void check_descriptors();
+  void send_away(const Status& why);
 
-  Acceptor& acceptor_;
+  Lobby& lobby_;
+  Place place_;
+  Clock::time_point heard_;
+  Clock::time_point expiry_;
   Status declined_;  ///< Why the latest attempt failed here.
   bool greeted_ = false;
   bool connected_ = false;

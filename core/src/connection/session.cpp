@@ -10,6 +10,7 @@ Endpoint Session::start(Engine& engine, std::unique_ptr<ControlSocket>& socket, 
   session->channel_->watch(session.get());
   session->channel_->open();
   try {
+    engine.meters().add(session->channel_->id(), session->channel_->meter());
     engine.reactor().add(session);
     session->socket_->watch_input(*session);
     // Handles count apart from the reactor's reference, so that the last one can start the close.
@@ -27,6 +28,10 @@ Endpoint Session::start(Engine& engine, std::unique_ptr<ControlSocket>& socket, 
   }
 }
 
+Session::~Session() {
+  if (channel_) engine_->meters().retire(channel_->id());
+}
+
 void Session::drop_last_handle() noexcept {
   engine_->endpoints().erase(channel_->id());
   begin_close();
@@ -41,8 +46,12 @@ void Session::begin_close() noexcept {
   });
 }
 
-Ticket Session::close() noexcept {
+Ticket Session::close(std::chrono::nanoseconds timeout) noexcept {
   begin_close();
+  if (timeout != no_timeout && !outcome_ && (!own_timeout_ || from_now(timeout) < deadline())) {
+    own_timeout_ = timeout;
+    guarded([&] { engine_->reactor().set_deadline(*this, timeout); });
+  }
   const bool has_ended = outcome_ && (!socket_ || !channel_->is_abortable());
   return has_ended ? engine_->ended(*outcome_) : engine_->wait_in(closers_);
 }
@@ -109,7 +118,7 @@ void Session::on_activity() noexcept {
 /// The deadline is for a close that is stuck, not for one that has much to deliver.
 bool Session::renew_deadline() {
   const std::uint64_t now = channel_->movement() + (sent_closed_ ? 1 : 0);
-  if (outcome_ || !has_close_deadline_ || std::exchange(movement_, now) == now) return false;
+  if (outcome_ || !has_close_deadline_ || own_timeout_ || std::exchange(movement_, now) == now) return false;
   engine_->reactor().set_deadline(*this, engine_->tuning().close_timeout);
   return true;
 }
@@ -136,11 +145,11 @@ void Session::on_deadline() {
   if (renew_deadline()) return;
   // The close's own flush is outstanding too.
   const std::size_t unfinished = std::max<std::size_t>(channel_->outstanding(), 1) - 1;
-  stop(failure(
-      Code::timed_out,
-      "closing the connection to {} made no headway for close.timeout, {}, with {} of our operations unfinished. "
-      "The peer must make progress, and each large send needs its receive",
-      peer(), time_text(engine_->tuning().close_timeout), unfinished));
+  stop(failure(Code::timed_out,
+               "closing the connection to {} {}, {}, with {} of our operations unfinished. "
+               "The peer must make progress, and each large send needs its receive",
+               peer(), own_timeout_ ? "took more than its timeout" : "made no headway for close.timeout",
+               time_text(own_timeout_.value_or(engine_->tuning().close_timeout)), unfinished));
 }
 
 void Session::on_broken(const Status& cause) noexcept {
@@ -163,6 +172,7 @@ void Session::stop(const Status& cause) noexcept {
 void Session::end(const Status& outcome) noexcept {
   if (outcome_) return;
   outcome_ = outcome;
+  if (!outcome.ok()) engine_->meters().lost_connections.add();
   engine_->log().write(outcome.ok() ? LogLevel::debug : LogLevel::info, "{}",
                        outcome.ok() ? channel_->cause().message() : outcome.message());
   engine_->reactor().clear_deadline(*this);

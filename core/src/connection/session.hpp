@@ -18,9 +18,10 @@ class Session final : public Task, private ChannelWatcher {
   static Endpoint start(Engine& engine, std::unique_ptr<ControlSocket>& socket, std::shared_ptr<Channel>& channel,
                         const Status& broken);
   explicit Session(Engine& engine) noexcept : engine_(engine) {}
+  ~Session() override;
 
   [[nodiscard]] Channel& channel() const noexcept { return *channel_; }
-  Ticket close() noexcept;
+  Ticket close(std::chrono::nanoseconds timeout) noexcept;
   Ticket closed() noexcept;
   /// Whether `closed()` would end at once.
   [[nodiscard]] bool has_departed() const noexcept { return !socket_; }
@@ -33,6 +34,7 @@ class Session final : public Task, private ChannelWatcher {
   void on_deadline() override;
   void stop(const Status& cause) noexcept override;
   void shut_down(const Status& cause) noexcept override;
+  Ticket wind_up(const Status& /*cause*/, std::chrono::nanoseconds timeout) noexcept override { return close(timeout); }
   void on_broken(const Status& cause) noexcept override;
   void on_failure(const Status& cause) noexcept override { stop(cause); }
   void on_activity() noexcept override;
@@ -57,7 +59,8 @@ class Session final : public Task, private ChannelWatcher {
   std::optional<Status> verdict_;  ///< What the control socket says has become of the peer.
   std::optional<Status> outcome_;  ///< How the connection ended.
   std::optional<std::uint64_t> peer_count_;
-  std::uint64_t movement_ = 0;  ///< When the close's deadline was last set.
+  std::uint64_t movement_ = 0;                           ///< When the close's deadline was last set.
+  std::optional<std::chrono::nanoseconds> own_timeout_;  ///< A close's, in place of close.timeout.
   bool has_close_deadline_ = false;
   bool sent_closing_ = false;
   bool sent_closed_ = false;

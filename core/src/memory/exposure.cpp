@@ -11,14 +11,22 @@ namespace heddle {
 namespace detail {
 namespace {
 
-bool grants(std::uint32_t access, Access wanted) noexcept { return (access & static_cast<std::uint32_t>(wanted)) != 0; }
+bool grants(std::uint32_t access, Access wanted) noexcept {
+  return (~access & static_cast<std::uint32_t>(wanted)) == 0;
+}
 
 }  // namespace
 
-Exposure::Exposure(Engine& engine, MutableBytes memory, Access access)
-    : engine_(engine), memory_(memory), access_(static_cast<std::uint32_t>(access)) {
+Exposure::Exposure(Engine& engine, MutableBytes memory, Access access, bool device_atomics)
+    : engine_(engine),
+      memory_(memory),
+      access_(static_cast<std::uint32_t>(access)),
+      wants_device_atomics_(device_atomics) {
   if (access != Access::read && access != Access::write && access != Access::read_write) {
     raise(Code::invalid_argument, "cannot expose memory with access {}: use read, write or read_write", access_);
+  }
+  if (device_atomics && access != Access::read_write) {
+    raise(Code::invalid_argument, "cannot expose memory for device atomics: they need Access::read_write");
   }
   if (!memory.data() && !memory.empty()) raise(Code::invalid_argument, "cannot expose memory at a null address");
   do {
@@ -38,9 +46,9 @@ void Exposure::shut_down() noexcept {
   holders_.reset();
 }
 
-Ticket Exposure::revoke() noexcept {
+Ticket Exposure::revoke(std::chrono::nanoseconds timeout) noexcept {
   void_keys();
-  return holders_ && *engine_->home() ? holders_->revoke() : engine_->ended({});
+  return holders_ && *engine_->home() ? holders_->revoke(timeout) : engine_->ended({});
 }
 
 /// Unless the device pins it, the first peer to use a key would otherwise be the one to find a fault.
@@ -56,9 +64,21 @@ const heddle_registration& Exposure::registration_with(Transport& transport) {
     const std::uint32_t read = grants(access_, Access::read) ? HEDDLE_ACCESS_REMOTE_READ : 0;
     const std::uint32_t write =
         grants(access_, Access::write) ? HEDDLE_ACCESS_REMOTE_WRITE | HEDDLE_ACCESS_LOCAL_WRITE : 0;
-    registration = transport.memory().register_region(memory_, read | write);
+    registration =
+        transport.memory().register_region(memory_, read | write | (atomics_device_ ? HEDDLE_ACCESS_REMOTE_ATOMIC : 0));
   }
   return *registration.get();
+}
+
+/// A device's atomics are not atomic against a processor's, or another device's.
+void Exposure::settle_atomics(Channel& channel) {
+  const Transport* const device = channel.info().device_atomics ? &channel.transport() : nullptr;
+  if (std::exchange(wants_device_atomics_, false)) atomics_device_ = device;
+  if (!atomics_device_ || atomics_device_ == device) return;
+  raise(Code::invalid_argument,
+        "the region's atomics run on {}, and the connection to {} cannot use them there. Expose it without "
+        "device_atomics",
+        atomics_device_->capabilities().device, channel.info().peer_address);
 }
 
 Key Exposure::key_for(Session& session) try {
@@ -68,14 +88,22 @@ Key Exposure::key_for(Session& session) try {
   }
   if (is_revoked_) raise(Code::invalid_argument, "the region has been revoked");
   if (channel.is_stopped()) throw Error(channel.cause());
-  KeyFields fields{
-      .length = memory_.size(), .secret = secret_, .connection = channel.token_for_key(), .access = access_};
+  settle_atomics(channel);
+  const auto start = reinterpret_cast<std::uintptr_t>(memory_.data());
+  KeyFields fields{.length = memory_.size(),
+                   .secret = secret_,
+                   .region = secret_,
+                   .connection = channel.token_for_key(),
+                   .access = static_cast<std::uint8_t>(access_),
+                   .skew = static_cast<std::uint8_t>(start % 8),
+                   .device_atomics = atomics_device_ != nullptr};
   if (memory_.empty()) return Key(fields);
   check_memory();
   if (!channel.info().one_sided) return Key(fields);
 
   const heddle_registration& registration = registration_with(channel.transport());
   fields.address = registration.remote_address;
+  fields.skew = (start - fields.address) % 8;
   fields.secret = registration.remote_key;
   if (!channel.info().revocable) {
     if (!holders_) holders_ = std::make_shared<Holders>(*engine_, grants(access_, Access::write));
@@ -95,6 +123,20 @@ std::byte* Exposure::resolve(Engine& engine, std::uint64_t secret, std::uint64_t
   return allowed ? region.memory_.data() + offset : nullptr;
 }
 
+std::uint64_t* Exposure::resolve_word(Channel& channel, std::uint64_t secret, std::uint64_t address) noexcept {
+  const auto found = channel.engine().regions().find(secret);
+  if (found == channel.engine().regions().end() || found->second->atomics_device_) return nullptr;
+  const Exposure& region = *found->second;
+  if (channel.info().one_sided) {
+    const auto registered = region.registrations_.find(&channel.transport());
+    if (registered == region.registrations_.end() || !registered->second) return nullptr;
+    address -= registered->second.get()->remote_address;
+  }
+  std::byte* word = resolve(channel.engine(), secret, address, sizeof(std::uint64_t), Access::read_write);
+  const bool is_aligned = reinterpret_cast<std::uintptr_t>(word) % sizeof(std::uint64_t) == 0;
+  return is_aligned ? reinterpret_cast<std::uint64_t*>(word) : nullptr;
+}
+
 }  // namespace detail
 
 Region::Region() noexcept = default;
@@ -109,7 +151,9 @@ Key Region::key_for(const Endpoint& peer) {
   return exposure_->key_for(*peer.session_);
 }
 
-Operation<> Region::revoke() noexcept { return Operation<>(exposure_ ? exposure_->revoke() : detail::Ticket{}); }
+Operation<> Region::revoke(const Options& options) noexcept {
+  return Operation<>(exposure_ ? exposure_->revoke(options.timeout) : detail::Ticket{});
+}
 
 MutableBytes Region::bytes() const noexcept { return exposure_ ? exposure_->memory() : MutableBytes{}; }
 

@@ -15,24 +15,27 @@ class Holders;
 /// What a `Region` is: a range, its rights, and its registration with each transport that a key was made for.
 class Exposure {
  public:
-  Exposure(Engine& engine, MutableBytes memory, Access access);
+  Exposure(Engine& engine, MutableBytes memory, Access access, bool device_atomics);
   Exposure(const Exposure&) = delete;
   Exposure& operator=(const Exposure&) = delete;
   ~Exposure();
 
   [[nodiscard]] MutableBytes memory() const noexcept { return memory_; }
   [[nodiscard]] Key key_for(Session& session);
-  Ticket revoke() noexcept;
+  Ticket revoke(std::chrono::nanoseconds timeout) noexcept;
   /// The worker is going, and all its connections with it.
   void shut_down() noexcept;
 
   /// Where a put or get that came as a message may go. Null unless the region with that secret grants all of it.
   static std::byte* resolve(Engine& engine, std::uint64_t secret, std::uint64_t offset, std::uint64_t length,
                             Access wanted) noexcept;
+  /// Likewise for an atomic, at an address as the key for `channel` counts.
+  static std::uint64_t* resolve_word(Channel& channel, std::uint64_t secret, std::uint64_t address) noexcept;
 
  private:
   const heddle_registration& registration_with(Transport& transport);
   void check_memory();
+  void settle_atomics(Channel& channel);
   void void_keys() noexcept;
 
   EngineRef engine_;
@@ -40,7 +43,9 @@ class Exposure {
   std::uint32_t access_;
   std::uint64_t secret_;
   std::map<const Transport*, Registration> registrations_;
-  std::shared_ptr<Holders> holders_;  ///< Null while there is nobody to ask.
+  std::shared_ptr<Holders> holders_;           ///< Null while there is nobody to ask.
+  const Transport* atomics_device_ = nullptr;  ///< Null if the worker runs them.
+  bool wants_device_atomics_;                  ///< Until the first key decides.
   bool is_checked_ = false;
   bool is_revoked_ = false;
 };

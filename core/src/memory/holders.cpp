@@ -17,15 +17,18 @@ void Holders::add(Session& session, std::uint64_t key) {
   holders_.try_emplace(session.channel().id(), std::static_pointer_cast<Session>(session.shared_from_this()), key);
 }
 
-Ticket Holders::revoke() noexcept {
-  if (!std::exchange(has_begun_, true)) guarded([&] { ask_all(); });
-  return has_ended_ ? engine_->ended(verdict_) : engine_->wait_in(waiters_);
+Ticket Holders::revoke(std::chrono::nanoseconds timeout) noexcept {
+  if (!std::exchange(has_begun_, true)) {
+    if (timeout != no_timeout) own_timeout_ = std::exchange(timeout, no_timeout);
+    guarded([&] { ask_all(); });
+  }
+  return has_ended_ ? engine_->ended(verdict_) : engine_->with_timeout(engine_->wait_in(waiters_), timeout);
 }
 
 void Holders::ask_all() {
   const auto self = std::static_pointer_cast<Holders>(shared_from_this());
   engine_->reactor().add(self);
-  engine_->reactor().set_deadline(*this, engine_->tuning().revoke_timeout);
+  engine_->reactor().set_deadline(*this, own_timeout_.value_or(engine_->tuning().revoke_timeout));
   for (auto& [id, holder] : holders_) {
     const Ticket question = holder.session->channel().ask_about_key(holder.key);
     holder.question = question.request->id;
@@ -64,22 +67,22 @@ void Holders::on_deadline() {
   for (const auto& [id, holder] : holders_) {
     if (!holder.session->channel().is_stopped()) holder.session->channel().transport().poll_dry();
   }
-  const std::string limit = time_text(engine_->tuning().revoke_timeout);
+  const std::string limit = own_timeout_ ? "its timeout, " + time_text(*own_timeout_)
+                                         : "revoke.timeout, " + time_text(engine_->tuning().revoke_timeout);
   Channel* uncut = nullptr;
   for (const auto& [id, holder] : holders_) {
     Channel& channel = holder.session->channel();
     const Request* question = engine_->requests().find(holder.question);
     const bool is_silent = question && question->step != Step::ended;
-    if (is_silent) channel.abort("it did not answer a revoke within revoke.timeout, " + limit);
+    if (is_silent) channel.abort("it did not answer a revoke within " + limit);
     if (channel.is_stopped() && !channel.is_abortable() && !holder.session->has_departed()) uncut = &channel;
   }
   if (!uncut) return;
-  stop(
-      failure(Code::timed_out,
-              "the region's keys are void, but {} was silent for revoke.timeout, {}, and {} cannot cut one connection, "
-              "so a transfer that it had begun may run on. Keep the memory until the worker is destroyed, or set "
-              "protocol.one_sided = false",
-              uncut->info().peer_address, limit, uncut->info().provider));
+  stop(failure(Code::timed_out,
+               "the region's keys are void, but {} was silent for {}, and {} cannot cut one connection, "
+               "so a transfer that it had begun may run on. Keep the memory until the worker is destroyed, or set "
+               "protocol.one_sided = false",
+               uncut->info().peer_address, limit, uncut->info().provider));
 }
 
 void Holders::stop(const Status& cause) noexcept {

@@ -18,8 +18,9 @@ class Holders final : public Task {
 
   void add(Session& session, std::uint64_t key);
 
-  /// The region has been deregistered. Ends when no holder can touch it. Every call gives the same outcome.
-  Ticket revoke() noexcept;
+  /// The region has been deregistered. Ends when no holder can touch it. Every call gives the same outcome,
+  /// unless a later one runs out of time first.
+  Ticket revoke(std::chrono::nanoseconds timeout) noexcept;
 
  private:
   struct Holder {
@@ -40,6 +41,7 @@ class Holders final : public Task {
   EngineRef engine_;
   const bool writable_;
   std::map<EndpointId, Holder> holders_;
+  std::optional<std::chrono::nanoseconds> own_timeout_;
   std::size_t prune_at_ = 16;
   RequestQueue waiters_;
   Status verdict_;

@@ -31,6 +31,11 @@ Key Key::parse(Bytes bytes) {
   std::memcpy(&sum, bytes.data() + sizeof key.fields_, sizeof sum);
   if (sum != checksum(key.fields_))
     detail::raise(Code::invalid_argument, "not a key, or a garbled one: wrong checksum");
+  if (key.fields_.version != detail::KeyFields{}.version) {
+    detail::raise(Code::invalid_argument,
+                  "the key is of version {}, and this Heddle knows version {}. Upgrade the older", key.fields_.version,
+                  detail::KeyFields{}.version);
+  }
   return key;
 }
 

@@ -14,9 +14,7 @@ constexpr unsigned attempts_between_tries = 4096;
 }  // namespace
 
 StagingPool::StagingPool(Transport& transport, std::size_t capacity, std::size_t budget)
-    : transport_(transport),
-      stride_(round_up(HEDDLE_SEND_HEADROOM + capacity, cache_line)),
-      budget_(budget) {
+    : transport_(transport), stride_(round_up(HEDDLE_SEND_HEADROOM + capacity, cache_line)), budget_(budget) {
   grow();
 }
 

@@ -89,7 +89,8 @@ Registration TransportMemory::register_buffer(Range range, std::uint32_t access)
 }
 
 Registration TransportMemory::register_region(MutableBytes memory, std::uint32_t access) {
-  return register_with_room(Range::of(memory), access | manner_ | HEDDLE_ACCESS_REMOTE_ONLY);
+  const std::uint32_t barred = (access & HEDDLE_ACCESS_REMOTE_ATOMIC) != 0 ? HEDDLE_ACCESS_ON_DEMAND : 0;
+  return register_with_room(Range::of(memory), access | (manner_ & ~barred) | HEDDLE_ACCESS_REMOTE_ONLY);
 }
 
 Registration TransportMemory::register_staging(MutableBytes memory) {

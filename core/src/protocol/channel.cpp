@@ -52,6 +52,7 @@ Channel::Channel(Engine& engine, Transport& transport)
       inject_(transport.calls().inject),
       inject_write_(transport.calls().inject_write),
       abortable_(transport.can(HEDDLE_CAP_ABORT)),
+      writes_lead_(transport.can(HEDDLE_CAP_SEND_AFTER_WRITE)),
       engine_(engine),
       transport_(transport),
       id_(next_id()),
@@ -60,7 +61,8 @@ Channel::Channel(Engine& engine, Transport& transport)
              .budget = static_cast<std::uint32_t>(engine.tuning().unexpected_budget),
              .token = random_token<std::uint32_t>(),
              .one_sided = transport.can(HEDDLE_CAP_ONE_SIDED) && engine.tuning().one_sided,
-             .emulated = (transport.capabilities().device_flags & HEDDLE_DEVICE_EMULATED) != 0},
+             .emulated = (transport.capabilities().device_flags & HEDDLE_DEVICE_EMULATED) != 0,
+             .atomics = transport.can(HEDDLE_CAP_ATOMICS)},
       info_{.provider = transport.name(),
             .path = transport.capabilities().path,
             .device = transport.capabilities().device} {}
@@ -84,7 +86,7 @@ void Channel::settle_limits(const Terms& peer) {
   const Tuning& tuning = engine_.tuning();
   peer_token_ = peer.token;
   max_message_ = std::min(terms_.max_message, peer.max_message);
-  max_inject_ = std::min<std::size_t>(device.max_inject, max_message_);
+  max_inject_ = std::min<std::size_t>({device.max_inject, max_message_, wire::largest_inject});
   credits_ = Credits({peer.slots, peer.budget}, {terms_.slots, terms_.budget},
                      largest_eager(max_message_, terms_.budget) + wire::message_overhead);
 
@@ -98,6 +100,7 @@ void Channel::settle_limits(const Terms& peer) {
   info_.rendezvous_threshold = std::min(tuning.rendezvous_threshold, largest_eager(max_message_, peer.budget) + 1);
   info_.fragment_size = max_message_ - wire::header_size;
   if (!info_.one_sided) return;
+  info_.device_atomics = terms_.atomics && peer.atomics;
   info_.transfer_limit = std::min<std::size_t>(tuning.transfer_limit, device.max_transfer);
   info_.inline_put_limit = std::min<std::size_t>(device.max_inject_write, info_.transfer_limit);
   info_.copy_limit = transport_.can(HEDDLE_CAP_REGISTER_LOCAL) ? tuning.copy_limit : 0;
@@ -157,14 +160,22 @@ void Channel::stop(const Status& cause) noexcept {
   leave<Scheduled>(*this);
   transport_.calls().disconnect(connection_);
   engine_.disturb();
+  engine_.store().inherit(*this);
   engine_.matcher().forget(*this);
+  parcels_.clear_and_dispose([](Parcel* parcel) { parcel->channel = nullptr; });
 
   // Staged work touches only our own buffers, so no caller need wait for the provider to give it back.
   for (Staged& buffer : staged_) {
     if (Request* request = std::exchange(buffer.request, nullptr)) --request->in_flight;
   }
   for (auto* requests : {&outgoing_, &incoming_}) {
-    for (auto next = requests->begin(); next != requests->end();) fail_request(*next++);
+    // One that ends may take its parent with it, so no iterator is kept.
+    List<Request, OnChannel> failing;
+    failing.swap(*requests);
+    while (!failing.empty()) {
+      requests->splice(requests->end(), failing, failing.begin());
+      fail_request(requests->back());
+    }
   }
   end_failed_flushes();
   engine_.end_all(writers_, cause);

@@ -3,8 +3,11 @@
 //   channel.cpp     its life: opening, stopping, failing what it holds
 //   outbound.cpp    the queues, and posting to the provider
 //   inbound.cpp     messages and completions
-//   tagged.cpp      eager and rendezvous sends
-//   one_sided.cpp   put, get, flush, and the questions of a revoke
+//   tagged.cpp      eager and rendezvous sends, tagged and active
+//   one_sided.cpp   put, get, and the questions of a revoke
+//   batch.cpp       batches and lists of those
+//   atomics.cpp     atomics
+//   ordering.cpp    flush, notifications and `after_prior`
 #pragma once
 
 #include <array>
@@ -27,7 +30,8 @@ struct Terms {
   std::uint32_t token;  ///< Marks the keys that this side makes for this connection.
   std::uint8_t one_sided;
   std::uint8_t emulated;
-  std::uint8_t reserved[2];
+  std::uint8_t atomics;
+  std::uint8_t reserved;
 };
 static_assert(sizeof(Terms) == 20);
 
@@ -81,19 +85,20 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   /// Whether the peer has been offered a send that it has not released, or was ever given a key.
   [[nodiscard]] bool has_shared_memory() const noexcept;
   /// Grows while a close is getting somewhere: our operations move, or they have all ended and messages arrive.
-  [[nodiscard]] std::uint64_t movement() const noexcept { return steps_ + (outstanding_ ? 0 : credits_.received()); }
-  [[nodiscard]] std::size_t outstanding() const noexcept { return outstanding_; }
+  [[nodiscard]] std::uint64_t movement() const noexcept { return steps_ + (outstanding() ? 0 : credits_.received()); }
+  [[nodiscard]] std::size_t outstanding() const noexcept { return meter_.backlog.get(); }
   /// Why posts are refused.
   [[nodiscard]] const Status& cause() const noexcept { return refusal_; }
 
   // For the endpoint.
 
   Ticket send(Tag tag, Bytes data) noexcept {
-    const std::size_t cost = data.size() + wire::message_overhead;
+    const std::size_t cost = wire::cost_of(data.size());
     if (data.size() < send_bound_ && credits_.can_spend(cost)) [[likely]] {
       if (inject_(connection_, {credits_.stamp(wire::Kind::eager), tag}, data.data(), data.size(), 0) == HEDDLE_OK)
           [[likely]] {
         credits_.spend(cost);
+        meter_.sent.note(data.size());
         return {nullptr, home_};
       }
     }
@@ -104,20 +109,31 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
     if (data.size() - 1 < put_bound_ && permits(key, Access::write, offset, data.size())) [[likely]] {
       if (inject_write_(connection_, data.data(), data.size(), key.address + offset, key.secret, 0) == HEDDLE_OK)
           [[likely]] {
+        meter_.put.note(data.size());
         return {nullptr, home_};
       }
     }
-    return queue_transfer(Step::put, writable_view(data), key, offset);
+    return queue_put(data, key, offset);
   }
 
-  Ticket get(MutableBytes buffer, const KeyFields& key, std::uint64_t offset) noexcept {
-    return queue_transfer(Step::get, buffer, key, offset);
-  }
-
-  Ticket flush() noexcept;
+  Ticket send(Tag tag, const Payload& data, const SendOptions& options) noexcept;
+  Ticket send_active(HandlerId handler, Bytes header, const Payload& data, const SendOptions& options) noexcept;
+  Ticket put(Bytes data, const KeyFields& key, std::uint64_t offset, const PutOptions& options) noexcept;
+  Ticket get(MutableBytes buffer, const KeyFields& key, std::uint64_t offset,
+             std::chrono::nanoseconds timeout) noexcept;
+  /// `step` is that of a batch.
+  Ticket transfer_list(Step step, const Payload& list, const KeyFields& key, std::uint64_t offset,
+                       const PutOptions& options) noexcept;
+  Ticket batch(std::span<const Put> puts, const PutOptions& options) noexcept;
+  Ticket batch(std::span<const Get> gets, const Options& options) noexcept;
+  Ticket atomic(wire::Atomic what, const KeyFields& key, std::uint64_t offset,
+                std::chrono::nanoseconds timeout) noexcept;
+  Ticket flush(std::chrono::nanoseconds timeout) noexcept;
   Ticket writable() noexcept;
-  /// Cancels a request that has not started.
-  void withdraw(Request& request) noexcept;
+  /// Ends a request that has not started.
+  void withdraw(Request& request, const Status& why) noexcept;
+  /// Ends a receive that has all its data, and leaves the sender's release to follow.
+  void end_before_release(Request& receive) noexcept;
   void abort(std::string_view why) noexcept;
   /// Ends when the peer says that none of its transfers with the key is under way. It always has a request.
   Ticket ask_about_key(std::uint64_t key) noexcept;
@@ -126,6 +142,7 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
 
   void on_message(Bytes message) noexcept;
   void on_work_back(Posted& work, bool succeeded) noexcept;
+  void on_child_ended(Request& parent) noexcept;
   void on_connected() noexcept;
   void on_failed(const heddle_error& error) noexcept;
   void on_released() noexcept;
@@ -134,13 +151,14 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   /// The turn that `Engine::schedule` promised. Returns whether anything moved.
   bool take_turn() noexcept;
 
-  // For the matcher.
+  // For the matcher and the handlers.
 
   void adopt_receive(Request& receive) noexcept;
   /// Before a match. False if the receive's buffer is unusable: then it has ended, and the offer stands.
   [[nodiscard]] bool prepare_for_offer(Request& receive, const wire::Offer& offer) noexcept;
   void accept_offer(Request& receive, Tag tag, const wire::Offer& offer) noexcept;
-  /// A receive has just taken a message that was kept.
+  void refuse_offer(const wire::Offer& offer) noexcept;
+  /// A message that was kept has just gone.
   void on_consumed(bool has_work) noexcept {
     if (has_work || credits_.much_is_owed()) {
       pump();
@@ -165,6 +183,10 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   /// Gone once the worker is.
   [[nodiscard]] Transport& transport() const noexcept { return transport_; }
   [[nodiscard]] Credits& credits() noexcept { return credits_; }
+  [[nodiscard]] Meter& meter() noexcept { return meter_; }
+  [[nodiscard]] Matcher::Source& matching() noexcept { return matching_; }
+  /// Its active messages that are kept, until it stops.
+  [[nodiscard]] List<Parcel, OnChannel>& parcels() noexcept { return parcels_; }
   [[nodiscard]] EndpointInfo& info() noexcept { return info_; }
 
  private:
@@ -180,16 +202,23 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
     revokes,    ///< which have a deadline
     sends,      ///< in the order that they must match
     service,    ///< data that a matched receive or the peer's get waits for
-    transfers,  ///< our puts, gets and flushes
+    transfers,  ///< our puts, gets, atomics and flushes
     queue_count
   };
 
-  static MutableBytes writable_view(Bytes data) noexcept { return {const_cast<std::byte*>(data.data()), data.size()}; }
+  static Access right_for(Step step) noexcept { return step == Step::put ? Access::write : Access::read; }
 
   [[nodiscard]] bool permits(const KeyFields& key, Access access, std::uint64_t offset,
                              std::size_t length) const noexcept {
-    return key.connection == peer_token_ && (key.access & static_cast<std::uint32_t>(access)) != 0 &&
+    return key.connection == peer_token_ && (~key.access & static_cast<std::uint32_t>(access)) == 0 &&
            lies_within(offset, length, key.length);
+  }
+
+  /// A deadline can be kept only if the buffer can be had back.
+  [[nodiscard]] bool must_copy(const Request& request) const noexcept { return request.is_timed && !abortable_; }
+  /// Whether a rendezvous may use the caller's buffer as it is.
+  [[nodiscard]] bool may_lend(const Request& request) const noexcept {
+    return info_.one_sided && request.pieces.empty() && !must_copy(request);
   }
 
   void note_step(const Request& request) noexcept { steps_ += request.outgoing ? 1 : 0; }
@@ -201,8 +230,12 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   void refresh_fast_paths() noexcept;
 
   // outbound.cpp
-  [[nodiscard]] Status admission(std::size_t limit) const noexcept;
-  Request* begin_outgoing(Step step, MutableBytes buffer) noexcept;
+  [[nodiscard]] Status room_within(std::size_t limit) const noexcept;
+  [[nodiscard]] Status admission(bool after_prior = false) const noexcept;
+  Ticket refuse(Status why) noexcept { return engine_.ended(std::move(why), &meter_); }
+  Request* begin_outgoing(Step step, MutableBytes buffer = {}) noexcept;
+  void launch(Request& request, std::chrono::nanoseconds timeout) noexcept;
+  Request* begin_chore(Step step, std::uint64_t peer_request) noexcept;
   Request* begin_answer(Step step, std::uint64_t peer_request) noexcept;
   void enqueue(Request& request, Step step) noexcept;
   void park(Request& request, Step step) noexcept;
@@ -210,10 +243,19 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   void finish(Request& request) noexcept;
   Outcome advance(Request& request) noexcept;
   Outcome return_credits() noexcept;
-  Outcome transmit(wire::Kind kind, std::uint64_t word, Bytes body, Request* waiter = nullptr, std::size_t cost = 0,
-                   Bytes prefix = {}) noexcept;
-  Outcome post_message(heddle_header header, Bytes prefix, Bytes body, Request* waiter) noexcept;
-  Outcome post_staged(decltype(heddle_provider::send) call, Staged& buffer, heddle_work work, Request* waiter) noexcept;
+  Outcome ask_question(Request& request, wire::Kind kind, std::uint64_t word, Bytes body, Step next) noexcept;
+  Outcome answer_question(Request& answer, wire::Kind kind, Bytes body = {}) noexcept;
+  Outcome transmit(wire::Kind kind, std::uint64_t word, const Body& body, Request* waiter = nullptr,
+                   std::size_t cost = 0) noexcept;
+  Outcome post_message(heddle_header header, const Body& body, Request* waiter) noexcept;
+  template <class Call>
+  Outcome post_staged(Call call, Staged& buffer, heddle_work work, Request* waiter) noexcept {
+    work.data = buffer.data;
+    work.registration = buffer.registration;
+    work.context = static_cast<Posted*>(&buffer);
+    return note_staged(call(connection_, &work), buffer, waiter);
+  }
+  Outcome note_staged(heddle_result result, Staged& buffer, Request* waiter) noexcept;
   Outcome note_post(heddle_result result) noexcept;
   Staged* take_staging(Outcome& refusal) noexcept;
   Outcome stream(Request& request, wire::Kind kind, std::uint64_t word) noexcept;
@@ -227,34 +269,61 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
 
   // tagged.cpp
   Ticket queue_send(Tag tag, Bytes data) noexcept;
-  Outcome send_eager(Request& request) noexcept;
-  Outcome send_offer(Request& request) noexcept;
+  Ticket start_send(Step step, std::uint64_t word, Bytes header, const Payload& data,
+                    const SendOptions& options) noexcept;
+  bool copy_header(Request& request, Bytes header) noexcept;
+  Outcome post_send(Request& request) noexcept;
+  Outcome send_offer(Request& request, wire::Kind kind, Bytes header) noexcept;
   Outcome ask_for_data(Request& receive) noexcept;
   void finish_pull(Request& receive) noexcept;
-  Outcome release_sender(Request& receive) noexcept;
+  Outcome answer_offer(Request& answer, wire::Kind kind) noexcept;
   void on_ask(std::uint64_t id, const wire::Ask& ask) noexcept;
-  void on_release(std::uint64_t id) noexcept;
+  void on_release(std::uint64_t id, bool is_refused) noexcept;
 
   // one_sided.cpp
-  Ticket queue_transfer(Step step, MutableBytes buffer, const KeyFields& key, std::uint64_t offset) noexcept;
+  Ticket queue_put(Bytes data, const KeyFields& key, std::uint64_t offset) noexcept;
+  Ticket queue_transfer(Step step, MutableBytes buffer, const KeyFields& key, std::uint64_t offset,
+                        const PutOptions& options) noexcept;
   [[nodiscard]] Status denial(Step step, const KeyFields& key, std::uint64_t offset, std::size_t length) const noexcept;
-  Request* begin_flush() noexcept;
+  Ticket refuse_transfer(Status why) noexcept;
+  Request* begin_transfer(Step step, MutableBytes buffer = {}) noexcept;
+  void launch_transfer(Request& request, const PutOptions& options) noexcept;
   [[nodiscard]] bool register_once(Request& request, std::size_t length, std::uint32_t access,
                                    const char* verb) noexcept;
   Outcome transfer(Request& request) noexcept;
   Outcome transfer_direct(Request& request) noexcept;
   Outcome transfer_staged(Request& request) noexcept;
   void note_transferred(Request& request, std::size_t size) noexcept;
-  Outcome ask_question(Request& request, wire::Kind kind, std::uint64_t word, Bytes body, Step next) noexcept;
-  Outcome post_flush(Request& request) noexcept;
   Outcome serve_get(Request& answer) noexcept;
-  Outcome answer_flush(Request& answer) noexcept;
   Outcome answer_about_key(Request& answer) noexcept;
   void on_revoke(std::uint64_t peer_request, std::uint64_t key) noexcept;
   void on_put(std::uint64_t secret, std::uint64_t offset, Bytes data) noexcept;
   void on_get(std::uint64_t secret, const wire::Get& get) noexcept;
-  void on_flushed(std::uint64_t id) noexcept;
   void deny_access(std::string_view operation, std::uint64_t offset, std::uint64_t length) noexcept;
+
+  // batch.cpp
+  template <class Fill>
+  Ticket start_batch(Step step, const PutOptions& options, Fill fill) noexcept;
+  template <class Item>
+  Ticket start_batch(Step step, std::span<const Item> items, const PutOptions& options) noexcept;
+  Outcome post_piece(Request& batch) noexcept;
+  bool begin_piece(Request& batch, const Piece& piece) noexcept;
+  std::uint32_t defer_doorbell() noexcept;
+
+  // atomics.cpp
+  Outcome post_device_atomic(Request& request) noexcept;
+  void finish_device_atomic(Request& request) noexcept;
+  void on_atomic(std::uint64_t secret, const wire::Atomic& atomic) noexcept;
+  void on_fetched(std::uint64_t id, std::uint64_t value) noexcept;
+
+  // ordering.cpp
+  bool must_wait_for_prior(const Request& message) noexcept;
+  void note_landed(Request& transfer) noexcept;
+  void spoil(std::uint64_t order, const Status& why) noexcept;
+  Ticket notify_after(Ticket put, const PutOptions& options) noexcept;
+  Request* begin_flush() noexcept;
+  Outcome post_flush(Request& request) noexcept;
+  void on_flushed(std::uint64_t id) noexcept;
 
   // What the fast paths touch comes first.
   heddle_connection* connection_ = nullptr;
@@ -268,7 +337,9 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   bool closing_ = false;
   bool blocked_ = false;  ///< Something waits for a message or a completion.
   bool abortable_;
+  bool writes_lead_;  ///< A message cannot overtake a write that was posted before it.
   Credits credits_;
+  Meter meter_;
 
   Engine& engine_;
   Transport& transport_;
@@ -282,16 +353,23 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   Status refusal_;
 
   std::array<RequestQueue, queue_count> queues_;
-  List<Request, OnChannel> outgoing_;  ///< Our sends, puts, gets and flushes, oldest first.
+  List<Request, OnChannel> outgoing_;  ///< Our sends, transfers and flushes, oldest first.
   List<Request, OnChannel> incoming_;  ///< Receives that name or have matched this peer, and answers to it.
   List<Staged, Staged> staged_;
   RequestQueue writers_;
-  std::size_t outstanding_ = 0;
+  List<Request, Unlanded> unlanded_;
+  Matcher::Source matching_;
+  List<Parcel, OnChannel> parcels_;
+  Status spoiled_;  ///< Why messages marked `after_prior` are refused.
+  std::uint64_t last_order_ = 0;
+  std::uint64_t last_flush_ = 0;
   std::uint64_t posts_ = 0;
   std::uint64_t steps_ = 0;
   unsigned staged_count_ = 0;
   unsigned questions_ = 0;
   unsigned answers_ = 0;
+  bool awaits_landing_ = false;
+  bool owes_doorbell_ = false;
   bool gave_keys_ = false;
   bool reported_full_budget_ = false;
 };

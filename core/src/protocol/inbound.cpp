@@ -26,7 +26,11 @@ void Channel::dispatch(wire::Kind kind, std::uint64_t word, Bytes body) noexcept
   switch (kind) {
     case wire::Kind::credit: return;
     case wire::Kind::data: return on_data(word, body);
-    case wire::Kind::release: return on_release(word);
+    case wire::Kind::release: return on_release(word, false);
+    case wire::Kind::refuse: return on_release(word, true);
+    case wire::Kind::active:
+    case wire::Kind::active_offer:
+      return engine_.handlers().on_message(*this, wire::Active::from(word), body, kind == wire::Kind::active_offer);
     case wire::Kind::flushed: return on_flushed(word);
     case wire::Kind::flush: begin_answer(Step::answer_flush, word); return;
     case wire::Kind::offer:
@@ -41,6 +45,12 @@ void Channel::dispatch(wire::Kind kind, std::uint64_t word, Bytes body) noexcept
     case wire::Kind::put:
       if (const auto offset = wire::read<std::uint64_t>(body))
         return on_put(word, *offset, body.subspan(sizeof *offset));
+      break;
+    case wire::Kind::atomic:
+      if (const auto atomic = wire::read<wire::Atomic>(body)) return on_atomic(word, *atomic);
+      break;
+    case wire::Kind::fetched:
+      if (const auto value = wire::read<std::uint64_t>(body)) return on_fetched(word, *value);
       break;
     case wire::Kind::revoke:
       if (const auto key = wire::read<std::uint64_t>(body)) return on_revoke(word, *key);
@@ -61,7 +71,7 @@ void Channel::on_data(std::uint64_t id, Bytes data) noexcept {
   if (!request || !lies_within(request->offset, data.size(), request->length)) {
     return reject("it sent data that was not asked for");
   }
-  wire::copy(request->data + request->offset, data);
+  request->fill(data);
   note_step(*request);
   request->offset += data.size();
   if (request->offset < request->length) return;
@@ -92,6 +102,12 @@ void Channel::on_work_back(Posted& work, bool succeeded) noexcept {
 void Channel::on_all_work_back(Request& request) noexcept {
   if (request.step == Step::draining) return finish(request);
   if (request.step == Step::await_pull) finish_pull(request);
+  if (request.step == Step::await_device_atomic) finish_device_atomic(request);
+}
+
+/// After a failure the parent posts no more.
+void Channel::on_child_ended(Request& parent) noexcept {
+  if (!parent.status.ok() || parent.step == Step::draining) drain(parent);
 }
 
 }  // namespace heddle::detail

@@ -6,56 +6,95 @@
 namespace heddle::detail {
 namespace {
 
-// Larger messages are rare enough to come straight from the heap.
-constexpr std::size_t largest_pooled_message = std::size_t{128} * 1024;
-
 bool is_exact(Match match) noexcept { return match.mask == ~Tag{0}; }
 bool selects(Match match, Tag tag) noexcept { return ((tag ^ match.tag) & match.mask) == 0; }
 
-std::size_t cost_of(Bytes body, bool is_offer) noexcept {
-  return wire::message_overhead + (is_offer ? 0 : body.size());
+/// The first of `masked` that selects the tag, if it is older than `rival`, which may be null.
+Request* older_match(RequestQueue& masked, Tag tag, Request* rival) noexcept {
+  for (Request& receive : masked) {
+    if (rival && rival->order < receive.order) break;
+    if (selects(receive.match, tag)) return &receive;
+  }
+  return rival;
 }
 
 }  // namespace
 
-std::size_t note_match(Request& receive, EndpointId sender, Tag tag, std::size_t length) noexcept {
-  receive.received = {tag, length, sender};
-  if (length <= receive.length) [[likely]]
-    return length;
+std::size_t note_match(Request& receive, Received message) noexcept {
+  receive.received = message;
+  if (message.length <= receive.length) [[likely]]
+    return message.length;
   receive.status = failure(Code::truncated, "a message of {} bytes with tag {:#x} does not fit the buffer of {} bytes",
-                           length, tag, receive.length);
+                           message.length, message.tag, receive.length);
   return receive.length;
 }
 
-Matcher::~Matcher() = default;
+void deliver(Request& receive, EndpointId sender, Tag tag, Bytes data) noexcept {
+  receive.fill(data.first(note_match(receive, {tag, data.size(), sender})));
+  receive.engine->end(receive);
+}
 
-Matcher::Matcher(Engine& engine)
-    : engine_(engine), storage_({.max_blocks_per_chunk = 64, .largest_required_pool_block = largest_pooled_message}) {}
+void deliver_lost(Request& receive, Received message) noexcept {
+  receive.received = message;
+  receive.engine->end(receive,
+                      failure(Code::peer_lost, "a message of {} bytes was lost with its connection", message.length));
+}
+
+Matcher::Matcher(Engine& engine) : engine_(engine) {}
+
+Matcher::~Matcher() = default;
 
 Ticket Matcher::receive(Match match, MutableBytes buffer, Channel* source) noexcept {
   Request* request = engine_.begin(Step::unmatched, buffer);
-  if (!request) [[unlikely]]
-    return engine_.ticket(nullptr);
-  request->received = {};
-  request->result = &request->received;
-  if (Unexpected* message = find_unexpected(match, source)) {
-    consume(*request, *message);
-  } else if (source && source->is_stopped()) [[unlikely]] {
-    engine_.end(*request, source->cause());
-  } else {
-    request->match = match;
-    request->order = next_order_++;
-    source ? source->adopt_receive(*request) : void(++from_anyone_);
-    is_exact(match) ? exact_.add(*request) : masked_.push_back(*request);
-    if (!full_budgets_.empty()) [[unlikely]]
-      report_full_budgets();
+  if (request) [[likely]]
+    post(*request, match, source);
+  return engine_.ticket(request);
+}
+
+Ticket Matcher::receive(Match match, const Payload& buffers, Channel* source,
+                        std::chrono::nanoseconds timeout) noexcept {
+  Request* request = engine_.begin(Step::waiting);
+  if (request && engine_.load(*request, buffers)) {
+    request->step = Step::unmatched;
+    engine_.set_timeout(*request, timeout);
+    post(*request, match, source);
   }
   return engine_.ticket(request);
 }
 
+Ticket Matcher::probe(Match match, Channel* source, std::chrono::nanoseconds timeout) noexcept {
+  Request* request = engine_.begin(Step::unmatched);
+  if (request) {
+    request->is_probe = true;
+    post(*request, match, source);
+  }
+  return engine_.with_timeout(engine_.ticket(request), timeout);
+}
+
+void Matcher::post(Request& receive, Match match, Channel* source) noexcept {
+  receive.expect_message();
+  if (Unexpected* message = find_unexpected(match, source)) return consume(receive, *message);
+  if (source && source->is_stopped()) [[unlikely]]
+    return engine_.end(receive, source->cause());
+  if (engine_.has_drained()) [[unlikely]]
+    return engine_.end(receive, engine_.refusal());
+  receive.match = match;
+  receive.source = source ? source->id() : 0;
+  receive.order = next_order_++;
+  source ? source->adopt_receive(receive) : void(++from_anyone_);
+  if (is_exact(match)) {
+    (source ? exact_from_one_ : exact_from_anyone_).add(receive);
+  } else {
+    (source ? source->matching().masked : masked_).push_back(receive);
+  }
+  if (!full_budgets_.empty()) [[unlikely]]
+    report_full_budgets();
+}
+
 void Matcher::unpost(Request& receive) noexcept {
   if (!receive.channel) --from_anyone_;
-  is_exact(receive.match) ? exact_.remove(receive) : leave<InQueue>(receive);
+  if (!is_exact(receive.match)) return leave<InQueue>(receive);
+  (receive.channel ? exact_from_one_ : exact_from_anyone_).remove(receive);
 }
 
 void Matcher::withdraw(Request& receive, const Status& why) noexcept {
@@ -63,69 +102,75 @@ void Matcher::withdraw(Request& receive, const Status& why) noexcept {
   engine_.end(receive, why);
 }
 
-Request* Matcher::take_receive(const Channel& channel, Tag tag) noexcept {
-  const auto listens = [&](const Request& receive) { return !receive.channel || receive.channel == &channel; };
-  Request* oldest = exact_.find(tag, listens);
-  for (Request& receive : masked_) {
-    if (oldest && oldest->order < receive.order) break;
-    if (selects(receive.match, tag) && listens(receive)) {
-      oldest = &receive;
-      break;
-    }
-  }
-  if (oldest) unpost(*oldest);
-  return oldest;
+Request* Matcher::oldest_receive(Channel& channel, Tag tag) noexcept {
+  Request* oldest = exact_from_anyone_.oldest({tag, 0});
+  Request* named = exact_from_one_.oldest({tag, channel.id()});
+  if (!oldest || (named && named->order < oldest->order)) oldest = named;
+  return older_match(masked_, tag, older_match(channel.matching().masked, tag, oldest));
 }
 
-Matcher::Unexpected* Matcher::find_unexpected(Match match, const Channel* source) noexcept {
-  if (arrivals_.empty()) return nullptr;
-  const auto is_from_source = [&](const Unexpected& message) { return !source || message.sender == source->id(); };
-  if (is_exact(match)) return unexpected_.find(match.tag, is_from_source);
-  for (Unexpected& message : arrivals_) {
-    if (selects(match, message.match.tag) && is_from_source(message)) return &message;
+/// The probes that were posted before it end on the way.
+Request* Matcher::take_receive(Channel& channel, Tag tag, std::size_t length) noexcept {
+  while (Request* receive = oldest_receive(channel, tag)) {
+    unpost(*receive);
+    if (!receive->is_probe) [[likely]]
+      return receive;
+    receive->received = {tag, length, channel.id()};
+    engine_.end(*receive);
   }
   return nullptr;
 }
 
+Matcher::Unexpected* Matcher::find_unexpected(Match match, Channel* source) noexcept {
+  if (arrivals_.empty()) return nullptr;
+  if (is_exact(match))
+    return source ? by_source_tag_.oldest({match.tag, source->id()}) : by_tag_.oldest({match.tag, 0});
+  const auto first_in = [&](auto& messages) -> Unexpected* {
+    for (Unexpected& message : messages) {
+      if (selects(match, message.tag)) return &message;
+    }
+    return nullptr;
+  };
+  return source ? first_in(source->matching().arrivals) : first_in(arrivals_);
+}
+
 void Matcher::on_eager(Channel& channel, Tag tag, Bytes data) noexcept {
-  Request* receive = take_receive(channel, tag);
+  channel.meter().received.note(data.size());
+  Request* receive = take_receive(channel, tag, data.size());
   if (!receive) return keep(channel, tag, data, false);
-  channel.credits().owe(cost_of(data, false));
+  channel.credits().owe(wire::cost_of(data.size()));
   deliver(*receive, channel.id(), tag, data);
 }
 
 void Matcher::on_offer(Channel& channel, Tag tag, Bytes body) noexcept {
   const auto offer = *wire::read<wire::Offer>(body);
-  Request* receive = take_receive(channel, tag);
-  while (receive && !channel.prepare_for_offer(*receive, offer)) receive = take_receive(channel, tag);
-  if (!receive) return keep(channel, tag, body, true);
-  channel.credits().owe(cost_of(body, true));
-  channel.accept_offer(*receive, tag, offer);
-}
-
-void Matcher::deliver(Request& receive, EndpointId sender, Tag tag, Bytes data) noexcept {
-  wire::copy(receive.data, data.first(note_match(receive, sender, tag, data.size())));
-  engine_.end(receive);
+  channel.meter().received.note(offer.length);
+  while (Request* receive = take_receive(channel, tag, offer.length)) {
+    if (!channel.prepare_for_offer(*receive, offer)) continue;
+    channel.credits().owe(wire::cost_of(body.size()));
+    return channel.accept_offer(*receive, tag, offer);
+  }
+  keep(channel, tag, body, true);
 }
 
 void Matcher::keep(Channel& channel, Tag tag, Bytes body, bool is_offer) noexcept {
-  static_assert(sizeof(Unexpected) + sizeof(wire::Offer) <= wire::message_overhead);
-  if (!channel.credits().keep(cost_of(body, is_offer))) return channel.reject("it sent more than its budget");
-  void* memory = nullptr;
-  try {
-    memory = storage_.allocate(sizeof(Unexpected) + body.size(), alignof(Unexpected));
-  } catch (const std::bad_alloc&) {
-    return channel.fail(Status(Code::out_of_resources));
-  }
-  auto* message =
-      ::new (memory) Unexpected{{}, {}, tag, channel.id(), &channel, static_cast<std::uint32_t>(body.size()), is_offer};
-  wire::copy(reinterpret_cast<std::byte*>(message + 1), body);
-  unexpected_.add(*message);
+  static_assert(sizeof(Unexpected) <= wire::message_overhead);
+  void* memory = engine_.store().keep(channel, sizeof(Unexpected), body);
+  if (!memory) return;
+  auto* message = ::new (memory)
+      Unexpected{{}, {}, {}, {}, tag, channel.id(), &channel, static_cast<std::uint32_t>(body.size()), is_offer};
+  by_tag_.add(*message);
+  by_source_tag_.add(*message);
   arrivals_.push_back(*message);
-  if (channel.credits().budget_is_full() && !channel.has_reported_full_budget()) [[unlikely]] {
-    if (!is_in<FullBudget>(channel)) full_budgets_.push_back(channel);
-    report_full_budgets();
-  }
+  channel.matching().arrivals.push_back(*message);
+  check_budget(channel);
+}
+
+void Matcher::check_budget(Channel& channel) noexcept {
+  if (!channel.credits().budget_is_full() || channel.has_reported_full_budget()) [[likely]]
+    return;
+  if (!is_in<FullBudget>(channel)) full_budgets_.push_back(channel);
+  report_full_budgets();
 }
 
 /// A full budget is only back-pressure, until a receive waits for a message that cannot get past it.
@@ -140,59 +185,50 @@ void Matcher::report_full_budgets() noexcept {
 }
 
 void Matcher::consume(Request& receive, Unexpected& message) noexcept {
-  Channel* const channel = message.channel;
-  const Tag tag = message.match.tag;
-  if (channel && message.is_offer && !channel->prepare_for_offer(receive, *wire::read<wire::Offer>(message.body()))) {
-    return;
+  const Received envelope{message.tag, message.is_offer ? message.offer().length : message.size, message.sender};
+  if (receive.is_probe) {
+    receive.received = envelope;
+    return engine_.end(receive);
   }
-  if (channel) channel->credits().let_go(cost_of(message.body(), message.is_offer));
   if (!message.is_offer) {
-    deliver(receive, message.sender, tag, message.body());
-  } else if (const auto offer = *wire::read<wire::Offer>(message.body()); channel) {
-    channel->accept_offer(receive, tag, offer);
+    deliver(receive, message.sender, message.tag, message.body());
+  } else if (!message.channel) {
+    deliver_lost(receive, envelope);
   } else {
-    receive.received = {tag, offer.length, message.sender};
-    engine_.end(receive, failure(Code::peer_lost, "a message of {} bytes was lost with its connection", offer.length));
+    if (!message.channel->prepare_for_offer(receive, message.offer())) return;
+    message.channel->accept_offer(receive, message.tag, message.offer());
   }
-  const bool has_work = message.is_offer;
   discard(message);
-  if (channel) channel->on_consumed(has_work);
 }
 
 void Matcher::discard(Unexpected& message) noexcept {
-  const std::size_t size = sizeof(Unexpected) + message.size;
-  if (!message.channel) leftovers_ -= cost_of(message.body(), message.is_offer);
-  unexpected_.remove(message);
+  Channel* const channel = message.channel;
+  const std::size_t size = message.size;
+  const bool has_work = message.is_offer;
+  by_tag_.remove(message);
+  by_source_tag_.remove(message);
   std::destroy_at(&message);
-  storage_.deallocate(&message, size, alignof(Unexpected));
+  engine_.store().release(channel, &message, sizeof(Unexpected), size);
+  if (channel) channel->on_consumed(has_work);
 }
 
 void Matcher::forget(Channel& channel) noexcept {
   leave<FullBudget>(channel);
-  if (!channel.credits().keeps_any()) return;
+  auto& messages = channel.matching().arrivals;
+  for (Unexpected& message : messages) message.channel = nullptr;
   // Offers can no longer be taken up. One that a whole message follows stays, to fail the receive that matches it:
   // otherwise the receiver would see a gap in the order and not know.
-  bool is_followed = false;
-  for (auto after = arrivals_.end(); after != arrivals_.begin();) {
-    Unexpected& message = *std::prev(after);
-    if (message.channel == &channel) {
-      message.channel = nullptr;
-      leftovers_ += cost_of(message.body(), message.is_offer);
-      is_followed |= !message.is_offer;
-      if (!is_followed) {
-        discard(message);
-        continue;
-      }
-    }
-    --after;
-  }
+  while (!messages.empty() && messages.back().is_offer) discard(messages.back());
+}
+
+void Matcher::end_receives(const Status& cause) noexcept {
+  exact_from_anyone_.drain([&](Request& receive) { withdraw(receive, cause); });
+  while (!masked_.empty()) withdraw(masked_.front(), cause);
 }
 
 void Matcher::shut_down(const Status& cause) noexcept {
-  exact_.drain([&](Request& receive) { withdraw(receive, cause); });
-  engine_.end_all(masked_, cause);
+  end_receives(cause);
   while (!arrivals_.empty()) discard(arrivals_.front());
-  storage_.release();
 }
 
 }  // namespace heddle::detail

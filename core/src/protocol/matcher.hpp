@@ -1,7 +1,5 @@
 #pragma once
 
-#include <memory_resource>
-
 #include "protocol/tag_table.hpp"
 #include "protocol/wire.hpp"
 #include "worker/request.hpp"
@@ -11,62 +9,87 @@ namespace heddle::detail {
 struct FullBudget;  ///< The list of channels whose full budget has not been reported.
 
 /// Pairs a worker's receives with its peers' messages, each in the order that it came, and keeps those that wait.
+///
+/// An exact tag takes constant time. A mask is compared in turn, but never with what is another peer's alone.
 class Matcher {
+  struct Unexpected;
+  struct ByAge;
+  struct BySourceAge;
+
  public:
+  /// What it keeps in each channel.
+  struct Source {
+    RequestQueue masked;
+    List<Unexpected, BySourceAge> arrivals;
+  };
+
   explicit Matcher(Engine& engine);
   ~Matcher();
 
   /// `source` is null for a receive from anyone.
   Ticket receive(Match match, MutableBytes buffer, Channel* source) noexcept;
+  Ticket receive(Match match, const Payload& buffers, Channel* source, std::chrono::nanoseconds timeout) noexcept;
+  Ticket probe(Match match, Channel* source, std::chrono::nanoseconds timeout) noexcept;
   void withdraw(Request& receive, const Status& why) noexcept;
 
   /// A message has come from `channel`: its data, or a wire::Offer.
   void on_eager(Channel& channel, Tag tag, Bytes data) noexcept;
   void on_offer(Channel& channel, Tag tag, Bytes body) noexcept;
+  /// A message of any kind has been kept for `channel`.
+  void check_budget(Channel& channel) noexcept;
 
   /// `channel` has stopped. Its whole messages stay receivable.
   void forget(Channel& channel) noexcept;
-  /// The bytes kept for channels that have stopped.
-  [[nodiscard]] std::size_t leftovers() const noexcept { return leftovers_; }
+  /// Ends the receives that wait, once no channel is left running.
+  void end_receives(const Status& cause) noexcept;
   void shut_down(const Status& cause) noexcept;
 
  private:
-  struct ByTag;
-  struct ByAge;
+  struct ByTag {
+    static TagKey key(const Unexpected& message) noexcept { return {message.tag, 0}; }
+  };
+  struct BySourceTag {
+    static TagKey key(const Unexpected& message) noexcept { return {message.tag, message.sender}; }
+  };
 
   /// A message that came before its receive. Its body follows it in memory.
-  struct Unexpected : Hook<ByTag>, Hook<ByAge> {
-    Match match;
+  struct Unexpected : TagLink<ByTag>, TagLink<BySourceTag>, Hook<ByAge>, Hook<BySourceAge> {
+    Tag tag;
     EndpointId sender;
     Channel* channel;  ///< Null once it has stopped.
     std::uint32_t size;
     bool is_offer;
 
     [[nodiscard]] Bytes body() const noexcept { return {reinterpret_cast<const std::byte*>(this + 1), size}; }
+    [[nodiscard]] wire::Offer offer() const noexcept { return *wire::read<wire::Offer>(body()); }
   };
 
-  Request* take_receive(const Channel& channel, Tag tag) noexcept;
+  void post(Request& receive, Match match, Channel* source) noexcept;
+  Request* oldest_receive(Channel& channel, Tag tag) noexcept;
+  Request* take_receive(Channel& channel, Tag tag, std::size_t length) noexcept;
   void unpost(Request& receive) noexcept;
-  Unexpected* find_unexpected(Match match, const Channel* source) noexcept;
+  Unexpected* find_unexpected(Match match, Channel* source) noexcept;
   void keep(Channel& channel, Tag tag, Bytes body, bool is_offer) noexcept;
   void report_full_budgets() noexcept;
   void consume(Request& receive, Unexpected& message) noexcept;
   void discard(Unexpected& message) noexcept;
-  void deliver(Request& receive, EndpointId sender, Tag tag, Bytes data) noexcept;
 
   Engine& engine_;
   std::uint64_t next_order_ = 0;
   std::size_t from_anyone_ = 0;  ///< Waiting receives that name no peer.
-  std::size_t leftovers_ = 0;
   List<Channel, FullBudget> full_budgets_;
-  TagTable<Request, InQueue> exact_;
-  RequestQueue masked_;
-  std::pmr::unsynchronized_pool_resource storage_;
-  TagTable<Unexpected, ByTag> unexpected_;
+  TagTable<Request, Expected> exact_from_anyone_;
+  TagTable<Request, Expected> exact_from_one_;
+  RequestQueue masked_;  ///< From anyone.
+  TagTable<Unexpected, ByTag> by_tag_;
+  TagTable<Unexpected, BySourceTag> by_source_tag_;
   List<Unexpected, ByAge> arrivals_;
 };
 
 /// Fills in a receive's result, and its status if the message does not fit. Returns how many bytes do.
-std::size_t note_match(Request& receive, EndpointId sender, Tag tag, std::size_t length) noexcept;
+std::size_t note_match(Request& receive, Received message) noexcept;
+/// End a receive with a whole message, or with one that was offered by a connection that has since stopped.
+void deliver(Request& receive, EndpointId sender, Tag tag, Bytes data) noexcept;
+void deliver_lost(Request& receive, Received message) noexcept;
 
 }  // namespace heddle::detail

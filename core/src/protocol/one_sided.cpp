@@ -1,4 +1,4 @@
-// Put, get and flush: the provider's own where both sides have them, and otherwise carried by messages.
+// Put and get: the provider's own where both sides have them, and otherwise carried by messages.
 #include <algorithm>
 
 #include "memory/exposure.hpp"
@@ -6,34 +6,70 @@
 
 namespace heddle::detail {
 
-Ticket Channel::queue_transfer(Step step, MutableBytes buffer, const KeyFields& key, std::uint64_t offset) noexcept {
-  if (!permits(key, step == Step::put ? Access::write : Access::read, offset, buffer.size())) {
-    return engine_.ended(denial(step, key, offset, buffer.size()));
+Ticket Channel::queue_put(Bytes data, const KeyFields& key, std::uint64_t offset) noexcept {
+  return queue_transfer(Step::put, writable_view(data), key, offset, {});
+}
+
+Ticket Channel::put(Bytes data, const KeyFields& key, std::uint64_t offset, const PutOptions& options) noexcept {
+  if (!options.notify) return queue_transfer(Step::put, writable_view(data), key, offset, options);
+  if (Status refusal = admission(true); !refusal.ok()) return refuse(std::move(refusal));
+  return notify_after(queue_transfer(Step::put, writable_view(data), key, offset, options), options);
+}
+
+Ticket Channel::get(MutableBytes buffer, const KeyFields& key, std::uint64_t offset,
+                    std::chrono::nanoseconds timeout) noexcept {
+  return queue_transfer(Step::get, buffer, key, offset, {.timeout = timeout});
+}
+
+Ticket Channel::queue_transfer(Step step, MutableBytes buffer, const KeyFields& key, std::uint64_t offset,
+                               const PutOptions& options) noexcept {
+  if (!permits(key, right_for(step), offset, buffer.size())) {
+    return refuse_transfer(denial(step, key, offset, buffer.size()));
   }
-  if (buffer.empty()) return engine_.ended(refusal_);
-  if (Status refusal = admission(engine_.tuning().backlog); !refusal.ok()) return engine_.ended(std::move(refusal));
-  Request* request = begin_outgoing(step, buffer);
+  if (buffer.empty()) return refuse(refusal_);
+  if (Status refusal = admission(); !refusal.ok()) return refuse(std::move(refusal));
+  Request* request = begin_transfer(step, buffer);
   if (request) {
     request->remote_address = key.address + offset;
     request->remote_key = key.secret;
-    enqueue(*request, step);
-    pump();
+    (step == Step::put ? meter_.put : meter_.got).note(buffer.size());
+    launch_transfer(*request, options);
   }
   return engine_.ticket(request);
 }
 
 Status Channel::denial(Step step, const KeyFields& key, std::uint64_t offset, std::size_t length) const noexcept {
-  const char* const verb = step == Step::put ? "put" : "get";
+  const char* const transfers_verb = step == Step::put ? "put" : "get";
+  const char* const verb = step == Step::atomic ? "do an atomic on" : transfers_verb;
   if (key.connection != peer_token_) {
-    return failure(Code::invalid_argument, "cannot {}: the key is empty, or {} did not make it for this connection",
-                   verb, info_.peer_address);
+    return failure(Code::invalid_argument,
+                   "cannot {} {} bytes: the key is empty, or {} did not make it for this connection", verb, length,
+                   info_.peer_address);
   }
   if (!lies_within(offset, length, key.length)) {
     return failure(Code::access_denied, "cannot {} {} bytes at offset {}: the key covers {} bytes", verb, length,
                    offset, key.length);
   }
-  return failure(Code::access_denied, "cannot {}: the key does not allow {}", verb,
-                 step == Step::put ? "writing" : "reading");
+  const bool lacks_writing = step != Step::get && !Key(key).allows(Access::write);
+  return failure(Code::access_denied, "cannot {} {} bytes: the key does not allow {}", verb, length,
+                 lacks_writing ? "writing" : "reading");
+}
+
+Ticket Channel::refuse_transfer(Status why) noexcept {
+  spoil(++last_order_, why);
+  return refuse(std::move(why));
+}
+
+Request* Channel::begin_transfer(Step step, MutableBytes buffer) noexcept {
+  Request* request = begin_outgoing(step, buffer);
+  request ? unlanded_.push_back(*request) : spoil(++last_order_, Status(Code::out_of_resources));
+  return request;
+}
+
+/// If a notification follows, the timer will be that one's.
+void Channel::launch_transfer(Request& request, const PutOptions& options) noexcept {
+  request.is_timed = options.timeout != no_timeout;
+  launch(request, options.notify ? no_timeout : options.timeout);
 }
 
 /// A buffer that cannot be registered is copied, and not tried again for each piece. False if it cannot be copied
@@ -62,6 +98,7 @@ Channel::Outcome Channel::transfer(Request& request) noexcept {
     if (outcome == Outcome::posted) note_copied(request, request.length);
     return outcome;
   }
+  if (must_copy(request)) return transfer_staged(request);
   if (!register_once(request, request.length, writes ? 0 : HEDDLE_ACCESS_LOCAL_WRITE, writes ? "put" : "get")) {
     return Outcome::posted;
   }
@@ -75,7 +112,8 @@ Channel::Outcome Channel::transfer_direct(Request& request) noexcept {
                          .registration = request.lease.get(),
                          .remote_address = request.remote_address + request.offset,
                          .remote_key = request.remote_key,
-                         .context = &request.direct};
+                         .context = &request.direct,
+                         .flags = request.is_piece ? defer_doorbell() : 0};
   const auto call = request.step == Step::put ? transport_.calls().write : transport_.calls().read;
   const Outcome outcome = note_post(call(connection_, &work));
   if (outcome != Outcome::posted) return outcome;
@@ -90,8 +128,10 @@ Channel::Outcome Channel::transfer_staged(Request& request) noexcept {
   if (!buffer) return outcome;
   const std::size_t size = std::min({request.length - request.offset, info_.fragment_size, info_.transfer_limit});
   const MutableBytes piece(request.data + request.offset, size);
-  const heddle_work work{
-      .length = size, .remote_address = request.remote_address + request.offset, .remote_key = request.remote_key};
+  const heddle_work work{.length = size,
+                         .remote_address = request.remote_address + request.offset,
+                         .remote_key = request.remote_key,
+                         .flags = request.is_piece ? defer_doorbell() : 0};
   if (request.step != Step::put) {
     buffer->destination = piece;
     outcome = post_staged(transport_.calls().read, *buffer, work, &request);
@@ -99,7 +139,7 @@ Channel::Outcome Channel::transfer_staged(Request& request) noexcept {
     return outcome;
   }
   // Without send-after-write order, a flush relies on puts ending only when they have landed.
-  const bool ends_now = transport_.can(HEDDLE_CAP_SENDER_FREE) && transport_.can(HEDDLE_CAP_SEND_AFTER_WRITE);
+  const bool ends_now = transport_.can(HEDDLE_CAP_SENDER_FREE) && writes_lead_;
   wire::copy(buffer->data, piece);
   outcome = post_staged(transport_.calls().write, *buffer, work, ends_now ? nullptr : &request);
   if (outcome == Outcome::posted) note_copied(request, size);
@@ -111,16 +151,6 @@ void Channel::note_transferred(Request& request, std::size_t size) noexcept {
   request.started = true;
   request.offset += size;
   if (request.offset == request.length) park(request, request.step == Step::pull ? Step::await_pull : Step::draining);
-}
-
-Channel::Outcome Channel::ask_question(Request& request, wire::Kind kind, std::uint64_t word, Bytes body,
-                                       Step next) noexcept {
-  if (questions_ == wire::max_questions) return Outcome::wait;
-  const Outcome outcome = transmit(kind, word, body);
-  if (outcome != Outcome::posted) return outcome;
-  ++questions_;
-  park(request, next);
-  return outcome;
 }
 
 void Channel::on_put(std::uint64_t secret, std::uint64_t offset, Bytes data) noexcept {
@@ -146,7 +176,7 @@ Channel::Outcome Channel::serve_get(Request& answer) noexcept {
     return Outcome::wait;
   }
   const std::size_t size = std::min(answer.length - answer.offset, info_.fragment_size);
-  const Outcome outcome = transmit(wire::Kind::data, answer.peer_request, {source + answer.offset, size});
+  const Outcome outcome = transmit(wire::Kind::data, answer.peer_request, Bytes(source + answer.offset, size));
   if (outcome != Outcome::posted) return outcome;
   if (answer.offset + size == answer.length) --answers_;
   note_copied(answer, size);
@@ -156,48 +186,6 @@ Channel::Outcome Channel::serve_get(Request& answer) noexcept {
 void Channel::deny_access(std::string_view operation, std::uint64_t offset, std::uint64_t length) noexcept {
   fail(failure(Code::access_denied, "a {} of {} bytes at offset {} from {} is not within a live region that allows it",
                operation, length, offset, info_.peer_address));
-}
-
-Ticket Channel::flush() noexcept {
-  // Flushes have room of their own, since a flush is how a caller with a full backlog waits.
-  if (Status refusal = admission(2 * engine_.tuning().backlog); !refusal.ok()) return engine_.ended(std::move(refusal));
-  Request* request = begin_flush();
-  pump();
-  return engine_.ticket(request);
-}
-
-/// A flush starts when it is the oldest outgoing request: see `finish`.
-Request* Channel::begin_flush() noexcept {
-  Request* request = begin_outgoing(Step::await_earlier, {});
-  if (request && request == &outgoing_.front()) enqueue(*request, Step::flush);
-  return request;
-}
-
-Channel::Outcome Channel::post_flush(Request& request) noexcept {
-  // A put that travels as a message has arrived only once the peer's core has seen it.
-  if (!transport_.calls().flush || !info_.one_sided) {
-    return ask_question(request, wire::Kind::flush, request.id, {}, Step::await_flush);
-  }
-  const Outcome outcome = note_post(transport_.calls().flush(connection_, &request.direct));
-  if (outcome != Outcome::posted) return outcome;
-  ++request.in_flight;
-  drain(request);
-  return outcome;
-}
-
-Channel::Outcome Channel::answer_flush(Request& answer) noexcept {
-  const Outcome outcome = transmit(wire::Kind::flushed, answer.peer_request, {});
-  if (outcome != Outcome::posted) return outcome;
-  --answers_;
-  finish(answer);
-  return outcome;
-}
-
-void Channel::on_flushed(std::uint64_t id) noexcept {
-  Request* request = named_request(id, Step::await_flush);
-  if (!request) return reject("it answered a flush that was not sent");
-  --questions_;
-  finish(*request);
 }
 
 Ticket Channel::ask_about_key(std::uint64_t key) noexcept {
@@ -221,7 +209,7 @@ Channel::Outcome Channel::answer_about_key(Request& answer) noexcept {
   const auto is_under_way = [&](const Request& each) {
     return each.in_flight != 0 && each.remote_key == answer.remote_key;
   };
-  return std::ranges::any_of(outgoing_, is_under_way) ? Outcome::wait : answer_flush(answer);
+  return std::ranges::any_of(outgoing_, is_under_way) ? Outcome::wait : answer_question(answer, wire::Kind::flushed);
 }
 
 }  // namespace heddle::detail

@@ -1,5 +1,6 @@
 // A channel's queues, and posting to the provider.
 #include <algorithm>
+#include <array>
 
 #include "protocol/channel.hpp"
 
@@ -11,14 +12,18 @@ constexpr unsigned max_staged = 64;
 
 }  // namespace
 
-Status Channel::admission(std::size_t limit) const noexcept {
+Status Channel::room_within(std::size_t limit) const noexcept {
   if (!refusal_.ok()) return refusal_;
-  return outstanding_ < limit ? Status{} : Status(Code::full);
+  return outstanding() < limit ? Status{} : Status(Code::full);
+}
+
+Status Channel::admission(bool after_prior) const noexcept {
+  return after_prior && refusal_.ok() && !spoiled_.ok() ? spoiled_ : room_within(engine_.tuning().backlog);
 }
 
 Ticket Channel::writable() noexcept {
-  const Status status = admission(engine_.tuning().backlog);
-  return status.code() == Code::full ? engine_.wait_in(writers_) : engine_.ended(status);
+  const Status status = admission();
+  return status.code() == Code::full ? engine_.wait_in(writers_) : refuse(status);
 }
 
 Request* Channel::begin_outgoing(Step step, MutableBytes buffer) noexcept {
@@ -27,9 +32,16 @@ Request* Channel::begin_outgoing(Step step, MutableBytes buffer) noexcept {
     return nullptr;
   request->channel = this;
   request->outgoing = true;
+  request->order = ++last_order_;
   outgoing_.push_back(*request);
-  ++outstanding_;
+  meter_.backlog.add();
   return request;
+}
+
+void Channel::launch(Request& request, std::chrono::nanoseconds timeout) noexcept {
+  engine_.set_timeout(request, timeout);
+  enqueue(request, request.step);
+  pump();
 }
 
 void Channel::adopt_receive(Request& receive) noexcept {
@@ -37,30 +49,34 @@ void Channel::adopt_receive(Request& receive) noexcept {
   if (!is_in<OnChannel>(receive)) incoming_.push_back(receive);
 }
 
-/// Work that the peer asked for. Null if the connection has failed instead.
-Request* Channel::begin_answer(Step step, std::uint64_t peer_request) noexcept {
-  if (answers_ == wire::max_questions) {
-    reject("it has too many gets, flushes and revokes unanswered");
-    return nullptr;
-  }
-  Request* answer = engine_.begin(step);
-  if (!answer) {
+/// Work that the peer waits for. Null if the connection has failed instead.
+Request* Channel::begin_chore(Step step, std::uint64_t peer_request) noexcept {
+  Request* chore = engine_.begin(step);
+  if (!chore) {
     fail(Status(Code::out_of_resources));
     return nullptr;
   }
-  ++answers_;
-  answer->owner = Owner::core;
-  answer->peer_request = peer_request;
-  adopt_receive(*answer);
-  enqueue(*answer, step);
-  return answer;
+  chore->owner = Owner::core;
+  chore->peer_request = peer_request;
+  adopt_receive(*chore);
+  enqueue(*chore, step);
+  return chore;
+}
+
+/// Likewise, for one of the peer's questions.
+Request* Channel::begin_answer(Step step, std::uint64_t peer_request) noexcept {
+  if (answers_++ < wire::max_questions) return begin_chore(step, peer_request);
+  reject("it has too many gets, atomics, flushes and revokes unanswered");
+  return nullptr;
 }
 
 void Channel::enqueue(Request& request, Step step) noexcept {
   request.step = step;
   blocked_ = true;
   switch (step) {
-    case Step::send: return queues_[sends].push_back(request);
+    case Step::send:
+    case Step::send_active:
+    case Step::notify: return queues_[sends].push_back(request);
     case Step::ask_about_key: return queues_[revokes].push_back(request);
     case Step::stream:
     case Step::pull:
@@ -68,6 +84,10 @@ void Channel::enqueue(Request& request, Step step) noexcept {
     case Step::serve_get: return queues_[service].push_back(request);
     case Step::put:
     case Step::get:
+    case Step::put_batch:
+    case Step::get_batch:
+    case Step::atomic:
+    case Step::device_atomic:
     case Step::flush: return queues_[transfers].push_back(request);
     default: return queues_[control].push_back(request);
   }
@@ -75,6 +95,7 @@ void Channel::enqueue(Request& request, Step step) noexcept {
 
 /// Takes a request out of its queue, to wait for something else.
 void Channel::park(Request& request, Step step) noexcept {
+  if (request.step == Step::put && (!info_.one_sided || writes_lead_)) note_landed(request);
   leave<InQueue>(request);
   request.step = step;
   request.started = true;
@@ -88,18 +109,23 @@ void Channel::drain(Request& request) noexcept {
 
 void Channel::finish(Request& request) noexcept {
   const bool was_outgoing = request.outgoing;
+  if (was_outgoing && !request.is_piece) meter_.backlog.subtract();
+  if (is_in<Unlanded>(request)) {
+    if (!request.status.ok() && !stopped_) spoil(request.order, request.status);
+    note_landed(request);
+  }
   engine_.end(request);
   if (!was_outgoing) return;
-  --outstanding_;
   ++steps_;
   if (stopped_) return;
   if (!outgoing_.empty() && outgoing_.front().step == Step::await_earlier) enqueue(outgoing_.front(), Step::flush);
-  if (!writers_.empty() && outstanding_ < engine_.tuning().backlog) engine_.end_all(writers_, {});
+  if (!writers_.empty() && outstanding() < engine_.tuning().backlog) engine_.end_all(writers_, {});
 }
 
-void Channel::withdraw(Request& request) noexcept {
-  request.status = Status(Code::cancelled);
-  finish(request);
+void Channel::withdraw(Request& request, const Status& why) noexcept {
+  Request& first = request.companion ? *request.companion : request;
+  first.status = why;
+  finish(first);
   pump();
 }
 
@@ -124,6 +150,7 @@ bool Channel::pump() noexcept {
   }
   if (stopped_) return true;
   if (credits_.is_due()) note(return_credits());
+  if (std::exchange(owes_doorbell_, false)) transport_.calls().ring(connection_);
   blocked_ = waits;
   if (retries) engine_.schedule(*this);
   refresh_fast_paths();
@@ -133,13 +160,23 @@ bool Channel::pump() noexcept {
 /// Posts the next piece of a request. After its last, the request is out of its queue.
 Channel::Outcome Channel::advance(Request& request) noexcept {
   switch (request.step) {
-    case Step::send: return request.length < info_.rendezvous_threshold ? send_eager(request) : send_offer(request);
+    case Step::send:
+    case Step::send_active:
+    case Step::notify: return post_send(request);
+    case Step::put_batch:
+    case Step::get_batch: return post_piece(request);
+    case Step::atomic:
+      return ask_question(request, wire::Kind::atomic, request.remote_key, wire::bytes_of(request.atomic),
+                          Step::await_value);
+    case Step::device_atomic: return post_device_atomic(request);
+    case Step::answer_atomic: return answer_question(request, wire::Kind::fetched, wire::bytes_of(request.value));
+    case Step::refuse_sender: return answer_offer(request, wire::Kind::refuse);
     case Step::stream: return stream(request, wire::Kind::data, request.peer_request);
     case Step::ask_for_data: return ask_for_data(request);
-    case Step::release_sender: return release_sender(request);
+    case Step::release_sender: return answer_offer(request, wire::Kind::release);
     case Step::serve_get: return serve_get(request);
     case Step::flush: return post_flush(request);
-    case Step::answer_flush: return answer_flush(request);
+    case Step::answer_flush: return answer_question(request, wire::Kind::flushed);
     case Step::ask_about_key:
       return ask_question(request, wire::Kind::revoke, request.id, wire::bytes_of(request.remote_key),
                           Step::await_flush);
@@ -150,30 +187,51 @@ Channel::Outcome Channel::advance(Request& request) noexcept {
 
 Channel::Outcome Channel::return_credits() noexcept {
   if (!credits_.can_return()) return Outcome::wait;
-  const Outcome outcome = post_message({credits_.stamp(wire::Kind::credit), 0}, {}, {}, nullptr);
+  const Outcome outcome = post_message({credits_.stamp(wire::Kind::credit), 0}, {}, nullptr);
   if (outcome == Outcome::posted) credits_.spend(0);
   return outcome;
 }
 
-/// Sends a copy of `prefix` and `body`. If that needs more of our progress, `waiter` does not end before it is done.
-Channel::Outcome Channel::transmit(wire::Kind kind, std::uint64_t word, Bytes body, Request* waiter, std::size_t cost,
-                                   Bytes prefix) noexcept {
+Channel::Outcome Channel::ask_question(Request& request, wire::Kind kind, std::uint64_t word, Bytes body,
+                                       Step next) noexcept {
+  if (questions_ == wire::max_questions) return Outcome::wait;
+  const Outcome outcome = transmit(kind, word, body);
+  if (outcome != Outcome::posted) return outcome;
+  ++questions_;
+  park(request, next);
+  return outcome;
+}
+
+Channel::Outcome Channel::answer_question(Request& answer, wire::Kind kind, Bytes body) noexcept {
+  const Outcome outcome = transmit(kind, answer.peer_request, body);
+  if (outcome != Outcome::posted) return outcome;
+  --answers_;
+  finish(answer);
+  return outcome;
+}
+
+/// Sends a copy of `body`. If that needs more of our progress, `waiter` does not end before it is done.
+Channel::Outcome Channel::transmit(wire::Kind kind, std::uint64_t word, const Body& body, Request* waiter,
+                                   std::size_t cost) noexcept {
   if (!credits_.can_spend(cost)) return Outcome::wait;
-  const Outcome outcome = post_message({credits_.stamp(kind), word}, prefix, body, waiter);
+  const Outcome outcome = post_message({credits_.stamp(kind), word}, body, waiter);
   if (outcome == Outcome::posted) credits_.spend(cost);
   return outcome;
 }
 
-Channel::Outcome Channel::post_message(heddle_header header, Bytes prefix, Bytes body, Request* waiter) noexcept {
-  const std::size_t length = wire::header_size + prefix.size() + body.size();
-  if (prefix.empty() && length <= max_inject_)
-    return note_post(inject_(connection_, header, body.data(), body.size(), 0));
+Channel::Outcome Channel::post_message(heddle_header header, const Body& body, Request* waiter) noexcept {
+  const std::size_t length = wire::header_size + body.size();
+  if (length <= max_inject_) {
+    if (body.is_flat()) return note_post(inject_(connection_, header, body.data(), body.size(), 0));
+    std::array<std::byte, wire::largest_inject> flat;
+    body.copy_to(flat.data());
+    return note_post(inject_(connection_, header, flat.data(), body.size(), 0));
+  }
   Outcome refusal{};
   Staged* buffer = take_staging(refusal);
   if (!buffer) return refusal;
   wire::copy(buffer->data, wire::bytes_of(header));
-  wire::copy(buffer->data + wire::header_size, prefix);
-  wire::copy(buffer->data + wire::header_size + prefix.size(), body);
+  body.copy_to(buffer->data + wire::header_size);
   return post_staged(transport_.calls().send, *buffer, {.length = length},
                      transport_.can(HEDDLE_CAP_SENDER_FREE) ? nullptr : waiter);
 }
@@ -192,12 +250,8 @@ Staged* Channel::take_staging(Outcome& refusal) noexcept {
   return buffer;
 }
 
-Channel::Outcome Channel::post_staged(decltype(heddle_provider::send) call, Staged& buffer, heddle_work work,
-                                      Request* waiter) noexcept {
-  work.data = buffer.data;
-  work.registration = buffer.registration;
-  work.context = static_cast<Posted*>(&buffer);
-  const Outcome outcome = note_post(call(connection_, &work));
+Channel::Outcome Channel::note_staged(heddle_result result, Staged& buffer, Request* waiter) noexcept {
+  const Outcome outcome = note_post(result);
   if (outcome != Outcome::posted) {
     transport_.staging().give_back(buffer);
     return outcome;
@@ -214,7 +268,7 @@ Channel::Outcome Channel::stream(Request& request, wire::Kind kind, std::uint64_
   const std::uint64_t target = request.remote_address + request.offset;
   const Bytes prefix = kind == wire::Kind::put ? wire::bytes_of(target) : Bytes{};
   const std::size_t size = std::min(request.length - request.offset, info_.fragment_size - prefix.size());
-  const Outcome outcome = transmit(kind, word, {request.data + request.offset, size}, &request, 0, prefix);
+  const Outcome outcome = transmit(kind, word, request.next(size, prefix), &request);
   if (outcome == Outcome::posted) note_copied(request, size);
   return outcome;
 }

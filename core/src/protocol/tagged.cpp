@@ -1,32 +1,73 @@
-// Tagged sends. A short one travels whole. A long one is offered, and once a receive matches it, either
+// Tagged and active sends. A short one travels whole. A long one is offered, and once a receive takes it, either
 //
-//     the receiver pulls it and sends `release`, or, where the sender did not register it,
+//     the receiver pulls it and sends `release`, or, where either side cannot use its buffer as it is,
 //     the receiver sends `ask`, and the sender streams it as `data`.
 #include "protocol/channel.hpp"
 
 namespace heddle::detail {
 
-Ticket Channel::queue_send(Tag tag, Bytes data) noexcept {
-  if (Status refusal = admission(engine_.tuning().backlog); !refusal.ok()) return engine_.ended(std::move(refusal));
-  Request* request = begin_outgoing(Step::send, writable_view(data));
-  if (request) {
-    request->match.tag = tag;
-    enqueue(*request, Step::send);
-    pump();
+Ticket Channel::queue_send(Tag tag, Bytes data) noexcept { return send(tag, Payload(data), {}); }
+
+Ticket Channel::send(Tag tag, const Payload& data, const SendOptions& options) noexcept {
+  return start_send(Step::send, tag, {}, data, options);
+}
+
+Ticket Channel::send_active(HandlerId handler, Bytes header, const Payload& data, const SendOptions& options) noexcept {
+  if (header.size() > max_header) {
+    return refuse(failure(Code::invalid_argument, "the header of an active message has {} bytes, and the limit is {}",
+                          header.size(), max_header));
+  }
+  const wire::Active active{handler, static_cast<std::uint16_t>(header.size())};
+  return start_send(Step::send_active, active.word(), header, data, options);
+}
+
+Ticket Channel::start_send(Step step, std::uint64_t word, Bytes header, const Payload& data,
+                           const SendOptions& options) noexcept {
+  if (Status refusal = admission(options.after_prior); !refusal.ok()) return refuse(std::move(refusal));
+  Request* request = begin_outgoing(step);
+  if (request && engine_.load(*request, data) && (step == Step::send || copy_header(*request, header))) {
+    request->match.tag = word;
+    request->after_prior = options.after_prior;
+    meter_.sent.note(header.size() + request->length);
+    launch(*request, options.timeout);
   }
   return engine_.ticket(request);
 }
 
-Channel::Outcome Channel::send_eager(Request& request) noexcept {
-  const Outcome outcome = transmit(wire::Kind::eager, request.match.tag, {request.data, request.length}, &request,
-                                   request.length + wire::message_overhead);
+/// False if the request has ended instead.
+bool Channel::copy_header(Request& request, Bytes header) noexcept try {
+  request.header.assign(header.begin(), header.end());
+  return true;
+} catch (const std::bad_alloc&) {
+  withdraw(request, Status(Code::out_of_resources));
+  return false;
+}
+
+Channel::Outcome Channel::post_send(Request& request) noexcept {
+  if (request.after_prior) [[unlikely]] {
+    if (!request.status.ok()) {
+      drain(request);
+      return Outcome::posted;
+    }
+    if (must_wait_for_prior(request)) return Outcome::wait;
+  }
+  const bool is_active = request.step == Step::send_active;
+  const Bytes header = is_active ? request.header : Bytes{};
+  const bool has_nothing_to_offer = request.step != Step::send && request.length == 0;
+  if (header.size() + request.length >= info_.rendezvous_threshold && !has_nothing_to_offer) {
+    return send_offer(request, is_active ? wire::Kind::active_offer : wire::Kind::offer, header);
+  }
+  const Body body = request.next(request.length, header);
+  const Outcome outcome = transmit(is_active ? wire::Kind::active : wire::Kind::eager, request.match.tag, body,
+                                   &request, wire::cost_of(body.size()));
   if (outcome == Outcome::posted) note_copied(request, request.length);
   return outcome;
 }
 
-Channel::Outcome Channel::send_offer(Request& request) noexcept {
-  if (!credits_.can_spend(wire::message_overhead)) return Outcome::wait;
-  if (info_.one_sided && request.length != 0 &&
+Channel::Outcome Channel::send_offer(Request& request, wire::Kind kind, Bytes header) noexcept {
+  const std::size_t cost = wire::cost_of(header.size() + sizeof(wire::Offer));
+  if (!credits_.can_spend(cost)) return Outcome::wait;
+  if (request.length != 0 && may_lend(request) &&
       !register_once(request, request.length, HEDDLE_ACCESS_REMOTE_READ, "send")) {
     return Outcome::posted;
   }
@@ -36,27 +77,30 @@ Channel::Outcome Channel::send_offer(Request& request) noexcept {
     offer.key = request.lease.remote_key();
     offer.pullable = 1;
   }
-  const Outcome outcome =
-      transmit(wire::Kind::offer, request.match.tag, wire::bytes_of(offer), nullptr, wire::message_overhead);
+  const Outcome outcome = transmit(kind, request.match.tag, {wire::bytes_of(offer), header}, nullptr, cost);
   if (outcome == Outcome::posted) park(request, Step::lent);
   return outcome;
 }
 
 bool Channel::prepare_for_offer(Request& receive, const wire::Offer& offer) noexcept {
   const std::size_t length = std::min<std::uint64_t>(receive.length, offer.length);
-  if (length == 0 || !offer.pullable || !info_.one_sided) return true;
+  if (length == 0 || !offer.pullable || !may_lend(receive)) return true;
   return register_once(receive, length, HEDDLE_ACCESS_LOCAL_WRITE, "receive");
 }
 
 void Channel::accept_offer(Request& receive, Tag tag, const wire::Offer& offer) noexcept {
   adopt_receive(receive);
   receive.started = true;
-  receive.length = note_match(receive, id_, tag, offer.length);
+  receive.length = note_match(receive, {tag, offer.length, id_});
   receive.peer_request = offer.request;
   receive.remote_address = offer.address;
   receive.remote_key = offer.key;
   if (receive.length == 0) return finish_pull(receive);
-  enqueue(receive, offer.pullable && info_.one_sided ? Step::pull : Step::ask_for_data);
+  enqueue(receive, offer.pullable && may_lend(receive) ? Step::pull : Step::ask_for_data);
+}
+
+void Channel::refuse_offer(const wire::Offer& offer) noexcept {
+  if (begin_chore(Step::refuse_sender, offer.request)) pump();
 }
 
 Channel::Outcome Channel::ask_for_data(Request& receive) noexcept {
@@ -75,9 +119,19 @@ void Channel::finish_pull(Request& receive) noexcept {
   enqueue(receive, Step::release_sender);
 }
 
-Channel::Outcome Channel::release_sender(Request& receive) noexcept {
-  const Outcome outcome = transmit(wire::Kind::release, receive.peer_request, {}, &receive);
-  if (outcome == Outcome::posted) drain(receive);
+void Channel::end_before_release(Request& receive) noexcept {
+  const bool is_posted = receive.step == Step::draining;
+  const std::uint64_t sender = receive.peer_request;
+  for (Staged& buffer : staged_) {
+    if (buffer.request == &receive) buffer.request = nullptr;
+  }
+  finish(receive);
+  if (!is_posted) begin_chore(Step::release_sender, sender);
+}
+
+Channel::Outcome Channel::answer_offer(Request& answer, wire::Kind kind) noexcept {
+  const Outcome outcome = transmit(kind, answer.peer_request, {}, &answer);
+  if (outcome == Outcome::posted) drain(answer);
   return outcome;
 }
 
@@ -91,9 +145,13 @@ void Channel::on_ask(std::uint64_t id, const wire::Ask& ask) noexcept {
   enqueue(*request, Step::stream);
 }
 
-void Channel::on_release(std::uint64_t id) noexcept {
+void Channel::on_release(std::uint64_t id, bool is_refused) noexcept {
   Request* request = named_request(id, Step::lent);
   if (!request) return reject("it released a message that was not offered");
+  if (is_refused) {
+    request->status =
+        failure(Code::refused, "the handler at {} refused a payload of {} bytes", info_.peer_address, request->length);
+  }
   finish(*request);
 }
 

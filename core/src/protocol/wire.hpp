@@ -19,20 +19,38 @@ static_assert(std::endian::native == std::endian::little);
 
 inline constexpr std::size_t header_size = 16;
 static_assert(sizeof(heddle_header) == header_size);
+/// However much a provider would take.
+inline constexpr std::size_t largest_inject = 4096;
 
 enum class Kind : std::uint8_t {
   //              second word         body
-  eager = 0,    // tag                the data
-  offer = 1,    // tag                Offer
-  ask = 2,      // sender's request   Ask: the receiver wants the data as messages
-  data = 3,     // receiver's request the next bytes
-  release = 4,  // sender's request   none: the receiver has pulled what it wanted
-  credit = 5,   // 0                  none
-  put = 6,      // region's secret    the offset (8 bytes), then the data
-  get = 7,      // region's secret    Get, answered by `data`
-  flush = 8,    // asker's request    none
-  flushed = 9,  // asker's request    none
-  revoke = 10,  // asker's request    a key (8 bytes), answered by `flushed` once no transfer with it is under way
+  eager = 0,          // tag                the data
+  offer = 1,          // tag                Offer
+  ask = 2,            // sender's request   Ask: the receiver wants the data as messages
+  data = 3,           // receiver's request the next bytes
+  release = 4,        // sender's request   none: the receiver has pulled what it wanted
+  credit = 5,         // 0                  none
+  put = 6,            // region's secret    the offset (8 bytes), then the data
+  get = 7,            // region's secret    Get, answered by `data`
+  flush = 8,          // asker's request    none
+  flushed = 9,        // asker's request    none
+  revoke = 10,        // asker's request    a key (8 bytes), answered by `flushed` once no transfer with it is under way
+  active = 11,        // Active   the header, then the data
+  active_offer = 12,  // Active   the header, then Offer
+  refuse = 13,        // sender's request   none: the handler does not want what was offered
+  atomic = 14,        // region's secret    Atomic, answered by `fetched`
+  fetched = 15,       // asker's request    the word's old value (8 bytes)
+};
+
+/// The second word of an active message.
+struct Active {
+  static Active from(std::uint64_t word) noexcept {
+    return {static_cast<HandlerId>(word), static_cast<std::uint16_t>(word >> 16)};
+  }
+  [[nodiscard]] std::uint64_t word() const noexcept { return handler | std::uint64_t{header_size} << 16; }
+
+  HandlerId handler;
+  std::uint16_t header_size;
 };
 
 /// Announces a message that waits for its receive.
@@ -58,11 +76,26 @@ struct Get {
 };
 static_assert(sizeof(Get) == 24);
 
-/// How many `get`, `flush` and `revoke` messages may be unanswered. They spend no byte credit, so this bounds them.
+enum class AtomicKind : std::uint64_t { fetch_add = 0, swap = 1, compare_swap = 2 };
+
+struct Atomic {
+  std::uint64_t request;
+  std::uint64_t address;  ///< As the region's key counts.
+  AtomicKind kind;
+  std::uint64_t operand;
+  std::uint64_t expected;
+};
+static_assert(sizeof(Atomic) == 40);
+
+static_assert(header_size + max_header + sizeof(Offer) <= HEDDLE_MIN_MESSAGE);
+
+/// How many `get`, `atomic`, `flush` and `revoke` messages may be unanswered. They spend no byte credit, so this bounds
+/// them.
 inline constexpr unsigned max_questions = 64;
 
-/// What a message that may have to be kept costs in byte credits, beyond its data. It covers the receiver's record.
+/// What a message that may have to be kept costs in byte credits, beyond its body. It covers the receiver's record.
 inline constexpr std::size_t message_overhead = 128;
+constexpr std::size_t cost_of(std::size_t body_size) noexcept { return body_size + message_overhead; }
 
 template <class T>
 Bytes bytes_of(const T& value) noexcept {

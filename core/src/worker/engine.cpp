@@ -4,6 +4,8 @@
 #include <deque>
 #include <mutex>
 
+#include "connection/lobby.hpp"
+#include "connection/session.hpp"
 #include "memory/context_memory.hpp"
 #include "memory/exposure.hpp"
 #include "protocol/channel.hpp"
@@ -27,10 +29,14 @@ Engine::Engine(std::shared_ptr<Environment> environment, std::string device)
     : home_(new_home(this)),
       environment_(std::move(environment)),
       device_(std::move(device)),
-      inbox_(std::make_shared<Inbox>(tuning().mailbox)),
-      matcher_(*this) {
+      inbox_(std::make_shared<Inbox>(*this, tuning().mailbox)),
+      store_(meters_.own.unexpected_bytes),
+      matcher_(*this),
+      handlers_(*this) {
   wake_for(reactor_.descriptor());
   wake_for(inbox_->descriptor());
+  lobby_ = std::make_shared<Lobby>(*this);
+  reactor_.add(lobby_);
 }
 
 Engine::~Engine() = default;
@@ -41,10 +47,14 @@ void Engine::shut_down() noexcept {
   home_ = nullptr;
   const Status cause(Code::cancelled, "the worker was destroyed");
   reactor_.shut_down(cause);
+  lobby_.reset();
+  end_all(drainers_, cause);
   for (const auto& [secret, region] : regions_) region->shut_down();
   transports_.clear();
   matcher_.shut_down(cause);
   // Last, because a callable's destructor is the caller's code, and may use any handle.
+  handlers_.shut_down();
+  store_.trim();
   while (!callbacks_.empty()) {
     Request& request = callbacks_.front();
     callbacks_.pop_front();
@@ -60,9 +70,10 @@ Request& Engine::no_memory() noexcept {
   return request;
 }
 
-Ticket Engine::ended(Status status) noexcept {
+Ticket Engine::ended(Status status, Meter* meter) noexcept {
   if (status.ok()) return {nullptr, &home_};
   Request* request = begin(Step::ended);
+  (meter ? *meter : meters_.own).note_failure(status.code());
   if (request) request->status = std::move(status);
   return ticket(request);
 }
@@ -73,7 +84,44 @@ Ticket Engine::wait_in(RequestQueue& queue) noexcept {
   return ticket(request);
 }
 
+bool Engine::load_list(Request& request, const Payload& list) noexcept try {
+  request.length = list.append_to(request.pieces);
+  if (!request.pieces.empty()) request.data = request.pieces.front().data;
+  if (request.pieces.size() == 1) request.pieces.clear();
+  return true;
+} catch (...) {
+  return !withdraw(request, current_failure());
+}
+
+void Engine::adopt(Request& parent, Request& child) noexcept {
+  if (!child.engine) {
+    parent.status = child.status;
+    return;
+  }
+  ++parent.in_flight;
+  child.owner = Owner::parent;
+  child.parent = parent.id;
+  if (child.step == Step::ended) child.engine->notify(child);
+}
+
+void Engine::tell_parent(const Request& child) noexcept {
+  Request* parent = requests_.find(child.parent);
+  if (!parent || parent->step == Step::ended) return;
+  if (parent->status.ok()) parent->status = child.status;
+  if (parent->companion == &child) {
+    parent->companion = nullptr;
+    parent->started = true;
+  }
+  --parent->in_flight;
+  if (parent->channel) return parent->channel->on_child_ended(*parent);
+  if (parent->in_flight == 0) end(*parent);
+}
+
 void Engine::end(Request& request) noexcept {
+  if (!request.status.ok() && request.owner != Owner::core && request.owner != Owner::parent) [[unlikely]]
+    (request.channel ? request.channel->meter() : meters_.own).note_failure(request.status.code());
+  if (request.is_timed) [[unlikely]]
+    request.TimerHook::unlink();
   request.step = Step::ended;
   request.channel = nullptr;
   request.lease.reset();
@@ -96,7 +144,9 @@ void Engine::notify(Request& request) noexcept {
     disturb();
     return callbacks_.push_back(request);
   }
+  if (request.owner == Owner::parent) tell_parent(request);
   if (request.owner == Owner::detached && !request.status.ok()) {
+    meters_.detached_failures.add();
     log().write(LogLevel::warning, "a detached operation failed: {}", request.status.message());
   }
   recycle(request);
@@ -107,6 +157,13 @@ void Engine::recycle(Request& request) noexcept {
     request.endpoint = {};
   requests_.give_back(request);
   release();
+}
+
+Endpoint Engine::endpoint(EndpointId id) const noexcept {
+  const auto found = endpoints_.find(id);
+  std::shared_ptr<Session> session = found == endpoints_.end() ? nullptr : found->second.lock();
+  Channel* channel = session ? &session->channel() : nullptr;
+  return {channel, std::move(session)};
 }
 
 Transport& Engine::transport_for(const Candidate& candidate, const Address& local) {

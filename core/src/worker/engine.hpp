@@ -9,8 +9,11 @@
 #include <vector>
 
 #include "plugin/environment.hpp"
+#include "protocol/handlers.hpp"
 #include "protocol/matcher.hpp"
+#include "protocol/store.hpp"
 #include "worker/inbox.hpp"
+#include "worker/meter.hpp"
 #include "worker/reactor.hpp"
 #include "worker/request.hpp"
 
@@ -18,6 +21,7 @@ namespace heddle::detail {
 
 class Address;
 class Exposure;
+class Lobby;
 class Transport;
 
 struct Scheduled;  ///< The list of channels with something to post.
@@ -51,12 +55,22 @@ class Engine {
     request->length = buffer.size();
     return request;
   }
+  /// Gives a new request its buffers. False if it has ended instead.
+  bool load(Request& request, const Payload& payload) noexcept {
+    if (payload.is_list()) [[unlikely]]
+      return load_list(request, payload);
+    request.data = payload.whole.empty() ? nullptr : payload.whole.data();
+    request.length = payload.whole.size();
+    return true;
+  }
+  /// Makes `parent` wait for `child`, which loses its handle.
+  static void adopt(Request& parent, Request& child) noexcept;
   /// The ticket for what `begin` returned, null included.
   Ticket ticket(Request* request) noexcept { return {request ? request : &no_memory(), &home_}; }
   /// What tickets know this engine by.
   [[nodiscard]] Engine* const* home() const noexcept { return &home_; }
-  /// An operation that has already ended.
-  Ticket ended(Status status) noexcept;
+  /// An operation that has already ended. A failure counts on `meter`, or else on the worker's own.
+  Ticket ended(Status status, Meter* meter = nullptr) noexcept;
   /// An operation that waits in `queue` until someone ends it.
   Ticket wait_in(RequestQueue& queue) noexcept;
 
@@ -68,6 +82,21 @@ class Engine {
   void notify(Request& request) noexcept;
   /// May destroy the engine.
   void recycle(Request& request) noexcept;
+
+  // deadlines.cpp
+  /// Ends a request, and returns true, unless it has started.
+  bool withdraw(Request& request, const Status& why) noexcept;
+  void set_timeout(Request& request, std::chrono::nanoseconds timeout) noexcept {
+    if (timeout != no_timeout) [[unlikely]]
+      start_timer(request, timeout);
+  }
+  Ticket with_timeout(Ticket ticket, std::chrono::nanoseconds timeout) noexcept;
+
+  // shutdown.cpp
+  Ticket drain(std::chrono::nanoseconds timeout) noexcept;
+  /// Why no connection may be made, once draining has begun.
+  [[nodiscard]] const Status& refusal() const noexcept { return refusal_; }
+  [[nodiscard]] bool has_drained() const noexcept { return has_drained_; }
 
   std::size_t progress(std::size_t max_events) noexcept;
   /// Throws `Error`.
@@ -87,12 +116,20 @@ class Engine {
   /// Opens the provider if this worker has not yet. Throws `Error`.
   Transport& transport_for(const Candidate& candidate, const Address& local);
 
+  /// Where listeners' connections come when they are assigned to this worker.
+  [[nodiscard]] Lobby& lobby() const noexcept { return *lobby_; }
+  /// Empty if no handle of it is left.
+  [[nodiscard]] Endpoint endpoint(EndpointId id) const noexcept;
+
   [[nodiscard]] Environment& environment() const noexcept { return *environment_; }
   [[nodiscard]] const Tuning& tuning() const noexcept { return environment_->tuning(); }
   [[nodiscard]] Log& log() const noexcept { return environment_->logger(); }
   [[nodiscard]] Reactor& reactor() noexcept { return reactor_; }
   [[nodiscard]] const std::shared_ptr<Inbox>& inbox() const noexcept { return inbox_; }
   [[nodiscard]] Matcher& matcher() noexcept { return matcher_; }
+  [[nodiscard]] Handlers& handlers() noexcept { return handlers_; }
+  [[nodiscard]] MessageStore& store() noexcept { return store_; }
+  [[nodiscard]] Meters& meters() noexcept { return meters_; }
   [[nodiscard]] RequestPool& requests() noexcept { return requests_; }
   [[nodiscard]] std::unordered_map<std::uint64_t, Exposure*>& regions() noexcept { return regions_; }
   [[nodiscard]] std::unordered_map<EndpointId, std::weak_ptr<Session>>& endpoints() noexcept { return endpoints_; }
@@ -105,11 +142,22 @@ class Engine {
 
   ~Engine();
   void destroy() noexcept;
+  bool load_list(Request& request, const Payload& list) noexcept;
+  void tell_parent(const Request& child) noexcept;
+
+  void start_timer(Request& request, std::chrono::nanoseconds timeout) noexcept;
+  [[nodiscard]] Clock::time_point next_timer() const noexcept {
+    return timers_.empty() ? Clock::time_point::max() : timers_.begin()->deadline;
+  }
+  std::size_t expire_timers() noexcept;
+  void expire(Request& request) noexcept;
+  void finish_draining(const Status& outcome);
 
   std::size_t turn(bool run_callbacks, std::size_t max_events) noexcept;
   std::size_t look_at_control() noexcept;
   void tidy_memory() noexcept;
   std::size_t pump_channels() noexcept;
+  std::size_t run_handlers(std::size_t most) noexcept;
   std::size_t call_back(std::size_t most) noexcept;
   void run_callback(Request& request, bool call) noexcept;
   std::size_t run_jobs(std::size_t most) noexcept;
@@ -122,6 +170,7 @@ class Engine {
   std::size_t holds_ = 1;
   Engine*& home_;  ///< Null once shut down.
   bool in_callback_ = false;
+  bool has_drained_ = false;
   Mood mood_ = Mood::calm;
   unsigned eager_looks_ = 0;
   long last_look_ = 0;
@@ -131,7 +180,11 @@ class Engine {
   std::shared_ptr<Inbox> inbox_;
   RequestPool requests_;
   RequestQueue callbacks_;
+  Timers timers_;
+  Meters meters_;
+  MessageStore store_;
   Matcher matcher_;
+  Handlers handlers_;
   List<Channel, Scheduled> scheduled_;
   std::vector<std::unique_ptr<Transport>> transports_;
   std::vector<pollfd> sleep_set_;
@@ -141,6 +194,10 @@ class Engine {
   Reactor reactor_;
   std::unordered_map<std::uint64_t, Exposure*> regions_;
   std::unordered_map<EndpointId, std::weak_ptr<Session>> endpoints_;
+  std::shared_ptr<Lobby> lobby_;
+  Status refusal_;
+  RequestQueue drainers_;
+  std::optional<Status> drain_outcome_;
 };
 
 /// Holds an engine.

@@ -13,8 +13,11 @@ struct Inbox::Ring : boost::lockfree::queue<Job> {
   using queue::queue;
 };
 
-Inbox::Inbox(std::size_t capacity)
-    : capacity_(capacity), ring_(std::make_unique<Ring>(capacity)), bell_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+Inbox::Inbox(Engine& engine, std::size_t capacity)
+    : engine_(&engine),
+      capacity_(capacity),
+      ring_(std::make_unique<Ring>(capacity)),
+      bell_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   if (!bell_) throw Error(system_failure(errno, "cannot create a worker's wake-up descriptor"));
 }
 

@@ -10,14 +10,21 @@
 
 namespace heddle::detail {
 
+class Engine;
+
 /// What a `Mailbox` is: a ring of jobs, and the descriptor that wakes their worker.
 class Inbox {
  public:
   /// Throws `Error`.
-  explicit Inbox(std::size_t capacity);
+  Inbox(Engine& engine, std::size_t capacity);
   ~Inbox();
 
   // From any thread.
+
+  /// Null for an empty handle.
+  static Inbox* of(const Mailbox& mailbox) noexcept { return mailbox.inbox_.get(); }
+  /// For a job to use. It may be gone.
+  [[nodiscard]] Engine* engine() const noexcept { return engine_; }
 
   Status reserve() noexcept;
   void deliver(const Job& job) noexcept;
@@ -43,6 +50,7 @@ class Inbox {
  private:
   struct Ring;
 
+  Engine* const engine_;
   const std::size_t capacity_;
   const std::unique_ptr<Ring> ring_;
   const Descriptor bell_;

@@ -15,6 +15,10 @@ void forget_awaiter(Request& request) noexcept {
   if (request.step == Step::ended) leave<InQueue>(request);
 }
 
+bool holds_buffer(const Request& request) noexcept {
+  return request.data || (request.companion && request.companion->data);
+}
+
 }  // namespace
 
 bool has_ended(const Request* request) noexcept { return request->step == Step::ended; }
@@ -32,19 +36,12 @@ Status wait(Ticket ticket, std::chrono::nanoseconds limit) noexcept {
   if (engine.in_callback()) return Status(Code::would_deadlock);
   const EngineRef alive(engine);
   const std::uint64_t id = ticket.request->id;
-  constexpr std::chrono::years for_ever(100);
-  engine.drive(*ticket.request, limit < for_ever ? Clock::now() + limit : Clock::time_point::max(), true);
+  engine.drive(*ticket.request, from_now(limit), true);
   return ticket.request->id == id ? status_of(ticket) : Status(Code::cancelled);
 }
 
 void cancel(Request* request) noexcept {
-  if (has_ended(request) || request->started) return;
-  Engine& engine = *request->engine;
-  const Status cancelled(Code::cancelled);
-  if (request->step == Step::unmatched) return engine.matcher().withdraw(*request, cancelled);
-  if (request->channel) return request->channel->withdraw(*request);
-  if (Task* task = request->task) return task->guarded([&] { task->stop(cancelled); });
-  engine.end(*request, cancelled);
+  if (!has_ended(request)) request->engine->withdraw(*request, Status(Code::cancelled));
 }
 
 void detach(Request* request) noexcept {
@@ -60,7 +57,7 @@ void abandon(Request* request) noexcept {
   forget_awaiter(*request);
   if (!has_ended(request)) [[unlikely]] {
     cancel(request);
-    if (!has_ended(request) && !request->data) return detach(request);
+    if (!has_ended(request) && !holds_buffer(*request)) return detach(request);
     if (!has_ended(request)) {
       request->channel->abort("an operation's handle was destroyed while the device or the peer held its buffer");
       request->engine->drive(*request, Clock::time_point::max(), false);

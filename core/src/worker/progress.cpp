@@ -39,6 +39,7 @@ std::size_t Engine::turn(bool run_callbacks, std::size_t max_events) noexcept {
   events += look_at_control();
   if (!scheduled_.empty()) events += pump_channels();
   mood_ = Mood::calm;
+  if (run_callbacks && handlers_.are_due()) events += run_handlers(max_events);
   if (run_callbacks && !callbacks_.empty()) events += call_back(max_events);
   if (run_callbacks && inbox_->waiting() != 0) events += run_jobs(max_events);
   return events;
@@ -50,7 +51,7 @@ std::size_t Engine::look_at_control() noexcept {
   if (std::exchange(last_look_, tick) != tick) tidy_memory();
   const std::size_t served = reactor_.run();
   eager_looks_ = served != 0 ? looks_after_control_traffic : std::max(eager_looks_, 1U) - 1;
-  return served;
+  return timers_.empty() ? served : served + expire_timers();
 }
 
 void Engine::tidy_memory() noexcept {
@@ -72,6 +73,13 @@ std::size_t Engine::pump_channels() noexcept {
     moved += channel.take_turn() ? 1 : 0;
   }
   return moved;
+}
+
+std::size_t Engine::run_handlers(std::size_t most) noexcept {
+  in_callback_ = true;
+  const std::size_t count = handlers_.run(most);
+  in_callback_ = false;
+  return count;
 }
 
 std::size_t Engine::call_back(std::size_t most) noexcept {

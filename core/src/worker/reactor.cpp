@@ -24,6 +24,13 @@ void Reactor::remove(Task& task) noexcept {
   const auto removed = tasks_.extract(task.id_);
 }
 
+std::vector<std::shared_ptr<Task>> Reactor::tasks() const {
+  std::vector<std::shared_ptr<Task>> all;
+  all.reserve(tasks_.size());
+  for (const auto& [id, task] : tasks_) all.push_back(task);
+  return all;
+}
+
 void Reactor::watch(int fd, std::uint32_t events, const Task& task) {
   epoll_event event{.events = events, .data = {.u64 = task.id_}};
   if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0) return;
@@ -33,9 +40,9 @@ void Reactor::watch(int fd, std::uint32_t events, const Task& task) {
 
 void Reactor::unwatch(int fd) noexcept { ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr); }
 
-void Reactor::set_deadline(Task& task, Clock::duration from_now) {
+void Reactor::set_deadline(Task& task, Clock::duration delay) {
   clear_deadline(task);
-  task.deadline_ = deadlines_.emplace(Clock::now() + from_now, &task).first->first;
+  task.deadline_ = deadlines_.emplace(from_now(delay), &task).first->first;
 }
 
 void Reactor::clear_deadline(Task& task) noexcept {

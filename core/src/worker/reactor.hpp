@@ -7,13 +7,14 @@
 #include <optional>
 #include <set>
 #include <unordered_map>
+#include <vector>
 
+#include "base/clock.hpp"
 #include "base/descriptor.hpp"
 #include "base/failure.hpp"
+#include "heddle/operation.hpp"
 
 namespace heddle::detail {
-
-using Clock = std::chrono::steady_clock;
 
 /// A listener, handshake or session. The reactor keeps it alive from `add` until `remove`.
 class Task : public std::enable_shared_from_this<Task> {
@@ -31,9 +32,15 @@ class Task : public std::enable_shared_from_this<Task> {
   /// The worker is going: the task must leave the reactor now.
   virtual void shut_down(const Status& cause) noexcept { stop(cause); }
 
+  /// The worker is draining. Returns what to wait for, if anything.
+  virtual Ticket wind_up(const Status& /*cause*/, std::chrono::nanoseconds /*timeout*/) noexcept { return {}; }
+
   /// Runs a step of the task from outside the reactor, with the same care.
   template <class Step>
   void guarded(Step step) noexcept;
+
+ protected:
+  [[nodiscard]] Clock::time_point deadline() const noexcept { return deadline_.value_or(Clock::time_point::max()); }
 
  private:
   friend class Reactor;
@@ -47,12 +54,13 @@ class Reactor {
 
   void add(std::shared_ptr<Task> task);
   void remove(Task& task) noexcept;
+  [[nodiscard]] std::vector<std::shared_ptr<Task>> tasks() const;
 
   /// `events` are epoll's. Watching a descriptor again replaces its task and events.
   void watch(int fd, std::uint32_t events, const Task& task);
   void unwatch(int fd) noexcept;
 
-  void set_deadline(Task& task, Clock::duration from_now);
+  void set_deadline(Task& task, Clock::duration delay);
   void clear_deadline(Task& task) noexcept;
   [[nodiscard]] Clock::time_point next_deadline() const noexcept;
 

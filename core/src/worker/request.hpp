@@ -1,13 +1,18 @@
 // The state behind an operation handle, and the pool that it comes from.
 #pragma once
 
+#include <boost/intrusive/set.hpp>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <vector>
 
+#include "base/clock.hpp"
 #include "base/list.hpp"
 #include "heddle/endpoint.hpp"
 #include "memory/registration.hpp"
+#include "protocol/payload.hpp"
+#include "protocol/tag_table.hpp"
 
 namespace heddle::detail {
 
@@ -22,17 +27,25 @@ struct Posted {
 /// What a request does next, or waits for.
 enum class Step : std::uint8_t {
   ended,
-  waiting,    ///< for a connection, a close or room in the backlog
+  waiting,    ///< for a connection, a close, room in the backlog, or its children
   unmatched,  ///< a receive in the matcher
 
   // In one of a channel's queues.
   send,
+  send_active,
+  notify,
   stream,  ///< the data of a rendezvous that the receiver does not pull
   put,
   get,
+  put_batch,
+  get_batch,
+  atomic,
+  device_atomic,
   pull,
   ask_for_data,
   release_sender,
+  refuse_sender,
+  answer_atomic,
   serve_get,
   flush,
   answer_flush,
@@ -45,31 +58,64 @@ enum class Step : std::uint8_t {
   await_pull,
   await_earlier,
   await_flush,
-  draining,  ///< it ends when the provider has given all its work back
+  await_value,
+  await_device_atomic,
+  draining,  ///< it ends when the provider has given all its work back, and its children have ended
 };
 
 /// Who learns that a request has ended.
-enum class Owner : std::uint8_t { handle, awaiter, callback, detached, core };
+enum class Owner : std::uint8_t { handle, awaiter, callback, detached, core, parent };
 
 struct InQueue;    ///< The one queue that a request waits in: a channel's, the matcher's, the callbacks', the pool's.
 struct OnChannel;  ///< The channel's record of all that involves it.
+struct Unlanded;   ///< The channel's transfers that a message could still overtake.
 
-struct Request : Hook<InQueue>, Hook<OnChannel> {
+/// The matcher's tables of receives for exact tags.
+struct Expected {
+  static TagKey key(const Request& receive) noexcept;
+};
+
+using TimerHook = boost::intrusive::set_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>,
+                                                  boost::intrusive::optimize_size<true>>;
+
+/// All false in a new request.
+struct RequestFlags {
+  bool started = false;   ///< The provider or the peer has seen it, so it cannot be withdrawn.
+  bool outgoing = false;  ///< A later flush waits for it, and it counts against the backlog unless it is a piece.
+  bool settled = false;   ///< Its status stands even if the connection fails now.
+  bool tried_to_register = false;
+  bool after_prior = false;
+  bool is_timed = false;  ///< It has a deadline, or its parent has.
+  bool is_probe = false;
+  bool is_piece = false;  ///< Of a batch.
+};
+
+struct Request : RequestFlags, Hook<InQueue>, Hook<OnChannel>, Hook<Unlanded>, TagLink<Expected>, TimerHook {
+  /// The next `size` bytes to send.
+  [[nodiscard]] Body next(std::size_t size, Bytes prefix) const noexcept {
+    return pieces.empty() ? Body({data + offset, size}, prefix) : Body(pieces, offset, size, prefix);
+  }
+  /// Stores the next bytes that have arrived.
+  void fill(Bytes bytes) const noexcept {
+    pieces.empty() ? wire::copy(data + offset, bytes) : write_pieces(pieces, offset, bytes);
+  }
+  void expect_message() noexcept {
+    received = {};
+    result = &received;
+  }
+
   Engine* engine = nullptr;
   Channel* channel = nullptr;
   Step step = Step::ended;
   Owner owner = Owner::handle;
-  bool started = false;   ///< The provider or the peer has seen it, so it cannot be withdrawn.
-  bool outgoing = false;  ///< It counts against the backlog, and a later flush waits for it.
-  bool settled = false;   ///< Its status stands even if the connection fails now.
-  bool tried_to_register = false;
-  std::uint32_t in_flight = 0;
+  std::uint32_t in_flight = 0;  ///< Work that the provider has, and children.
 
   std::byte* data = nullptr;  ///< The caller's buffer, for as long as it is needed.
   std::size_t length = 0;
   std::size_t offset = 0;  ///< How much has been posted, or has arrived.
   Match match{0};          ///< A send uses the tag alone.
-  std::uint64_t order = 0;
+  EndpointId source = 0;
+  std::uint64_t order = 0;  ///< Among the matcher's receives, or what goes out on its channel.
   std::uint64_t remote_address = 0;
   std::uint64_t remote_key = 0;
   std::uint64_t peer_request = 0;
@@ -85,9 +131,29 @@ struct Request : Hook<InQueue>, Hook<OnChannel> {
   Received received;
   Endpoint endpoint;
 
+  Pieces pieces;  ///< A list or a batch. `data` is then its first piece's, and `length` the sum.
+  std::vector<std::byte> header;
+  wire::Atomic atomic{};
+  std::uint64_t value = 0;
+
+  /// The id of the request that owns it, which fails if it does. One that holds no buffer may end first.
+  std::uint64_t parent = 0;
+  Request* companion = nullptr;  ///< A notification's put, until that ends.
+  Clock::time_point deadline;
+  std::chrono::nanoseconds timeout{};
+
   Thunk thunk = nullptr;
   alignas(std::max_align_t) std::byte callable[callback_capacity]{};
 };
+
+inline TagKey Expected::key(const Request& receive) noexcept { return {receive.match.tag, receive.source}; }
+
+struct ByDeadline {
+  bool operator()(const Request& a, const Request& b) const noexcept { return a.deadline < b.deadline; }
+};
+using Timers =
+    boost::intrusive::multiset<Request, boost::intrusive::base_hook<TimerHook>, boost::intrusive::compare<ByDeadline>,
+                               boost::intrusive::constant_time_size<false>>;
 
 /// What a request's `callable` holds while a coroutine waits for it.
 struct Resumption {
@@ -111,7 +177,11 @@ class RequestPool {
 
   void give_back(Request& request) noexcept {
     request.id += std::uint64_t{1} << 32;
-    request.started = request.outgoing = request.settled = request.tried_to_register = false;
+    static_cast<RequestFlags&>(request) = {};
+    request.in_flight = 0;
+    request.companion = nullptr;
+    if (!request.pieces.empty()) [[unlikely]]
+      drop_pieces(request);
     request.offset = 0;
     request.task = nullptr;
     request.result = nullptr;
@@ -126,6 +196,12 @@ class RequestPool {
   }
 
  private:
+  [[gnu::noinline]] static void drop_pieces(Request& request) noexcept {
+    constexpr std::size_t most_kept = 64;
+    request.pieces.clear();
+    if (request.pieces.capacity() > most_kept) request.pieces = Pieces();
+  }
+
   [[gnu::noinline]] bool grow() noexcept {
     try {
       Request& request = all_.emplace_back();

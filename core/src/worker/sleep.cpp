@@ -49,9 +49,9 @@ int Engine::descriptor() {
 
 /// When to wake at the latest, or nothing if there is work now.
 std::optional<Clock::time_point> Engine::prepare_to_sleep(bool run_callbacks) noexcept {
-  if (run_callbacks && !callbacks_.empty()) return std::nullopt;
+  if (run_callbacks && (!callbacks_.empty() || handlers_.are_due())) return std::nullopt;
   tidy_memory();
-  Clock::time_point latest = reactor_.next_deadline();
+  Clock::time_point latest = std::min(reactor_.next_deadline(), next_timer());
   for (const auto& transport : transports_) {
     if (!transport->arm()) return std::nullopt;
     if (transport->wait_descriptor() < 0) latest = std::min(latest, Clock::now() + nap_without_descriptor);

@@ -52,6 +52,7 @@ void Transport::check_capabilities() {
           "max_inject_write is set without inject_write or send-after-write order");
   require(!can(HEDDLE_CAP_ONE_SIDED) || (calls_.write && calls_.read && given.max_transfer > 0),
           "it claims one-sided access without write, read or max_transfer");
+  require(!can(HEDDLE_CAP_ATOMICS) || calls_.atomic, "it claims atomics without the call");
   require(!can(HEDDLE_CAP_ONE_SIDED | HEDDLE_CAP_REGISTER_LOCAL) || (calls_.register_memory && calls_.deregister),
           "it needs registration but lacks the calls");
 }

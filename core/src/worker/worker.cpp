@@ -2,7 +2,6 @@
 
 #include "connection/acceptor.hpp"
 #include "connection/dialler.hpp"
-#include "connection/session.hpp"
 #include "memory/exposure.hpp"
 #include "worker/engine.hpp"
 
@@ -17,6 +16,7 @@ Worker::~Worker() {
 }
 
 Listener Worker::listen(std::string_view address, const ListenOptions& options) {
+  if (!engine_->refusal().ok()) throw Error(engine_->refusal());
   engine_->environment().catalog().require_a_device();
   Listener listener;
   listener.acceptor_ = detail::Acceptor::start(*engine_, address, options);
@@ -31,13 +31,31 @@ Operation<Endpoint> Worker::connect(std::string_view address, const ConnectOptio
   }
 }
 
+Operation<Endpoint> Worker::accept(const Options& options) noexcept {
+  return Operation<Endpoint>(engine_->lobby().accept(options.timeout));
+}
+
 Operation<Received> Worker::recv(Match match, MutableBytes buffer) noexcept {
   return Operation<Received>(engine_->matcher().receive(match, buffer, nullptr));
 }
 
-Region Worker::expose(MutableBytes memory, Access access) {
+Operation<Received> Worker::recv(Match match, MutableBytes buffer, const Options& options) noexcept {
+  return Operation<Received>(engine_->matcher().receive(match, buffer, nullptr, options.timeout));
+}
+
+Operation<Received> Worker::recv(Match match, Scatter buffers, const Options& options) noexcept {
+  return Operation<Received>(engine_->matcher().receive(match, buffers, nullptr, options.timeout));
+}
+
+Operation<Received> Worker::probe(Match match, const Options& options) noexcept {
+  return Operation<Received>(engine_->matcher().probe(match, nullptr, options.timeout));
+}
+
+void Worker::set_handler(HandlerId id, Handler handler) { engine_->handlers().set(id, std::move(handler)); }
+
+Region Worker::expose(MutableBytes memory, Access access, const ExposeOptions& options) {
   Region region;
-  region.exposure_ = std::make_unique<detail::Exposure>(*engine_, memory, access);
+  region.exposure_ = std::make_unique<detail::Exposure>(*engine_, memory, access, options.device_atomics);
   return region;
 }
 
@@ -45,12 +63,9 @@ Region Worker::expose(Bytes memory) {
   return expose({const_cast<std::byte*>(memory.data()), memory.size()}, Access::read);
 }
 
-Endpoint Worker::endpoint(EndpointId id) const noexcept {
-  const auto found = engine_->endpoints().find(id);
-  std::shared_ptr<detail::Session> session = found == engine_->endpoints().end() ? nullptr : found->second.lock();
-  detail::Channel* channel = session ? &session->channel() : nullptr;
-  return {channel, std::move(session)};
-}
+Endpoint Worker::endpoint(EndpointId id) const noexcept { return engine_->endpoint(id); }
+
+Operation<> Worker::shutdown(const Options& options) noexcept { return Operation<>(engine_->drain(options.timeout)); }
 
 std::size_t Worker::progress() noexcept { return engine_->progress(SIZE_MAX); }
 
@@ -64,6 +79,12 @@ Mailbox Worker::mailbox() const noexcept {
   Mailbox mailbox;
   mailbox.inbox_ = engine_->inbox();
   return mailbox;
+}
+
+std::vector<EndpointId> Worker::peers() const { return engine_->meters().peers(); }
+
+bool Worker::read_counters(EndpointId peer, Counters& counters) const noexcept {
+  return engine_->meters().read(peer, counters);
 }
 
 }  // namespace heddle

@@ -1,0 +1,70 @@
+#include "connection/lobby.hpp"
+
+#include <algorithm>
+
+namespace heddle::detail {
+
+Ticket Lobby::accept(std::chrono::nanoseconds timeout) noexcept {
+  if (!stopped_.ok()) return engine_->ended(stopped_);
+  const Ticket ticket = engine_->wait_in(waiters_);
+  Request& request = *ticket.request;
+  if (request.step == Step::ended) return ticket;
+  request.result = &request.endpoint;
+  if (!established_.empty()) {
+    request.endpoint = std::move(established_.front().first);
+    established_.pop_front();
+    engine_->end(request);
+  }
+  return engine_->with_timeout(ticket, timeout);
+}
+
+void Lobby::admit(Arrival arrival) noexcept try {
+  const auto responder = std::make_shared<Responder>(*engine_, *this);
+  responders_.push_back(*responder);
+  responder->guarded([&] { responder->start(std::move(arrival), stopped_); });
+} catch (const std::bad_alloc&) {
+  engine_->meters().dropped_diallers.add();
+}
+
+void Lobby::on_heard(Responder& responder) noexcept {
+  leave<Responder>(responder);
+  responders_.push_back(responder);
+}
+
+void Lobby::on_established(Endpoint endpoint, Place place) {
+  if (waiters_.empty()) {
+    established_.emplace_back(std::move(endpoint), std::move(place));
+  } else {
+    waiters_.front().endpoint = std::move(endpoint);
+    engine_->end(waiters_.front());
+  }
+}
+
+bool Lobby::evict_one() noexcept {
+  const Clock::time_point now = Clock::now();
+  const auto found = std::ranges::find_if(responders_, [&](const Responder& each) { return each.is_idle(now); });
+  if (found == responders_.end()) return false;
+  Responder& responder = *found;
+  responder.guarded([&] { responder.make_way(); });
+  return true;
+}
+
+Ticket Lobby::wind_up(const Status& cause, std::chrono::nanoseconds /*timeout*/) noexcept {
+  guarded([&] { stop(cause); });
+  return {};
+}
+
+void Lobby::stop(const Status& cause) noexcept {
+  if (!stopped_.ok()) return;
+  stopped_ = cause;
+  while (!responders_.empty()) {
+    Responder& responder = responders_.front();
+    responder.guarded([&] { responder.stop(cause); });
+  }
+  for (auto& [endpoint, place] : established_) endpoint.abort();
+  established_.clear();
+  engine_->end_all(waiters_, cause);
+  engine_->reactor().remove(*this);
+}
+
+}  // namespace heddle::detail

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <string_view>
+
+#include "connection/responder.hpp"
+#include "heddle/mailbox.hpp"
+
+namespace heddle::detail {
+
+/// The connections that are in their handshake with one worker, or wait to be accepted. A listener is one, and so is
+/// the place where a worker takes those that listeners assign to it.
+class Lobby : public Task {
+ public:
+  explicit Lobby(Engine& engine) noexcept : engine_(engine) {}
+
+  Ticket accept(std::chrono::nanoseconds timeout) noexcept;
+  /// Begins or goes on with a handshake.
+  void admit(Arrival arrival) noexcept;
+  void stop(const Status& cause) noexcept override;
+
+  // For responders.
+
+  /// Throws `Error` to refuse the dialler. An empty mailbox keeps it here.
+  [[nodiscard]] virtual Mailbox direct(std::string_view /*address*/, std::string_view /*greeting*/) const { return {}; }
+  void on_heard(Responder& responder) noexcept;
+  void on_established(Endpoint endpoint, Place place);
+
+ protected:
+  [[nodiscard]] const Status& stopped() const noexcept { return stopped_; }
+  /// Sends away a dialler that only holds its place, if there is one.
+  bool evict_one() noexcept;
+
+  EngineRef engine_;
+
+ private:
+  void on_ready() override {}
+  void on_deadline() override {}
+  Ticket wind_up(const Status& cause, std::chrono::nanoseconds timeout) noexcept override;
+
+  Status stopped_;
+  List<Responder, Responder> responders_;  ///< The one that has been silent longest comes first.
+  std::deque<std::pair<Endpoint, Place>> established_;
+  RequestQueue waiters_;
+};
+
+}  // namespace heddle::detail

@@ -1,0 +1,163 @@
+#include "protocol/handlers.hpp"
+
+#include <algorithm>
+
+#include "protocol/channel.hpp"
+
+namespace heddle {
+namespace detail {
+namespace {
+
+void refuse_payload(Parcel& parcel) noexcept {
+  if (std::exchange(parcel.is_settled, true) || !parcel.is_offer || !parcel.channel) return;
+  parcel.channel->refuse_offer(parcel.offer());
+}
+
+void destroy(Parcel& parcel) noexcept {
+  refuse_payload(parcel);
+  Engine& engine = *parcel.engine;
+  Channel* const channel = parcel.channel;
+  const std::size_t size = parcel.size;
+  std::destroy_at(&parcel);
+  engine.store().release(channel, &parcel, sizeof(Parcel), size);
+  if (channel) channel->on_consumed(false);
+}
+
+Ticket take_payload(Parcel& parcel, const Payload& buffers, std::chrono::nanoseconds timeout) noexcept {
+  Engine& engine = *parcel.engine;
+  if (parcel.is_settled) return engine.ended({Code::invalid_argument, "the payload was already taken or refused"});
+  Request* receive = engine.begin(Step::waiting);
+  if (!receive || !engine.load(*receive, buffers)) return engine.ticket(receive);
+  receive->expect_message();
+  const Tag tag = parcel.active.handler;
+  if (!parcel.is_offer) {
+    deliver(*receive, parcel.sender, tag, parcel.rest());
+  } else if (Channel* channel = parcel.channel) {
+    engine.set_timeout(*receive, timeout);
+    if (!channel->prepare_for_offer(*receive, parcel.offer())) return engine.ticket(receive);
+    channel->accept_offer(*receive, tag, parcel.offer());
+    channel->pump();
+  } else {
+    deliver_lost(*receive, {tag, parcel.offer().length, parcel.sender});
+  }
+  parcel.is_settled = true;
+  return engine.ticket(receive);
+}
+
+}  // namespace
+
+void Handlers::set(HandlerId id, Handler handler) {
+  if (id >= table_.size()) table_.resize(id + 1);
+  auto other = handler ? std::make_unique<Handler>(std::move(handler)) : nullptr;
+  table_[id].swap(other);
+  if (other && other.get() == running_) replaced_ = std::move(other);
+  if (!table_[id]) return;
+  // They are older than any that are due.
+  const auto first_due = due_.begin();
+  for (auto next = unclaimed_.begin(); next != unclaimed_.end();) {
+    const auto parcel = next++;
+    if (parcel->active.handler != id) continue;
+    due_.splice(first_due, unclaimed_, parcel);
+    ++due_count_;
+  }
+  engine_.disturb();
+}
+
+void Handlers::on_message(Channel& channel, wire::Active active, Bytes body, bool is_offer) noexcept {
+  static_assert(sizeof(Parcel) <= wire::message_overhead);
+  const std::size_t least = active.header_size + (is_offer ? sizeof(wire::Offer) : 0);
+  if (active.header_size > max_header || (is_offer ? body.size() != least : body.size() < least)) {
+    return channel.reject("an active message has the wrong size");
+  }
+  void* memory = engine_.store().keep(channel, sizeof(Parcel), body);
+  if (!memory) return;
+  auto* parcel = ::new (memory)
+      Parcel{{}, {}, &engine_, &channel, channel.id(), static_cast<std::uint32_t>(body.size()), active, is_offer};
+  channel.meter().received.note(is_offer ? active.header_size + parcel->offer().length : body.size());
+  channel.parcels().push_back(*parcel);
+  due_.push_back(*parcel);
+  ++due_count_;
+  engine_.matcher().check_budget(channel);
+}
+
+std::size_t Handlers::run(std::size_t most) noexcept {
+  most = std::min(most, due_count_);
+  std::size_t count = 0;
+  for (; count < most && !due_.empty(); ++count) {
+    Parcel& parcel = due_.front();
+    due_.pop_front();
+    --due_count_;
+    hand_over(parcel);
+  }
+  return count;
+}
+
+void Handlers::hand_over(Parcel& parcel) noexcept {
+  const HandlerId id = parcel.active.handler;
+  running_ = id < table_.size() ? table_[id].get() : nullptr;
+  if (!running_) [[unlikely]] {
+    if (unclaimed_.empty()) {
+      const Status notice = failure(Code::ok, "active messages wait for handler {}, which is not set", id);
+      engine_.log().warn_once("handler", notice.message());
+    }
+    return unclaimed_.push_back(parcel);
+  }
+  engine_.hold();
+  try {
+    (*running_)(Message(&parcel));
+  } catch (...) {
+    engine_.log().write(LogLevel::error, "an exception left handler {}: {}", id, current_failure().message());
+  }
+  running_ = nullptr;
+  replaced_.reset();
+}
+
+void Handlers::shut_down() noexcept {
+  due_count_ = 0;
+  for (auto* parcels : {&due_, &unclaimed_}) {
+    while (!parcels->empty()) destroy(parcels->front());
+  }
+  for (auto& handler : std::exchange(table_, {})) {
+    if (handler && handler.get() == running_) replaced_ = std::move(handler);
+  }
+}
+
+}  // namespace detail
+
+Message::~Message() {
+  if (!parcel_) return;
+  detail::Engine& engine = *parcel_->engine;
+  detail::destroy(*parcel_);
+  engine.release();
+}
+
+HandlerId Message::handler() const noexcept { return parcel_ ? parcel_->active.handler : 0; }
+
+Bytes Message::header() const noexcept { return parcel_ ? parcel_->header() : Bytes{}; }
+
+std::size_t Message::size() const noexcept {
+  if (!parcel_) return 0;
+  return parcel_->is_offer ? parcel_->offer().length : parcel_->rest().size();
+}
+
+std::optional<Bytes> Message::payload() const noexcept {
+  return parcel_ && !parcel_->is_offer ? std::optional(parcel_->rest()) : std::nullopt;
+}
+
+EndpointId Message::sender_id() const noexcept { return parcel_ ? parcel_->sender : 0; }
+
+Endpoint Message::sender() const noexcept { return parcel_ ? parcel_->engine->endpoint(parcel_->sender) : Endpoint{}; }
+
+Operation<Received> Message::receive_into(MutableBytes buffer, const Options& options) noexcept {
+  return Operation<Received>(parcel_ ? detail::take_payload(*parcel_, buffer, options.timeout) : detail::Ticket{});
+}
+
+Operation<Received> Message::receive_into(Scatter buffers, const Options& options) noexcept {
+  return Operation<Received>(parcel_ ? detail::take_payload(*parcel_, buffers, options.timeout) : detail::Ticket{});
+}
+
+void Message::refuse() noexcept {
+  if (parcel_) detail::refuse_payload(*parcel_);
+}
+
+}  // namespace heddle

@@ -1,0 +1,55 @@
+#include "protocol/store.hpp"
+
+#include "protocol/channel.hpp"
+
+namespace heddle::detail {
+namespace {
+
+// Larger messages are rare enough to come straight from the heap.
+constexpr std::size_t largest_pooled_message = std::size_t{128} * 1024;
+constexpr std::size_t record_alignment = alignof(void*);
+
+}  // namespace
+
+MessageStore::MessageStore(Count& leftovers)
+    : leftovers_(leftovers),
+      pool_({.max_blocks_per_chunk = 64, .largest_required_pool_block = largest_pooled_message}) {}
+
+void* MessageStore::keep(Channel& channel, std::size_t record_size, Bytes body) noexcept {
+  const std::size_t cost = wire::cost_of(body.size());
+  if (!channel.credits().keep(cost)) {
+    channel.reject("it sent more than its budget");
+    return nullptr;
+  }
+  try {
+    auto* record = static_cast<std::byte*>(pool_.allocate(record_size + body.size(), record_alignment));
+    wire::copy(record + record_size, body);
+    channel.meter().unexpected_bytes.add(cost);
+    ++count_;
+    return record;
+  } catch (const std::bad_alloc&) {
+    channel.fail(Status(Code::out_of_resources));
+    return nullptr;
+  }
+}
+
+void MessageStore::release(Channel* channel, void* record, std::size_t record_size, std::size_t body_size) noexcept {
+  const std::size_t cost = wire::cost_of(body_size);
+  pool_.deallocate(record, record_size + body_size, record_alignment);
+  --count_;
+  (channel ? channel->meter().unexpected_bytes : leftovers_).subtract(cost);
+  if (channel) channel->credits().let_go(cost);
+}
+
+void MessageStore::inherit(Channel& channel) noexcept {
+  Count& kept = channel.meter().unexpected_bytes;
+  const std::uint64_t bytes = kept.get();
+  kept.subtract(bytes);
+  leftovers_.add(bytes);
+}
+
+void MessageStore::trim() noexcept {
+  if (count_ == 0) pool_.release();
+}
+
+}  // namespace heddle::detail
