@@ -1,19 +1,10 @@
 // Connecting and closing.
-#include <filesystem>
-
 #include "conformance/side.hpp"
 
 namespace heddle::test {
-namespace {
 
-std::ptrdiff_t open_descriptors() {
-  return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), std::filesystem::directory_iterator());
-}
-
-}  // namespace
-
-TEST_CASE("a close that succeeds has delivered everything, even if the sender then vanishes") {
-  constexpr std::uint64_t count = 300;
+TEST_CASE("C3: a close that succeeds has delivered everything, even if the sender then vanishes") {
+  constexpr std::uint64_t count = 1000;
   run_pair(
       [](Side& side) {
         Buffer target(large);
@@ -43,7 +34,7 @@ TEST_CASE("a close that succeeds has delivered everything, even if the sender th
       });
 }
 
-TEST_CASE("both sides may close at once, with large messages under way") {
+TEST_CASE("C3: both sides may close at once, with large messages under way") {
   run_both([](Side& side) {
     Buffer out(large, 1);
     Buffer in(large);
@@ -72,6 +63,24 @@ TEST_CASE("a close fails at its deadline if a message was never taken") {
              CHECK(side.ending() == Code::timed_out);
            },
            {{"close.timeout", "200ms"}});
+}
+
+TEST_CASE("C3: a close fails when the peer dies before it has taken everything") {
+  run_pair(
+      [](Side& side) {
+        CHECK(side.peer.probe(1).wait() == Code::ok);
+        side.sync();
+        die();
+      },
+      [](Side& side) {
+        Buffer out(large, 1);
+        auto send = side.peer.send(1, out.bytes());
+        auto close = side.peer.close();
+        side.sync();
+        CHECK(close.wait() == Code::peer_lost);
+        CHECK(send.wait() == Code::peer_lost);
+        CHECK(side.ending() == Code::peer_lost);
+      });
 }
 
 TEST_CASE("dropping the last handle closes in good order") {
@@ -114,7 +123,7 @@ TEST_CASE("a connection needs no accept, carries its greeting, and keeps early m
 
 TEST_CASE("connections that come and go, closed or aborted, leave no descriptor behind") {
   run_both([](Side& side) {
-    std::ptrdiff_t baseline = 0;
+    std::size_t baseline = 0;
     for (std::uint64_t round = 0; round < 12; ++round) {
       Endpoint peer = side.is_server ? side.listener.accept().get() : side.worker->connect(side.address).get();
       Buffer out(100, round);

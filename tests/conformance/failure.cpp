@@ -21,7 +21,7 @@ void die_when_told(Side& side) {
 
 }  // namespace
 
-TEST_CASE("a killed peer fails each of its operations once, queued ones too, and other peers carry on") {
+TEST_CASE("C1: a killed peer fails each of its operations once, queued ones too, and other peers carry on") {
   run_pair(
       [](Side& side) {
         auto [dialled, accepted] = side.dial_self();
@@ -50,7 +50,7 @@ TEST_CASE("a killed peer fails each of its operations once, queued ones too, and
       die_when_told, {{"protocol.rendezvous_threshold", "0"}});
 }
 
-TEST_CASE("a peer that is killed while we sleep on a receive wakes us") {
+TEST_CASE("C1: a peer that is killed while we sleep on a receive wakes us") {
   run_pair(
       [](Side& side) {
         side.sync();
@@ -89,6 +89,46 @@ TEST_CASE("transfers to a killed peer end") {
         Region region = side.worker->expose(target.bytes(), Access::read_write);
         side.trade_keys(region.key_for(side.peer));
         die_when_told(side);
+      });
+}
+
+TEST_CASE("C1: a peer that is killed in mid-rendezvous ends every kind of operation once") {
+  run_pair(
+      [](Side& side) {
+        Window window(side, large);
+        Buffer in(8 * large);
+        CHECK(side.peer.probe(1).wait() == Code::ok);
+        side.sync();
+        side.sync_idle();
+        std::vector<Code> endings;
+        const auto record = [&](const Status& status, auto&&...) { endings.push_back(status.code()); };
+        const std::vector<Put> puts(2000, {window.memory.bytes().first(1000), window.key});
+        const std::vector<Get> gets(2000, {window.memory.bytes().last(1000), window.key});
+        side.peer.recv(1, in.bytes()).then(record);
+        side.peer.probe(2).then(record);
+        side.peer.fetch_add(window.key, Window::aligned, 1).then(record);
+        side.peer.put_batch(puts, {.notify = 1}).then(record);
+        side.peer.get_batch(gets, {.timeout = 1h}).then(record);
+        side.peer.send_active(1, {}, window.memory.bytes(), {.after_prior = true}).then(record);
+        side.peer.flush({.timeout = 1h}).then(record);
+        side.sync_idle();
+        const Status cause = side.ending();
+        if (cause != Code::peer_lost) CHECK(cause == Mentions{"its process is ending"});
+        side.linger();
+        CHECK(endings.size() == 7);
+        // A card may have finished the receive, and the two batches.
+        CHECK(std::ranges::count(endings, cause.code()) >= 4);
+        CHECK(std::ranges::count(endings, cause.code()) + std::ranges::count(endings, Code::ok) == 7);
+        CHECK(side.peer.counters().backlog == 0);
+      },
+      [](Side& side) {
+        const Window window(side, large);
+        Buffer out(8 * large, 1);
+        side.peer.send(1, out.bytes()).detach();
+        side.sync();
+        side.sync_idle();
+        side.sync_idle();
+        die();
       });
 }
 

@@ -94,6 +94,30 @@ TEST_CASE("a receive from one peer passes over another's message") {
       send_tags({1, 1}));
 }
 
+TEST_CASE("a probe tells of a message of any size, before or after it comes, and leaves it for a receive") {
+  run_both([](Side& side) {
+    CHECK(!side.worker->probe(any_tag).ready());
+    auto early = side.worker->probe(2);
+    auto elsewhere = side.dial_self().first.probe(any_tag);
+    side.sync();
+    Buffer out(large, 1);
+    std::vector<Operation<>> sends;
+    sends.push_back(side.peer.send(1, out.bytes().first(8)));
+    sends.push_back(side.peer.send(2, out.bytes()));
+    CHECK(early.get().length == large);
+    CHECK(early.result().sender == side.peer.id());
+    CHECK(elsewhere.wait() == Code::closed);
+    for (const Tag tag : {1, 2}) {
+      auto probe = side.peer.probe(any_tag);
+      REQUIRE(probe.ready());
+      Buffer in(probe.get().length);
+      CHECK(side.worker->recv(probe.result().tag, in.bytes()).get().tag == tag);
+      CHECK(in.fault(1) == "");
+    }
+    finish_all(sends);
+  });
+}
+
 TEST_CASE("a message that does not fit gives its first bytes and its full length, and the next one is whole") {
   run_both([](Side& side) {
     for (const auto& [size, room] : {std::pair<std::size_t, std::size_t>{9, 8},

@@ -67,6 +67,19 @@ class Side {
   int line_;
 };
 
+/// A region on each side, and the key to the other's.
+struct Window {
+  Window(Side& side, std::size_t size)
+      : memory(size),
+        region(side.worker->expose(memory.bytes(), Access::read_write)),
+        key(side.trade_keys(region.key_for(side.peer))) {}
+
+  static constexpr std::uint64_t aligned = 5;  ///< The offset of the first aligned word.
+  Buffer memory;
+  Region region;
+  Key key;
+};
+
 using Script = std::function<void(Side&)>;
 
 /// Runs the scripts, and then closes the connection.

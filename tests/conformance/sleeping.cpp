@@ -65,8 +65,7 @@ class HostLoop {
 
 TEST_CASE("C5: round trips that only sleep in epoll lose no wake-up, and an idle worker stays asleep") {
   run_both([](Side& side) {
-    const char* const wanted = std::getenv("HEDDLE_TEST_ROUND_TRIPS");
-    const std::uint64_t rounds = wanted ? std::strtoull(wanted, nullptr, 10) : 200;
+    const std::uint64_t rounds = sized(100'000, 200);
     HostLoop loop(side);
     for (std::uint64_t turn = 0; turn < 2 * rounds; ++turn) {
       const bool sends = (turn % 2 == 0) == side.is_server;

@@ -1,0 +1,102 @@
+// Field cases that take many messages or connections.
+#include <malloc.h>
+
+#include <deque>
+
+#include "conformance/side.hpp"
+
+namespace heddle::test {
+namespace {
+
+std::size_t heap_in_use() {
+  const struct mallinfo2 heap = ::mallinfo2();
+  return heap.uordblks + heap.hblkhd;
+}
+
+/// Sends each number under its own tag, as fast as the backlog allows.
+void flood(Side& side, std::uint64_t count) {
+  std::deque<std::pair<std::uint64_t, Operation<>>> sends;
+  side.sync();
+  for (std::uint64_t i = 0; i < count; ++i) {
+    REQUIRE(side.peer.writable().wait() == Code::ok);
+    auto& [number, send] = sends.emplace_back(i, Operation<>());
+    send = side.peer.send(i, bytes_of(number));
+    for (; !sends.empty() && sends.front().second.ready(); sends.pop_front()) {
+      REQUIRE(sends.front().second.status() == Code::ok);
+    }
+  }
+  for (auto& [number, send] : sends) REQUIRE(send.wait() == Code::ok);
+}
+
+void meet_once(Side& side, const std::string& other, std::uint64_t round) {
+  auto dial = side.worker->connect(other);
+  Endpoint accepted = side.listener.accept().get();
+  Endpoint dialled = dial.get();
+  REQUIRE(dialled.id() != accepted.id());
+  std::vector<Operation<>> sends;
+  for (const Tag tag : {round, round + 1}) sends.push_back(dialled.send(tag, {}));
+  for (const Tag tag : {round, round + 1}) REQUIRE(accepted.recv(any_tag, {}).get().tag == tag);
+  finish_all(sends);
+  REQUIRE(dialled.close().wait() == Code::ok);
+  REQUIRE(accepted.recv(any_tag, {}).wait() == Code::closed);
+}
+
+}  // namespace
+
+TEST_CASE("T7: sends that nobody receives stay within the budget, a receive behind them is told, and none is lost") {
+  const std::uint64_t count = sized(1'000'000, 2000);
+  const std::size_t budget = sized(16 << 20, 128 << 10);
+  for (const bool waits_for_last : {false, true}) {
+    run_pair(
+        [&](Side& side) {
+          std::uint64_t number = 0;
+          const MutableBytes in = std::as_writable_bytes(std::span(&number, 1));
+          auto last = waits_for_last ? side.worker->recv(count - 1, in) : Operation<Received>();
+          const std::size_t heap = heap_in_use();
+          side.sync();
+          side.progress_until([&] { return side.peer.counters().unexpected_bytes > budget - 136; });
+          side.linger();
+          CHECK(side.peer.counters().unexpected_bytes <= budget);
+          CHECK(heap_in_use() < heap + budget * 5 / 4 + (1 << 20));  // a provider's pools grow too
+          CHECK((side.log == Mentions{"protocol.unexpected_budget"}) == waits_for_last);
+          last.cancel();
+          for (std::uint64_t i = 0; i < count; ++i) {
+            const Tag tag = side.worker->recv(i % 2 ? Match(i) : any_tag, in).get().tag;
+            if (tag != i || number != i) FAIL("message ", i, " has tag ", tag, " and holds ", number);
+          }
+          CHECK(side.peer.counters().messages_received == count);
+        },
+        [&](Side& side) { flood(side, count); },
+        {{"protocol.unexpected_budget", std::to_string(budget)}, {"protocol.rendezvous_threshold", "auto"}});
+  }
+}
+
+TEST_CASE("C4: workers that dial each other at once get two connections, and one may restart on its port") {
+  // So few completion slots allow 24 queue pairs, which a leak would soon use up.
+  const Overrides few_queue_pairs = {{"verbs.receive_queue", "16"}, {"verbs.completion_queue", "64"}};
+  run_both(
+      [](Side& side) {
+        const std::string own = side.listener.address();
+        const std::string other = "127.0.0.1:" + std::to_string(side.trade(side.listener.port()));
+        meet_once(side, other, 0);
+        side.sync();
+        side.linger();
+        const std::size_t baseline = open_descriptors();
+        side.sync();
+        for (std::uint64_t round = 1; round < sized(500, 14); ++round) meet_once(side, other, round);
+        side.progress_until([&] { return open_descriptors() <= baseline && side.worker->peers().size() == 1; });
+        side.sync();
+
+        if (side.is_server) {
+          side.worker.emplace(side.context);
+          side.listener = side.worker->listen(own);
+        }
+        CHECK(side.ending() == (side.is_server ? Code::cancelled : Code::peer_lost));
+        side.sync();
+        meet_once(side, other, 7);
+        side.sync();
+      },
+      few_queue_pairs);
+}
+
+}  // namespace heddle::test

@@ -1,0 +1,207 @@
+// Timeouts, against a peer that is stopped or silent.
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "conformance/side.hpp"
+
+namespace heddle::test {
+namespace {
+
+constexpr Options soon{.timeout = 30ms};
+
+/// Keeps the other process stopped.
+class Pause {
+ public:
+  explicit Pause(Side& side) : other_(side.trade(::getpid())) {
+    side.sync();
+    REQUIRE(::kill(other_, SIGSTOP) == 0);
+  }
+  Pause(const Pause&) = delete;
+  Pause& operator=(const Pause&) = delete;
+  ~Pause() { ::kill(other_, SIGCONT); }
+
+  /// The other process's part. It makes no progress until our next `sync_idle`.
+  static void undergo(Side& side) {
+    side.trade(::getpid());
+    side.sync();
+    side.sync_idle();
+  }
+
+ private:
+  pid_t other_;
+};
+
+void blank(Buffer& buffer) { std::ranges::copy(Buffer(buffer.bytes().size()).bytes(), buffer.bytes().begin()); }
+
+}  // namespace
+
+TEST_CASE("C2: with the peer stopped, what has not started times out, and the connection lives on") {
+  run_pair(
+      [](Side& side) {
+        Pause::undergo(side);
+        for (int i = 0; i < 40; ++i) REQUIRE(side.peer.recv(any_tag, {}).get().tag == 1);
+        CHECK(side.peer.recv(any_tag, {}).get().tag == 3);
+        CHECK(side.peer.send(4, {}).wait() == Code::ok);
+      },
+      [](Side& side) {
+        Buffer spare(8);
+        std::vector<Operation<>> sends;
+        {
+          const Pause pause(side);
+          const auto start = std::chrono::steady_clock::now();
+          const Status expiry = side.peer.recv(4, spare.bytes(), soon).wait();
+          CHECK(std::chrono::steady_clock::now() - start >= soon.timeout);
+          CHECK(expiry == Code::timed_out);
+          CHECK(expiry == Mentions{"30 ms"});
+          for (int i = 0; i < 40; ++i) sends.push_back(side.peer.send(1, {}));
+          std::array receives = {side.worker->recv(any_tag, spare.bytes(), soon), side.worker->probe(any_tag, soon)};
+          std::array others = {side.peer.send(2, {}, {.timeout = soon.timeout}), side.peer.flush(soon),
+                               side.peer.closed(soon)};
+          std::array dials = {side.listener.accept(soon), side.worker->accept(soon),
+                              side.worker->connect(side.address, {.timeout = soon.timeout})};
+          for (auto& each : receives) CHECK(each.wait() == Code::timed_out);
+          for (auto& each : others) CHECK(each.wait() == Code::timed_out);
+          for (auto& each : dials) CHECK(each.wait() == Code::timed_out);
+          CHECK(side.peer.counters().timeouts == 2);
+        }
+        side.sync_idle();
+        CHECK(side.peer.send(3, {}, {.timeout = 1h}).wait() == Code::ok);
+        CHECK(side.peer.recv(4, {}, {.timeout = 1h}).wait() == Code::ok);
+        finish_all(sends);
+        CHECK(spare.is_blank());
+      },
+      {{"protocol.unexpected_budget", "4KiB"}});
+}
+
+TEST_CASE(
+    "C2: a send that a stopped peer was offered aborts at its deadline, and what is written then is not delivered") {
+  run_pair(
+      [](Side& side) {
+        Buffer in(large);
+        auto receive = side.peer.recv(1, in.bytes());
+        Pause::undergo(side);
+        CHECK(receive.wait() == Code::peer_lost);
+        CHECK(side.ending() == Mentions{"ran out of time"});
+        Buffer overwritten(large, 2);
+        CHECK(!std::ranges::equal(in.bytes().first(64), overwritten.bytes().first(64)));
+      },
+      [](Side& side) {
+        Buffer out(large, 1);
+        {
+          const Pause pause(side);
+          auto other = side.peer.recv(2, {});
+          const Status expiry = side.peer.send(1, out.bytes(), {.timeout = soon.timeout}).wait();
+          CHECK(expiry == Code::timed_out);
+          CHECK(expiry == Mentions{side.peer.info().peer_address});
+          CHECK(other.wait() == Code::aborted);
+          fill(out.bytes(), 2);
+        }
+        side.sync_idle();
+        CHECK(side.ending() == Code::aborted);
+      });
+}
+
+TEST_CASE("C6: late data for a get, a batch or a receive that timed out lands nowhere") {
+  static constexpr std::size_t size = 16 * large;
+  for (const int kind : {0, 1, 2}) {
+    CAPTURE(kind);
+    run_pair(
+        [](Side& side) {
+          Buffer source(size, 1);
+          Region region = side.worker->expose(source.bytes(), Access::read);
+          side.trade_keys(region.key_for(side.peer));
+          auto send = side.peer.send(1, source.bytes());
+          Pause::undergo(side);
+          side.sync();
+          side.peer.abort();
+          (void)side.ending();
+        },
+        [kind](Side& side) {
+          const Key key = side.trade_keys({});
+          CHECK(side.peer.probe(1).get().length == size);
+          Buffer in(size);
+          {
+            const Pause pause(side);
+            // A card serves a stopped process too, so only its first moment is sure to find the transfer unfinished.
+            const Options limit{.timeout = side.peer.info().target_free ? 0ms : soon.timeout};
+            const std::array gets = {Get{in.bytes().first(large), key}, Get{in.bytes().subspan(large), key, large}};
+            const Status outcome = kind == 0   ? side.peer.get(in.bytes(), key, limit).wait()
+                                   : kind == 1 ? side.peer.get_batch(gets, limit).wait()
+                                               : side.peer.recv(1, in.bytes(), limit).wait();
+            if (outcome.ok() && side.peer.info().target_free) {
+              CHECK(in.fault(1) == "");
+            } else {
+              CHECK(outcome == Code::timed_out);
+            }
+            blank(in);
+          }
+          side.sync_idle();
+          side.linger();
+          side.sync();
+          (void)side.ending();
+          CHECK(in.is_blank());
+        });
+  }
+}
+
+TEST_CASE("transfers with a deadline that is kept move every byte, and an answer that came in time counts") {
+  run_both([](Side& side) {
+    Window window(side, large);
+    Buffer out(large, 1);
+    Buffer in(large);
+    auto send = side.peer.send(1, out.bytes(), {.timeout = 1h});
+    CHECK(side.worker->recv(1, in.bytes(), {.timeout = 1h}).wait() == Code::ok);
+    CHECK(side.peer.put(in.bytes(), window.key, {.notify = 2, .timeout = 1h}).wait() == Code::ok);
+    CHECK(side.peer.flush({.timeout = 1h}).wait() == Code::ok);
+    blank(in);
+    CHECK(side.peer.get(in.bytes(), window.key, {.timeout = 1h}).wait() == Code::ok);
+    CHECK(in.fault(1) == "");
+    CHECK(side.peer.recv(2, {}).wait() == Code::ok);
+    CHECK(send.wait() == Code::ok);
+
+    side.sync();
+    side.sync_idle();
+    if (side.is_server) {
+      auto overdue = side.peer.recv(3, {}, {.timeout = 1ns});
+      side.sync_idle();
+      side.sync_idle();
+      CHECK(overdue.wait() == Code::ok);
+    } else {
+      side.sync_idle();
+      side.peer.send(3, {}).detach();
+      for (int i = 0; i < 6; ++i) side.linger();
+      side.sync_idle();
+    }
+  });
+}
+
+TEST_CASE("C2: an atomic, a notification and a close each keep their deadline when the peer is stopped") {
+  for (const int kind : {0, 1, 2}) {
+    CAPTURE(kind);
+    run_pair(
+        [](Side& side) {
+          const Window window(side, 16 * large);
+          Pause::undergo(side);
+          CHECK(side.ending() == Code::peer_lost);
+        },
+        [kind](Side& side) {
+          Window window(side, 16 * large);
+          {
+            const Pause pause(side);
+            const Status outcome =
+                kind == 0 ? side.peer.fetch_add(window.key, Window::aligned, 1, soon).wait()
+                : kind == 1
+                    ? side.peer.put(window.memory.bytes(), window.key, {.notify = 1, .timeout = soon.timeout}).wait()
+                    : side.peer.close(soon).wait();
+            CHECK(outcome == Code::timed_out);
+          }
+          side.sync_idle();
+          CHECK(side.ending() == (kind == 2 ? Code::timed_out : Code::aborted));
+        },
+        {{"protocol.one_sided", "false"}});
+  }
+}
+
+}  // namespace heddle::test
