@@ -116,8 +116,8 @@ TEST_SUITE("host-mixed") {
       auto flushed = pair.from.flush();
       const Status status = pair.finish(flushed);
       CHECK(status == Code::peer_lost);
-      for (const std::string part :
-           {server.listener->address().c_str(), "cut_off", "fe80::200:0:0:3", "fe80::200:0:0:1", "MTU 4096"}) {
+      CHECK(status == Mentions{server.listener->address()});
+      for (const char* part : {"cut_off", "fe80::200:0:0:3", "fe80::200:0:0:1", "MTU 4096"}) {
         CHECK(status == Mentions{part});
       }
     }

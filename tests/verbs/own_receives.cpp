@@ -43,7 +43,7 @@ TEST_CASE_FIXTURE(Unshared, "H7: a message stays readable when its connection is
   run_until({&near}, [&] { return !link.near.completed.empty(); });
   link.far.disconnect();
   std::this_thread::sleep_for(50ms);
-  // A batch that takes the message, the seven flushed slots and more.
+  // Large enough for the message, the seven flushed slots and the release.
   std::array<heddle_event, 32> events{};
   const std::size_t count = far.table->poll(far.transport, events.data(), events.size());
   REQUIRE(count >= 1);
@@ -55,8 +55,8 @@ TEST_CASE_FIXTURE(Unshared,
                   "H7: the completion queue holds every flushed receive of as many connections as it admits") {
   Node node("generic", eight_slots);
   Node other("generic");
-  std::vector<End*> ends;
-  for (int i = 0; i < 5; ++i) ends.push_back(&connect(node, other).near);
+  std::array<End*, 5> ends{};
+  for (End*& end : ends) end = &connect(node, other).near;
   const End& refused = node.create();
   REQUIRE(refused.error);
   CHECK(std::string(refused.error->message) == Mentions{"serves 5 at most. Raise verbs.completion_queue"});
