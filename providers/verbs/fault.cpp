@@ -20,7 +20,8 @@ Meaning meaning_of(ibv_wc_status status) noexcept {
     case IBV_WC_RNR_RETRY_EXC_ERR: return {HEDDLE_CAUSE_PEER_LOST, "the peer has no receive slot"};
     case IBV_WC_REM_ABORT_ERR: return {HEDDLE_CAUSE_PEER_LOST, "the peer gave up the operation"};
     case IBV_WC_REM_INV_REQ_ERR:
-      return {HEDDLE_CAUSE_OTHER, "the request is not one that is served, or is too long for a receive slot"};
+      return {HEDDLE_CAUSE_OTHER,
+              "the request is not one that is served, or is too long for the peer's port or receive slot"};
     case IBV_WC_REM_OP_ERR:
       return {HEDDLE_CAUSE_OTHER,
               "the peer's device could not carry out the request, or its buffer is no longer mapped"};

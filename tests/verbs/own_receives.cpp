@@ -36,19 +36,21 @@ TEST_CASE_FIXTURE(Unshared,
 
 TEST_CASE_FIXTURE(Unshared, "H7: a message stays readable when its connection is released in the same batch") {
   Node near("generic");
-  Node far("generic", eight_slots);
+  Node far("generic");
   const Link link = connect(near, far);
-  REQUIRE(link.near.inject(pattern(40, 1)) == HEDDLE_OK);
+  for (std::size_t i = 0; i < 8; ++i) run_until({&near}, [&] { return link.near.inject(pattern(40, i)) == HEDDLE_OK; });
   run_until({&near}, [&] { return near.table->flush(link.near.connection, &near) == HEDDLE_OK; });
   run_until({&near}, [&] { return !link.near.completed.empty(); });
+  spy.unplugged = true;  // so that teardown does not wait for the slots
   link.far.disconnect();
-  std::this_thread::sleep_for(50ms);
-  // Large enough for the message, the seven flushed slots and the release.
-  std::array<heddle_event, 32> events{};
-  const std::size_t count = far.table->poll(far.transport, events.data(), events.size());
-  REQUIRE(count >= 1);
+  std::this_thread::sleep_for(20ms);
+  REQUIRE(far.poll() == 7);
+
+  std::array<heddle_event, 64> events{};
+  REQUIRE(far.table->poll(far.transport, events.data(), events.size()) == 2);
+  CHECK(events[1].kind == HEDDLE_EVENT_RELEASED);
   const auto* bytes = static_cast<const std::uint8_t*>(events[0].data);
-  CHECK(Data(bytes, bytes + events[0].length) == pattern(40, 1));
+  CHECK(Data(bytes, bytes + events[0].length) == pattern(40, 7));
 }
 
 TEST_CASE_FIXTURE(Unshared,
