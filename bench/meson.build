@@ -55,3 +55,14 @@ if have_ofi
     timeout: 300,
   )
 endif
+
+if have_ofi
+  test(
+    'matching among 100,000',
+    executable('match-cost', 'match_cost.cpp', dependencies: [heddle_dep, threads_dep]),
+    depends: plugins,
+    suite: 'bench',
+    is_parallel: false,
+    timeout: 300,
+  )
+endif

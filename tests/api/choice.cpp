@@ -24,6 +24,25 @@ TEST_CASE("each connection takes the dialler's first provider that the listener 
   CHECK(std::minmax(first, second) == std::minmax(by_verbs.id(), by_tcp.id()));
 }
 
+TEST_CASE("a region whose atomics run on a device gives no key to an endpoint elsewhere") {
+  Node both({{"provider", "ofi,verbs"}});
+  Node tcp_only;
+  Node owner({{"provider", "verbs,ofi:tcp"}});
+  const Endpoint by_verbs = owner.dial(both).get();
+  const Endpoint by_tcp = owner.dial(tcp_only).get();
+  std::uint64_t word = 0;
+  const auto expose = [&] {
+    return owner.worker.expose(std::as_writable_bytes(std::span(&word, 1)), Access::read_write,
+                               {.device_atomics = true});
+  };
+  Region on_device = expose();
+  CHECK(on_device.key_for(by_verbs).has_device_atomics());
+  CHECK(thrown_by([&] { (void)on_device.key_for(by_tcp); }) == Mentions{"atomics run on mlx5_0"});
+  Region on_worker = expose();
+  CHECK(!on_worker.key_for(by_tcp).has_device_atomics());
+  CHECK(!on_worker.key_for(by_verbs).has_device_atomics());
+}
+
 TEST_CASE("a provider named alone never falls back") {
   Node server;
   const Status status = Node({{"provider", "verbs"}}).dial(server).status();

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <vector>
 
 #include "api/meddler.hpp"
 #include "api/node.hpp"
@@ -148,6 +149,37 @@ TEST_CASE("what cannot be registered is copied, with one warning, but cannot be 
 
   CHECK(thrown_by([&] { (void)loop.worker.expose(out.bytes(), Access::read).key_for(loop.far); }) ==
         Code::out_of_resources);
+}
+
+TEST_CASE("a batch rings one doorbell for all that the provider takes at once") {
+  MeddledLoop loop("true");
+  Buffer data(100, 1);
+  Buffer target(100);
+  Region region = loop.worker.expose(target.bytes(), Access::write);
+  const Key key = region.key_for(loop.far);
+  std::vector<Put> puts(100);
+  for (std::size_t i = 0; i < puts.size(); ++i) puts[i] = {data.bytes().subspan(i, 1), key, i};
+  auto batch = loop.near.put_batch(puts);
+  CHECK(heddle_test_meddling().deferred_writes == 100);
+  CHECK(loop.near.flush().wait() == Code::ok);
+  CHECK(heddle_test_meddling().doorbells == 1);
+  CHECK(target.fault(1) == "");
+}
+
+TEST_CASE("a piece of a batch that cannot be read fails the batch, and its notification is never seen") {
+  MeddledLoop loop("true");
+  const Pages source(3 * 4096);
+  source.unmap_last_page();
+  Buffer target(3 * 4096);
+  Region region = loop.worker.expose(target.bytes(), Access::write);
+  const Key key = region.key_for(loop.far);
+  const std::array puts = {Put{source.bytes().first(10), key}, Put{source.bytes(), key},
+                           Put{source.bytes().first(10), key, 20}};
+  CHECK(loop.near.put_batch(puts, {.notify = 1}).wait() == Mentions{"cannot put"});
+  CHECK(loop.near.send(2, {}, {.after_prior = true}).wait() == Code::prior_failed);
+  CHECK(loop.near.send(3, {}).wait() == Code::ok);
+  CHECK(loop.far.recv(any_tag, {}).get().tag == 3);
+  CHECK(heddle_test_meddling().deferred_writes == 1);
 }
 
 TEST_CASE("a holder does not answer a revoke while its provider still has a put with that key") {

@@ -34,6 +34,7 @@ heddle_result send_message(heddle_connection* connection, const heddle_work* wor
 }
 
 heddle_result write_memory(heddle_connection* connection, const heddle_work* work) {
+  ++((work->flags & HEDDLE_POST_MORE) != 0 ? meddling.deferred_writes : meddling.doorbells);
   if (!std::exchange(meddling.hold_write, false)) return real->write(connection, work);
   meddling.post_held_write = [connection, held = *work] { real->write(connection, &held); };
   return HEDDLE_OK;
@@ -53,5 +54,6 @@ const heddle_provider* heddle_provider_table() {
   table.register_memory = register_memory;
   table.send = send_message;
   table.write = write_memory;
+  table.ring = [](heddle_connection*) { ++meddling.doorbells; };
   return &table;
 }

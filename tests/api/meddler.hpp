@@ -15,6 +15,8 @@ struct Meddling {
   /// Accepts the next write but does not post it. `post_held_write` then does.
   bool hold_write = false;
   std::function<void()> post_held_write;
+  int deferred_writes = 0;
+  int doorbells = 0;  ///< Calls of `ring`, and writes that did not defer theirs.
 };
 
 }  // namespace heddle::test

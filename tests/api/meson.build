@@ -17,6 +17,7 @@ test(
     'coroutines.cpp',
     'faults.cpp',
     'fairness.cpp',
+    'handlers.cpp',
     'handles.cpp',
     'mailbox.cpp',
     cpp_args: '-DHEDDLE_MEDDLER_FOLDER="@0@"'.format(meson.current_build_dir()),

@@ -27,6 +27,10 @@ TEST_CASE("a key survives serializing, and any flipped bit or other length is re
   CHECK(thrown_by([] { (void)Key::parse(Key::Serialized{}); }) == Code::invalid_argument);
 }
 
+TEST_CASE("a key of another version is refused as such") {
+  CHECK(thrown_by([] { (void)Key::parse(Key({.version = 2}).serialize()); }) == Mentions{"version 2"});
+}
+
 TEST_CASE("a slice cannot reach past its key") {
   const Key key({.length = 100});
   CHECK(key.slice(100, 0).size() == 0);

@@ -1,0 +1,78 @@
+// What a handler may do to its own worker.
+#include <memory>
+#include <optional>
+#include <stdexcept>
+
+#include "api/node.hpp"
+#include "support/buffer.hpp"
+
+namespace heddle::test {
+
+TEST_CASE_FIXTURE(Loop, "a handler may replace or remove itself, and the messages that follow keep their order") {
+  std::string seen;
+  const auto note = [&](const Message& message) { seen += static_cast<char>(message.header()[0]); };
+  worker.set_handler(1, [&, own = std::string(100, 'x')](const Message& message) {
+    worker.set_handler(1, {});
+    note(message);
+    CHECK(own == std::string(100, 'x'));
+  });
+  worker.set_handler(2, [&](const Message& message) {
+    worker.set_handler(1, note);
+    note(message);
+  });
+  for (const auto& [id, letter] : {std::pair<HandlerId, char>{1, 'a'}, {1, 'c'}, {2, 'b'}, {1, 'd'}}) {
+    near.send_active(id, bytes_of(letter)).detach();
+  }
+  progress_until([&] { return seen.size() == 4; });
+  CHECK(seen == "abcd");
+}
+
+TEST_CASE_FIXTURE(Loop, "a handler cannot wait, and one that throws is logged and refuses its payload") {
+  Buffer payload(1 << 20, 1);
+  worker.set_handler(1, [&](const Message&) {
+    CHECK(far.recv(1, {}).wait() == Code::would_deadlock);
+    throw std::runtime_error("no room");
+  });
+  CHECK(near.send_active(1, {}, payload.bytes()).wait() == Code::refused);
+  CHECK(log == Mentions{"an exception left handler 1: no room"});
+}
+
+TEST_CASE("a handler may destroy its worker, and the other messages are then dropped") {
+  const Node node;
+  std::optional<Worker> worker(std::in_place, node.context);
+  Listener listener = worker->listen("127.0.0.1:0");
+  Endpoint near = worker->connect(listener.address()).get();
+  for (const char letter : {'a', 'b'}) near.send_active(1, bytes_of(letter)).detach();
+  CHECK(near.flush().wait() == Code::ok);
+  const auto calls = std::make_shared<int>(0);
+  worker->set_handler(1, [&worker, calls](const Message& message) {
+    worker.reset();
+    ++*calls;
+    CHECK(static_cast<char>(message.header()[0]) == 'a');
+  });
+  worker->progress();
+  CHECK(*calls == 1);
+  CHECK(calls.use_count() == 1);
+}
+
+TEST_CASE_FIXTURE(Loop, "progress runs no more handlers than it is allowed, and arm knows of the rest") {
+  (void)worker.descriptor();
+  for (int i = 0; i < 3; ++i) near.send_active(1, {}).detach();
+  CHECK(near.flush().wait() == Code::ok);
+  int calls = 0;
+  worker.set_handler(1, [&](const Message&) { ++calls; });
+  worker.progress(2);
+  CHECK(calls == 2);
+  CHECK(!worker.arm());
+  worker.progress(2);
+  CHECK(calls == 3);
+}
+
+TEST_CASE("an empty message gives nothing") {
+  Message message;
+  message.refuse();
+  CHECK((!message && !message.sender() && !message.payload() && message.header().empty() && message.size() == 0));
+  CHECK(message.receive_into({}).status() == Code::invalid_argument);
+}
+
+}  // namespace heddle::test
