@@ -1,5 +1,4 @@
 // Listening, dialling, and what goes wrong there.
-#include <netinet/in.h>
 #include <poll.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -9,37 +8,10 @@
 
 #include "api/node.hpp"
 #include "support/processes.hpp"
+#include "support/stranger.hpp"
 
 namespace heddle::test {
 namespace {
-
-/// A plain TCP client on loopback.
-class Stranger {
- public:
-  Stranger(const Node& node, std::string_view words) : fd_(::socket(AF_INET, SOCK_STREAM, 0)) {
-    const sockaddr_in address{AF_INET, htons(node.listener.port()), {htonl(INADDR_LOOPBACK)}};
-    REQUIRE(::connect(fd_, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0);
-    REQUIRE(::write(fd_, words.data(), words.size()) == static_cast<ssize_t>(words.size()));
-  }
-  Stranger(const Stranger&) = delete;
-  Stranger& operator=(const Stranger&) = delete;
-  ~Stranger() { ::close(fd_); }
-
-  /// All that the node says before it hangs up.
-  std::string answer(Node& node) const {
-    std::string text;
-    node.progress_until([&] {
-      char block[512];
-      const ssize_t count = ::recv(fd_, block, sizeof block, MSG_DONTWAIT);
-      if (count > 0) text.append(block, static_cast<std::size_t>(count));
-      return count == 0 || (count < 0 && errno != EAGAIN);
-    });
-    return text;
-  }
-
- private:
-  int fd_;
-};
 
 /// Leaves the process only so many more descriptors.
 class DescriptorShortage {
@@ -116,10 +88,11 @@ TEST_CASE("a listener may refuse by the greeting, and the dialler learns why") {
 
 TEST_CASE("garbage, another version and silence are each told why, and real clients still get in") {
   Node server({{"listen.silence", "500ms"}});
-  const Stranger silent(server, "");
-  CHECK(Stranger(server, "GET / HTTP/1.0\r\n\r\n").answer(server) == Mentions{"does not speak Heddle's protocol"});
-  CHECK(Stranger(server, {"HEDL\x09\0\1\0\0\0\0\0", 12}).answer(server) == Mentions{"9 and 1"});
-  CHECK(Stranger(server, {"HEDL\1\0\5\0\4\0\0\0\0\0\0\0", 16}).answer(server) == Mentions{"out of turn"});
+  const Stranger silent(server.listener, "");
+  CHECK(Stranger(server.listener, "GET / HTTP/1.0\r\n\r\n").answer(server) ==
+        Mentions{"does not speak Heddle's protocol"});
+  CHECK(Stranger(server.listener, {"HEDL\x09\0\1\0\0\0\0\0", 12}).answer(server) == Mentions{"9 and 1"});
+  CHECK(Stranger(server.listener, {"HEDL\1\0\5\0\4\0\0\0\0\0\0\0", 16}).answer(server) == Mentions{"out of turn"});
   CHECK(Node().dial(server).status() == Code::ok);
   CHECK(silent.answer(server) == Mentions{"listen.silence, 500 ms"});
   CHECK(server.worker.counters().dropped_diallers == 4);
@@ -130,7 +103,7 @@ TEST_CASE("silent clients, and those that stall after their hello, give their pl
   for (const bool says_hello : {false, true}) {
     Node server({{"listen.pending", "2"}, {"listen.silence", says_hello ? "20ms" : "1h"}, {"connect.timeout", "1h"}});
     std::deque<Stranger> strangers;
-    for (int i = 0; i < (says_hello ? 6 : 100); ++i) strangers.emplace_back(server, says_hello ? hello : "");
+    for (int i = 0; i < (says_hello ? 6 : 100); ++i) strangers.emplace_back(server.listener, says_hello ? hello : "");
     CHECK(Node().dial(server).status() == Code::ok);
     CHECK(strangers.front().answer(server) == Mentions{"silent while other diallers waited"});
   }
@@ -142,7 +115,7 @@ TEST_CASE("a dialler that is sent away while its own program computes dials agai
     Node client;
     auto connect = client.worker.connect(server.listener.address(), {.greeting = "patient"});
     if (has_proposed) CHECK(connect.wait_for(300ms) == Code::pending);
-    const Stranger rival(server, "?");
+    const Stranger rival(server.listener, "?");
     server.progress_until([&] { return server.worker.counters().dropped_diallers == 2; });
     client.progress_until([&] { return server.worker.progress(), connect.ready(); });
     CHECK(connect.status() == Code::ok);
@@ -207,7 +180,7 @@ TEST_CASE_FIXTURE(Node, "destroying a listener drops the connections that nobody
 }
 
 TEST_CASE_FIXTURE(Node, "a listener that runs out of descriptors says so, and recovers") {
-  const Stranger stranger(*this, "?");
+  const Stranger stranger(listener, "?");
   {
     const DescriptorShortage none(0);
     progress_until([&] { return !log.empty(); });

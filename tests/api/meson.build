@@ -12,7 +12,6 @@ test(
   'handles, connecting and faults',
   executable(
     'api',
-    'asio.cpp',
     'connecting.cpp',
     'coroutines.cpp',
     'faults.cpp',
@@ -22,7 +21,7 @@ test(
     'mailbox.cpp',
     cpp_args: '-DHEDDLE_MEDDLER_FOLDER="@0@"'.format(meson.current_build_dir()),
     link_with: meddler,
-    dependencies: [test_support_dep, boost_dep],
+    dependencies: test_support_dep,
   ),
   depends: plugins,
   suite: 'loopback',

@@ -1,5 +1,8 @@
 // Connecting and closing.
+#include <deque>
+
 #include "conformance/side.hpp"
+#include "support/stranger.hpp"
 
 namespace heddle::test {
 
@@ -119,6 +122,24 @@ TEST_CASE("a connection needs no accept, carries its greeting, and keeps early m
         side.sync();
         CHECK(second.close().wait() == Code::ok);
       });
+}
+
+TEST_CASE("strangers that fill a listener's places with silence or garbage keep no dialler out") {
+  run_pair(
+      [](Side& side) {
+        std::deque<Stranger> strangers;
+        for (int i = 0; i < 12; ++i) strangers.emplace_back(side.listener, i % 4 == 3 ? "?" : "");
+        side.sync_idle();
+        Endpoint second = side.listener.accept().get();
+        CHECK(strangers[0].answer(side) == Mentions{"silent"});
+        CHECK(strangers[3].answer(side) == Mentions{"does not speak"});
+        CHECK(second.closed().wait() == Code::ok);
+      },
+      [](Side& side) {
+        side.sync();
+        CHECK(side.worker->connect(side.address).get().close().wait() == Code::ok);
+      },
+      {{"listen.pending", "2"}, {"listen.silence", "1h"}});
 }
 
 TEST_CASE("connections that come and go, closed or aborted, leave no descriptor behind") {

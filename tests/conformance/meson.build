@@ -1,6 +1,7 @@
 conformance_exe = executable(
   'conformance',
   'active.cpp',
+  'asio.cpp',
   'atomics.cpp',
   'closing.cpp',
   'crowds.cpp',
@@ -17,7 +18,7 @@ conformance_exe = executable(
   'side.cpp',
   'sizes.cpp',
   'sleeping.cpp',
-  dependencies: test_support_dep,
+  dependencies: [test_support_dep, boost_dep],
 )
 
 # Name, suite, what runs it (nothing, on plain loopback), and its settings.
