@@ -13,6 +13,8 @@
 namespace heddle::test {
 namespace {
 
+constexpr std::string_view empty_hello("HEDL\1\0\1\0\x08\0\0\0\0\0\0\0\0\0\0\0", 20);
+
 /// Leaves the process only so many more descriptors.
 class DescriptorShortage {
  public:
@@ -99,11 +101,11 @@ TEST_CASE("garbage, another version and silence are each told why, and real clie
 }
 
 TEST_CASE("silent clients, and those that stall after their hello, give their places to a real one") {
-  const std::string hello("HEDL\1\0\1\0\x08\0\0\0\0\0\0\0\0\0\0\0", 20);
   for (const bool says_hello : {false, true}) {
     Node server({{"listen.pending", "2"}, {"listen.silence", says_hello ? "20ms" : "1h"}, {"connect.timeout", "1h"}});
     std::deque<Stranger> strangers;
-    for (int i = 0; i < (says_hello ? 6 : 100); ++i) strangers.emplace_back(server.listener, says_hello ? hello : "");
+    for (int i = 0; i < (says_hello ? 6 : 100); ++i)
+      strangers.emplace_back(server.listener, says_hello ? empty_hello : "");
     CHECK(Node().dial(server).status() == Code::ok);
     CHECK(strangers.front().answer(server) == Mentions{"silent while other diallers waited"});
   }
@@ -121,6 +123,21 @@ TEST_CASE("a dialler that is sent away while its own program computes dials agai
     CHECK(connect.status() == Code::ok);
     CHECK(server.listener.accept().get().info().greeting == "patient");
   }
+}
+
+TEST_CASE("a worker that has stalled, or whose client has, keeps no other dialler out for good") {
+  Node stalled({{"listen.pending", "2"}, {"listen.silence", "20ms"}});
+  const auto assign = [&](std::string_view, std::string_view name) {
+    return name.empty() ? stalled.worker.mailbox() : Mailbox();
+  };
+  Node server({{"listen.pending", "2"}, {"listen.silence", "20ms"}}, {.assign = assign});
+  std::deque<Stranger> strangers;
+  for (int i = 0; i < 5; ++i) strangers.emplace_back(server.listener, empty_hello);
+  Node client;
+  CHECK(client.dial(server, {.greeting = "here"}).status() == Code::ok);
+  auto connect = client.worker.connect(server.listener.address());
+  client.progress_until([&] { return server.worker.progress(), stalled.worker.progress(), connect.ready(); });
+  CHECK(connect.status() == Code::ok);
 }
 
 TEST_CASE("a peer that makes no progress for longer than peer.timeout is not dead") {

@@ -39,6 +39,38 @@ TEST_CASE("destroying a waiting coroutine withdraws its operation, and it is nev
   CHECK(!resumed);
 }
 
+TEST_CASE("a coroutine, and an operation outside it that it waits for, may be destroyed in either order") {
+  const auto await = [](Operation<Received>& receive, bool& resumed) -> Routine {
+    co_await receive;
+    resumed = true;
+  };
+  Loop loop;
+  bool resumed = false;
+  auto receive = loop.far.recv(1, {});
+  await(receive, resumed);
+  loop.near.send(1, {}).detach();
+  CHECK(receive.wait() == Code::ok);
+  loop.worker.progress();
+  {
+    receive = loop.far.recv(2, {});
+    const Routine waiting = await(receive, resumed);
+    receive = {};
+  }
+  CHECK(!resumed);
+}
+
+TEST_CASE("the outcome of a temporary handle can be awaited later") {
+  const auto await = [](Endpoint from, Status& outcome) -> Routine {
+    auto later = from.recv(1, {}, {.timeout = 1ms}).outcome();
+    outcome = co_await later;
+  };
+  Loop loop;
+  Status outcome;
+  const Routine waiting = await(loop.far, outcome);
+  loop.progress_until([&] { return waiting.done(); });
+  CHECK(outcome == Code::timed_out);
+}
+
 TEST_CASE("a coroutine that outlives its worker is not resumed, and can be destroyed") {
   bool resumed = false;
   auto loop = std::make_unique<Loop>();

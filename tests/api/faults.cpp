@@ -182,6 +182,37 @@ TEST_CASE("a piece of a batch that cannot be read fails the batch, and its notif
   CHECK(heddle_test_meddling().deferred_writes == 1);
 }
 
+TEST_CASE("a notification is never seen after the last piece of a long batch has failed") {
+  Loop loop;
+  const Pages source(2 * 4096);
+  source.unmap_last_page();
+  Buffer target(2 * 4096);
+  Region region = loop.worker.expose(target.bytes(), Access::write);
+  std::vector<Put> puts(3000, {source.bytes().first(10), region.key_for(loop.far)});
+  puts.back().data = source.bytes();
+  CHECK(loop.near.put_batch(puts, {.notify = 1}).wait() == Mentions{"cannot put"});
+  CHECK(loop.near.send(2, {}).wait() == Code::ok);
+  CHECK(loop.far.recv(any_tag, {}).get().tag == 2);
+}
+
+TEST_CASE("a list that has posted nothing is withdrawn, and its connection lives on") {
+  Node owner({{"protocol.one_sided", "false"}, {"ofi.receive_slots", "4"}});
+  Node client;
+  Endpoint near = client.dial(owner).get();
+  const Endpoint far = owner.listener.accept().get();
+  Buffer memory(100);
+  Region region = owner.worker.expose(memory.bytes(), Access::write);
+  const Key key = region.key_for(far);
+  for (int slot = 0; slot < 3; ++slot) CHECK(near.put(memory.bytes(), key).wait() == Code::ok);
+  const std::array<Bytes, 2> list = {memory.bytes().first(50), memory.bytes().last(50)};
+  CHECK(near.put(Gather(list), key, 0, {.notify = 1, .timeout = 1ms}).wait() == Code::timed_out);
+  auto cancelled = near.put(Gather(list), key);
+  cancelled.cancel();
+  CHECK(cancelled.status() == Code::cancelled);
+  CHECK(near.counters().backlog == 0);
+  CHECK(!near.closed().ready());
+}
+
 TEST_CASE("a holder does not answer a revoke while its provider still has a put with that key") {
   MeddledLoop loop("true");
   Buffer data(100, 1);

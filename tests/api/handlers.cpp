@@ -2,6 +2,7 @@
 #include <memory>
 #include <optional>
 #include <stdexcept>
+#include <vector>
 
 #include "api/node.hpp"
 #include "support/buffer.hpp"
@@ -66,6 +67,26 @@ TEST_CASE_FIXTURE(Loop, "progress runs no more handlers than it is allowed, and 
   CHECK(!worker.arm());
   worker.progress(2);
   CHECK(calls == 3);
+}
+
+TEST_CASE_FIXTURE(Loop, "a default handler takes the ids that have no other, even from a peer that has left") {
+  std::vector<int> seen;
+  worker.set_handler(0, [&](const Message&) { seen.push_back(-1); });
+  for (const HandlerId id : {9, 0, 300}) near.send_active(id, {}).detach();
+  CHECK(near.close().wait() == Code::ok);
+  CHECK(far.closed().wait() == Code::ok);
+  CHECK(worker.counters().unexpected_bytes > 0);
+  worker.set_default_handler([&](const Message& message) { seen.push_back(message.handler()); });
+  worker.progress();
+  CHECK(seen == std::vector{-1, 9, 300});
+  CHECK(worker.counters().unexpected_bytes == 0);
+}
+
+TEST_CASE("refusals return all their credit") {
+  Node node({{"protocol.unexpected_budget", "4KiB"}, {"protocol.rendezvous_threshold", "0"}});
+  Endpoint near = node.worker.connect(node.listener.address()).get();
+  node.worker.set_handler(1, [](Message message) { message.refuse(); });
+  for (int i = 0; i < 100; ++i) REQUIRE(near.send_active(1, {}, bytes_of(i), {.timeout = 30s}).wait() == Code::refused);
 }
 
 TEST_CASE("an empty message gives nothing") {

@@ -56,12 +56,16 @@ foreach rig : rigs
   foreach index : range(1, command.length())
     arguments += [command[index]]
   endforeach
+  # These do not depend on the threshold. The second lot send large messages anyway, and are slow under emulation.
+  not_by_rendezvous = '*asio.cpp,*atomics.cpp,*crowds.cpp,*memory.cpp,*revoke.cpp'
+  if rig[1] == 'softroce'
+    not_by_rendezvous += ',*deadlines.cpp,*lists.cpp,*ordering.cpp,*service.cpp'
+  endif
   foreach suffix, threshold : {'': 'auto', ', all by rendezvous': '0'}
     test(
       'conformance on ' + rig[0].replace(':', ' ') + suffix,
       command[0],
-      # These do not depend on the threshold, and are slow under emulation.
-      args: arguments + (threshold == '0' ? ['--source-file-exclude=*memory.cpp,*revoke.cpp'] : []),
+      args: arguments + (threshold == '0' ? ['--source-file-exclude=' + not_by_rendezvous] : []),
       env: rig[3] + {'HEDDLE_PROTOCOL_RENDEZVOUS_THRESHOLD': threshold},
       depends: plugins,
       suite: ['conformance', rig[1]],

@@ -72,9 +72,11 @@ TEST_CASE("a message is never seen after a transfer that was refused or cancelle
         survivors.push_back(side.peer.put(data.bytes(), window.key, {.notify = 4}));
         auto withdrawn = side.peer.put(data.bytes(), window.key, {.notify = 5});
         survivors.push_back(side.peer.send(6, {}));
+        const std::array<Bytes, 2> list = {data.bytes().first(5000), data.bytes().last(5000)};
         auto follower = side.peer.send(7, {}, {.after_prior = true});
         withdrawn.cancel();
         CHECK(withdrawn.status() == Code::cancelled);
+        CHECK(side.peer.put(Gather(list), window.key, 0, {.timeout = 1ms}).wait() == Code::timed_out);
         survivors.push_back(side.peer.flush());
         survivors.push_back(side.peer.send(8, {}, {.after_prior = true}));
         side.sync_idle();
@@ -82,6 +84,24 @@ TEST_CASE("a message is never seen after a transfer that was refused or cancelle
         finish_all(survivors);
       },
       {{"protocol.one_sided", "false"}, {"ofi.receive_slots", "8"}, {"verbs.receive_queue", "16"}});
+}
+
+TEST_CASE("a flush reports a detached transfer that was refused, or met a full backlog") {
+  run_both(
+      [](Side& side) {
+        Window window(side, large);
+        Buffer data(large, 1);
+        side.peer.put(data.bytes(), window.key, 1).detach();
+        CHECK(side.peer.flush().wait() == Mentions{"a detached transfer failed: cannot put"});
+        CHECK(side.peer.flush().wait() == Code::ok);
+        auto first = side.peer.put(data.bytes(), window.key);
+        side.peer.put(data.bytes(), window.key).detach();
+        CHECK(first.wait() == Code::ok);
+        CHECK(side.peer.send(1, {}, {.after_prior = true}).status() == Code::prior_failed);
+        CHECK(side.peer.flush().wait() == Mentions{"backlog is full"});
+        side.sync();
+      },
+      {{"protocol.backlog", "1"}});
 }
 
 TEST_CASE("a notification is never seen after a put that the owner's side refused") {

@@ -134,17 +134,20 @@ TEST_CASE("shutdown delivers what was posted, ends all that waits, runs its call
       [](Side& side) {
         Buffer out(large, 1);
         auto [dialled, accepted] = side.dial_self();
+        Endpoint unaccepted = side.worker->connect(side.listener.address()).get();
         std::vector<Code> endings;
         const auto record = [&](const Status& status, auto&&...) { endings.push_back(status.code()); };
         side.peer.send(1, out.bytes()).then(record);
         side.worker->recv(any_tag, {}).then(record);
         side.peer.recv(2, {}).then(record);
-        side.listener.accept().then(record);
+        Listener other = side.worker->listen("127.0.0.1:0");
+        other.accept().then(record);
         side.worker->accept().then(record);
         side.sync();
         CHECK(side.worker->shutdown({.timeout = 1min}).wait() == Code::ok);
         std::ranges::sort(endings);
         CHECK(endings == std::vector{Code::ok, Code::closed, Code::closed, Code::closed, Code::closed});
+        CHECK(unaccepted.closed().status() == Code::ok);
         CHECK(accepted.send(1, {}).status() == Code::closed);
         CHECK(side.worker->recv(1, {}).status() == Code::closed);
         CHECK(side.worker->connect(side.address).status() == Mentions{"shut down"});

@@ -9,9 +9,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Over the copy limit, so that it is registered.
-constexpr std::size_t registered_size = 100'003;
-
 Settings settings_of(const std::string& device, const std::string& path, const Overrides& overrides) {
   Settings settings = Settings::load();
   settings.set("provider", "verbs").set("verbs.device", device).set("verbs.path", path).set("log.level", "debug");
@@ -66,8 +63,8 @@ Status Pair::dial() {
   return {};
 }
 
-void Pair::check_messages() {
-  for (const std::size_t size : {std::size_t{5000}, registered_size}) {
+void Pair::check_messages(std::size_t longest) {
+  for (const std::size_t size : {std::size_t{5000}, longest}) {
     Buffer out(size, 1);
     Buffer in(size);
     auto received = to.recv(any_tag, in.bytes());

@@ -15,6 +15,9 @@
 
 namespace heddle::test {
 
+/// Over the copy limit, so that it is registered.
+inline constexpr std::size_t registered_size = 100'003;
+
 /// A worker on one device, with all that it has logged.
 struct Host {
   Host(const std::string& device, const std::string& path, const Overrides& overrides = {});
@@ -43,7 +46,7 @@ struct Pair {
   }
 
   /// Sends a message that is copied, and one that is read from registered memory.
-  void check_messages();
+  void check_messages(std::size_t longest = registered_size);
 
   Host& client;
   Host& server;

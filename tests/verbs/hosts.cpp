@@ -99,8 +99,8 @@ TEST_SUITE("host-mixed") {
 
     Host full("wide", "mlx5");
     Host modest("modest", "auto");
-    Pair::connected(modest, full).check_messages();
-    Pair::connected(full, modest).check_messages();
+    Pair::connected(modest, full).check_messages(3 << 20);
+    Pair::connected(full, modest).check_messages(3 << 20);
     Host insistent("modest", "mlx5");
     CHECK(Pair(insistent, full).dial() == Mentions{"verbs.path is mlx5, which needs a shared receive queue"});
   }

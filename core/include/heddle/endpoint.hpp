@@ -119,8 +119,8 @@ class HEDDLE_API Endpoint {
   Operation<std::uint64_t> compare_swap(const Key& key, std::uint64_t offset, std::uint64_t expected,
                                         std::uint64_t value, const Options& options = {}) noexcept;
 
-  /// Ends when every earlier operation that goes out on this endpoint has arrived or failed. Its own timeout aborts
-  /// nothing.
+  /// Ends when every earlier operation that goes out on this endpoint has arrived or failed. If a detached put, get or
+  /// atomic has failed since the last flush, so does this, with `Code::prior_failed`. Its own timeout aborts nothing.
   Operation<> flush(const Options& options = {}) noexcept;
 
   /// Ends when the backlog has room again.

@@ -37,8 +37,15 @@ HEDDLE_API void abandon(Request* request) noexcept;
 /// Gives the ticket a request if it has none, and returns where its callable goes: null if the worker is gone.
 HEDDLE_API void* callback_storage(Ticket& ticket);
 HEDDLE_API void attach_callback(Request* request, Thunk thunk) noexcept;
-/// Like `attach_callback`, but the handle stays, and its destruction withdraws the call.
-HEDDLE_API void attach_awaiter(Request* request, void (*resume)(void*), void* frame) noexcept;
+/// A suspended coroutine. `request` is null once it has been resumed, or never will be.
+struct Resumption {
+  Request* request = nullptr;
+  void (*resume)(void* frame) = nullptr;
+  void* frame = nullptr;
+};
+/// Like `attach_callback`, but the handle stays. Destroying either it or the coroutine withdraws the call.
+HEDDLE_API void attach_awaiter(Resumption& coroutine) noexcept;
+HEDDLE_API void forget_awaiter(Request* request) noexcept;
 }  // namespace detail
 
 /// The handle of something that was posted, yielding a `T`. It ends exactly once, and then its buffer is the caller's
@@ -120,27 +127,38 @@ class [[nodiscard]] Operation {
 
   /// `co_await operation` gives what `get` does. The coroutine goes on at once if the operation has ended, and
   /// otherwise as a callback would: so never, if the worker is destroyed first. Destroying it meanwhile is safe.
-  auto operator co_await() noexcept { return Awaiter<true>{*this}; }
+  auto operator co_await() noexcept { return Awaiter<true, Operation&>(*this); }
   /// `co_await operation.outcome()` gives the status instead, and throws nothing.
-  [[nodiscard]] auto outcome() noexcept { return Awaiter<false>{*this}; }
+  [[nodiscard]] auto outcome() & noexcept { return Awaiter<false, Operation&>(*this); }
+  [[nodiscard]] auto outcome() && noexcept { return Awaiter<false, Operation>(std::move(*this)); }
 
  private:
-  template <bool Throws>
-  struct Awaiter {
-    [[nodiscard]] bool await_ready() const noexcept { return operation.ready(); }
-    void await_suspend(std::coroutine_handle<> coroutine) const noexcept {
-      const auto resume = [](void* frame) { std::coroutine_handle<>::from_address(frame).resume(); };
-      detail::attach_awaiter(operation.ticket_.request, resume, coroutine.address());
+  template <bool Throws, class Held>
+  class Awaiter {
+   public:
+    explicit Awaiter(Held&& operation) noexcept : operation_(std::forward<Held>(operation)) {}
+    Awaiter(Awaiter&& other) noexcept : operation_(std::forward<Held>(other.operation_)) {}
+    ~Awaiter() {
+      if (waiting_.request) detail::forget_awaiter(waiting_.request);
     }
-    auto await_resume() const {
+
+    [[nodiscard]] bool await_ready() const noexcept { return operation_.ready(); }
+    void await_suspend(std::coroutine_handle<> coroutine) noexcept {
+      const auto resume = [](void* frame) { std::coroutine_handle<>::from_address(frame).resume(); };
+      waiting_ = {operation_.ticket_.request, resume, coroutine.address()};
+      detail::attach_awaiter(waiting_);
+    }
+    auto await_resume() {
       if constexpr (Throws) {
-        return operation.get();
+        return operation_.get();
       } else {
-        return operation.status();
+        return operation_.status();
       }
     }
 
-    Operation& operation;
+   private:
+    Held operation_;
+    detail::Resumption waiting_;
   };
 
   [[nodiscard]] bool succeeded_at_once() const noexcept { return !ticket_.request && ticket_.home; }

@@ -68,6 +68,8 @@ class HEDDLE_API Worker {
 
   /// Sets, replaces or, with an empty one, removes the handler for an id. Messages that have no handler wait for one.
   void set_handler(HandlerId id, Handler handler);
+  /// Likewise for all ids that have none of their own.
+  void set_default_handler(Handler handler);
 
   /// Offers `memory` to the peers that are given a key. It must stay valid while the region lives. Throws `Error`.
   [[nodiscard]] Region expose(MutableBytes memory, Access access, const ExposeOptions& options = {});
@@ -78,7 +80,8 @@ class HEDDLE_API Worker {
   [[nodiscard]] Endpoint endpoint(EndpointId id) const noexcept;
 
   /// Stops listening and dialling, closes every endpoint with these options, and then ends the receives that are left.
-  /// It ends after all their callbacks have run, and succeeds only if each close did.
+  /// It ends after all their callbacks have run, and succeeds only if each close did. After one that failed
+  /// where `info().abortable` is not set, operations without a timeout may end later, as with `Endpoint::close`.
   Operation<> shutdown(const Options& options = {}) noexcept;
 
   /// Does the work that is ready, runs handlers, callbacks and posted jobs, and returns how many things happened. Never

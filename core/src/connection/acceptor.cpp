@@ -67,13 +67,9 @@ Mailbox Acceptor::direct(std::string_view address, std::string_view greeting) co
   return options_.assign ? options_.assign(address, greeting) : Mailbox{};
 }
 
-bool Acceptor::has_room() const noexcept {
-  return static_cast<std::size_t>(places_.use_count()) - 1 < engine_->tuning().listen_pending;
-}
-
 void Acceptor::on_ready() {
   for (int i = 0; i < accepts_a_turn && has_dialler(socket_); ++i) {
-    if (has_room()) {
+    if (has_room(places_, engine_->tuning())) {
       if (!take_one()) return rest(rest_after_failure);
     } else if (!evict_one()) {
       return rest(rest_while_full);

@@ -9,8 +9,8 @@
 
 namespace heddle::detail {
 
-/// What a `Listener` is. At most listen.pending of its connections are in their handshake or wait to be accepted, on
-/// any worker. Further diallers take the place of silent ones, or wait in the kernel's queue.
+/// What a `Listener` is. At most listen.pending of its connections are in their handshake or wait to be accepted.
+/// Further diallers take the place of silent ones, or wait in the kernel's queue.
 class Acceptor final : public Lobby {
  public:
   /// Throws `Error`.
@@ -24,7 +24,6 @@ class Acceptor final : public Lobby {
   [[nodiscard]] Mailbox direct(std::string_view address, std::string_view greeting) const override;
   void on_ready() override;
   void on_deadline() override;
-  [[nodiscard]] bool has_room() const noexcept;
   bool take_one();
   bool refuse_one(const Status& why);
   void rest(Clock::duration time);

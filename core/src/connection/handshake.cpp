@@ -5,7 +5,7 @@
 namespace heddle::detail {
 
 void Handshake::on_ready() {
-  while (socket_) {
+  while (socket_ && !is_paused_) {
     std::optional<Frame> frame = socket_->receive();
     if (!frame) return;
     handle(*frame);
@@ -30,10 +30,11 @@ void Handshake::on_failure(const Status& cause) noexcept {
 void Handshake::check_leftovers() const {
   const std::size_t kept = engine_->meters().own.unexpected_bytes.get();
   if (kept <= engine_->tuning().leftover_budget) return;
-  const Status refusal = failure(Code::out_of_resources,
-                                 "no new connections while {} of messages from ended ones wait for a receive. Receive "
-                                 "them, or raise protocol.leftover_budget from {}",
-                                 size_text(kept), size_text(engine_->tuning().leftover_budget));
+  const Status refusal =
+      failure(Code::out_of_resources,
+              "no new connections while {} of messages from ended ones wait for a receive or a handler. Receive "
+              "them, or raise protocol.leftover_budget from {}",
+              size_text(kept), size_text(engine_->tuning().leftover_budget));
   engine_->log().warn_once("leftovers", refusal.message());
   throw Error(refusal);
 }

@@ -54,6 +54,7 @@ class Handshake : public Task, protected ChannelWatcher {
   std::string greeting_;
   std::string peer_host_;
   std::uint32_t attempt_ = 0;
+  bool is_paused_ = false;  ///< The frames that follow are another worker's to read.
 };
 
 }  // namespace heddle::detail

@@ -50,6 +50,7 @@ bool Lobby::evict_one() noexcept {
 }
 
 Ticket Lobby::wind_up(const Status& cause, std::chrono::nanoseconds /*timeout*/) noexcept {
+  established_.clear();  // which closes them in good order
   guarded([&] { stop(cause); });
   return {};
 }

@@ -7,14 +7,15 @@ namespace {
 
 // A hello follows its connection at once, unless the dialler is busy, and then it loses little by dialling again.
 constexpr std::chrono::milliseconds grace_for_hello(20);
-constexpr std::chrono::milliseconds between_descriptor_checks(100);
+constexpr std::chrono::milliseconds between_looks(100);
+constexpr std::chrono::milliseconds between_looks_for_room(10);
 
 }  // namespace
 
 void Responder::start(Arrival arrival, const Status& refusal) {
   socket_ = std::move(arrival.socket);
   place_ = std::move(arrival.place);
-  greeted_ = arrival.is_greeted;
+  greeted_ = was_assigned_ = arrival.is_greeted;
   peer_host_ = std::move(arrival.peer_host);
   greeting_ = std::move(arrival.greeting);
   if (!refusal.ok()) throw Error(refusal);
@@ -22,9 +23,8 @@ void Responder::start(Arrival arrival, const Status& refusal) {
   socket_->attach(*engine_);
   heard_ = Clock::now() - socket_->silence();
   engine_->reactor().add(shared_from_this());
-  engine_->reactor().set_deadline(*this,
-                                  greeted_ ? time_limit_ : std::min(time_limit_, engine_->tuning().listen_silence));
   expiry_ = from_now(time_limit_);
+  look_again_in(greeted_ ? between_looks : engine_->tuning().listen_silence);
   socket_->watch_input(*this);
   on_ready();
 }
@@ -40,23 +40,26 @@ void Responder::make_way() {
   send_away({Code::timed_out, "it was silent while other diallers waited for one of the listen.pending places"});
 }
 
-void Responder::on_deadline() {
-  if (greeted_) return Clock::now() < expiry_ ? check_descriptors() : Handshake::on_deadline();
-  on_ready();
-  if (!socket_ || greeted_) return;
-  send_away(failure(Code::timed_out, "it sent no hello within listen.silence, {}",
-                    time_text(std::min(time_limit_, engine_->tuning().listen_silence))));
+void Responder::look_again_in(Clock::duration delay) {
+  engine_->reactor().set_deadline(*this, std::min(delay, expiry_ - Clock::now()));
 }
 
-/// A provider that has no descriptor to accept its connection with may try for ever, and say nothing.
-void Responder::check_descriptors() {
+void Responder::on_deadline() {
+  if (!greeted_) {
+    on_ready();
+    if (!socket_ || greeted_) return;
+    return send_away(failure(Code::timed_out, "it sent no hello within listen.silence, {}",
+                             time_text(std::min(time_limit_, engine_->tuning().listen_silence))));
+  }
+  if (Clock::now() >= expiry_) return Handshake::on_deadline();
+  if (is_paused_) return hand_over();
+  look_again_in(between_looks);
+  // A provider that has no descriptor to accept its connection with may try for ever, and say nothing.
   if (channel_ && !connected_ && !Descriptor::any()) {
     give_up_attempt(with_descriptor_shortage({Code::out_of_resources, "the provider cannot accept the connection"}));
   }
-  const Clock::duration left = expiry_ - Clock::now();
-  const bool awaits_provider = channel_ && !connected_;
-  engine_->reactor().set_deadline(*this,
-                                  awaits_provider ? std::min<Clock::duration>(left, between_descriptor_checks) : left);
+  // Its listener cannot reach it here.
+  if (was_assigned_ && !has_room(engine_->inbox()->places, engine_->tuning())) make_way();
 }
 
 void Responder::send_away(const Status& why) {
@@ -95,25 +98,33 @@ void Responder::on_hello(Frame& frame) {
   if (greeting_.size() > max_greeting) {
     raise(Code::protocol_error, "its greeting has {} bytes, and the limit is {}", greeting_.size(), max_greeting);
   }
-  const Mailbox mailbox = lobby_.direct(socket_->peer().text(), greeting_);
-  if (Inbox::of(mailbox)) return hand_over(mailbox);
+  destination_ = lobby_.direct(socket_->peer().text(), greeting_);
+  if (Inbox::of(destination_)) return hand_over();
   check_leftovers();
-  engine_->reactor().set_deadline(*this, expiry_ - Clock::now());
+  look_again_in(between_looks);
 }
 
-/// No provider is involved yet, so the socket is all that changes hands.
-void Responder::hand_over(const Mailbox& mailbox) {
-  auto arrival = std::make_shared<Arrival>(Arrival{nullptr, place_, true, peer_host_, greeting_});
+/// No provider is involved yet, so the socket is all that changes hands. While the other worker has no room, it waits
+/// here, where it can be sent away: so a worker that has stalled cannot keep all the listener's places.
+void Responder::hand_over() {
+  const Inbox& inbox = *Inbox::of(destination_);
+  is_paused_ = !has_room(inbox.places, engine_->tuning());
+  if (is_paused_) {
+    socket_->unwatch();
+    return look_again_in(between_looks_for_room);
+  }
+  auto arrival = std::make_shared<Arrival>(Arrival{nullptr, inbox.places, true, peer_host_, greeting_});
   socket_->detach();
   arrival->socket = std::move(socket_);
   // A job runs only on its worker's thread, and only while that worker lives.
-  Engine* const other = Inbox::of(mailbox)->engine();
-  const Status posted = mailbox.post([other, arrival] { other->lobby().admit(std::move(*arrival)); });
+  Engine* const other = inbox.engine();
+  const Status posted = destination_.post([other, arrival] { other->lobby().admit(std::move(*arrival)); });
   if (!posted.ok()) {
     socket_ = std::move(arrival->socket);
     raise(Code::refused, "the worker that was to take the connection {}",
           posted.code() == Code::full ? "has worker.mailbox jobs waiting" : "is gone");
   }
+  place_.reset();
   leave<Responder>(*this);
   engine_->reactor().remove(*this);
 }
@@ -131,7 +142,6 @@ void Responder::on_propose(Frame& frame) {
   } catch (const Error& error) {
     give_up_attempt(with_descriptor_shortage(error.status()));
   }
-  engine_->reactor().set_deadline(*this, std::min<Clock::duration>(expiry_ - Clock::now(), between_descriptor_checks));
 }
 
 void Responder::give_up_attempt(const Status& why) {

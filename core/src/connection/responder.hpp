@@ -6,8 +6,13 @@ namespace heddle::detail {
 
 class Lobby;
 
-/// One of a listener's listen.pending places. It is taken while a copy lives, on whatever thread.
+/// One of the listen.pending places of a listener, or of a worker that is assigned connections. Each is a copy of its
+/// owner's, and is free again when that copy goes, on whatever thread.
 using Place = std::shared_ptr<const void>;
+
+inline bool has_room(const Place& owners, const Tuning& tuning) noexcept {
+  return static_cast<std::size_t>(owners.use_count()) - 1 < tuning.listen_pending;
+}
 
 /// A dialler on its way to a lobby. It belongs to no worker meanwhile.
 struct Arrival {
@@ -40,18 +45,20 @@ class Responder final : public Handshake, public Hook<Responder> {
 
   void on_abort(Frame& frame);
   void on_hello(Frame& frame);
-  void hand_over(const Mailbox& mailbox);
+  void hand_over();
   void on_propose(Frame& frame);
   void finish_if_ready();
-  void check_descriptors();
+  void look_again_in(Clock::duration delay);
   void send_away(const Status& why);
 
   Lobby& lobby_;
   Place place_;
+  Mailbox destination_;
   Clock::time_point heard_;
   Clock::time_point expiry_;
   Status declined_;  ///< Why the latest attempt failed here.
   bool greeted_ = false;
+  bool was_assigned_ = false;
   bool connected_ = false;
   bool dialler_is_ready_ = false;
 };

@@ -40,6 +40,7 @@ void Session::drop_last_handle() noexcept {
 void Session::begin_close() noexcept {
   if (outcome_ || std::exchange(has_close_deadline_, true)) return;
   guarded([&] {
+    engine_->disturb();
     movement_ = channel_->movement();
     engine_->reactor().set_deadline(*this, engine_->tuning().close_timeout);
     channel_->begin_close(failure(Code::closed, "the connection to {} is closed", peer()));
@@ -54,6 +55,14 @@ Ticket Session::close(std::chrono::nanoseconds timeout) noexcept {
   }
   const bool has_ended = outcome_ && (!socket_ || !channel_->is_abortable());
   return has_ended ? engine_->ended(*outcome_) : engine_->wait_in(closers_);
+}
+
+/// A connection that had ended already is waited for, but is no failure of the shutdown.
+Ticket Session::wind_up(const Status& /*cause*/, std::chrono::nanoseconds timeout) noexcept {
+  const bool had_ended = outcome_.has_value();
+  const Ticket closing = close(timeout);
+  if (closing.request && closing.request->engine) closing.request->is_excused = had_ended;
+  return closing;
 }
 
 Ticket Session::closed() noexcept { return socket_ ? engine_->wait_in(watchers_) : engine_->ended(*outcome_); }

@@ -34,7 +34,7 @@ class Session final : public Task, private ChannelWatcher {
   void on_deadline() override;
   void stop(const Status& cause) noexcept override;
   void shut_down(const Status& cause) noexcept override;
-  Ticket wind_up(const Status& /*cause*/, std::chrono::nanoseconds timeout) noexcept override { return close(timeout); }
+  Ticket wind_up(const Status& cause, std::chrono::nanoseconds timeout) noexcept override;
   void on_broken(const Status& cause) noexcept override;
   void on_failure(const Status& cause) noexcept override { stop(cause); }
   void on_activity() noexcept override;

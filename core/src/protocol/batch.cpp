@@ -13,7 +13,7 @@ Step piece_step(Step batch) noexcept { return batch == Step::put_batch ? Step::p
 
 template <class Fill>
 Ticket Channel::start_batch(Step step, const PutOptions& options, Fill fill) noexcept {
-  if (Status refusal = admission(options.notify.has_value()); !refusal.ok()) return refuse(std::move(refusal));
+  if (Status refusal = admission(options.notify.has_value()); !refusal.ok()) return refuse_transfer(std::move(refusal));
   Request* batch = begin_transfer(step);
   if (!batch) return engine_.ticket(nullptr);
   try {
@@ -76,6 +76,12 @@ Ticket Channel::transfer_list(Step step, const Payload& list, const KeyFields& k
 
 /// A batch's `offset` counts its pieces.
 Channel::Outcome Channel::post_piece(Request& batch) noexcept {
+  batch.started = batch.offset != 0;
+  if (batch.offset == batch.pieces.size()) {
+    note_landed(batch);
+    drain(batch);
+    return Outcome::posted;
+  }
   const Piece& piece = batch.pieces[batch.offset];
   if (batch.step == Step::put_batch && piece.length <= info_.inline_put_limit) {
     const Outcome outcome =
@@ -86,11 +92,7 @@ Channel::Outcome Channel::post_piece(Request& batch) noexcept {
     return Outcome::wait;
   }
   note_step(batch);
-  batch.started = true;
-  if (++batch.offset == batch.pieces.size()) {
-    note_landed(batch);
-    drain(batch);
-  }
+  ++batch.offset;
   return Outcome::posted;
 }
 
@@ -99,6 +101,7 @@ bool Channel::begin_piece(Request& batch, const Piece& piece) noexcept {
   Request* child = engine_.begin(piece_step(batch.step), {piece.data, piece.length});
   if (!child) return false;
   Engine::adopt(batch, *child);
+  if (!batch.started) batch.companion = child;
   child->channel = this;
   child->outgoing = child->is_piece = true;
   child->is_timed = batch.is_timed;

@@ -60,6 +60,8 @@ Channel::Channel(Engine& engine, Transport& transport)
              .slots = std::min(transport.capabilities().receive_slots, Credits::max_slots),
              .budget = static_cast<std::uint32_t>(engine.tuning().unexpected_budget),
              .token = random_token<std::uint32_t>(),
+             .max_transfer =
+                 static_cast<std::uint32_t>(std::min<std::uint64_t>(transport.capabilities().max_transfer, UINT32_MAX)),
              .one_sided = transport.can(HEDDLE_CAP_ONE_SIDED) && engine.tuning().one_sided,
              .emulated = (transport.capabilities().device_flags & HEDDLE_DEVICE_EMULATED) != 0,
              .atomics = transport.can(HEDDLE_CAP_ATOMICS)},
@@ -78,7 +80,8 @@ void Channel::connect(const Terms& peer, const heddle_address& address) {
 
 void Channel::settle_limits(const Terms& peer) {
   if (peer.max_message < HEDDLE_MIN_MESSAGE || peer.slots < HEDDLE_MIN_SLOTS || peer.slots > Credits::max_slots ||
-      peer.budget < smallest_budget || peer.budget > largest_budget || peer.token == 0) {
+      peer.budget < smallest_budget || peer.budget > largest_budget || peer.token == 0 ||
+      (peer.one_sided && peer.max_transfer == 0)) {
     raise(Code::protocol_error, "the peer's limits make no sense: messages of {} bytes, {} slots, a budget of {}",
           peer.max_message, peer.slots, peer.budget);
   }
@@ -101,7 +104,7 @@ void Channel::settle_limits(const Terms& peer) {
   info_.fragment_size = max_message_ - wire::header_size;
   if (!info_.one_sided) return;
   info_.device_atomics = terms_.atomics && peer.atomics;
-  info_.transfer_limit = std::min<std::size_t>(tuning.transfer_limit, device.max_transfer);
+  info_.transfer_limit = std::min<std::size_t>({tuning.transfer_limit, terms_.max_transfer, peer.max_transfer});
   info_.inline_put_limit = std::min<std::size_t>(device.max_inject_write, info_.transfer_limit);
   info_.copy_limit = transport_.can(HEDDLE_CAP_REGISTER_LOCAL) ? tuning.copy_limit : 0;
 }

@@ -27,13 +27,14 @@ struct Terms {
   std::uint32_t max_message;
   std::uint32_t slots;
   std::uint32_t budget;
-  std::uint32_t token;  ///< Marks the keys that this side makes for this connection.
+  std::uint32_t token;         ///< Marks the keys that this side makes for this connection.
+  std::uint32_t max_transfer;  ///< A device may refuse a longer one as its target, too.
   std::uint8_t one_sided;
   std::uint8_t emulated;
   std::uint8_t atomics;
   std::uint8_t reserved;
 };
-static_assert(sizeof(Terms) == 20);
+static_assert(sizeof(Terms) == 24);
 
 /// The control plane's view of a channel: first its handshake, then its session.
 class ChannelWatcher {
@@ -142,6 +143,8 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
 
   void on_message(Bytes message) noexcept;
   void on_work_back(Posted& work, bool succeeded) noexcept;
+  /// A detached transfer has failed.
+  void note_unheard_failure(const Request& transfer) noexcept;
   void on_child_ended(Request& parent) noexcept;
   void on_connected() noexcept;
   void on_failed(const heddle_error& error) noexcept;
@@ -157,6 +160,7 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   /// Before a match. False if the receive's buffer is unusable: then it has ended, and the offer stands.
   [[nodiscard]] bool prepare_for_offer(Request& receive, const wire::Offer& offer) noexcept;
   void accept_offer(Request& receive, Tag tag, const wire::Offer& offer) noexcept;
+  /// The refusal takes over wire::message_overhead of the offer's byte credit until it is posted, which bounds them.
   void refuse_offer(const wire::Offer& offer) noexcept;
   /// A message that was kept has just gone.
   void on_consumed(bool has_work) noexcept {
@@ -221,6 +225,11 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
     return info_.one_sided && request.pieces.empty() && !must_copy(request);
   }
 
+  void mark_as_transfer(Request& request) const noexcept {
+    request.is_transfer = true;
+    request.source = id_;
+  }
+
   void note_step(const Request& request) noexcept { steps_ += request.outgoing ? 1 : 0; }
 
   // channel.cpp
@@ -276,6 +285,7 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   Outcome send_offer(Request& request, wire::Kind kind, Bytes header) noexcept;
   Outcome ask_for_data(Request& receive) noexcept;
   void finish_pull(Request& receive) noexcept;
+  Outcome post_refusal(Request& chore) noexcept;
   Outcome answer_offer(Request& answer, wire::Kind kind) noexcept;
   void on_ask(std::uint64_t id, const wire::Ask& ask) noexcept;
   void on_release(std::uint64_t id, bool is_refused) noexcept;
@@ -361,6 +371,7 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   Matcher::Source matching_;
   List<Parcel, OnChannel> parcels_;
   Status spoiled_;  ///< Why messages marked `after_prior` are refused.
+  Status unheard_;  ///< How the next flush ends.
   std::uint64_t last_order_ = 0;
   std::uint64_t last_flush_ = 0;
   std::uint64_t posts_ = 0;
@@ -368,7 +379,8 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   unsigned staged_count_ = 0;
   unsigned questions_ = 0;
   unsigned answers_ = 0;
-  bool awaits_landing_ = false;
+  bool awaits_landing_ = false;  ///< A message does.
+  bool has_freed_message_ = false;
   bool owes_doorbell_ = false;
   bool gave_keys_ = false;
   bool reported_full_budget_ = false;

@@ -8,8 +8,12 @@ namespace heddle {
 namespace detail {
 namespace {
 
+constexpr std::size_t default_index = 0;
+std::size_t index_of(HandlerId id) noexcept { return std::size_t{id} + 1; }
+
 void refuse_payload(Parcel& parcel) noexcept {
   if (std::exchange(parcel.is_settled, true) || !parcel.is_offer || !parcel.channel) return;
+  parcel.is_refused = true;
   parcel.channel->refuse_offer(parcel.offer());
 }
 
@@ -18,8 +22,9 @@ void destroy(Parcel& parcel) noexcept {
   Engine& engine = *parcel.engine;
   Channel* const channel = parcel.channel;
   const std::size_t size = parcel.size;
+  const std::size_t withheld = parcel.is_refused ? wire::message_overhead : 0;
   std::destroy_at(&parcel);
-  engine.store().release(channel, &parcel, sizeof(Parcel), size);
+  engine.store().release(channel, &parcel, sizeof(Parcel), size, withheld);
   if (channel) channel->on_consumed(false);
 }
 
@@ -46,21 +51,26 @@ Ticket take_payload(Parcel& parcel, const Payload& buffers, std::chrono::nanosec
 
 }  // namespace
 
-void Handlers::set(HandlerId id, Handler handler) {
-  if (id >= table_.size()) table_.resize(id + 1);
+void Handlers::set(std::optional<HandlerId> id, Handler handler) {
+  const std::size_t index = id ? index_of(*id) : default_index;
+  if (index >= table_.size()) table_.resize(index + 1);
   auto other = handler ? std::make_unique<Handler>(std::move(handler)) : nullptr;
-  table_[id].swap(other);
+  table_[index].swap(other);
   if (other && other.get() == running_) replaced_ = std::move(other);
-  if (!table_[id]) return;
   // They are older than any that are due.
   const auto first_due = due_.begin();
   for (auto next = unclaimed_.begin(); next != unclaimed_.end();) {
     const auto parcel = next++;
-    if (parcel->active.handler != id) continue;
+    if (!find(parcel->active.handler)) continue;
     due_.splice(first_due, unclaimed_, parcel);
     ++due_count_;
   }
   engine_.disturb();
+}
+
+const Handler* Handlers::find(HandlerId id) const noexcept {
+  if (index_of(id) < table_.size() && table_[index_of(id)]) return table_[index_of(id)].get();
+  return table_.empty() ? nullptr : table_[default_index].get();
 }
 
 void Handlers::on_message(Channel& channel, wire::Active active, Bytes body, bool is_offer) noexcept {
@@ -94,10 +104,11 @@ std::size_t Handlers::run(std::size_t most) noexcept {
 
 void Handlers::hand_over(Parcel& parcel) noexcept {
   const HandlerId id = parcel.active.handler;
-  running_ = id < table_.size() ? table_[id].get() : nullptr;
+  running_ = find(id);
   if (!running_) [[unlikely]] {
     if (unclaimed_.empty()) {
-      const Status notice = failure(Code::ok, "active messages wait for handler {}, which is not set", id);
+      const Status notice =
+          failure(Code::ok, "active messages wait for handler {}, which is not set. Set it, or a default handler", id);
       engine_.log().warn_once("handler", notice.message());
     }
     return unclaimed_.push_back(parcel);

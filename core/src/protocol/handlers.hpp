@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "heddle/active_message.hpp"
@@ -19,6 +20,7 @@ struct Parcel : Hook<InQueue>, Hook<OnChannel> {
   wire::Active active;
   bool is_offer;
   bool is_settled = false;  ///< Its payload has been taken or refused.
+  bool is_refused = false;  ///< And its sender is being told.
 
   [[nodiscard]] Bytes body() const noexcept { return {reinterpret_cast<const std::byte*>(this + 1), size}; }
   [[nodiscard]] Bytes header() const noexcept { return body().first(active.header_size); }
@@ -32,7 +34,8 @@ class Handlers {
  public:
   explicit Handlers(Engine& engine) noexcept : engine_(engine) {}
 
-  void set(HandlerId id, Handler handler);
+  /// With no id, the default one.
+  void set(std::optional<HandlerId> id, Handler handler);
   void on_message(Channel& channel, wire::Active active, Bytes body, bool is_offer) noexcept;
 
   [[nodiscard]] bool are_due() const noexcept { return due_count_ != 0; }
@@ -41,6 +44,7 @@ class Handlers {
   void shut_down() noexcept;
 
  private:
+  [[nodiscard]] const Handler* find(HandlerId id) const noexcept;
   void hand_over(Parcel& parcel) noexcept;
 
   Engine& engine_;

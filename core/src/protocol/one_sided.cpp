@@ -12,7 +12,7 @@ Ticket Channel::queue_put(Bytes data, const KeyFields& key, std::uint64_t offset
 
 Ticket Channel::put(Bytes data, const KeyFields& key, std::uint64_t offset, const PutOptions& options) noexcept {
   if (!options.notify) return queue_transfer(Step::put, writable_view(data), key, offset, options);
-  if (Status refusal = admission(true); !refusal.ok()) return refuse(std::move(refusal));
+  if (Status refusal = admission(true); !refusal.ok()) return refuse_transfer(std::move(refusal));
   return notify_after(queue_transfer(Step::put, writable_view(data), key, offset, options), options);
 }
 
@@ -27,7 +27,7 @@ Ticket Channel::queue_transfer(Step step, MutableBytes buffer, const KeyFields& 
     return refuse_transfer(denial(step, key, offset, buffer.size()));
   }
   if (buffer.empty()) return refuse(refusal_);
-  if (Status refusal = admission(); !refusal.ok()) return refuse(std::move(refusal));
+  if (Status refusal = admission(); !refusal.ok()) return refuse_transfer(std::move(refusal));
   Request* request = begin_transfer(step, buffer);
   if (request) {
     request->remote_address = key.address + offset;
@@ -55,14 +55,26 @@ Status Channel::denial(Step step, const KeyFields& key, std::uint64_t offset, st
                  lacks_writing ? "writing" : "reading");
 }
 
+/// A full backlog spoils nothing, since the caller will post it again.
 Ticket Channel::refuse_transfer(Status why) noexcept {
-  spoil(++last_order_, why);
-  return refuse(std::move(why));
+  ++last_order_;
+  if (why.code() != Code::full && why.code() != Code::prior_failed) spoil(last_order_, why);
+  const Ticket ticket = refuse(std::move(why));
+  if (Request& request = *ticket.request; request.engine) {
+    request.order = last_order_;
+    mark_as_transfer(request);
+  }
+  return ticket;
 }
 
 Request* Channel::begin_transfer(Step step, MutableBytes buffer) noexcept {
   Request* request = begin_outgoing(step, buffer);
-  request ? unlanded_.push_back(*request) : spoil(++last_order_, Status(Code::out_of_resources));
+  if (!request) {
+    spoil(++last_order_, Status(Code::out_of_resources));
+    return nullptr;
+  }
+  mark_as_transfer(*request);
+  unlanded_.push_back(*request);
   return request;
 }
 

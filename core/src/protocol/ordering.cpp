@@ -1,4 +1,6 @@
 // What follows earlier transfers: messages marked `after_prior`, notifications, and flushes.
+#include <algorithm>
+
 #include "protocol/channel.hpp"
 
 namespace heddle::detail {
@@ -11,18 +13,32 @@ bool Channel::must_wait_for_prior(const Request& message) noexcept {
 /// A message that is posted from now on cannot overtake the transfer.
 void Channel::note_landed(Request& transfer) noexcept {
   leave<Unlanded>(transfer);
-  if (std::exchange(awaits_landing_, false) && !stopped_) engine_.schedule(*this);
+  has_freed_message_ |= std::exchange(awaits_landing_, false);
 }
 
 /// The transfer with this place in the order has failed, and the connection has not.
 void Channel::spoil(std::uint64_t order, const Status& why) noexcept {
+  if (stopped_) return;
   const Status refusal = failure(
       Code::prior_failed, "not sent, since a transfer before it failed: {}. A flush starts afresh", why.message());
-  if (order > last_flush_) spoiled_ = refusal;
+  if (order > last_flush_ && spoiled_.ok()) spoiled_ = refusal;
   for (Request& message : queues_[sends]) {
     const bool is_its_own = message.companion && message.companion->order == order;
-    if (message.after_prior && message.order > order && !is_its_own) message.status = refusal;
+    if (message.after_prior && message.order > order && message.status.ok())
+      message.status = is_its_own ? why : refusal;
   }
+}
+
+/// Its caller can learn of it only from a flush, so the first after it fails.
+void Channel::note_unheard_failure(const Request& transfer) noexcept {
+  if (stopped_) return;
+  if (transfer.status.code() == Code::full) spoil(transfer.order, transfer.status);
+  const auto is_next_flush = [&](const Request& each) {
+    return each.order > transfer.order && (each.step == Step::await_earlier || each.step == Step::flush);
+  };
+  const auto flush = std::ranges::find_if(outgoing_, is_next_flush);
+  Status& verdict = flush == outgoing_.end() ? unheard_ : flush->status;
+  if (verdict.ok()) verdict = failure(Code::prior_failed, "a detached transfer failed: {}", transfer.status.message());
 }
 
 /// The notification takes over the handle, and waits for the put, which becomes its child.
@@ -37,7 +53,8 @@ Ticket Channel::notify_after(Ticket put, const PutOptions& options) noexcept {
     fail(Status(Code::out_of_resources));
     return companion ? put : refuse(refusal_);
   }
-  notice->status = spoiled_;
+  mark_as_transfer(*notice);
+  notice->status = companion && !companion->status.ok() ? companion->status : spoiled_;
   notice->match.tag = *options.notify;
   notice->after_prior = true;
   notice->started = !companion;
@@ -71,6 +88,7 @@ Request* Channel::begin_flush() noexcept {
   if (!request) return nullptr;
   last_flush_ = request->order;
   spoiled_ = {};
+  request->status = std::exchange(unheard_, {});
   if (request == &outgoing_.front()) enqueue(*request, Step::flush);
   return request;
 }

@@ -111,7 +111,7 @@ void Channel::finish(Request& request) noexcept {
   const bool was_outgoing = request.outgoing;
   if (was_outgoing && !request.is_piece) meter_.backlog.subtract();
   if (is_in<Unlanded>(request)) {
-    if (!request.status.ok() && !stopped_) spoil(request.order, request.status);
+    if (!request.status.ok()) spoil(request.order, request.status);
     note_landed(request);
   }
   engine_.end(request);
@@ -123,9 +123,10 @@ void Channel::finish(Request& request) noexcept {
 }
 
 void Channel::withdraw(Request& request, const Status& why) noexcept {
-  Request& first = request.companion ? *request.companion : request;
-  first.status = why;
-  finish(first);
+  Request* first = &request;
+  while (first->companion) first = first->companion;
+  first->status = why;
+  finish(*first);
   pump();
 }
 
@@ -144,10 +145,13 @@ bool Channel::pump() noexcept {
     retries |= outcome == Outcome::retry;
     return outcome == Outcome::posted;
   };
-  for (RequestQueue& queue : queues_) {
-    while (!queue.empty() && note(advance(queue.front()))) {
+  do {
+    has_freed_message_ = false;
+    for (RequestQueue& queue : queues_) {
+      while (!queue.empty() && note(advance(queue.front()))) {
+      }
     }
-  }
+  } while (has_freed_message_);
   if (stopped_) return true;
   if (credits_.is_due()) note(return_credits());
   if (std::exchange(owes_doorbell_, false)) transport_.calls().ring(connection_);
@@ -170,7 +174,7 @@ Channel::Outcome Channel::advance(Request& request) noexcept {
                           Step::await_value);
     case Step::device_atomic: return post_device_atomic(request);
     case Step::answer_atomic: return answer_question(request, wire::Kind::fetched, wire::bytes_of(request.value));
-    case Step::refuse_sender: return answer_offer(request, wire::Kind::refuse);
+    case Step::refuse_sender: return post_refusal(request);
     case Step::stream: return stream(request, wire::Kind::data, request.peer_request);
     case Step::ask_for_data: return ask_for_data(request);
     case Step::release_sender: return answer_offer(request, wire::Kind::release);

@@ -33,12 +33,13 @@ void* MessageStore::keep(Channel& channel, std::size_t record_size, Bytes body) 
   }
 }
 
-void MessageStore::release(Channel* channel, void* record, std::size_t record_size, std::size_t body_size) noexcept {
+void MessageStore::release(Channel* channel, void* record, std::size_t record_size, std::size_t body_size,
+                           std::size_t withheld) noexcept {
   const std::size_t cost = wire::cost_of(body_size);
   pool_.deallocate(record, record_size + body_size, record_alignment);
   --count_;
   (channel ? channel->meter().unexpected_bytes : leftovers_).subtract(cost);
-  if (channel) channel->credits().let_go(cost);
+  if (channel) channel->credits().let_go(cost - withheld);
 }
 
 void MessageStore::inherit(Channel& channel) noexcept {

@@ -19,8 +19,9 @@ class MessageStore {
   /// Room for a record of `record_size` bytes, with a copy of `body` after it. Null if the connection has failed
   /// instead.
   void* keep(Channel& channel, std::size_t record_size, Bytes body) noexcept;
-  /// `channel` is null if it has stopped.
-  void release(Channel* channel, void* record, std::size_t record_size, std::size_t body_size) noexcept;
+  /// `channel` is null if it has stopped. `withheld` bytes of the credit are someone else's to return.
+  void release(Channel* channel, void* record, std::size_t record_size, std::size_t body_size,
+               std::size_t withheld = 0) noexcept;
   /// `channel` has stopped.
   void inherit(Channel& channel) noexcept;
 

@@ -103,6 +103,12 @@ void Channel::refuse_offer(const wire::Offer& offer) noexcept {
   if (begin_chore(Step::refuse_sender, offer.request)) pump();
 }
 
+Channel::Outcome Channel::post_refusal(Request& chore) noexcept {
+  const Outcome outcome = answer_offer(chore, wire::Kind::refuse);
+  if (outcome == Outcome::posted) credits_.let_go(wire::message_overhead);
+  return outcome;
+}
+
 Channel::Outcome Channel::ask_for_data(Request& receive) noexcept {
   const wire::Ask ask{.request = receive.id, .length = receive.length};
   const Outcome outcome = transmit(wire::Kind::ask, receive.peer_request, wire::bytes_of(ask));

@@ -6,7 +6,7 @@
 namespace heddle::detail {
 
 bool Engine::withdraw(Request& request, const Status& why) noexcept {
-  if (request.started || (request.companion && request.companion->started)) return false;
+  if (request.has_started()) return false;
   if (request.step == Step::unmatched) {
     matcher_.withdraw(request, why);
   } else if (request.channel) {

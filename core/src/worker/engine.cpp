@@ -107,7 +107,7 @@ void Engine::adopt(Request& parent, Request& child) noexcept {
 void Engine::tell_parent(const Request& child) noexcept {
   Request* parent = requests_.find(child.parent);
   if (!parent || parent->step == Step::ended) return;
-  if (parent->status.ok()) parent->status = child.status;
+  if (parent->status.ok() && !child.is_excused) parent->status = child.status;
   if (parent->companion == &child) {
     parent->companion = nullptr;
     parent->started = true;
@@ -147,6 +147,9 @@ void Engine::notify(Request& request) noexcept {
   if (request.owner == Owner::parent) tell_parent(request);
   if (request.owner == Owner::detached && !request.status.ok()) {
     meters_.detached_failures.add();
+    if (const auto session = request.is_transfer ? find_session(request.source) : nullptr) {
+      session->channel().note_unheard_failure(request);
+    }
     log().write(LogLevel::warning, "a detached operation failed: {}", request.status.message());
   }
   recycle(request);
@@ -159,9 +162,13 @@ void Engine::recycle(Request& request) noexcept {
   release();
 }
 
-Endpoint Engine::endpoint(EndpointId id) const noexcept {
+std::shared_ptr<Session> Engine::find_session(EndpointId id) const noexcept {
   const auto found = endpoints_.find(id);
-  std::shared_ptr<Session> session = found == endpoints_.end() ? nullptr : found->second.lock();
+  return found == endpoints_.end() ? nullptr : found->second.lock();
+}
+
+Endpoint Engine::endpoint(EndpointId id) const noexcept {
+  std::shared_ptr<Session> session = find_session(id);
   Channel* channel = session ? &session->channel() : nullptr;
   return {channel, std::move(session)};
 }

@@ -26,6 +26,9 @@ class Inbox {
   /// For a job to use. It may be gone.
   [[nodiscard]] Engine* engine() const noexcept { return engine_; }
 
+  /// Listeners hold a copy for each connection that they have assigned to the worker, until it has accepted that.
+  const std::shared_ptr<const void> places = std::make_shared<char>();
+
   Status reserve() noexcept;
   void deliver(const Job& job) noexcept;
   /// Makes the descriptor readable if the worker may be asleep.

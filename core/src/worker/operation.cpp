@@ -7,14 +7,6 @@
 namespace heddle::detail {
 namespace {
 
-/// A coroutine that waits for it will not be resumed.
-void forget_awaiter(Request& request) noexcept {
-  if (request.owner != Owner::awaiter) [[likely]]
-    return;
-  request.owner = Owner::handle;
-  if (request.step == Step::ended) leave<InQueue>(request);
-}
-
 bool holds_buffer(const Request& request) noexcept {
   return request.data || (request.companion && request.companion->data);
 }
@@ -46,7 +38,7 @@ void cancel(Request* request) noexcept {
 
 void detach(Request* request) noexcept {
   if (!request->engine) return;
-  forget_awaiter(*request);
+  forget_awaiter(request);
   request->owner = Owner::detached;
   if (has_ended(request)) request->engine->notify(*request);
 }
@@ -54,7 +46,8 @@ void detach(Request* request) noexcept {
 void abandon(Request* request) noexcept {
   if (!request->engine) [[unlikely]]
     return;
-  forget_awaiter(*request);
+  if (request->owner == Owner::awaiter) [[unlikely]]
+    forget_awaiter(request);
   if (!has_ended(request)) [[unlikely]] {
     cancel(request);
     if (!has_ended(request) && !holds_buffer(*request)) return detach(request);
@@ -72,7 +65,7 @@ void* callback_storage(Ticket& ticket) {
   if (!engine) return nullptr;
   if (!ticket.request) ticket = engine->ticket(engine->begin(Step::ended));
   if (!ticket.request->engine) throw Error(ticket.request->status);
-  forget_awaiter(*ticket.request);
+  forget_awaiter(ticket.request);
   return ticket.request->callable;
 }
 
@@ -82,9 +75,18 @@ void attach_callback(Request* request, Thunk thunk) noexcept {
   if (has_ended(request)) request->engine->notify(*request);
 }
 
-void attach_awaiter(Request* request, void (*resume)(void*), void* frame) noexcept {
+void attach_awaiter(Resumption& coroutine) noexcept {
+  Request* const request = coroutine.request;
+  forget_awaiter(request);
   request->owner = Owner::awaiter;
-  ::new (request->callable) Resumption{resume, frame};
+  request->coroutine = &coroutine;
+}
+
+void forget_awaiter(Request* request) noexcept {
+  if (request->owner != Owner::awaiter) return;
+  request->owner = Owner::handle;
+  request->coroutine->request = nullptr;
+  if (request->step == Step::ended) leave<InQueue>(*request);
 }
 
 }  // namespace heddle::detail

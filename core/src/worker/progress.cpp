@@ -102,8 +102,8 @@ void Engine::run_callback(Request& request, bool call) noexcept {
   const bool is_awaited = request.owner == Owner::awaiter;
   try {
     if (is_awaited) {
-      request.owner = Owner::handle;
-      const Resumption coroutine = *std::launder(reinterpret_cast<Resumption*>(request.callable));
+      const Resumption coroutine = *request.coroutine;
+      forget_awaiter(&request);
       if (call) coroutine.resume(coroutine.frame);
     } else {
       request.thunk(request.callable, call ? &request.status : nullptr, request.result);

@@ -87,7 +87,9 @@ struct RequestFlags {
   bool after_prior = false;
   bool is_timed = false;  ///< It has a deadline, or its parent has.
   bool is_probe = false;
-  bool is_piece = false;  ///< Of a batch.
+  bool is_piece = false;     ///< Of a batch.
+  bool is_transfer = false;  ///< A put, get or atomic, or a notification of one, on the endpoint that `source` names.
+  bool is_excused = false;   ///< Its parent does not fail with it.
 };
 
 struct Request : RequestFlags, Hook<InQueue>, Hook<OnChannel>, Hook<Unlanded>, TagLink<Expected>, TimerHook {
@@ -99,6 +101,7 @@ struct Request : RequestFlags, Hook<InQueue>, Hook<OnChannel>, Hook<Unlanded>, T
   void fill(Bytes bytes) const noexcept {
     pieces.empty() ? wire::copy(data + offset, bytes) : write_pieces(pieces, offset, bytes);
   }
+  [[nodiscard]] bool has_started() const noexcept { return started || (companion && companion->has_started()); }
   void expect_message() noexcept {
     received = {};
     result = &received;
@@ -138,10 +141,11 @@ struct Request : RequestFlags, Hook<InQueue>, Hook<OnChannel>, Hook<Unlanded>, T
 
   /// The id of the request that owns it, which fails if it does. One that holds no buffer may end first.
   std::uint64_t parent = 0;
-  Request* companion = nullptr;  ///< A notification's put, until that ends.
+  Request* companion = nullptr;  ///< A notification's put or a batch's first piece, until that ends.
   Clock::time_point deadline;
   std::chrono::nanoseconds timeout{};
 
+  Resumption* coroutine = nullptr;
   Thunk thunk = nullptr;
   alignas(std::max_align_t) std::byte callable[callback_capacity]{};
 };
@@ -154,12 +158,6 @@ struct ByDeadline {
 using Timers =
     boost::intrusive::multiset<Request, boost::intrusive::base_hook<TimerHook>, boost::intrusive::compare<ByDeadline>,
                                boost::intrusive::constant_time_size<false>>;
-
-/// What a request's `callable` holds while a coroutine waits for it.
-struct Resumption {
-  void (*resume)(void* frame);
-  void* frame;
-};
 
 using RequestQueue = List<Request, InQueue>;
 

@@ -53,6 +53,8 @@ Operation<Received> Worker::probe(Match match, const Options& options) noexcept 
 
 void Worker::set_handler(HandlerId id, Handler handler) { engine_->handlers().set(id, std::move(handler)); }
 
+void Worker::set_default_handler(Handler handler) { engine_->handlers().set(std::nullopt, std::move(handler)); }
+
 Region Worker::expose(MutableBytes memory, Access access, const ExposeOptions& options) {
   Region region;
   region.exposure_ = std::make_unique<detail::Exposure>(*engine_, memory, access, options.device_atomics);
