@@ -60,7 +60,7 @@ std::size_t Reactor::run() noexcept {
   auto served = static_cast<std::size_t>(std::max(count, 0));
   for (const epoll_event& event : std::span(events).first(served)) {
     // An earlier task of this batch may have removed this one.
-    const auto found = tasks_.find(event.data.u64);
+    const auto found = tasks_.find(std::uint64_t{event.data.u64});
     if (found == tasks_.end()) continue;
     Task& task = *found->second;
     task.guarded([&] { task.on_ready(); });
