@@ -15,8 +15,13 @@ cache_hit_exe = executable(
 )
 counts += [['the cost of a cache hit', needs_userfaultfd, [files('hit-cost.sh'), cache_hit_exe]]]
 
+if have_ofi
+  crowd_exe = executable('crowd', 'crowd.cpp', 'footprint.cpp', export_dynamic: true, dependencies: [heddle_dep, dl_dep])
+  counts += [['the cost of idle peers', find_program('crowd-cost.sh'), [crowd_exe]]]
+endif
+
 foreach count : counts
-  if get_option('optimization') in ['2', '3'] and get_option('b_sanitize') == 'none' and not get_option('b_coverage')
+  if get_option('optimization') in ['2', '3'] and not get_option('b_coverage')
     test(count[0], count[1], args: count[2], depends: plugins, suite: 'bench', is_parallel: false, timeout: 300)
   else
     # Not a failure even in CI, since no rig is missing: the count would mean nothing.

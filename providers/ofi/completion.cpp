@@ -72,20 +72,31 @@ void Transport::take_back() noexcept {
     } else if (record.role != Role::notice) {
       move_to_front(record, lent_, idle_work_);
     } else {
-      if (record.event.kind == HEDDLE_EVENT_RELEASED) connections_.erase(uint32_t{record.connection->token.serial});
+      if (record.event.kind == HEDDLE_EVENT_RELEASED) forget(*record.connection);
       lent_.pop_front();
     }
   }
   if (shared_receives_.size() < shared_depth_) refill_shared();
 }
 
+void Transport::forget(Connection& connection) noexcept {
+  if (connection.queue != nullptr) queues_.leave(*connection.queue);
+  connections_.erase(uint32_t{connection.token.serial});
+}
+
 // Returns how many completions there were.
 size_t Transport::read_batch() noexcept {
+  // Each peer may hold one buffer with part of a message.
+  const bool buffers_are_plenty = shared_receives_.size() > connections_.size();
+  return queues_.read([this](fid_cq* queue) { return read_from(queue); }, buffers_are_plenty);
+}
+
+size_t Transport::read_from(fid_cq* queue) noexcept {
   std::array<fi_cq_msg_entry, batch_size> entries;
-  const ssize_t count = fi_cq_read(domain_.queue(), entries.data(), entries.size());
+  const ssize_t count = fi_cq_read(queue, entries.data(), entries.size());
   if (count == -FI_EAGAIN) return 0;
   if (count == -FI_EAVAIL) [[unlikely]] {
-    read_error();
+    read_error(queue);
   } else if (count < 0) [[unlikely]] {
     const heddle_error error = make_error(HEDDLE_CAUSE_OTHER, "fi_cq_read failed for {}: {}", domain_.label(),
                                           fi_strerror(static_cast<int>(-count)));
@@ -107,18 +118,17 @@ size_t Transport::read_batch() noexcept {
   return count < 0 ? 1 : static_cast<size_t>(count);
 }
 
-void Transport::read_error() noexcept {
+void Transport::read_error(fid_cq* queue) noexcept {
   fi_cq_err_entry entry{};
   // An error without a context belongs to libfabric's own traffic, or to a peer's access that we refused.
-  if (fi_cq_readerr(domain_.queue(), &entry, 0) != 1 || entry.op_context == nullptr) return;
+  if (fi_cq_readerr(queue, &entry, 0) != 1 || entry.op_context == nullptr) return;
   Record& record = *static_cast<Record*>(entry.op_context);
   if (record.connection != nullptr) {
     // The socket providers fill prov_errno with whatever errno held.
     const bool has_detail = (domain_.offer().flags & HEDDLE_DEVICE_RDMA) != 0 && entry.prov_errno != 0;
     std::array<char, 256> text{};
     const char* detail =
-        has_detail ? fi_cq_strerror(domain_.queue(), entry.prov_errno, entry.err_data, text.data(), text.size())
-                   : nullptr;
+        has_detail ? fi_cq_strerror(queue, entry.prov_errno, entry.err_data, text.data(), text.size()) : nullptr;
     fail(*record.connection, transfer_error(record.role, entry.err, entry.prov_errno, detail));
   }
   if (record.role == Role::receive) {
@@ -215,7 +225,10 @@ void Transport::drain() noexcept {
 // A closed endpoint may leave completions in the queue or drop them, so its records are free only after a drain.
 void Transport::settle() noexcept {
   // Notices that the drain itself adds must wait for the next one.
-  for (Record& notice : unsettled_) notice.ticket = 1;
+  for (Record& notice : unsettled_) {
+    notice.ticket = 1;
+    if (notice.connection->queue != nullptr) queues_.wake(*notice.connection->queue);
+  }
   drain();
   while (!unsettled_.empty() && unsettled_.front().ticket == 1) {
     Record& notice = unsettled_.front();

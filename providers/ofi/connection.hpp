@@ -12,6 +12,7 @@ namespace heddle::ofi {
 
 class Transport;
 struct Connection;
+struct Queue;
 
 // A piece of work, a receive buffer or a notice. It moves between lists by splicing, so that the data path allocates
 // nothing: idle, posted, ready (an event that waits for `poll`), lent (the core is looking at it), idle again.
@@ -63,6 +64,7 @@ struct Connection {
   State state = State::created;
 
   fid_ep* endpoint = nullptr;              // what work is posted to
+  Queue* queue = nullptr;                  // MSG only
   fi_addr_t destination = FI_ADDR_UNSPEC;  // RDM only
   Envelope outgoing{};                     // of the next message
   uint32_t expected = 0;                   // the sequence number to deliver next

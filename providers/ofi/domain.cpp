@@ -8,9 +8,6 @@
 namespace heddle::ofi {
 namespace {
 
-// Of the rest, net's never goes quiet, efa has none while it uses shared memory, and cxi's manual asks for a timeout.
-bool has_reliable_descriptor(std::string_view variant) noexcept { return variant == "tcp" || variant == "verbs"; }
-
 std::string limit_text(int resource) {
   rlimit limit{};
   ::getrlimit(resource, &limit);
@@ -19,14 +16,10 @@ std::string limit_text(int resource) {
 
 }  // namespace
 
-Domain::Domain(Offer offer, size_t queue_size)
+Domain::Domain(Offer offer)
     : offer_{std::move(offer)}, label_{fmt::format("ofi:{} on {}", offer_.variant, offer_.device)} {
   check(fi_fabric(info().fabric_attr, Out{fabric_}, nullptr), "fi_fabric");
   check(fi_domain(fabric(), &info(), Out{domain_}, nullptr), "fi_domain");
-  const bool waits = has_reliable_descriptor(offer_.variant);
-  fi_cq_attr attributes{.size = queue_size, .format = FI_CQ_FORMAT_MSG, .wait_obj = waits ? FI_WAIT_FD : FI_WAIT_NONE};
-  check(fi_cq_open(get(), &attributes, Out{queue_}, nullptr), "fi_cq_open");
-  if (waits) check(fi_control(&queue_->fid, FI_GETWAIT, &queue_descriptor_), "fi_control(FI_GETWAIT)");
 }
 
 void Domain::check(ssize_t result, std::string_view call) const {

@@ -1,4 +1,4 @@
-// One open device: its fabric, domain and completion queue, and the memory registered on it.
+// One open device: its fabric and domain, and the memory registered on it.
 #pragma once
 
 #include <rdma/fi_domain.h>
@@ -17,7 +17,7 @@ inline void* descriptor_of(const heddle_registration* registration) noexcept {
 
 class Domain {
  public:
-  Domain(Offer offer, size_t queue_size);
+  explicit Domain(Offer offer);
 
   const Offer& offer() const noexcept { return offer_; }
   fi_info& info() const noexcept { return *offer_.info; }
@@ -25,9 +25,6 @@ class Domain {
   const std::string& label() const noexcept { return label_; }
   fid_fabric* fabric() const noexcept { return fabric_.get(); }
   fid_domain* get() const noexcept { return domain_.get(); }
-  fid_cq* queue() const noexcept { return queue_.get(); }
-  // -1 unless sleeping on it is known to be safe.
-  int queue_descriptor() const noexcept { return queue_descriptor_; }
   bool has_mode(int mr_mode) const noexcept { return (info().domain_attr->mr_mode & mr_mode) != 0; }
 
   // Throws if `result` is one of libfabric's errors.
@@ -50,8 +47,6 @@ class Domain {
   std::string label_;
   Handle<fid_fabric> fabric_;
   Handle<fid_domain> domain_;
-  Handle<fid_cq> queue_;
-  int queue_descriptor_ = -1;
   fid_ep* endpoint_ = nullptr;
 };
 

@@ -1,3 +1,6 @@
+# Clang mangles the function behind fmt 9's format_to_n otherwise than the GCC that built the system's copy.
+needs_own_fmt = cpp.get_id() == 'clang' and fmt_dep.version().version_compare('<10')
+
 ofi_plugin = shared_module(
   'heddle-ofi',
   'address.cpp',
@@ -7,10 +10,12 @@ ofi_plugin = shared_module(
   'guest.cpp',
   'msg.cpp',
   'plugin.cpp',
+  'queues.cpp',
   'rdm.cpp',
   'receive.cpp',
   'transport.cpp',
   name_prefix: '',
+  cpp_args: needs_own_fmt ? '-DFMT_HEADER_ONLY' : [],
   gnu_symbol_visibility: 'inlineshidden',
   include_directories: public_include,
   dependencies: [fabric_dep, fmt_dep, threads_dep],

@@ -62,6 +62,7 @@ class MsgTransport final : public Transport {
   void attach(Connection& connection, Handle<fid_ep> endpoint);
   bool hang_up_first(const Connection& connection) const noexcept;
   void close_endpoint(Connection& connection) noexcept;
+  void mark_new_sockets() noexcept;
   bool read_event() noexcept;
   void read_event_error() noexcept;
   void answer(fi_info& request, std::span<const std::byte> data) noexcept;
@@ -78,8 +79,8 @@ class MsgTransport final : public Transport {
 
 MsgTransport::MsgTransport(Offer offer, const Settings& settings, size_t queue_size, const heddle_host& host)
     : Transport{std::move(offer), settings, queue_size},
-      waiter_{domain_.queue_descriptor() >= 0 ? ::epoll_create1(EPOLL_CLOEXEC) : -1} {
-  const bool waits = domain_.queue_descriptor() >= 0;
+      waiter_{queues_.first().descriptor >= 0 ? ::epoll_create1(EPOLL_CLOEXEC) : -1} {
+  const bool waits = queues_.first().descriptor >= 0;
   if (waits && waiter_.get() < 0) domain_.check(-errno, "epoll_create1");
   if (!domain_.offer().address) {
     throw Failure{HEDDLE_CAUSE_SETTING, "{} has no IP address to listen on. Set ofi.endpoint = \"rdm\"",
@@ -91,7 +92,8 @@ MsgTransport::MsgTransport(Offer offer, const Settings& settings, size_t queue_s
     int descriptor = -1;
     domain_.check(fi_control(&events_->fid, FI_GETWAIT, &descriptor), "fi_control(FI_GETWAIT)");
     watch(descriptor);
-    watch(domain_.queue_descriptor());
+    queues_.report_to(waiter_.get());
+    if (domain_.offer().variant == "tcp" && fi_version() < FI_VERSION(1, 18)) queues_.spread();
   }
   if (shares_receives(domain_.offer())) {
     fi_rx_attr receiver = *domain_.info().rx_attr;
@@ -171,8 +173,9 @@ void MsgTransport::attach(Connection& connection, Handle<fid_ep> endpoint) {
   connection.own_endpoint = std::move(endpoint);
   fid_ep* const raw = connection.endpoint = connection.own_endpoint.get();
   by_endpoint_[&raw->fid] = &connection;
+  connection.queue = &queues_.join();
   domain_.check(fi_ep_bind(raw, &events_->fid, 0), "fi_ep_bind");
-  domain_.check(fi_ep_bind(raw, &domain_.queue()->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
+  domain_.check(fi_ep_bind(raw, &connection.queue->handle->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
   if (shared_context_) domain_.check(fi_ep_bind(raw, &shared_context_->fid, 0), "fi_ep_bind");
   domain_.check(fi_enable(raw), "fi_enable");
   if (!shared_context_) post_receives(raw, connection.receives, receive_slots_, &connection);
@@ -197,7 +200,7 @@ bool MsgTransport::hang_up_first(const Connection& connection) const noexcept tr
   size_t length = peer.size();
   if (fi_getpeer(connection.endpoint, peer.data(), &length) != 0) return true;  // it has ended already
   peer.resize(length);
-  const int socket = find_socket(waiter_.get(), domain_.name_of(connection.endpoint->fid), peer);
+  const int socket = find_socket(connection.queue->descriptor, domain_.name_of(connection.endpoint->fid), peer);
   if (socket >= 0) ::shutdown(socket, SHUT_RDWR);
   return socket >= 0;
 } catch (const std::exception&) {
@@ -225,14 +228,24 @@ void MsgTransport::tend() noexcept {
     return;
   last_tick_ = tick;
   for (size_t count = 0; count < batch_size && read_event(); ++count) continue;
-  const auto is_done = [](const Connection* connection) { return connection->state != State::connecting; };
-  if (std::erase_if(connecting_, is_done) > 0) close_on_exec_under(waiter_.get());
+  mark_new_sockets();
+}
+
+// A search takes a system call or two for each socket that it passes, so it covers no more than it must.
+void MsgTransport::mark_new_sockets() noexcept {
+  int searched = -1;
+  std::erase_if(connecting_, [&](const Connection* connection) {
+    if (connection->state == State::connecting) return false;
+    const int set = queues_.is_spread() && connection->queue != nullptr ? connection->queue->descriptor : waiter_.get();
+    if (std::exchange(searched, set) != set) close_on_exec_under(set);
+    return true;
+  });
 }
 
 bool MsgTransport::may_sleep() noexcept {
   last_tick_ = -1;
-  std::array<fid*, 2> queues{&events_->fid, &domain_.queue()->fid};
-  return waiter_.get() < 0 || fi_trywait(domain_.fabric(), queues.data(), queues.size()) == 0;
+  fid* events = &events_->fid;
+  return waiter_.get() < 0 || (fi_trywait(domain_.fabric(), &events, 1) == 0 && queues_.may_sleep());
 }
 
 Connection* MsgTransport::connection_of(const fid* endpoint) const noexcept {

@@ -23,7 +23,7 @@ class RdmTransport final : public Transport {
   RdmTransport(Offer offer, const Settings& settings);
   ~RdmTransport() override { close_endpoint(); }
 
-  int wait_descriptor() const noexcept override { return domain_.queue_descriptor(); }
+  int wait_descriptor() const noexcept override { return queues_.first().descriptor; }
 
  private:
   // Connections to one transport share its slot in the address vector.
@@ -76,14 +76,14 @@ void RdmTransport::open_endpoint() {
   domain_.check(fi_av_open(domain_.get(), &attributes, Out{addresses}, nullptr), "fi_av_open");
   domain_.check(fi_endpoint(domain_.get(), &domain_.info(), Out{endpoint}, nullptr), "fi_endpoint");
   domain_.check(fi_ep_bind(endpoint.get(), &addresses->fid, 0), "fi_ep_bind");
-  domain_.check(fi_ep_bind(endpoint.get(), &domain_.queue()->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
+  domain_.check(fi_ep_bind(endpoint.get(), &queues_.first().handle->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
   domain_.check(fi_enable(endpoint.get()), "fi_enable");
   name_ = domain_.name_of(endpoint->fid);
   addresses_ = std::move(addresses);
   endpoint_ = std::move(endpoint);
   shared_receiver_ = endpoint_.get();
   domain_.bind_registrations_to(endpoint_.get());
-  close_on_exec_under(domain_.queue_descriptor());
+  close_on_exec_under(queues_.first().descriptor);
 }
 
 void RdmTransport::close_endpoint() noexcept {
@@ -160,7 +160,7 @@ void RdmTransport::finish_handshake(Connection& connection) noexcept {
   const bool has_greeted = connection.outgoing.sequence > 0 && connection.work.empty();
   if (connection.state != State::connecting || !has_greeted || connection.expected == 0) return;
   establish(connection);
-  close_on_exec_under(domain_.queue_descriptor());
+  close_on_exec_under(queues_.first().descriptor);
 }
 
 void RdmTransport::stop(Connection& connection) noexcept {
@@ -210,8 +210,7 @@ void RdmTransport::abandon_work() noexcept {
 
 bool RdmTransport::may_sleep() noexcept {
   if (!to_greet_.empty() || (only_closing_remain() && !domain_.has_mode(FI_MR_ENDPOINT))) return false;
-  fid* queue = &domain_.queue()->fid;
-  return domain_.queue_descriptor() < 0 || fi_trywait(domain_.fabric(), &queue, 1) == 0;
+  return queues_.may_sleep();
 }
 
 }  // namespace

@@ -18,7 +18,8 @@ constexpr size_t largest_transfer = size_t{1} << 30;
 }  // namespace
 
 Transport::Transport(Offer offer, const Settings& settings, size_t queue_size)
-    : domain_{std::move(offer), queue_size},
+    : domain_{std::move(offer)},
+      queues_{domain_, queue_size},
       max_message_{std::min(settings.message_size + sizeof(Envelope), domain_.info().ep_attr->max_msg_size) -
                    sizeof(Envelope)},
       receive_slots_{std::min(settings.receive_slots, domain_.info().rx_attr->size)},

@@ -8,6 +8,7 @@
 
 #include "connection.hpp"
 #include "domain.hpp"
+#include "queues.hpp"
 
 namespace heddle::ofi {
 
@@ -44,7 +45,7 @@ class Transport {
   virtual void start(Connection& connection) = 0;
   // Leads to `release`.
   virtual void stop(Connection& connection) noexcept = 0;
-  // Called before the completion queue is read.
+  // Called before the completion queues are read.
   virtual void tend() noexcept = 0;
   virtual bool may_sleep() noexcept = 0;
   // A message without payload has come.
@@ -60,7 +61,7 @@ class Transport {
   void doom(Connection& connection, const heddle_error& error) noexcept;
   // libfabric has let go of the connection: returns its remaining work, and reports RELEASED.
   void release(Connection& connection) noexcept;
-  // Reads all that the completion queue holds now.
+  // Reads all that the completion queues hold now.
   void drain() noexcept;
 
   // receive.cpp
@@ -69,6 +70,7 @@ class Transport {
 
   // Declared in the order of dependence. A derived class closes its endpoints before any of this goes.
   Domain domain_;
+  Queues queues_;
   uint64_t flags_ = 0;  // HEDDLE_CAP_*
   size_t max_message_;
   size_t receive_slots_;
@@ -104,13 +106,15 @@ class Transport {
   heddle_result refuse(Connection& connection, Record::Role role, ssize_t result) noexcept;
 
   size_t read_batch() noexcept;
-  void read_error() noexcept;
+  size_t read_from(fid_cq* queue) noexcept;
+  void read_error(fid_cq* queue) noexcept;
   void finish(Record& record, heddle_event_kind kind) noexcept;
   void notify(Connection& connection, heddle_event_kind kind, Records& list) noexcept;
   void fail(Connection& connection, const heddle_error& error) noexcept;
   heddle_error transfer_error(Record::Role role, int code, int provider_code, const char* detail) const noexcept;
   void settle() noexcept;
   void take_back() noexcept;
+  void forget(Connection& connection) noexcept;
 
   size_t shared_depth() const noexcept;
   void refill_shared() noexcept;

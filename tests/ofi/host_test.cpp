@@ -207,7 +207,8 @@ TEST_SUITE("tcp") {
     const std::set<int> before = inheritable_descriptors();
     Node a;
     Node b;
-    exchange(join(a, b));
+    // Enough for a second completion queue, where there can be one.
+    for (int i = 0; i < 40; ++i) exchange(join(a, b));
     CHECK((inheritable_descriptors() == before));
   }
 }

@@ -50,8 +50,19 @@ foreach endpoint : ['msg', 'rdm']
   )
 endforeach
 
+test(
+  'ofi-tcp-1000-clients',
+  executable('ofi-crowd', 'crowd.cpp', dependencies: test_support_dep),
+  depends: plugins,
+  suite: ['ofi', 'loopback'],
+  is_parallel: false,
+  timeout: 180,
+)
+
 foreach profile, unfit : {'efa': 'tcp', 'cxi': 'tcp,faults', 'psm3': 'tcp,faults', 'verbs': 'tcp,faults,rdm'}
   posed = {'HEDDLE_PROVIDER': 'ofi:' + profile, 'FABRIC_SHIM': profile, 'LD_PRELOAD': fabric_shim.full_path()}
+  # Or ofi_rxm, beneath the shim, clears 64 MiB of buffers for each test case. The plain RDM runs keep its default.
+  posed += {'FI_OFI_RXM_MSG_RX_SIZE': '512'}
   test(
     'ofi-plugin-as-' + profile,
     ofi_test,
@@ -59,7 +70,6 @@ foreach profile, unfit : {'efa': 'tcp', 'cxi': 'tcp,faults', 'psm3': 'tcp,faults
     env: posed,
     depends: ofi_parts,
     suite: 'ofi',
-    is_parallel: false,
     timeout: 120,
   )
   test(
@@ -67,8 +77,7 @@ foreach profile, unfit : {'efa': 'tcp', 'cxi': 'tcp,faults', 'psm3': 'tcp,faults
     conformance_exe,
     env: posed,
     depends: plugins + [fabric_shim],
-    suite: ['conformance', 'ofi'],
-    is_parallel: false,
+    suite: ['conformance', 'ofi', 'variants'],
     timeout: 600,
   )
 endforeach
@@ -82,7 +91,10 @@ test(
   suite: 'ofi',
 )
 
-test('ofi-warns-without-proc', find_program('no-proc.sh'), args: ofi_test, depends: ofi_parts, suite: 'ofi')
+# The sanitizers need /proc themselves.
+if get_option('b_sanitize') == 'none'
+  test('ofi-warns-without-proc', find_program('no-proc.sh'), args: ofi_test, depends: ofi_parts, suite: 'ofi')
+endif
 
 test(
   'ofi-plugin-verbs-softroce',

@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# What 1,000 idle peers cost a server. Fails if the core keeps 4 KiB or more for each, or if they multiply the
+# instructions of a busy peer's round trip. The times are reported, not judged. See docs/performance.md.
+#
+# Usage: crowd-cost.sh CROWD
+set -euo pipefail
+
+program=${1:?usage: crowd-cost.sh CROWD}
+trips=500
+
+if ! command -v valgrind >/dev/null; then
+  echo 'SKIP: valgrind is not installed'
+  [[ ${CI:-} != true ]] && exit 77
+  exit 1
+fi
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+# Here, since a program under valgrind cannot raise it.
+ulimit -S -n 4000
+"$program" time
+
+LD_BIND_NOW=1 valgrind --quiet --tool=callgrind --collect-atstart=no --toggle-collect=measured_round \
+  --dump-after=measured_round --callgrind-out-file="$scratch/%p" "$program" count
+each() { echo $(($(awk '$1 == "totals:" { print $2 }' "$scratch"/*."$1") / trips)); }
+alone=$(each 1)
+crowded=$(each 2)
+printf '%-24s %9d %12d\n' 'instructions, round trip' "$alone" "$crowded"
+# Under 1,000 would mean that callgrind missed the function.
+if ((alone < 1000 || crowded > 3 * alone)); then
+  echo "FAILED: the counts are out of range"
+  exit 1
+fi
