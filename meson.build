@@ -10,6 +10,22 @@ cpp = meson.get_compiler('cpp')
 # Designated initializers leave the other fields zero on purpose.
 add_project_arguments(cpp.get_supported_arguments('-Wshadow=local', '-Wno-missing-field-initializers'), language: 'cpp')
 
+if get_option('b_sanitize') != 'none'
+  add_project_arguments(cpp.get_supported_arguments('-g1', '-fno-sanitize-recover=all'), language: ['c', 'cpp'])
+endif
+if get_option('b_sanitize').contains('undefined')
+  # This check opens a pipe, and so accuses any process that has run out of descriptors.
+  add_project_arguments('-fno-sanitize=vptr', language: 'cpp')
+  unchecked = '-fsanitize-ignorelist=' + meson.project_source_root() / 'tests/sanitizers/unchecked.txt'
+  add_project_arguments(cpp.get_supported_arguments(unchecked), language: 'cpp')
+endif
+if get_option('b_sanitize') == 'thread' and cpp.get_id() == 'clang'
+  # Its operator new comes first, and would clash with that of a test that counts allocations.
+  add_project_link_arguments('-Wl,--allow-multiple-definition', language: 'cpp')
+endif
+# For the core alone, so that the fuzzers chase no other coverage.
+fuzz_args = get_option('fuzzers') ? ['-fsanitize=fuzzer-no-link', '-O1'] : []
+
 threads_dep = dependency('threads')
 dl_dep = cpp.find_library('dl', required: false)
 fmt_dep = dependency('fmt', include_type: 'system')
@@ -40,5 +56,7 @@ if get_option('apps')
 endif
 if get_option('tests')
   subdir('tests')
-  subdir('bench')
+  if get_option('b_sanitize') == 'none'
+    subdir('bench')
+  endif
 endif

@@ -11,6 +11,8 @@ test_support_dep = declare_dependency(
     'support/buffer.cpp',
     'support/processes.cpp',
     dependencies: [doctest_dep, heddle_dep, threads_dep],
+    # It fills and checks every byte of every test.
+    override_options: ['optimization=2'],
   ),
   dependencies: [test_main_dep, heddle_dep, threads_dep],
 )
@@ -20,6 +22,7 @@ needs_userfaultfd = executable('needs-userfaultfd', 'support/needs_userfaultfd.c
 subdir('rigs')
 subdir('unit')
 subdir('conformance')
+subdir('fuzz')
 if have_softnic
   subdir('memory')
 endif
@@ -31,6 +34,9 @@ if have_ofi
   subdir('api')
   subdir('faults')
   subdir('ofi')
+endif
+if get_option('b_sanitize') != 'none'
+  subdir('sanitizers')
 endif
 if get_option('apps')
   subdir('apps')

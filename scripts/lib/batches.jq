@@ -1,4 +1,4 @@
-# From a compilation database, makes one whose entries each stand for the sources of one folder and target.
+# From a compilation database, makes one whose entries each stand for the sources of one target.
 # Needs $root, $lint and $sources, the project's own files. An entry's `sources` lists those that it stands for.
 def folder: sub("/[^/]*$"; "");
 def suffix: sub(".*\\."; "");
@@ -6,7 +6,7 @@ def suffix: sub(".*\\."; "");
 map(.source = (.file | ltrimstr("../") | ltrimstr($root + "/")))
 | map(select(.source | IN($sources[])))
 | unique_by(.source)
-| group_by([(.source | folder, suffix), (.output | folder)])
+| group_by([(.source | suffix), (.output | folder)])
 | to_entries
 | map(
     # The analyser looks into included sources only under this name.

@@ -15,6 +15,7 @@ test_packages=(
   doctest-dev cmake jq binutils valgrind ibverbs-utils perftest libfabric-bin libjemalloc2
   qemu-system-x86 cpio kmod iproute2 nftables xz-utils zstd
 )
+sanitizer_packages=(clang-19 libclang-rt-19-dev llvm-19)
 lint_packages=(clang-format-19 clang-tidy-19 shellcheck git jq)
 
 say() { printf '%s\n' "$@" >&2; }

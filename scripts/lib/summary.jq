@@ -13,6 +13,7 @@ def judge:
 
 map(judge)
 | {passed: map(.passed // empty), failed: map(.failed // empty), skipped: map(.skipped // empty)}
+| .failed += [$ARGS.positional[] | "a sanitizer's report: \(.)"]
 | if .failed == [] and $meson_status != 0 then .failed = ["meson test: status \($meson_status)"] else . end
 | "SKIPPED \(.skipped[])",
   "FAILED \(.failed[])",

@@ -24,7 +24,7 @@ test(
     dependencies: test_support_dep,
   ),
   depends: plugins,
-  suite: 'loopback',
+  suite: ['loopback', 'threads'],
   is_parallel: false,
   timeout: 120,
 )

@@ -62,14 +62,14 @@ foreach rig : rigs
     not_by_rendezvous += ',*deadlines.cpp,*lists.cpp,*ordering.cpp,*service.cpp'
   endif
   foreach suffix, threshold : {'': 'auto', ', all by rendezvous': '0'}
+    is_variant = rig[1] != 'softroce' and (threshold == '0' or rig[0].endswith('mlx5 to generic'))
     test(
       'conformance on ' + rig[0].replace(':', ' ') + suffix,
       command[0],
       args: arguments + (threshold == '0' ? ['--source-file-exclude=' + not_by_rendezvous] : []),
       env: rig[3] + {'HEDDLE_PROTOCOL_RENDEZVOUS_THRESHOLD': threshold},
       depends: plugins,
-      suite: ['conformance', rig[1]],
-      is_parallel: false,
+      suite: ['conformance', rig[1]] + (is_variant ? ['variants'] : []),
       timeout: 600,
     )
   endforeach

@@ -15,12 +15,12 @@ unit_exe = executable(
   cpp_args: '-DHEDDLE_SETTINGS_PAGE="@0@"'.format(meson.project_source_root() / 'docs/settings.md'),
   dependencies: [core_deps, test_main_dep],
 )
-test('core units', unit_exe, args: '--source-file-exclude=*monitor.cpp', suite: 'unit', timeout: 180)
+test('core units', unit_exe, args: '--source-file-exclude=*monitor.cpp', suite: ['unit', 'threads'], timeout: 180)
 test(
   'the unmap monitor',
   needs_userfaultfd,
   args: [unit_exe, '--source-file=*monitor.cpp'],
-  suite: 'unit',
+  suite: ['unit', 'threads'],
   is_parallel: false,
   timeout: 180,
 )

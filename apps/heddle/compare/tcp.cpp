@@ -48,7 +48,7 @@ Descriptor open_first(const Addresses& addresses, const std::string& action, con
 bool bind_to(const Descriptor& socket, const addrinfo* local, int family) {
   errno = EAFNOSUPPORT;
   for (; local != nullptr; local = local->ai_next) {
-    if (local->ai_family == family) return bind(socket.get(), local->ai_addr, local->ai_addrlen) == 0;
+    if (local->ai_family == family) return ::bind(socket.get(), local->ai_addr, local->ai_addrlen) == 0;
   }
   return false;
 }
@@ -64,7 +64,7 @@ TcpListener::TcpListener(const std::string& host, std::uint16_t port) {
   const auto prepare = [](const Descriptor& socket, const addrinfo& address) {
     set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
     if (address.ai_family == AF_INET6) set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-    return bind(socket.get(), address.ai_addr, address.ai_addrlen) == 0 && listen(socket.get(), SOMAXCONN) == 0;
+    return ::bind(socket.get(), address.ai_addr, address.ai_addrlen) == 0 && ::listen(socket.get(), SOMAXCONN) == 0;
   };
   socket_ = open_first(resolve(local, port), "listen on " + join_address(local, port), prepare);
 }

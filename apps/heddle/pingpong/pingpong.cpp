@@ -62,7 +62,7 @@ Result summarize(const Histogram& samples, double legs) {
                              .max = each(samples.max())}};
 }
 
-Result drive(Session& session, const Pass& pass) {
+Result drive_pings(Session& session, const Pass& pass) {
   const bool is_get = session.plan().op == Op::get;
   Histogram samples;
   Pacer pacer(pass);
@@ -91,7 +91,7 @@ void serve_round_trips(Session& session, std::uint64_t size) {
   }
 }
 
-void serve(Session& session, std::uint64_t size) {
+void serve_pings(Session& session, std::uint64_t size) {
   if (session.plan().op == Op::get) {
     serve_as_target(session, size);
   } else {
@@ -99,7 +99,7 @@ void serve(Session& session, std::uint64_t size) {
   }
 }
 
-Layout layout(const Plan& plan, Role role) {
+Layout layout_pings(const Plan& plan, Role role) {
   return {.slots = 2, .exposed = plan.op == Op::put || (plan.op == Op::get && role == Role::server)};
 }
 
@@ -109,9 +109,9 @@ const Benchmark pingpong{.name = "pingpong",
                          .default_size = 8,
                          .has_depth = false,
                          .has_buffers = false,
-                         .layout = layout,
-                         .drive = drive,
-                         .serve = serve};
+                         .layout = layout_pings,
+                         .drive = drive_pings,
+                         .serve = serve_pings};
 
 Command pingpong_command() {
   return test_command(pingpong, "Measure latency, one transfer at a time",

@@ -1,0 +1,31 @@
+# Other builds compile none of this, but the linter still learns its flags.
+fuzzing = get_option('fuzzers')
+fuzz_options = {'build_by_default': fuzzing, 'override_options': ['optimization=1']}
+fuzz_include = [public_include, include_directories('..')]
+mock_plugin = shared_library('heddle-mock', 'mock.cpp', name_prefix: '', include_directories: fuzz_include, kwargs: fuzz_options)
+fuzz_stage = static_library(
+  'fuzz-stage',
+  'relay.cpp',
+  'stage.cpp',
+  'traffic.cpp',
+  cpp_args: '-DHEDDLE_MOCK_FOLDER="@0@"'.format(meson.current_build_dir()),
+  include_directories: fuzz_include,
+  kwargs: fuzz_options,
+)
+
+# How many inputs each tries as a test.
+foreach name, runs : {'messages': 6000, 'handshake': 3000, 'key': 2000}
+  fuzzer = executable(
+    'fuzz-' + name,
+    name + '.cpp',
+    include_directories: fuzz_include,
+    link_with: [fuzz_stage, mock_plugin],
+    link_args: '-fsanitize=fuzzer',
+    dependencies: [heddle_dep, boost_dep],
+    kwargs: fuzz_options,
+  )
+  if fuzzing
+    arguments = ['-seed=1', '-runs=@0@'.format(runs), '-max_len=256', '-len_control=0', '-timeout=60']
+    test('fuzz-' + name, fuzzer, args: arguments, suite: 'fuzz', timeout: 300)
+  endif
+endforeach
