@@ -162,6 +162,36 @@ void outlasts_a_short_cut(Shore& shore) {
   CHECK(shore.peer.close().wait() == Code::ok);
 }
 
+/// The first end gives up a get and a send during the cut, and reuses their buffers. TCP then resends what it had.
+void keeps_a_shorter_deadline(Shore& shore) {
+  Buffer memory(bulk, 1);
+  Buffer out(bulk, 2);
+  Buffer in(bulk);
+  Region region = shore.worker.expose(memory.bytes(), Access::read);
+  const Key key = shore.trade_keys(region);
+  if (!shore.is_first) {
+    shore.peer.probe(1).get();
+    shore.cut();
+    auto receive = shore.peer.recv(1, in.bytes());
+    shore.mend();
+    if (receive.wait().ok()) CHECK(in.fault(2) == "");
+    CHECK(shore.peer.closed().wait() == Code::peer_lost);
+    return shore.meet();
+  }
+  auto send = shore.peer.send(1, out.bytes(), {.timeout = 1min});
+  shore.cut();
+  const Status status = shore.peer.get(in.bytes(), key, {.timeout = 100ms}).wait_for(shore.left_of(slack));
+  CHECK(status == Code::timed_out);
+  CHECK(status == Mentions{shore.peer.info().peer_address});
+  CHECK(send.wait_for(shore.left_of(slack)) == Code::aborted);
+  fill(out.bytes(), 3);
+  shore.mend();
+  shore.meet();
+  CHECK(shore.peer.closed().wait() == Code::aborted);
+  (void)shore.worker.recv(2, {}).wait_for(500ms);
+  CHECK(in.is_blank());
+}
+
 struct Scene {
   const char* name;
   void (*script)(Shore&);
@@ -191,7 +221,7 @@ void play_side_by_side(std::span<const Scene> scenes) {
 
 }  // namespace
 
-TEST_CASE("C2: a cut link fails the endpoint within peer.timeout, naming the peer, and a short cut does not") {
+TEST_CASE("C2: a cut link fails the endpoint within peer.timeout, naming the peer, or at an earlier deadline") {
   // Loading libfabric is slow, so it is done once, here.
   (void)Context(Settings().set("provider", "ofi:tcp")).devices();
   std::vector<Scene> scenes;
@@ -200,6 +230,7 @@ TEST_CASE("C2: a cut link fails the endpoint within peer.timeout, naming the pee
     scenes.push_back({"asleep", wakes_a_sleeper, endpoint});
     scenes.push_back({"with work in flight", fails_work_in_flight, endpoint});
     scenes.push_back({"with a short cut", outlasts_a_short_cut, endpoint});
+    scenes.push_back({"with a shorter deadline", keeps_a_shorter_deadline, endpoint});
   }
   play_side_by_side(scenes);
 }

@@ -15,6 +15,13 @@ unruly_plugin = shared_library(
 
 faults_exe = executable(
   'faults',
+  'chaos/board.cpp',
+  'chaos/messages.cpp',
+  'chaos/one_sided.cpp',
+  'chaos/partner.cpp',
+  'chaos/roles.cpp',
+  'chaos/supervisor.cpp',
+  'chaos/tracker.cpp',
   'cut_link.cpp',
   'failed_calls.cpp',
   'footprint.cpp',
@@ -56,3 +63,43 @@ test(
   suite: ['faults', 'namespaces'],
   kwargs: fault_options,
 )
+
+chaos_runs = {
+  'ofi tcp, connected': {'HEDDLE_PROVIDER': 'ofi:tcp', 'HEDDLE_OFI_ENDPOINT': 'msg'},
+  'ofi tcp, RDM': {'HEDDLE_PROVIDER': 'ofi:tcp', 'HEDDLE_OFI_ENDPOINT': 'rdm'},
+  'an unruly provider': unruly_tcp + {
+    'HEDDLE_TEST_UNRULY': 'delay,full,no-send-after-write,no-cheap-registration,register-local',
+  },
+}
+foreach name, settings : chaos_runs
+  test(
+    'chaos on ' + name,
+    faults_exe,
+    args: '--test-case=chaos*',
+    env: settings,
+    suite: ['faults', 'loopback'],
+    kwargs: fault_options,
+  )
+endforeach
+
+if have_softnic
+  chaos_runs = {
+    'the software NIC': {'HEDDLE_PROVIDER': 'verbs'},
+    # Only here are injections, flushes and the device's atomics refused as full or delayed.
+    'an unruly provider around the software NIC': unruly_tcp + {
+      'HEDDLE_PROVIDER': 'unruly',
+      'HEDDLE_TEST_INNER': verbs_plugin.full_path(),
+      'HEDDLE_TEST_UNRULY': 'delay,full,no-sender-free',
+    },
+  }
+  foreach name, settings : chaos_runs
+    test(
+      'chaos on ' + name,
+      softnic_exe,
+      args: ['--', faults_exe, '--test-case=chaos*'],
+      env: settings,
+      suite: ['faults', 'softnic'],
+      kwargs: fault_options,
+    )
+  endforeach
+endif
