@@ -16,8 +16,6 @@ endif
 if get_option('b_sanitize').contains('undefined')
   # This check opens a pipe, and so accuses any process that has run out of descriptors.
   add_project_arguments('-fno-sanitize=vptr', language: 'cpp')
-  unchecked = '-fsanitize-ignorelist=' + meson.project_source_root() / 'tests/sanitizers/unchecked.txt'
-  add_project_arguments(cpp.get_supported_arguments(unchecked), language: 'cpp')
 endif
 if get_option('b_sanitize') == 'thread' and cpp.get_id() == 'clang'
   # Its operator new comes first, and would clash with that of a test that counts allocations.

@@ -89,9 +89,9 @@ TEST_CASE("messages wait for their handler in order, and a payload can be taken 
       [](Side& side) {
         Buffer payload(large, 1);
         CHECK(side.peer.send_active(7, payload.bytes().first(max_header + 1)).status() == Mentions{"limit is 192"});
-        std::vector<Operation<>> sends;
-        for (std::uint64_t i = 0; i < 5; ++i) {
-          sends.push_back(side.peer.send_active(7, bytes_of(i), i == 0 ? Bytes{} : payload.bytes()));
+        std::array<Operation<>, 5> sends;
+        for (std::uint64_t i = 0; i < sends.size(); ++i) {
+          sends[i] = side.peer.send_active(7, bytes_of(i), i == 0 ? Bytes{} : payload.bytes());
         }
         CHECK(sends[0].wait() == Code::ok);
         side.linger();
@@ -122,8 +122,8 @@ TEST_CASE("kept messages fill their sender's budget, and headers that wait behin
       },
       [](Side& side) {
         side.sync();
-        std::vector<Operation<>> sends;
-        for (std::uint64_t i = 0; i < count; ++i) sends.push_back(side.peer.send_active(1, bytes_of(i)));
+        std::vector<Operation<>> sends(count);
+        for (std::uint64_t i = 0; i < count; ++i) sends[i] = side.peer.send_active(1, bytes_of(i));
         finish_all(sends);
       },
       {{"protocol.unexpected_budget", "4KiB"}});

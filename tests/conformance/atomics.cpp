@@ -44,6 +44,7 @@ void change_words(Side& side, bool by_device) {
       if (swaps && i % 10 == 0) (void)changes.back().wait();
     }
     std::vector<std::uint64_t> seen;
+    seen.reserve(count + 1);
     for (auto& change : changes) seen.push_back(change.get());
     seen.push_back(side.peer.swap(key, Words::middle, 0).get());
     std::ranges::sort(seen);

@@ -19,6 +19,7 @@ conformance_exe = executable(
   'sizes.cpp',
   'sleeping.cpp',
   dependencies: [test_support_dep, boost_dep],
+  override_options: quick_to_compile,
 )
 
 # Name, suite, what runs it (nothing, on plain loopback), and its settings.

@@ -29,7 +29,7 @@ struct SendOptions {
 struct PutOptions {
   std::size_t size = sizeof(PutOptions);  ///< Leave it: it lets later versions add fields.
   /// Follows the put with an empty message that has this tag and is marked `after_prior`, under the same handle. If
-  /// that would be refused, so is the put.
+  /// an earlier transfer has failed, the put may or may not be made.
   std::optional<Tag> notify = std::nullopt;
   std::chrono::nanoseconds timeout = no_timeout;  ///< See `Options`.
 };

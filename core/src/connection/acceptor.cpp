@@ -93,7 +93,10 @@ bool Acceptor::take_one() {
   sockaddr_storage peer{};
   int error = 0;
   if (Socket socket = socket_.accept(peer, error)) {
-    admit({std::make_unique<ControlSocket>(std::move(socket), Address(reinterpret_cast<sockaddr*>(&peer))), places_});
+    Arrival arrival;
+    arrival.socket = std::make_unique<ControlSocket>(std::move(socket), Address(reinterpret_cast<sockaddr*>(&peer)));
+    arrival.place = places_;
+    admit(std::move(arrival));
     return true;
   }
   if (error == EAGAIN || error == EINTR || error == ECONNABORTED) return true;

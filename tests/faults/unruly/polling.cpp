@@ -28,7 +28,9 @@ void Transport::open_descriptor() {
 }
 
 void Transport::take_back_lent() {
-  for (auto& bytes : lent_) ::explicit_bzero(bytes.data(), bytes.size());
+  for (auto& bytes : lent_) {
+    if (!bytes.empty()) ::explicit_bzero(bytes.data(), bytes.size());
+  }
   lent_.clear();
 }
 
