@@ -3,12 +3,24 @@ project(
   'c', 'cpp',
   version: '0.1.0',
   meson_version: '>=0.61',
-  default_options: ['cpp_std=c++20', 'c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'],
+  default_options: [
+    'cpp_std=c++20',
+    'c_std=c11',
+    'warning_level=2',
+    'buildtype=debugoptimized',
+    # Sources spend most of their time on the same headers, so each target is compiled as one.
+    'unity=on',
+    'unity_size=1000',
+  ],
 )
 
 cpp = meson.get_compiler('cpp')
 # Designated initializers leave the other fields zero on purpose.
 add_project_arguments(cpp.get_supported_arguments('-Wshadow=local', '-Wno-missing-field-initializers'), language: 'cpp')
+if get_option('unity') == 'on'
+  # It takes each included source for a header.
+  add_project_arguments(cpp.get_supported_arguments('-Wno-subobject-linkage'), language: 'cpp')
+endif
 
 if get_option('b_sanitize') != 'none'
   add_project_arguments(cpp.get_supported_arguments('-g1', '-fno-sanitize-recover=all'), language: ['c', 'cpp'])

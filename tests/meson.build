@@ -17,9 +17,6 @@ test_support_dep = declare_dependency(
   dependencies: [test_main_dep, heddle_dep, threads_dep],
 )
 
-# For the largest test programs, whose sources would each spend most of their time on the same headers.
-quick_to_compile = get_option('unity_tests') ? ['unity=on', 'unity_size=1000'] : []
-
 needs_userfaultfd = executable('needs-userfaultfd', 'support/needs_userfaultfd.cpp')
 
 subdir('rigs')

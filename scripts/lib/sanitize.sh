@@ -6,8 +6,8 @@ use_sanitizer() {
   build=$root/build-$1
   packages+=("${sanitizer_packages[@]}")
   export CC=clang-19 CXX=clang++-19
-  # Compiling takes longer than the tests, so it is not optimised, and each target is one source. GCC judges warnings.
-  options+=(-Doptimization=0 -Ddebug=false -Dunity=on -Dunity_size=1000 -Db_lundef=false -Dwerror=false)
+  # Compiling takes longer than the tests, so it is not optimised. GCC judges warnings.
+  options+=(-Doptimization=0 -Ddebug=false -Db_lundef=false -Dwerror=false)
   selection+=(--timeout-multiplier 3)
   case $1 in
     address)

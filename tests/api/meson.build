@@ -21,7 +21,6 @@ test(
     'mailbox.cpp',
     cpp_args: '-DHEDDLE_MEDDLER_FOLDER="@0@"'.format(meson.current_build_dir()),
     link_with: meddler,
-    override_options: quick_to_compile,
     dependencies: test_support_dep,
   ),
   depends: plugins,

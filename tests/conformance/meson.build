@@ -19,7 +19,6 @@ conformance_exe = executable(
   'sizes.cpp',
   'sleeping.cpp',
   dependencies: [test_support_dep, boost_dep],
-  override_options: quick_to_compile,
 )
 
 # Name, suite, what runs it (nothing, on plain loopback), and its settings.
@@ -71,6 +70,8 @@ foreach rig : rigs
       env: rig[3] + {'HEDDLE_PROTOCOL_RENDEZVOUS_THRESHOLD': threshold},
       depends: plugins,
       suite: ['conformance', rig[1]] + (is_variant ? ['variants'] : []),
+      # Two guests on two processors take longer together than in turn.
+      is_parallel: rig[1] != 'softroce',
       timeout: 600,
     )
   endforeach

@@ -43,8 +43,8 @@ foreach name, words : {
     'conformance on an unruly provider, ' + name,
     conformance_exe,
     env: unruly_tcp + {'HEDDLE_TEST_UNRULY': words},
-    suite: ['faults', 'conformance', 'loopback'],
-    kwargs: fault_options,
+    suite: ['faults', 'conformance', 'loopback', 'variants'],
+    kwargs: fault_options + {'is_parallel': true},
   )
 endforeach
 

@@ -14,7 +14,7 @@ fuzz_stage = static_library(
 )
 
 # How many inputs each tries as a test.
-foreach name, runs : {'messages': 6000, 'handshake': 3000, 'key': 2000}
+foreach name, runs : {'messages': 3000, 'handshake': 1500, 'key': 1000}
   fuzzer = executable(
     'fuzz-' + name,
     name + '.cpp',

@@ -59,7 +59,6 @@ if have_mlx5_path
     env: {'HEDDLE_PROVIDER': 'verbs'},
     depends: plugins,
     suite: ['verbs', 'conformance', 'softnic'],
-    is_parallel: false,
     timeout: 600,
   )
 
