@@ -125,12 +125,13 @@ TEST_CASE("C6: late data for a get, a batch or a receive that timed out lands no
           {
             const Pause pause(side);
             // A card serves a stopped process too, so only its first moment is sure to find the transfer unfinished.
-            const Options limit{.timeout = side.peer.info().target_free ? 0ms : soon.timeout};
+            const bool may_be_card = side.peer.info().one_sided && !side.peer.info().provider.ends_with("tcp");
+            const Options limit{.timeout = may_be_card ? 0ms : soon.timeout};
             const std::array gets = {Get{in.bytes().first(large), key}, Get{in.bytes().subspan(large), key, large}};
             const Status outcome = kind == 0   ? side.peer.get(in.bytes(), key, limit).wait()
                                    : kind == 1 ? side.peer.get_batch(gets, limit).wait()
                                                : side.peer.recv(1, in.bytes(), limit).wait();
-            if (outcome.ok() && side.peer.info().target_free) {
+            if (outcome.ok() && may_be_card) {
               CHECK(in.fault(1) == "");
             } else {
               CHECK(outcome == Code::timed_out);
