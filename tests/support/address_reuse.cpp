@@ -1,6 +1,7 @@
 #include "support/address_reuse.hpp"
 
 #include <doctest/doctest.h>
+#include <sched.h>
 #include <sys/mman.h>
 
 #include <atomic>
@@ -9,6 +10,30 @@
 #include <thread>
 
 namespace heddle::test {
+namespace {
+
+/// Keeps this thread on the nth of the processors that it may use, if there are that many. On a busy host the scheduler
+/// may otherwise run both racers on one, in turn.
+class OwnProcessor {
+ public:
+  explicit OwnProcessor(int nth) {
+    ::sched_getaffinity(0, sizeof allowed_, &allowed_);
+    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+      if (!CPU_ISSET(cpu, &allowed_) || nth-- != 0) continue;
+      cpu_set_t one{};
+      CPU_SET(cpu, &one);
+      ::sched_setaffinity(0, sizeof one, &one);
+    }
+  }
+  OwnProcessor(const OwnProcessor&) = delete;
+  OwnProcessor& operator=(const OwnProcessor&) = delete;
+  ~OwnProcessor() { ::sched_setaffinity(0, sizeof allowed_, &allowed_); }
+
+ private:
+  cpu_set_t allowed_{};
+};
+
+}  // namespace
 
 unsigned race_for_an_address(std::size_t size, unsigned rounds, const std::function<void(MutableBytes)>& use) {
   void* const address = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -27,10 +52,12 @@ unsigned race_for_an_address(std::size_t size, unsigned rounds, const std::funct
       ++ordered;
       ordered.notify_one();
     });
+    const OwnProcessor second(1);
     running.count_down();
     for (ordered.wait(0); !ending; ordered.wait(++unmapped)) ::munmap(address, size);
   });
   running.wait();  // from here on nothing else maps memory, which could take the gap
+  const OwnProcessor first(0);
   unsigned overlaps = 0;
   for (unsigned round = 0; round < rounds; ++round) {
     ++ordered;
