@@ -18,9 +18,11 @@ cpp = meson.get_compiler('cpp')
 # Designated initializers leave the other fields zero on purpose.
 add_project_arguments(cpp.get_supported_arguments('-Wshadow=local', '-Wno-missing-field-initializers'), language: 'cpp')
 if get_option('unity') == 'on'
-  # It takes each included source for a header.
+  # GCC takes each included source for a header.
   add_project_arguments(cpp.get_supported_arguments('-Wno-subobject-linkage'), language: 'cpp')
 endif
+# In a large unit GCC runs out of its allowance for inlining, and then leaves calls on the hot path.
+hot_args = cpp.get_id() == 'gcc' ? ['--param=inline-unit-growth=400'] : []
 
 if get_option('b_sanitize') != 'none'
   add_project_arguments(cpp.get_supported_arguments('-g1', '-fno-sanitize-recover=all'), language: ['c', 'cpp'])

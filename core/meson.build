@@ -75,7 +75,7 @@ libheddle = shared_library(
   core_sources,
   version: meson.project_version(),
   include_directories: [public_include, core_include],
-  cpp_args: ['-DHEDDLE_VERSION="@0@"'.format(meson.project_version()), '-DBOOST_DISABLE_ASSERTS', fuzz_args],
+  cpp_args: ['-DHEDDLE_VERSION="@0@"'.format(meson.project_version()), '-DBOOST_DISABLE_ASSERTS', fuzz_args, hot_args],
   dependencies: core_deps,
   # The unmap monitor's thread never ends, so its code must stay.
   link_args: '-Wl,-z,nodelete',

@@ -31,7 +31,7 @@ endif
 verbs_parts = static_library(
   'verbs-parts',
   verbs_sources,
-  cpp_args: '-DHEDDLE_IBVERBS_VERSION="@0@"'.format(ibverbs_dep.version()),
+  cpp_args: ['-DHEDDLE_IBVERBS_VERSION="@0@"'.format(ibverbs_dep.version()), hot_args],
   include_directories: public_include,
   dependencies: [fmt_dep, ibverbs_dep, mlx5_dep, threads_dep],
   gnu_symbol_visibility: 'hidden',

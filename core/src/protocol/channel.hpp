@@ -277,7 +277,7 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   void on_all_work_back(Request& request) noexcept;
 
   // tagged.cpp
-  Ticket queue_send(Tag tag, Bytes data) noexcept;
+  [[gnu::noinline]] Ticket queue_send(Tag tag, Bytes data) noexcept;
   Ticket start_send(Step step, std::uint64_t word, Bytes header, const Payload& data,
                     const SendOptions& options) noexcept;
   bool copy_header(Request& request, Bytes header) noexcept;
@@ -291,7 +291,7 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   void on_release(std::uint64_t id, bool is_refused) noexcept;
 
   // one_sided.cpp
-  Ticket queue_put(Bytes data, const KeyFields& key, std::uint64_t offset) noexcept;
+  [[gnu::noinline]] Ticket queue_put(Bytes data, const KeyFields& key, std::uint64_t offset) noexcept;
   Ticket queue_transfer(Step step, MutableBytes buffer, const KeyFields& key, std::uint64_t offset,
                         const PutOptions& options) noexcept;
   [[nodiscard]] Status denial(Step step, const KeyFields& key, std::uint64_t offset, std::size_t length) const noexcept;
