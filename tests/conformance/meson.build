@@ -56,17 +56,17 @@ foreach rig : rigs
   foreach index : range(1, command.length())
     arguments += [command[index]]
   endforeach
-  # These do not depend on the threshold. The second lot send large messages anyway, and are slow under emulation.
-  not_by_rendezvous = '*asio.cpp,*atomics.cpp,*crowds.cpp,*memory.cpp,*revoke.cpp'
+  # These do not depend on the threshold. A guest, which is slow, repeats only what depends on it most.
+  by_rendezvous = '--source-file-exclude=*asio.cpp,*atomics.cpp,*crowds.cpp,*memory.cpp,*revoke.cpp'
   if rig[1] == 'softroce'
-    not_by_rendezvous += ',*deadlines.cpp,*lists.cpp,*ordering.cpp,*service.cpp'
+    by_rendezvous = '--source-file=*flow.cpp,*matching.cpp,*sizes.cpp'
   endif
   foreach suffix, threshold : {'': 'auto', ', all by rendezvous': '0'}
     is_variant = rig[1] != 'softroce' and (threshold == '0' or rig[0].endswith('mlx5 to generic'))
     test(
       'conformance on ' + rig[0].replace(':', ' ') + suffix,
       command[0],
-      args: arguments + (threshold == '0' ? ['--source-file-exclude=' + not_by_rendezvous] : []),
+      args: arguments + (threshold == '0' ? [by_rendezvous] : []),
       env: rig[3] + {'HEDDLE_PROTOCOL_RENDEZVOUS_THRESHOLD': threshold},
       depends: plugins,
       suite: ['conformance', rig[1]] + (is_variant ? ['variants'] : []),

@@ -25,7 +25,7 @@ void serve(Worker& worker, std::uint64_t name, int clients) {
 }  // namespace
 
 TEST_CASE("threads: a listener hands connections to other workers, whose counters any thread may read") {
-  static constexpr int rounds = 20;
+  static constexpr std::uint64_t rounds = 20;
   run_pair(
       [](Side& side) {
         std::array<Worker, 2> workers = {Worker(side.context), Worker(side.context)};
@@ -55,7 +55,7 @@ TEST_CASE("threads: a listener hands connections to other workers, whose counter
         for (const char* name : {"0", "1", "0", "1", "3"}) {
           servers.push_back(side.worker->connect(address, {.greeting = name}).get());
         }
-        for (int i = 0; i < 4 * rounds; ++i) {
+        for (std::uint64_t i = 0; i < 4 * rounds; ++i) {
           std::uint64_t name = 9;
           servers[i % 4].send_active(1, {}).detach();
           REQUIRE(servers[i % 4].recv(1, std::as_writable_bytes(std::span(&name, 1))).wait() == Code::ok);
