@@ -168,9 +168,9 @@ TEST_CASE("a batch rings one doorbell for all that the provider takes at once") 
 
 TEST_CASE("a piece of a batch that cannot be read fails the batch, and its notification is never seen") {
   MeddledLoop loop("true");
-  const Pages source(3 * 4096);
+  const Pages source(3 * 4096UL);
   source.unmap_last_page();
-  Buffer target(3 * 4096);
+  Buffer target(3 * 4096UL);
   Region region = loop.worker.expose(target.bytes(), Access::write);
   const Key key = region.key_for(loop.far);
   const std::array puts = {Put{source.bytes().first(10), key}, Put{source.bytes(), key},
@@ -184,9 +184,9 @@ TEST_CASE("a piece of a batch that cannot be read fails the batch, and its notif
 
 TEST_CASE("a notification is never seen after the last piece of a long batch has failed") {
   Loop loop;
-  const Pages source(2 * 4096);
+  const Pages source(2 * 4096UL);
   source.unmap_last_page();
-  Buffer target(2 * 4096);
+  Buffer target(2 * 4096UL);
   Region region = loop.worker.expose(target.bytes(), Access::write);
   std::vector<Put> puts(3000, {source.bytes().first(10), region.key_for(loop.far)});
   puts.back().data = source.bytes();

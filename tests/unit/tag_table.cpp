@@ -10,15 +10,20 @@
 namespace heddle::test {
 namespace {
 
-struct Keyed : detail::TagLink<Keyed> {
+struct Counting;
+
+struct Keyed : detail::TagLink<Counting> {
+  Tag tag = 0;
+  EndpointId source = 0;
+};
+
+struct Counting {
   static detail::TagKey key(const Keyed& item) noexcept {
     ++looks;
     return {item.tag, item.source};
   }
 
   static inline std::size_t looks = 0;
-  Tag tag = 0;
-  EndpointId source = 0;
 };
 
 }  // namespace
@@ -27,7 +32,7 @@ TEST_CASE("the tag table gives each key's oldest item, whichever are removed and
   std::mt19937_64 random(4);
   std::deque<Keyed> items;
   std::map<std::pair<Tag, EndpointId>, std::list<Keyed*>> model;
-  detail::TagTable<Keyed, Keyed> table;
+  detail::TagTable<Keyed, Counting> table;
   for (int step = 0; step < 50'000; ++step) {
     const Tag tag = random() % 300 << 40;
     const EndpointId source = random() % 3;
@@ -53,14 +58,14 @@ TEST_CASE("among 100,000 items a lookup compares a few keys, whether they share 
   constexpr std::size_t count = 100'000;
   for (const auto& [tag_step, source_step] : {std::pair<Tag, EndpointId>{1, 0}, {Tag{1} << 32, 0}, {0, 1}, {0, 0}}) {
     std::vector<Keyed> items(count);
-    detail::TagTable<Keyed, Keyed> table;
+    detail::TagTable<Keyed, Counting> table;
     for (std::size_t i = 0; i < count; ++i) table.add(items[i] = {{}, i * tag_step, i * source_step});
-    Keyed::looks = 0;
+    Counting::looks = 0;
     for (std::size_t i = 0; i < count; ++i) {
       REQUIRE(table.oldest({items[i].tag, items[i].source}) != nullptr);
       REQUIRE(table.oldest({~i, i}) == nullptr);
     }
-    CHECK(Keyed::looks < 4 * count);
+    CHECK(Counting::looks < 4 * count);
   }
 }
 

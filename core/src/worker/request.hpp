@@ -75,8 +75,7 @@ struct Expected {
   static TagKey key(const Request& receive) noexcept;
 };
 
-using TimerHook = boost::intrusive::set_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>,
-                                                  boost::intrusive::optimize_size<true>>;
+using TimerHook = boost::intrusive::set_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
 
 /// All false in a new request.
 struct RequestFlags {
