@@ -129,6 +129,7 @@ Handle<ibv_mr> Device::register_memory(std::span<std::byte> memory, std::uint64_
 void Device::route_events() noexcept {
   ibv_async_event event{};
   for (errno = 0; ibv_get_async_event(context(), &event) == 0; errno = 0) {
+    (void)made_.load(std::memory_order_acquire);
     // Destroying a queue waits for this acknowledgement, so until then its mailbox is alive.
     if (Mailbox* mailbox = mailbox_of(event)) mailbox->deliver(event.event_type);
     ibv_ack_async_event(&event);

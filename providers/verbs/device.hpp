@@ -70,6 +70,7 @@ class Device {
   template <class Object>
   Handle<Object> own(Object* object, const char* step, std::uint64_t pinned_bytes = 0) const {
     if (const int error_number = errno; !object) refuse(step, error_number, pinned_bytes);
+    made_.fetch_add(1, std::memory_order_release);
     return Handle<Object>(object);
   }
 
@@ -112,6 +113,8 @@ class Device {
   bool emulated_ = false;
   std::atomic<bool> dead_ = false;
 
+  /// Publishes each new queue to the thread that will read its events, which otherwise only the kernel orders.
+  mutable std::atomic<std::uint32_t> made_ = 0;
   std::mutex mutex_;
   std::vector<Mailbox*> subscribers_;
   std::map<void*, std::uintptr_t> doorbell_halves_;
