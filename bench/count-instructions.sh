@@ -10,14 +10,8 @@ program=${2:?$usage}
 posts=4096
 limit=180
 
-if ! command -v valgrind >/dev/null; then
-  echo 'SKIP: valgrind is not installed'
-  [[ ${CI:-} != true ]] && exit 77
-  exit 1
-fi
-
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+# shellcheck source=bench/counting.sh
+source "$(dirname "$0")/counting.sh"
 
 status=0
 for operation in put send; do

@@ -8,14 +8,8 @@ set -euo pipefail
 program=${1:?usage: crowd-cost.sh CROWD}
 trips=500
 
-if ! command -v valgrind >/dev/null; then
-  echo 'SKIP: valgrind is not installed'
-  [[ ${CI:-} != true ]] && exit 77
-  exit 1
-fi
-
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+# shellcheck source=bench/counting.sh
+source "$(dirname "$0")/counting.sh"
 
 # Here, since a program under valgrind cannot raise it.
 ulimit -S -n 4000

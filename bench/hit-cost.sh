@@ -9,14 +9,8 @@ program=${1:?usage: hit-cost.sh CACHE_HIT}
 counted=10000
 timed=100000
 
-if ! command -v valgrind >/dev/null; then
-  echo 'SKIP: valgrind is not installed'
-  [[ ${CI:-} != true ]] && exit 77
-  exit 1
-fi
-
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+# shellcheck source=bench/counting.sh
+source "$(dirname "$0")/counting.sh"
 
 median_time() { for _ in 1 2 3; do "$program" "$1" "$timed" "$2" || exit; done | sort -n | sed -n 2p; }
 
