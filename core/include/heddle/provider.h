@@ -33,9 +33,10 @@ typedef struct heddle_connection heddle_connection;
 
 typedef enum heddle_result {
   HEDDLE_OK = 0,
-  HEDDLE_FULL = 1,  /* nothing was done; the core tries again after a later poll */
-  HEDDLE_FAILED = 2 /* nothing was done; a control call has filled in its error, and after a data call a
-                       HEDDLE_EVENT_FAILED has come or will come */
+  HEDDLE_FULL = 1,    /* nothing was done; the core tries again after a later poll */
+  HEDDLE_FAILED = 2,  /* nothing was done; a control call has filled in its error, and after a data call a
+                         HEDDLE_EVENT_FAILED has come or will come */
+  HEDDLE_DECLINED = 3 /* from `inject` only: nothing was done, and the core may post the message with `send` */
 } heddle_result;
 
 typedef enum heddle_cause {
@@ -44,7 +45,9 @@ typedef enum heddle_cause {
   HEDDLE_CAUSE_SETTING = 2,   /* a setting asks for what does not exist or cannot be done */
   HEDDLE_CAUSE_LIMIT = 3,     /* locked memory, descriptors or device resources ran out */
   HEDDLE_CAUSE_PEER_LOST = 4, /* the peer hung up or does not answer */
-  HEDDLE_CAUSE_ACCESS = 5     /* the peer's side refused a key, range or right */
+  HEDDLE_CAUSE_ACCESS = 5,    /* the peer's side refused a key, range or right */
+  HEDDLE_CAUSE_TRESPASS = 6,  /* our side refused the peer's */
+  HEDDLE_CAUSE_NONSENSE = 7   /* the peer broke the provider's protocol */
 } heddle_cause;
 
 typedef struct heddle_error {
@@ -204,7 +207,7 @@ typedef struct heddle_work {
 } heddle_work;
 
 typedef enum heddle_event_kind {
-  /* `data` and `length` are one whole message, at any alignment. */
+  /* `data` and `length` are one whole message, at any alignment. It may lie in memory that the peer can change. */
   HEDDLE_EVENT_MESSAGE = 0,
   /* The work whose context is `data` succeeded and needs no more polling. Work may complete in any order. */
   HEDDLE_EVENT_COMPLETED = 1,
@@ -281,6 +284,10 @@ typedef struct heddle_provider {
    * fills the 8 aligned bytes of `work`: with the word's old value. All values are in the host's byte order. */
   heddle_result (*atomic)(heddle_connection* connection, const heddle_work* work, heddle_atomic_kind kind,
                           uint64_t operand, uint64_t expected);
+
+  /* For a provider whose `poll` looks at idle connections only now and then: the polls that follow must not overlook
+   * anything that has arrived by now. May be NULL. */
+  void (*look_everywhere)(heddle_transport* transport);
 } heddle_provider;
 
 /* The one symbol that a plugin exports. The table lives for ever: plugins are never unloaded. */

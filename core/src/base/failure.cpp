@@ -44,7 +44,9 @@ Code code_of_cause(std::uint32_t cause) noexcept {
     case HEDDLE_CAUSE_SETTING: return Code::invalid_setting;
     case HEDDLE_CAUSE_LIMIT: return Code::out_of_resources;
     case HEDDLE_CAUSE_PEER_LOST: return Code::peer_lost;
-    case HEDDLE_CAUSE_ACCESS: return Code::access_denied;
+    case HEDDLE_CAUSE_ACCESS:
+    case HEDDLE_CAUSE_TRESPASS: return Code::access_denied;
+    case HEDDLE_CAUSE_NONSENSE: return Code::protocol_error;
     default: return Code::provider_error;
   }
 }

@@ -89,7 +89,7 @@ void Channel::settle_limits(const Terms& peer) {
   const Tuning& tuning = engine_.tuning();
   peer_token_ = peer.token;
   max_message_ = std::min(terms_.max_message, peer.max_message);
-  max_inject_ = std::min<std::size_t>({device.max_inject, max_message_, wire::largest_inject});
+  max_inject_ = std::min<std::size_t>(device.max_inject, max_message_);
   credits_ = Credits({peer.slots, peer.budget}, {terms_.slots, terms_.budget},
                      largest_eager(max_message_, terms_.budget) + wire::message_overhead);
 
@@ -148,7 +148,7 @@ void Channel::on_failed(const heddle_error& error) noexcept {
   if (stopped_) return;
   const Status what = failure(Code::ok, "the {} connection to {} broke", info_.provider, info_.peer_address);
   Status cause = provider_failure(error, what.message());
-  if (cause.code() == Code::access_denied) {
+  if (error.cause == HEDDLE_CAUSE_ACCESS) {
     // A dying process can lose its registrations before its connections, and then no device can tell the two apart.
     cause = failure(cause.code(), "{}. The peer has destroyed the region, or its process is ending", cause.message());
   }

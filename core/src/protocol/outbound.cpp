@@ -9,6 +9,8 @@ namespace {
 
 // The most that one channel takes from the staging pool, however large it is.
 constexpr unsigned max_staged = 64;
+// A body in several parts is joined on the stack up to this size, and otherwise in a staging buffer.
+constexpr std::size_t largest_flattened = 4096;
 
 }  // namespace
 
@@ -225,11 +227,12 @@ Channel::Outcome Channel::transmit(wire::Kind kind, std::uint64_t word, const Bo
 
 Channel::Outcome Channel::post_message(heddle_header header, const Body& body, Request* waiter) noexcept {
   const std::size_t length = wire::header_size + body.size();
-  if (length <= max_inject_) {
-    if (body.is_flat()) return note_post(inject_(connection_, header, body.data(), body.size(), 0));
-    std::array<std::byte, wire::largest_inject> flat;
-    body.copy_to(flat.data());
-    return note_post(inject_(connection_, header, flat.data(), body.size(), 0));
+  std::array<std::byte, largest_flattened> flat;
+  if (length <= max_inject_ && (body.is_flat() || body.size() <= flat.size())) {
+    if (!body.is_flat()) body.copy_to(flat.data());
+    const heddle_result result =
+        inject_(connection_, header, body.is_flat() ? body.data() : flat.data(), body.size(), 0);
+    if (result != HEDDLE_DECLINED) return note_post(result);
   }
   Outcome refusal{};
   Staged* buffer = take_staging(refusal);

@@ -19,8 +19,6 @@ static_assert(std::endian::native == std::endian::little);
 
 inline constexpr std::size_t header_size = 16;
 static_assert(sizeof(heddle_header) == header_size);
-/// However much a provider would take.
-inline constexpr std::size_t largest_inject = 4096;
 
 enum class Kind : std::uint8_t {
   //              second word         body

@@ -95,6 +95,7 @@ void Transport::poll_dry() noexcept {
   // up.
   constexpr int empty_polls = 3;
   constexpr int most_polls = 1024;
+  if (calls_.look_everywhere) calls_.look_everywhere(handle());
   for (int polls = 0, empty = 0; polls < most_polls && empty < empty_polls; ++polls) empty = poll() ? 0 : empty + 1;
 }
 
