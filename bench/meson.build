@@ -71,3 +71,7 @@ if have_ofi
     timeout: 300,
   )
 endif
+
+if get_option('apps')
+  subdir('versus')
+endif

@@ -16,7 +16,8 @@ test_packages=(
   qemu-system-x86 cpio kmod iproute2 nftables xz-utils zstd
 )
 sanitizer_packages=(clang-19 libclang-rt-19-dev llvm-19)
-lint_packages=(clang-format-19 clang-tidy-19 shellcheck git jq)
+# UCX, for the side-by-side benchmark. Where it is installed, the tests try that too.
+lint_packages=(clang-format-19 clang-tidy-19 shellcheck git jq libucx-dev ucx-utils)
 
 say() { printf '%s\n' "$@" >&2; }
 

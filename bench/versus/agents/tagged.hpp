@@ -1,0 +1,84 @@
+// The measuring loops, which are the same for every library.
+#pragma once
+
+#include <vector>
+
+#include "agents/agent.hpp"
+
+namespace heddle::versus {
+
+/// `Link` posts tagged sends and receives, each into a slot that is free, and polls until a slot's operation has ended:
+///
+///     void expect(Pattern);
+///     void send(Link::Send&, Bytes);
+///     void recv(Link::Recv&, MutableBytes);
+///     void wait(Link::Send& or Link::Recv&);  // throws if it failed
+///     void progress();
+///
+/// As in ucx_perftest and the OSU benchmarks, all the operations of a window use one buffer.
+template <class Link>
+class Tagged final : public Subject {
+ public:
+  Tagged(Link& link, bool client) : link_(link), client_(client) {}
+
+  void progress() override { link_.progress(); }
+
+  void run(const Trial& trial, Bytes out, MutableBytes in) override {
+    link_.expect(trial.pattern);
+    if (trial.pattern == Pattern::pingpong) {
+      client_ ? ping(trial.count, out, in) : pong(trial.count, out, in);
+    } else if (client_) {
+      link_.recv(receives_[0], {});
+      slide(trial, sends_.data(), [&](auto& slot) { link_.send(slot, out); });
+      link_.wait(receives_[0]);
+    } else {
+      slide(trial, receives_.data(), [&](auto& slot) { link_.recv(slot, in); });
+      link_.send(sends_[0], {});
+      link_.wait(sends_[0]);
+    }
+  }
+
+ private:
+  // Each side posts its next receive while its own message travels.
+  void ping(std::uint64_t count, Bytes out, MutableBytes in) {
+    for (; count > 0; --count) {
+      link_.send(sends_[0], out);
+      link_.recv(receives_[0], in);
+      link_.wait(sends_[0]);
+      link_.wait(receives_[0]);
+    }
+  }
+
+  void pong(std::uint64_t count, Bytes out, MutableBytes in) {
+    link_.recv(receives_[0], in);
+    for (; count > 0; --count) {
+      link_.wait(receives_[0]);
+      link_.send(sends_[0], out);
+      if (count > 1) link_.recv(receives_[0], in);
+      link_.wait(sends_[0]);
+    }
+  }
+
+  /// Keeps a window of operations posted: each is waited for only when its slot is needed again.
+  template <class Slot, class Post>
+  void slide(const Trial& trial, Slot* first, Post post) {
+    const std::span slots(first, std::min<std::uint64_t>(trial.window, trial.count));
+    for (Slot& slot : slots) post(slot);
+    for (std::uint64_t left = trial.count - slots.size(); left > 0;) {
+      const std::span turn = slots.first(std::min<std::uint64_t>(slots.size(), left));
+      for (Slot& slot : turn) {
+        link_.wait(slot);
+        post(slot);
+      }
+      left -= turn.size();
+    }
+    for (Slot& slot : slots) link_.wait(slot);
+  }
+
+  Link& link_;
+  bool client_;
+  std::vector<typename Link::Send> sends_{largest_window};
+  std::vector<typename Link::Recv> receives_{largest_window};
+};
+
+}  // namespace heddle::versus

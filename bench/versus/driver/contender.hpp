@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+
+#include "agents/trial.hpp"
+#include "driver/process.hpp"
+#include "process/cpus.hpp"
+
+namespace heddle::versus {
+
+/// Something that runs trials between two CPUs. Its calls throw if it fails or falls silent.
+class Contender {
+ public:
+  virtual ~Contender() = default;
+  virtual Timing run(const Trial& trial) = 0;
+  /// What its agent says of itself.
+  [[nodiscard]] virtual std::string description() const { return {}; }
+};
+
+/// Two agents, which stay connected between trials. The role goes after `program`, and `arguments` after that.
+std::unique_ptr<Contender> start_agents(Words program, const Words& arguments, const Words& environment,
+                                        app::CpuPair cpus);
+
+// Stock programs, started for each trial. They cannot tell the latency of a cache line.
+std::unique_ptr<Contender> fi_pingpong(app::CpuPair cpus);
+std::unique_ptr<Contender> ucx_perftest(const std::string& program, const Words& environment, app::CpuPair cpus);
+
+}  // namespace heddle::versus

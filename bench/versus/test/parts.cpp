@@ -1,0 +1,97 @@
+// The benchmark's arithmetic, on timings that are made up, and its check of the bytes.
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "driver/report.hpp"
+#include "heddle/settings.hpp"
+
+namespace heddle::versus {
+namespace {
+
+using doctest::Approx;
+using doctest::Contains;
+
+constexpr double near_line = 70e-9;
+constexpr double far_line = 300e-9;
+
+Series series(const std::string& name, const std::vector<double>& microseconds) {
+  Series made{name};
+  for (const double time : microseconds) made.rounds.push_back({time / 1e6, near_line, near_line});
+  return made;
+}
+
+const Row& row(std::string_view name) { return *std::ranges::find(all_rows(), name, &Row::name); }
+
+doctest::String summary(std::string_view name, const Results& results) {
+  return report_on(row(name), {}, results).summary.c_str();
+}
+
+doctest::String summary(std::string_view name, double ours, double theirs) {
+  return summary(name, {.heats = {{row(name).size, {series("", {ours}), {series("X", {theirs})}}}}});
+}
+
+TEST_CASE("quartiles lie between their neighbours") {
+  const Spread spread = spread_of({40, 10, 1000, 20});
+  CHECK(spread.low == Approx(17.5));
+  CHECK(spread.median == Approx(30));
+  CHECK(spread.high == Approx(280));
+  CHECK(spread_of({3}).high == 3);
+}
+
+TEST_CASE("the ratio is the median of the pairs' ratios, not the ratio of the medians") {
+  const Comparison result = compare(series("", {1, 4, 9}), series("", {2, 8, 3})).value();
+  CHECK(result.ours * 1e6 == Approx(4));
+  CHECK(result.theirs * 1e6 == Approx(3));
+  CHECK(result.ratio.median == Approx(0.5));
+}
+
+TEST_CASE("a pair is near or far only if it was so throughout") {
+  Series ours = series("", {1, 2, 3});
+  Series theirs = series("", {10, 10, 10});
+  theirs.rounds[1].line_after = far_line;
+  for (Timing* timing : {&ours.rounds[2], &theirs.rounds[2]}) timing->line_before = timing->line_after = far_line;
+  CHECK(compare(ours, theirs).value().pairs == 3);
+  CHECK(compare(ours, theirs, Distance::near, 150e-9).value().ratio.median == Approx(0.1));
+  CHECK(compare(ours, theirs, Distance::far, 150e-9).value().ratio.median == Approx(0.3));
+  CHECK_FALSE(compare(ours, theirs, Distance::far, 400e-9));
+}
+
+TEST_CASE("a row is judged against its best rival, and never against a reference") {
+  const Heat heat{
+      series("", {1}), {series("slow", {9}), series("fast", {4}), series("slower", {10})}, {series("", {1})}};
+  CHECK(summary("tcp-rate", {.heats = {{8, heat}}}) == Contains("1.00 M/s against 0.25 M/s of fast: 4.00"));
+  CHECK(summary("tcp-rate", {.heats = {{8, {heat.ours, {}, heat.references}}}}) == Contains("not judged"));
+}
+
+TEST_CASE("a latency must be low enough, and a rate high enough") {
+  CHECK(summary("shm-latency", 0.084, 0.1) ==
+        Contains("84 ns against 100 ns of X: 0.84 (0.84 to 0.84); target at most 0.85: holds"));
+  CHECK(summary("shm-latency", 0.086, 0.1) == Contains("MISSED"));
+  CHECK(summary("shm-bandwidth", 100, 151) ==
+        Contains("10.49 GB/s against 6.94 GB/s of X: 1.51 (1.51 to 1.51); target at least 1.5: holds"));
+  CHECK(summary("shm-bandwidth", 100, 149) == Contains("MISSED"));
+}
+
+TEST_CASE("a sweep names the sizes that are behind, and the thresholds that dip") {
+  Results results{.thresholds = {{100, "first"}, {200, "second"}}};
+  for (const auto& [size, ours] : {std::pair{100, 1.0}, {101, 1.05}, {200, 1.5}, {201, 2.0}, {300, 2.4}}) {
+    results.heats[size] = {series("", {ours}), {series("X", {2})}};
+  }
+  for (const char* name : {"shm-latency-sweep", "shm-bandwidth-sweep"}) {
+    CHECK(summary(name, results) == Contains(": MISSED, dips after 200 B, behind at 300 B"));
+  }
+}
+
+TEST_CASE("a trial whose bytes do not all arrive fails") {
+  Settings unused;
+  const auto program = std::filesystem::read_symlink("/proc/self/exe").replace_filename("versus");
+  // This one carries eight bytes, whatever it is asked for.
+  const auto line = start_agents({program, "bare"}, {"line"}, {}, app::place_sides(unused));
+  CHECK(line->run({Pattern::pingpong, 8, 1, 10, 1}).line_after > 0);
+  CHECK_THROWS_WITH(line->run({Pattern::pingpong, 16, 1, 10, 2}), "byte 8 of 16 arrived wrong");
+}
+
+}  // namespace
+}  // namespace heddle::versus
