@@ -54,6 +54,7 @@ plugin_dir = get_option('libdir') / 'heddle'
 plugins = []
 
 subdir('core')
+subdir('providers/shm')
 if have_verbs
   subdir('providers/verbs')
 endif

@@ -27,6 +27,7 @@ core_sources = files(
   'src/memory/key.cpp',
   'src/memory/monitor.cpp',
   'src/memory/pool.cpp',
+  'src/memory/segment.cpp',
   'src/memory/staging.cpp',
   'src/memory/stale_ranges.cpp',
   'src/memory/transport_memory.cpp',

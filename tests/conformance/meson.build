@@ -22,7 +22,7 @@ conformance_exe = executable(
 )
 
 # Name, suite, what runs it (nothing, on plain loopback), and its settings.
-rigs = []
+rigs = [['shm', 'loopback', [], {'HEDDLE_PROVIDER': 'shm'}]]
 if have_ofi
   rigs += [
     ['ofi:tcp, connected', 'loopback', [], {'HEDDLE_PROVIDER': 'ofi:tcp', 'HEDDLE_OFI_ENDPOINT': 'msg'}],

@@ -14,7 +14,12 @@ class Tenure;
 }
 
 /// Where memory lives. More may be added.
-enum class MemoryKind : std::uint32_t { host = 0 };
+enum class MemoryKind : std::uint32_t {
+  host = 0,
+  /// Host memory that peers on shm can map, if a region covers exactly all of it: their puts and gets are then plain
+  /// copies. Each allocation takes a descriptor and whole pages. Not for `register_memory`.
+  shared = 1,
+};
 
 struct MemoryOptions {
   std::size_t size = sizeof(MemoryOptions);  ///< Leave it: it lets later versions add fields.

@@ -179,6 +179,16 @@ typedef struct heddle_registration {
   uint64_t local_key; /* for the provider's own use */
 } heddle_registration;
 
+/* Memory that other processes on this host can map: a sealed file whose start is the memory's. */
+typedef struct heddle_segment {
+  size_t size;
+  int descriptor;
+  /* Of a 64-bit word in the file, past the memory. Once that is not 0, the file is no longer the memory. */
+  uint64_t flag_offset;
+  /* Sets that word, and moves the memory to private pages. Thread-safe. */
+  void (*make_private)(const struct heddle_segment* segment);
+} heddle_segment;
+
 /* The first 16 bytes of a message, passed in registers. */
 typedef struct heddle_header {
   uint64_t first;
@@ -218,7 +228,9 @@ typedef enum heddle_event_kind {
   /* The connection is broken, and `data` is a heddle_error. At most once. The core answers with `disconnect`. */
   HEDDLE_EVENT_FAILED = 4,
   /* The last event of a connection: `disconnect` has finished, all work has come back, and the provider frees it. */
-  HEDDLE_EVENT_RELEASED = 5
+  HEDDLE_EVENT_RELEASED = 5,
+  /* The poll has moved bytes, so the worker should not sleep yet. For a provider that copies them itself. */
+  HEDDLE_EVENT_MOVED = 6
 } heddle_event_kind;
 
 /* What `data` points to stays valid until the next `poll`, `arm` or `close`, whatever else is called meanwhile. */
@@ -288,6 +300,9 @@ typedef struct heddle_provider {
   /* For a provider whose `poll` looks at idle connections only now and then: the polls that follow must not overlook
    * anything that has arrived by now. May be NULL. */
   void (*look_everywhere)(heddle_transport* transport);
+  /* The peer is about to get the key of a registration that covers exactly this segment, which outlives it. The
+   * provider may let the peer map it. May be NULL. */
+  void (*share)(heddle_connection* connection, const heddle_registration* registration, const heddle_segment* segment);
 } heddle_provider;
 
 /* The one symbol that a plugin exports. The table lives for ever: plugins are never unloaded. */

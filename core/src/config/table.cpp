@@ -44,6 +44,9 @@ constexpr auto table = std::to_array<Setting>({
     {"memory.odp", Kind::choice, "auto", "auto|on|off"},
     {"memory.relaxed_ordering", Kind::boolean, "false"},
 
+    {"shm.ring_size", Kind::size, "256KiB", "", 64 * kib, 8 * mib},
+    {"shm.cross_memory", Kind::choice, "auto", "auto|on|off"},
+
     {"verbs.path", Kind::choice, "auto", "auto|mlx5|generic"},
     {"verbs.device", Kind::text, ""},
     {"verbs.port", Kind::count, "auto", "auto", 1, 255},

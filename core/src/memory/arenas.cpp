@@ -54,7 +54,7 @@ void ArenaView::catch_up() noexcept {
     std::erase_if(lingering_, [](const auto& each) { return each.second.users == Binding::gone; });
 }
 
-void Arenas::add(Range range, bool writable) {
+void Arenas::add(Range range, bool writable, When when) {
   const std::lock_guard lock(mutex_);
   const auto after = arenas_.lower_bound(range.end);
   if (const Range last = after == arenas_.begin() ? Range{} : std::prev(after)->second.range; last.overlaps(range)) {
@@ -64,7 +64,7 @@ void Arenas::add(Range range, bool writable) {
   const auto added = arenas_.emplace(range.start, Arena{range, writable}).first;
   try {
     for (const ArenaView& view : views_) {
-      if (view.domain_ != 0) registration_for(added->second, view);
+      if (view.domain_ != 0 && when == now) registration_for(added->second, view);
     }
     for (ArenaView& view : views_) announce(added->second, view);
   } catch (...) {

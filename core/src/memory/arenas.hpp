@@ -71,8 +71,11 @@ class ArenaView : public Hook<ArenaView> {
 /// A context's arenas. Thread-safe.
 class Arenas {
  public:
-  /// Registers it now with the open devices that any thread may use. Others follow at first use. Throws `Error`.
-  void add(Range range, bool writable);
+  /// When it is registered with the open devices that any thread may use. Others follow at first use.
+  enum When : std::uint8_t { now, at_first_use };
+
+  /// Throws `Error`.
+  void add(Range range, bool writable, When when = now);
   void remove(Range range) noexcept;
 
  private:

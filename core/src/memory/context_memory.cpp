@@ -22,20 +22,22 @@ CacheLimits limits_from(const Tuning& tuning) noexcept {
 ContextMemory::ContextMemory(const Tuning& tuning) noexcept
     : budget(limits_from(tuning)), pool(arenas, tuning.huge_pages, tuning.pool_spare) {}
 
-/// What a `Memory` is: a piece of the pool, or an arena of the caller's.
+/// What a `Memory` is: a piece of the pool, a segment, or an arena of the caller's.
 class Tenure {
  public:
   Tenure(std::shared_ptr<Environment> environment, const MemoryOptions& options)
-      : environment_(std::move(environment)) {
-    if (options.kind != MemoryKind::host) {
-      raise(Code::invalid_argument, "memory of kind {} is not supported, only host memory",
+      : environment_(std::move(environment)), is_segment_(options.kind == MemoryKind::shared) {
+    if (options.kind != MemoryKind::host && !is_segment_) {
+      raise(Code::invalid_argument, "memory of kind {} is not supported, only host and shared memory",
             static_cast<std::uint32_t>(options.kind));
     }
   }
   Tenure(const Tenure&) = delete;
   Tenure& operator=(const Tenure&) = delete;
   ~Tenure() {
-    if (!bytes_.empty()) piece_ ? shared().pool.give_back(*piece_) : shared().arenas.remove(Range::of(bytes_));
+    if (bytes_.empty()) return;
+    piece_ ? shared().pool.give_back(*piece_) : shared().arenas.remove(Range::of(bytes_));
+    if (is_segment_) shared().segments.remove(Range::of(bytes_));
   }
 
   /// Throws `Error`, naming the call.
@@ -51,11 +53,13 @@ class Tenure {
   }
 
   void allocate(std::size_t size) {
+    if (is_segment_) return create_segment(size);
     piece_ = &shared().pool.take(size);
     bytes_ = piece_->range.bytes().first(size);
   }
 
   void adopt(Bytes memory, bool writable) {
+    if (is_segment_) raise(Code::invalid_argument, "only Context::allocate can make memory of the kind `shared`");
     const Range range = Range::of(memory);
     require_mapped(range, writable);
     shared().arenas.add(range, writable);
@@ -67,7 +71,19 @@ class Tenure {
  private:
   [[nodiscard]] ContextMemory& shared() const noexcept { return environment_->memory(); }
 
+  void create_segment(std::size_t size) {
+    const Range range = shared().segments.create(size, environment_->logger());
+    try {
+      shared().arenas.add(range, true, Arenas::at_first_use);
+    } catch (...) {
+      shared().segments.remove(range);
+      throw;
+    }
+    bytes_ = range.bytes();
+  }
+
   std::shared_ptr<Environment> environment_;
+  bool is_segment_;
   MutableBytes bytes_;
   Pool::Piece* piece_ = nullptr;
 };

@@ -7,6 +7,7 @@
 #include "memory/arenas.hpp"
 #include "memory/cache_budget.hpp"
 #include "memory/pool.hpp"
+#include "memory/segment.hpp"
 
 namespace heddle::detail {
 
@@ -33,6 +34,7 @@ struct ContextMemory {
 
   std::atomic<std::size_t> pinned = 0;
   CacheBudget budget;
+  Segments segments;
   Arenas arenas;
   Pool pool;
 };

@@ -5,6 +5,7 @@
 #include "connection/session.hpp"
 #include "heddle/region.hpp"
 #include "memory/address_map.hpp"
+#include "memory/context_memory.hpp"
 #include "memory/holders.hpp"
 
 namespace heddle {
@@ -39,6 +40,7 @@ Exposure::~Exposure() { void_keys(); }
 void Exposure::void_keys() noexcept {
   if (!std::exchange(is_revoked_, true)) engine_->regions().erase(secret_);
   registrations_.clear();
+  segment_.reset();
 }
 
 void Exposure::shut_down() noexcept {
@@ -68,6 +70,12 @@ const heddle_registration& Exposure::registration_with(Transport& transport) {
         transport.memory().register_region(memory_, read | write | (atomics_device_ ? HEDDLE_ACCESS_REMOTE_ATOMIC : 0));
   }
   return *registration.get();
+}
+
+void Exposure::offer_segment(Channel& channel, const heddle_registration& registration) noexcept {
+  const auto share = channel.transport().calls().share;
+  if (share && !segment_) segment_ = engine_->environment().memory().segments.find(Range::of(memory_));
+  if (share && segment_ && segment_->is_shared()) share(channel.connection(), &registration, segment_.get());
 }
 
 /// A device's atomics are not atomic against a processor's, or another device's.
@@ -105,6 +113,7 @@ Key Exposure::key_for(Session& session) try {
   fields.address = registration.remote_address;
   fields.skew = (start - fields.address) % 8;
   fields.secret = registration.remote_key;
+  offer_segment(channel, registration);
   if (!channel.info().revocable) {
     if (!holders_) holders_ = std::make_shared<Holders>(*engine_, grants(access_, Access::write));
     holders_->add(session, fields.secret);

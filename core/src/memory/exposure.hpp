@@ -11,6 +11,7 @@
 namespace heddle::detail {
 
 class Holders;
+class Segment;
 
 /// What a `Region` is: a range, its rights, and its registration with each transport that a key was made for.
 class Exposure {
@@ -35,6 +36,7 @@ class Exposure {
  private:
   const heddle_registration& registration_with(Transport& transport);
   void check_memory();
+  void offer_segment(Channel& channel, const heddle_registration& registration) noexcept;
   void settle_atomics(Channel& channel);
   void void_keys() noexcept;
 
@@ -42,6 +44,7 @@ class Exposure {
   MutableBytes memory_;
   std::uint32_t access_;
   std::uint64_t secret_;
+  std::shared_ptr<const Segment> segment_;  ///< Once a provider has been told of it.
   std::map<const Transport*, Registration> registrations_;
   std::shared_ptr<Holders> holders_;           ///< Null while there is nobody to ask.
   const Transport* atomics_device_ = nullptr;  ///< Null if the worker runs them.

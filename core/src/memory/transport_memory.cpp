@@ -107,14 +107,14 @@ Registration TransportMemory::register_now(Range range, std::uint32_t access) co
   error.cause = HEDDLE_CAUSE_OTHER;
   error.message[0] = '\0';
   const heddle_provider& calls = transport_.calls();
+  const bool pins = !is_cheap_ && (access & HEDDLE_ACCESS_ON_DEMAND) == 0;
+  if (pins) environment_.memory().segments.before_pinning(range);
   if (calls.register_memory(transport_.handle(), range.bytes().data(), range.size(), access, &handle, &error) !=
       HEDDLE_OK) {
     throw Error(provider_failure(error, transport_.name()));
   }
   Registration registration(handle, calls.deregister);
-  if (!is_cheap_ && (access & HEDDLE_ACCESS_ON_DEMAND) == 0) {
-    registration.count_in(environment_.memory().pinned, range.pages().size());
-  }
+  if (pins) registration.count_in(environment_.memory().pinned, range.pages().size());
   return registration;
 }
 

@@ -10,7 +10,7 @@
 namespace heddle::detail {
 namespace {
 
-constexpr std::string_view automatic_order = "verbs,ofi";
+constexpr std::string_view automatic_order = "shm,verbs,ofi";
 
 std::string plugin_of(const std::string& name) { return name.substr(0, name.find(':')); }
 

@@ -76,11 +76,10 @@ std::string find_file(const std::string& name, std::string_view path) {
     std::error_code ignored;
     if (fs::exists(fs::path(folder) / file, ignored)) return fs::path(folder) / file;
   }
-  const std::vector<std::string> bundled = {"verbs", "ofi"};
+  const std::vector<std::string> bundled = {"shm", "verbs", "ofi"};
   if (std::ranges::count(bundled, name) != 0) {
-    raise(Code::provider_unavailable,
-          "the {} plugin is missing: no {} in {}. Build Heddle with -D{}=enabled, or set plugin.path to its folder",
-          name, file, join(folders, " or "), name);
+    raise(Code::provider_unavailable, "the {} plugin is missing: no {} in {}. {}, or set plugin.path to its folder",
+          name, file, join(folders, " or "), name == "shm" ? "Install it" : "Build Heddle with -D" + name + "=enabled");
   }
   raise(Code::invalid_setting, "unknown provider \"{}\": choose auto, {} or ofi:NAME, or put {} in {}{}", name,
         join(bundled, ", "), file, folders.front(), suggestion(name, bundled));

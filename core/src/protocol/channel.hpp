@@ -186,6 +186,7 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   [[nodiscard]] Engine& engine() const noexcept { return engine_; }
   /// Gone once the worker is.
   [[nodiscard]] Transport& transport() const noexcept { return transport_; }
+  [[nodiscard]] heddle_connection* connection() const noexcept { return connection_; }
   [[nodiscard]] Credits& credits() noexcept { return credits_; }
   [[nodiscard]] Meter& meter() noexcept { return meter_; }
   [[nodiscard]] Matcher::Source& matching() noexcept { return matching_; }

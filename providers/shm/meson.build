@@ -1,0 +1,24 @@
+shm_include = include_directories('.')
+shm_plugin = shared_module(
+  'heddle-shm',
+  'bell.cpp',
+  'connection.cpp',
+  'line.cpp',
+  'peer_memory.cpp',
+  'plugin.cpp',
+  'posting.cpp',
+  'reading.cpp',
+  'receiving.cpp',
+  'registry.cpp',
+  'system.cpp',
+  'transport.cpp',
+  'windows.cpp',
+  name_prefix: '',
+  cpp_args: hot_args,
+  gnu_symbol_visibility: 'hidden',
+  include_directories: public_include,
+  dependencies: fmt_dep,
+  install: true,
+  install_dir: plugin_dir,
+)
+plugins += shm_plugin

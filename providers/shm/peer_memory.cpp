@@ -1,0 +1,55 @@
+#include "peer_memory.hpp"
+
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+
+namespace heddle::shm {
+
+bool PeerMemory::read(std::span<std::byte> to, std::uint64_t address, std::uint64_t key) noexcept {
+  // A region's key may have been void for long, and then what is there now must not even pass through our memory.
+  if ((key & Permit::of_region) != 0 && !read_with_permit({}, address, key, to.size())) return false;
+  if (read_with_permit(to, address, key, to.size())) return true;
+  std::ranges::fill(to, std::byte{0});
+  return false;
+}
+
+/// The kernel reads the pieces in order, so the permit is as it was after the data.
+bool PeerMemory::read_with_permit(std::span<std::byte> to, std::uint64_t address, std::uint64_t key,
+                                  std::size_t length) noexcept {
+  Permit permit{};
+  const std::array<iovec, 2> here{{{to.data(), to.size()}, {&permit, sizeof permit}}};
+  const std::array<iovec, 2> there{{{reinterpret_cast<void*>(address), to.size()},
+                                    {reinterpret_cast<void*>(Registry::address_of(key, registry_)), sizeof permit}}};
+  const ssize_t copied = ::process_vm_readv(process_, here.data(), here.size(), there.data(), there.size(), 0);
+  if (copied < 0 && errno != EFAULT && errno != ENOMEM) process_ = 0;
+  std::atomic_thread_fence(std::memory_order_acquire);
+  return std::cmp_equal(copied, to.size() + sizeof permit) &&
+         permit.allows(key, address, length, HEDDLE_ACCESS_REMOTE_READ) &&
+         board_->has_left.load(std::memory_order_relaxed) == 0;
+}
+
+/// Each is for sizes up to four times those of the one before.
+Pacer::Record& Pacer::record_for(std::size_t length) noexcept {
+  return records_[std::min<std::size_t>(std::bit_width(length / least_across / 2) / 2, records_.size() - 1)];
+}
+
+Pacer::Way Pacer::choose(std::size_t length) noexcept {
+  constexpr unsigned between_trials = 64;
+  Record& record = record_for(length);
+  ++record.reads;
+  // The first few take turns, since page faults slow the very first.
+  const bool is_trial = record.reads % (record.reads < 8 ? 2 : between_trials) == 0;
+  return (record.quicker() == across) != is_trial ? across : through_ring;
+}
+
+void Pacer::note(Way way, std::size_t length, std::chrono::nanoseconds time) noexcept {
+  float& cost = record_for(length).cost[way];
+  const float now = static_cast<float>(time.count()) / static_cast<float>(length);
+  // A read can be slow by accident, but not quick.
+  cost = cost == 0 || now < cost ? now : cost + (std::min(now, 2 * cost) - cost) / 4;
+}
+
+}  // namespace heddle::shm

@@ -1,0 +1,62 @@
+// Errors, and owners of what the kernel gives.
+#pragma once
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstddef>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "heddle/provider.h"
+#include "layout.hpp"
+
+namespace heddle::shm {
+
+struct Failure : std::runtime_error {
+  Failure(heddle_cause why, const std::string& message) : std::runtime_error(message), cause(why) {}
+  heddle_cause cause;
+};
+
+/// From errno.
+Failure system_failure(std::string_view what);
+
+class Descriptor {
+ public:
+  explicit Descriptor(int fd = -1) noexcept : fd_(fd) {}
+  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  Descriptor& operator=(Descriptor other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Descriptor() {
+    if (fd_ >= 0) ::close(fd_);
+  }
+
+  [[nodiscard]] int get() const noexcept { return fd_; }
+  explicit operator bool() const noexcept { return fd_ >= 0; }
+
+ private:
+  int fd_;
+};
+
+struct Unmap {
+  std::size_t length = 0;
+  void operator()(std::byte* start) const noexcept { ::munmap(start, length); }
+};
+using Mapping = std::unique_ptr<std::byte, Unmap>;
+
+// These throw `Failure`. A forked child inherits none of the mappings.
+
+/// Zeroes, with no name and a fixed size.
+Descriptor create_memory(std::size_t length);
+/// Refuses a file that could make an access fault, by being too short now or later.
+Mapping map_shared(const Descriptor& file, std::size_t length, bool writable);
+/// Takes memory only where it is touched.
+Mapping map_private(std::size_t length);
+Token random_token();
+
+}  // namespace heddle::shm
