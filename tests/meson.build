@@ -22,6 +22,7 @@ needs_userfaultfd = executable('needs-userfaultfd', 'support/needs_userfaultfd.c
 subdir('rigs')
 subdir('unit')
 subdir('conformance')
+subdir('shm')
 subdir('fuzz')
 if have_softnic
   subdir('memory')

@@ -1,4 +1,5 @@
 shm_include = include_directories('.')
+shm_parts_for_tests = files('line.cpp', 'peer_memory.cpp', 'system.cpp')
 shm_plugin = shared_module(
   'heddle-shm',
   'bell.cpp',

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "api/node.hpp"
+#include "support/buffer.hpp"
 
 namespace heddle::test {
 
@@ -52,10 +53,34 @@ TEST_CASE("a provider named alone never falls back") {
   CHECK(server.log == Mentions{"without a provider in common"});
 }
 
-TEST_CASE("auto takes the card, and warns when it has to pass over it") {
+TEST_CASE("a segment that a card pins is no longer shared, and peers on both reach the same bytes") {
+  Node owner({{"provider", "auto"}, {"log.level", "info"}});
+  Node near({{"provider", "shm"}});
+  Node far({{"provider", "verbs"}});
+  std::array endpoints{near.dial(owner).get(), far.dial(owner).get()};
+  const std::array accepted{owner.listener.accept().get(), owner.listener.accept().get()};
+  const Memory memory = owner.context.allocate(16, {.kind = MemoryKind::shared});
+  Region region = owner.worker.expose(memory.bytes(), Access::write);
+  const Key near_key = region.key_for(accepted[0]);
+  const auto put = [&](Endpoint& endpoint, const Key& key, std::uint64_t offset, std::uint64_t seed) {
+    endpoint.put(Buffer(8, seed).bytes(), key, offset).get();
+    for (auto flush = endpoint.flush(); flush.wait_for(1ms) == Code::pending;) owner.worker.progress();
+    return has_pattern(memory.bytes().subspan(offset, 8), seed);
+  };
+  CHECK(put(endpoints[0], near_key, 0, 1));
+  CHECK(owner.log.find("is now private") == std::string::npos);
+  CHECK(put(endpoints[1], region.key_for(accepted[1]), 8, 2));
+  CHECK(owner.log == Mentions{"is now private"});
+  CHECK(has_pattern(memory.bytes().first(8), 1));
+  CHECK(put(endpoints[0], near_key, 0, 3));
+}
+
+TEST_CASE("auto takes shm, then the card, and warns when it has to pass over that") {
   Node automatic({{"provider", "auto"}});
   Node client({{"provider", "auto"}});
-  CHECK(client.dial(automatic).get().info().provider == "verbs");
+  CHECK(client.dial(automatic).get().info().provider == "shm");
+  Node as_if_remote({{"provider", "verbs,ofi"}});
+  CHECK(client.dial(as_if_remote).get().info().provider == "verbs");
   CHECK(client.log == "");
   Node tcp_only;
   CHECK(client.dial(tcp_only).get().info().provider == "ofi:tcp");

@@ -8,7 +8,7 @@ bw=("$heddle" bw --local -P "$provider" -n 12 -t 4)
 
 # Of each size above the copy limit, with one buffer and with four.
 declare -A counts=([reuse]='. == {hits: 12, misses: 1}' [fresh]='.hits == 0 and .misses > 12'
-  [pool]='. == {hits: 12, misses: 0}' [reuse--verify]='.hits >= 10 and .misses == 4')
+  [pool]='. == {hits: 12, misses: 0}' [shared]='. == {hits: 12, misses: 0}' [reuse--verify]='.hits >= 10 and .misses == 4')
 
 # try OP BUFFERS [--verify]
 try() {
@@ -24,6 +24,7 @@ try() {
 for op in send put get; do
   try "$op" fresh --verify
   try "$op" pool --verify
+  [[ $provider != shm ]] || try "$op" shared --verify
   # libfabric is slow to load, and these add nothing where nothing is counted.
   [[ $provider == verbs ]] || continue
   try "$op" reuse --verify

@@ -10,7 +10,7 @@ expect_json "all(.runs[]; $sound and [.results[].bytes] == [8, 4096, 65536, 1048
 expect_json 'all(.runs[]; .emulated == (.provider == "verbs")) and all(.skipped[]; .provider and (.reason | length > 0))'
 for test in pingpong bw; do
   expect_json "[.runs[] | select(.test == \"$test\") | .provider + \" \" + .path] ==
-    [\"verbs mlx5\", \"verbs generic\", \"ofi:tcp msg\"]"
+    [\"shm rings\", \"verbs mlx5\", \"verbs generic\", \"ofi:tcp msg\"]"
 done
 
 # The manual cache gives the same counts on a host that refuses userfaultfd.

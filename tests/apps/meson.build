@@ -38,7 +38,11 @@ apps_options = {
 }
 
 # Each is a script and its arguments.
-on_loopback = {'usage': ['usage.sh']}
+on_loopback = {
+  'usage': ['usage.sh'],
+  'measure-shm': ['measure.sh', 'shm', 'rings', 'false'],
+  'H9-buffers-shm': ['buffers.sh', 'shm'],
+}
 on_softnic = {}
 if have_ofi
   on_loopback += {

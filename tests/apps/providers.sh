@@ -10,7 +10,8 @@ uses() {
   expect_json "[.provider, .path] == [\"$1\", \"$2\"]"
 }
 
-uses verbs mlx5
+uses shm rings
+uses verbs mlx5 -P verbs,shm
 uses ofi:tcp msg -P ofi:tcp
 HEDDLE_PROVIDER=ofi:tcp uses ofi:tcp msg
 

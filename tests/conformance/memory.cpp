@@ -8,9 +8,8 @@ namespace heddle::test {
 namespace {
 
 /// Sends, receives, puts and gets parts of `out` and `in`, none from their start.
-void use_every_way(Side& side, MutableBytes out, MutableBytes in) {
-  Buffer target(large);
-  Region region = side.worker->expose(target.bytes(), Access::read_write);
+void use_every_way(Side& side, MutableBytes out, MutableBytes in, MutableBytes target) {
+  Region region = side.worker->expose(target, Access::read_write);
   const Key key = side.trade_keys(region.key_for(side.peer));
   for (const std::size_t size : {std::size_t{1}, std::size_t{3000}, std::size_t{40'000}, large}) {
     CAPTURE(size);
@@ -43,10 +42,19 @@ TEST_CASE("allocated memory and a registered file serve every operation, and nev
     const Memory allocated = side.context.allocate(size);
     REQUIRE(allocated.bytes().size() == size);
     use_every_way(side, (side.is_server ? allocated : registered).bytes(),
-                  (side.is_server ? registered : allocated).bytes());
+                  (side.is_server ? registered : allocated).bytes(), Buffer(large).bytes());
     const MemoryCounters counters = side.context.memory_counters();
     CHECK(counters.cache_entries == 0);
     CHECK(counters.misses <= 2);
+  });
+}
+
+TEST_CASE("shared memory serves every operation, as a buffer and as a region") {
+  run_both([](Side& side) {
+    const Memory out = side.context.allocate(large + 100, {.kind = MemoryKind::shared});
+    const Memory in = side.context.allocate(large + 100, {.kind = MemoryKind::shared});
+    const Memory target = side.context.allocate(large, {.kind = MemoryKind::shared});
+    use_every_way(side, out.bytes(), in.bytes(), target.bytes());
   });
 }
 

@@ -1,3 +1,9 @@
+conformance_side = static_library(
+  'conformance-side',
+  'side.cpp',
+  include_directories: '..',
+  dependencies: [doctest_dep, heddle_dep],
+)
 conformance_exe = executable(
   'conformance',
   'active.cpp',
@@ -15,9 +21,9 @@ conformance_exe = executable(
   'ordering.cpp',
   'revoke.cpp',
   'service.cpp',
-  'side.cpp',
   'sizes.cpp',
   'sleeping.cpp',
+  link_with: conformance_side,
   dependencies: [test_support_dep, boost_dep],
 )
 

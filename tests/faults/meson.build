@@ -65,6 +65,7 @@ test(
 )
 
 chaos_runs = {
+  'shm': {'HEDDLE_PROVIDER': 'shm'},
   'ofi tcp, connected': {'HEDDLE_PROVIDER': 'ofi:tcp', 'HEDDLE_OFI_ENDPOINT': 'msg'},
   'ofi tcp, RDM': {'HEDDLE_PROVIDER': 'ofi:tcp', 'HEDDLE_OFI_ENDPOINT': 'rdm'},
   'an unruly provider': unruly_tcp + {

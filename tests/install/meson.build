@@ -1,4 +1,4 @@
-installed_providers = (have_ofi ? ['ofi:tcp'] : []) + (have_softnic ? ['verbs'] : [])
+installed_providers = ['shm'] + (have_ofi ? ['ofi:tcp'] : []) + (have_softnic ? ['verbs'] : [])
 foreach provider : installed_providers
   test(
     'moved-tree-' + provider.split(':')[0],

@@ -10,7 +10,11 @@ namespace heddle::app {
 namespace {
 
 Layout layout(const Plan& plan, Role role) {
-  if (role == Role::server && plan.op != Op::send) return {.slots = plan.verify ? plan.depth : 1, .exposed = true};
+  if (role == Role::server && plan.op != Op::send) {
+    return {.slots = plan.verify ? plan.depth : 1,
+            .buffers = plan.buffers == Buffers::shared ? Buffers::shared : Buffers::reuse,
+            .exposed = true};
+  }
   return {.slots = plan.needs_buffer_each() ? plan.depth : 1, .buffers = plan.buffers};
 }
 

@@ -29,7 +29,7 @@ std::uint64_t usual_depth(const Plan& plan) {
   if (!plan.needs_buffer_each() || plan.largest_size() == 0) return default_depth;
   std::uint64_t budget = std::uint64_t{64} << 20;
   // A pool and a target region are pinned whole, with no copying to fall back on. The queues need their share too.
-  if (plan.verify && (plan.buffers == Buffers::pool || plan.op != Op::send))
+  if (plan.verify && (plan.buffers == Buffers::pool || plan.buffers == Buffers::shared || plan.op != Op::send))
     budget = std::min(budget, lock_limit() / 2);
   return std::clamp<std::uint64_t>(budget / offset_of(1, plan.largest_size()), 1, default_depth);
 }
@@ -55,7 +55,7 @@ std::vector<Option> SettingsOptions::describe() {
     file = text;
   };
   return {
-      {"-P,--provider", "NAME", "auto, verbs, ofi, ofi:NAME, or a list", [this](Text text) { provider = text; }},
+      {"-P,--provider", "NAME", "auto, shm, verbs, ofi, ofi:NAME, or a list", [this](Text text) { provider = text; }},
       {"-c,--config", "FILE", "Read settings from FILE, not ./heddle.toml", name_file},
       {"--set", "KEY=VALUE", "Change a setting; may be repeated", assign},
   };
@@ -90,7 +90,7 @@ std::vector<Option> RunOptions::describe() {
        [this](Text text) { seconds = parse_seconds(text); }},
       {"-t,--tx-depth", "DEPTH", fmt::format("Transfers that bw keeps under way (default {})", default_depth),
        [this](Text text) { depth = parse_count(text, 1, max_depth); }},
-      {"--buffers", "reuse|fresh|pool", "For bw: the same memory, new mappings, or Heddle's pool (default reuse)",
+      {"--buffers", "KIND", "For bw: reuse (the default), fresh, pool or shared",
        [this](Text text) { buffers = parse_buffers(text); }},
       {"--verify", "", "Check every byte of every transfer", [this](Text) { verify = true; }},
       {"-p,--port", "PORT", fmt::format("The server's port (default {}; 0 picks a free one)", default_port),

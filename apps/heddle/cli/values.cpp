@@ -47,7 +47,7 @@ Op parse_op(std::string_view text) {
 
 Buffers parse_buffers(std::string_view text) {
   if (const std::optional<Buffers> buffers = find_buffers(text)) return *buffers;
-  throw_usage("expected reuse, fresh or pool");
+  throw_usage("expected reuse, fresh, pool or shared");
 }
 
 Address parse_address(std::string_view text) {

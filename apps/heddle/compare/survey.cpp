@@ -11,7 +11,7 @@ namespace heddle::app {
 
 namespace {
 
-constexpr std::array bundled_plugins{"verbs", "ofi"};
+constexpr std::array bundled_plugins{"shm", "verbs", "ofi"};
 
 std::vector<Device> list_devices(const Contender& contender, const Setup& setup) {
   return Side({.task = Task::list, .setup = setup_for(contender, setup)}).finish().devices;

@@ -15,8 +15,9 @@ Arena::Arena(const Context& context, const Layout& layout, std::uint64_t largest
     return;
   }
   const std::size_t length = std::max<std::uint64_t>(layout.bytes_for(largest_size), 1);
-  if (layout.buffers == Buffers::pool) {
-    pooled_ = context.allocate(length);
+  if (layout.buffers == Buffers::pool || layout.buffers == Buffers::shared) {
+    pooled_ =
+        context.allocate(length, {.kind = layout.buffers == Buffers::pool ? MemoryKind::host : MemoryKind::shared});
     lasting_ = pooled_.bytes();
   } else {
     mapped_ = map(length);

@@ -8,9 +8,10 @@ namespace heddle::app {
 
 /// Where the buffers that a side posts come from.
 enum class Buffers {
-  reuse,  ///< Ordinary memory, used again.
-  fresh,  ///< A new mapping for each transfer.
-  pool,   ///< `Context::allocate`, used again.
+  reuse,   ///< Ordinary memory, used again.
+  fresh,   ///< A new mapping for each transfer.
+  pool,    ///< `Context::allocate`, used again.
+  shared,  ///< Likewise, of the kind that peers on shm can map. A target is too.
 };
 
 constexpr std::uint64_t round_up(std::uint64_t size, std::uint64_t unit) { return (size + unit - 1) / unit * unit; }

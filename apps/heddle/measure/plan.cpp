@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "common/text.hpp"
 
@@ -11,12 +12,11 @@ namespace heddle::app {
 
 namespace {
 
-using Names = std::array<std::string_view, 3>;
-constexpr Names op_names{"send", "put", "get"};
-constexpr Names buffers_names{"reuse", "fresh", "pool"};
+constexpr auto op_names = std::to_array<std::string_view>({"send", "put", "get"});
+constexpr auto buffers_names = std::to_array<std::string_view>({"reuse", "fresh", "pool", "shared"});
 
 template <class Choice>
-std::optional<Choice> find_among(const Names& names, std::string_view name) {
+std::optional<Choice> find_among(std::span<const std::string_view> names, std::string_view name) {
   for (std::size_t index = 0; index < names.size(); ++index) {
     if (names[index] == name) return static_cast<Choice>(index);
   }

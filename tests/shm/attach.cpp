@@ -1,0 +1,98 @@
+// Cross-memory attach: when a read counts, and when it is chosen.
+#include <algorithm>
+
+#include "peer_memory.hpp"
+#include "shm/rig.hpp"
+
+namespace heddle::test {
+namespace {
+
+const Overrides always_attach = {{"shm.cross_memory", "on"}};
+
+bool has_late_bytes(Buffer& buffer) { return std::ranges::search_n(buffer.bytes(), 8, std::byte{0xee}).size() != 0; }
+
+}  // namespace
+
+TEST_CASE("a receive reads across without its sender's progress, but not once the send has been given up") {
+  for (const bool is_allocated : {false, true}) {
+    CAPTURE(is_allocated);
+    run_pair(
+        [is_allocated](Side& side) {
+          // The key of allocated memory outlives the send.
+          Buffer ordinary(large);
+          const Memory allocated = side.context.allocate(large);
+          const MutableBytes data = is_allocated ? allocated.bytes() : ordinary.bytes();
+          fill(data, 1);
+          auto first = side.peer.send(1, data);
+          auto second = side.peer.send(2, data);
+          side.sync_idle();
+          CHECK(first.wait() == Code::ok);
+          side.peer.abort();
+          CHECK(second.wait() == Code::aborted);
+          std::ranges::fill(data, std::byte{0xee});
+          side.sync_idle();
+          (void)side.ending();
+        },
+        [](Side& side) {
+          Buffer in(large);
+          CHECK(side.peer.recv(1, in.bytes()).wait_for(30s) == Code::ok);
+          CHECK(in.fault(1) == "");
+          CHECK(side.peer.probe(2).wait() == Code::ok);
+          Buffer late(900'000);  // so that one read takes all
+          auto receive = side.peer.recv(2, late.bytes());
+          side.sync_idle();
+          side.sync_idle();
+          CHECK(receive.wait() == Code::peer_lost);
+          CHECK(!has_late_bytes(late));
+          (void)side.ending();
+        },
+        always_attach);
+  }
+}
+
+TEST_CASE("a get reads nothing across after a revoke, though the memory is exposed again") {
+  run_pair(
+      [](Side& side) {
+        Buffer source(100'000, 1);
+        Region region = side.worker->expose(source.bytes(), Access::read);
+        side.trade_keys(region.key_for(side.peer));
+        CHECK(region.revoke().status() == Code::ok);
+        std::ranges::fill(source.bytes(), std::byte{0xee});
+        region = side.worker->expose(source.bytes(), Access::read);
+        (void)region.key_for(side.peer);
+        side.sync();
+        CHECK(side.ending() == Mentions{"a get of 100000 bytes is not within a live region"});
+      },
+      [](Side& side) {
+        const Key key = side.trade_keys({});
+        side.sync();
+        Buffer in(key.size());
+        CHECK(side.peer.get(in.bytes(), key).wait() == Code::access_denied);
+        CHECK(in.is_blank());
+        (void)side.ending();
+      },
+      always_attach);
+}
+
+TEST_CASE("the quicker way is taken for each size, also after it has changed, and one slow read changes nothing") {
+  using shm::Pacer;
+  Pacer pacer;
+  // How many of 1,000 reads go across, if those take that long and the others 100 us.
+  const auto reads_across = [&](std::size_t length, std::chrono::microseconds time_across) {
+    int count = 0;
+    for (int i = 0; i < 1000; ++i) {
+      const Pacer::Way way = pacer.choose(length);
+      pacer.note(way, length, way == Pacer::across ? time_across : 100us);
+      count += way == Pacer::across ? 1 : 0;
+    }
+    return count;
+  };
+  CHECK(reads_across(1 << 20, 50us) > 970);
+  CHECK(reads_across(20'000, 200us) < 30);
+  pacer.note(Pacer::across, 1 << 20, 1s);
+  CHECK(reads_across(1 << 20, 50us) > 980);
+  CHECK(reads_across(1 << 20, 200us) < 30);
+  CHECK(reads_across(1 << 20, 50us) > 900);
+}
+
+}  // namespace heddle::test

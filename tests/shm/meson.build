@@ -1,0 +1,29 @@
+shm_exe = executable(
+  'shm',
+  'attach.cpp',
+  'nonsense.cpp',
+  'rig.cpp',
+  'rings.cpp',
+  'segments.cpp',
+  shm_parts_for_tests,
+  include_directories: shm_include,
+  link_with: conformance_side,
+  dependencies: [test_support_dep, fmt_dep],
+)
+shm_options = {'depends': plugins, 'suite': ['shm', 'loopback'], 'timeout': 300}
+test('shm', shm_exe, env: {'HEDDLE_PROVIDER': 'shm'}, kwargs: shm_options)
+
+shm_options += {'suite': ['shm', 'conformance', 'loopback', 'variants']}
+test(
+  'conformance on shm, confined and with the least ring',
+  executable('confined', 'confined.cpp'),
+  args: conformance_exe,
+  env: {'HEDDLE_PROVIDER': 'shm', 'HEDDLE_SHM_CROSS_MEMORY': 'on', 'HEDDLE_TEST_CLIENT': 'shm.ring_size=64K'},
+  kwargs: shm_options,
+)
+test(
+  'conformance on shm, reading across',
+  conformance_exe,
+  env: {'HEDDLE_PROVIDER': 'shm', 'HEDDLE_SHM_CROSS_MEMORY': 'on'},
+  kwargs: shm_options,
+)

@@ -1,0 +1,159 @@
+// Room in the rings, waking, and peers that rest.
+#include <poll.h>
+#include <sys/resource.h>
+
+#include <random>
+#include <thread>
+
+#include "shm/rig.hpp"
+
+namespace heddle::test {
+namespace {
+
+/// Sleeps on the worker's descriptor whenever it may. A lost wake-up fails the test.
+template <class T>
+void sleep_through(Worker& worker, const Operation<T>& operation) {
+  pollfd wake{.fd = worker.descriptor(), .events = POLLIN};
+  while (!operation.ready()) {
+    if (worker.arm()) REQUIRE(::poll(&wake, 1, 20'000) == 1);
+    worker.progress();
+  }
+  REQUIRE(operation.status() == Code::ok);
+}
+
+}  // namespace
+
+TEST_CASE("messages and puts of every short length arrive whole, for several laps of the ring") {
+  run_both([](Side& side) {
+    Window window(side, 200);
+    for (std::size_t round = 0; round < 3000; ++round) {
+      const std::size_t size = round % 131;
+      Buffer out(size, round);
+      Buffer in(size);
+      auto put = side.peer.put(out.bytes(), window.key);
+      auto send = side.peer.send(1, out.bytes(), {.after_prior = true});
+      REQUIRE(side.peer.recv(1, in.bytes()).wait() == Code::ok);
+      REQUIRE(in.fault(round) == "");
+      REQUIRE(has_pattern(window.memory.bytes().first(size), round));
+      side.peer.send(2, {}).get();
+      side.peer.recv(2, {}).get();
+    }
+  });
+}
+
+TEST_CASE("C5: a side that has spun through a burst is woken from its next sleep") {
+  constexpr int burst = 600;  // enough for the sender to stop fencing
+  const std::size_t rounds = sized(20'000, 300);
+  run_pair(
+      [=](Side& side) {
+        for (std::size_t round = 0; round < rounds; ++round) {
+          for (int i = 0; i < burst; ++i) {
+            const auto receive = side.peer.recv(1, {});
+            while (!receive.ready()) side.worker->progress() == 0 ? std::this_thread::yield() : void();
+          }
+          side.peer.send(2, {}).get();
+          sleep_through(*side.worker, side.peer.recv(3, {}));
+          side.peer.send(4, {}).get();
+        }
+      },
+      [=](Side& side) {
+        std::minstd_rand random(1);
+        for (std::size_t round = 0; round < rounds; ++round) {
+          for (int i = 0; i < burst; ++i) side.peer.send(1, {}).get();
+          side.peer.recv(2, {}).get();
+          const auto until = std::chrono::steady_clock::now() + std::chrono::nanoseconds(random() % 5000);
+          while (std::chrono::steady_clock::now() < until) {
+          }
+          side.peer.send(3, {}).get();
+          side.peer.recv(4, {}).get();
+        }
+      });
+}
+
+TEST_CASE("C5: a side that sleeps on a full ring is woken when there is room") {
+  run_both([](Side& side) {
+    Window window(side, 4 * large);
+    Buffer data(4 * large, 1);
+    Buffer in(4 * large);
+    sleep_through(*side.worker, side.peer.put(data.bytes(), window.key));
+    for (int i = 0; i < 5000; ++i) sleep_through(*side.worker, side.peer.put(data.bytes().first(8), window.key));
+    sleep_through(*side.worker, side.peer.flush());
+    sleep_through(*side.worker, side.peer.get(in.bytes(), window.key));
+    CHECK(in.fault(1) == "");
+    side.sync();
+  });
+}
+
+TEST_CASE("a long message does not wait for the end of the peer's get") {
+  run_pair(
+      [](Side& side) {
+        auto [reader, owner] = side.dial_self();
+        Buffer source(16 * large);
+        Buffer in(16 * large);
+        Buffer message(owner.info().rendezvous_threshold - 1, 1);
+        Region region = side.worker->expose(source.bytes(), Access::read);
+        auto get = reader.get(in.bytes(), region.key_for(owner));
+        side.worker->progress();
+        side.worker->progress();
+        auto send = owner.send(1, message.bytes());
+        CHECK(reader.probe(1).wait() == Code::ok);
+        CHECK(!get.ready());
+        CHECK(get.wait() == Code::ok);
+      },
+      [](Side&) {}, {{"shm.cross_memory", "off"}});
+}
+
+TEST_CASE(
+    "peers that have long been idle are heard by a worker that spins, that sleeps, or that learns of their death") {
+  constexpr std::size_t crowd = 100;
+  run_pair(
+      [](Side& side) {
+        std::vector<Endpoint> peers;
+        while (peers.size() < crowd) peers.push_back(side.listener.accept().get());
+        for (const bool sleeps : {false, true, false}) {
+          side.linger();
+          side.sync_idle();
+          for (Endpoint& peer : peers) {
+            const auto receive = peer.recv(1, {});
+            sleeps ? sleep_through(*side.worker, receive) : side.progress_until([&] { return receive.ready(); });
+          }
+        }
+        side.linger();
+        side.sync_idle();
+        for (Endpoint& peer : peers) {
+          CHECK(peer.closed().wait() == Code::peer_lost);
+          CHECK(peer.recv(1, {}).status() == Code::ok);
+        }
+        (void)side.ending();
+      },
+      [](Side& side) {
+        std::vector<Endpoint> peers;
+        while (peers.size() < crowd) peers.push_back(side.worker->connect(side.address).get());
+        for (int round = 0; round < 4; ++round) {
+          side.sync_idle();
+          std::this_thread::sleep_for(5ms);
+          for (Endpoint& peer : peers) CHECK(peer.send(1, {}).status() == Code::ok);
+        }
+        die();
+      });
+}
+
+TEST_CASE("a limit on the size of files is an error, and no signal") {
+  const auto limited = [](int) {
+    const Context context;
+    Worker worker(context);
+    const Listener listener = worker.listen("127.0.0.1:0");
+    rlimit before{};
+    REQUIRE(::getrlimit(RLIMIT_FSIZE, &before) == 0);
+    const rlimit limit{4096, before.rlim_max};
+    REQUIRE(::setrlimit(RLIMIT_FSIZE, &limit) == 0);
+    const Status connect = worker.connect(listener.address()).wait();
+    const Status allocate = thrown_by([&] { (void)context.allocate(1, {.kind = MemoryKind::shared}); });
+    ::setrlimit(RLIMIT_FSIZE, &before);
+    CHECK(connect == Mentions{"ulimit -f"});
+    CHECK(allocate == Mentions{"ulimit -f"});
+  };
+  CHECK(run_processes(limited, [](int) {}) == "");
+}
+
+}  // namespace heddle::test
