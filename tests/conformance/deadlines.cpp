@@ -147,6 +147,38 @@ TEST_CASE("C6: late data for a get, a batch or a receive that timed out lands no
   }
 }
 
+TEST_CASE("C2: a put and a get keep their deadlines with the peer stopped, though its provider may hold their work") {
+  for (const bool puts : {false, true}) {
+    CAPTURE(puts);
+    run_pair(
+        [](Side& side) {
+          const Window window(side, 16 * large);
+          Pause::undergo(side);
+          side.sync();
+          side.peer.abort();
+          (void)side.ending();
+        },
+        [puts](Side& side) {
+          Window window(side, 16 * large);
+          // A provider that cannot abort one connection might otherwise get its work back by closing all.
+          const auto bystanders = side.dial_self();
+          const MutableBytes bytes = window.memory.bytes();
+          Operation<> transfer;
+          {
+            const Pause pause(side);
+            transfer = puts ? side.peer.put(bytes, window.key, {.timeout = soon.timeout})
+                            : side.peer.get(bytes, window.key, soon);
+            const Status outcome = transfer.wait_for(10s);
+            // A card serves a stopped process too.
+            if (!outcome.ok() || side.peer.info().provider.ends_with("tcp")) CHECK(outcome == Code::timed_out);
+          }
+          side.sync_idle();
+          side.sync();
+          (void)side.ending();
+        });
+  }
+}
+
 TEST_CASE("transfers with a deadline that is kept move every byte, and an answer that came in time counts") {
   run_both([](Side& side) {
     Window window(side, large);
