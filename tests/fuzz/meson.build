@@ -26,6 +26,10 @@ foreach name, runs : {'messages': 3000, 'handshake': 1500, 'key': 1000}
   )
   if fuzzing
     arguments = ['-seed=1', '-runs=@0@'.format(runs), '-max_len=256', '-len_control=0', '-timeout=60']
+    # A short run seldom gets as far as a fragment of data. This input of the fuzzer's own makes one too long.
+    if name == 'messages'
+      arguments += '-seed_inputs=' + meson.current_source_dir() / 'seeds/data-beyond-its-buffer'
+    endif
     test('fuzz-' + name, fuzzer, args: arguments, suite: 'fuzz', timeout: 300)
   endif
 endforeach
