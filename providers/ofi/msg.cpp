@@ -156,6 +156,8 @@ void MsgTransport::start(Connection& connection) {
     reserve_buffers(receive_slots_ + batch_size);
   }
   connecting_.reserve(connecting_.size() + 1);
+  // This may fail, so it comes first: libfabric crashes on shutting down an accepted endpoint that has no queue.
+  connection.queue = &queues_.join();
   if (connection.dialler) {
     const Info info = duplicate(&domain_.info());
     assign_address(info->dest_addr, info->dest_addrlen, connection.peer_name);
@@ -173,7 +175,6 @@ void MsgTransport::attach(Connection& connection, Handle<fid_ep> endpoint) {
   connection.own_endpoint = std::move(endpoint);
   fid_ep* const raw = connection.endpoint = connection.own_endpoint.get();
   by_endpoint_[&raw->fid] = &connection;
-  connection.queue = &queues_.join();
   domain_.check(fi_ep_bind(raw, &events_->fid, 0), "fi_ep_bind");
   domain_.check(fi_ep_bind(raw, &connection.queue->handle->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
   if (shared_context_) domain_.check(fi_ep_bind(raw, &shared_context_->fid, 0), "fi_ep_bind");

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <deque>
+#include <optional>
 
 #include "api/node.hpp"
 #include "support/processes.hpp"
@@ -238,6 +239,39 @@ TEST_CASE("however few descriptors a listener has left, a dialler gets in or is 
     }
     CHECK(!outcomes.front().ok());
     CHECK(outcomes.back().ok());
+  };
+  CHECK(run_processes(server, client) == "");
+}
+
+TEST_CASE("a listener with many peers outlives a shortage of descriptors, though one more peer needs a new queue") {
+  static constexpr int full_queue = 32;  // peers, under ofi:tcp with libfabric 1.17
+  const Node loaded;
+  const auto server = [](int line) {
+    Node node;
+    (void)node.worker.descriptor();
+    for (int left = -full_queue; left < 8; ++left) {
+      std::optional<DescriptorShortage> shortage;
+      if (left >= 0) shortage.emplace(left);
+      const std::uint16_t port = node.listener.port();
+      REQUIRE(::write(line, &port, sizeof port) == sizeof port);
+      char done = 0;
+      node.progress_until([&] { return ::recv(line, &done, 1, MSG_DONTWAIT) == 1; });
+      if (shortage) CHECK(sleeps_in(node.worker));
+    }
+  };
+  const auto client = [](int line) {
+    Node node;
+    std::vector<Endpoint> peers;
+    for (std::uint16_t port = 0; ::read(line, &port, sizeof port) == sizeof port;) {
+      auto connect = node.worker.connect("127.0.0.1:" + std::to_string(port), {.timeout = 3s});
+      if (connect.wait().ok()) {
+        peers.push_back(connect.get());
+      } else {
+        CHECK(connect.status() == Mentions{"open files"});
+      }
+      REQUIRE(::write(line, "", 1) == 1);
+    }
+    CHECK(std::ssize(peers) > full_queue);
   };
   CHECK(run_processes(server, client) == "");
 }
