@@ -79,7 +79,7 @@ libheddle = shared_library(
   cpp_args: ['-DHEDDLE_VERSION="@0@"'.format(meson.project_version()), '-DBOOST_DISABLE_ASSERTS', fuzz_args, hot_args],
   dependencies: core_deps,
   # The unmap monitor's thread never ends, so its code must stay.
-  link_args: '-Wl,-z,nodelete',
+  link_args: ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions'],
   gnu_symbol_visibility: 'inlineshidden',
   install: true,
 )

@@ -44,7 +44,7 @@ class SendWindow {
 
   /// Whether a WQE may go unsignalled, with no other check.
   [[nodiscard]] bool fits_unsignalled(std::uint32_t blocks) const noexcept {
-    return static_cast<std::int32_t>(unsignalled_limit_ - head_) >= static_cast<std::int32_t>(blocks);
+    return static_cast<std::int32_t>(unsignalled_limit_ - (head_ + blocks)) >= 0;
   }
   void push_unsignalled(std::uint32_t blocks) noexcept { head_ += blocks; }
 

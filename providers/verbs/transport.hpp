@@ -58,9 +58,9 @@ class Transport : public heddle_transport {
     self.refill();
     // One place is kept, so that a busy completion queue cannot hold back the other events.
     const Harvest harvest = self.reap(events, capacity - 1);
-    if (coarse_tick() == self.quiet_tick_) [[likely]]
+    if (harvest.entries != 0 && --self.blind_polls_ >= 0) [[likely]]
       return harvest.end - events;
-    return self.do_chores(harvest.end, events + capacity, harvest.dry ? self.lap() : harvest.entries) - events;
+    return self.look_at_clock(harvest, events, capacity);
   }
 
   bool arm() noexcept;
@@ -138,6 +138,7 @@ class Transport : public heddle_transport {
   /// More completions than the queue can hold. Finding it empty counts as taking this many.
   [[nodiscard]] std::size_t lap() const noexcept { return static_cast<std::size_t>(completions_->cqe) + 1; }
 
+  std::size_t look_at_clock(Harvest harvest, heddle_event* events, std::size_t capacity) noexcept;
   heddle_event* do_chores(heddle_event* next, heddle_event* end, std::size_t passed) noexcept;
   void read_mailboxes(Clock::time_point now) noexcept;
   void check_port() noexcept;
@@ -150,6 +151,7 @@ class Transport : public heddle_transport {
   static constexpr std::int64_t no_tick = -1;
 
   std::int64_t quiet_tick_ = no_tick;  // no chores are due while the coarse clock shows this
+  int blind_polls_ = 0;  // polls that come faster than its ticks, and find something, need not all read it
   bool refused_post_ = false;
   bool made_room_ = false;
   bool armed_ = false;

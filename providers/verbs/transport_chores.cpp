@@ -16,6 +16,7 @@ constexpr auto teardown_look_interval = 1ms;
 /// Destroying a queue pair waits for the firmware, and live connections wait meanwhile.
 constexpr int max_releases_a_poll = 4;
 constexpr auto sweep_interval = 5ms;
+constexpr int most_blind_polls = 31;
 
 const char* breakdown_in(const Mailbox& mailbox) noexcept {
   if (mailbox.has(IBV_EVENT_DEVICE_FATAL)) return "has failed or was removed";
@@ -32,6 +33,7 @@ Clock::duration retry_time(const Options& options) noexcept {
 
 void Transport::hasten_chores() noexcept {
   quiet_tick_ = no_tick;
+  blind_polls_ = 0;
   if (std::exchange(may_be_asleep_, false)) waiter_.wake();
 }
 
@@ -97,6 +99,14 @@ void Transport::read_mailboxes(Clock::time_point now) noexcept {
   // Connections outlive an outage that their retries can bridge.
   if (mailbox_.take(IBV_EVENT_PORT_ERR)) port_check_ = now + retry_time(options());
   connections_.for_each([](Connection& connection) { connection.read_mailbox(); });
+}
+
+/// Ends a poll, and returns its number of events.
+std::size_t Transport::look_at_clock(Harvest harvest, heddle_event* events, std::size_t capacity) noexcept {
+  const bool is_quiet = coarse_tick() == quiet_tick_;
+  blind_polls_ = is_quiet ? most_blind_polls : 0;
+  return (is_quiet ? harvest.end : do_chores(harvest.end, events + capacity, harvest.dry ? lap() : harvest.entries)) -
+         events;
 }
 
 heddle_event* Transport::do_chores(heddle_event* next, heddle_event* end, std::size_t passed) noexcept {

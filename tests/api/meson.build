@@ -19,6 +19,7 @@ test(
     'handlers.cpp',
     'handles.cpp',
     'mailbox.cpp',
+    'matching.cpp',
     cpp_args: '-DHEDDLE_MEDDLER_FOLDER="@0@"'.format(meson.current_build_dir()),
     link_with: meddler,
     dependencies: test_support_dep,

@@ -18,6 +18,15 @@ namespace heddle {
 namespace detail {
 class Channel;
 class Session;
+
+// The commonest calls, whose results come back in registers. The channel may be null. A `try` gives the home of a
+// ticket that has succeeded, or null if it has done nothing.
+HEDDLE_API HEDDLE_HOT Engine* const* try_send(Channel* channel, Tag tag, Bytes data) noexcept;
+HEDDLE_API HEDDLE_HOT Engine* const* try_put(Channel* channel, Bytes data, const KeyFields& key,
+                                             std::uint64_t offset) noexcept;
+HEDDLE_API Ticket send(Channel* channel, Tag tag, Bytes data) noexcept;
+HEDDLE_API Ticket put(Channel* channel, Bytes data, const KeyFields& key, std::uint64_t offset) noexcept;
+HEDDLE_API HEDDLE_HOT Ticket receive(Channel* channel, Match match, MutableBytes buffer) noexcept;
 }  // namespace detail
 
 /// What a connection runs on, and where its protocols change. The library owns it, and may add fields at the end.
@@ -73,7 +82,11 @@ class HEDDLE_API Endpoint {
 
   /// Ends when `data` is reusable, which may be only once the peer has posted the matching receive. Messages match in
   /// the order sent.
-  Operation<> send(Tag tag, Bytes data) noexcept;
+  Operation<> send(Tag tag, Bytes data) noexcept {
+    if (auto* home = detail::try_send(channel_, tag, data)) [[likely]]
+      return Operation<>(detail::Ticket{nullptr, home});
+    return Operation<>(detail::send(channel_, tag, data));
+  }
   Operation<> send(Tag tag, Bytes data, const SendOptions& options) noexcept;
   Operation<> send(Tag tag, Gather data, const SendOptions& options = {}) noexcept;
 
@@ -85,7 +98,9 @@ class HEDDLE_API Endpoint {
   Operation<> send_active(HandlerId handler, Bytes header, Gather payload, const SendOptions& options = {}) noexcept;
 
   /// Receives from this peer only. Fails if the endpoint dies with no such message left.
-  Operation<Received> recv(Match match, MutableBytes buffer) noexcept;
+  Operation<Received> recv(Match match, MutableBytes buffer) noexcept {
+    return Operation<Received>(detail::receive(channel_, match, buffer));
+  }
   Operation<Received> recv(Match match, MutableBytes buffer, const Options& options) noexcept;
   Operation<Received> recv(Match match, Scatter buffers, const Options& options = {}) noexcept;
   /// Like a receive, but it takes nothing: the message stays for the next one.
@@ -93,7 +108,11 @@ class HEDDLE_API Endpoint {
 
   /// Writes `data` at `offset` within the key's range. Ends when `data` is reusable; `flush` tells of arrival. Puts,
   /// gets and atomics are unordered, among themselves and against messages that are not marked `after_prior`.
-  Operation<> put(Bytes data, const Key& key, std::uint64_t offset = 0) noexcept;
+  Operation<> put(Bytes data, const Key& key, std::uint64_t offset = 0) noexcept {
+    if (auto* home = detail::try_put(channel_, data, key.fields_, offset)) [[likely]]
+      return Operation<>(detail::Ticket{nullptr, home});
+    return Operation<>(detail::put(channel_, data, key.fields_, offset));
+  }
   Operation<> put(Bytes data, const Key& key, std::uint64_t offset, const PutOptions& options) noexcept;
   Operation<> put(Bytes data, const Key& key, const PutOptions& options) noexcept { return put(data, key, 0, options); }
   Operation<> put(Gather data, const Key& key, std::uint64_t offset = 0, const PutOptions& options = {}) noexcept;

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <coroutine>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <new>
 #include <type_traits>
@@ -17,6 +18,15 @@ namespace detail {
 class Engine;
 struct Request;
 
+/// How every `Request` starts, so that a handle can ask about it without a call.
+struct Verdict {
+  enum class Fate : std::uint8_t { pending, succeeded, failed };
+
+  void* result = nullptr;  ///< To be read only after success. Null if there is none.
+  Fate fate = Fate::failed;
+};
+inline const Verdict& verdict_on(const Request* request) noexcept { return *reinterpret_cast<const Verdict*>(request); }
+
 /// An operation without its result type. With no request it has succeeded, or, with no home either, is empty.
 struct Ticket {
   Request* request = nullptr;
@@ -27,13 +37,14 @@ struct Ticket {
 using Thunk = void (*)(void* storage, const Status* status, void* result);
 inline constexpr std::size_t callback_capacity = 48;
 
-HEDDLE_API bool has_ended(const Request* request) noexcept;
-HEDDLE_API Status status_of(Ticket ticket) noexcept;
-HEDDLE_API void* result_of(Request* request) noexcept;
-HEDDLE_API Status wait(Ticket ticket, std::chrono::nanoseconds limit) noexcept;
+inline bool has_ended(const Request* request) noexcept { return verdict_on(request).fate != Verdict::Fate::pending; }
+/// Here and in `wait`, null stands for an empty handle.
+[[gnu::cold]] HEDDLE_API Status status_of(const Request* request) noexcept;
+[[gnu::cold]] HEDDLE_API void* result_of(Request* request) noexcept;
+HEDDLE_API Status wait(Request* request, std::chrono::nanoseconds limit) noexcept;
 HEDDLE_API void cancel(Request* request) noexcept;
 HEDDLE_API void detach(Request* request) noexcept;
-HEDDLE_API void abandon(Request* request) noexcept;
+HEDDLE_API HEDDLE_HOT void abandon(Request* request) noexcept;
 /// Gives the ticket a request if it has none, and returns where its callable goes: null if the worker is gone.
 HEDDLE_API void* callback_storage(Ticket& ticket);
 HEDDLE_API void attach_callback(Request* request, Thunk thunk) noexcept;
@@ -58,7 +69,7 @@ class [[nodiscard]] Operation {
  public:
   /// An empty handle, like one that was moved from. It is ready, with `Code::invalid_argument`.
   Operation() noexcept = default;
-  explicit Operation(detail::Ticket ticket) noexcept : ticket_(ticket) {}
+  explicit Operation(detail::Ticket ticket) noexcept : ticket_{ticket.request, ticket.home} {}
   Operation(Operation&& other) noexcept : ticket_(std::exchange(other.ticket_, {})) {}
   Operation& operator=(Operation&& other) noexcept {
     const Operation old(std::exchange(ticket_, std::exchange(other.ticket_, {})));
@@ -72,7 +83,11 @@ class [[nodiscard]] Operation {
   [[nodiscard]] bool ready() const noexcept { return !ticket_.request || detail::has_ended(ticket_.request); }
 
   /// How it ended, or `Code::pending`. Makes no progress.
-  [[nodiscard]] Status status() const noexcept { return succeeded_at_once() ? Status{} : detail::status_of(ticket_); }
+  [[nodiscard]] Status status() const noexcept {
+    if (has_succeeded()) [[likely]]
+      return {};
+    return detail::status_of(ticket_.request);
+  }
 
   /// Drives the worker until the operation ends, spinning briefly and then sleeping. Inside a callback it gives
   /// `Code::would_deadlock` instead.
@@ -80,7 +95,7 @@ class [[nodiscard]] Operation {
 
   /// Like `wait`, but gives `Code::pending` after `limit`. It cancels nothing.
   Status wait_for(std::chrono::nanoseconds limit) noexcept {
-    return succeeded_at_once() ? Status{} : detail::wait(ticket_, limit);
+    return has_succeeded() ? Status{} : detail::wait(ticket_.request, limit);
   }
 
   /// Waits, and returns the result or throws `Error`.
@@ -93,7 +108,9 @@ class [[nodiscard]] Operation {
   [[nodiscard]] T result() const noexcept
     requires(!std::is_void_v<T>)
   {
-    return copy_result(ticket_.request ? detail::result_of(ticket_.request) : nullptr);
+    if (!ticket_.request) return {};
+    return copy_result(has_succeeded() ? detail::verdict_on(ticket_.request).result
+                                       : detail::result_of(ticket_.request));
   }
 
   /// Withdraws the operation if it has not started, and otherwise lets it finish.
@@ -161,7 +178,10 @@ class [[nodiscard]] Operation {
     detail::Resumption waiting_;
   };
 
-  [[nodiscard]] bool succeeded_at_once() const noexcept { return !ticket_.request && ticket_.home; }
+  [[nodiscard]] bool has_succeeded() const noexcept {
+    if (!ticket_.request) return ticket_.home != nullptr;
+    return detail::verdict_on(ticket_.request).fate == detail::Verdict::Fate::succeeded;
+  }
 
   static T copy_result(void* result) noexcept {
     if constexpr (!std::is_void_v<T>) return result ? *static_cast<T*>(result) : T{};

@@ -18,6 +18,10 @@
 
 namespace heddle {
 
+namespace detail {
+HEDDLE_API HEDDLE_HOT Ticket receive(Engine& engine, Match match, MutableBytes buffer) noexcept;
+}
+
 struct WorkerOptions {
   std::size_t size = sizeof(WorkerOptions);  ///< Leave it: it lets later versions add fields.
   /// The device to use, in place of the provider's own `device` setting.
@@ -60,7 +64,9 @@ class HEDDLE_API Worker {
 
   /// Receives from any peer. `buffer` belongs to the operation until it ends. It stays posted when peers die, but it
   /// fails, naming the sender, if it matches a large message whose connection is lost.
-  Operation<Received> recv(Match match, MutableBytes buffer) noexcept;
+  Operation<Received> recv(Match match, MutableBytes buffer) noexcept {
+    return Operation<Received>(detail::receive(*engine_, match, buffer));
+  }
   Operation<Received> recv(Match match, MutableBytes buffer, const Options& options) noexcept;
   Operation<Received> recv(Match match, Scatter buffers, const Options& options = {}) noexcept;
   /// Like a receive, but it takes nothing: the message stays for the next one. It is ready at once if one is here.
@@ -86,7 +92,7 @@ class HEDDLE_API Worker {
 
   /// Does the work that is ready, runs handlers, callbacks and posted jobs, and returns how many things happened. Never
   /// blocks. Inside a callback it does nothing.
-  std::size_t progress() noexcept;
+  HEDDLE_HOT std::size_t progress() noexcept;
   /// Likewise, but runs at most `max_events` of each of those three, and takes no more events than that, or 8, from
   /// each provider.
   std::size_t progress(std::size_t max_events) noexcept;

@@ -54,8 +54,8 @@ Channel::Channel(Engine& engine, Transport& transport)
       abortable_(transport.can(HEDDLE_CAP_ABORT)),
       writes_lead_(transport.can(HEDDLE_CAP_SEND_AFTER_WRITE)),
       engine_(engine),
-      transport_(transport),
       id_(next_id()),
+      transport_(transport),
       terms_{.max_message = std::min(transport.capabilities().max_message, largest_message),
              .slots = std::min(transport.capabilities().receive_slots, Credits::max_slots),
              .budget = static_cast<std::uint32_t>(engine.tuning().unexpected_budget),
@@ -114,12 +114,19 @@ void Channel::refresh_fast_paths() noexcept {
   const bool can_inject = open && queues_[sends].empty() && max_inject_ >= wire::header_size;
   send_bound_ = can_inject ? std::min(info_.inline_limit + 1, info_.rendezvous_threshold) : 0;
   put_bound_ = open ? info_.inline_put_limit : 0;
+  receive_bound_ = open && !blocked_ && inbound_limit_ != 0 ? inbound_limit_ - wire::header_size + 1 : 0;
+}
+
+void Channel::open() noexcept {
+  inbound_limit_ = max_message_;
+  refresh_fast_paths();
 }
 
 void Channel::begin_close(const Status& refusal) noexcept {
   if (stopped_ || closing_) return;
   closing_ = true;
   refusal_ = refusal;
+  refresh_fast_paths();
   engine_.end_all(writers_, refusal_);
   Request* last = begin_flush();
   if (!last) return fail(Status(Code::out_of_resources));

@@ -1,5 +1,6 @@
 // The data plane of one connection. Its methods are spread by protocol step:
 //
+//   fast_path.hpp   the common case of a short message or put
 //   channel.cpp     its life: opening, stopping, failing what it holds
 //   outbound.cpp    the queues, and posting to the provider
 //   inbound.cpp     messages and completions
@@ -70,7 +71,7 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   /// Both come from the peer. Throws `Error`.
   void connect(const Terms& peer, const heddle_address& address);
   /// The handshake is over: messages may be delivered.
-  void open() noexcept { inbound_limit_ = max_message_; }
+  void open() noexcept;
   /// Refuses new posts, and flushes the earlier ones.
   void begin_close(const Status& refusal) noexcept;
   /// Disconnects, and fails every operation as soon as its buffer is safe.
@@ -93,30 +94,8 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
 
   // For the endpoint.
 
-  Ticket send(Tag tag, Bytes data) noexcept {
-    const std::size_t cost = wire::cost_of(data.size());
-    if (data.size() < send_bound_ && credits_.can_spend(cost)) [[likely]] {
-      if (inject_(connection_, {credits_.stamp(wire::Kind::eager), tag}, data.data(), data.size(), 0) == HEDDLE_OK)
-          [[likely]] {
-        credits_.spend(cost);
-        meter_.sent.note(data.size());
-        return {nullptr, home_};
-      }
-    }
-    return queue_send(tag, data);
-  }
-
-  Ticket put(Bytes data, const KeyFields& key, std::uint64_t offset) noexcept {
-    if (data.size() - 1 < put_bound_ && permits(key, Access::write, offset, data.size())) [[likely]] {
-      if (inject_write_(connection_, data.data(), data.size(), key.address + offset, key.secret, 0) == HEDDLE_OK)
-          [[likely]] {
-        meter_.put.note(data.size());
-        return {nullptr, home_};
-      }
-    }
-    return queue_put(data, key, offset);
-  }
-
+  inline bool try_send(Tag tag, Bytes data) noexcept;
+  inline bool try_put(Bytes data, const KeyFields& key, std::uint64_t offset) noexcept;
   Ticket send(Tag tag, const Payload& data, const SendOptions& options) noexcept;
   Ticket send_active(HandlerId handler, Bytes header, const Payload& data, const SendOptions& options) noexcept;
   Ticket put(Bytes data, const KeyFields& key, std::uint64_t offset, const PutOptions& options) noexcept;
@@ -141,6 +120,7 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
 
   // For the transport and the engine.
 
+  inline bool try_receive(Bytes message) noexcept;
   void on_message(Bytes message) noexcept;
   void on_work_back(Posted& work, bool succeeded) noexcept;
   /// A detached transfer has failed.
@@ -165,6 +145,7 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   /// A message that was kept has just gone.
   void on_consumed(bool has_work) noexcept {
     if (has_work || credits_.much_is_owed()) {
+      engine_.disturb();
       pump();
     } else if (credits_.peer_may_starve()) {
       engine_.schedule(*this);
@@ -183,6 +164,7 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
     gave_keys_ = info_.one_sided;
     return terms_.token;
   }
+  [[nodiscard]] Engine* const* home() const noexcept { return home_; }
   [[nodiscard]] Engine& engine() const noexcept { return engine_; }
   /// Gone once the worker is.
   [[nodiscard]] Transport& transport() const noexcept { return transport_; }
@@ -217,6 +199,10 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
                              std::size_t length) const noexcept {
     return key.connection == peer_token_ && (~key.access & static_cast<std::uint32_t>(access)) == 0 &&
            lies_within(offset, length, key.length);
+  }
+
+  [[nodiscard]] bool may_inject(Bytes data, const KeyFields& key, std::uint64_t offset) const noexcept {
+    return data.size() - 1 < put_bound_ && permits(key, Access::write, offset, data.size());
   }
 
   /// A deadline can be kept only if the buffer can be had back.
@@ -272,13 +258,16 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   void note_copied(Request& request, std::size_t size) noexcept;
 
   // inbound.cpp
+  [[gnu::noinline]] void on_eager(Tag tag, Bytes data) noexcept;
+  [[gnu::noinline]] void finish_match(Request& receive, const std::byte* data) noexcept;
+  void schedule_if_due() noexcept;
   void dispatch(wire::Kind kind, std::uint64_t word, Bytes body) noexcept;
   Request* named_request(std::uint64_t id, Step step) noexcept;
   void on_data(std::uint64_t id, Bytes data) noexcept;
   void on_all_work_back(Request& request) noexcept;
 
   // tagged.cpp
-  [[gnu::noinline]] Ticket queue_send(Tag tag, Bytes data) noexcept;
+  bool try_send_active(wire::Active active, const Body& body) noexcept;
   Ticket start_send(Step step, std::uint64_t word, Bytes header, const Payload& data,
                     const SendOptions& options) noexcept;
   bool copy_header(Request& request, Bytes header) noexcept;
@@ -292,7 +281,6 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   void on_release(std::uint64_t id, bool is_refused) noexcept;
 
   // one_sided.cpp
-  [[gnu::noinline]] Ticket queue_put(Bytes data, const KeyFields& key, std::uint64_t offset) noexcept;
   Ticket queue_transfer(Step step, MutableBytes buffer, const KeyFields& key, std::uint64_t offset,
                         const PutOptions& options) noexcept;
   [[nodiscard]] Status denial(Step step, const KeyFields& key, std::uint64_t offset, std::size_t length) const noexcept;
@@ -314,9 +302,12 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
 
   // batch.cpp
   template <class Fill>
-  Ticket start_batch(Step step, const PutOptions& options, Fill fill) noexcept;
+  Ticket start_batch(Step step, const PutOptions& options, std::size_t posted, Fill fill) noexcept;
   template <class Item>
-  Ticket start_batch(Step step, std::span<const Item> items, const PutOptions& options) noexcept;
+  Ticket start_batch(Step step, std::span<const Item> items, const PutOptions& options, std::size_t posted) noexcept;
+  [[nodiscard]] std::size_t length_if_short(std::span<const Put> puts) const noexcept;
+  std::size_t inject_puts(std::span<const Put> puts) noexcept;
+  void ring_if_owed() noexcept;
   Outcome post_piece(Request& batch) noexcept;
   bool begin_piece(Request& batch, const Piece& piece) noexcept;
   std::uint32_t defer_doorbell() noexcept;
@@ -343,6 +334,7 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   decltype(heddle_provider::inject_write) inject_write_;
   std::size_t send_bound_ = 0;  ///< A shorter send may skip the queues. 0 while they hold sends, or posts are refused.
   std::size_t put_bound_ = 0;   ///< Likewise for a put of up to this size.
+  std::size_t receive_bound_ = 0;  ///< A shorter message may take the fast path. 0 while any calls for a turn.
   std::uint32_t peer_token_ = 0;
   bool stopped_ = false;
   bool closing_ = false;
@@ -350,12 +342,12 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   bool abortable_;
   bool writes_lead_;  ///< A message cannot overtake a write that was posted before it.
   Credits credits_;
+  Engine& engine_;
+  EndpointId id_;
   Meter meter_;
 
-  Engine& engine_;
   Transport& transport_;
   ChannelWatcher* watcher_ = nullptr;
-  EndpointId id_;
   Terms terms_;
   EndpointInfo info_;
   std::size_t max_message_ = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -33,7 +34,10 @@ class Credits {
         slots_ever_(from_peer.slots),
         from_peer_(from_peer),
         to_peer_(to_peer),
-        largest_cost_(largest_cost) {}
+        largest_cost_(largest_cost),
+        slots_mask_(bits_from(to_peer.slots / 2, max_slots) << slots_shift),
+        much_mask_(slots_mask_ | bits_from(to_peer.bytes / 4, UINT32_MAX) << bytes_shift),
+        all_slots_(static_cast<std::uint16_t>(to_peer.slots << slots_shift)) {}
 
   static wire::Kind kind_of(std::uint64_t stamp) noexcept { return static_cast<wire::Kind>(stamp & kind_mask); }
 
@@ -57,17 +61,17 @@ class Credits {
   // Receiving.
 
   /// Takes the credits that a message returns. False if it is out of turn, unpaid for, or returns too much.
-  [[nodiscard]] bool accept(std::uint64_t stamp) noexcept {
-    const std::uint32_t slots = slots_in(stamp);
-    const std::uint64_t bytes = bytes_ + bytes_in(stamp);
-    if (stamp >> number_shift != static_cast<std::uint16_t>(received_) || slots_in(stamp_) >= to_peer_.slots ||
-        slots_ + slots > from_peer_.slots || bytes > from_peer_.bytes) [[unlikely]] {
+  [[nodiscard]] bool accept(std::uint64_t stamp) noexcept { return accept_eager(stamp & ~kind_mask); }
+
+  /// Likewise, but false too unless it is an eager one.
+  [[nodiscard]] bool accept_eager(std::uint64_t stamp) noexcept {
+    static_assert(wire::Kind::eager == wire::Kind{0});
+    if (owes_all_slots()) [[unlikely]]
       return false;
+    if (const std::uint64_t surplus = stamp ^ received_ << number_shift; surplus != 0) [[unlikely]] {
+      if (!take_returned(surplus)) return false;
     }
     ++received_;
-    slots_ += slots;
-    slots_ever_ += slots;
-    bytes_ = bytes;
     stamp_ += std::uint64_t{1} << slots_shift;
     return true;
   }
@@ -94,12 +98,14 @@ class Credits {
   [[nodiscard]] bool budget_is_full() const noexcept { return kept_ + largest_cost_ > to_peer_.bytes; }
 
   /// Whether so much is owed that it should not wait for a message to ride on.
-  [[nodiscard]] bool much_is_owed() const noexcept { return slots_are_due() || bytes_in(stamp_) >= to_peer_.bytes / 4; }
+  [[nodiscard]] bool much_is_owed() const noexcept { return (stamp_ & much_mask_) != 0; }
   /// Whether the peer may be stopped for want of the little that is owed.
   [[nodiscard]] bool peer_may_starve() const noexcept {
     return bytes_in(stamp_) != 0 && kept_ + bytes_in(stamp_) + largest_cost_ > to_peer_.bytes;
   }
-  [[nodiscard]] bool is_due() const noexcept { return much_is_owed() || peer_may_starve(); }
+  [[nodiscard]] bool is_due() const noexcept { return much_is_owed() || (keeps_any() && peer_may_starve()); }
+  /// A message costs at most half of the budget, so the peer can starve only if some are kept.
+  [[nodiscard]] bool may_be_due() const noexcept { return ((stamp_ & much_mask_) | kept_) != 0; }
 
  private:
   static constexpr std::uint64_t kind_mask = 0x3f;
@@ -112,8 +118,26 @@ class Credits {
   static std::uint32_t bytes_in(std::uint64_t stamp) noexcept {
     return static_cast<std::uint32_t>(stamp >> bytes_shift);
   }
+  /// The bits of a field that show it to have reached `threshold`, rounded down to a power of two.
+  static std::uint64_t bits_from(std::uint32_t threshold, std::uint32_t field) noexcept {
+    return field & ~(std::bit_floor(threshold) - 1);
+  }
   // At least 2, so that returning credits does not itself call for an answer.
-  [[nodiscard]] bool slots_are_due() const noexcept { return slots_in(stamp_) >= to_peer_.slots / 2; }
+  [[nodiscard]] bool slots_are_due() const noexcept { return (stamp_ & slots_mask_) != 0; }
+  [[nodiscard]] bool owes_all_slots() const noexcept { return static_cast<std::uint16_t>(stamp_) >= all_slots_; }
+
+  /// False if there is anything but credits in `stamp`, or too many.
+  bool take_returned(std::uint64_t stamp) noexcept {
+    if ((stamp & (kind_mask | -one_number)) != 0) return false;
+    const std::uint64_t bytes = bytes_ + (stamp >> bytes_shift);
+    const std::uint32_t slots = slots_in(stamp);
+    if (bytes > from_peer_.bytes || slots_ + slots > from_peer_.slots) [[unlikely]]
+      return false;
+    bytes_ = bytes;
+    slots_ += slots;
+    slots_ever_ += slots;
+    return true;
+  }
 
   std::uint64_t stamp_ = 0;  ///< The next message's number, and all that we owe.
   std::uint32_t slots_ = 0;
@@ -124,6 +148,10 @@ class Credits {
   Allowance from_peer_{};
   Allowance to_peer_{};
   std::size_t largest_cost_ = 0;
+  // These three are in the form of a stamp.
+  std::uint64_t slots_mask_ = 0;
+  std::uint64_t much_mask_ = 0;
+  std::uint16_t all_slots_ = 0;
 };
 
 }  // namespace heddle::detail

@@ -87,6 +87,7 @@ void Handlers::on_message(Channel& channel, wire::Active active, Bytes body, boo
   channel.parcels().push_back(*parcel);
   due_.push_back(*parcel);
   ++due_count_;
+  engine_.disturb();
   engine_.matcher().check_budget(channel);
 }
 

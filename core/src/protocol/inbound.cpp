@@ -1,5 +1,5 @@
 // Messages and completions. A message is whatever the peer chose to send, so every length and id is checked.
-#include "protocol/channel.hpp"
+#include "protocol/fast_path.hpp"
 
 namespace heddle::detail {
 
@@ -19,6 +19,20 @@ void Channel::on_message(Bytes message) noexcept {
   } else {
     dispatch(kind, header->second, body);
   }
+  schedule_if_due();
+}
+
+void Channel::on_eager(Tag tag, Bytes data) noexcept {
+  engine_.matcher().on_eager(*this, tag, data);
+  schedule_if_due();
+}
+
+void Channel::finish_match(Request& receive, const std::byte* data) noexcept {
+  if (credits_.is_due()) engine_.schedule(*this);
+  deliver_fresh(receive, data);
+}
+
+void Channel::schedule_if_due() noexcept {
   if ((blocked_ || closing_ || credits_.is_due()) && !stopped_) engine_.schedule(*this);
 }
 

@@ -1,13 +1,12 @@
 #include "protocol/matcher.hpp"
 
-#include "protocol/channel.hpp"
+#include "protocol/fast_path.hpp"
 #include "worker/engine.hpp"
 
 namespace heddle::detail {
 namespace {
 
 bool is_exact(Match match) noexcept { return match.mask == ~Tag{0}; }
-bool selects(Match match, Tag tag) noexcept { return ((tag ^ match.tag) & match.mask) == 0; }
 
 /// The first of `masked` that selects the tag, if it is older than `rival`, which may be null.
 Request* older_match(RequestQueue& masked, Tag tag, Request* rival) noexcept {
@@ -45,14 +44,29 @@ Matcher::Matcher(Engine& engine) : engine_(engine) {}
 Matcher::~Matcher() = default;
 
 Ticket Matcher::receive(Match match, MutableBytes buffer, Channel* source) noexcept {
-  Request* request = engine_.begin(Step::unmatched, buffer);
-  if (request) [[likely]]
-    post(*request, match, source);
-  return engine_.ticket(request);
+  Request* request = engine_.requests().take();
+  if (!request) [[unlikely]]
+    return engine_.ticket(nullptr);
+  engine_.hold();
+  request->enter(Step::unmatched);
+  request->channel = nullptr;
+  request->hold(buffer);
+  Unexpected* const message = arrivals_.empty() ? fresh_messages_.front() : nullptr;
+  if (message && message->is_for(match, source) && !message->is_offer && message->size <= buffer.size()) [[likely]] {
+    request->received = {message->tag, message->size, message->sender};
+    deliver_fresh(*request, message->body().data());
+    release(fresh_messages_.pop());
+  } else if (must_wait(*request, match, source)) {
+    line_up(*request, match, buffer, source);
+    if (!full_budgets_.empty()) report_full_budgets();
+  }
+  is_clear_ = !fresh_messages_.front() && arrivals_.empty() && full_budgets_.empty() && !engine_.has_drained();
+  return {request, engine_.home()};
 }
 
 Ticket Matcher::receive(Match match, const Payload& buffers, Channel* source,
                         std::chrono::nanoseconds timeout) noexcept {
+  if (!buffers.is_list() && timeout == no_timeout) return post_receive(engine_, match, buffers.whole, source);
   Request* request = engine_.begin(Step::waiting);
   if (request && engine_.load(*request, buffers)) {
     request->step = Step::unmatched;
@@ -71,33 +85,77 @@ Ticket Matcher::probe(Match match, Channel* source, std::chrono::nanoseconds tim
   return engine_.with_timeout(engine_.ticket(request), timeout);
 }
 
-void Matcher::post(Request& receive, Match match, Channel* source) noexcept {
+/// False if the receive has found its message, or has ended.
+bool Matcher::must_wait(Request& receive, Match match, Channel* source) noexcept {
   receive.expect_message();
-  if (Unexpected* message = find_unexpected(match, source)) return consume(receive, *message);
-  if (source && source->is_stopped()) [[unlikely]]
-    return engine_.end(receive, source->cause());
-  if (engine_.has_drained()) [[unlikely]]
-    return engine_.end(receive, engine_.refusal());
+  if (Unexpected* message = find_unexpected(match, source)) {
+    engine_.disturb();
+    consume(receive, *message);
+  } else if (source && source->is_stopped()) {
+    engine_.end(receive, source->cause());
+  } else if (engine_.has_drained()) {
+    engine_.end(receive, engine_.refusal());
+  } else {
+    return true;
+  }
+  return false;
+}
+
+/// For a receive that the fast path could not end: a probe, or one with a list or a deadline.
+void Matcher::post(Request& receive, Match match, Channel* source) noexcept {
+  if (!must_wait(receive, match, source)) return;
   receive.match = match;
+  receive.channel = source;
+  file_receives();
+  file(receive);
+  if (!full_budgets_.empty()) report_full_budgets();
+}
+
+/// Fills in what `line_up` left out.
+Request& Matcher::take_fresh_receive() noexcept {
+  Request& receive = fresh_receives_.pop();
+  receive.hold({receive.data, receive.length});
+  receive.expect_message();
+  return receive;
+}
+
+void Matcher::file(Request& receive) noexcept {
+  Channel* const source = receive.channel;
   receive.source = source ? source->id() : 0;
   receive.order = next_order_++;
+  ++filed_;
   source ? source->adopt_receive(receive) : void(++from_anyone_);
-  if (is_exact(match)) {
+  if (is_exact(receive.match)) {
     (source ? exact_from_one_ : exact_from_anyone_).add(receive);
   } else {
     (source ? source->matching().masked : masked_).push_back(receive);
   }
-  if (!full_budgets_.empty()) [[unlikely]]
-    report_full_budgets();
+}
+
+void Matcher::file(Unexpected& message) noexcept {
+  by_tag_.add(message);
+  by_source_tag_.add(message);
+  arrivals_.push_back(message);
+  message.channel->matching().arrivals.push_back(message);
+}
+
+void Matcher::file_receives() noexcept {
+  while (fresh_receives_.front()) file(take_fresh_receive());
+}
+
+void Matcher::file_messages() noexcept {
+  while (fresh_messages_.front()) file(fresh_messages_.pop());
 }
 
 void Matcher::unpost(Request& receive) noexcept {
+  --filed_;
   if (!receive.channel) --from_anyone_;
   if (!is_exact(receive.match)) return leave<InQueue>(receive);
   (receive.channel ? exact_from_one_ : exact_from_anyone_).remove(receive);
 }
 
 void Matcher::withdraw(Request& receive, const Status& why) noexcept {
+  file_receives();
   unpost(receive);
   engine_.end(receive, why);
 }
@@ -111,17 +169,29 @@ Request* Matcher::oldest_receive(Channel& channel, Tag tag) noexcept {
 
 /// The probes that were posted before it end on the way.
 Request* Matcher::take_receive(Channel& channel, Tag tag, std::size_t length) noexcept {
-  while (Request* receive = oldest_receive(channel, tag)) {
+  while (Request* receive = filed_ != 0 ? oldest_receive(channel, tag) : nullptr) {
     unpost(*receive);
     if (!receive->is_probe) [[likely]]
       return receive;
     receive->received = {tag, length, channel.id()};
     engine_.end(*receive);
   }
+  while (fresh_receives_.front()) {
+    Request& receive = take_fresh_receive();
+    if (selects(receive, channel, tag)) return &receive;
+    file(receive);
+  }
   return nullptr;
 }
 
+/// One that is fresh is left first in line.
 Matcher::Unexpected* Matcher::find_unexpected(Match match, Channel* source) noexcept {
+  if (Unexpected* filed = find_filed(match, source)) return filed;
+  while (fresh_messages_.front() && !fresh_messages_.front()->is_for(match, source)) file(fresh_messages_.pop());
+  return fresh_messages_.front();
+}
+
+Matcher::Unexpected* Matcher::find_filed(Match match, Channel* source) noexcept {
   if (arrivals_.empty()) return nullptr;
   if (is_exact(match))
     return source ? by_source_tag_.oldest({match.tag, source->id()}) : by_tag_.oldest({match.tag, 0});
@@ -158,11 +228,9 @@ void Matcher::keep(Channel& channel, Tag tag, Bytes body, bool is_offer) noexcep
   void* memory = engine_.store().keep(channel, sizeof(Unexpected), body);
   if (!memory) return;
   auto* message = ::new (memory)
-      Unexpected{{}, {}, {}, {}, tag, channel.id(), &channel, static_cast<std::uint32_t>(body.size()), is_offer};
-  by_tag_.add(*message);
-  by_source_tag_.add(*message);
-  arrivals_.push_back(*message);
-  channel.matching().arrivals.push_back(*message);
+      Unexpected{{}, {}, {}, {}, {}, tag, channel.id(), &channel, static_cast<std::uint32_t>(body.size()), is_offer};
+  fresh_messages_.push(*message);
+  is_clear_ = false;
   check_budget(channel);
 }
 
@@ -170,11 +238,13 @@ void Matcher::check_budget(Channel& channel) noexcept {
   if (!channel.credits().budget_is_full() || channel.has_reported_full_budget()) [[likely]]
     return;
   if (!is_in<FullBudget>(channel)) full_budgets_.push_back(channel);
+  is_clear_ = false;
   report_full_budgets();
 }
 
 /// A full budget is only back-pressure, until a receive waits for a message that cannot get past it.
 void Matcher::report_full_budgets() noexcept {
+  file_receives();
   for (auto next = full_budgets_.begin(); next != full_budgets_.end();) {
     Channel& channel = *next++;
     const bool is_full = channel.credits().budget_is_full();
@@ -202,17 +272,24 @@ void Matcher::consume(Request& receive, Unexpected& message) noexcept {
 }
 
 void Matcher::discard(Unexpected& message) noexcept {
+  if (&message == fresh_messages_.front()) return release(fresh_messages_.pop());
+  by_tag_.remove(message);
+  by_source_tag_.remove(message);
+  release(message);
+}
+
+[[gnu::always_inline]] inline void Matcher::release(Unexpected& message) noexcept {
   Channel* const channel = message.channel;
   const std::size_t size = message.size;
   const bool has_work = message.is_offer;
-  by_tag_.remove(message);
-  by_source_tag_.remove(message);
   std::destroy_at(&message);
   engine_.store().release(channel, &message, sizeof(Unexpected), size);
   if (channel) channel->on_consumed(has_work);
 }
 
 void Matcher::forget(Channel& channel) noexcept {
+  file_receives();
+  file_messages();
   leave<FullBudget>(channel);
   auto& messages = channel.matching().arrivals;
   for (Unexpected& message : messages) message.channel = nullptr;
@@ -222,12 +299,15 @@ void Matcher::forget(Channel& channel) noexcept {
 }
 
 void Matcher::end_receives(const Status& cause) noexcept {
+  is_clear_ = false;
+  file_receives();
   exact_from_anyone_.drain([&](Request& receive) { withdraw(receive, cause); });
   while (!masked_.empty()) withdraw(masked_.front(), cause);
 }
 
 void Matcher::shut_down(const Status& cause) noexcept {
   end_receives(cause);
+  file_messages();
   while (!arrivals_.empty()) discard(arrivals_.front());
 }
 

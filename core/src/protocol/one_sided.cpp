@@ -6,10 +6,6 @@
 
 namespace heddle::detail {
 
-Ticket Channel::queue_put(Bytes data, const KeyFields& key, std::uint64_t offset) noexcept {
-  return queue_transfer(Step::put, writable_view(data), key, offset, {});
-}
-
 Ticket Channel::put(Bytes data, const KeyFields& key, std::uint64_t offset, const PutOptions& options) noexcept {
   if (!options.notify) return queue_transfer(Step::put, writable_view(data), key, offset, options);
   if (Status refusal = admission(true); !refusal.ok()) return refuse_transfer(std::move(refusal));

@@ -75,6 +75,7 @@ Request* Channel::begin_answer(Step step, std::uint64_t peer_request) noexcept {
 void Channel::enqueue(Request& request, Step step) noexcept {
   request.step = step;
   blocked_ = true;
+  receive_bound_ = 0;
   switch (step) {
     case Step::send:
     case Step::send_active:
@@ -156,7 +157,7 @@ bool Channel::pump() noexcept {
   } while (has_freed_message_);
   if (stopped_) return true;
   if (credits_.is_due()) note(return_credits());
-  if (std::exchange(owes_doorbell_, false)) transport_.calls().ring(connection_);
+  ring_if_owed();
   blocked_ = waits;
   if (retries) engine_.schedule(*this);
   refresh_fast_paths();

@@ -15,6 +15,19 @@ MessageStore::MessageStore(Count& leftovers)
     : leftovers_(leftovers),
       pool_({.max_blocks_per_chunk = 64, .largest_required_pool_block = largest_pooled_message}) {}
 
+void* MessageStore::allocate(std::size_t size) {
+  const std::size_t kind = (size - 1) / grain;
+  if (kind >= spares_.size()) return pool_.allocate(size, record_alignment);
+  Spare*& first = spares_[kind];
+  return first ? std::exchange(first, first->next) : pool_.allocate((kind + 1) * grain, record_alignment);
+}
+
+void MessageStore::deallocate(void* record, std::size_t size) noexcept {
+  const std::size_t kind = (size - 1) / grain;
+  if (kind >= spares_.size()) return pool_.deallocate(record, size, record_alignment);
+  spares_[kind] = ::new (record) Spare{spares_[kind]};
+}
+
 void* MessageStore::keep(Channel& channel, std::size_t record_size, Bytes body) noexcept {
   const std::size_t cost = wire::cost_of(body.size());
   if (!channel.credits().keep(cost)) {
@@ -22,7 +35,7 @@ void* MessageStore::keep(Channel& channel, std::size_t record_size, Bytes body) 
     return nullptr;
   }
   try {
-    auto* record = static_cast<std::byte*>(pool_.allocate(record_size + body.size(), record_alignment));
+    auto* record = static_cast<std::byte*>(allocate(record_size + body.size()));
     wire::copy(record + record_size, body);
     channel.meter().unexpected_bytes.add(cost);
     ++count_;
@@ -36,7 +49,7 @@ void* MessageStore::keep(Channel& channel, std::size_t record_size, Bytes body) 
 void MessageStore::release(Channel* channel, void* record, std::size_t record_size, std::size_t body_size,
                            std::size_t withheld) noexcept {
   const std::size_t cost = wire::cost_of(body_size);
-  pool_.deallocate(record, record_size + body_size, record_alignment);
+  deallocate(record, record_size + body_size);
   --count_;
   (channel ? channel->meter().unexpected_bytes : leftovers_).subtract(cost);
   if (channel) channel->credits().let_go(cost - withheld);
@@ -50,7 +63,9 @@ void MessageStore::inherit(Channel& channel) noexcept {
 }
 
 void MessageStore::trim() noexcept {
-  if (count_ == 0) pool_.release();
+  if (count_ != 0) return;
+  spares_ = {};
+  pool_.release();
 }
 
 }  // namespace heddle::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <memory_resource>
 
@@ -29,8 +30,17 @@ class MessageStore {
   void trim() noexcept;
 
  private:
+  struct Spare {
+    Spare* next;
+  };
+  static constexpr std::size_t grain = 64;
+
+  void* allocate(std::size_t size);
+  void deallocate(void* record, std::size_t size) noexcept;
+
   Count& leftovers_;
   std::size_t count_ = 0;
+  std::array<Spare*, 8> spares_{};  ///< Of each number of grains. The pool takes several times as long.
   std::pmr::unsynchronized_pool_resource pool_;
 };
 

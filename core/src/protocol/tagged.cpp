@@ -6,8 +6,6 @@
 
 namespace heddle::detail {
 
-Ticket Channel::queue_send(Tag tag, Bytes data) noexcept { return send(tag, Payload(data), {}); }
-
 Ticket Channel::send(Tag tag, const Payload& data, const SendOptions& options) noexcept {
   return start_send(Step::send, tag, {}, data, options);
 }
@@ -18,7 +16,23 @@ Ticket Channel::send_active(HandlerId handler, Bytes header, const Payload& data
                           header.size(), max_header));
   }
   const wire::Active active{handler, static_cast<std::uint16_t>(header.size())};
+  if (!data.is_list() && !options.after_prior && try_send_active(active, {data.whole, header})) return {nullptr, home_};
   return start_send(Step::send_active, active.word(), header, data, options);
+}
+
+/// One that the provider takes at once needs no request.
+bool Channel::try_send_active(wire::Active active, const Body& body) noexcept {
+  std::array<std::byte, 2 * max_header> flat;
+  const std::size_t cost = wire::cost_of(body.size());
+  if (body.size() >= send_bound_ || (!body.is_flat() && body.size() > flat.size()) || !credits_.can_spend(cost))
+    return false;
+  if (!body.is_flat()) body.copy_to(flat.data());
+  const heddle_header header{credits_.stamp(wire::Kind::active), active.word()};
+  if (inject_(connection_, header, body.is_flat() ? body.data() : flat.data(), body.size(), 0) != HEDDLE_OK)
+    return false;
+  credits_.spend(cost);
+  meter_.sent.note(body.size());
+  return true;
 }
 
 Ticket Channel::start_send(Step step, std::uint64_t word, Bytes header, const Payload& data,

@@ -4,6 +4,7 @@
 // kind. Its second word, and the body, depend on the kind.
 #pragma once
 
+#include <atomic>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -106,12 +107,28 @@ std::optional<T> read(Bytes bytes) noexcept {
   if (bytes.size() < sizeof(T)) return std::nullopt;
   T value;
   std::memcpy(&value, bytes.data(), sizeof value);
+  // The peer may be changing the bytes, so the compiler must not go back to them in place of the copy.
+  std::atomic_signal_fence(std::memory_order_seq_cst);
   return value;
 }
 
-/// `memcpy` for a source that may be empty and null.
-inline void copy(std::byte* to, Bytes from) noexcept {
-  if (!from.empty()) std::memcpy(to, from.data(), from.size());
+/// Likewise, for a word that is known to be there.
+inline std::uint64_t read_word(const std::byte* at) noexcept {
+  using Word [[gnu::aligned(1), gnu::may_alias]] = std::uint64_t;
+  return *reinterpret_cast<const volatile Word*>(at);
+}
+
+/// From one to two words.
+inline bool is_short(Bytes bytes) noexcept { return bytes.size() - 8 <= 8; }
+
+/// `memcpy` for a source that may be empty and null. A short one takes no call, which would cost more than the copy.
+[[gnu::always_inline]] inline void copy(std::byte* to, Bytes from) noexcept {
+  if (is_short(from)) [[likely]] {
+    std::memcpy(to, from.data(), 8);
+    std::memcpy(to + from.size() - 8, from.data() + from.size() - 8, 8);
+  } else if (!from.empty()) {
+    std::memcpy(to, from.data(), from.size());
+  }
 }
 
 }  // namespace heddle::detail::wire

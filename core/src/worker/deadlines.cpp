@@ -24,6 +24,7 @@ void Engine::start_timer(Request& request, std::chrono::nanoseconds timeout) noe
   request.timeout = timeout;
   request.deadline = from_now(timeout);
   timers_.insert(request);
+  blind_turns_ = 0;
 }
 
 Ticket Engine::with_timeout(Ticket ticket, std::chrono::nanoseconds timeout) noexcept {
@@ -35,8 +36,7 @@ std::size_t Engine::expire_timers() noexcept {
   const Clock::time_point now = Clock::now();
   if (next_timer() > now) return 0;
   // The time may have run out while our own caller was busy, with the answer waiting here.
-  // NOLINTNEXTLINE(modernize-loop-convert): as in `turn`
-  for (std::size_t i = 0; i < transports_.size(); ++i) transports_[i]->poll_dry();
+  for (Transport& transport : transports_) transport.poll_dry();
   pump_channels();
   std::size_t count = 0;
   for (; next_timer() <= now; ++count) {

@@ -1,7 +1,7 @@
 #include "heddle/endpoint.hpp"
 
 #include "connection/session.hpp"
-#include "protocol/channel.hpp"
+#include "protocol/fast_path.hpp"
 
 namespace heddle {
 namespace {
@@ -20,14 +20,34 @@ Operation<std::uint64_t> post_atomic(detail::Channel* channel, const detail::wir
 
 }  // namespace
 
+detail::Engine* const* detail::try_send(Channel* channel, Tag tag, Bytes data) noexcept {
+  return channel && channel->try_send(tag, data) ? channel->home() : nullptr;
+}
+
+detail::Engine* const* detail::try_put(Channel* channel, Bytes data, const KeyFields& key,
+                                       std::uint64_t offset) noexcept {
+  return channel && channel->try_put(data, key, offset) ? channel->home() : nullptr;
+}
+
+Ticket detail::send(Channel* channel, Tag tag, Bytes data) noexcept {
+  return channel ? channel->send(tag, data, {}) : Ticket{};
+}
+
+Ticket detail::put(Channel* channel, Bytes data, const KeyFields& key, std::uint64_t offset) noexcept {
+  return channel ? channel->put(data, key, offset, {}) : Ticket{};
+}
+
+Ticket detail::receive(Channel* channel, Match match, MutableBytes buffer) noexcept {
+  if (!channel) [[unlikely]]
+    return {};
+  return post_receive(channel->engine(), match, buffer, channel);
+}
+
 Endpoint::Endpoint(detail::Channel* channel, std::shared_ptr<detail::Session> session) noexcept
     : channel_(channel), session_(std::move(session)) {}
 
-Operation<> Endpoint::send(Tag tag, Bytes data) noexcept {
-  return Operation<>(channel_ ? channel_->send(tag, data) : Ticket{});
-}
-
 Operation<> Endpoint::send(Tag tag, Bytes data, const SendOptions& options) noexcept {
+  if (!options.after_prior && options.timeout == no_timeout) return send(tag, data);
   return Operation<>(channel_ ? channel_->send(tag, data, options) : Ticket{});
 }
 
@@ -44,10 +64,6 @@ Operation<> Endpoint::send_active(HandlerId handler, Bytes header, Gather payloa
   return Operation<>(channel_ ? channel_->send_active(handler, header, payload, options) : Ticket{});
 }
 
-Operation<Received> Endpoint::recv(Match match, MutableBytes buffer) noexcept {
-  return Operation<Received>(channel_ ? matcher_of(*channel_).receive(match, buffer, channel_) : Ticket{});
-}
-
 Operation<Received> Endpoint::recv(Match match, MutableBytes buffer, const Options& options) noexcept {
   return Operation<Received>(channel_ ? matcher_of(*channel_).receive(match, buffer, channel_, options.timeout)
                                       : Ticket{});
@@ -62,11 +78,8 @@ Operation<Received> Endpoint::probe(Match match, const Options& options) noexcep
   return Operation<Received>(channel_ ? matcher_of(*channel_).probe(match, channel_, options.timeout) : Ticket{});
 }
 
-Operation<> Endpoint::put(Bytes data, const Key& key, std::uint64_t offset) noexcept {
-  return Operation<>(channel_ ? channel_->put(data, key.fields_, offset) : Ticket{});
-}
-
 Operation<> Endpoint::put(Bytes data, const Key& key, std::uint64_t offset, const PutOptions& options) noexcept {
+  if (!options.notify && options.timeout == no_timeout) return put(data, key, offset);
   return Operation<>(channel_ ? channel_->put(data, key.fields_, offset, options) : Ticket{});
 }
 

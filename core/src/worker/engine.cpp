@@ -50,6 +50,7 @@ void Engine::shut_down() noexcept {
   lobby_.reset();
   end_all(drainers_, cause);
   for (const auto& [secret, region] : regions_) region->shut_down();
+  disturb();
   transports_.clear();
   matcher_.shut_down(cause);
   // Last, because a callable's destructor is the caller's code, and may use any handle.
@@ -72,10 +73,16 @@ Request& Engine::no_memory() noexcept {
 
 Ticket Engine::ended(Status status, Meter* meter) noexcept {
   if (status.ok()) return {nullptr, &home_};
-  Request* request = begin(Step::ended);
   (meter ? *meter : meters_.own).note_failure(status.code());
-  if (request) request->status = std::move(status);
-  return ticket(request);
+  return ticket(begin_ended(std::move(status)));
+}
+
+Request* Engine::begin_ended(Status status) noexcept {
+  Request* request = begin(Step::ended);
+  if (!request) return nullptr;
+  request->status = std::move(status);
+  request->mark_ended();
+  return request;
 }
 
 Ticket Engine::wait_in(RequestQueue& queue) noexcept {
@@ -122,7 +129,7 @@ void Engine::end(Request& request) noexcept {
     (request.channel ? request.channel->meter() : meters_.own).note_failure(request.status.code());
   if (request.is_timed) [[unlikely]]
     request.TimerHook::unlink();
-  request.step = Step::ended;
+  request.mark_ended();
   request.channel = nullptr;
   request.lease.reset();
   leave<InQueue>(request);
@@ -174,14 +181,17 @@ Endpoint Engine::endpoint(EndpointId id) const noexcept {
 }
 
 Transport& Engine::transport_for(const Candidate& candidate, const Address& local) {
-  for (const auto& transport : transports_) {
-    if (transport->serves(candidate.name, local)) return *transport;
+  for (Transport& transport : transports_) {
+    if (transport.serves(candidate.name, local)) return transport;
   }
-  const auto open = [&] { return std::make_unique<Transport>(*environment_, candidate, device_, local); };
-  std::unique_ptr<Transport> opened = environment_->memory().with_room(nullptr, ContextMemory::queues, open);
-  transports_.reserve(transports_.size() + 1);
-  wake_for(opened->wait_descriptor());
-  return *transports_.emplace_back(std::move(opened));
+  std::forward_list<Transport> opened;
+  const auto open = [&] { opened.emplace_front(*environment_, candidate, device_, local); };
+  environment_->memory().with_room(nullptr, ContextMemory::queues, open);
+  wake_for(opened.front().wait_descriptor());
+  // This may be in the middle of a walk over them, which a list survives.
+  transports_.splice_after(transports_.before_begin(), opened);
+  disturb();
+  return transports_.front();
 }
 
 }  // namespace heddle::detail

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include <forward_list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -48,19 +49,19 @@ class Engine {
       return nullptr;
     hold();
     disturb();
-    request->engine = this;
-    request->step = step;
-    request->owner = Owner::handle;
-    request->data = buffer.empty() ? nullptr : buffer.data();
-    request->length = buffer.size();
+    request->enter(step);
+    request->channel = nullptr;
+    request->result = nullptr;
+    request->hold(buffer);
     return request;
   }
+  /// Likewise, but it has already ended.
+  Request* begin_ended(Status status) noexcept;
   /// Gives a new request its buffers. False if it has ended instead.
   bool load(Request& request, const Payload& payload) noexcept {
     if (payload.is_list()) [[unlikely]]
       return load_list(request, payload);
-    request.data = payload.whole.empty() ? nullptr : payload.whole.data();
-    request.length = payload.whole.size();
+    request.hold(payload.whole);
     return true;
   }
   /// Makes `parent` wait for `child`, which loses its handle.
@@ -82,6 +83,10 @@ class Engine {
   void notify(Request& request) noexcept;
   /// May destroy the engine.
   void recycle(Request& request) noexcept;
+  void recycle_spotless(Request& request) noexcept {
+    requests_.give_back_spotless(request);
+    release();
+  }
 
   // deadlines.cpp
   /// Ends a request, and returns true, unless it has started.
@@ -138,10 +143,15 @@ class Engine {
   static Request& no_memory() noexcept;
 
  private:
-  enum class Mood : std::uint8_t { calm, disturbed, armed };
+  enum class Mood : std::uint8_t {
+    calm,        ///< a turn need do nothing but poll the only transport
+    unfinished,  ///< callbacks are running, the last turn left work behind, or there is not just one transport
+    disturbed,
+    armed,
+  };
 
   ~Engine();
-  void destroy() noexcept;
+  [[gnu::noinline]] void destroy() noexcept;
   bool load_list(Request& request, const Payload& list) noexcept;
   [[nodiscard]] std::shared_ptr<Session> find_session(EndpointId id) const noexcept;
   void tell_parent(const Request& child) noexcept;
@@ -154,8 +164,13 @@ class Engine {
   void expire(Request& request) noexcept;
   void finish_draining(const Status& outcome);
 
-  std::size_t turn(bool run_callbacks, std::size_t max_events) noexcept;
+  std::size_t progress_with_care(std::size_t max_events) noexcept;
+  std::size_t calm_turn(bool run_callbacks, std::size_t max_events, bool is_spinning) noexcept;
+  std::size_t full_turn(bool run_callbacks, std::size_t max_events, bool is_spinning) noexcept;
+  std::size_t finish_turn(std::size_t events, bool run_callbacks, std::size_t max_events) noexcept;
+  [[nodiscard]] bool may_be_calm() const noexcept;
   std::size_t look_at_control() noexcept;
+  void hasten_look() noexcept;
   void tidy_memory() noexcept;
   std::size_t pump_channels() noexcept;
   std::size_t run_handlers(std::size_t most) noexcept;
@@ -172,14 +187,15 @@ class Engine {
   Engine*& home_;  ///< Null once shut down.
   bool in_callback_ = false;
   bool has_drained_ = false;
-  Mood mood_ = Mood::calm;
+  Mood mood_ = Mood::unfinished;
+  int blind_turns_ = 0;  ///< How many more may pass without a look at the clock.
   unsigned eager_looks_ = 0;
   long last_look_ = 0;
 
   std::shared_ptr<Environment> environment_;
   std::string device_;
   std::shared_ptr<Inbox> inbox_;
-  RequestPool requests_;
+  RequestPool requests_{*this};
   RequestQueue callbacks_;
   Timers timers_;
   Meters meters_;
@@ -187,7 +203,7 @@ class Engine {
   Matcher matcher_;
   Handlers handlers_;
   List<Channel, Scheduled> scheduled_;
-  std::vector<std::unique_ptr<Transport>> transports_;
+  std::forward_list<Transport> transports_;
   std::vector<pollfd> sleep_set_;
   Descriptor host_epoll_;
   Descriptor alarm_;

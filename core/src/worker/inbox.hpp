@@ -41,6 +41,7 @@ class Inbox {
   [[nodiscard]] std::size_t waiting() const noexcept {
     return static_cast<std::size_t>(std::max<std::ptrdiff_t>(waiting_.load(std::memory_order_relaxed), 0));
   }
+  [[nodiscard]] bool has_waiting() const noexcept { return waiting_.load(std::memory_order_relaxed) > 0; }
   bool take(Job& job) noexcept;
   /// From now on `wake` rings. Returns whether no job came first.
   bool fall_asleep() noexcept;

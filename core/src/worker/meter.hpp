@@ -17,7 +17,14 @@ namespace heddle::detail {
 class Count {
  public:
   [[nodiscard]] std::uint64_t get() const noexcept { return value_.load(std::memory_order_relaxed); }
-  void add(std::uint64_t amount = 1) noexcept { value_.store(get() + amount, std::memory_order_relaxed); }
+  void add(std::uint64_t amount = 1) noexcept {
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+    // Compilers make three instructions of the other form. This one's store is just as whole.
+    asm("addq %1, %0" : "+m"(value_) : "er"(amount) : "cc");
+#else
+    value_.store(get() + amount, std::memory_order_relaxed);
+#endif
+  }
   void subtract(std::uint64_t amount = 1) noexcept { add(-amount); }
 
  private:

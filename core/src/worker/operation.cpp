@@ -11,39 +11,7 @@ bool holds_buffer(const Request& request) noexcept {
   return request.data || (request.companion && request.companion->data);
 }
 
-}  // namespace
-
-bool has_ended(const Request* request) noexcept { return request->step == Step::ended; }
-
-Status status_of(Ticket ticket) noexcept {
-  if (!ticket.request) return ticket.home ? Status{} : Status(Code::invalid_argument);
-  return has_ended(ticket.request) ? ticket.request->status : Status(Code::pending);
-}
-
-void* result_of(Request* request) noexcept { return request->result; }
-
-Status wait(Ticket ticket, std::chrono::nanoseconds limit) noexcept {
-  if (!ticket.request || has_ended(ticket.request)) return status_of(ticket);
-  Engine& engine = *ticket.request->engine;
-  if (engine.in_callback()) return Status(Code::would_deadlock);
-  const EngineRef alive(engine);
-  const std::uint64_t id = ticket.request->id;
-  engine.drive(*ticket.request, from_now(limit), true);
-  return ticket.request->id == id ? status_of(ticket) : Status(Code::cancelled);
-}
-
-void cancel(Request* request) noexcept {
-  if (!has_ended(request)) request->engine->withdraw(*request, Status(Code::cancelled));
-}
-
-void detach(Request* request) noexcept {
-  if (!request->engine) return;
-  forget_awaiter(request);
-  request->owner = Owner::detached;
-  if (has_ended(request)) request->engine->notify(*request);
-}
-
-void abandon(Request* request) noexcept {
+[[gnu::noinline]] void give_up(Request* request) noexcept {
   if (!request->engine) [[unlikely]]
     return;
   if (request->owner == Owner::awaiter) [[unlikely]]
@@ -59,11 +27,46 @@ void abandon(Request* request) noexcept {
   request->engine->recycle(*request);
 }
 
+}  // namespace
+
+Status status_of(const Request* request) noexcept {
+  if (!request) return Status(Code::invalid_argument);
+  return has_ended(request) ? request->status : Status(Code::pending);
+}
+
+void* result_of(Request* request) noexcept { return request->step == Step::unmatched ? nullptr : request->result; }
+
+Status wait(Request* request, std::chrono::nanoseconds limit) noexcept {
+  if (!request || has_ended(request)) return status_of(request);
+  Engine& engine = *request->engine;
+  if (engine.in_callback()) return Status(Code::would_deadlock);
+  const EngineRef alive(engine);
+  const std::uint64_t id = request->id;
+  engine.drive(*request, from_now(limit), true);
+  if (request->id != id) return Status(Code::cancelled);
+  return request->fate == Verdict::Fate::succeeded ? Status{} : status_of(request);
+}
+
+void cancel(Request* request) noexcept {
+  if (!has_ended(request)) request->engine->withdraw(*request, Status(Code::cancelled));
+}
+
+void detach(Request* request) noexcept {
+  if (!request->engine) return;
+  forget_awaiter(request);
+  request->owner = Owner::detached;
+  if (has_ended(request)) request->engine->notify(*request);
+}
+
+void abandon(Request* request) noexcept {
+  request->is_spotless ? request->engine->recycle_spotless(*request) : give_up(request);
+}
+
 void* callback_storage(Ticket& ticket) {
   if (!ticket.home) raise(Code::invalid_argument, "cannot attach a callback to an empty operation handle");
   Engine* const engine = *ticket.home;
   if (!engine) return nullptr;
-  if (!ticket.request) ticket = engine->ticket(engine->begin(Step::ended));
+  if (!ticket.request) ticket = engine->ticket(engine->begin_ended({}));
   if (!ticket.request->engine) throw Error(ticket.request->status);
   forget_awaiter(ticket.request);
   return ticket.request->callable;

@@ -2,7 +2,8 @@
 #include <algorithm>
 #include <ctime>
 
-#include "protocol/channel.hpp"
+#include "heddle/worker.hpp"
+#include "protocol/fast_path.hpp"
 #include "worker/engine.hpp"
 #include "worker/transport.hpp"
 
@@ -11,6 +12,9 @@ namespace {
 
 // A handshake or a close takes several trips, each of which would otherwise wait for the next clock tick.
 constexpr unsigned looks_after_control_traffic = 128;
+constexpr int most_blind_turns = 31;
+// A message that arrives while a wait reads the time is seen that much later.
+constexpr unsigned turns_between_times = 16;
 
 /// Changes every few milliseconds, and costs no system call.
 long coarse_tick() noexcept {
@@ -21,41 +25,76 @@ long coarse_tick() noexcept {
 
 }  // namespace
 
-std::size_t Engine::progress(std::size_t max_events) noexcept {
-  if (in_callback_) return 0;
-  const EngineRef alive(*this);  // a callback may destroy the worker
-  if (mood_ == Mood::armed) [[unlikely]] {
-    // Whatever woke the host, a control socket or a deadline included, is not to wait for the next tick.
-    eager_looks_ = std::max(eager_looks_, 1U);
-    disturb();
-  }
-  return turn(true, max_events);
+[[gnu::always_inline]] inline std::size_t Engine::calm_turn(bool run_callbacks, std::size_t max_events,
+                                                            bool is_spinning) noexcept {
+  const std::size_t events = transports_.front().poll(max_events);
+  // Reading the clock would cost a message as much as its matching does. An idle turn has the time.
+  if (events == 0 && !is_spinning) blind_turns_ = 0;
+  if (--blind_turns_ >= 0 && mood_ == Mood::calm && !inbox_->has_waiting()) [[likely]]
+    return events;
+  return finish_turn(events, run_callbacks, max_events);
 }
 
-std::size_t Engine::turn(bool run_callbacks, std::size_t max_events) noexcept {
+[[gnu::noinline]] std::size_t Engine::full_turn(bool run_callbacks, std::size_t max_events, bool is_spinning) noexcept {
   std::size_t events = 0;
-  // NOLINTNEXTLINE(modernize-loop-convert): an event can move a handshake on to a provider that is not yet open
-  for (std::size_t i = 0; i < transports_.size(); ++i) events += transports_[i]->poll(max_events);
-  events += look_at_control();
+  for (Transport& transport : transports_) events += transport.poll(max_events);
+  blind_turns_ = events == 0 && !is_spinning ? -1 : blind_turns_ - 1;
+  return finish_turn(events, run_callbacks, max_events);
+}
+
+[[gnu::always_inline]] inline std::size_t Engine::progress(std::size_t max_events) noexcept {
+  if (mood_ != Mood::calm) [[unlikely]]
+    return progress_with_care(max_events);
+  return calm_turn(true, max_events, false);
+}
+
+[[gnu::noinline]] std::size_t Engine::progress_with_care(std::size_t max_events) noexcept {
+  if (in_callback_) return 0;
+  if (mood_ == Mood::armed) {
+    // Whatever woke the host, a control socket or a deadline included, is not to wait for the next tick.
+    hasten_look();
+    disturb();
+  }
+  return full_turn(true, max_events, false);
+}
+
+[[gnu::noinline]] std::size_t Engine::finish_turn(std::size_t events, bool run_callbacks,
+                                                  std::size_t max_events) noexcept {
+  const EngineRef alive(*this);  // a callback may destroy the worker
+  if (blind_turns_ < 0) events += look_at_control();
   if (!scheduled_.empty()) events += pump_channels();
-  mood_ = Mood::calm;
+  mood_ = Mood::unfinished;
   if (run_callbacks && handlers_.are_due()) events += run_handlers(max_events);
   if (run_callbacks && !callbacks_.empty()) events += call_back(max_events);
-  if (run_callbacks && inbox_->waiting() != 0) events += run_jobs(max_events);
+  if (run_callbacks && inbox_->has_waiting()) events += run_jobs(max_events);
+  if (mood_ == Mood::unfinished && may_be_calm()) mood_ = Mood::calm;
   return events;
+}
+
+bool Engine::may_be_calm() const noexcept {
+  return !in_callback_ && scheduled_.empty() && !handlers_.are_due() && callbacks_.empty() && !transports_.empty() &&
+         std::next(transports_.begin()) == transports_.end();
 }
 
 std::size_t Engine::look_at_control() noexcept {
   const long tick = coarse_tick();
-  if (tick == last_look_ && eager_looks_ == 0) return 0;
+  const bool is_quiet = tick == last_look_ && eager_looks_ == 0;
+  // Only turns that come faster than the ticks go blind, and none while an operation has a deadline.
+  blind_turns_ = is_quiet && timers_.empty() ? most_blind_turns : 0;
+  if (is_quiet) return 0;
   if (std::exchange(last_look_, tick) != tick) tidy_memory();
   const std::size_t served = reactor_.run();
   eager_looks_ = served != 0 ? looks_after_control_traffic : std::max(eager_looks_, 1U) - 1;
   return timers_.empty() ? served : served + expire_timers();
 }
 
+void Engine::hasten_look() noexcept {
+  eager_looks_ = std::max(eager_looks_, 1U);
+  blind_turns_ = 0;
+}
+
 void Engine::tidy_memory() noexcept {
-  for (const auto& transport : transports_) transport->memory().tidy();
+  for (Transport& transport : transports_) transport.memory().tidy();
 }
 
 void Engine::schedule(Channel& channel) noexcept {
@@ -132,21 +171,35 @@ std::size_t Engine::run_jobs(std::size_t most) noexcept {
 
 void Engine::drive(const Request& request, Clock::time_point deadline, bool run_callbacks) noexcept {
   const EngineRef alive(*this);
-  disturb();
+  if (mood_ == Mood::armed) disturb();
   const bool has_deadline = deadline != Clock::time_point::max();
   constexpr Clock::time_point busy{};
   Clock::time_point sleep_at = busy;
+  unsigned idle_turns = 0;
   // A callback may drop the handle that is being waited on, after which the request is someone else's.
   for (const std::uint64_t id = request.id; request.step != Step::ended && request.id == id;) {
-    const bool idle = turn(run_callbacks, SIZE_MAX) == 0;
+    const bool is_spinning = idle_turns != 0;
+    const bool idle = (mood_ == Mood::calm ? calm_turn(run_callbacks, SIZE_MAX, is_spinning)
+                                           : full_turn(run_callbacks, SIZE_MAX, is_spinning)) == 0;
+    idle_turns = idle ? idle_turns + 1 : 0;
     if (!idle) sleep_at = busy;
-    if (!idle && !has_deadline) continue;
+    if (idle ? idle_turns % turns_between_times != 1 : !has_deadline) continue;
     const Clock::time_point now = Clock::now();
     if (now >= deadline) return;
     if (!idle) continue;
     if (sleep_at == busy) sleep_at = now + tuning().spin;
-    if (now >= sleep_at && request.step != Step::ended) sleep(deadline, run_callbacks);
+    if (now < sleep_at || request.step == Step::ended) continue;
+    sleep(deadline, run_callbacks);
+    idle_turns = 0;
   }
 }
 
 }  // namespace heddle::detail
+
+namespace heddle {
+
+std::size_t Worker::progress() noexcept { return engine_->progress(SIZE_MAX); }
+
+std::size_t Worker::progress(std::size_t max_events) noexcept { return engine_->progress(max_events); }
+
+}  // namespace heddle

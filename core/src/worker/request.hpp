@@ -66,7 +66,7 @@ enum class Step : std::uint8_t {
 /// Who learns that a request has ended.
 enum class Owner : std::uint8_t { handle, awaiter, callback, detached, core, parent };
 
-struct InQueue;    ///< The one queue that a request waits in: a channel's, the matcher's, the callbacks', the pool's.
+struct InQueue;    ///< The one queue that a request waits in: a channel's, the matcher's, the callbacks'.
 struct OnChannel;  ///< The channel's record of all that involves it.
 struct Unlanded;   ///< The channel's transfers that a message could still overtake.
 
@@ -76,6 +76,26 @@ struct Expected {
 };
 
 using TimerHook = boost::intrusive::set_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
+
+/// What changes with each use of a request. It lies together, so that one store can set it.
+struct RequestState : Verdict {
+  void enter(Step first) noexcept {
+    fate = Fate::pending;
+    step = first;
+    owner = Owner::handle;
+    is_spotless = false;
+  }
+  void mark_spotless() noexcept {
+    fate = Fate::succeeded;
+    step = Step::ended;
+    owner = Owner::handle;
+    is_spotless = true;
+  }
+
+  Step step = Step::ended;
+  Owner owner = Owner::handle;
+  bool is_spotless = false;  ///< It has succeeded on the fast path, which leaves nothing to be reset.
+};
 
 /// All false in a new request.
 struct RequestFlags {
@@ -91,7 +111,13 @@ struct RequestFlags {
   bool is_excused = false;   ///< Its parent does not fail with it.
 };
 
-struct Request : RequestFlags, Hook<InQueue>, Hook<OnChannel>, Hook<Unlanded>, TagLink<Expected>, TimerHook {
+struct Request : RequestState,
+                 RequestFlags,
+                 Hook<InQueue>,
+                 Hook<OnChannel>,
+                 Hook<Unlanded>,
+                 TagLink<Expected>,
+                 TimerHook {
   /// The next `size` bytes to send.
   [[nodiscard]] Body next(std::size_t size, Bytes prefix) const noexcept {
     return pieces.empty() ? Body({data + offset, size}, prefix) : Body(pieces, offset, size, prefix);
@@ -101,21 +127,32 @@ struct Request : RequestFlags, Hook<InQueue>, Hook<OnChannel>, Hook<Unlanded>, T
     pieces.empty() ? wire::copy(data + offset, bytes) : write_pieces(pieces, offset, bytes);
   }
   [[nodiscard]] bool has_started() const noexcept { return started || (companion && companion->has_started()); }
+  void hold(MutableBytes buffer) noexcept {
+    data = buffer.empty() ? nullptr : buffer.data();
+    length = buffer.size();
+  }
+  void mark_ended() noexcept {
+    fate = status.ok() ? Fate::succeeded : Fate::failed;
+    step = Step::ended;
+  }
   void expect_message() noexcept {
     received = {};
     result = &received;
   }
 
+  // All that the fast path touches.
+  Request* next_in_line = nullptr;  ///< Among the matcher's fresh receives, or in the pool.
   Engine* engine = nullptr;
   Channel* channel = nullptr;
-  Step step = Step::ended;
-  Owner owner = Owner::handle;
-  std::uint32_t in_flight = 0;  ///< Work that the provider has, and children.
-
   std::byte* data = nullptr;  ///< The caller's buffer, for as long as it is needed.
   std::size_t length = 0;
-  std::size_t offset = 0;  ///< How much has been posted, or has arrived.
-  Match match{0};          ///< A send uses the tag alone.
+  Match match{0};  ///< A send uses the tag alone.
+  Received received;
+  /// How peers name it: its place in the pool, and how often that place has been used.
+  std::uint64_t id = 0;
+
+  std::uint32_t in_flight = 0;  ///< Work that the provider has, and children.
+  std::size_t offset = 0;       ///< How much has been posted, or has arrived.
   EndpointId source = 0;
   std::uint64_t order = 0;  ///< Among the matcher's receives, or what goes out on its channel.
   std::uint64_t remote_address = 0;
@@ -124,13 +161,9 @@ struct Request : RequestFlags, Hook<InQueue>, Hook<OnChannel>, Hook<Unlanded>, T
   Lease lease;
   Posted direct{this};  ///< The context of work on the caller's own buffer.
 
-  /// How peers name it: its place in the pool, and how often that place has been used.
-  std::uint64_t id = 0;
   Task* task = nullptr;  ///< What to stop if it is cancelled.
 
   Status status;
-  void* result = nullptr;
-  Received received;
   Endpoint endpoint;
 
   Pieces pieces;  ///< A list or a batch. `data` is then its first piece's, and `length` the sum.
@@ -161,19 +194,17 @@ using Timers =
 using RequestQueue = List<Request, InQueue>;
 
 /// A worker's requests. It grows to the most that were ever needed at once, so the steady state allocates nothing.
+/// A spare request is ready to be a receive.
 class RequestPool {
  public:
+  explicit RequestPool(Engine& engine) noexcept : engine_(engine) {}
+
+  [[nodiscard]] bool has_spare() const noexcept { return free_ != nullptr; }
+  Request& take_spare() noexcept { return *std::exchange(free_, free_->next_in_line); }
   /// Null if memory has run out.
-  Request* take() noexcept {
-    if (free_.empty() && !grow()) [[unlikely]]
-      return nullptr;
-    Request& request = free_.front();
-    free_.pop_front();
-    return &request;
-  }
+  Request* take() noexcept { return has_spare() || grow() ? &take_spare() : nullptr; }
 
   void give_back(Request& request) noexcept {
-    request.id += std::uint64_t{1} << 32;
     static_cast<RequestFlags&>(request) = {};
     request.in_flight = 0;
     request.companion = nullptr;
@@ -181,9 +212,13 @@ class RequestPool {
       drop_pieces(request);
     request.offset = 0;
     request.task = nullptr;
-    request.result = nullptr;
     if (!request.status.ok()) request.status = {};
-    free_.push_front(request);
+    request.result = &request.received;
+    give_back_spotless(request);
+  }
+  void give_back_spotless(Request& request) noexcept {
+    request.id += std::uint64_t{1} << 32;
+    request.next_in_line = std::exchange(free_, &request);
   }
 
   /// Null unless `id`, which may come from a peer, names a current request.
@@ -202,16 +237,19 @@ class RequestPool {
   [[gnu::noinline]] bool grow() noexcept {
     try {
       Request& request = all_.emplace_back();
+      request.engine = &engine_;
+      request.result = &request.received;
       request.id = all_.size() - 1;
-      free_.push_front(request);
+      free_ = &request;
       return true;
     } catch (const std::bad_alloc&) {
       return false;
     }
   }
 
+  Request* free_ = nullptr;
+  Engine& engine_;
   std::deque<Request> all_;
-  RequestQueue free_;
 };
 
 }  // namespace heddle::detail

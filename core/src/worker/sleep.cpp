@@ -52,9 +52,9 @@ std::optional<Clock::time_point> Engine::prepare_to_sleep(bool run_callbacks) no
   if (run_callbacks && (!callbacks_.empty() || handlers_.are_due())) return std::nullopt;
   tidy_memory();
   Clock::time_point latest = std::min(reactor_.next_deadline(), next_timer());
-  for (const auto& transport : transports_) {
-    if (!transport->arm()) return std::nullopt;
-    if (transport->wait_descriptor() < 0) latest = std::min(latest, Clock::now() + nap_without_descriptor);
+  for (Transport& transport : transports_) {
+    if (!transport.arm()) return std::nullopt;
+    if (transport.wait_descriptor() < 0) latest = std::min(latest, Clock::now() + nap_without_descriptor);
   }
   if (inbox_->fall_asleep() || !run_callbacks) return latest;
   inbox_->note_awake();
@@ -81,7 +81,7 @@ void Engine::sleep(Clock::time_point deadline, bool run_callbacks) noexcept {
         std::clamp<std::chrono::nanoseconds>(std::min(deadline, *latest) - Clock::now(), 0ns, longest_sleep));
     const int ready = ::ppoll(sleep_set_.data(), sleep_set_.size(), &timeout, nullptr);
     inbox_->note_awake();
-    if (ready <= 0 || sleep_set_.front().revents != 0) eager_looks_ = std::max(eager_looks_, 1U);
+    if (ready <= 0 || sleep_set_.front().revents != 0) hasten_look();
   }
   // This wait may be inside a handler of the host's loop, whose wake-up we have just taken.
   if (host_epoll_) inbox_->ring();

@@ -1,11 +1,10 @@
 #include "worker/transport.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "base/failure.hpp"
 #include "plugin/loader.hpp"
-#include "protocol/channel.hpp"
+#include "protocol/fast_path.hpp"
 
 namespace heddle::detail {
 
@@ -62,30 +61,26 @@ void Transport::keep(std::shared_ptr<Channel> channel) {
   channels_.emplace(address, std::move(channel));
 }
 
-std::size_t Transport::poll(std::size_t most) noexcept {
-  std::array<heddle_event, 32> events;
-  const std::size_t count = calls_.poll(handle(), events.data(), std::clamp<std::size_t>(most, 8, events.size()));
-  for (const heddle_event& event : std::span(events).first(count)) {
-    auto& channel = *static_cast<Channel*>(event.owner);
-    if (event.kind == HEDDLE_EVENT_MESSAGE) {
-      channel.on_message({static_cast<const std::byte*>(event.data), event.length});
-    } else if (event.kind == HEDDLE_EVENT_COMPLETED || event.kind == HEDDLE_EVENT_RETURNED) {
-      channel.on_work_back(*static_cast<Posted*>(const_cast<void*>(event.data)), event.kind == HEDDLE_EVENT_COMPLETED);
-    } else {
-      dispatch_rare(event);
-    }
+std::size_t Transport::handle_all(std::span<const heddle_event> events) noexcept {
+  for (const heddle_event& event : events) {
+    if (!try_event(event)) [[unlikely]]
+      dispatch(event);
   }
-  return count;
+  return events.size();
 }
 
-void Transport::dispatch_rare(const heddle_event& event) noexcept {
+void Transport::dispatch(const heddle_event& event) noexcept {
   auto& channel = *static_cast<Channel*>(event.owner);
-  if (event.kind == HEDDLE_EVENT_CONNECTED) {
+  if (event.kind == HEDDLE_EVENT_MESSAGE) {
+    channel.on_message({static_cast<const std::byte*>(event.data), event.length});
+  } else if (event.kind == HEDDLE_EVENT_COMPLETED || event.kind == HEDDLE_EVENT_RETURNED) {
+    channel.on_work_back(*static_cast<Posted*>(const_cast<void*>(event.data)), event.kind == HEDDLE_EVENT_COMPLETED);
+  } else if (event.kind == HEDDLE_EVENT_CONNECTED) {
     channel.on_connected();
   } else if (event.kind == HEDDLE_EVENT_FAILED) {
     channel.on_failed(*static_cast<const heddle_error*>(event.data));
   } else if (event.kind == HEDDLE_EVENT_RELEASED) {
-    const auto last_owner = channels_.extract(&channel);
+    const auto last_owner = channel.transport().channels_.extract(&channel);
     channel.on_released();
   }
 }

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <unordered_map>
 
@@ -40,7 +41,7 @@ class Transport {
   void drop(const Channel& channel) noexcept { channels_.erase(&channel); }
 
   /// Handles one batch of events, and returns its size.
-  std::size_t poll(std::size_t most = SIZE_MAX) noexcept;
+  inline std::size_t poll(std::size_t most = SIZE_MAX) noexcept;
   /// Handles all that has arrived so far.
   void poll_dry() noexcept;
 
@@ -50,7 +51,8 @@ class Transport {
 
  private:
   void check_capabilities();
-  void dispatch_rare(const heddle_event& event) noexcept;
+  [[gnu::noinline]] static std::size_t handle_all(std::span<const heddle_event> events) noexcept;
+  static void dispatch(const heddle_event& event) noexcept;
 
   Log& log_;
   std::string name_;

@@ -3,6 +3,7 @@
 #include "connection/acceptor.hpp"
 #include "connection/dialler.hpp"
 #include "memory/exposure.hpp"
+#include "protocol/fast_path.hpp"
 #include "worker/engine.hpp"
 
 namespace heddle {
@@ -35,8 +36,8 @@ Operation<Endpoint> Worker::accept(const Options& options) noexcept {
   return Operation<Endpoint>(engine_->lobby().accept(options.timeout));
 }
 
-Operation<Received> Worker::recv(Match match, MutableBytes buffer) noexcept {
-  return Operation<Received>(engine_->matcher().receive(match, buffer, nullptr));
+detail::Ticket detail::receive(Engine& engine, Match match, MutableBytes buffer) noexcept {
+  return post_receive(engine, match, buffer, nullptr);
 }
 
 Operation<Received> Worker::recv(Match match, MutableBytes buffer, const Options& options) noexcept {
@@ -68,10 +69,6 @@ Region Worker::expose(Bytes memory) {
 Endpoint Worker::endpoint(EndpointId id) const noexcept { return engine_->endpoint(id); }
 
 Operation<> Worker::shutdown(const Options& options) noexcept { return Operation<>(engine_->drain(options.timeout)); }
-
-std::size_t Worker::progress() noexcept { return engine_->progress(SIZE_MAX); }
-
-std::size_t Worker::progress(std::size_t max_events) noexcept { return engine_->progress(max_events); }
 
 int Worker::descriptor() { return engine_->descriptor(); }
 

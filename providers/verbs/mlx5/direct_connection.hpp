@@ -24,9 +24,8 @@ class DirectConnection final : public Connection {
     if (length > block_size - send_data_offset || !window().fits_unsignalled(1)) [[unlikely]] {
       return inject_any(header, payload, length, flags);
     }
-    std::byte* wqe = next_block();
-    put_short(begin_inline_send(wqe, header, length, false), payload, length);
-    return submit(wqe, 1, false, nullptr, flags);
+    return post_short(flags,
+                      [&](Place wqe) { put_short(begin_inline_send(wqe, header, length, false), payload, length); });
   }
 
   [[gnu::always_inline]] heddle_result inject_write(const void* data, std::size_t length, std::uint64_t address,
@@ -34,15 +33,14 @@ class DirectConnection final : public Connection {
     if (length > block_size - write_data_offset || !window().fits_unsignalled(1)) [[unlikely]] {
       return inject_write_any(data, length, address, key, flags);
     }
-    std::byte* wqe = next_block();
-    put_short(begin_inline_write(wqe, address, key, length, false), data, length);
-    return submit(wqe, 1, false, nullptr, flags);
+    return post_short(
+        flags, [&](Place wqe) { put_short(begin_inline_write(wqe, address, key, length, false), data, length); });
   }
 
   heddle_result send(const heddle_work& work) noexcept {
     if (const heddle_result admitted = admit(); admitted != HEDDLE_OK) [[unlikely]]
       return admitted;
-    std::byte* wqe = next_block();
+    const Place wqe = next_place();
     put_pointer(begin(wqe, MLX5_OPCODE_SEND, 2, true), work.data, work.length, work.registration->local_key);
     return submit(wqe, 1, true, work.context, work.flags);
   }
@@ -57,7 +55,7 @@ class DirectConnection final : public Connection {
     if (const heddle_result admitted = admit(); admitted != HEDDLE_OK) [[unlikely]]
       return admitted;
     const bool adds = kind == HEDDLE_ATOMIC_FETCH_ADD;
-    std::byte* wqe = next_block();
+    const Place wqe = next_place();
     std::byte* at = begin(wqe, adds ? MLX5_OPCODE_ATOMIC_FA : MLX5_OPCODE_ATOMIC_CS, 4, true);
     at = put_operands(put_remote(at, work.remote_address, work.remote_key), operand, adds ? 0 : expected);
     put_pointer(at, work.data, sizeof operand, work.registration->local_key);
@@ -69,8 +67,14 @@ class DirectConnection final : public Connection {
   void ring() noexcept override { ring_.ring(window().head()); }
 
  private:
+  /// Where a WQE starts.
+  struct Place {
+    std::byte* block;
+    std::uint32_t index;
+  };
+
   void post_marker() noexcept override {
-    std::byte* wqe = next_block();
+    const Place wqe = next_place();
     put_remote(begin(wqe, MLX5_OPCODE_RDMA_WRITE, 2, true), 0, 0);
     submit(wqe, 1, true, nullptr, 0);
   }
@@ -78,7 +82,7 @@ class DirectConnection final : public Connection {
   heddle_result transfer(std::uint8_t opcode, const heddle_work& work) noexcept {
     if (const heddle_result admitted = admit(); admitted != HEDDLE_OK) [[unlikely]]
       return admitted;
-    std::byte* wqe = next_block();
+    const Place wqe = next_place();
     std::byte* pointer = put_remote(begin(wqe, opcode, 3, true), work.remote_address, work.remote_key);
     put_pointer(pointer, work.data, work.length, work.registration->local_key);
     return submit(wqe, 1, true, work.context, work.flags);
@@ -87,14 +91,14 @@ class DirectConnection final : public Connection {
   // These two take any length, and signal when that is due.
   [[gnu::noinline]] heddle_result inject_any(heddle_header header, const void* payload, std::size_t length,
                                              std::uint32_t flags) noexcept {
-    return post_inline(blocks_for(send_data_offset + length), flags, [&](std::byte* wqe, bool signalled) {
+    return post_inline(blocks_for(send_data_offset + length), flags, [&](Place wqe, bool signalled) {
       ring_.put_wrapping(begin_inline_send(wqe, header, length, signalled), payload, length);
     });
   }
 
   [[gnu::noinline]] heddle_result inject_write_any(const void* data, std::size_t length, std::uint64_t address,
                                                    std::uint64_t key, std::uint32_t flags) noexcept {
-    return post_inline(blocks_for(write_data_offset + length), flags, [&](std::byte* wqe, bool signalled) {
+    return post_inline(blocks_for(write_data_offset + length), flags, [&](Place wqe, bool signalled) {
       ring_.put_wrapping(begin_inline_write(wqe, address, key, length, signalled), data, length);
     });
   }
@@ -103,37 +107,47 @@ class DirectConnection final : public Connection {
   heddle_result post_inline(std::uint32_t blocks, std::uint32_t flags, Build build) noexcept {
     const bool signalled = !window().fits_unsignalled(blocks);
     if (const heddle_result admitted = signalled ? admit() : HEDDLE_OK; admitted != HEDDLE_OK) return admitted;
-    std::byte* wqe = next_block();
+    const Place wqe = next_place();
     build(wqe, signalled);
     return submit(wqe, blocks, signalled, nullptr, flags);
   }
 
-  std::byte* next_block() noexcept { return ring_.block(window().head()); }
-
-  // These write the start of a WQE, which is within its first block, and return where the rest goes.
-  std::byte* begin(std::byte* wqe, std::uint8_t opcode, std::uint32_t units, bool signalled) noexcept {
-    return put_control(wqe, opcode, static_cast<std::uint16_t>(window().head()), shifted_number_, units, signalled);
+  /// Posts an unsignalled WQE of one block, which must fit.
+  template <class Build>
+  [[gnu::always_inline]] heddle_result post_short(std::uint32_t flags, Build build) noexcept {
+    const Place wqe = next_place();
+    window().push_unsignalled(1);
+    build(wqe);
+    ring_.submit(wqe.block, 1, wqe.index + 1, flags);
+    return HEDDLE_OK;
   }
 
-  std::byte* begin_inline_send(std::byte* wqe, heddle_header header, std::size_t length, bool signalled) noexcept {
+  Place next_place() noexcept { return {ring_.block(window().head()), window().head()}; }
+
+  // These write the start of a WQE, which is within its first block, and return where the rest goes.
+  std::byte* begin(Place wqe, std::uint8_t opcode, std::uint32_t units, bool signalled) noexcept {
+    return put_control(wqe.block, opcode, static_cast<std::uint16_t>(wqe.index), shifted_number_, units, signalled);
+  }
+
+  std::byte* begin_inline_send(Place wqe, heddle_header header, std::size_t length, bool signalled) noexcept {
     std::byte* at = begin(wqe, MLX5_OPCODE_SEND, units_for(send_data_offset + length), signalled);
     return put_header(put_inline_length(at, sizeof header + length), header);
   }
 
-  std::byte* begin_inline_write(std::byte* wqe, std::uint64_t address, std::uint64_t key, std::size_t length,
+  std::byte* begin_inline_write(Place wqe, std::uint64_t address, std::uint64_t key, std::size_t length,
                                 bool signalled) noexcept {
     std::byte* at = begin(wqe, MLX5_OPCODE_RDMA_WRITE, units_for(write_data_offset + length), signalled);
     return put_inline_length(put_remote(at, address, key), length);
   }
 
-  [[gnu::always_inline]] heddle_result submit(const std::byte* wqe, std::uint32_t blocks, bool signalled, void* context,
+  [[gnu::always_inline]] heddle_result submit(Place wqe, std::uint32_t blocks, bool signalled, void* context,
                                               std::uint32_t flags) noexcept {
     if (signalled) {
       window().push_signalled(blocks, context);
     } else {
       window().push_unsignalled(blocks);
     }
-    ring_.submit(wqe, blocks, window().head(), flags);
+    ring_.submit(wqe.block, blocks, window().head(), flags);
     return HEDDLE_OK;
   }
 

@@ -24,7 +24,8 @@ class SendRing {
       : start_(static_cast<std::byte*>(queue.sq.buf)),
         mask_(queue.sq.wqe_cnt - 1),
         record_(queue.dbrec + MLX5_SND_DBR),
-        doorbell_(doorbell) {}
+        doorbell_(doorbell),
+        flame_blocks_(doorbell.blocks) {}
 
   [[nodiscard]] std::byte* block(std::uint32_t index) const noexcept {
     return start_ + std::size_t{index & mask_} * block_size;
@@ -40,14 +41,11 @@ class SendRing {
   /// Hands over `wqe`, which ends at index `end`.
   [[gnu::always_inline]] void submit(const std::byte* wqe, std::uint32_t blocks, std::uint32_t end,
                                      std::uint32_t flags) noexcept {
-    if (flags & HEDDLE_POST_MORE) {
-      deferred_ = wqe;
-    } else if (!deferred_ && blocks <= doorbell_.blocks) [[likely]] {
-      strike(end, [&](std::uintptr_t half) { blue_flame(half, wqe, blocks, end); });
-    } else {
-      deferred_ = wqe;
-      ring(end);
-    }
+    if (flags == 0 && blocks <= flame_blocks_) [[likely]]
+      return strike(end, [&](std::uintptr_t half) { blue_flame(half, wqe, blocks, end); });
+    deferred_ = wqe;
+    flame_blocks_ = 0;
+    if (!(flags & HEDDLE_POST_MORE)) ring(end);
   }
 
   /// Has the device fetch the WQEs up to index `end`, if it has not been told of them.
@@ -56,6 +54,7 @@ class SendRing {
     std::uint64_t first_word = 0;
     std::memcpy(&first_word, deferred_, sizeof first_word);
     deferred_ = nullptr;
+    flame_blocks_ = doorbell_.blocks;
     strike(end, [&](std::uintptr_t half) { *reinterpret_cast<volatile std::uint64_t*>(half) = first_word; });
   }
 
@@ -100,6 +99,7 @@ class SendRing {
   std::uint32_t mask_;
   volatile __be32* record_;
   Doorbell& doorbell_;
+  std::uint32_t flame_blocks_;           // the most that may go by BlueFlame now, which only a lone WQE may
   const std::byte* deferred_ = nullptr;  // the last WQE, if no doorbell has followed it
 };
 

@@ -39,8 +39,7 @@ std::byte* put(std::byte* at, Value value) noexcept {
 /// `queue_pair` is the number, shifted up by eight bits.
 inline std::byte* put_control(std::byte* at, std::uint8_t opcode, std::uint16_t index, std::uint32_t queue_pair,
                               std::uint32_t units, bool signalled) noexcept {
-  at = put(at, htobe32(std::uint32_t{index} << 8 | opcode));
-  at = put(at, htobe32(queue_pair | units));
+  at = put(at, htobe64((std::uint64_t{index} << 8 | opcode) << 32 | (queue_pair + units)));
   return put(at, htobe64(signalled ? std::uint64_t{MLX5_WQE_CTRL_CQ_UPDATE} << 32 : 0));
 }
 
@@ -60,7 +59,7 @@ inline std::byte* put_pointer(std::byte* at, const void* data, std::size_t lengt
 }
 
 inline std::byte* put_inline_length(std::byte* at, std::size_t length) noexcept {
-  return put(at, htobe32(static_cast<std::uint32_t>(length) | MLX5_INLINE_SEG));
+  return put(at, htobe32(static_cast<std::uint32_t>(length) + MLX5_INLINE_SEG));
 }
 
 inline std::byte* put_header(std::byte* at, heddle_header header) noexcept {
