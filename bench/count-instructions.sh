@@ -1,29 +1,71 @@
 #!/usr/bin/env bash
-# Counts the instructions that posting takes on the mlx5 path, and fails above the limit. See docs/performance.md.
+# Counts Heddle's instructions on the hot path, and fails above their limits. Given where UCX is installed, it also
+# counts UCX's for the same work, and compares. A missed target is shown but is no failure. See docs/performance.md.
 #
-# Usage: count-instructions.sh HEDDLE_SOFTNIC POST_COST
+# Usage: count-instructions.sh BUILD_FOLDER [UCX_PREFIX]       KEEP names a folder for callgrind's profiles.
 set -euo pipefail
 
-usage='usage: count-instructions.sh HEDDLE_SOFTNIC POST_COST'
-softnic=${1:?$usage}
-program=${2:?$usage}
-posts=4096
-limit=180
-
+build=${1:?usage: count-instructions.sh BUILD_FOLDER [UCX_PREFIX]}
+ucx=${2:-}
+here=$(dirname "$0")
 # shellcheck source=bench/counting.sh
-source "$(dirname "$0")/counting.sh"
+source "$here/counting.sh"
+profiles=${KEEP:-$scratch}
 
-status=0
-for operation in put send; do
-  "$softnic" --doorbells=poll -- env LD_BIND_NOW=1 valgrind --quiet --tool=callgrind --collect-atstart=no \
-    --toggle-collect="measured_$operation" --callgrind-out-file="$scratch/$operation" "$program" "$operation" "$posts"
-  total=$(awk '$1 == "totals:" { print $2 }' "$scratch/$operation")
-  tenths=$(((total * 10 + posts / 2) / posts))
-  echo "8-byte $operation: $((tenths / 10)).$((tenths % 10)) instructions (mean of $posts; limit $limit)"
-  # No WQE can be built in fewer than 30, so such a count means that callgrind missed the function.
-  if ((total > limit * posts || total < 30 * posts)); then
-    echo "FAILED: the count for $operation is out of range"
-    status=1
-  fi
-done
-exit "$status"
+# The row, its limit on x86-64 with GCC, its target (a count, or a multiple of UCX's), and its title.
+rows='put-post   124 120  mlx5, post a put
+      send-post  118 120  mlx5, post a tagged send
+      put-life   135 0.6x mlx5, whole life of a put
+      send-life  135 0.6x mlx5, whole life of a tagged send
+      batch-post  92 50   mlx5, post a put in a batch of 32
+      batch-life 102 -    mlx5, whole life of a put in a batch of 32
+      receive    325 0.6x mlx5, receive a tagged message
+      message    340 275  shm, one message at both ends
+      unexpected 675 -    shm, likewise, if it comes before its receive'
+
+# count LIBRARY RIG COMMAND...: prints "LIBRARY ROW INSTRUCTIONS" for each row of the rig.
+count() {
+  local library=$1 rig=$2 profile=$profiles/$1-$2 part=0 launcher=() name operations
+  shift 2
+  [[ $rig != mlx5 ]] || launcher=("$build/apps/softnic/heddle-softnic" --doorbells=poll --)
+  LD_BIND_NOW=1 timeout 240 "${launcher[@]}" valgrind --quiet --tool=callgrind --collect-atstart=no \
+    --toggle-collect='*toggled*' --zero-before=row_begins --dump-before=row_ends \
+    --callgrind-out-file="$profile" "$@" "$rig" >"$scratch/names"
+  while read -r name operations; do
+    awk -v row="$library $name" -v operations="$operations" '$1 == "totals:" { print row, $2 / operations }' \
+      "$profile.$((++part))"
+  done <"$scratch/names"
+}
+
+# Only the software NIC and shared memory are allowed, so no traffic can leave this host.
+count_ucx() {
+  local -x UCX_LOG_FILE=stderr UCX_FENCE_MODE=weak
+  "${CXX:-c++}" -std=c++20 -O2 -g -isystem "$ucx/include" "$here/instructions/ucx.cpp" -o "$scratch/count-ucx" \
+    -L "$ucx/lib" -Wl,-rpath,"$ucx/lib" -lucp -lucs
+  UCX_TLS=rc_x UCX_NET_DEVICES=mlx5_0:1 count ucx mlx5 "$scratch/count-ucx"
+  UCX_TLS=posix count ucx shm "$scratch/count-ucx"
+}
+
+{
+  for rig in mlx5 shm; do count heddle "$rig" "$build/bench/count-heddle"; done
+  [[ -z $ucx ]] || count_ucx
+} >"$scratch/counts"
+
+# Other compilers and processors give other counts, so there only a gross change fails.
+margin=1.5
+if [[ $(uname -m) == x86_64 ]] && ! grep -q 'clang version' "$build/core/libheddle.so"; then margin=1; fi
+
+awk -v margin="$margin" '
+  function shown(format, number) { return number ? sprintf(format, number) : "-" }
+  BEGIN { layout = "%-48s %7s %6s %7s %6s  %s\n"; printf layout, "Instructions, for 8 bytes", "Heddle", "Limit", "UCX", "Ratio", "Target" }
+  NR == FNR { counts[$1, $2] = $3; next }
+  {
+    ours = counts["heddle", $1]; theirs = counts["ucx", $1]; limit = $2 * margin; target = $3
+    most = target ~ /x/ ? target * theirs : target + 0
+    $1 = $2 = $3 = ""; sub(/^ +/, "")
+    verdict = most ? (ours <= most ? ": met" : ": MISSED") : ""
+    printf layout, $0, shown("%.1f", ours), limit, shown("%.1f", theirs), shown("%.2f", theirs ? ours / theirs : 0), target verdict
+    # So low a count means that callgrind has missed the work.
+    if (ours > limit || ours < limit / 3) { print "FAILED: that count is out of range"; status = 1 }
+  }
+  END { exit status }' "$scratch/counts" - <<<"$rows"

@@ -1,8 +1,8 @@
 # Name, program and arguments.
 counts = []
 if have_softnic and have_mlx5_path
-  post_cost_exe = executable('post-cost', 'post_cost.cpp', dependencies: heddle_dep)
-  counts += [['instructions to post', find_program('count-instructions.sh'), [softnic_exe, post_cost_exe]]]
+  instructions_exe = executable('count-heddle', 'instructions/heddle.cpp', export_dynamic: true, dependencies: heddle_dep)
+  counts += [['instructions on the hot path', find_program('count-instructions.sh'), [softnic_exe, instructions_exe]]]
 endif
 
 # The cache itself is private, so this links the core's objects.
