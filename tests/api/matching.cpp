@@ -110,21 +110,36 @@ TEST_CASE("in any mix of receives, messages and cancels, each pairs up with the 
   for (int step = 0; step < 12'000; ++step) model.step(1 + step / 500 % 4);
 }
 
-TEST_CASE("a worker that finds a message at every turn still serves its control sockets") {
-  Loop busy;
-  Node caller;
-  const auto dial = caller.worker.connect(busy.listener.address());
-  const auto deadline = std::chrono::steady_clock::now() + 60s;
-  const std::uint64_t word = 0;
-  std::array<std::byte, sizeof word> arrived{};
-  while (!dial.ready()) {
-    REQUIRE(std::chrono::steady_clock::now() < deadline);
-    const auto receive = busy.far.recv(1, arrived);
-    busy.near.send(1, std::as_bytes(std::span(&word, 1))).get();
+TEST_CASE("a worker that finds a message at every turn, however fast, still serves its control sockets") {
+  Node busy({{"provider", "shm"}});
+  Endpoint near = busy.worker.connect(busy.listener.address()).get();
+  Endpoint far = busy.listener.accept().get();
+  std::array<std::byte, 8> word{};
+  const auto take_a_turn = [&] {
+    const auto receive = far.recv(1, word);
+    near.send(1, word).get();
+    REQUIRE(busy.worker.progress() != 0);
     busy.progress_until([&] { return receive.ready(); });
-    caller.worker.progress();
-  }
+  };
+  for (int turn = 0; turn < 1000; ++turn) take_a_turn();
+  Node caller({{"provider", "shm"}});
+  const auto dial = caller.worker.connect(busy.listener.address());
+  caller.progress_until([&] { return take_a_turn(), dial.ready(); });
   CHECK(dial.status() == Code::ok);
+}
+
+TEST_CASE("receives outlive their worker, whether they have matched in turn or still wait") {
+  std::array<std::byte, 8> word{};
+  std::array<Operation<Received>, 2> receives;
+  {
+    Loop loop;
+    for (auto& receive : receives) receive = loop.worker.recv(1, word);
+    loop.near.send(1, word).get();
+    REQUIRE(receives[0].wait() == Code::ok);
+  }
+  CHECK(receives[1].status() == Code::cancelled);
+  receives[1] = {};
+  CHECK(receives[0].get().length == word.size());
 }
 
 }  // namespace heddle::test

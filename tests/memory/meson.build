@@ -42,6 +42,15 @@ if have_ofi
   )
 endif
 
+test(
+  'memory on shm, the hot path',
+  memory_exe,
+  args: '--source-file=*hot_path.cpp',
+  env: {'HEDDLE_PROVIDER': 'shm'},
+  depends: plugins,
+  suite: ['memory', 'loopback'],
+)
+
 foreach provider : have_ofi ? ['verbs', 'ofi:verbs'] : ['verbs']
   test(
     'memory on Soft-RoCE, ' + provider.replace(':', ' '),

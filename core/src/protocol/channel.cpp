@@ -114,7 +114,8 @@ void Channel::refresh_fast_paths() noexcept {
   const bool can_inject = open && queues_[sends].empty() && max_inject_ >= wire::header_size;
   send_bound_ = can_inject ? std::min(info_.inline_limit + 1, info_.rendezvous_threshold) : 0;
   put_bound_ = open ? info_.inline_put_limit : 0;
-  receive_bound_ = open && !blocked_ && inbound_limit_ != 0 ? inbound_limit_ - wire::header_size + 1 : 0;
+  const bool can_receive = open && !blocked_ && inbound_limit_ != 0 && !credits_.owes_all_slots();
+  receive_bound_ = can_receive ? inbound_limit_ - wire::header_size + 1 : 0;
 }
 
 void Channel::open() noexcept {

@@ -77,7 +77,7 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   /// Disconnects, and fails every operation as soon as its buffer is safe.
   void stop(const Status& cause) noexcept;
   /// Posts all that can be posted now. Returns whether there was any.
-  bool pump() noexcept;
+  [[gnu::noinline]] bool pump() noexcept;
   /// The peer has let go of our memory, or died.
   void reclaim_lent() noexcept;
 
@@ -120,8 +120,8 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
 
   // For the transport and the engine.
 
-  inline bool try_receive(Bytes message) noexcept;
-  void on_message(Bytes message) noexcept;
+  inline bool receive(const heddle_event& event) noexcept;
+  [[gnu::noinline]] void on_message(Bytes message) noexcept;
   void on_work_back(Posted& work, bool succeeded) noexcept;
   /// A detached transfer has failed.
   void note_unheard_failure(const Request& transfer) noexcept;
@@ -154,9 +154,9 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   void report_full_budget() noexcept;
   [[nodiscard]] bool has_reported_full_budget() const noexcept { return reported_full_budget_; }
   [[nodiscard]] bool has_waiting_receive() const noexcept;
-  void fail(const Status& cause) noexcept;
+  [[gnu::cold, gnu::noinline]] void fail(const Status& cause) noexcept;
   /// Fails the connection because the peer broke the protocol.
-  void reject(std::string_view why) noexcept;
+  [[gnu::cold, gnu::noinline]] void reject(std::string_view why) noexcept;
 
   [[nodiscard]] EndpointId id() const noexcept { return id_; }
   /// What marks a key as one for this connection.
@@ -258,8 +258,8 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   void note_copied(Request& request, std::size_t size) noexcept;
 
   // inbound.cpp
-  [[gnu::noinline]] void on_eager(Tag tag, Bytes data) noexcept;
-  [[gnu::noinline]] void finish_match(Request& receive, const std::byte* data) noexcept;
+  [[gnu::noinline]] void on_eager(Tag tag, const heddle_event& event) noexcept;
+  [[gnu::noinline]] void finish_match(Request& receive, const heddle_event& event) noexcept;
   void schedule_if_due() noexcept;
   void dispatch(wire::Kind kind, std::uint64_t word, Bytes body) noexcept;
   Request* named_request(std::uint64_t id, Step step) noexcept;
@@ -334,7 +334,8 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   decltype(heddle_provider::inject_write) inject_write_;
   std::size_t send_bound_ = 0;  ///< A shorter send may skip the queues. 0 while they hold sends, or posts are refused.
   std::size_t put_bound_ = 0;   ///< Likewise for a put of up to this size.
-  std::size_t receive_bound_ = 0;  ///< A shorter message may take the fast path. 0 while any calls for a turn.
+  std::size_t receive_bound_ =
+      0;  ///< A shorter message may take the fast path. 0 while any would call for a turn, or is unpaid for.
   std::uint32_t peer_token_ = 0;
   bool stopped_ = false;
   bool closing_ = false;

@@ -32,12 +32,13 @@ class Credits {
       : slots_(from_peer.slots),
         bytes_(from_peer.bytes),
         slots_ever_(from_peer.slots),
-        from_peer_(from_peer),
-        to_peer_(to_peer),
+        most_slots_(from_peer.slots),
+        most_bytes_(from_peer.bytes),
+        budget_(to_peer.bytes),
         largest_cost_(largest_cost),
         slots_mask_(bits_from(to_peer.slots / 2, max_slots) << slots_shift),
         much_mask_(slots_mask_ | bits_from(to_peer.bytes / 4, UINT32_MAX) << bytes_shift),
-        all_slots_(static_cast<std::uint16_t>(to_peer.slots << slots_shift)) {}
+        all_slots_(to_peer.slots) {}
 
   static wire::Kind kind_of(std::uint64_t stamp) noexcept { return static_cast<wire::Kind>(stamp & kind_mask); }
 
@@ -61,27 +62,31 @@ class Credits {
   // Receiving.
 
   /// Takes the credits that a message returns. False if it is out of turn, unpaid for, or returns too much.
-  [[nodiscard]] bool accept(std::uint64_t stamp) noexcept { return accept_eager(stamp & ~kind_mask); }
-
-  /// Likewise, but false too unless it is an eager one.
-  [[nodiscard]] bool accept_eager(std::uint64_t stamp) noexcept {
-    static_assert(wire::Kind::eager == wire::Kind{0});
-    if (owes_all_slots()) [[unlikely]]
-      return false;
-    if (const std::uint64_t surplus = stamp ^ received_ << number_shift; surplus != 0) [[unlikely]] {
-      if (!take_returned(surplus)) return false;
-    }
-    ++received_;
-    stamp_ += std::uint64_t{1} << slots_shift;
+  [[nodiscard]] bool accept(std::uint64_t stamp) noexcept {
+    if (owes_all_slots() || !accept_eager(stamp & ~kind_mask)) return false;
+    owe_slot();
     return true;
   }
+
+  /// Likewise, but false too unless it is an eager one. The peer must have a slot left, and `owe_slot` must follow.
+  [[nodiscard]] bool accept_eager(std::uint64_t stamp) noexcept {
+    static_assert(wire::Kind::eager == wire::Kind{0});
+    // With the number moved to the bottom, one comparison passes a message that returns nothing.
+    const std::uint64_t turned = std::rotr(stamp, number_shift);
+    if (turned != static_cast<std::uint16_t>(received_)) [[unlikely]] {
+      if (!take_returned(stamp)) return false;
+    }
+    ++received_;
+    return true;
+  }
+  void owe_slot() noexcept { stamp_ += std::uint64_t{1} << slots_shift; }
 
   /// A message has matched on arrival.
   void owe(std::size_t cost) noexcept { stamp_ += std::uint64_t{cost} << bytes_shift; }
 
   /// A message must be kept. False if the peer had no credit for it.
   [[nodiscard]] bool keep(std::size_t cost) noexcept {
-    if (kept_ + bytes_in(stamp_) + cost > to_peer_.bytes) return false;
+    if (kept_ + bytes_in(stamp_) + cost > budget_) return false;
     kept_ += cost;
     return true;
   }
@@ -93,15 +98,16 @@ class Credits {
   }
 
   [[nodiscard]] std::uint64_t received() const noexcept { return received_; }
+  [[nodiscard]] bool owes_all_slots() const noexcept { return slots_in(stamp_) >= all_slots_; }
   [[nodiscard]] bool keeps_any() const noexcept { return kept_ != 0; }
   /// Whether the messages that we keep may have left the peer unable to send.
-  [[nodiscard]] bool budget_is_full() const noexcept { return kept_ + largest_cost_ > to_peer_.bytes; }
+  [[nodiscard]] bool budget_is_full() const noexcept { return kept_ + largest_cost_ > budget_; }
 
   /// Whether so much is owed that it should not wait for a message to ride on.
   [[nodiscard]] bool much_is_owed() const noexcept { return (stamp_ & much_mask_) != 0; }
   /// Whether the peer may be stopped for want of the little that is owed.
   [[nodiscard]] bool peer_may_starve() const noexcept {
-    return bytes_in(stamp_) != 0 && kept_ + bytes_in(stamp_) + largest_cost_ > to_peer_.bytes;
+    return bytes_in(stamp_) != 0 && kept_ + bytes_in(stamp_) + largest_cost_ > budget_;
   }
   [[nodiscard]] bool is_due() const noexcept { return much_is_owed() || (keeps_any() && peer_may_starve()); }
   /// A message costs at most half of the budget, so the peer can starve only if some are kept.
@@ -124,34 +130,33 @@ class Credits {
   }
   // At least 2, so that returning credits does not itself call for an answer.
   [[nodiscard]] bool slots_are_due() const noexcept { return (stamp_ & slots_mask_) != 0; }
-  [[nodiscard]] bool owes_all_slots() const noexcept { return static_cast<std::uint16_t>(stamp_) >= all_slots_; }
 
-  /// False if there is anything but credits in `stamp`, or too many.
   bool take_returned(std::uint64_t stamp) noexcept {
-    if ((stamp & (kind_mask | -one_number)) != 0) return false;
-    const std::uint64_t bytes = bytes_ + (stamp >> bytes_shift);
-    const std::uint32_t slots = slots_in(stamp);
-    if (bytes > from_peer_.bytes || slots_ + slots > from_peer_.slots) [[unlikely]]
+    if (kind_of(stamp) != wire::Kind::eager || stamp >> number_shift != static_cast<std::uint16_t>(received_))
+      return false;
+    const std::uint64_t bytes = bytes_ + bytes_in(stamp);
+    const std::uint64_t slots = slots_ + slots_in(stamp);
+    if (bytes > most_bytes_ || slots > most_slots_) [[unlikely]]
       return false;
     bytes_ = bytes;
-    slots_ += slots;
-    slots_ever_ += slots;
+    slots_ever_ += slots - slots_;
+    slots_ = slots;
     return true;
   }
 
   std::uint64_t stamp_ = 0;  ///< The next message's number, and all that we owe.
-  std::uint32_t slots_ = 0;
+  std::uint64_t slots_ = 0;
   std::uint64_t bytes_ = 0;
   std::uint64_t slots_ever_ = 0;
   std::uint64_t received_ = 0;
   std::uint64_t kept_ = 0;
-  Allowance from_peer_{};
-  Allowance to_peer_{};
+  std::uint64_t most_slots_ = 0;
+  std::uint64_t most_bytes_ = 0;
+  std::uint64_t budget_ = 0;  ///< The bytes that we allow the peer.
   std::size_t largest_cost_ = 0;
-  // These three are in the form of a stamp.
-  std::uint64_t slots_mask_ = 0;
+  std::uint64_t slots_mask_ = 0;  ///< For a stamp, like the next.
   std::uint64_t much_mask_ = 0;
-  std::uint16_t all_slots_ = 0;
+  std::uint32_t all_slots_ = 0;  ///< Those that we allow the peer.
 };
 
 }  // namespace heddle::detail

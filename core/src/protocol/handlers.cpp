@@ -73,7 +73,7 @@ const Handler* Handlers::find(HandlerId id) const noexcept {
   return table_.empty() ? nullptr : table_[default_index].get();
 }
 
-void Handlers::on_message(Channel& channel, wire::Active active, Bytes body, bool is_offer) noexcept {
+[[gnu::flatten]] void Handlers::on_message(Channel& channel, wire::Active active, Bytes body, bool is_offer) noexcept {
   static_assert(sizeof(Parcel) <= wire::message_overhead);
   const std::size_t least = active.header_size + (is_offer ? sizeof(wire::Offer) : 0);
   if (active.header_size > max_header || (is_offer ? body.size() != least : body.size() < least)) {

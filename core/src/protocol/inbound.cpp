@@ -1,7 +1,14 @@
 // Messages and completions. A message is whatever the peer chose to send, so every length and id is checked.
-#include "protocol/fast_path.hpp"
+#include "protocol/channel.hpp"
 
 namespace heddle::detail {
+namespace {
+
+Bytes body_of(const heddle_event& message) noexcept {
+  return Bytes(static_cast<const std::byte*>(message.data), message.length).subspan(wire::header_size);
+}
+
+}  // namespace
 
 void Channel::on_message(Bytes message) noexcept {
   if (inbound_limit_ == 0 && !stopped_) [[unlikely]]
@@ -22,18 +29,24 @@ void Channel::on_message(Bytes message) noexcept {
   schedule_if_due();
 }
 
-void Channel::on_eager(Tag tag, Bytes data) noexcept {
-  engine_.matcher().on_eager(*this, tag, data);
+// These two finish what `receive` has begun.
+
+[[gnu::flatten]] void Channel::on_eager(Tag tag, const heddle_event& event) noexcept {
+  credits_.owe_slot();
+  engine_.matcher().on_eager(*this, tag, body_of(event));
   schedule_if_due();
 }
 
-void Channel::finish_match(Request& receive, const std::byte* data) noexcept {
-  if (credits_.is_due()) engine_.schedule(*this);
-  deliver_fresh(receive, data);
+void Channel::finish_match(Request& receive, const heddle_event& event) noexcept {
+  wire::copy(receive.data, body_of(event));
+  schedule_if_due();
+  receive.owner == Owner::handle ? receive.mark_spotless() : engine_.end(receive);
 }
 
 void Channel::schedule_if_due() noexcept {
-  if ((blocked_ || closing_ || credits_.is_due()) && !stopped_) engine_.schedule(*this);
+  if (!(blocked_ || closing_ || credits_.is_due()) || stopped_) return;
+  if (credits_.owes_all_slots()) receive_bound_ = 0;
+  engine_.schedule(*this);
 }
 
 void Channel::dispatch(wire::Kind kind, std::uint64_t word, Bytes body) noexcept {

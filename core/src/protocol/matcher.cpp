@@ -43,25 +43,32 @@ Matcher::Matcher(Engine& engine) : engine_(engine) {}
 
 Matcher::~Matcher() = default;
 
-Ticket Matcher::receive(Match match, MutableBytes buffer, Channel* source) noexcept {
-  Request* request = engine_.requests().take();
-  if (!request) [[unlikely]]
-    return engine_.ticket(nullptr);
-  engine_.hold();
+/// In a flood the message comes first, and is the oldest that waits.
+[[gnu::flatten]] Ticket Matcher::receive(Match match, MutableBytes buffer, Channel* source) noexcept {
+  Unexpected* const message = fresh_messages_.front();
+  if (!message || !arrivals_.empty() || !message->is_for(match, source) || message->is_offer ||
+      message->size > buffer.size() || !engine_.requests().has_spare()) [[unlikely]] {
+    return receive_out_of_turn(match, buffer, source);
+  }
+  Request& request = engine_.requests().take_spare();
+  request.received = {message->tag, message->size, message->sender};
+  request.mark_spotless();
+  wire::copy(buffer.data(), message->body());
+  release(fresh_messages_.pop());
+  return {&request, engine_.home()};
+}
+
+Ticket Matcher::receive_out_of_turn(Match match, MutableBytes buffer, Channel* source) noexcept {
+  Request* request = engine_.take_request();
+  if (!request) return engine_.ticket(nullptr);
   request->enter(Step::unmatched);
-  request->channel = nullptr;
   request->hold(buffer);
-  Unexpected* const message = arrivals_.empty() ? fresh_messages_.front() : nullptr;
-  if (message && message->is_for(match, source) && !message->is_offer && message->size <= buffer.size()) [[likely]] {
-    request->received = {message->tag, message->size, message->sender};
-    deliver_fresh(*request, message->body().data());
-    release(fresh_messages_.pop());
-  } else if (must_wait(*request, match, source)) {
+  if (must_wait(*request, match, source)) {
     line_up(*request, match, buffer, source);
     if (!full_budgets_.empty()) report_full_budgets();
   }
   is_clear_ = !fresh_messages_.front() && arrivals_.empty() && full_budgets_.empty() && !engine_.has_drained();
-  return {request, engine_.home()};
+  return engine_.ticket(request);
 }
 
 Ticket Matcher::receive(Match match, const Payload& buffers, Channel* source,
@@ -206,10 +213,16 @@ Matcher::Unexpected* Matcher::find_filed(Match match, Channel* source) noexcept 
 
 void Matcher::on_eager(Channel& channel, Tag tag, Bytes data) noexcept {
   channel.meter().received.note(data.size());
+  const bool any_waits = filed_ != 0 || fresh_receives_.front();
+  if (!any_waits || !deliver_to_oldest(channel, tag, data)) keep(channel, tag, data, false);
+}
+
+bool Matcher::deliver_to_oldest(Channel& channel, Tag tag, Bytes data) noexcept {
   Request* receive = take_receive(channel, tag, data.size());
-  if (!receive) return keep(channel, tag, data, false);
+  if (!receive) return false;
   channel.credits().owe(wire::cost_of(data.size()));
   deliver(*receive, channel.id(), tag, data);
+  return true;
 }
 
 void Matcher::on_offer(Channel& channel, Tag tag, Bytes body) noexcept {
@@ -227,8 +240,12 @@ void Matcher::keep(Channel& channel, Tag tag, Bytes body, bool is_offer) noexcep
   static_assert(sizeof(Unexpected) <= wire::message_overhead);
   void* memory = engine_.store().keep(channel, sizeof(Unexpected), body);
   if (!memory) return;
-  auto* message = ::new (memory)
-      Unexpected{{}, {}, {}, {}, {}, tag, channel.id(), &channel, static_cast<std::uint32_t>(body.size()), is_offer};
+  auto* message = ::new (memory) Unexpected;
+  message->tag = tag;
+  message->sender = channel.id();
+  message->channel = &channel;
+  message->size = static_cast<std::uint32_t>(body.size());
+  message->is_offer = is_offer;
   fresh_messages_.push(*message);
   is_clear_ = false;
   check_budget(channel);
@@ -278,7 +295,7 @@ void Matcher::discard(Unexpected& message) noexcept {
   release(message);
 }
 
-[[gnu::always_inline]] inline void Matcher::release(Unexpected& message) noexcept {
+void Matcher::release(Unexpected& message) noexcept {
   Channel* const channel = message.channel;
   const std::size_t size = message.size;
   const bool has_work = message.is_offer;

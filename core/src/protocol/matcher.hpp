@@ -95,6 +95,8 @@ class Matcher {
     [[nodiscard]] wire::Offer offer() const noexcept { return *wire::read<wire::Offer>(body()); }
   };
 
+  [[gnu::noinline]] Ticket receive_out_of_turn(Match match, MutableBytes buffer, Channel* source) noexcept;
+  [[gnu::noinline]] bool deliver_to_oldest(Channel& channel, Tag tag, Bytes data) noexcept;
   bool must_wait(Request& receive, Match match, Channel* source) noexcept;
   void post(Request& receive, Match match, Channel* source) noexcept;
   Request& take_fresh_receive() noexcept;
@@ -108,10 +110,10 @@ class Matcher {
   Unexpected* find_unexpected(Match match, Channel* source) noexcept;
   Unexpected* find_filed(Match match, Channel* source) noexcept;
   void keep(Channel& channel, Tag tag, Bytes body, bool is_offer) noexcept;
-  void report_full_budgets() noexcept;
+  [[gnu::noinline]] void report_full_budgets() noexcept;
   void consume(Request& receive, Unexpected& message) noexcept;
   void discard(Unexpected& message) noexcept;
-  inline void release(Unexpected& message) noexcept;
+  void release(Unexpected& message) noexcept;
 
   Line<Request> fresh_receives_;
   std::size_t filed_ = 0;  ///< Receives.

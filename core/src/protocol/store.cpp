@@ -15,11 +15,17 @@ MessageStore::MessageStore(Count& leftovers)
     : leftovers_(leftovers),
       pool_({.max_blocks_per_chunk = 64, .largest_required_pool_block = largest_pooled_message}) {}
 
-void* MessageStore::allocate(std::size_t size) {
+void* MessageStore::allocate(std::size_t size) noexcept {
   const std::size_t kind = (size - 1) / grain;
-  if (kind >= spares_.size()) return pool_.allocate(size, record_alignment);
+  if (kind >= spares_.size()) return take_from_pool(size);
   Spare*& first = spares_[kind];
-  return first ? std::exchange(first, first->next) : pool_.allocate((kind + 1) * grain, record_alignment);
+  return first ? std::exchange(first, first->next) : take_from_pool((kind + 1) * grain);
+}
+
+void* MessageStore::take_from_pool(std::size_t size) noexcept try {
+  return pool_.allocate(size, record_alignment);
+} catch (const std::bad_alloc&) {
+  return nullptr;
 }
 
 void MessageStore::deallocate(void* record, std::size_t size) noexcept {
@@ -34,16 +40,15 @@ void* MessageStore::keep(Channel& channel, std::size_t record_size, Bytes body) 
     channel.reject("it sent more than its budget");
     return nullptr;
   }
-  try {
-    auto* record = static_cast<std::byte*>(allocate(record_size + body.size()));
-    wire::copy(record + record_size, body);
-    channel.meter().unexpected_bytes.add(cost);
-    ++count_;
-    return record;
-  } catch (const std::bad_alloc&) {
+  auto* record = static_cast<std::byte*>(allocate(record_size + body.size()));
+  if (!record) [[unlikely]] {
     channel.fail(Status(Code::out_of_resources));
     return nullptr;
   }
+  wire::copy(record + record_size, body);
+  channel.meter().unexpected_bytes.add(cost);
+  ++count_;
+  return record;
 }
 
 void MessageStore::release(Channel* channel, void* record, std::size_t record_size, std::size_t body_size,

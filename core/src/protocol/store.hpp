@@ -35,7 +35,9 @@ class MessageStore {
   };
   static constexpr std::size_t grain = 64;
 
-  void* allocate(std::size_t size);
+  /// Null if memory has run out.
+  void* allocate(std::size_t size) noexcept;
+  [[gnu::noinline]] void* take_from_pool(std::size_t size) noexcept;
   void deallocate(void* record, std::size_t size) noexcept;
 
   Count& leftovers_;

@@ -15,12 +15,13 @@ struct TagKey {
   bool operator==(const TagKey&) const = default;
 };
 
-/// A base class: one for each table that an item can be in at the same time, told apart by `Role`.
+/// A base class: one for each table that an item can be in at the same time, told apart by `Role`. Adding the
+/// item sets it.
 template <class Role>
 struct TagLink {
-  TagLink* next_key = nullptr;  ///< In the same bucket. Only the oldest item of a key is in that chain.
-  TagLink* older = nullptr;     ///< The items of one key form a ring.
-  TagLink* newer = nullptr;
+  TagLink* next_key;  ///< In the same bucket. Only the oldest item of a key is in that chain.
+  TagLink* older;     ///< The items of one key form a ring.
+  TagLink* newer;
 };
 
 /// Finds the oldest item with a key in constant expected time, however many share that key or any other.

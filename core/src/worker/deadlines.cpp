@@ -24,7 +24,6 @@ void Engine::start_timer(Request& request, std::chrono::nanoseconds timeout) noe
   request.timeout = timeout;
   request.deadline = from_now(timeout);
   timers_.insert(request);
-  blind_turns_ = 0;
 }
 
 Ticket Engine::with_timeout(Ticket ticket, std::chrono::nanoseconds timeout) noexcept {

@@ -45,6 +45,7 @@ void Engine::destroy() noexcept { delete this; }
 
 void Engine::shut_down() noexcept {
   home_ = nullptr;
+  holds_ += requests_.leave_fast_path();
   const Status cause(Code::cancelled, "the worker was destroyed");
   reactor_.shut_down(cause);
   lobby_.reset();
@@ -166,7 +167,8 @@ void Engine::recycle(Request& request) noexcept {
   if (request.endpoint) [[unlikely]]
     request.endpoint = {};
   requests_.give_back(request);
-  release();
+  if (!home_) [[unlikely]]
+    release();
 }
 
 std::shared_ptr<Session> Engine::find_session(EndpointId id) const noexcept {

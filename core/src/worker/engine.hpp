@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include <array>
 #include <forward_list>
 #include <memory>
 #include <optional>
@@ -42,15 +43,23 @@ class Engine {
   }
   void shut_down() noexcept;
 
-  /// A new request, held by a handle. Null if memory has run out.
-  Request* begin(Step step, MutableBytes buffer = {}) noexcept {
+  /// Null if memory has run out. Requests hold the engine only once the worker has ceased to.
+  Request* take_request() noexcept {
     Request* request = requests_.take();
     if (!request) [[unlikely]]
       return nullptr;
-    hold();
+    if (!home_) [[unlikely]]
+      hold();
+    request->channel = nullptr;
+    return request;
+  }
+  /// A new request, held by a handle. Null if memory has run out.
+  Request* begin(Step step, MutableBytes buffer = {}) noexcept {
+    Request* request = take_request();
+    if (!request) [[unlikely]]
+      return nullptr;
     disturb();
     request->enter(step);
-    request->channel = nullptr;
     request->result = nullptr;
     request->hold(buffer);
     return request;
@@ -83,10 +92,6 @@ class Engine {
   void notify(Request& request) noexcept;
   /// May destroy the engine.
   void recycle(Request& request) noexcept;
-  void recycle_spotless(Request& request) noexcept {
-    requests_.give_back_spotless(request);
-    release();
-  }
 
   // deadlines.cpp
   /// Ends a request, and returns true, unless it has started.
@@ -150,6 +155,12 @@ class Engine {
     armed,
   };
 
+  struct Turn {
+    std::size_t max_events;
+    bool runs_callbacks = true;
+    bool is_spinning = false;  ///< It comes straight after an idle one.
+  };
+
   ~Engine();
   [[gnu::noinline]] void destroy() noexcept;
   bool load_list(Request& request, const Payload& list) noexcept;
@@ -164,11 +175,16 @@ class Engine {
   void expire(Request& request) noexcept;
   void finish_draining(const Status& outcome);
 
+  // progress.cpp
   std::size_t progress_with_care(std::size_t max_events) noexcept;
-  std::size_t calm_turn(bool run_callbacks, std::size_t max_events, bool is_spinning) noexcept;
-  std::size_t full_turn(bool run_callbacks, std::size_t max_events, bool is_spinning) noexcept;
-  std::size_t finish_turn(std::size_t events, bool run_callbacks, std::size_t max_events) noexcept;
+  std::size_t calm_turn(Turn turn) noexcept;
+  std::size_t take_batch(std::size_t count, Turn turn) noexcept;
+  std::size_t full_turn(Turn turn) noexcept;
+  std::size_t after_polling(std::size_t events, Turn turn) noexcept;
+  std::size_t finish_turn(std::size_t events, Turn turn, bool looks) noexcept;
   [[nodiscard]] bool may_be_calm() const noexcept;
+  [[nodiscard]] bool has_deadline() const noexcept { return !timers_.empty() || reactor_.has_deadline(); }
+  bool is_time_to_look() noexcept;
   std::size_t look_at_control() noexcept;
   void hasten_look() noexcept;
   void tidy_memory() noexcept;
@@ -191,6 +207,7 @@ class Engine {
   int blind_turns_ = 0;  ///< How many more may pass without a look at the clock.
   unsigned eager_looks_ = 0;
   long last_look_ = 0;
+  std::array<heddle_event, 32> events_{};  ///< Those of a calm turn.
 
   std::shared_ptr<Environment> environment_;
   std::string device_;

@@ -32,7 +32,7 @@ class Inbox {
   Status reserve() noexcept;
   void deliver(const Job& job) noexcept;
   /// Makes the descriptor readable if the worker may be asleep.
-  void wake() noexcept;
+  [[gnu::noinline]] void wake() noexcept;
   void ring() const noexcept;
 
   // From the worker's.

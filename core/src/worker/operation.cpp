@@ -59,7 +59,7 @@ void detach(Request* request) noexcept {
 }
 
 void abandon(Request* request) noexcept {
-  request->is_spotless ? request->engine->recycle_spotless(*request) : give_up(request);
+  request->is_spotless ? request->engine->requests().give_back_spotless(*request) : give_up(request);
 }
 
 void* callback_storage(Ticket& ticket) {

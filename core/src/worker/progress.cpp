@@ -25,27 +25,31 @@ long coarse_tick() noexcept {
 
 }  // namespace
 
-[[gnu::always_inline]] inline std::size_t Engine::calm_turn(bool run_callbacks, std::size_t max_events,
-                                                            bool is_spinning) noexcept {
-  const std::size_t events = transports_.front().poll(max_events);
-  // Reading the clock would cost a message as much as its matching does. An idle turn has the time.
-  if (events == 0 && !is_spinning) blind_turns_ = 0;
-  if (--blind_turns_ >= 0 && mood_ == Mood::calm && !inbox_->has_waiting()) [[likely]]
-    return events;
-  return finish_turn(events, run_callbacks, max_events);
+[[gnu::always_inline]] inline std::size_t Engine::calm_turn(Turn turn) noexcept {
+  const std::size_t count = transports_.front().fetch(events_, turn.max_events);
+  if (count != 1) [[unlikely]]
+    return take_batch(count, turn);
+  // A lone message is the one whose latency shows, and it is spared the loop.
+  if (Transport::take(events_[0]) && !inbox_->has_waiting() && --blind_turns_ >= 0) [[likely]]
+    return 1;
+  return after_polling(1, turn);
 }
 
-[[gnu::noinline]] std::size_t Engine::full_turn(bool run_callbacks, std::size_t max_events, bool is_spinning) noexcept {
+[[gnu::noinline]] std::size_t Engine::take_batch(std::size_t count, Turn turn) noexcept {
+  if (count != 0) Transport::take_all({events_.data(), count});
+  return after_polling(count, turn);
+}
+
+[[gnu::noinline]] std::size_t Engine::full_turn(Turn turn) noexcept {
   std::size_t events = 0;
-  for (Transport& transport : transports_) events += transport.poll(max_events);
-  blind_turns_ = events == 0 && !is_spinning ? -1 : blind_turns_ - 1;
-  return finish_turn(events, run_callbacks, max_events);
+  for (Transport& transport : transports_) events += transport.poll(turn.max_events);
+  return after_polling(events, turn);
 }
 
 [[gnu::always_inline]] inline std::size_t Engine::progress(std::size_t max_events) noexcept {
   if (mood_ != Mood::calm) [[unlikely]]
     return progress_with_care(max_events);
-  return calm_turn(true, max_events, false);
+  return calm_turn({max_events});
 }
 
 [[gnu::noinline]] std::size_t Engine::progress_with_care(std::size_t max_events) noexcept {
@@ -55,18 +59,24 @@ long coarse_tick() noexcept {
     hasten_look();
     disturb();
   }
-  return full_turn(true, max_events, false);
+  return full_turn({max_events});
 }
 
-[[gnu::noinline]] std::size_t Engine::finish_turn(std::size_t events, bool run_callbacks,
-                                                  std::size_t max_events) noexcept {
+/// Reading the clock would cost a message as much as its matching does, so busy turns mostly go blind.
+[[gnu::noinline]] std::size_t Engine::after_polling(std::size_t events, Turn turn) noexcept {
+  if ((events == 0 && !turn.is_spinning) || (mood_ != Mood::calm && has_deadline())) blind_turns_ = 0;
+  const bool looks = --blind_turns_ < 0 && is_time_to_look();
+  return looks || mood_ != Mood::calm || inbox_->has_waiting() ? finish_turn(events, turn, looks) : events;
+}
+
+[[gnu::noinline]] std::size_t Engine::finish_turn(std::size_t events, Turn turn, bool looks) noexcept {
   const EngineRef alive(*this);  // a callback may destroy the worker
-  if (blind_turns_ < 0) events += look_at_control();
+  if (looks) events += look_at_control();
   if (!scheduled_.empty()) events += pump_channels();
   mood_ = Mood::unfinished;
-  if (run_callbacks && handlers_.are_due()) events += run_handlers(max_events);
-  if (run_callbacks && !callbacks_.empty()) events += call_back(max_events);
-  if (run_callbacks && inbox_->has_waiting()) events += run_jobs(max_events);
+  if (turn.runs_callbacks && handlers_.are_due()) events += run_handlers(turn.max_events);
+  if (turn.runs_callbacks && !callbacks_.empty()) events += call_back(turn.max_events);
+  if (turn.runs_callbacks && inbox_->has_waiting()) events += run_jobs(turn.max_events);
   if (mood_ == Mood::unfinished && may_be_calm()) mood_ = Mood::calm;
   return events;
 }
@@ -76,13 +86,17 @@ bool Engine::may_be_calm() const noexcept {
          std::next(transports_.begin()) == transports_.end();
 }
 
-std::size_t Engine::look_at_control() noexcept {
+bool Engine::is_time_to_look() noexcept {
   const long tick = coarse_tick();
-  const bool is_quiet = tick == last_look_ && eager_looks_ == 0;
-  // Only turns that come faster than the ticks go blind, and none while an operation has a deadline.
-  blind_turns_ = is_quiet && timers_.empty() ? most_blind_turns : 0;
-  if (is_quiet) return 0;
-  if (std::exchange(last_look_, tick) != tick) tidy_memory();
+  const bool is_new_tick = std::exchange(last_look_, tick) != tick;
+  if (is_new_tick) tidy_memory();
+  const bool is_time = is_new_tick || eager_looks_ != 0;
+  // Only turns that come faster than the ticks go blind, and none while anything has a deadline.
+  blind_turns_ = is_time || has_deadline() ? 0 : most_blind_turns;
+  return is_time;
+}
+
+std::size_t Engine::look_at_control() noexcept {
   const std::size_t served = reactor_.run();
   eager_looks_ = served != 0 ? looks_after_control_traffic : std::max(eager_looks_, 1U) - 1;
   return timers_.empty() ? served : served + expire_timers();
@@ -172,18 +186,17 @@ std::size_t Engine::run_jobs(std::size_t most) noexcept {
 void Engine::drive(const Request& request, Clock::time_point deadline, bool run_callbacks) noexcept {
   const EngineRef alive(*this);
   if (mood_ == Mood::armed) disturb();
-  const bool has_deadline = deadline != Clock::time_point::max();
+  const bool is_bounded = deadline != Clock::time_point::max();
   constexpr Clock::time_point busy{};
   Clock::time_point sleep_at = busy;
   unsigned idle_turns = 0;
   // A callback may drop the handle that is being waited on, after which the request is someone else's.
   for (const std::uint64_t id = request.id; request.step != Step::ended && request.id == id;) {
-    const bool is_spinning = idle_turns != 0;
-    const bool idle = (mood_ == Mood::calm ? calm_turn(run_callbacks, SIZE_MAX, is_spinning)
-                                           : full_turn(run_callbacks, SIZE_MAX, is_spinning)) == 0;
+    const Turn turn{SIZE_MAX, run_callbacks, idle_turns != 0};
+    const bool idle = (mood_ == Mood::calm ? calm_turn(turn) : full_turn(turn)) == 0;
     idle_turns = idle ? idle_turns + 1 : 0;
     if (!idle) sleep_at = busy;
-    if (idle ? idle_turns % turns_between_times != 1 : !has_deadline) continue;
+    if (idle ? idle_turns % turns_between_times != 1 : !is_bounded) continue;
     const Clock::time_point now = Clock::now();
     if (now >= deadline) return;
     if (!idle) continue;

@@ -62,6 +62,7 @@ class Reactor {
 
   void set_deadline(Task& task, Clock::duration delay);
   void clear_deadline(Task& task) noexcept;
+  [[nodiscard]] bool has_deadline() const noexcept { return !deadlines_.empty(); }
   [[nodiscard]] Clock::time_point next_deadline() const noexcept;
 
   /// Serves ready sockets and expired deadlines without blocking, and returns how many.

@@ -217,17 +217,27 @@ class RequestPool {
     give_back_spotless(request);
   }
   void give_back_spotless(Request& request) noexcept {
-    request.id += std::uint64_t{1} << 32;
+    request.id += most_requests;
     request.next_in_line = std::exchange(free_, &request);
+  }
+
+  /// None of those that are in use now will be given back as spotless. Returns how many they are.
+  std::size_t leave_fast_path() noexcept {
+    std::size_t in_use = all_.size();
+    for (const Request* spare = free_; spare; spare = spare->next_in_line) --in_use;
+    for (Request& request : all_) request.is_spotless = false;
+    return in_use;
   }
 
   /// Null unless `id`, which may come from a peer, names a current request.
   Request* find(std::uint64_t id) noexcept {
-    const auto index = static_cast<std::uint32_t>(id);
+    const auto index = id % most_requests;
     return index < all_.size() && all_[index].id == id ? &all_[index] : nullptr;
   }
 
  private:
+  static constexpr std::uint64_t most_requests = std::uint64_t{1} << 31;
+
   [[gnu::noinline]] static void drop_pieces(Request& request) noexcept {
     constexpr std::size_t most_kept = 64;
     request.pieces.clear();

@@ -61,19 +61,20 @@ void Transport::keep(std::shared_ptr<Channel> channel) {
   channels_.emplace(address, std::move(channel));
 }
 
-std::size_t Transport::handle_all(std::span<const heddle_event> events) noexcept {
-  for (const heddle_event& event : events) {
-    if (!try_event(event)) [[unlikely]]
-      dispatch(event);
-  }
-  return events.size();
+std::size_t Transport::poll(std::size_t most) noexcept {
+  Events events;
+  const std::size_t count = fetch(events, most);
+  if (count != 0) take_all({events.data(), count});
+  return count;
+}
+
+void Transport::take_all(std::span<const heddle_event> events) noexcept {
+  for (const heddle_event& event : events) take(event);
 }
 
 void Transport::dispatch(const heddle_event& event) noexcept {
   auto& channel = *static_cast<Channel*>(event.owner);
-  if (event.kind == HEDDLE_EVENT_MESSAGE) {
-    channel.on_message({static_cast<const std::byte*>(event.data), event.length});
-  } else if (event.kind == HEDDLE_EVENT_COMPLETED || event.kind == HEDDLE_EVENT_RETURNED) {
+  if (event.kind == HEDDLE_EVENT_COMPLETED || event.kind == HEDDLE_EVENT_RETURNED) {
     channel.on_work_back(*static_cast<Posted*>(const_cast<void*>(event.data)), event.kind == HEDDLE_EVENT_COMPLETED);
   } else if (event.kind == HEDDLE_EVENT_CONNECTED) {
     channel.on_connected();

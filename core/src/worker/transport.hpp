@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <memory>
 #include <optional>
 #include <span>
@@ -13,6 +15,8 @@
 #include "plugin/environment.hpp"
 
 namespace heddle::detail {
+
+using Events = std::array<heddle_event, 32>;
 
 /// One worker's open provider, with the channels that run on it.
 class Transport {
@@ -41,7 +45,13 @@ class Transport {
   void drop(const Channel& channel) noexcept { channels_.erase(&channel); }
 
   /// Handles one batch of events, and returns its size.
-  inline std::size_t poll(std::size_t most = SIZE_MAX) noexcept;
+  std::size_t poll(std::size_t most = SIZE_MAX) noexcept;
+  /// The same in two steps.
+  std::size_t fetch(Events& events, std::size_t most) noexcept {
+    return calls_.poll(handle(), events.data(), std::clamp<std::size_t>(most, 8, events.size()));
+  }
+  static inline bool take(const heddle_event& event) noexcept;
+  [[gnu::noinline]] static void take_all(std::span<const heddle_event> events) noexcept;
   /// Handles all that has arrived so far.
   void poll_dry() noexcept;
 
@@ -51,8 +61,7 @@ class Transport {
 
  private:
   void check_capabilities();
-  [[gnu::noinline]] static std::size_t handle_all(std::span<const heddle_event> events) noexcept;
-  static void dispatch(const heddle_event& event) noexcept;
+  [[gnu::noinline]] static void dispatch(const heddle_event& event) noexcept;
 
   Log& log_;
   std::string name_;

@@ -17,24 +17,30 @@ class CompletionRing {
   /// An entry of 128 bytes keeps the CQE in its second half.
   explicit CompletionRing(const mlx5dv_cq& queue) noexcept
       : first_(static_cast<const std::byte*>(queue.buf) + queue.cqe_size - sizeof(mlx5_cqe64)),
+        end_(first_ + std::size_t{queue.cqe_cnt} * queue.cqe_size),
         stride_(queue.cqe_size),
-        count_(queue.cqe_cnt),
         records_(queue.dbrec),
         doorbell_(reinterpret_cast<std::uintptr_t>(queue.cq_uar) + MLX5_CQ_DOORBELL),
         number_(queue.cqn) {}
 
   /// The next CQE, or null if the device has not written it.
   [[nodiscard]] const mlx5_cqe64* peek() const noexcept {
-    const auto* entry = reinterpret_cast<const mlx5_cqe64*>(first_ + (next_ & (count_ - 1)) * stride_);
+    const auto* entry = reinterpret_cast<const mlx5_cqe64*>(at_);
     const std::uint8_t op_own = *static_cast<const volatile std::uint8_t*>(&entry->op_own);
     // The owner bit is the parity of the lap. In the first lap, an entry that was never written has the right one.
-    const bool odd_lap = (next_ & count_) != 0;
-    if ((op_own & MLX5_CQE_OWNER_MASK) != odd_lap || op_own >> 4 == MLX5_CQE_INVALID) return nullptr;
+    if (((op_own ^ lap_) & MLX5_CQE_OWNER_MASK) != 0 || op_own >> 4 == MLX5_CQE_INVALID) return nullptr;
     order_owner_before_entry();
     return entry;
   }
 
-  void pop() noexcept { ++next_; }
+  void pop() noexcept {
+    ++next_;
+    at_ += stride_;
+    if (at_ != end_) [[likely]]
+      return;
+    at_ = first_;
+    ++lap_;
+  }
 
   /// Lets the device reuse the entries that were popped.
   void release() noexcept {
@@ -59,8 +65,10 @@ class CompletionRing {
   static constexpr int arm_record = 1;
 
   const std::byte* first_;
+  const std::byte* end_;
   std::size_t stride_;
-  std::uint32_t count_;
+  const std::byte* at_ = first_;
+  std::uint8_t lap_ = 0;
   std::uint32_t next_ = 0;
   volatile __be32* records_;
   std::uintptr_t doorbell_;

@@ -19,22 +19,21 @@ class DirectConnection final : public Connection {
         ring_(domain.take_ring(queue_pair(), transport.shape())),
         shifted_number_(number() << 8) {}
 
+  // A single word is the commonest payload, and with its length known most of the WQE is constant.
+
   [[gnu::always_inline]] heddle_result inject(heddle_header header, const void* payload, std::size_t length,
                                               std::uint32_t flags) noexcept {
-    if (length > block_size - send_data_offset || !window().fits_unsignalled(1)) [[unlikely]] {
-      return inject_any(header, payload, length, flags);
-    }
-    return post_short(flags,
-                      [&](Place wqe) { put_short(begin_inline_send(wqe, header, length, false), payload, length); });
+    if (length != word || !window().fits_unsignalled(1)) [[unlikely]]
+      return inject_short(header, payload, length, flags);
+    return post_short(flags, [&](Place wqe) { put_short(begin_inline_send(wqe, header, word, false), payload, word); });
   }
 
   [[gnu::always_inline]] heddle_result inject_write(const void* data, std::size_t length, std::uint64_t address,
                                                     std::uint64_t key, std::uint32_t flags) noexcept {
-    if (length > block_size - write_data_offset || !window().fits_unsignalled(1)) [[unlikely]] {
-      return inject_write_any(data, length, address, key, flags);
-    }
-    return post_short(
-        flags, [&](Place wqe) { put_short(begin_inline_write(wqe, address, key, length, false), data, length); });
+    if (length != word || !window().fits_unsignalled(1)) [[unlikely]]
+      return inject_write_short(data, length, address, key, flags);
+    return post_short(flags,
+                      [&](Place wqe) { put_short(begin_inline_write(wqe, address, key, word, false), data, word); });
   }
 
   heddle_result send(const heddle_work& work) noexcept {
@@ -67,6 +66,8 @@ class DirectConnection final : public Connection {
   void ring() noexcept override { ring_.ring(window().head()); }
 
  private:
+  static constexpr std::size_t word = 8;
+
   /// Where a WQE starts.
   struct Place {
     std::byte* block;
@@ -86,6 +87,22 @@ class DirectConnection final : public Connection {
     std::byte* pointer = put_remote(begin(wqe, opcode, 3, true), work.remote_address, work.remote_key);
     put_pointer(pointer, work.data, work.length, work.registration->local_key);
     return submit(wqe, 1, true, work.context, work.flags);
+  }
+
+  [[gnu::noinline]] heddle_result inject_short(heddle_header header, const void* payload, std::size_t length,
+                                               std::uint32_t flags) noexcept {
+    if (length > block_size - send_data_offset || !window().fits_unsignalled(1))
+      return inject_any(header, payload, length, flags);
+    return post_short(flags,
+                      [&](Place wqe) { put_short(begin_inline_send(wqe, header, length, false), payload, length); });
+  }
+
+  [[gnu::noinline]] heddle_result inject_write_short(const void* data, std::size_t length, std::uint64_t address,
+                                                     std::uint64_t key, std::uint32_t flags) noexcept {
+    if (length > block_size - write_data_offset || !window().fits_unsignalled(1))
+      return inject_write_any(data, length, address, key, flags);
+    return post_short(
+        flags, [&](Place wqe) { put_short(begin_inline_write(wqe, address, key, length, false), data, length); });
   }
 
   // These two take any length, and signal when that is due.

@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "mlx5/barriers.hpp"
 #include "mlx5/wqe.hpp"
@@ -35,10 +36,10 @@ class ReceiveList {
   }
 
   void publish() noexcept {
-    if (published_ == linked_) return;
-    published_ = linked_;
+    const std::uint16_t linked = linked_;
+    if (std::exchange(published_, linked) == linked) return;
     order_slots_before_record();
-    *record_ = htobe32(published_);
+    *record_ = htobe32(linked);
   }
 
  private:
