@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Counts Heddle's instructions on the hot path, and fails above their limits. Given where UCX is installed, it also
-# counts UCX's for the same work, and compares. A missed target is shown but is no failure. See docs/performance.md.
+# Counts Heddle's instructions on the hot path, and fails above their limits, or on an allocation or system call. Given
+# where UCX is installed, it also counts UCX's for the same work, and compares. A missed target is shown but is no
+# failure. See docs/performance.md.
 #
 # Usage: count-instructions.sh BUILD_FOLDER [UCX_PREFIX]       KEEP names a folder for callgrind's profiles.
 set -euo pipefail
@@ -13,15 +14,15 @@ source "$here/counting.sh"
 profiles=${KEEP:-$scratch}
 
 # The row, its limit on x86-64 with GCC, its target (a count, or a multiple of UCX's), and its title.
-rows='put-post   124 120  mlx5, post a put
-      send-post  118 120  mlx5, post a tagged send
-      put-life   135 0.6x mlx5, whole life of a put
-      send-life  135 0.6x mlx5, whole life of a tagged send
-      batch-post  92 50   mlx5, post a put in a batch of 32
-      batch-life 102 -    mlx5, whole life of a put in a batch of 32
-      receive    325 0.6x mlx5, receive a tagged message
-      message    340 275  shm, one message at both ends
-      unexpected 675 -    shm, likewise, if it comes before its receive'
+rows='put-post   114 120  mlx5, post a put
+      send-post  112 120  mlx5, post a tagged send
+      put-life   125 0.6x mlx5, whole life of a put
+      send-life  128 0.6x mlx5, whole life of a tagged send
+      batch-post  82 50   mlx5, post a put in a batch of 32
+      batch-life  93 -    mlx5, whole life of a put in a batch of 32
+      receive    292 0.6x mlx5, receive a tagged message
+      message    318 275  shm, one message at both ends
+      unexpected 488 -    shm, likewise, if it comes before its receive'
 
 # count LIBRARY RIG COMMAND...: prints "LIBRARY ROW INSTRUCTIONS" for each row of the rig.
 count() {
@@ -30,11 +31,24 @@ count() {
   [[ $rig != mlx5 ]] || launcher=("$build/apps/softnic/heddle-softnic" --doorbells=poll --)
   LD_BIND_NOW=1 timeout 240 "${launcher[@]}" valgrind --quiet --tool=callgrind --collect-atstart=no \
     --toggle-collect='*toggled*' --zero-before=row_begins --dump-before=row_ends \
-    --callgrind-out-file="$profile" "$@" "$rig" >"$scratch/names"
+    --compress-strings=no --callgrind-out-file="$profile" "$@" "$rig" >"$scratch/names"
   while read -r name operations; do
     awk -v row="$library $name" -v operations="$operations" '$1 == "totals:" { print row, $2 / operations }' \
       "$profile.$((++part))"
   done <"$scratch/names"
+}
+
+# No allocation, lock or system call can be made without calling into another library. Our own waiting may sleep.
+check_calls() {
+  awk '
+    /^calls=/ { getline; next }
+    /^ob=/ { is_ours = /\/[^\/]*heddle[^\/]*$/ }
+    /^fn=/ { name = substr($0, 4) }
+    /^[0-9+*-]/ && $2 > 0 && !is_ours && name !~ /memcpy|memmove|clock_gettime|nanosleep/ { strays[name] = 1 }
+    END {
+      for (name in strays) { print "FAILED: the hot path calls " name; status = 1 }
+      exit status
+    }' "$profiles"/heddle-*.[0-9]
 }
 
 # Only the software NIC and shared memory are allowed, so no traffic can leave this host.
@@ -69,3 +83,4 @@ awk -v margin="$margin" '
     if (ours > limit || ours < limit / 3) { print "FAILED: that count is out of range"; status = 1 }
   }
   END { exit status }' "$scratch/counts" - <<<"$rows"
+check_calls

@@ -1,8 +1,8 @@
-# Name, program and arguments.
+# Name, program, arguments, and what else it runs.
 counts = []
 if have_softnic and have_mlx5_path
-  instructions_exe = executable('count-heddle', 'instructions/heddle.cpp', export_dynamic: true, dependencies: heddle_dep)
-  counts += [['instructions on the hot path', find_program('count-instructions.sh'), [softnic_exe, instructions_exe]]]
+  instructions_exe = executable('count-heddle', 'instructions/heddle.cpp', export_dynamic: true, dependencies: [heddle_dep, dl_dep])
+  counts += [['instructions on the hot path', find_program('count-instructions.sh'), [meson.project_build_root()], [softnic_exe, instructions_exe]]]
 endif
 
 # The cache itself is private, so this links the core's objects.
@@ -22,7 +22,7 @@ endif
 
 foreach count : counts
   if get_option('optimization') in ['2', '3'] and not get_option('b_coverage')
-    test(count[0], count[1], args: count[2], depends: plugins, suite: 'bench', is_parallel: false, timeout: 300)
+    test(count[0], count[1], args: count[2], depends: plugins + count.get(3, []), suite: 'bench', is_parallel: false, timeout: 300)
   else
     # Not a failure even in CI, since no rig is missing: the count would mean nothing.
     skip = 'echo "SKIP: instructions are counted in optimised builds without instrumentation"; exit 77'

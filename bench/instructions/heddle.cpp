@@ -1,8 +1,7 @@
 // Heddle's side of the instruction counts, through its public API and with default settings.
 #include "heddle/heddle.hpp"
 
-#include <sys/syscall.h>
-#include <unistd.h>
+#include <dlfcn.h>
 
 #include <ctime>
 #include <span>
@@ -18,7 +17,8 @@ bool ticks_are_held = false;
 /// A worker does some chores once each tick of the coarse clock. Valgrind and the software NIC take a thousand times as
 /// long as a real run, and would multiply those chores likewise. So that clock is still read, but stands still.
 extern "C" int clock_gettime(clockid_t clock, timespec* time) noexcept {
-  const auto result = static_cast<int>(::syscall(SYS_clock_gettime, clock, time));
+  static const auto real = reinterpret_cast<decltype(&clock_gettime)>(::dlsym(RTLD_NEXT, "clock_gettime"));
+  const int result = real(clock, time);
   if (clock == CLOCK_MONOTONIC_COARSE && ticks_are_held) *time = {};
   return result;
 }
@@ -39,6 +39,8 @@ class HeddleLink {
     in_ = accepted.get();
     key_ = region_.key_for(in_);
     ticks_are_held = true;
+    // For a while after a handshake, each turn looks at the control sockets.
+    for (int turn = 0; turn < 1000; ++turn) (sender_.progress(), receiver_.progress());
   }
   ~HeddleLink() { ticks_are_held = false; }
 

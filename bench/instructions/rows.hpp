@@ -67,7 +67,7 @@ class Rows {
     sender_rows("put", [&] { put_burst(); });
     sender_rows("send", [&] { send_burst(); });
     if constexpr (requires { &Link::put_batch; }) sender_rows("batch", [&] { batch_burst(); });
-    run_row("receive", short_run, [&] { receive_burst(); }, [] {});
+    run_row("receive", short_run / 2, [&] { receive_burst(); }, [] {});
   }
 
   void run_shm() {
@@ -95,7 +95,7 @@ class Rows {
 
   /// The software NIC lets its completions lag. This keeps the polls that would wait for them out of the count.
   static bool await_device(int lags = 1) {
-    std::this_thread::sleep_for(lags * std::chrono::microseconds(600));
+    std::this_thread::sleep_for(lags * std::chrono::microseconds(400));
     return true;
   }
 
@@ -145,10 +145,10 @@ class Rows {
     require(link_.flush_credits(), "a flush failed");
   }
 
-  /// Each message has a receive and a poll to itself. Its flush shows that the poll will find it.
+  /// Each message has a receive and a poll to itself. The second flush completes behind it, so the poll will find it.
   void receive_burst() {
     const auto deliver = [](Link& link, const std::uint64_t& value) {
-      return link.send(value) && link.flush([] {}) && await_device();
+      return link.send(value) && link.flush([] {}) && await_device() && link.flush([] {});
     };
     const auto receive = [=](Link& link, const auto& value, auto& into, std::size_t) {
       return link.receive(into, [&] { return toggled(deliver, link, value); });
