@@ -1,5 +1,6 @@
 #include "memory/address_map.hpp"
 
+#include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
@@ -19,13 +20,18 @@ namespace {
 /// The argument of PROCMAP_QUERY, which came with Linux 6.11 and which older headers lack.
 struct Query {
   static constexpr std::uint64_t readable = 0x01, writable = 0x02, shared = 0x08, covering_or_next = 0x10;
+  static constexpr std::size_t length = 104;
+  static constexpr unsigned long request = _IOC(_IOC_READ | _IOC_WRITE, 'f', 17, length);
 
   std::uint64_t size = sizeof(Query), wish = covering_or_next, address = 0;
   std::uint64_t start = 0, end = 0, flags = 0, page_size = 0, offset = 0, inode = 0;
   std::uint32_t device[2] = {}, name_size = 0, build_id_size = 0;
   std::uint64_t name = 0, build_id = 0;
 };
-static_assert(sizeof(Query) == 104);
+static_assert(sizeof(Query) == Query::length);
+
+// Not /proc/self, whose list is empty once the main thread has ended.
+constexpr const char* own_maps = "/proc/thread-self/maps";
 
 struct Close {
   void operator()(std::FILE* file) const noexcept { std::fclose(file); }
@@ -52,7 +58,7 @@ class AddressMap {
   Area next(std::uintptr_t address) noexcept {
     Query query{.address = address, .name_size = PATH_MAX, .name = reinterpret_cast<std::uintptr_t>(text_.data())};
     text_[0] = '\0';
-    if (::ioctl(::fileno(file_.get()), _IOWR('f', 17, Query), &query) != 0) {
+    if (::ioctl(::fileno(file_.get()), Query::request, &query) != 0) {
       return errno == ENOENT ? Area{} : read_on_to(address);
     }
     return {{query.start, query.end},
@@ -82,8 +88,7 @@ class AddressMap {
     return {};
   }
 
-  // Not /proc/self, whose list is empty once the main thread has ended.
-  File file_{std::fopen("/proc/thread-self/maps", "re")};
+  File file_{std::fopen(own_maps, "re")};
   std::array<char, PATH_MAX + 256> text_;
 };
 
@@ -137,6 +142,17 @@ void require_mapped(Range range, bool writable) {
   constexpr std::size_t quicker_to_fault_in = std::size_t{1} << 20;
   Status status = range.size() <= quicker_to_fault_in ? check_and_fault_in(range, writable) : look_up(range, writable);
   if (!status.ok()) throw Error(std::move(status));
+}
+
+BufferCheck::BufferCheck() noexcept : maps_(::open(own_maps, O_RDONLY | O_CLOEXEC)) {
+  if (Query any; ::ioctl(maps_.get(), Query::request, &any) != 0) maps_ = {};
+}
+
+void BufferCheck::require_mapped(Range range, bool writable) const {
+  Query area{.wish = writable ? Query::writable : Query::readable, .address = range.start};
+  // A file may end before its mapping does.
+  const bool is_plain = maps_ && ::ioctl(maps_.get(), Query::request, &area) == 0 && area.inode == 0;
+  if (!is_plain || area.end < range.end) detail::require_mapped(range, writable);
 }
 
 Status check_and_fault_in(Range range, bool writable) noexcept {

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "base/descriptor.hpp"
 #include "heddle/status.hpp"
 #include "memory/range.hpp"
 
@@ -26,5 +27,15 @@ Status check_and_fault_in(Range range, bool writable) noexcept;
 
 /// Likewise, but throws `Error`, and faults no long range in.
 void require_mapped(Range range, bool writable);
+
+/// `require_mapped` for each transfer. From Linux 6.11, ordinary memory takes one short system call, whatever its size.
+class BufferCheck {
+ public:
+  BufferCheck() noexcept;
+  void require_mapped(Range range, bool writable) const;
+
+ private:
+  Descriptor maps_;
+};
 
 }  // namespace heddle::detail

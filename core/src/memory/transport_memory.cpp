@@ -1,7 +1,6 @@
 #include "memory/transport_memory.hpp"
 
 #include "base/failure.hpp"
-#include "memory/address_map.hpp"
 #include "memory/context_memory.hpp"
 #include "memory/monitor.hpp"
 #include "worker/transport.hpp"
@@ -30,6 +29,7 @@ TransportMemory::TransportMemory(Environment& environment, const Transport& tran
       cache_(environment.memory().budget, *this,
              [this](Range range, std::uint32_t access) { return register_buffer(range, access); },
              {.pins = pins_, .any_thread = transport.capabilities().registration_domain != 0}) {
+  if (is_cheap_) check_.emplace();
   const Settings& settings = environment.settings();
   if (settings.get("memory.cache") == "manual") policy_ = Policy::keep_all;
   if (settings.get("memory.cache") == "off") policy_ = Policy::keep_none;
@@ -51,8 +51,8 @@ TransportMemory::Loan TransportMemory::lend(MutableBytes buffer, std::uint32_t a
   if (Lease lease = from_arena(range, writes)) return {needs_registration ? std::move(lease) : Lease{}};
   if (buffer.size() <= copy_limit) return {};
   try {
-    // Such a provider hands the buffer to a socket, and then hangs or crashes on a bad one.
-    if (is_cheap_) require_mapped(range, writes);
+    // Such a provider copies the buffer or hands it to a socket, and then hangs or crashes on a bad one.
+    if (check_) check_->require_mapped(range, writes);
     if (!needs_registration) return {};
     return {is_cheap_ ? register_for_one_use(range, access) : cache_.acquire(range, access)};
   } catch (...) {

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "heddle/status.hpp"
+#include "memory/address_map.hpp"
 #include "memory/arenas.hpp"
 #include "memory/cache.hpp"
 
@@ -60,6 +61,7 @@ class TransportMemory final : private Watcher {
   UnmapMonitor* monitor_ = nullptr;
   Cache cache_;
   std::optional<ArenaView> arenas_;
+  std::optional<BufferCheck> check_;  ///< Where registering checks nothing.
 };
 
 }  // namespace heddle::detail
