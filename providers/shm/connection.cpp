@@ -38,7 +38,7 @@ void Connection::connect(const Address& peer) {
   windows_ = {*own_, *peer_};
   grants_ = {*own_, *peer_, line_};
   if (transport_.cross_memory() != CrossMemory::off) peer_memory_ = {line_.peer_process(), peer.registry, *peer_};
-  piece_size_ = std::min<std::size_t>(ring_size / 8, 32 << 10);
+  largest_piece_ = std::min<std::size_t>(ring_size / 4, 64 << 10);
 
   transport_.admit(*this, line_.descriptor());
   state_ = State::open;

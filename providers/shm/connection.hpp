@@ -11,7 +11,8 @@
 #include "bell.hpp"
 #include "fixed_queue.hpp"
 #include "peer_memory.hpp"
-#include "ring.hpp"
+#include "ring_reader.hpp"
+#include "ring_writer.hpp"
 #include "windows.hpp"
 
 struct heddle_connection {};
@@ -49,16 +50,23 @@ class Connection final : public heddle_connection {
 
   heddle_event* receive(heddle_event* out, heddle_event* end) noexcept {
     const heddle_event* const first = out;
-    do {
-      const std::uint64_t length = reader_.peek();
-      if (length > sizeof(Slot::body)) {
-        return RingReader::is_empty(length) ? out : receive_any(out, end, out != first);
-      }
-      *out++ = {HEDDLE_EVENT_MESSAGE, static_cast<std::uint32_t>(length), owner_, reader_.body()};
+    std::uint64_t peeked = reader_.peek();
+    if (RingReader::is_empty(peeked)) {
+      was_idle_ = true;
+      writer_.claim_next_slot();
+      reader_.fetch_ahead();
+      return out;
+    }
+    // A lone message should not wait while we fetch the next slot, which the peer has claimed.
+    if (std::exchange(was_idle_, false)) end = out + 1;
+    for (;; peeked = reader_.peek()) {
+      const std::byte* const message = peeked <= sizeof(Slot::body) ? reader_.body() : join_if_wide(peeked);
+      if (!message) return RingReader::is_empty(peeked) ? out : receive_any(out, end, out != first);
+      *out++ = {HEDDLE_EVENT_MESSAGE, static_cast<std::uint32_t>(peeked & Slot::length_mask), owner_, message};
       if (!reader_.step()) [[unlikely]]
         return end_stretch(out);
-    } while (out != end);
-    return out;
+      if (out == end) return out;
+    }
   }
   heddle_event* do_chores(heddle_event* out, heddle_event* end) noexcept;
   [[nodiscard]] bool has_chores() const noexcept;
@@ -108,17 +116,22 @@ class Connection final : public heddle_connection {
     std::uint64_t key;
     std::uint64_t address;
     std::uint64_t length;
+    std::size_t piece;  ///< While no other waits.
   };
 
   static constexpr std::size_t max_work = 64;
   /// What one poll copies for one connection, so that others get their turn.
   static constexpr std::size_t most_at_once = std::size_t{1} << 20;
 
-  void fill_slot(heddle_header header, const void* payload, std::size_t length) noexcept {
-    std::byte* const body = writer_.body();
-    std::memcpy(body, &header.first, sizeof header.first);
-    std::memcpy(body + sizeof header.first, &header.second, sizeof header.second);
-    copy_short(body + sizeof header, static_cast<const std::byte*>(payload), length);
+  /// Word by word, as it came in registers. Returns where the payload goes.
+  static std::byte* put_header(std::byte* to, heddle_header header) noexcept {
+    std::memcpy(to, &header.first, sizeof header.first);
+    asm("" : "+r"(to));
+    std::memcpy(to + sizeof header.first, &header.second, sizeof header.second);
+    return to + sizeof header;
+  }
+  [[gnu::always_inline]] void fill_slot(heddle_header header, const void* payload, std::size_t length) noexcept {
+    copy_short(put_header(writer_.body(), header), static_cast<const std::byte*>(payload), length);
     writer_.publish(Kind::short_message, sizeof header + length);
     bell_.tell_peer();
   }
@@ -137,9 +150,10 @@ class Connection final : public heddle_connection {
   [[nodiscard]] bool takes_posts() const noexcept { return is_open() && !write_; }
   [[nodiscard]] bool takes_work() const noexcept { return is_open() && work_count_ < max_work; }
   void accept_work() noexcept;
-  heddle_result post_message(heddle_header header, const void* payload, std::size_t length) noexcept;
+  [[gnu::noinline]] heddle_result post_message(heddle_header header, const void* payload, std::size_t length) noexcept;
   bool post_bulk(Kind kind, std::span<const std::byte> data, const Extra& extra) noexcept;
   bool post_bare(Kind kind, const Extra& extra = {}) noexcept;
+  [[nodiscard]] std::size_t piece_of(std::size_t whole_length) const noexcept;
   void advance_write() noexcept;
   void advance_flush() noexcept;
 
@@ -153,15 +167,17 @@ class Connection final : public heddle_connection {
   void serve_asks() noexcept;
 
   // receiving.cpp
-  heddle_event* receive_any(heddle_event* out, heddle_event* end, bool holds_messages) noexcept;
+  [[gnu::noinline]] heddle_event* receive_any(heddle_event* out, heddle_event* end, bool holds_messages) noexcept;
+  const std::byte* join_if_wide(std::uint64_t peeked) noexcept;
   const std::byte* take_record(Kind kind, std::size_t length) noexcept;
-  heddle_event* end_stretch(heddle_event* out) noexcept;
+  [[gnu::noinline]] heddle_event* end_stretch(heddle_event* out) noexcept;
   void free_room() noexcept;
   void on_write(std::uint64_t key, std::uint64_t address, std::span<const std::byte> data) noexcept;
   std::byte* resolve(const Ask& range, std::uint64_t right) noexcept;
 
   // What the fast paths touch comes first.
   std::size_t short_bound_ = 0;  ///< A shorter payload fits a slot. 0 while posts are refused.
+  bool was_idle_ = false;
   void* const owner_;
   Bell bell_;
   RingWriter writer_;
@@ -185,7 +201,7 @@ class Connection final : public heddle_connection {
   Mapping memory_;
   Board* own_ = nullptr;
   const Board* peer_ = nullptr;
-  std::size_t piece_size_ = 0;
+  std::size_t largest_piece_ = 0;
   std::uint64_t known_progress_ = 0;
   std::uint64_t taken_when_asked_ = 0;
 

@@ -14,6 +14,9 @@ namespace heddle::shm {
 inline constexpr std::uint32_t format_version = 1;
 inline constexpr std::size_t cache_line = 64;
 inline constexpr std::size_t slot_count = 1024;
+/// Slots are freed at the end of each, which keeps that off the path of most messages.
+inline constexpr std::size_t stretch = slot_count / 4;
+inline constexpr std::size_t most_wide = 5;  ///< slots that one message may take
 inline constexpr std::size_t least_ring = std::size_t{64} << 10;
 inline constexpr std::size_t largest_ring = std::size_t{8} << 20;
 inline constexpr std::size_t max_asks = 16;  ///< unanswered, from each side
@@ -42,6 +45,7 @@ enum class Kind : std::uint8_t {
   data = 5,           // Extra        the next bytes for the oldest unanswered `ask`
   flush = 6,          //              counted in Board::flushes
   look = 7,           //              grants have changed
+  wide_message = 8,   // its start; the rest fills the bodies of the next slots, within the same stretch
 };
 
 /// One record. Its stamp is stored last, so that a short message costs the transfer of one cache line.
@@ -55,6 +59,14 @@ struct alignas(cache_line) Slot {
   std::array<std::byte, 56> body;
 };
 static_assert(sizeof(Slot) == cache_line && std::atomic<std::uint64_t>::is_always_lock_free);
+
+constexpr std::uint64_t stamp_of(Kind kind) noexcept { return static_cast<std::uint64_t>(kind) << Slot::kind_shift; }
+constexpr std::size_t slots_for(std::size_t length) noexcept {
+  return (length + sizeof(Slot::body) - 1) / sizeof(Slot::body);
+}
+constexpr std::size_t in_whole_lines(std::size_t length) noexcept {
+  return (length + cache_line - 1) & ~(cache_line - 1);
+}
 
 struct Extra {
   std::uint64_t position;  ///< Of its bulk bytes, counting all that went before.

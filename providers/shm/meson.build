@@ -4,6 +4,7 @@ shm_plugin = shared_module(
   'heddle-shm',
   'bell.cpp',
   'connection.cpp',
+  'copier.cpp',
   'line.cpp',
   'peer_memory.cpp',
   'plugin.cpp',

@@ -32,24 +32,17 @@ bool PeerMemory::read_with_permit(std::span<std::byte> to, std::uint64_t address
 }
 
 /// Each is for sizes up to four times those of the one before.
-Pacer::Record& Pacer::record_for(std::size_t length) noexcept {
-  return records_[std::min<std::size_t>(std::bit_width(length / least_across / 2) / 2, records_.size() - 1)];
+Rivals& Pacer::rivals_for(std::size_t length) noexcept {
+  return by_size_[std::min<std::size_t>(std::bit_width(length / least_across / 2) / 2, by_size_.size() - 1)];
 }
 
 Pacer::Way Pacer::choose(std::size_t length) noexcept {
-  constexpr unsigned between_trials = 64;
-  Record& record = record_for(length);
-  ++record.reads;
-  // The first few take turns, since page faults slow the very first.
-  const bool is_trial = record.reads % (record.reads < 8 ? 2 : between_trials) == 0;
-  return (record.quicker() == across) != is_trial ? across : through_ring;
+  Rivals& rivals = rivals_for(length);
+  return (rivals.cost(true) < rivals.cost(false)) != rivals.next_is_trial() ? across : through_ring;
 }
 
 void Pacer::note(Way way, std::size_t length, std::chrono::nanoseconds time) noexcept {
-  float& cost = record_for(length).cost[way];
-  const float now = static_cast<float>(time.count()) / static_cast<float>(length);
-  // A read can be slow by accident, but not quick.
-  cost = cost == 0 || now < cost ? now : cost + (std::min(now, 2 * cost) - cost) / 4;
+  rivals_for(length).note(way == across, length, time);
 }
 
 }  // namespace heddle::shm

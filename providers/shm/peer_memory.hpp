@@ -5,6 +5,7 @@
 #include <span>
 
 #include "registry.hpp"
+#include "rivals.hpp"
 
 namespace heddle::shm {
 
@@ -27,8 +28,8 @@ class PeerMemory {
   const Board* board_ = nullptr;
 };
 
-/// Picks the way that has lately been quicker for reads of about that size, and now and then tries the other. Which
-/// that is depends on how far apart the two processors are, and on how often the peer makes progress.
+/// Picks the way that has lately been quicker for reads of about that size. The ring is slow while the peer seldom
+/// makes progress.
 class Pacer {
  public:
   enum Way : std::uint8_t { through_ring, across };
@@ -39,15 +40,9 @@ class Pacer {
   void note(Way way, std::size_t length, std::chrono::nanoseconds time) noexcept;
 
  private:
-  struct Record {
-    std::array<float, 2> cost{};  ///< Nanoseconds a byte, or 0 until it has been tried.
-    unsigned reads = 0;
+  Rivals& rivals_for(std::size_t length) noexcept;
 
-    [[nodiscard]] Way quicker() const noexcept { return cost[across] < cost[through_ring] ? across : through_ring; }
-  };
-  Record& record_for(std::size_t length) noexcept;
-
-  std::array<Record, 5> records_;
+  std::array<Rivals, 5> by_size_;
 };
 
 }  // namespace heddle::shm

@@ -23,14 +23,21 @@ heddle_result Connection::post_message(heddle_header header, const void* payload
     fill_slot(header, payload, length);
     return HEDDLE_OK;
   }
-  std::byte* const to = writer_.find_bulk(sizeof header + length);
-  message_waits_ = !to;
-  if (!to) return refuse();
-  std::memcpy(to, &header, sizeof header);
-  std::memcpy(to + sizeof header, payload, length);
-  writer_.publish(Kind::message, sizeof header + length, {});
+  const std::span data(static_cast<const std::byte*>(payload), length);
+  if (writer_.find_slots(sizeof header + length)) {
+    constexpr std::size_t in_first_slot = sizeof(Slot::body) - sizeof header;
+    writer_.publish_wide([&](std::byte* body) { std::memcpy(put_header(body, header), payload, in_first_slot); },
+                         data.subspan(in_first_slot));
+  } else {
+    // The payload starts a cache line, since some processors copy many times slower if it is a little past one.
+    std::byte* const to = writer_.find_bulk(cache_line + length);
+    message_waits_ = !to;
+    if (!to) return refuse();
+    put_header(to + cache_line - sizeof header, header);
+    writer_.publish(Kind::message, {}, data, sizeof header);
+    served_last_ = false;
+  }
   bell_.tell_peer();
-  served_last_ = false;
   return HEDDLE_OK;
 }
 
@@ -46,13 +53,11 @@ heddle_result Connection::send(const heddle_work& work) noexcept {
 }
 
 bool Connection::post_bulk(Kind kind, std::span<const std::byte> data, const Extra& extra) noexcept {
-  std::byte* const to = writer_.find_bulk(data.size());
-  if (!to) {
+  if (!writer_.find_bulk(data.size())) {
     await_peer();
     return false;
   }
-  std::memcpy(to, data.data(), data.size());
-  writer_.publish(kind, data.size(), extra);
+  writer_.publish(kind, extra, data);
   bell_.tell_peer();
   return true;
 }
@@ -62,7 +67,7 @@ bool Connection::post_bare(Kind kind, const Extra& extra) noexcept {
     await_peer();
     return false;
   }
-  writer_.publish(kind, 0, extra);
+  writer_.publish(kind, extra, {});
   bell_.tell_peer();
   return true;
 }
@@ -87,16 +92,25 @@ heddle_result Connection::inject_write(std::span<const std::byte> data, std::uin
 heddle_result Connection::write(const heddle_work& work) noexcept {
   if (!takes_posts() || !takes_work()) return refuse();
   accept_work();
-  write_ = {{static_cast<std::byte*>(work.data), work.length}, work.remote_address, work.remote_key, work.context};
+  write_ = {{static_cast<std::byte*>(work.data), work.length},
+            work.remote_address,
+            work.remote_key,
+            work.context,
+            work.length};
   advance_write();
   return HEDDLE_OK;
+}
+
+/// The peer can start on the first piece only once it is whole, and each has a fixed cost.
+std::size_t Connection::piece_of(std::size_t whole_length) const noexcept {
+  return std::clamp<std::size_t>(in_whole_lines(whole_length / 4), 8 << 10, largest_piece_);
 }
 
 void Connection::advance_write() noexcept {
   for (std::size_t copied = 0; copied < most_at_once && !write_->bytes.empty();) {
     std::span<const std::byte> piece = write_->next(most_at_once);
     if (!windows_.write(piece, write_->address, write_->key)) {
-      piece = write_->next(piece_size_);
+      piece = write_->next(piece_of(write_->whole_length));
       if (!post_bulk(Kind::write, piece, {.key = write_->key, .address = write_->address})) break;
     }
     write_->skip(piece.size());

@@ -65,7 +65,7 @@ void Connection::on_data(std::span<const std::byte> data) noexcept {
     return fail(HEDDLE_CAUSE_NONSENSE, "the peer sent data that was not asked for");
   }
   Transfer& read = asked_reads_.front();
-  std::memcpy(read.bytes.data(), data.data(), data.size());
+  copy_out_of_ring(read.bytes.data(), data.data(), data.size());
   read.skip(data.size());
   if (read.bytes.empty()) end_read(asked_reads_.pop());
 }
@@ -73,7 +73,7 @@ void Connection::on_data(std::span<const std::byte> data) noexcept {
 void Connection::on_ask(const Extra& ask) noexcept {
   if (asks_.full() || ask.wanted == 0)
     return fail(HEDDLE_CAUSE_NONSENSE, "the peer asks for too many reads, or an empty one");
-  asks_.push({ask.key, ask.address, ask.wanted});
+  asks_.push({ask.key, ask.address, ask.wanted, piece_of(ask.wanted)});
   serve_asks();
 }
 
@@ -85,7 +85,7 @@ void Connection::serve_asks() noexcept {
     Ask& ask = asks_.front();
     // Looked up for each piece, since the registration may go between two of them.
     const std::byte* source = resolve(ask, HEDDLE_ACCESS_REMOTE_READ);
-    const std::size_t length = std::min<std::uint64_t>(ask.length, piece_size_);
+    const std::size_t length = std::min<std::uint64_t>(ask.length, asks_.size() > 1 ? largest_piece_ : ask.piece);
     if (!source || !post_bulk(Kind::data, {source, length}, {})) return;
     ask.address += length;
     ask.length -= length;

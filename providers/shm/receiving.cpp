@@ -14,7 +14,7 @@ heddle_event* Connection::receive_any(heddle_event* out, heddle_event* end, bool
   bool is_within_stretch = true;
   const std::size_t reads = asked_reads_.size();
   // Holding little lets the peer fill the ring while the core empties it.
-  while (is_open() && is_within_stretch && out != end && held < piece_size_ && copied < most_at_once &&
+  while (is_open() && is_within_stretch && out != end && held < largest_piece_ / 2 && copied < most_at_once &&
          asked_reads_.size() == reads) {
     const std::uint64_t peeked = reader_.peek();
     if (RingReader::is_empty(peeked)) break;
@@ -36,6 +36,12 @@ heddle_event* Connection::receive_any(heddle_event* out, heddle_event* end, bool
   return out;
 }
 
+const std::byte* Connection::join_if_wide(std::uint64_t peeked) noexcept {
+  if (peeked >> Slot::kind_shift != static_cast<std::uint64_t>(Kind::wide_message)) return nullptr;
+  WideMessage& joined = transport_.place_for_wide_message();
+  return reader_.take_wide(peeked & Slot::length_mask, joined) ? joined.front().data() : nullptr;
+}
+
 /// Returns where it is if it is a message.
 const std::byte* Connection::take_record(Kind kind, std::size_t length) noexcept {
   const std::byte* const body = reader_.body();
@@ -43,6 +49,9 @@ const std::byte* Connection::take_record(Kind kind, std::size_t length) noexcept
   switch (kind) {
     case Kind::short_message:
       if (length <= sizeof(Slot::body)) return body;
+      break;
+    case Kind::wide_message:
+      if (const std::byte* joined = join_if_wide(stamp_of(kind) + length)) return joined;
       break;
     case Kind::short_write:
       if (length > sizeof(ShortWrite::data)) break;
@@ -89,7 +98,7 @@ void Connection::free_room() noexcept {
 
 void Connection::on_write(std::uint64_t key, std::uint64_t address, std::span<const std::byte> data) noexcept {
   if (std::byte* target = resolve({key, address, data.size()}, HEDDLE_ACCESS_REMOTE_WRITE)) {
-    std::memcpy(target, data.data(), data.size());
+    copy_out_of_ring(target, data.data(), data.size());
   }
 }
 

@@ -96,6 +96,10 @@ heddle_event* Transport::do_chores(heddle_event* out, heddle_event* end) noexcep
   return out;
 }
 
+[[gnu::noinline]] void Transport::put_last(std::vector<Connection*>::iterator end) noexcept {
+  std::rotate(polled_.begin(), end, polled_.end());
+}
+
 void Transport::mind_crowd() noexcept {
   const Clock::time_point now = Clock::now();
   if (has_resting_ && now >= next_look_) {

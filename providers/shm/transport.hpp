@@ -23,12 +23,12 @@ class Transport final : public heddle_transport {
   void deregister(Registration& registration) noexcept;
 
   std::size_t poll(heddle_event* events, std::size_t capacity) noexcept {
-    heddle_event* const end = events + capacity;
-    heddle_event* out = needs_attention_ ? attend(events, events + capacity / 2) : events;
+    heddle_event* const end = events + std::min(capacity, most_events);
+    heddle_event* out = needs_attention_ ? attend(events, events + (end - events) / 2) : events;
     for (auto next = polled_.begin(); next != polled_.end();) {
       out = (*next++)->receive(out, end);
       if (out != end) continue;
-      std::rotate(polled_.begin(), next, polled_.end());
+      if (next != polled_.end()) put_last(next);
       break;
     }
     return out - events;
@@ -46,15 +46,20 @@ class Transport final : public heddle_transport {
   /// Has its chores done at each poll, until it has none.
   void schedule(Connection& connection) noexcept;
 
+  /// Not given again before the next poll.
+  WideMessage& place_for_wide_message() noexcept { return wide_messages_[wide_count_++ % wide_messages_.size()]; }
+
   [[nodiscard]] const Address& address() const noexcept { return address_; }
   [[nodiscard]] CrossMemory cross_memory() const noexcept { return cross_memory_; }
   [[nodiscard]] Registry& registry() noexcept { return registry_; }
 
  private:
   using Clock = std::chrono::steady_clock;
+  static constexpr std::size_t most_events = 32;
 
   heddle_event* attend(heddle_event* out, heddle_event* end) noexcept;
   heddle_event* do_chores(heddle_event* out, heddle_event* end) noexcept;
+  void put_last(std::vector<Connection*>::iterator end) noexcept;
   void mind_crowd() noexcept;
   void rest_idle_ones() noexcept;
 
@@ -65,6 +70,8 @@ class Transport final : public heddle_transport {
   std::vector<Connection*> chores_;
   Clock::time_point next_look_;
   Clock::time_point next_rest_;
+  std::size_t wide_count_ = 0;
+  std::array<WideMessage, most_events> wide_messages_{};
 
   const CrossMemory cross_memory_;
   Descriptor epoll_;

@@ -58,7 +58,8 @@ TEST_CASE("a record that makes no sense ends the connection, and says so") {
   CHECK(Forger().verdict_on(Kind::short_message, 16, {}, 2) == nonsense);
   CHECK(Forger().verdict_on(Kind::short_message, 57) == nonsense);
   CHECK(Forger().verdict_on(Kind::short_write, 41) == nonsense);
-  CHECK(Forger().verdict_on(static_cast<Kind>(8), 0) == Code::protocol_error);
+  CHECK(Forger().verdict_on(static_cast<Kind>(9), 0) == Code::protocol_error);
+  CHECK(Forger().verdict_on(Kind::wide_message, shm::most_wide * sizeof(Slot::body) + 1) == nonsense);
   CHECK(Forger().verdict_on(Kind::message, 65, {.position = Forger::ring_size - 64}) == nonsense);
   CHECK(Forger().verdict_on(Kind::data, 8) == Mentions{"data that was not asked for"});
   CHECK(Forger().verdict_on(Kind::ask, 0) == Mentions{"an empty one"});
@@ -91,7 +92,7 @@ TEST_CASE("whatever is written into the shared memory, each operation ends and n
     // The boards and the first slots, where nearly every word means something.
     const auto words = std::span(reinterpret_cast<std::uint64_t*>(rig.memory.data()), 4096 / 8 + 20 * 8);
     for (int turn = 0; turn < 30 && mappings_of("heddle-shm").size() == 2; ++turn) {
-      if (random() % 8 == 0) rig.forge(random() % 8, number() % (1 << 17), {number(), number(), number(), number()});
+      if (random() % 8 == 0) rig.forge(random() % 9, number() % (1 << 17), {number(), number(), number(), number()});
       for (int i = 0; i < 40; ++i) words[random() % words.size()] = number();
       rig.worker.progress();
     }

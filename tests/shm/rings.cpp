@@ -25,9 +25,9 @@ void sleep_through(Worker& worker, const Operation<T>& operation) {
 
 TEST_CASE("messages and puts of every short length arrive whole, for several laps of the ring") {
   run_both([](Side& side) {
-    Window window(side, 200);
+    Window window(side, 700);
     for (std::size_t round = 0; round < 3000; ++round) {
-      const std::size_t size = round % 131;
+      const std::size_t size = round % 691;
       Buffer out(size, round);
       Buffer in(size);
       auto put = side.peer.put(out.bytes(), window.key);

@@ -44,7 +44,7 @@ constexpr auto table = std::to_array<Setting>({
     {"memory.odp", Kind::choice, "auto", "auto|on|off"},
     {"memory.relaxed_ordering", Kind::boolean, "false"},
 
-    {"shm.ring_size", Kind::size, "256KiB", "", 64 * kib, 8 * mib},
+    {"shm.ring_size", Kind::size, "512KiB", "", 64 * kib, 8 * mib},
     {"shm.cross_memory", Kind::choice, "auto", "auto|on|off"},
 
     {"verbs.path", Kind::choice, "auto", "auto|mlx5|generic"},
