@@ -12,7 +12,7 @@
 namespace heddle::ofi {
 namespace {
 
-constexpr uint32_t card_magic = 0x3149464f;  // "OFI1"
+constexpr uint32_t card_magic = 0x3249464f;  // "OFI2"
 
 // The endpoint's name follows.
 struct WireCard {
@@ -23,8 +23,9 @@ struct WireCard {
   uint32_t protocol;
   uint32_t serial;
   uint64_t secret;
+  uint64_t max_message;
 };
-static_assert(sizeof(WireCard) == 24);
+static_assert(sizeof(WireCard) == 32);
 
 Failure bad_address(std::string_view why) { return {HEDDLE_CAUSE_OTHER, "the peer's ofi address {}", why}; }
 
@@ -122,7 +123,8 @@ heddle_address encode(const Card& card) {
                       .name_length = static_cast<uint16_t>(card.name.size()),
                       .protocol = card.protocol,
                       .serial = card.token.serial,
-                      .secret = card.token.secret};
+                      .secret = card.token.secret,
+                      .max_message = card.max_message};
   heddle_address address{.length = static_cast<uint32_t>(sizeof wire + card.name.size())};
   std::memcpy(address.bytes, &wire, sizeof wire);
   card.name.copy(reinterpret_cast<char*>(address.bytes + sizeof wire), card.name.size());
@@ -140,6 +142,7 @@ Card decode(const heddle_address& address, const Card& ours, const std::optional
             .protocol = wire.protocol,
             .dialler = !ours.dialler,
             .token = {wire.secret, wire.serial},
+            .max_message = wire.max_message,
             .name = {reinterpret_cast<const char*>(address.bytes + sizeof wire), wire.name_length}};
   if (peer.endpoint_type != ours.endpoint_type) {
     throw Failure{

@@ -52,7 +52,8 @@ struct Token {
 struct Envelope {
   uint64_t secret;  // the receiver's token
   uint32_t serial;
-  uint32_t sequence;
+  uint16_t sequence;
+  uint16_t packed;  // how many messages follow, if this is a pack; otherwise 0
 };
 static_assert(sizeof(Envelope) == HEDDLE_SEND_HEADROOM);
 
@@ -62,6 +63,7 @@ struct Card {
   uint32_t protocol;  // FI_PROTO_*
   bool dialler;
   Token token;
+  uint64_t max_message;
   std::string name;  // libfabric's address of the endpoint
 };
 

@@ -37,6 +37,8 @@ bool is_stale(const Record& record) noexcept {
 }  // namespace
 
 size_t Transport::poll(std::span<heddle_event> events) noexcept {
+  ++turn_;
+  if (!packing_.empty()) send_packs();
   take_back();
   if (ready_.empty()) {
     tend();
@@ -51,12 +53,19 @@ size_t Transport::poll(std::span<heddle_event> events) noexcept {
     Record& record = ready_.front();
     if (!is_stale(record)) [[likely]]
       events[count++] = record.event;
-    move_to_back(record, ready_, lent_);
+    if (record.messages > 0) {
+      unpack_next(record);
+    } else {
+      move_to_back(record, ready_, lent_);
+    }
   }
   return count;
 }
 
 bool Transport::arm() noexcept {
+  // The next send must go at once, since only its completion can wake the caller for those that wait behind it.
+  send_packs();
+  ++turn_;
   take_back();
   // libfabric signals nothing when it stops refusing work, for example because it has finished connecting.
   const bool refused = std::exchange(refused_, false);
@@ -162,7 +171,8 @@ void Transport::finish(Record& record, heddle_event_kind kind) noexcept {
   --posted_work_;
   if (connection.work.size() > 1) --borrowed_slots_;
   const bool is_greeting = record.role == Role::greeting;
-  if (is_greeting) [[unlikely]] {
+  if (record.role == Role::pack) finish_packed(record, kind);
+  if (is_greeting || record.role == Role::pack) {
     move_to_front(record, connection.work, idle_buffers_);
   } else {
     record.event.kind = kind;

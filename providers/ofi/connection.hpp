@@ -3,12 +3,15 @@
 
 #include <rdma/fi_endpoint.h>
 
+#include <chrono>
 #include <list>
 #include <type_traits>
 
 #include "address.hpp"
 
 namespace heddle::ofi {
+
+using Clock = std::chrono::steady_clock;
 
 class Transport;
 struct Connection;
@@ -17,15 +20,16 @@ struct Queue;
 // A piece of work, a receive buffer or a notice. It moves between lists by splicing, so that the data path allocates
 // nothing: idle, posted, ready (an event that waits for `poll`), lent (the core is looking at it), idle again.
 struct Record {
-  enum class Role : uint8_t { send, write, read, receive, greeting, notice };
+  enum class Role : uint8_t { send, write, read, receive, greeting, pack, notice };
 
   fi_context2 scratch;  // libfabric's while posted, under FI_CONTEXT and FI_CONTEXT2; its address is the context
   Role role;
+  uint16_t messages;       // in a pack that is sent; or in one that has come, after that in `event`
   Connection* connection;  // null while posted to a shared receive queue
   heddle_event event;
-  std::byte* buffer;  // receives and greetings only
+  std::byte* buffer;  // receives, greetings and packs only
   void* descriptor;   // of `buffer`
-  uint64_t ticket;    // receives are numbered in the order posted
+  uint64_t ticket;    // receives and packs are numbered in order, and a packed send has its pack's
   std::list<Record>::iterator self;
 };
 static_assert(std::is_standard_layout_v<Record> && offsetof(Record, scratch) == 0);
@@ -67,9 +71,15 @@ struct Connection {
   Queue* queue = nullptr;                  // MSG only
   fi_addr_t destination = FI_ADDR_UNSPEC;  // RDM only
   Envelope outgoing{};                     // of the next message
-  uint32_t expected = 0;                   // the sequence number to deliver next
+  uint16_t expected = 0;                   // the sequence number to deliver next
   uint32_t early = 0;                      // messages that came ahead of it
 
+  size_t largest_message = 0;   // that both sides' buffers hold
+  Record* pack = nullptr;       // in `work`, but not yet with libfabric
+  uint64_t burst_turn = 0;      // a send belongs to a burst if it comes in this turn,
+  Clock::time_point burst_end;  // and before this
+
+  Records packed;    // sends whose copies are in packs
   Records work;      // posted
   Records receives;  // posted, where the connection has its own receive queue
   Records notices;   // set aside for CONNECTED, FAILED and RELEASED, so that reporting them cannot fail

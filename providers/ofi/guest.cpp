@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
 
@@ -54,15 +55,21 @@ bool is_socket(int descriptor, struct stat& status) noexcept {
   return ::fstat(descriptor, &status) == 0 && S_ISSOCK(status.st_mode);
 }
 
-void append_watched(int epoll, std::vector<int>& found) {
+std::vector<Watched> members_of(int epoll) {
+  std::vector<Watched> found;
   const std::unique_ptr<std::FILE, CloseFile> file{
       std::fopen(fmt::format("/proc/self/fdinfo/{}", epoll).c_str(), "re")};
-  if (!file) return;
+  if (!file) return found;
   std::array<char, 256> line{};
-  constexpr std::string_view label = "tfd:";
   while (std::fgets(line.data(), line.size(), file.get()) != nullptr) {
-    if (std::string_view{line.data()}.starts_with(label)) found.push_back(std::atoi(line.data() + label.size()));
+    int descriptor = -1;
+    uint32_t events = 0;
+    uint64_t data = 0;
+    if (std::sscanf(line.data(), "tfd: %d events: %" SCNx32 " data: %" SCNx64, &descriptor, &events, &data) == 3) {
+      found.push_back({descriptor, {.events = events, .data = {.u64 = data}}});
+    }
   }
+  return found;
 }
 
 // libfabric wakes its waiters through socket pairs, and watches only one end. The other end was numbered next, both as
@@ -81,7 +88,8 @@ std::vector<int> descriptors_under(int descriptor) {
   if (descriptor >= 0) found.push_back(descriptor);
   for (size_t next = 0; next < found.size(); ++next) {
     struct stat status{};
-    if (!is_socket(found[next], status) && is_epoll(found[next])) append_watched(found[next], found);
+    if (is_socket(found[next], status) || !is_epoll(found[next])) continue;
+    for (const Watched& member : members_of(found[next])) found.push_back(member.descriptor);
   }
   return found;
 }
@@ -133,6 +141,11 @@ int find_socket(int descriptor, std::string_view local, std::string_view peer) {
     if (has_address(found, ::getpeername, peer) && has_address(found, ::getsockname, local)) return found;
   }
   return -1;
+}
+
+std::optional<Watched> find_sole_member(int descriptor) {
+  const std::vector<Watched> members = members_of(descriptor);
+  return members.size() == 1 ? std::optional{members.front()} : std::nullopt;
 }
 
 }  // namespace heddle::ofi

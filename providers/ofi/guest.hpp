@@ -2,10 +2,12 @@
 #pragma once
 
 #include <sched.h>
+#include <sys/epoll.h>
 
 #include <array>
 #include <csignal>
 #include <mutex>
+#include <optional>
 #include <string_view>
 
 namespace heddle::ofi {
@@ -27,7 +29,7 @@ class GuestScope {
   bool has_cpus_;
 };
 
-// libfabric does not hand out its sockets. These two find them, and none of the host program's, by following the epoll
+// libfabric does not hand out its sockets. These find them, and none of the host program's, by following the epoll
 // set `descriptor` to all that it watches at any depth.
 
 // Without /proc they find nothing.
@@ -36,5 +38,12 @@ bool can_find_descriptors() noexcept;
 void close_on_exec_under(int descriptor) noexcept;
 // The socket between two addresses, or -1.
 int find_socket(int descriptor, std::string_view local, std::string_view peer);
+
+struct Watched {
+  int descriptor;
+  epoll_event event;
+};
+// The one member of the epoll set `descriptor`. Nothing if it has more, or none.
+std::optional<Watched> find_sole_member(int descriptor);
 
 }  // namespace heddle::ofi

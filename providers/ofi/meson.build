@@ -9,6 +9,7 @@ ofi_plugin = shared_module(
   'domain.cpp',
   'guest.cpp',
   'msg.cpp',
+  'packing.cpp',
   'plugin.cpp',
   'queues.cpp',
   'rdm.cpp',

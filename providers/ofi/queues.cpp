@@ -6,8 +6,6 @@
 #include <array>
 #include <cerrno>
 
-#include "guest.hpp"
-
 namespace heddle::ofi {
 namespace {
 
@@ -31,6 +29,7 @@ Queue& Queues::open() {
   queue.self = fresh.begin();
   domain_.check(fi_cq_open(domain_.get(), &attributes, Out{queue.handle}, nullptr), "fi_cq_open");
   if (waits) domain_.check(fi_control(&queue.handle->fid, FI_GETWAIT, &queue.descriptor), "fi_control(FI_GETWAIT)");
+  if (is_spread_) queue.signal = find_sole_member(queue.descriptor);
   if (waiter_ >= 0) watch(queue);
   awake_.splice(awake_.end(), fresh);
   return queue;
@@ -39,6 +38,11 @@ Queue& Queues::open() {
 void Queues::report_to(int waiter) {
   waiter_ = waiter;
   watch(first());
+}
+
+void Queues::spread() {
+  is_spread_ = true;
+  first().signal = find_sole_member(first().descriptor);
 }
 
 void Queues::watch(Queue& queue) const {
@@ -73,13 +77,32 @@ void Queues::wake(Queue& queue) noexcept {
   if (std::exchange(queue.dozes, false)) awake_.splice(awake_.end(), dozing_, queue.self);
 }
 
-bool Queues::is_safe_to_leave(const Queue& queue) const noexcept {
+// It leaves `waiter_` as well, since each set that watches a socket slows its sender.
+void Queues::mute(Queue& queue) const noexcept {
+  if (!queue.signal) return;
+  queue.muted = true;
+  epoll_event nothing{.data = queue.signal->event.data};
+  ::epoll_ctl(queue.descriptor, EPOLL_CTL_MOD, queue.signal->descriptor, &nothing);
+  ::epoll_ctl(waiter_, EPOLL_CTL_DEL, queue.descriptor, nullptr);
+}
+
+// If the kernel has no memory for this, the queue stays awake.
+bool Queues::unmute(Queue& queue) const noexcept {
+  epoll_event event{.events = EPOLLIN, .data = {.ptr = &queue}};
+  queue.muted = ::epoll_ctl(queue.descriptor, EPOLL_CTL_MOD, queue.signal->descriptor, &queue.signal->event) != 0 ||
+                (::epoll_ctl(waiter_, EPOLL_CTL_ADD, queue.descriptor, &event) != 0 && errno != EEXIST);
+  return !queue.muted;
+}
+
+bool Queues::is_safe_to_leave(Queue& queue) const noexcept {
+  queue.busy_reads = 0;
+  if (queue.muted && !unmute(queue)) return false;
   fid* object = &queue.handle->fid;
   return queue.descriptor < 0 || fi_trywait(domain_.fabric(), &object, 1) == 0;
 }
 
-bool Queues::may_sleep() const noexcept {
-  return std::ranges::all_of(awake_, [&](const Queue& queue) { return is_safe_to_leave(queue); });
+bool Queues::may_sleep() noexcept {
+  return std::ranges::all_of(awake_, [&](Queue& queue) { return is_safe_to_leave(queue); });
 }
 
 void Queues::let_quiet_ones_doze() noexcept {

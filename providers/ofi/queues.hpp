@@ -2,11 +2,16 @@
 //
 // There is one, except under the tcp provider of libfabric 1.17, which visits every endpoint of a queue at each read.
 // There the endpoints are spread over many, and a queue that has gone quiet is not read until its descriptor says so.
+//
+// That provider also writes to a socket pair at each completion, and reads from it at the next poll, to wake other
+// threads, of which we have none. It does not write again until it has read. So a queue that is busy is muted: its
+// epoll set stops watching the pair, until someone wants to sleep on it.
 #pragma once
 
 #include <list>
 
 #include "domain.hpp"
+#include "guest.hpp"
 
 namespace heddle::ofi {
 
@@ -16,6 +21,9 @@ struct Queue {
   size_t members = 0;
   unsigned empty_reads = 0;  // in a row
   bool dozes = false;
+  std::optional<Watched> signal;  // the socket pair, where it can be muted
+  unsigned busy_reads = 0;        // since anyone asked to sleep
+  bool muted = false;
   std::list<Queue>::iterator self;
 };
 
@@ -27,8 +35,8 @@ class Queues {
   Queue& first() const noexcept { return *first_; }
   // Adds every queue, later ones too, to the epoll set `waiter`. Its other members must carry no data.
   void report_to(int waiter);
-  // Only after `report_to`.
-  void spread() noexcept { is_spread_ = true; }
+  // Only after `report_to`, and before `join`. Allows muting too.
+  void spread();
   bool is_spread() const noexcept { return is_spread_; }
 
   // The queue for a new endpoint.
@@ -53,16 +61,20 @@ class Queues {
     if (buffers_are_plenty) let_quiet_ones_doze();
     return wake_signalled() ? read_awake(read_one) : 0;
   }
-  bool may_sleep() const noexcept;
+  bool may_sleep() noexcept;
 
  private:
   static constexpr unsigned busy_reads_a_look = 8;
+  // Enough to pay for muting and unmuting.
+  static constexpr unsigned busy_reads_to_mute = 16;
 
   size_t read_awake(auto& read_one) noexcept {
     size_t total = 0;
     for (Queue& queue : awake_) {
       const size_t count = read_one(queue.handle.get());
       queue.empty_reads = count == 0 ? queue.empty_reads + 1 : 0;
+      if (count > 0 && !queue.muted && ++queue.busy_reads == busy_reads_to_mute) [[unlikely]]
+        mute(queue);
       total += count;
     }
     return total;
@@ -70,7 +82,9 @@ class Queues {
 
   Queue& open();
   void watch(Queue& queue) const;
-  bool is_safe_to_leave(const Queue& queue) const noexcept;
+  void mute(Queue& queue) const noexcept;
+  bool unmute(Queue& queue) const noexcept;
+  bool is_safe_to_leave(Queue& queue) const noexcept;
   void let_quiet_ones_doze() noexcept;
   bool wake_signalled() noexcept;
 

@@ -1,7 +1,6 @@
 // Connectionless (RDM) endpoints: one serves every connection, and cannot abort any single one.
 #include <algorithm>
 #include <chrono>
-#include <cstring>
 #include <map>
 
 #include "guest.hpp"
@@ -11,7 +10,6 @@ namespace heddle::ofi {
 namespace {
 
 using State = Connection::State;
-using Clock = std::chrono::steady_clock;
 
 // Half for work, half for receives.
 constexpr size_t queue_size = 8192;
@@ -137,12 +135,9 @@ bool RdmTransport::greet(Connection& connection) noexcept try {
   if (connection.state != State::connecting) return true;
   reserve_buffers(1);
   Record& record = idle_buffers_.front();
-  std::memcpy(record.buffer, &connection.outgoing, sizeof(Envelope));
-  const ssize_t result = fi_send(connection.endpoint, record.buffer, sizeof(Envelope), record.descriptor,
-                                 connection.destination, &record.scratch);
+  const ssize_t result = transmit(connection, record.buffer + sizeof(Envelope), 0, 0, record.descriptor, &record);
   if (result == -FI_EAGAIN) return false;
   domain_.check(result, "fi_send");
-  ++connection.outgoing.sequence;
   record.role = Record::Role::greeting;
   add_work(record, idle_buffers_, connection);
   return true;

@@ -65,7 +65,8 @@ void Transport::post_receives(fid_ep* endpoint, Records& posted, size_t depth, C
 // Less than the credits of all peers add up to: a message that finds no buffer waits in libfabric or in its socket
 // until the next poll. Each peer adds one, because a peer that stops in mid-message keeps its buffer.
 size_t Transport::shared_depth() const noexcept {
-  return std::min(shared_limit_, receive_slots_ * std::min<size_t>(connections_.size() + 1, 8) + connections_.size());
+  return std::min(shared_limit_, std::min(receive_slots_, batch_size) * std::min<size_t>(connections_.size() + 1, 8) +
+                                     connections_.size());
 }
 
 void Transport::refill_shared() noexcept try {
@@ -103,8 +104,14 @@ void Transport::receive(Record& record, size_t length) noexcept {
                     .length = static_cast<uint32_t>(length - sizeof envelope),
                     .owner = connection->owner,
                     .data = record.buffer + sizeof envelope};
-    const uint32_t ahead = envelope.sequence - connection->expected;
-    if (ahead == 0) [[likely]] {
+    record.messages = envelope.packed;
+    const auto ahead = static_cast<uint16_t>(envelope.sequence - connection->expected);
+    if (record.messages > 0 && !start_unpacking(record)) [[unlikely]] {
+      move_to_front(record, queue, idle_buffers_);
+      fail(*connection,
+           make_error(HEDDLE_CAUSE_NONSENSE, "the peer of {} sent a malformed pack: {} bytes cannot be its {} messages",
+                      domain_.label(), length - sizeof envelope, envelope.packed));
+    } else if (ahead == 0) [[likely]] {
       deliver(record, queue);
       if (connection->early > 0) [[unlikely]]
         deliver_early(*connection);

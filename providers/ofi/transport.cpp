@@ -28,6 +28,7 @@ Transport::Transport(Offer offer, const Settings& settings, size_t queue_size)
   if (domain_.has_mode(FI_MR_LOCAL)) flags_ |= HEDDLE_CAP_REGISTER_LOCAL;
   const bool is_software = !domain_.has_mode(FI_MR_LOCAL) && (domain_.offer().flags & HEDDLE_DEVICE_RDMA) == 0;
   if (is_software) flags_ |= HEDDLE_CAP_CHEAP_REGISTRATION;
+  packs_ = is_software;
   if (domain_.offer().address) flags_ |= HEDDLE_CAP_ADDRESS_BOUND;
 }
 
@@ -46,6 +47,7 @@ Card Transport::card_for(const Connection& connection) {
           .protocol = domain_.info().ep_attr->protocol,
           .dialler = connection.dialler,
           .token = connection.token,
+          .max_message = max_message_,
           .name = name_for(connection.dialler)};
 }
 
@@ -64,6 +66,7 @@ Connection& Transport::create_connection(const heddle_connection_params& params,
 void Transport::connect(Connection& connection, const heddle_address& peer) {
   Card card = decode(peer, card_for(connection), domain_.offer().address);
   connection.outgoing = {.secret = card.token.secret, .serial = card.token.serial};
+  connection.largest_message = std::min<uint64_t>(max_message_, card.max_message);
   connection.peer_name = std::move(card.name);
   if (shared_receiver_ != nullptr) {
     // Here rather than in `poll`, so that a lack of memory is reported.
@@ -76,6 +79,7 @@ void Transport::connect(Connection& connection, const heddle_address& peer) {
 }
 
 void Transport::disconnect(Connection& connection) noexcept {
+  end_packing(connection);
   drop_early(connection);
   stop(connection);
 }
@@ -139,6 +143,9 @@ template <typename Call>
 heddle_result Transport::post(Connection& connection, const heddle_work& work, Role role, Call call) noexcept {
   if (connection.state != State::open) [[unlikely]]
     return HEDDLE_FAILED;
+  if (connection.pack != nullptr) {
+    if (const heddle_result result = send_pack(connection); result != HEDDLE_OK) return result;
+  }
   if (!has_room(connection)) [[unlikely]]
     return HEDDLE_FULL;
   if (idle_work_.empty() && !add_idle_work()) [[unlikely]]
@@ -153,14 +160,21 @@ heddle_result Transport::post(Connection& connection, const heddle_work& work, R
   return HEDDLE_OK;
 }
 
-heddle_result Transport::send(Connection& connection, const heddle_work& work) noexcept {
+ssize_t Transport::transmit(Connection& connection, void* data, size_t length, uint16_t packed, void* descriptor,
+                            void* context) noexcept {
+  Envelope envelope = connection.outgoing;
+  envelope.packed = packed;
+  std::byte* message = static_cast<std::byte*>(data) - sizeof envelope;
+  std::memcpy(message, &envelope, sizeof envelope);
+  const ssize_t result =
+      fi_send(connection.endpoint, message, sizeof envelope + length, descriptor, connection.destination, context);
+  if (result == 0) ++connection.outgoing.sequence;
+  return result;
+}
+
+heddle_result Transport::send_alone(Connection& connection, const heddle_work& work) noexcept {
   return post(connection, work, Role::send, [&](void* context, void* descriptor) {
-    std::byte* message = static_cast<std::byte*>(work.data) - sizeof(Envelope);
-    std::memcpy(message, &connection.outgoing, sizeof(Envelope));
-    const ssize_t result = fi_send(connection.endpoint, message, sizeof(Envelope) + work.length, descriptor,
-                                   connection.destination, context);
-    if (result == 0) ++connection.outgoing.sequence;
-    return result;
+    return transmit(connection, work.data, work.length, 0, descriptor, context);
   });
 }
 

@@ -25,9 +25,11 @@ class Transport {
   Connection& create_connection(const heddle_connection_params& params, heddle_address& address);
   void connect(Connection& connection, const heddle_address& peer);
   void disconnect(Connection& connection) noexcept;
-  heddle_result send(Connection& connection, const heddle_work& work) noexcept;
   heddle_result write(Connection& connection, const heddle_work& work) noexcept;
   heddle_result read(Connection& connection, const heddle_work& work) noexcept;
+
+  // packing.cpp
+  heddle_result send(Connection& connection, const heddle_work& work) noexcept;
 
   // completion.cpp
   size_t poll(std::span<heddle_event> events) noexcept;
@@ -54,6 +56,9 @@ class Transport {
   virtual void drained(Connection& /*connection*/) noexcept = 0;
 
   Connection* find(const Envelope& envelope) noexcept;
+  // Puts the next envelope in front of `data`, and sends both. Returns what fi_send does.
+  static ssize_t transmit(Connection& connection, void* data, size_t length, uint16_t packed, void* descriptor,
+                          void* context) noexcept;
   // libfabric has taken the record.
   void add_work(Record& record, Records& from, Connection& connection) noexcept;
   void establish(Connection& connection) noexcept;
@@ -104,6 +109,20 @@ class Transport {
   void require_free_slot() const;
   bool add_idle_work() noexcept;
   heddle_result refuse(Connection& connection, Record::Role role, ssize_t result) noexcept;
+  heddle_result send_alone(Connection& connection, const heddle_work& work) noexcept;
+
+  void note_burst(Connection& connection) const noexcept;
+  bool add_to_pack(Connection& connection, const heddle_work& work) noexcept;
+  bool open_pack(Connection& connection) noexcept;
+  heddle_result send_pack(Connection& connection) noexcept;
+  void close_pack(Connection& connection) noexcept;
+  void send_packs() noexcept;
+  // Sends a pack that waits, or else returns its messages.
+  void end_packing(Connection& connection) noexcept;
+  void finish_packed(Record& pack, heddle_event_kind kind) noexcept;
+  // Narrows the event of a pack that has come to its first message. False if the pack is malformed.
+  static bool start_unpacking(Record& record) noexcept;
+  static void unpack_next(Record& record) noexcept;
 
   size_t read_batch() noexcept;
   size_t read_from(fid_cq* queue) noexcept;
@@ -131,6 +150,9 @@ class Transport {
   Records unsettled_;  // FAILED and RELEASED, waiting for `drain`
   Records ready_;
   Records lent_;
+  std::vector<Connection*> packing_;  // those whose pack waits
+  bool packs_ = false;
+  uint64_t turn_ = 1;  // counts the calls of `poll` and `arm`
   size_t posted_work_ = 0;
   size_t borrowed_slots_ = 0;  // posted work beyond the first of each connection
   uint32_t last_serial_ = 0;

@@ -10,9 +10,9 @@ using namespace rig;
 
 namespace {
 
-// In a connection's address, the secret lies here and the endpoint's name follows it.
+// In a connection's address, the secret and the endpoint's name lie here.
 constexpr size_t secret_offset = 16;
-constexpr size_t name_offset = 24;
+constexpr size_t name_offset = 32;
 
 void check_works(const Pair& pair) {
   Node& target = pair.listener.node;
@@ -56,7 +56,7 @@ TEST_CASE("a garbled address is refused") {
     link.disconnect();
     until([&] { return link.released; });
   };
-  for (const uint32_t length : {0U, 23U, good.length - 1, good.length + 1, 513U, UINT32_MAX}) {
+  for (const uint32_t length : {0U, 31U, good.length - 1, good.length + 1, 513U, UINT32_MAX}) {
     heddle_address address = good;
     address.length = length;
     check_refused(address);

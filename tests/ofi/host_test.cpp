@@ -73,12 +73,12 @@ void exchange(const Pair& pair) {
   CHECK(pair.listener.messages == std::vector<std::string>{"hello"});
 }
 
-// The endpoint's name follows a header of 24 bytes.
+// The endpoint's name follows a header of 32 bytes.
 std::string host_in(const heddle_address& address) {
   sockaddr_in6 name{};
-  std::memcpy(&name, address.bytes + 24, address.length - 24);
+  std::memcpy(&name, address.bytes + 32, address.length - 32);
   char text[NI_MAXHOST] = "";
-  ::getnameinfo(reinterpret_cast<sockaddr*>(&name), address.length - 24, text, sizeof text, nullptr, 0, NI_NUMERICHOST);
+  ::getnameinfo(reinterpret_cast<sockaddr*>(&name), address.length - 32, text, sizeof text, nullptr, 0, NI_NUMERICHOST);
   return text;
 }
 
