@@ -24,8 +24,9 @@ std::string_view setting(const heddle_host& host, const char* key) {
   return value;
 }
 
-size_t number_setting(const heddle_host& host, const char* key, size_t least, size_t most) {
+std::optional<size_t> number_setting(const heddle_host& host, const char* key, size_t least, size_t most) {
   const std::string text{setting(host, key)};
+  if (text == "auto") return {};
   const size_t value = std::strtoull(text.c_str(), nullptr, 10);
   if (value < least || value > most) {
     throw Failure{HEDDLE_CAUSE_SETTING, "{} is {}, but must be from {} to {}", key, text, least, most};

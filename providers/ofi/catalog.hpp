@@ -16,8 +16,8 @@ struct Settings {
 
   std::optional<fi_ep_type> endpoint_type;
   std::string device;
-  size_t message_size;
-  size_t receive_slots;
+  std::optional<size_t> message_size;
+  std::optional<size_t> receive_slots;
 };
 
 // One way in which libfabric can serve us.
@@ -29,6 +29,11 @@ struct Offer {
   Info info;
   std::optional<IpAddress> address;  // where endpoints have IP addresses
 };
+
+// Connected endpoints over the kernel's sockets, where a message that finds no buffer can wait.
+inline bool is_stream(const Offer& offer) noexcept {
+  return offer.info->ep_attr->type == FI_EP_MSG && (offer.variant == "tcp" || offer.variant == "net");
+}
 
 inline const char* name_of(fi_ep_type type) noexcept { return type == FI_EP_MSG ? "msg" : "rdm"; }
 

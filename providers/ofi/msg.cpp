@@ -23,8 +23,6 @@ constexpr size_t card_work_limit = card_queue_size / 4;
 constexpr size_t socket_queue_size = 1024;
 constexpr size_t socket_receive_limit = 65536;
 
-bool shares_receives(const Offer& offer) noexcept { return offer.variant == "tcp" || offer.variant == "net"; }
-
 bool is_offloaded(const fi_info& info) noexcept {
   return info.ep_attr->protocol == FI_PROTO_RDMA_CM_IB_RC || info.ep_attr->protocol == FI_PROTO_IWARP;
 }
@@ -95,7 +93,7 @@ MsgTransport::MsgTransport(Offer offer, const Settings& settings, size_t queue_s
     queues_.report_to(waiter_.get());
     if (domain_.offer().variant == "tcp" && fi_version() < FI_VERSION(1, 18)) queues_.spread();
   }
-  if (shares_receives(domain_.offer())) {
+  if (is_stream(domain_.offer())) {
     fi_rx_attr receiver = *domain_.info().rx_attr;
     receiver.size = shared_limit_ = socket_receive_limit;
     domain_.check(fi_srx_context(domain_.get(), &receiver, Out{shared_context_}, nullptr), "fi_srx_context");
@@ -114,7 +112,7 @@ void MsgTransport::add_capabilities(const heddle_host& host) {
   } else {
     write_flags_ |= FI_DELIVERY_COMPLETE;
   }
-  if (shares_receives(domain_.offer()) || domain_.offer().variant == "verbs") flags_ |= HEDDLE_CAP_ABORT;
+  if (is_stream(domain_.offer()) || domain_.offer().variant == "verbs") flags_ |= HEDDLE_CAP_ABORT;
   // Judged by the protocol, since tcp claims FI_PROGRESS_AUTO too, and yet serves nothing unless it is polled.
   if (!is_offloaded(info)) return;
   flags_ |= HEDDLE_CAP_SENDER_FREE | HEDDLE_CAP_TARGET_FREE;
@@ -318,7 +316,7 @@ void MsgTransport::answer(fi_info& request, std::span<const std::byte> data) noe
 }  // namespace
 
 std::unique_ptr<Transport> open_msg(Offer offer, const Settings& settings, const heddle_host& host) {
-  const size_t queue_size = shares_receives(offer) ? socket_queue_size : card_queue_size;
+  const size_t queue_size = is_stream(offer) ? socket_queue_size : card_queue_size;
   return std::make_unique<MsgTransport>(std::move(offer), settings, queue_size, host);
 }
 

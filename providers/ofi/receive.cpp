@@ -65,8 +65,9 @@ void Transport::post_receives(fid_ep* endpoint, Records& posted, size_t depth, C
 // Less than the credits of all peers add up to: a message that finds no buffer waits in libfabric or in its socket
 // until the next poll. Each peer adds one, because a peer that stops in mid-message keeps its buffer.
 size_t Transport::shared_depth() const noexcept {
-  return std::min(shared_limit_, std::min(receive_slots_, batch_size) * std::min<size_t>(connections_.size() + 1, 8) +
-                                     connections_.size());
+  // Buffers are used in turn, so the fewer there are, the better they stay in the processor's cache.
+  const size_t share = is_stream(domain_.offer()) ? 4 : receive_slots_;
+  return std::min(shared_limit_, share * std::min<size_t>(connections_.size() + 1, 8) + connections_.size());
 }
 
 void Transport::refill_shared() noexcept try {

@@ -15,14 +15,22 @@ using Role = Record::Role;
 // Some providers claim no limit, and yet count bytes in an int.
 constexpr size_t largest_transfer = size_t{1} << 30;
 
+// Over sockets a round trip costs more than copying 64 KiB, and a slot costs no memory.
+size_t default_message_size(const Offer& offer) noexcept {
+  return sizeof(heddle_header) + (is_stream(offer) ? 65536 : 16384);
+}
+size_t default_receive_slots(const Offer& offer) noexcept { return is_stream(offer) ? 128 : 32; }
+
 }  // namespace
 
 Transport::Transport(Offer offer, const Settings& settings, size_t queue_size)
     : domain_{std::move(offer)},
       queues_{domain_, queue_size},
-      max_message_{std::min(settings.message_size + sizeof(Envelope), domain_.info().ep_attr->max_msg_size) -
+      max_message_{std::min(settings.message_size.value_or(default_message_size(domain_.offer())) + sizeof(Envelope),
+                            domain_.info().ep_attr->max_msg_size) -
                    sizeof(Envelope)},
-      receive_slots_{std::min(settings.receive_slots, domain_.info().rx_attr->size)},
+      receive_slots_{std::min(settings.receive_slots.value_or(default_receive_slots(domain_.offer())),
+                              domain_.info().rx_attr->size)},
       connection_work_limit_{std::min<size_t>(domain_.info().tx_attr->size, 256)} {
   flags_ = HEDDLE_CAP_ONE_SIDED;
   if (domain_.has_mode(FI_MR_LOCAL)) flags_ |= HEDDLE_CAP_REGISTER_LOCAL;

@@ -104,8 +104,8 @@ Host::Host()
                   .log = [](const heddle_host*, heddle_log_level, const char* message) { std::puts(message); }},
       values{{"ofi.endpoint", variable("HEDDLE_OFI_ENDPOINT", "auto")},
              {"ofi.device", ""},
-             {"ofi.message_size", "16400"},
-             {"ofi.receive_slots", "32"}} {}
+             {"ofi.message_size", "auto"},
+             {"ofi.receive_slots", "auto"}} {}
 
 std::string pattern(size_t length, size_t seed) {
   std::string bytes(length, '\0');

@@ -65,8 +65,8 @@ constexpr auto table = std::to_array<Setting>({
 
     {"ofi.endpoint", Kind::choice, "auto", "auto|msg|rdm"},
     {"ofi.device", Kind::text, ""},
-    {"ofi.message_size", Kind::size, "16400", "", 256, mib},
-    {"ofi.receive_slots", Kind::count, "32", "", 4, 1023},
+    {"ofi.message_size", Kind::size, "auto", "auto", 256, mib},
+    {"ofi.receive_slots", Kind::count, "auto", "auto", 4, 1023},
 });
 
 }  // namespace
