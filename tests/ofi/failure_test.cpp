@@ -1,4 +1,3 @@
-#include <dlfcn.h>
 #include <doctest/doctest.h>
 
 #include <algorithm>
@@ -164,9 +163,7 @@ TEST_CASE("C2: a stopped peer's work comes back once nobody else needs the trans
   const Backlog backlog{node, peer};
   peer.link.disconnect();
   // Where registrations are tied to the endpoint it cannot be replaced, and only the peer's end helps.
-  if (const char* profile = std::getenv("FABRIC_SHIM"); profile != nullptr && profile == std::string_view{"cxi"}) {
-    peer.kill();
-  }
+  if (poses_as("cxi")) peer.kill();
   while (!peer.link.released) node.poll_or_sleep();
   Node friendly;
   check_works(join(friendly, node));
@@ -233,14 +230,6 @@ TEST_CASE("stopped peers starve no other, and a connection that no slot is left 
 
 // These need the shim, posing as a provider that has RDM endpoints and can replace them.
 TEST_SUITE("faults") {
-  struct Fault {
-    explicit Fault(const char* name) { set(name); }
-    Fault(const Fault&) = delete;
-    Fault& operator=(const Fault&) = delete;
-    ~Fault() { set(""); }
-    void (*set)(const char*) = reinterpret_cast<void (*)(const char*)>(::dlsym(RTLD_DEFAULT, "fabric_shim_fault"));
-  };
-
   TEST_CASE("a message that the fabric loses fails its connection, and nothing after it is delivered") {
     Node a;
     Node b;

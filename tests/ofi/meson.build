@@ -16,7 +16,9 @@ ofi_test = executable(
   'ofi-test',
   'failure_test.cpp',
   'host_test.cpp',
+  'packing_test.cpp',
   'transfer_test.cpp',
+  export_dynamic: true,
   dependencies: [ofi_rig, test_main_dep],
 )
 fabric_shim = shared_module(

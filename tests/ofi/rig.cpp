@@ -69,6 +69,17 @@ heddle_result post(Link& link, Post call, heddle_work work, const Memory& memory
   return result;
 }
 
+heddle_result post_send(Link& link, std::unique_ptr<Memory> staged) {
+  const heddle_result result =
+      post(link, plugin().send, {.data = staged->data(), .length = staged->view().size()}, *staged);
+  if (result == HEDDLE_OK) link.pending[reinterpret_cast<void*>(link.last_context)] = std::move(staged);
+  return result;
+}
+
+void set_fault(const char* name) {
+  reinterpret_cast<void (*)(const char*)>(::dlsym(RTLD_DEFAULT, "fabric_shim_fault"))(name);
+}
+
 void transfer(Link& link, Post call, Memory& local, Memory::Key remote) {
   const size_t size = local.view().size();
   for (size_t offset = 0; offset < size; offset += link.node.capabilities.max_transfer) {
@@ -135,10 +146,20 @@ void Link::disconnect() {
 }
 
 heddle_result Link::try_send(std::string_view message) {
-  auto staged = std::make_unique<Memory>(node, message, 0);
-  const heddle_result result = post(*this, plugin().send, {.data = staged->data(), .length = message.size()}, *staged);
-  if (result == HEDDLE_OK) pending[reinterpret_cast<void*>(last_context)] = std::move(staged);
-  return result;
+  return post_send(*this, std::make_unique<Memory>(node, message, 0));
+}
+
+size_t Link::try_burst(const std::vector<std::string>& burst, const std::function<void()>& between) {
+  std::vector<std::unique_ptr<Memory>> staged;
+  staged.reserve(burst.size());
+  for (const std::string& message : burst) staged.push_back(std::make_unique<Memory>(node, message, 0));
+  size_t taken = 0;
+  for (auto& memory : staged) {
+    if (taken > 0 && between) between();
+    if (post_send(*this, std::move(memory)) != HEDDLE_OK) break;
+    ++taken;
+  }
+  return taken;
 }
 
 heddle_result Link::try_read(Memory& to, Memory::Key from) {
@@ -223,6 +244,11 @@ void settle() {
   const auto end = Clock::now() + std::chrono::milliseconds{50};
   until([&] { return Clock::now() > end; });
 }
+
+bool poses_as(std::string_view profile) { return variable("FABRIC_SHIM", "") == profile; }
+
+Fault::Fault(const char* name) { set_fault(name); }
+Fault::~Fault() { set_fault(""); }
 
 Peer::Peer(Node& node) : link{node.create(true)} {
   std::array<int, 2> ends{};

@@ -64,6 +64,8 @@ struct Link {
   void connect(const heddle_address& peer);
   void disconnect();
   heddle_result try_send(std::string_view message);
+  // Sends with no poll and, but for `between`, no delay. Returns how many were taken.
+  size_t try_burst(const std::vector<std::string>& burst, const std::function<void()>& between = {});
   heddle_result try_read(Memory& to, Memory::Key from);
   // These poll every node of this thread until the work is accepted or the link has failed.
   void send(std::string_view message);
@@ -117,6 +119,17 @@ Pair join(Node& dialler, Node& listener);
 void until(const std::function<bool()>& done);
 // Polls every node for long enough that whatever was on its way has arrived.
 void settle();
+
+// Whether the shim is loaded, with this profile.
+bool poses_as(std::string_view profile);
+
+// One of the shim's faults, for as long as this lives.
+struct Fault {
+  explicit Fault(const char* name);
+  Fault(const Fault&) = delete;
+  Fault& operator=(const Fault&) = delete;
+  ~Fault();
+};
 
 // Another process, with one connection to `node` and one exposed region. It polls until it is ended.
 class Peer {

@@ -151,7 +151,7 @@ void bare_agent(Agent& agent, std::span<char*> arguments) {
   const auto serve = [&](auto subject) { agent.serve(subject, kind); };
   if (kind == "line") return serve(BareLine(agent));
   if (kind == "ring") return serve(BareRing<1024, 8>(agent));
-  if (kind == "pipeline") return serve(BareRing<8, 32768>(agent));
+  if (kind == "pipeline") return serve(BareRing<16, 65536>(agent));
   if (kind == "read") return serve(BareRead(agent, peer));
   throw std::invalid_argument("no bare limit is called \"" + kind + '"');
 }

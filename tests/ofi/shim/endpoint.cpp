@@ -114,6 +114,8 @@ ssize_t receive(fid_ep* object, void* data, size_t length, void* descriptor, fi_
 ssize_t send(fid_ep* object, const void* data, size_t length, void* descriptor, fi_addr_t peer, void* context) {
   return post(object, FI_SEND, {const_cast<void*>(data), length}, descriptor, peer, context, [&](Endpoint& endpoint) {
     require(!endpoint.unconfirmed.contains(peer), "a send may overtake a write that was not delivery-complete");
+    if (fault == "refuse-sends") return ssize_t{-FI_EAGAIN};
+    if (fault == "break-sends") return ssize_t{-FI_EIO};
     if (fault != "lose-send") return endpoint.messages.real->send(object, data, length, nullptr, peer, context);
     fault.clear();
     endpoint.queue->done.push_back({.op_context = context});
@@ -299,7 +301,8 @@ void adopt_endpoint(fid_ep& endpoint) {
 
 }  // namespace shim
 
-// "lose-send": the next send completes and never arrives. "swallow-errors": failed work never comes back. "": neither.
+// "lose-send": the next send completes and never arrives. "swallow-errors": failed work never comes back.
+// "refuse-sends" and "break-sends": every send is refused, as full or as failed. "": none.
 extern "C" __attribute__((visibility("default"))) void fabric_shim_fault(const char* name) {
   const auto held = shim::lock();
   shim::fault = name;
