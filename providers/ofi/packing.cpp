@@ -58,7 +58,9 @@ void Transport::note_burst(Connection& connection) const noexcept {
 bool Transport::add_to_pack(Connection& connection, const heddle_work& work) noexcept {
   const size_t used = connection.pack != nullptr ? connection.pack->event.length : 0;
   const size_t room = std::min(connection.largest_message, largest_pack) - used;
-  if (work.length > largest_packed || sizeof(PackedLength) + work.length > room) return false;
+  // A new pack is worth the copy only if another such message would fit.
+  const size_t needed = (sizeof(PackedLength) + work.length) * (used == 0 ? 2 : 1);
+  if (work.length > largest_packed || needed > room) return false;
   if (idle_work_.empty() && !add_idle_work()) [[unlikely]]
     return false;
   if (connection.pack == nullptr && !open_pack(connection)) return false;

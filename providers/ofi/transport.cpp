@@ -15,9 +15,10 @@ using Role = Record::Role;
 // Some providers claim no limit, and yet count bytes in an int.
 constexpr size_t largest_transfer = size_t{1} << 30;
 
-// Over sockets a round trip costs more than copying 64 KiB, and a slot costs no memory.
+// Over sockets a round trip costs more than copying 64 KiB, and a slot costs no memory. But with longer messages than
+// these, the core's default staging budget would not hold one for each of 1,000 peers.
 size_t default_message_size(const Offer& offer) noexcept {
-  return sizeof(heddle_header) + (is_stream(offer) ? 65536 : 16384);
+  return sizeof(heddle_header) + (is_stream(offer) ? 49152 : 16384);
 }
 size_t default_receive_slots(const Offer& offer) noexcept { return is_stream(offer) ? 128 : 32; }
 
