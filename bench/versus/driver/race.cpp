@@ -111,6 +111,7 @@ Results race(const Row& row, const Options& options, const std::vector<Entrant>&
 
   // Heddle runs amid its rivals, so that none is far from it in time.
   std::vector<Runner*> order;
+  order.reserve(runners.size());
   for (Runner& runner : runners) order.push_back(&runner);
   const auto rivals = std::ranges::count(field, Entrant::Part::rival, &Entrant::part);
   std::rotate(order.begin(), order.begin() + 1, order.begin() + 1 + (rivals + 1) / 2);

@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <fstream>
 #include <iterator>
 #include <sstream>
@@ -21,7 +22,7 @@ std::uint16_t free_port() {
   sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
   socklen_t length = sizeof address;
   auto* name = reinterpret_cast<sockaddr*>(&address);
-  if (bind(probe.get(), name, length) != 0 || getsockname(probe.get(), name, &length) != 0) {
+  if (probe.get() < 0 || bind(probe.get(), name, length) != 0 || getsockname(probe.get(), name, &length) != 0) {
     app::throw_errno("find a free port");
   }
   return ntohs(address.sin_port);

@@ -27,8 +27,7 @@ ratio='[0-9.]+ \([0-9.]+ to [0-9.]+\)'
 run 0 tcp-latency --peers fi_pingpong --rounds 1
 expect "^tcp-latency +[0-9.]+ us against [0-9.]+ us of fi_pingpong: $ratio; target at most 1.05: (holds|MISSED)$"
 
-# The bare limits do not depend on Heddle's provider.
-run 0 shm-rate shm-bandwidth --peers bare --set provider=ofi:tcp
+run 0 shm-rate shm-bandwidth --peers bare
 for limit in ring pipeline; do expect "beside .* $ratio +2 +[0-9]+ ns +bare $limit$"; done
 expect '^shm-rate +not judged'
 
