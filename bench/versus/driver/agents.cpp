@@ -17,11 +17,13 @@ namespace {
 class Agents final : public Contender {
  public:
   Agents(const Process::Command& client, const Process::Command& server, app::CpuPair cpus)
-      : client_(client, cpus.client), server_(server, cpus.server) {
+      : client_(client, cpus.client), server_(server, cpus.server) {}
+
+  std::string connect() override {
     const auto [client_address, server_address] = answers();
     client_.stream().write(server_address);
     server_.stream().write(client_address);
-    description_ = answers().first;
+    return answers().first;
   }
 
   Timing run(const Trial& trial) override {
@@ -35,8 +37,6 @@ class Agents final : public Contender {
     if (!(std::istringstream(answers().first) >> timing)) throw std::runtime_error("its answer is not a timing");
     return timing;
   }
-
-  [[nodiscard]] std::string description() const override { return description_; }
 
  private:
   static std::string answer(Process& agent) {
@@ -64,7 +64,6 @@ class Agents final : public Contender {
 
   Process client_;
   Process server_;
-  std::string description_;
 };
 
 }  // namespace

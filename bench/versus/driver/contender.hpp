@@ -12,9 +12,9 @@ namespace heddle::versus {
 class Contender {
  public:
   virtual ~Contender() = default;
+  /// Comes first, and returns what its agent says of itself. Until then, many may be starting at once.
+  virtual std::string connect() { return {}; }
   virtual Timing run(const Trial& trial) = 0;
-  /// What its agent says of itself.
-  [[nodiscard]] virtual std::string description() const { return {}; }
 };
 
 /// Two agents, which stay connected between trials. The role goes after `program`, and `arguments` after that.

@@ -85,7 +85,7 @@ std::vector<Ucx> find_ucx(const Options& options) {
   std::vector<Ucx> found;
   for (const std::string& prefix : options.ucx_prefixes) {
     if (!std::filesystem::exists(prefix + "/include/ucp")) app::throw_usage(fmt::format("{} holds no UCX", prefix));
-    found.push_back({prefix, start_ucx(ucx_environment(prefix, {Medium::shm}), options.cpus)->description()});
+    found.push_back({prefix, start_ucx(ucx_environment(prefix, {Medium::shm}), options.cpus)->connect()});
   }
   return found;
 }

@@ -20,11 +20,15 @@ class Runner {
  public:
   explicit Runner(const Entrant& entrant) : entrant_(&entrant) {}
 
-  [[nodiscard]] std::string description() const { return contender_->description(); }
+  [[nodiscard]] const std::string& description() const { return description_; }
 
   void restart() {
     contender_.reset();
     attempt([&] { contender_ = entrant_->start(); });
+  }
+
+  void connect() {
+    attempt([&] { description_ = contender_->connect(); });
   }
 
   /// Chooses the count, so that every contender runs for about as long.
@@ -77,6 +81,7 @@ class Runner {
 
   const Entrant* entrant_;
   std::unique_ptr<Contender> contender_;
+  std::string description_;
   bool failed_ = false;
   std::uint64_t seed_ = 0;
   std::map<std::size_t, double> paces_;  // seconds for a message, by size
@@ -118,7 +123,10 @@ Results race(const Row& row, const Options& options, const std::vector<Entrant>&
 
   Results results;
   for (std::size_t round = 0; round < rounds; ++round) {
-    if (round % rounds_a_process == 0) std::ranges::for_each(runners, &Runner::restart);
+    if (round % rounds_a_process == 0) {
+      std::ranges::for_each(runners, &Runner::restart);
+      std::ranges::for_each(runners, &Runner::connect);
+    }
     if (round == 0) plan_sizes(results, row, options, ours.description());
     for (const auto& [size, heat] : results.heats) {
       for (Runner* runner : order) runner->run({row.pattern(), size, options.window}, seconds);
