@@ -14,10 +14,10 @@ source "$here/counting.sh"
 profiles=${KEEP:-$scratch}
 
 # The row, its limit on x86-64 with GCC, its target (a count, or a multiple of UCX's), and its title.
-rows='put-post   114 120  mlx5, post a put
-      send-post  112 120  mlx5, post a tagged send
-      put-life   125 0.6x mlx5, whole life of a put
-      send-life  128 0.6x mlx5, whole life of a tagged send
+rows='put-post   110 120  mlx5, post a put
+      send-post  110 120  mlx5, post a tagged send
+      put-life   120 0.6x mlx5, whole life of a put
+      send-life  125 0.6x mlx5, whole life of a tagged send
       batch-post  82 50   mlx5, post a put in a batch of 32
       batch-life  93 -    mlx5, whole life of a put in a batch of 32
       receive    292 0.6x mlx5, receive a tagged message

@@ -116,10 +116,15 @@ TEST_CASE("a batch of short puts lands whole and counts once, however much of it
       CHECK(rig.near.counters().bytes_put - before.bytes_put == length);
     }
   }
-  const std::array overstepping = {Put{from.bytes().first(8), key, 8}, Put{from.bytes().first(8), key, key.size() - 7}};
-  CHECK(rig.near.put_batch(overstepping).wait() == Code::access_denied);
-  rig.near.flush().get();
-  CHECK(has_pattern(to.bytes().first(16), seed));
+  Region read_only = rig.worker.expose(from.bytes());
+  const Bytes word = from.bytes().first(8);
+  for (const Put& bad : {Put{word, key, key.size() - 7}, Put{word, key, ~std::uint64_t{3}},
+                         Put{word, read_only.key_for(rig.far)}, Put{word, region.key_for(rig.near)}}) {
+    CHECK(rig.near.put_batch(std::array{Put{word, key, 8}, bad}).wait() != Code::ok);
+    CHECK(rig.near.put_batch(std::array{bad, bad}).wait() != Code::ok);
+    rig.near.flush().get();
+    CHECK(has_pattern(to.bytes().first(16), seed));
+  }
 }
 
 }  // namespace heddle::test

@@ -76,7 +76,8 @@ void copy_ends(std::byte* to, const std::byte* from, std::size_t length) noexcep
 /// Copies up to 32 bytes without a call, which would cost more than the copy.
 [[gnu::always_inline]] inline void put_short(std::byte* at, const void* data, std::size_t length) noexcept {
   const auto* from = static_cast<const std::byte*>(data);
-  if (length >= 8 && length <= 16) [[likely]]
+  if (length == 8) return void(std::memcpy(at, from, 8));
+  if (length > 8 && length <= 16) [[likely]]
     return copy_ends<8>(at, from, length);
   if (length > 16) return copy_ends<16>(at, from, length);
   if (length >= 4) return copy_ends<4>(at, from, length);
