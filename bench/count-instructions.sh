@@ -21,8 +21,8 @@ rows='put-post   110 120  mlx5, post a put
       batch-post  82 50   mlx5, post a put in a batch of 32
       batch-life  93 -    mlx5, whole life of a put in a batch of 32
       receive    292 0.6x mlx5, receive a tagged message
-      message    318 275  shm, one message at both ends
-      unexpected 488 -    shm, likewise, if it comes before its receive'
+      message    338 275  shm, one message at both ends
+      unexpected 510 -    shm, likewise, if it comes before its receive'
 
 # count LIBRARY RIG COMMAND...: prints "LIBRARY ROW INSTRUCTIONS" for each row of the rig.
 count() {
