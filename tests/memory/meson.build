@@ -30,17 +30,17 @@ foreach run : [
   )
 endforeach
 
-if have_ofi
+foreach provider : have_ofi ? ['shm', 'ofi:tcp'] : ['shm']
   test(
-    'memory on ofi tcp, bad buffers',
+    'memory on @0@, bad buffers'.format(provider.replace(':', ' ')),
     memory_exe,
     args: '--test-case=a buffer that is unmapped*,a mapping that reaches*,allocate and register*',
-    env: {'HEDDLE_PROVIDER': 'ofi:tcp'},
+    env: {'HEDDLE_PROVIDER': provider, 'HEDDLE_SHM_RING_SIZE': '256K'},
     depends: plugins,
     suite: ['memory', 'loopback'],
     is_parallel: false,
   )
-endif
+endforeach
 
 test(
   'memory on shm, the hot path',

@@ -1,7 +1,9 @@
 // Room in the rings, waking, and peers that rest.
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <random>
 #include <thread>
 
@@ -39,6 +41,29 @@ TEST_CASE("messages and puts of every short length arrive whole, for several lap
       side.peer.recv(2, {}).get();
     }
   });
+}
+
+TEST_CASE("light traffic keeps to the start of the ring, and heavy traffic uses all of it") {
+  const Context context;
+  Worker worker(context);
+  Listener listener = worker.listen("127.0.0.1:0");
+  Endpoint near = worker.connect(listener.address()).get();
+  Endpoint far = listener.accept().get();
+  const MutableBytes memory = mappings_of("heddle-shm").at(0).bytes;
+  const auto touched_after = [&](std::size_t size, int rounds) {
+    Buffer data(size, 1);
+    for (int i = 0; i < rounds; ++i) {
+      near.send(1, data.bytes()).get();
+      far.recv(1, data.bytes()).get();
+      worker.progress();
+    }
+    const auto page = static_cast<std::size_t>(::getpagesize());
+    std::vector<unsigned char> pages(memory.size() / page + 1);
+    REQUIRE(::mincore(memory.data(), memory.size(), pages.data()) == 0);
+    return page * std::ranges::count_if(pages, [](unsigned char state) { return (state & 1) != 0; });
+  };
+  CHECK(touched_after(1000, 3000) <= 260 << 10);
+  CHECK(touched_after(60'000, 30) > 512 << 10);
 }
 
 TEST_CASE("C5: a side that has spun through a burst is woken from its next sleep") {
