@@ -32,7 +32,7 @@ struct Forger {
     return victim.closed().wait_for(30s);
   }
 
-  Context context{Settings().set("provider", "shm").set("shm.ring_size", "64K").set("shm.cross_memory", "off")};
+  Context context{Settings::load().set("shm.ring_size", "64K").set("shm.cross_memory", "off")};
   Worker worker{context};
   Listener listener = worker.listen("127.0.0.1:0");
   Endpoint dialler = worker.connect(listener.address()).get();

@@ -96,36 +96,51 @@ TEST_CASE("C5: a side that has spun through a burst is woken from its next sleep
 }
 
 TEST_CASE("C5: a side that sleeps on a full ring is woken when there is room") {
-  run_both([](Side& side) {
-    Window window(side, 4 * large);
-    Buffer data(4 * large, 1);
-    Buffer in(4 * large);
-    sleep_through(*side.worker, side.peer.put(data.bytes(), window.key));
-    for (int i = 0; i < 5000; ++i) sleep_through(*side.worker, side.peer.put(data.bytes().first(8), window.key));
-    sleep_through(*side.worker, side.peer.flush());
-    sleep_through(*side.worker, side.peer.get(in.bytes(), window.key));
-    CHECK(in.fault(1) == "");
-    side.sync();
-  });
+  constexpr std::size_t size = 4 * large;
+  run_pair(
+      [](Side& side) {
+        Window window(side, size);
+        for (int phase = 0; phase < 2; ++phase) {
+          std::this_thread::sleep_for(50ms);
+          side.sync();
+        }
+        CHECK(window.memory.fault(1) == "");
+      },
+      [](Side& side) {
+        const Key key = side.trade_keys({});
+        Buffer data(size, 1);
+        sleep_through(*side.worker, side.peer.put(data.bytes(), key));
+        side.sync();
+        for (int i = 0; i < 5000; ++i) sleep_through(*side.worker, side.peer.put(data.bytes().first(8), key));
+        sleep_through(*side.worker, side.peer.flush());
+        side.sync();
+      });
 }
 
 TEST_CASE("a long message does not wait for the end of the peer's get") {
-  run_pair(
-      [](Side& side) {
-        auto [reader, owner] = side.dial_self();
-        Buffer source(16 * large);
-        Buffer in(16 * large);
-        Buffer message(owner.info().rendezvous_threshold - 1, 1);
-        Region region = side.worker->expose(source.bytes(), Access::read);
-        auto get = reader.get(in.bytes(), region.key_for(owner));
-        side.worker->progress();
-        side.worker->progress();
-        auto send = owner.send(1, message.bytes());
-        CHECK(reader.probe(1).wait() == Code::ok);
-        CHECK(!get.ready());
-        CHECK(get.wait() == Code::ok);
-      },
-      [](Side&) {}, {{"shm.cross_memory", "off"}});
+  const Context context(Settings::load().set("shm.cross_memory", "off"));
+  Worker reader(context);
+  Worker owner(context);
+  const auto take_turns_until = [&](const auto& operation) {
+    for (int turns = 0; turns < 1'000'000 && !operation.ready(); ++turns) (turns % 2 == 0 ? owner : reader).progress();
+    REQUIRE(operation.status() == Code::ok);
+  };
+  Listener listener = owner.listen("127.0.0.1:0");
+  auto connect = reader.connect(listener.address());
+  while (connect.wait_for(1ms) == Code::pending) owner.progress();  // bounded by connect.timeout
+  Endpoint to_reader = listener.accept().get();
+
+  Buffer source(16 * large);
+  Buffer in(16 * large);
+  Buffer message(to_reader.info().rendezvous_threshold - 1);
+  Region region = owner.expose(source.bytes(), Access::read);
+  const auto get = connect.get().get(in.bytes(), region.key_for(to_reader));
+  owner.progress();
+  const auto send = to_reader.send(1, message.bytes());
+  REQUIRE(!send.ready());
+  take_turns_until(reader.probe(1));
+  CHECK(!get.ready());
+  take_turns_until(get);
 }
 
 TEST_CASE(
