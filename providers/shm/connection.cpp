@@ -146,7 +146,11 @@ std::uint64_t Connection::peer_progress() const noexcept {
   return peer_->slots_freed.load(std::memory_order_acquire) + peer_->flushes.load(std::memory_order_acquire);
 }
 
+/// Counts that cannot be right would make this wait for ever.
 void Connection::await_peer() noexcept {
+  if (!writer_.can_believe_reader() || flushes_sent_ - peer_->flushes.load(std::memory_order_relaxed) > 1) {
+    return fail(HEDDLE_CAUSE_NONSENSE, "the peer wrote nonsense into the shared ring's counts");
+  }
   is_waiting_ = true;
   transport_.poll_often(*this);
 }
@@ -157,6 +161,7 @@ bool Connection::is_quiet() noexcept {
   // What was refused has been tried again since the last call, so only progress since then can help it.
   const std::uint64_t progress = peer_progress();
   is_waiting_ = std::exchange(known_progress_, progress) == progress;
+  chores_wait_ &= is_waiting_;  // the next poll may not get as far as them
   return is_waiting_;
 }
 

@@ -1,7 +1,9 @@
 #include "line.hpp"
 
 #include <fmt/core.h>
+#include <linux/sockios.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -111,6 +113,11 @@ std::optional<Line::Packet> Line::receive() noexcept {
   packet.length = length;
   packet.lost_file = !packet.file && (envelope.header.msg_flags & MSG_CTRUNC) != 0;
   return packet;
+}
+
+bool Line::is_drained() const noexcept {
+  int unread = 0;
+  return ::ioctl(descriptor(), SIOCOUTQ, &unread) == 0 && unread == 0;
 }
 
 bool Line::peer_has_gone() const noexcept {

@@ -35,6 +35,8 @@ class Line {
   std::optional<Packet> receive() noexcept;
   /// Whether `receive` has met the end.
   [[nodiscard]] bool has_ended() const noexcept { return has_ended_; }
+  /// Whether the peer has read all that we sent.
+  [[nodiscard]] bool is_drained() const noexcept;
   /// Whether the peer has closed its end, as it does after its last access to shared memory.
   [[nodiscard]] bool peer_has_gone() const noexcept;
   /// 0 if it is outside our PID namespace.

@@ -39,7 +39,9 @@ heddle_event* Connection::receive_any(heddle_event* out, heddle_event* end, bool
 const std::byte* Connection::join_if_wide(std::uint64_t peeked) noexcept {
   if (peeked >> Slot::kind_shift != static_cast<std::uint64_t>(Kind::wide_message)) return nullptr;
   WideMessage& joined = transport_.place_for_wide_message();
-  return reader_.take_wide(peeked & Slot::length_mask, joined) ? joined.front().data() : nullptr;
+  if (!reader_.take_wide(peeked & Slot::length_mask, joined)) return nullptr;
+  transport_.keep_wide_message();
+  return joined.front().data();
 }
 
 /// Returns where it is if it is a message.

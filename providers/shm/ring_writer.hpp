@@ -102,6 +102,10 @@ class RingWriter {
     for (std::size_t index = 1; next_ == after_wide_ && index < width_; ++index) claim(next_ + index);
   }
 
+  [[nodiscard]] bool can_believe_reader() const noexcept {
+    return written() - reader_->slots_freed.load(std::memory_order_relaxed) <= slot_count &&
+           position_ - reader_->bytes_freed.load(std::memory_order_relaxed) <= own_.ring_size;
+  }
   [[nodiscard]] std::uint64_t written() const noexcept { return earlier_laps_ + (next_ - own_.slots); }
 
  private:

@@ -46,8 +46,9 @@ class Transport final : public heddle_transport {
   /// Has its chores done at each poll, until it has none.
   void schedule(Connection& connection) noexcept;
 
-  /// Not given again before the next poll.
-  WideMessage& place_for_wide_message() noexcept { return wide_messages_[wide_count_++ % wide_messages_.size()]; }
+  [[nodiscard]] WideMessage& place_for_wide_message() noexcept { return wide_messages_[wide_count_ % most_events]; }
+  /// That place then stays as it is until the next poll.
+  void keep_wide_message() noexcept { ++wide_count_; }
 
   [[nodiscard]] const Address& address() const noexcept { return address_; }
   [[nodiscard]] CrossMemory cross_memory() const noexcept { return cross_memory_; }

@@ -25,6 +25,8 @@ void Windows::open(const Grant& grant, const Descriptor& file) noexcept try {
   }
   Mapping pages =
       map_shared(file, grant.flag_offset + sizeof(std::uint64_t), (grant.access & HEDDLE_ACCESS_REMOTE_WRITE) != 0);
+  // Other peers rely on the flag too.
+  ::mprotect(pages.get() + grant.flag_offset, sizeof(std::uint64_t), PROT_READ);
   const auto* flag = reinterpret_cast<std::atomic<std::uint64_t>*>(pages.get() + grant.flag_offset);
   windows_.push_back({{{grant.address, grant.key}, grant.length, grant.access}, grant.index, std::move(pages), flag});
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the ring serves instead
@@ -45,12 +47,12 @@ bool Windows::write(std::span<const std::byte> from, std::uint64_t address, std:
   for (std::size_t done = 0; done < from.size() && counts; done += largest_piece) {
     // Either the owner sees this, or we see that the grant has gone.
     own_->writing.store(window->index + 1);
-    if (is_good(*window))
-      std::memcpy(window->at(address + done), &from[done], std::min(from.size() - done, largest_piece));
+    counts = is_good(*window);
+    if (counts) std::memcpy(window->at(address + done), &from[done], std::min(from.size() - done, largest_piece));
     own_->writing.store(0, std::memory_order_release);
     // Either the bytes are there before the owner copies its pages, or we see that it does.
     std::atomic_thread_fence(std::memory_order_seq_cst);
-    counts = is_good(*window);
+    counts &= window->is_private->load() == 0;
   }
   if (!counts) prune();
   return counts;
@@ -72,7 +74,9 @@ bool Windows::read(std::span<std::byte> to, std::uint64_t address, std::uint64_t
 bool Grants::give(const Registration& registration, const heddle_segment& segment) noexcept try {
   if (std::ranges::find(given_, &registration, &Given::registration) != given_.end()) return false;
   const std::size_t index = std::ranges::find(given_, nullptr, &Given::registration) - given_.begin();
-  if (index == max_grants) return false;
+  // Descriptors on their way count against the user's limit, so a peer that is stopped gets only so many.
+  if (line_->is_drained()) unread_ = 0;
+  if (index == max_grants || unread_ == max_grants) return false;
   if (index == given_.size()) given_.emplace_back();
 
   const bool is_writable = (registration.access & HEDDLE_ACCESS_REMOTE_WRITE) != 0;
@@ -89,6 +93,7 @@ bool Grants::give(const Registration& registration, const heddle_segment& segmen
     own_->grants[index].store(0);
     return false;
   }
+  ++unread_;
   given_[index] = {&registration, &segment};
   return true;
 } catch (const std::bad_alloc&) {

@@ -1,8 +1,8 @@
 // Segments that one peer maps from the other, so that put and get are plain copies.
 //
-// A copy counts only if its grant and its segment were still good afterwards, and is otherwise done again through the
-// ring. A writer shows which grant it is using. If it does not let go of one that is withdrawn, it may be stopped and
-// wake at any time, so the owner moves to private pages.
+// A read counts only if its grant and its segment were still good afterwards, and a write if the segment was. Otherwise
+// it is done again through the ring. A writer shows which grant it is using. If it does not let go of one that is
+// withdrawn, it may be stopped and wake at any time, so the owner moves to private pages.
 #pragma once
 
 #include <span>
@@ -73,6 +73,7 @@ class Grants {
   [[nodiscard]] bool peer_lets_go_of(std::size_t index) const noexcept;
 
   std::vector<Given> given_;
+  std::size_t unread_ = 0;
   Board* own_ = nullptr;
   const Board* peer_ = nullptr;
   const Line* line_ = nullptr;

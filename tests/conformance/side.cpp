@@ -1,7 +1,9 @@
 #include "conformance/side.hpp"
 
 #include <poll.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstdlib>
@@ -26,6 +28,8 @@ Settings settings_for(bool is_server, const Overrides& overrides) {
 
 void run_side(bool is_server, int line, const Script& script, const Overrides& overrides) {
   INFO(std::string(is_server ? "on the server" : "on the client"));
+  // Under Yama, this is what lets two siblings read each other's memory.
+  ::prctl(PR_SET_PTRACER, ::getppid());
   Side side(is_server, line, overrides);
   script(side);
   if (side.worker && side.peer && !side.has_seen_ending) CHECK(side.peer.close().wait() == Code::ok);

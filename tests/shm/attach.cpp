@@ -1,4 +1,6 @@
 // Cross-memory attach: when a read counts, and when it is chosen.
+#include <sys/uio.h>
+
 #include <algorithm>
 
 #include "peer_memory.hpp"
@@ -9,6 +11,18 @@ namespace {
 
 const Overrides always_attach = {{"shm.cross_memory", "on"}};
 
+/// Says so if the host refuses, and in CI fails then.
+bool may_attach(Side& side) {
+  char byte = 0;
+  const iovec here{&byte, 1};
+  const iovec there{side.trade(&byte), 1};
+  const bool works = ::process_vm_readv(side.trade(::getpid()), &here, 1, &there, 1, 0) == 1;
+  if (side.trade(works) && works) return true;
+  MESSAGE("SKIP: this host refuses cross-memory attach");
+  CHECK(std::getenv("CI") == nullptr);
+  return false;
+}
+
 bool has_late_bytes(Buffer& buffer) { return std::ranges::search_n(buffer.bytes(), 8, std::byte{0xee}).size() != 0; }
 
 }  // namespace
@@ -18,7 +32,7 @@ TEST_CASE("a receive reads across without its sender's progress, but not once th
     CAPTURE(is_allocated);
     run_pair(
         [is_allocated](Side& side) {
-          // The key of allocated memory outlives the send.
+          if (!may_attach(side)) return;
           Buffer ordinary(large);
           const Memory allocated = side.context.allocate(large);
           const MutableBytes data = is_allocated ? allocated.bytes() : ordinary.bytes();
@@ -34,6 +48,7 @@ TEST_CASE("a receive reads across without its sender's progress, but not once th
           (void)side.ending();
         },
         [](Side& side) {
+          if (!may_attach(side)) return;
           Buffer in(large);
           CHECK(side.peer.recv(1, in.bytes()).wait_for(30s) == Code::ok);
           CHECK(in.fault(1) == "");
@@ -48,6 +63,32 @@ TEST_CASE("a receive reads across without its sender's progress, but not once th
         },
         always_attach);
   }
+}
+
+TEST_CASE("a get reads nothing across after an abort, though its region lives") {
+  run_pair(
+      [](Side& side) {
+        Buffer source(100'000, 1);
+        Region region = side.worker->expose(source.bytes(), Access::read);
+        side.trade_keys(region.key_for(side.peer));
+        side.sync_idle();
+        side.peer.abort();
+        CHECK(side.ending() == Code::aborted);
+        side.sync_idle();
+        side.sync_idle();
+      },
+      [](Side& side) {
+        const Key key = side.trade_keys({});
+        Buffer in(key.size());
+        auto get = side.peer.get(in.bytes(), key);
+        side.sync_idle();
+        side.sync_idle();
+        CHECK(get.wait() == Code::peer_lost);
+        CHECK(in.is_blank());
+        side.sync_idle();
+        (void)side.ending();
+      },
+      always_attach);
 }
 
 TEST_CASE("a get reads nothing across after a revoke, though the memory is exposed again") {

@@ -72,7 +72,33 @@ TEST_CASE("a record that makes no sense ends the connection, and says so") {
   CHECK(target.is_blank());
 }
 
-TEST_CASE("whatever is written into the shared memory, each operation ends and no other byte changes") {
+TEST_CASE("a count that cannot be right ends the connection, rather than stalling it") {
+  using Count = std::atomic<std::uint64_t> shm::Board::*;
+  for (const Count count : {&shm::Board::slots_freed, &shm::Board::bytes_freed, &shm::Board::flushes}) {
+    Forger rig;
+    rig.half.board->*count = std::uint64_t{1} << 40;
+    Buffer data(2 * Forger::ring_size);
+    Region region = rig.worker.expose(data.bytes(), Access::write);
+    const auto put = rig.victim.put(data.bytes(), region.key_for(rig.dialler));
+    CHECK(rig.victim.closed().wait_for(30s) == Mentions{"nonsense into the shared ring's counts"});
+  }
+}
+
+TEST_CASE("an old ask for memory that has since been freed is refused") {
+  Forger rig;
+  {
+    const Memory memory = rig.context.allocate(large, {.kind = MemoryKind::shared});
+    Buffer in(large);
+    auto receive = rig.dialler.recv(1, in.bytes());
+    rig.victim.send(1, memory.bytes()).get();
+  }
+  REQUIRE((rig.half.slots->stamp & UINT32_MAX) == stamp_of(Kind::ask));
+  shm::Extra ask{};
+  std::memcpy(&ask, rig.half.slots->body.data(), sizeof ask);
+  CHECK(rig.verdict_on(Kind::ask, 0, ask) == Code::access_denied);
+}
+
+TEST_CASE("whatever is written into the shared memory, an abort ends each operation, and no other byte changes") {
   constexpr std::size_t size = 100'000;
   for (std::uint64_t seed = 1; seed <= 300; ++seed) {
     CAPTURE(seed);

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <csignal>
 #include <fstream>
 #include <sstream>
@@ -21,6 +22,13 @@ std::vector<Mapped> mappings_of(std::string_view label) {
     found.push_back({{reinterpret_cast<std::byte*>(start), end - start}, rights});
   }
   return found;
+}
+
+std::size_t resident_bytes(MutableBytes pages) {
+  const auto page = static_cast<std::size_t>(::getpagesize());
+  std::vector<unsigned char> states(pages.size() / page + 1);
+  REQUIRE(::mincore(pages.data(), pages.size(), states.data()) == 0);
+  return page * std::ranges::count_if(states, [](unsigned char state) { return (state & 1) != 0; });
 }
 
 void on_touching(std::byte* page, std::function<void()> action) {

@@ -1,9 +1,7 @@
 // Room in the rings, waking, and peers that rest.
 #include <poll.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 
-#include <algorithm>
 #include <random>
 #include <thread>
 
@@ -57,10 +55,7 @@ TEST_CASE("light traffic keeps to the start of the ring, and heavy traffic uses 
       far.recv(1, data.bytes()).get();
       worker.progress();
     }
-    const auto page = static_cast<std::size_t>(::getpagesize());
-    std::vector<unsigned char> pages(memory.size() / page + 1);
-    REQUIRE(::mincore(memory.data(), memory.size(), pages.data()) == 0);
-    return page * std::ranges::count_if(pages, [](unsigned char state) { return (state & 1) != 0; });
+    return resident_bytes(memory);
   };
   CHECK(touched_after(1000, 3000) <= 260 << 10);
   CHECK(touched_after(60'000, 30) > 512 << 10);
@@ -115,6 +110,30 @@ TEST_CASE("C5: a side that sleeps on a full ring is woken when there is room") {
         sleep_through(*side.worker, side.peer.flush());
         side.sync();
       });
+}
+
+TEST_CASE("C5: a worker does not sleep on answers that its last poll had no room for") {
+  const Context context;
+  Worker asker(context);
+  Worker owner(context);
+  Listener listener = owner.listen("127.0.0.1:0");
+  std::vector<Endpoint> ends;
+  std::vector<Operation<>> flushes;
+  for (int i = 0; i < 9; ++i) {
+    auto connect = asker.connect(listener.address());
+    while (connect.wait_for(1ms) == Code::pending) owner.progress();  // bounded by connect.timeout
+    ends.push_back(connect.get());
+  }
+  for (Endpoint& end : ends) {
+    end.send(1, {}).get();
+    flushes.push_back(end.flush());
+  }
+  (void)asker.descriptor();
+  for (int turns = 0; turns < 100 && !asker.arm(); ++turns) asker.progress();
+  asker.progress();
+  for (int turns = 0; turns < 10; ++turns) owner.progress();
+  for (int turns = 0; turns < 100 && !asker.arm(); ++turns) asker.progress(8);
+  for (const Operation<>& flush : flushes) CHECK(flush.status() == Code::ok);
 }
 
 TEST_CASE("a long message does not wait for the end of the peer's get") {

@@ -109,7 +109,7 @@ TEST_CASE("more segments than a connection can map are all reached") {
     CHECK(side.peer.flush().wait() == Code::ok);
     side.sync();
     for (const auto& [memory, region] : own) CHECK(has_pattern(memory.bytes(), 1));
-    CHECK(mappings_of("heddle-segment").size() == own.size() + 64);
+    CHECK(std::ranges::count(mappings_of("heddle-segment"), "rw-s", &Mapped::rights) == own.size() + 64);
     side.sync();
   });
 }
@@ -234,6 +234,27 @@ TEST_CASE("a reader that is stopped in a copy gets nothing that was written afte
         CHECK(get.wait() == Code::access_denied);
         CHECK(std::ranges::count(in.bytes(), std::byte{0xee}) == 0);
         (void)side.ending();
+      });
+}
+
+TEST_CASE("a segment that is freed keeps no pages, though a peer has it mapped") {
+  run_pair(
+      [](Side& side) {
+        {
+          const Offered offered(side, 1 << 20, Access::read);
+          side.sync_idle();
+        }
+        side.sync_idle();
+        side.sync_idle();
+      },
+      [](Side& side) {
+        (void)take_offer(side);
+        const MutableBytes mapped = mappings_of("heddle-segment").at(0).bytes.first(1 << 20);
+        CHECK(resident_bytes(mapped) == mapped.size());
+        side.sync_idle();
+        side.sync_idle();
+        CHECK(resident_bytes(mapped) == 0);
+        side.sync_idle();
       });
 }
 

@@ -4,8 +4,6 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include <atomic>
-
 namespace heddle::detail {
 
 Segment::Segment(std::size_t length, Log& log)
@@ -36,12 +34,20 @@ Segment::Segment(std::size_t length, Log& log)
   ::madvise(pages_.get(), whole, MADV_DONTFORK);
 }
 
-bool Segment::is_shared() const noexcept { return std::atomic_ref(flag()).load() == 0; }
+void Segment::raise_flag() const noexcept {
+  is_shared_ = false;
+  std::atomic_ref(*reinterpret_cast<std::uint64_t*>(pages_.get() + flag_offset)).store(1);
+}
+
+void Segment::retire_file() const noexcept {
+  raise_flag();
+  ::fallocate(descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(flag_offset));
+}
 
 /// A private mapping of the same file shows the same bytes, until a write makes the kernel copy the page.
 void Segment::move_to_private_pages() const noexcept {
   std::call_once(move_, [&] {
-    std::atomic_ref(flag()).store(1);
+    raise_flag();
     if (::mmap(pages_.get(), flag_offset, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, descriptor,
                0) == MAP_FAILED) {
       return log_.write(LogLevel::error, "{}. A stopped peer may yet write to it",
@@ -52,7 +58,7 @@ void Segment::move_to_private_pages() const noexcept {
       // Volatile, or the compiler would make a load of it.
       __atomic_fetch_add(reinterpret_cast<volatile std::uint8_t*>(pages_.get() + offset), 0, __ATOMIC_RELAXED);
     }
-    ::fallocate(descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(flag_offset));
+    retire_file();
     log_.write(LogLevel::info, "{} of shared memory is now private, so peers reach it as they do any other",
                size_text(length_));
   });

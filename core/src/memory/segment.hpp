@@ -1,6 +1,7 @@
 // Allocations that peers on this host can map.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -18,22 +19,24 @@ class Segment : public heddle_segment {
  public:
   /// Throws `Error`.
   Segment(std::size_t length, Log& log);
+  /// Frees the pages, which a peer that makes no progress would otherwise keep.
+  ~Segment() { retire_file(); }
 
   [[nodiscard]] Range range() const noexcept { return Range::of({pages_.get(), length_}); }
-  [[nodiscard]] bool is_shared() const noexcept;
+  [[nodiscard]] bool is_shared() const noexcept { return is_shared_; }
   /// Keeps the address and the contents, even of what other threads write meanwhile.
   void move_to_private_pages() const noexcept;
 
  private:
-  [[nodiscard]] std::uint64_t& flag() const noexcept {
-    return *reinterpret_cast<std::uint64_t*>(pages_.get() + flag_offset);
-  }
+  void raise_flag() const noexcept;
+  void retire_file() const noexcept;
 
   Log& log_;
   std::size_t length_;
   Descriptor file_;
   Mapping pages_;
   mutable std::once_flag move_;
+  mutable std::atomic<bool> is_shared_ = true;
 };
 
 /// A context's segments. Thread-safe.

@@ -6,22 +6,11 @@
 #include "worker/transport.hpp"
 
 namespace heddle::detail {
-namespace {
-
-/// A registration that ends with its one lease.
-struct Sole final : Lender {
-  explicit Sole(Registration made) noexcept : registration(std::move(made)) {}
-  void take_back() noexcept override { delete this; }
-
-  Registration registration;
-};
-
-}  // namespace
-
 TransportMemory::TransportMemory(Environment& environment, const Transport& transport)
     : environment_(environment),
       transport_(transport),
       is_cheap_(transport.can(HEDDLE_CAP_CHEAP_REGISTRATION)),
+      registers_each_use_(is_cheap_ && !transport.can(HEDDLE_CAP_REGISTER_LOCAL)),
       pins_(!is_cheap_ && !transport.can(HEDDLE_CAP_ON_DEMAND)),
       manner_((transport.can(HEDDLE_CAP_ON_DEMAND) ? HEDDLE_ACCESS_ON_DEMAND : 0) |
               (environment.tuning().relaxed_ordering ? HEDDLE_ACCESS_RELAXED : 0)),
@@ -39,7 +28,9 @@ TransportMemory::TransportMemory(Environment& environment, const Transport& tran
           transport.name());
   }
   arenas_.emplace(environment.memory().arenas, transport.capabilities().registration_domain,
-                  [this](Range range, std::uint32_t access) { return register_now(range, access | manner_); });
+                  [this](Range range, std::uint32_t access) {
+                    return registers_each_use_ ? Registration{} : register_now(range, access | manner_);
+                  });
 }
 
 TransportMemory::Loan TransportMemory::lend(MutableBytes buffer, std::uint32_t access,
@@ -48,11 +39,12 @@ TransportMemory::Loan TransportMemory::lend(MutableBytes buffer, std::uint32_t a
   const bool writes = access == HEDDLE_ACCESS_LOCAL_WRITE;
   const bool needs_registration = access == HEDDLE_ACCESS_REMOTE_READ || transport_.can(HEDDLE_CAP_REGISTER_LOCAL);
   if (!needs_registration && !is_cheap_) return {};
-  if (Lease lease = from_arena(range, writes)) return {needs_registration ? std::move(lease) : Lease{}};
+  Lease of_arena = from_arena(range, writes);
+  if (of_arena && !registers_each_use_) return {needs_registration ? std::move(of_arena) : Lease{}};
   if (buffer.size() <= copy_limit) return {};
   try {
     // Such a provider copies the buffer or hands it to a socket, and then hangs or crashes on a bad one.
-    if (check_) check_->require_mapped(range, writes);
+    if (check_ && !of_arena) check_->require_mapped(range, writes);
     if (!needs_registration) return {};
     return {is_cheap_ ? register_for_one_use(range, access) : cache_.acquire(range, access)};
   } catch (...) {
@@ -62,7 +54,7 @@ TransportMemory::Loan TransportMemory::lend(MutableBytes buffer, std::uint32_t a
     environment_.logger().warn_once("registration", notice.message());
     return {};
   }
-}  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): a lease frees its lender through a virtual call
+}
 
 Lease TransportMemory::from_arena(Range buffer, bool writes) noexcept try {
   if (!arenas_) return {};
@@ -78,8 +70,10 @@ Lease TransportMemory::from_arena(Range buffer, bool writes) noexcept try {
 }
 
 Lease TransportMemory::register_for_one_use(Range buffer, std::uint32_t access) {
-  auto* sole = new Sole(register_now(buffer, access | manner_));
-  return {*sole, sole->registration, 0};
+  if (!spare_sole_) spare_sole_ = &soles_.emplace_back(spare_sole_);
+  spare_sole_->registration = register_now(buffer, access | manner_);
+  Sole& sole = *std::exchange(spare_sole_, spare_sole_->next_spare);
+  return {sole, sole.registration, 0};
 }
 
 Registration TransportMemory::register_buffer(Range range, std::uint32_t access) {

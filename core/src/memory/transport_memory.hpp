@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <optional>
 
 #include "heddle/status.hpp"
@@ -43,6 +44,19 @@ class TransportMemory final : private Watcher {
  private:
   enum class Policy : std::uint8_t { keep_none, keep_all, keep_watched };
 
+  /// A registration that ends with its one lease.
+  struct Sole final : Lender {
+    explicit Sole(Sole*& spares) noexcept : first_spare(spares) {}
+    void take_back() noexcept override {
+      registration = {};
+      next_spare = std::exchange(first_spare, this);
+    }
+
+    Sole*& first_spare;
+    Sole* next_spare = nullptr;
+    Registration registration;
+  };
+
   bool is_up_to_date() noexcept override;
   bool watch(Range range) noexcept override;
 
@@ -55,12 +69,16 @@ class TransportMemory final : private Watcher {
   Environment& environment_;
   const Transport& transport_;
   const bool is_cheap_;
+  /// An arena then only vouches for its bytes. Its own key would outlive the memory, until this worker heard of that.
+  const bool registers_each_use_;
   const bool pins_;
   const std::uint32_t manner_;  ///< The access bits that all the caller's memory gets.
   Policy policy_;
   UnmapMonitor* monitor_ = nullptr;
   Cache cache_;
   std::optional<ArenaView> arenas_;
+  std::deque<Sole> soles_;
+  Sole* spare_sole_ = nullptr;
   std::optional<BufferCheck> check_;  ///< Where registering checks nothing.
 };
 
