@@ -114,7 +114,8 @@ class RingWriter {
 
   static void claim(const void* line) noexcept {
 #ifdef __x86_64__
-    asm volatile("prefetchw %a0" : : "p"(line));  // without a compiler flag, the builtin would fetch it for reading
+    // Without a compiler flag, the builtin would fetch it for reading.
+    asm volatile("prefetchw %0" : : "m"(*static_cast<const char*>(line)));
 #else
     __builtin_prefetch(line, 1);
 #endif
