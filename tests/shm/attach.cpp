@@ -15,7 +15,7 @@ const Overrides always_attach = {{"shm.cross_memory", "on"}};
 bool may_attach(Side& side) {
   char byte = 0;
   const iovec here{&byte, 1};
-  const iovec there{side.trade(&byte), 1};
+  const iovec there{reinterpret_cast<void*>(side.trade(reinterpret_cast<std::uintptr_t>(&byte))), 1};
   const bool works = ::process_vm_readv(side.trade(::getpid()), &here, 1, &there, 1, 0) == 1;
   if (side.trade(works) && works) return true;
   MESSAGE("SKIP: this host refuses cross-memory attach");
@@ -23,7 +23,7 @@ bool may_attach(Side& side) {
   return false;
 }
 
-bool has_late_bytes(Buffer& buffer) { return std::ranges::search_n(buffer.bytes(), 8, std::byte{0xee}).size() != 0; }
+bool has_late_bytes(Buffer& buffer) { return !std::ranges::search_n(buffer.bytes(), 8, std::byte{0xee}).empty(); }
 
 }  // namespace
 

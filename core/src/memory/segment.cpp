@@ -55,8 +55,11 @@ void Segment::move_to_private_pages() const noexcept {
     }
     ::madvise(pages_.get(), flag_offset, MADV_DONTFORK);
     for (std::size_t offset = 0; offset < flag_offset; offset += page_size()) {
-      // Volatile, or the compiler would make a load of it.
-      __atomic_fetch_add(reinterpret_cast<volatile std::uint8_t*>(pages_.get() + offset), 0, __ATOMIC_RELAXED);
+      // Not an atomic addition of 0, which Clang turns into a load even if it is volatile.
+      auto* const byte = reinterpret_cast<volatile std::uint8_t*>(pages_.get() + offset);
+      std::uint8_t value = 0;
+      while (!__atomic_compare_exchange_n(byte, &value, value, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+      }
     }
     retire_file();
     log_.write(LogLevel::info, "{} of shared memory is now private, so peers reach it as they do any other",
