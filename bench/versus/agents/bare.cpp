@@ -19,7 +19,7 @@ using Number = std::atomic<std::uint64_t>;
 
 struct alignas(64) Line {
   Number number;
-  std::array<std::byte, 8> word;
+  std::uint64_t word;
 };
 
 void await(const Number& number, std::uint64_t least) {
@@ -45,15 +45,24 @@ class BareLine final : public Bare<Line> {
   using Bare::Bare;
 
   void run(const Trial& trial, Bytes out, MutableBytes in) override {
-    for (const std::uint64_t end = done_ + 2 * trial.count; done_ < end; ++done_) {
-      if (client_ == (done_ % 2 == 0)) {
-        std::memcpy(shared_.word.data(), out.data(), sizeof shared_.word);
-        shared_.number.store(done_ + 1, std::memory_order_release);
-      } else {
-        await(shared_.number, done_ + 1);
-        std::memcpy(in.data(), shared_.word.data(), sizeof shared_.word);
-      }
+    // In registers, so that nothing comes between seeing the line and taking it back.
+    Line& line = shared_;
+    std::uint64_t ours = 0;
+    std::uint64_t theirs = 0;
+    std::memcpy(&ours, out.data(), sizeof ours);
+    const auto serve = [&](std::uint64_t number) {
+      line.word = ours;
+      line.number.store(number, std::memory_order_release);
+    };
+    const std::uint64_t last = done_ + 2 * trial.count;
+    if (client_) serve(done_ + 1);
+    for (std::uint64_t number = done_ + 1 + client_; number <= last; number += 2) {
+      await(line.number, number);
+      theirs = line.word;
+      if (number < last) serve(number + 1);
     }
+    done_ = last;
+    std::memcpy(in.data(), &theirs, sizeof theirs);
   }
 };
 
