@@ -82,5 +82,6 @@ awk -v margin="$margin" '
     # So low a count means that callgrind has missed the work.
     if (ours > limit || ours < limit / 3) { print "FAILED: that count is out of range"; status = 1 }
   }
-  END { exit status }' "$scratch/counts" - <<<"$rows"
+  END { exit status }' "$scratch/counts" - <<<"$rows" || status=1
 check_calls
+exit "${status:-0}"
