@@ -18,8 +18,8 @@ rows='put-post   110 120  mlx5, post a put
       send-post  110 120  mlx5, post a tagged send
       put-life   120 0.6x mlx5, whole life of a put
       send-life  125 0.6x mlx5, whole life of a tagged send
-      batch-post  82 50   mlx5, post a put in a batch of 32
-      batch-life  93 -    mlx5, whole life of a put in a batch of 32
+      batch-post  51 50   mlx5, post a put in a batch of 32
+      batch-life  61 -    mlx5, whole life of a put in a batch of 32
       receive    292 0.6x mlx5, receive a tagged message
       message    338 275  shm, one message at both ends
       unexpected 510 -    shm, likewise, if it comes before its receive'

@@ -54,6 +54,8 @@ class SendWindow {
       grow();
     return used() < size_;
   }
+  /// After `make_room`: how many WQEs of one block may go, if the last is signalled.
+  [[nodiscard]] std::uint32_t room() const noexcept { return size_ - used(); }
   void push_signalled(std::uint32_t blocks, void* context) noexcept {
     signals_[pushed_++ & signal_mask_] = {context, head_, head_ + blocks};
     signalled_end_ = head_ += blocks;

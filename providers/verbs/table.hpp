@@ -22,6 +22,12 @@ heddle_provider table_for() noexcept {
                           std::uint64_t key, std::uint32_t flags) noexcept {
     return static_cast<PathConnection*>(self)->inject_write(data, length, address, key, flags);
   };
+  if constexpr (requires { &PathConnection::inject_writes; }) {
+    table.inject_writes = [](heddle_connection* self, const heddle_short_write* writes, std::size_t count,
+                             std::size_t longest) noexcept {
+      return static_cast<PathConnection*>(self)->inject_writes({writes, count}, longest);
+    };
+  }
   table.send = [](heddle_connection* self, const heddle_work* work) noexcept {
     return static_cast<PathConnection*>(self)->send(*work);
   };

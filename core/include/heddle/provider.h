@@ -216,6 +216,14 @@ typedef struct heddle_work {
   uint32_t flags;                          /* HEDDLE_POST_* */
 } heddle_work;
 
+/* The arguments of one `inject_write`. */
+typedef struct heddle_short_write {
+  const void* data;
+  size_t length;
+  uint64_t remote_address;
+  uint64_t remote_key;
+} heddle_short_write;
+
 typedef enum heddle_event_kind {
   /* `data` and `length` are one whole message, at any alignment. It may lie in memory that the peer can change. */
   HEDDLE_EVENT_MESSAGE = 0,
@@ -303,6 +311,10 @@ typedef struct heddle_provider {
   /* The peer is about to get the key of a registration that covers exactly this segment, which outlives it. The
    * provider may let the peer map it. May be NULL. */
   void (*share)(heddle_connection* connection, const heddle_registration* registration, const heddle_segment* segment);
+  /* Like `inject_write` for each in turn, and then `ring`. It stops at one that is refused, empty or longer than
+   * `longest`, which is at most max_inject_write. Returns how many it took. May be NULL. */
+  size_t (*inject_writes)(heddle_connection* connection, const heddle_short_write* writes, size_t count,
+                          size_t longest);
 } heddle_provider;
 
 /* The one symbol that a plugin exports. The table lives for ever: plugins are never unloaded. */

@@ -3,11 +3,25 @@
 // A batch posts its short puts itself. Each other piece becomes a child, made only when the one before it has been
 // posted, and goes the way of a lone transfer. The doorbell waits for the end of the burst: see `pump`.
 #include <algorithm>
+#include <array>
+#include <cstring>
 
 #include "protocol/channel.hpp"
 
 namespace heddle::detail {
 namespace {
+
+// A longer batch takes a request.
+constexpr std::size_t most_short_puts = 256;
+
+/// A key's connection and rights, as one word.
+std::uint64_t terms_of(const KeyFields& key) noexcept {
+  static_assert(offsetof(KeyFields, connection) + 8 == sizeof key &&
+                offsetof(KeyFields, access) > offsetof(KeyFields, connection));
+  std::uint64_t terms = 0;
+  std::memcpy(&terms, reinterpret_cast<const std::byte*>(&key) + offsetof(KeyFields, connection), sizeof terms);
+  return terms;
+}
 
 Step piece_step(Step batch) noexcept { return batch == Step::put_batch ? Step::put : Step::get; }
 
@@ -59,36 +73,47 @@ Ticket Channel::start_batch(Step step, std::span<const Item> items, const PutOpt
 
 /// Short puts that the provider takes at once need no request. The backlog must have room for what it does not take.
 Ticket Channel::batch(std::span<const Put> puts, const PutOptions& options) noexcept {
-  const bool may_try = !options.notify && outstanding() < engine_.tuning().backlog;
-  const std::size_t length = may_try ? length_if_short(puts) : 0;
-  const std::size_t posted = length != 0 ? inject_puts(puts) : 0;
+  std::array<heddle_short_write, most_short_puts> writes;
+  const bool may_try =
+      put_bound_ != 0 && puts.size() - 1 < writes.size() && !options.notify && outstanding() < engine_.tuning().backlog;
+  const std::size_t length = may_try ? list_writes(puts, writes.data()) : 0;
+  const std::size_t posted = length != 0 ? inject_writes({writes.data(), puts.size()}) : 0;
   if (length == 0 || posted != puts.size()) return start_batch(Step::put_batch, puts, options, posted);
   meter_.put.note(length, posted);
   return {nullptr, home_};
 }
 
-/// Their sum, or 0 unless each could take the fast path.
-std::size_t Channel::length_if_short(std::span<const Put> puts) const noexcept {
-  if (puts.size() > max_pieces) return 0;
+/// Returns their sum, or 0 if a key does not permit one.
+inline std::size_t Channel::list_writes(std::span<const Put> puts, heddle_short_write* writes) const noexcept {
+  const KeyFields& first = puts.front().key.fields_;
+  if (!permits(first, Access::write, 0, 0)) return 0;
+  const std::uint64_t usual_terms = terms_of(first);
   std::size_t length = 0;
+#pragma GCC unroll 4
   for (const Put& put : puts) {
-    if (!may_inject(put.data, put.key.fields_, put.offset)) [[unlikely]]
+    const KeyFields& key = put.key.fields_;
+    if (terms_of(key) != usual_terms) [[unlikely]] {
+      if (!permits(key, Access::write, 0, 0)) return 0;
+    }
+    const std::uint64_t end = put.offset + put.data.size();
+    if (end < put.offset || end > key.length) [[unlikely]]
       return 0;
     length += put.data.size();
+    *writes++ = {put.data.data(), put.data.size(), key.address + put.offset, key.secret};
   }
   return length;
 }
 
 /// Returns how many the provider has taken.
-std::size_t Channel::inject_puts(std::span<const Put> puts) noexcept {
-  const std::uint32_t flags = defer_doorbell();
-  const auto refused = std::ranges::find_if(puts, [&](const Put& put) {
-    const KeyFields& key = put.key.fields_;
-    return inject_write_(connection_, put.data.data(), put.data.size(), key.address + put.offset, key.secret, flags) !=
-           HEDDLE_OK;
+inline std::size_t Channel::inject_writes(std::span<const heddle_short_write> writes) noexcept {
+  if (const auto call = transport_.calls().inject_writes)
+    return call(connection_, writes.data(), writes.size(), put_bound_);
+  const auto refused = std::ranges::find_if(writes, [&](const heddle_short_write& each) {
+    return each.length - 1 >= put_bound_ || inject_write_(connection_, each.data, each.length, each.remote_address,
+                                                          each.remote_key, defer_doorbell()) != HEDDLE_OK;
   });
   ring_if_owed();
-  return refused - puts.begin();
+  return refused - writes.begin();
 }
 
 Ticket Channel::batch(std::span<const Get> gets, const Options& options) noexcept {

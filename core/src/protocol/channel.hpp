@@ -201,10 +201,6 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
            lies_within(offset, length, key.length);
   }
 
-  [[nodiscard]] bool may_inject(Bytes data, const KeyFields& key, std::uint64_t offset) const noexcept {
-    return data.size() - 1 < put_bound_ && permits(key, Access::write, offset, data.size());
-  }
-
   /// A deadline can be kept only if the buffer can be had back.
   [[nodiscard]] bool must_copy(const Request& request) const noexcept { return request.is_timed && !abortable_; }
   /// Whether a rendezvous may use the caller's buffer as it is.
@@ -305,8 +301,8 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   Ticket start_batch(Step step, const PutOptions& options, std::size_t posted, Fill fill) noexcept;
   template <class Item>
   Ticket start_batch(Step step, std::span<const Item> items, const PutOptions& options, std::size_t posted) noexcept;
-  [[nodiscard]] std::size_t length_if_short(std::span<const Put> puts) const noexcept;
-  std::size_t inject_puts(std::span<const Put> puts) noexcept;
+  [[nodiscard]] std::size_t list_writes(std::span<const Put> puts, heddle_short_write* writes) const noexcept;
+  std::size_t inject_writes(std::span<const heddle_short_write> writes) noexcept;
   void ring_if_owed() noexcept;
   Outcome post_piece(Request& batch) noexcept;
   bool begin_piece(Request& batch, const Piece& piece) noexcept;

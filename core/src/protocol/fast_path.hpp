@@ -18,8 +18,9 @@ inline bool Channel::try_send(Tag tag, Bytes data) noexcept {
 }
 
 inline bool Channel::try_put(Bytes data, const KeyFields& key, std::uint64_t offset) noexcept {
-  if (!may_inject(data, key, offset) || inject_write_(connection_, data.data(), data.size(), key.address + offset,
-                                                      key.secret, 0) != HEDDLE_OK) [[unlikely]] {
+  if (data.size() - 1 >= put_bound_ || !permits(key, Access::write, offset, data.size()) ||
+      inject_write_(connection_, data.data(), data.size(), key.address + offset, key.secret, 0) != HEDDLE_OK)
+      [[unlikely]] {
     return false;
   }
   meter_.put.note(data.size());

@@ -1,8 +1,10 @@
 // Posting on the direct path.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "connection.hpp"
 #include "mlx5/send_ring.hpp"
@@ -34,6 +36,19 @@ class DirectConnection final : public Connection {
       return inject_write_short(data, length, address, key, flags);
     return post_short(flags,
                       [&](Place wqe) { put_short(begin_inline_write(wqe, address, key, word, false), data, word); });
+  }
+
+  std::size_t inject_writes(std::span<const heddle_short_write> writes, std::size_t longest) noexcept {
+    std::size_t taken = 0;
+    for (std::size_t more = 1; taken < writes.size() && more != 0; taken += more) {
+      const heddle_short_write& next = writes[taken];
+      if (next.length - 1 >= longest) break;
+      more = next.length == word ? post_words(writes.subspan(taken))
+                                 : inject_write_short(next.data, next.length, next.remote_address, next.remote_key,
+                                                      HEDDLE_POST_MORE) == HEDDLE_OK;
+    }
+    ring();
+    return taken;
   }
 
   heddle_result send(const heddle_work& work) noexcept {
@@ -129,6 +144,36 @@ class DirectConnection final : public Connection {
     return submit(wqe, blocks, signalled, nullptr, flags);
   }
 
+  /// Posts the writes of one word that come first, as far as the window and the end of the ring allow, and returns how
+  /// many. There must be one. If a signal falls due among them, it goes on the last.
+  [[gnu::always_inline]] std::size_t post_words(std::span<const heddle_short_write> writes) noexcept {
+    const Place first = next_place();
+    auto room = static_cast<std::uint32_t>(std::min<std::size_t>(writes.size(), ring_.blocks_from(first.index)));
+    const bool signals = !window().fits_unsignalled(room);
+    if (signals) {
+      if (admit() != HEDDLE_OK) return 0;
+      room = std::min(room, window().room());
+    }
+    std::uint64_t control = control_word(MLX5_OPCODE_RDMA_WRITE, static_cast<std::uint16_t>(first.index),
+                                         shifted_number_, units_for(write_data_offset + word));
+    std::byte* block = first.block;
+#pragma GCC unroll 2
+    for (const heddle_short_write& write : writes.first(room)) {
+      if (write.length != word) [[unlikely]]
+        break;
+      std::byte* at = put_remote(put_control(block, control, false), write.remote_address, write.remote_key);
+      put_short(put_inline_length(at, word), write.data, word);
+      control += one_index;
+      block += block_size;
+    }
+    const std::uint32_t count = static_cast<std::size_t>(block - first.block) / block_size;
+    const Place last{block - block_size, first.index + count - 1};
+    window().push_unsignalled(count - 1);
+    if (signals) put_signalled(last.block, true);
+    submit(last, 1, signals, nullptr, HEDDLE_POST_MORE);
+    return count;
+  }
+
   /// Posts an unsignalled WQE of one block, which must fit.
   template <class Build>
   [[gnu::always_inline]] heddle_result post_short(std::uint32_t flags, Build build) noexcept {
@@ -143,7 +188,8 @@ class DirectConnection final : public Connection {
 
   // These write the start of a WQE, which is within its first block, and return where the rest goes.
   std::byte* begin(Place wqe, std::uint8_t opcode, std::uint32_t units, bool signalled) noexcept {
-    return put_control(wqe.block, opcode, static_cast<std::uint16_t>(wqe.index), shifted_number_, units, signalled);
+    return put_control(wqe.block, control_word(opcode, static_cast<std::uint16_t>(wqe.index), shifted_number_, units),
+                       signalled);
   }
 
   std::byte* begin_inline_send(Place wqe, heddle_header header, std::size_t length, bool signalled) noexcept {

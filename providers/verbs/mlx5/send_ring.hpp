@@ -31,6 +31,8 @@ class SendRing {
     return start_ + std::size_t{index & mask_} * block_size;
   }
 
+  [[nodiscard]] std::uint32_t blocks_from(std::uint32_t index) const noexcept { return (~index & mask_) + 1; }
+
   /// Copies to `at`, going on at the start of the ring if need be.
   void put_wrapping(std::byte* at, const void* data, std::size_t length) const noexcept {
     const auto first = std::min<std::size_t>(length, block(mask_) + block_size - at);

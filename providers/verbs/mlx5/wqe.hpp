@@ -36,11 +36,22 @@ std::byte* put(std::byte* at, Value value) noexcept {
   return at + sizeof value;
 }
 
-/// `queue_pair` is the number, shifted up by eight bits.
-inline std::byte* put_control(std::byte* at, std::uint8_t opcode, std::uint16_t index, std::uint32_t queue_pair,
-                              std::uint32_t units, bool signalled) noexcept {
-  at = put(at, htobe64((std::uint64_t{index} << 8 | opcode) << 32 | (queue_pair + units)));
-  return put(at, htobe64(signalled ? std::uint64_t{MLX5_WQE_CTRL_CQ_UPDATE} << 32 : 0));
+inline constexpr std::uint64_t one_index = std::uint64_t{1} << 40;
+
+/// The first half of a control segment, in the host's order. `queue_pair` is the number, shifted up by eight bits.
+constexpr std::uint64_t control_word(std::uint8_t opcode, std::uint16_t index, std::uint32_t queue_pair,
+                                     std::uint32_t units) noexcept {
+  return index * one_index | std::uint64_t{opcode} << 32 | (queue_pair + units);
+}
+
+/// The second half.
+inline std::byte* put_signalled(std::byte* wqe, bool signalled) noexcept {
+  return put(wqe + 8, htobe64(signalled ? std::uint64_t{MLX5_WQE_CTRL_CQ_UPDATE} << 32 : 0));
+}
+
+inline std::byte* put_control(std::byte* wqe, std::uint64_t control, bool signalled) noexcept {
+  put(wqe, htobe64(control));
+  return put_signalled(wqe, signalled);
 }
 
 inline std::byte* put_remote(std::byte* at, std::uint64_t address, std::uint64_t key) noexcept {
