@@ -21,8 +21,8 @@ rows='put-post   110 120  mlx5, post a put
       batch-post  51 50   mlx5, post a put in a batch of 32
       batch-life  61 -    mlx5, whole life of a put in a batch of 32
       receive    292 0.6x mlx5, receive a tagged message
-      message    338 275  shm, one message at both ends
-      unexpected 510 -    shm, likewise, if it comes before its receive'
+      message    275 275  shm, one message at both ends
+      unexpected 450 -    shm, likewise, if it comes before its receive'
 
 # count LIBRARY RIG COMMAND...: prints "LIBRARY ROW INSTRUCTIONS" for each row of the rig.
 count() {

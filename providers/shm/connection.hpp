@@ -48,6 +48,18 @@ class Connection final : public heddle_connection {
 
   // For the transport. Those that take events fill them from `out`, which is before `end`, and return how far.
 
+  /// What `receive` would do with one short message, without its loop. False if it has done nothing.
+  bool receive_lone(heddle_event& out) noexcept {
+    const std::uint64_t length = reader_.peek();
+    if (length > sizeof(Slot::body) || reader_.is_last_of_stretch() || (!was_idle_ && reader_.is_followed()))
+        [[unlikely]]
+      return false;
+    was_idle_ = false;
+    const std::byte* const message = reader_.body();
+    (void)reader_.step();
+    out = {HEDDLE_EVENT_MESSAGE, static_cast<std::uint32_t>(length), owner_, message};
+    return true;
+  }
   heddle_event* receive(heddle_event* out, heddle_event* end) noexcept {
     const heddle_event* const first = out;
     std::uint64_t peeked = reader_.peek();

@@ -29,6 +29,12 @@ class RingReader {
   [[nodiscard]] std::uint64_t peek() const noexcept { return next_->stamp.load(std::memory_order_acquire) - lap_; }
   static bool is_empty(std::uint64_t peeked) noexcept { return peeked >= -Slot::one_lap; }
 
+  [[nodiscard]] bool is_last_of_stretch() const noexcept { return next_ + 1 == stop_; }
+  /// Unless it is the last of its stretch.
+  [[nodiscard]] bool is_followed() const noexcept {
+    return !is_empty(next_[1].stamp.load(std::memory_order_relaxed) - lap_);
+  }
+
   [[nodiscard]] const std::byte* body() const noexcept { return next_->body.data(); }
   /// False at the end of a stretch, where `begin_stretch` must follow.
   [[nodiscard]] bool step() noexcept { return ++next_ != stop_; }

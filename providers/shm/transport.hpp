@@ -23,6 +23,11 @@ class Transport final : public heddle_transport {
   void deregister(Registration& registration) noexcept;
 
   std::size_t poll(heddle_event* events, std::size_t capacity) noexcept {
+    if (!needs_attention_ && polled_.size() == 1 && polled_.front()->receive_lone(*events)) [[likely]]
+      return 1;
+    return poll_each(events, capacity);
+  }
+  [[gnu::noinline]] std::size_t poll_each(heddle_event* events, std::size_t capacity) noexcept {
     heddle_event* const end = events + std::min(capacity, most_events);
     heddle_event* out = needs_attention_ ? attend(events, events + (end - events) / 2) : events;
     for (auto next = polled_.begin(); next != polled_.end();) {
