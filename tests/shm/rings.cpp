@@ -41,6 +41,23 @@ TEST_CASE("messages and puts of every short length arrive whole, for several lap
   });
 }
 
+TEST_CASE("short sends to a peer that keeps up all end at once, with no progress from their sender") {
+  run_pair(
+      [](Side& side) {
+        for (int burst = 0; burst < 50; ++burst) {
+          side.sync_idle();
+          for (int i = 0; i < 100; ++i) side.peer.recv(1, {}).get();
+          side.worker->progress();
+        }
+      },
+      [](Side& side) {
+        for (int burst = 0; burst < 50; ++burst) {
+          for (int i = 0; i < 100; ++i) REQUIRE(side.peer.send(1, {}).status() == Code::ok);
+          side.sync_idle();
+        }
+      });
+}
+
 TEST_CASE("light traffic keeps to the start of the ring, and heavy traffic uses all of it") {
   const Context context;
   Worker worker(context);

@@ -95,6 +95,8 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   // For the endpoint.
 
   inline bool try_send(Tag tag, Bytes data) noexcept;
+  /// After that has failed.
+  Ticket send(Tag tag, Bytes data) noexcept;
   inline bool try_put(Bytes data, const KeyFields& key, std::uint64_t offset) noexcept;
   Ticket send(Tag tag, const Payload& data, const SendOptions& options) noexcept;
   Ticket send_active(HandlerId handler, Bytes header, const Payload& data, const SendOptions& options) noexcept;

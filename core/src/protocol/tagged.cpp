@@ -2,9 +2,20 @@
 //
 //     the receiver pulls it and sends `release`, or, where either side cannot use its buffer as it is,
 //     the receiver sends `ask`, and the sender streams it as `data`.
-#include "protocol/channel.hpp"
+#include "protocol/fast_path.hpp"
 
 namespace heddle::detail {
+
+Ticket Channel::send(Tag tag, Bytes data) noexcept {
+  // A caller whose sends end at once has no cause to make progress, so its credits may have come back unseen. Once one
+  // send queues, all that follow it must.
+  if (data.size() < send_bound_ && !credits_.can_spend(wire::cost_of(data.size())) && !engine_.in_callback()) {
+    engine_.disturb();
+    transport_.poll();
+    if (try_send(tag, data)) return {nullptr, home()};
+  }
+  return send(tag, Payload(data), {});
+}
 
 Ticket Channel::send(Tag tag, const Payload& data, const SendOptions& options) noexcept {
   return start_send(Step::send, tag, {}, data, options);

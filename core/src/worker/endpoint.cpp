@@ -30,7 +30,7 @@ detail::Engine* const* detail::try_put(Channel* channel, Bytes data, const KeyFi
 }
 
 Ticket detail::send(Channel* channel, Tag tag, Bytes data) noexcept {
-  return channel ? channel->send(tag, data, {}) : Ticket{};
+  return channel ? channel->send(tag, data) : Ticket{};
 }
 
 Ticket detail::put(Channel* channel, Bytes data, const KeyFields& key, std::uint64_t offset) noexcept {
