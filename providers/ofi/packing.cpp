@@ -40,6 +40,7 @@ heddle_result Transport::send(Connection& connection, const heddle_work& work) n
   if (connection.pack != nullptr) {
     const bool goes_too = !may_wait && add_to_pack(connection, work);
     const heddle_result result = send_pack(connection);
+    if (result == HEDDLE_OK && !is_bare) note_burst(connection);
     if (goes_too) return HEDDLE_OK;
     if (result != HEDDLE_OK) return result;
     if (may_wait && add_to_pack(connection, work)) return HEDDLE_OK;
@@ -107,7 +108,6 @@ heddle_result Transport::send_pack(Connection& connection) noexcept {
       transmit(connection, pack.buffer + sizeof(Envelope), pack.event.length, pack.messages, pack.descriptor, &pack);
   if (result != 0) return refuse(connection, Role::send, result);
   close_pack(connection);
-  note_burst(connection);
   return HEDDLE_OK;
 }
 

@@ -42,9 +42,9 @@ refused "1 to 64 sizes, not 65" -s "$(seq -s, 64)" -s 65
 refused "above the limit of 1 MiB" -s 2M --max-memory 1M
 refused "-p '65536': expected a whole number from 0 to 65535" -p 65536
 refused "expected send, put or get" --op swap
-refused "no atomics yet" --op atomic
-refused "no active messages yet" --op am
-for buffers in stale ''; do refused "--buffers '$buffers': expected reuse, fresh or pool" --buffers "$buffers"; done
+refused "cannot measure atomics" --op atomic
+refused "cannot measure active messages" --op am
+for buffers in stale ''; do refused "--buffers '$buffers': expected reuse, fresh, pool or shared" --buffers "$buffers"; done
 refused "-s and -a" -s 8 -a
 refused "-n and -D" -n 5 -D 1
 refused "takes no host" 127.0.0.1

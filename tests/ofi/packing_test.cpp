@@ -123,6 +123,21 @@ TEST_SUITE("tcp") {
     }
   }
 
+  TEST_CASE("a lone send does not wait after a poll that has sent an old pack") {
+    Node a;
+    Node b;
+    const Pair pair = join(a, b);
+    for (int round = 0; round < 10; ++round) {
+      Messages expected = leave_pack_waiting(pair);
+      const std::string lone = expected.emplace_back(pattern(24, 5));
+      a.poll();
+      pair.dialler.try_burst({lone});
+      listen_only(pair);
+      CHECK(pair.listener.messages == expected);
+      until([&] { return pair.dialler.is_idle(); });
+    }
+  }
+
   TEST_CASE("bursts of mixed sizes arrive in order, though the receiver's buffers are smaller than the sender's") {
     Node a;
     Node b{{.settings = {{"ofi.message_size", "1000"}}}};

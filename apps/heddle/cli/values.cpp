@@ -40,8 +40,8 @@ std::vector<std::uint64_t> parse_sizes(std::string_view text) {
 
 Op parse_op(std::string_view text) {
   if (const std::optional<Op> op = find_op(text)) return *op;
-  if (text == "atomic") throw_usage("this version of Heddle has no atomics yet. Use send, put or get");
-  if (text == "am") throw_usage("this version of Heddle has no active messages yet. Use send, put or get");
+  if (text == "atomic") throw_usage("this command cannot measure atomics yet. Use send, put or get");
+  if (text == "am") throw_usage("this command cannot measure active messages yet. Use send, put or get");
   throw_usage("expected send, put or get");
 }
 

@@ -74,9 +74,11 @@ long coarse_tick() noexcept {
   if (looks) events += look_at_control();
   if (!scheduled_.empty()) events += pump_channels();
   mood_ = Mood::unfinished;
+  const std::size_t own_events = events;
   if (turn.runs_callbacks && handlers_.are_due()) events += run_handlers(turn.max_events);
   if (turn.runs_callbacks && !callbacks_.empty()) events += call_back(turn.max_events);
   if (turn.runs_callbacks && inbox_->has_waiting()) events += run_jobs(turn.max_events);
+  if (events != own_events) blind_turns_ = 0;  // the caller's code may have taken any time
   if (mood_ == Mood::unfinished && may_be_calm()) mood_ = Mood::calm;
   return events;
 }
