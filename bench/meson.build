@@ -21,11 +21,11 @@ if have_ofi
 endif
 
 foreach count : counts
-  if get_option('optimization') in ['2', '3'] and not get_option('b_coverage')
+  if get_option('optimization') in ['2', '3'] and not get_option('b_coverage') and get_option('unity') == 'on'
     test(count[0], count[1], args: count[2], depends: plugins + count.get(3, []), suite: 'bench', is_parallel: false, timeout: 300)
   else
     # Not a failure even in CI, since no rig is missing: the count would mean nothing.
-    skip = 'echo "SKIP: instructions are counted in optimised builds without instrumentation"; exit 77'
+    skip = 'echo "SKIP: instructions are counted in optimised unity builds without instrumentation"; exit 77'
     test(count[0], find_program('sh'), args: ['-c', skip], suite: 'bench')
   endif
 endforeach
