@@ -26,12 +26,13 @@ std::vector<std::uint64_t> every_size() {
 
 /// Where transfers each need a buffer of their own, large ones get a smaller window.
 std::uint64_t usual_depth(const Plan& plan) {
-  if (!plan.needs_buffer_each() || plan.largest_size() == 0) return default_depth;
+  const std::uint64_t each = offset_of(1, plan.largest_size());
+  if (!plan.needs_buffer_each() || each == 0) return default_depth;
   std::uint64_t budget = std::uint64_t{64} << 20;
   // A pool and a target region are pinned whole, with no copying to fall back on. The queues need their share too.
   if (plan.verify && (plan.buffers == Buffers::pool || plan.buffers == Buffers::shared || plan.op != Op::send))
     budget = std::min(budget, lock_limit() / 2);
-  return std::clamp<std::uint64_t>(budget / offset_of(1, plan.largest_size()), 1, default_depth);
+  return std::clamp<std::uint64_t>(budget / each, 1, default_depth);
 }
 
 std::optional<std::uint16_t> chosen_port(const RunOptions& options) {

@@ -54,7 +54,7 @@ TransportMemory::Loan TransportMemory::lend(MutableBytes buffer, std::uint32_t a
     environment_.logger().warn_once("registration", notice.message());
     return {};
   }
-}
+}  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): a lease frees its lender through a virtual call
 
 Lease TransportMemory::from_arena(Range buffer, bool writes) noexcept try {
   if (!arenas_) return {};
