@@ -30,7 +30,8 @@ Messages leave_pack_waiting(const Pair& pair) {
   until([&] {
     settle();
     pair.listener.messages.clear();
-    REQUIRE(pair.dialler.try_burst(burst) == burst.size());
+    // The shim says that it is full now and then.
+    if (pair.dialler.try_burst(burst) != burst.size()) return false;
     listen_only(pair);
     return pair.listener.messages.size() < burst.size();
   });
