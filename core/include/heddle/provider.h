@@ -33,10 +33,9 @@ typedef struct heddle_connection heddle_connection;
 
 typedef enum heddle_result {
   HEDDLE_OK = 0,
-  HEDDLE_FULL = 1,    /* nothing was done; the core tries again after a later poll */
-  HEDDLE_FAILED = 2,  /* nothing was done; a control call has filled in its error, and after a data call a
-                         HEDDLE_EVENT_FAILED has come or will come */
-  HEDDLE_DECLINED = 3 /* from `inject` only: nothing was done, and the core may post the message with `send` */
+  HEDDLE_FULL = 1,  /* nothing was done; the core tries again after a later poll */
+  HEDDLE_FAILED = 2 /* nothing was done; a control call has filled in its error, and after a data call a
+                       HEDDLE_EVENT_FAILED has come or will come */
 } heddle_result;
 
 typedef enum heddle_cause {

@@ -228,12 +228,12 @@ Channel::Outcome Channel::transmit(wire::Kind kind, std::uint64_t word, const Bo
 
 Channel::Outcome Channel::post_message(heddle_header header, const Body& body, Request* waiter) noexcept {
   const std::size_t length = wire::header_size + body.size();
-  std::array<std::byte, largest_flattened> flat;
-  if (length <= max_inject_ && (body.is_flat() || body.size() <= flat.size())) {
-    if (!body.is_flat()) body.copy_to(flat.data());
-    const heddle_result result =
-        inject_(connection_, header, body.is_flat() ? body.data() : flat.data(), body.size(), 0);
-    if (result != HEDDLE_DECLINED) return note_post(result);
+  if (length <= max_inject_ && body.is_flat())
+    return note_post(inject_(connection_, header, body.data(), body.size(), 0));
+  if (length <= max_inject_ && body.size() <= largest_flattened) {
+    std::array<std::byte, largest_flattened> flat;
+    body.copy_to(flat.data());
+    return note_post(inject_(connection_, header, flat.data(), body.size(), 0));
   }
   Outcome refusal{};
   Staged* buffer = take_staging(refusal);
