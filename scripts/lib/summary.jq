@@ -3,12 +3,17 @@
 def skip_reason:
   [(.stdout, .stderr) // "" | split("\n")[] | select(startswith("SKIP: "))[6:]] | first // "no reason given";
 
+# So that the end of a long log is enough to tell what went wrong.
+def complaints:
+  [(.stdout, .stderr) // "" | split("\n")[] | select(test("ERROR|FAIL|^ +(values|logged):"))][:6]
+  | map("\n    " + .[:300]) | add // "";
+
 def judge:
   if .result == "OK" or .result == "EXPECTEDFAIL" then {passed: 1}
   elif .result == "SKIP" and $strict then {failed: "\(.name): may not skip in CI: \(skip_reason)"}
   elif .result == "SKIP" then {skipped: "\(.name): \(skip_reason)"}
-  elif .result == "TIMEOUT" then {failed: "\(.name): timed out"}
-  else {failed: "\(.name): \(.result), status \(.returncode)"}
+  elif .result == "TIMEOUT" then {failed: "\(.name): timed out\(complaints)"}
+  else {failed: "\(.name): \(.result), status \(.returncode)\(complaints)"}
   end;
 
 map(judge)
