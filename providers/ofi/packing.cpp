@@ -34,7 +34,7 @@ heddle_result Transport::send(Connection& connection, const heddle_work& work) n
   if (connection.state != State::open) [[unlikely]]
     return HEDDLE_FAILED;
   // A bare header is the core's own, such as its credits. The peer waits for it, and a send that follows it is alone.
-  const bool is_bare = work.length <= sizeof(heddle_header);
+  const bool is_bare = work.length + work.tail_length <= sizeof(heddle_header);
   const bool may_wait = !is_bare && connection.burst_turn == turn_ && Clock::now() < connection.burst_end;
   if (may_wait && add_to_pack(connection, work)) return HEDDLE_OK;
   if (connection.pack != nullptr) {
@@ -61,7 +61,7 @@ bool Transport::add_to_pack(Connection& connection, const heddle_work& work) noe
   const size_t room = std::min(connection.largest_message, largest_pack) - used;
   // A new pack is worth the copy only if another such message would fit.
   const size_t needed = (sizeof(PackedLength) + work.length) * (used == 0 ? 2 : 1);
-  if (work.length > largest_packed || needed > room) return false;
+  if (work.length > largest_packed || work.tail_length != 0 || needed > room) return false;
   if (idle_work_.empty() && !add_idle_work()) [[unlikely]]
     return false;
   if (connection.pack == nullptr && !open_pack(connection)) return false;
@@ -104,8 +104,8 @@ bool Transport::open_pack(Connection& connection) noexcept try {
 heddle_result Transport::send_pack(Connection& connection) noexcept {
   if (connection.state != State::open) return HEDDLE_FAILED;
   Record& pack = *connection.pack;
-  const ssize_t result =
-      transmit(connection, pack.buffer + sizeof(Envelope), pack.event.length, pack.messages, pack.descriptor, &pack);
+  const ssize_t result = transmit(connection, {.data = pack.buffer + sizeof(Envelope), .length = pack.event.length},
+                                  pack.messages, pack.descriptor, &pack);
   if (result != 0) return refuse(connection, Role::send, result);
   close_pack(connection);
   return HEDDLE_OK;

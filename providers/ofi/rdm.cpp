@@ -135,7 +135,8 @@ bool RdmTransport::greet(Connection& connection) noexcept try {
   if (connection.state != State::connecting) return true;
   reserve_buffers(1);
   Record& record = idle_buffers_.front();
-  const ssize_t result = transmit(connection, record.buffer + sizeof(Envelope), 0, 0, record.descriptor, &record);
+  const ssize_t result =
+      transmit(connection, {.data = record.buffer + sizeof(Envelope)}, 0, record.descriptor, &record);
   if (result == -FI_EAGAIN) return false;
   domain_.check(result, "fi_send");
   record.role = Record::Role::greeting;

@@ -30,6 +30,8 @@ void Transport::reserve_buffers(size_t idle) {
       throw Failure{HEDDLE_CAUSE_LIMIT, "cannot map {} bytes of receive buffers for {}: {}. Lower ofi.message_size",
                     length, domain_.label(), fi_strerror(errno)};
     }
+    // Most buffers never hold a long message, and a huge page would make all of them resident.
+    ::madvise(memory, length, MADV_NOHUGEPAGE);
     Chunk chunk{.memory = {static_cast<std::byte*>(memory), Unmap{length}}};
     if (domain_.has_mode(FI_MR_LOCAL)) {
       chunk.registration = domain_.register_memory(memory, length, HEDDLE_ACCESS_LOCAL_WRITE);

@@ -4,6 +4,7 @@
 #include <rdma/fi_rma.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 namespace heddle::ofi {
@@ -15,10 +16,9 @@ using Role = Record::Role;
 // Some providers claim no limit, and yet count bytes in an int.
 constexpr size_t largest_transfer = size_t{1} << 30;
 
-// Over sockets a round trip costs more than copying 64 KiB, and a slot costs no memory. But with longer messages than
-// these, the core's default staging budget would not hold one for each of 1,000 peers.
+// Over sockets a round trip costs as much as copying 256 KiB, and a slot costs no memory.
 size_t default_message_size(const Offer& offer) noexcept {
-  return sizeof(heddle_header) + (is_stream(offer) ? 49152 : 16384);
+  return sizeof(heddle_header) + (is_stream(offer) ? 262144 : 16384);
 }
 size_t default_receive_slots(const Offer& offer) noexcept { return is_stream(offer) ? 128 : 32; }
 
@@ -37,6 +37,7 @@ Transport::Transport(Offer offer, const Settings& settings, size_t queue_size)
   if (domain_.has_mode(FI_MR_LOCAL)) flags_ |= HEDDLE_CAP_REGISTER_LOCAL;
   const bool is_software = !domain_.has_mode(FI_MR_LOCAL) && (domain_.offer().flags & HEDDLE_DEVICE_RDMA) == 0;
   if (is_software) flags_ |= HEDDLE_CAP_CHEAP_REGISTRATION;
+  if (is_software && is_stream(domain_.offer()) && domain_.info().tx_attr->iov_limit >= 2) flags_ |= HEDDLE_CAP_TAIL;
   packs_ = is_software;
   if (domain_.offer().address) flags_ |= HEDDLE_CAP_ADDRESS_BOUND;
 }
@@ -169,22 +170,25 @@ heddle_result Transport::post(Connection& connection, const heddle_work& work, R
   return HEDDLE_OK;
 }
 
-ssize_t Transport::transmit(Connection& connection, void* data, size_t length, uint16_t packed, void* descriptor,
+ssize_t Transport::transmit(Connection& connection, const heddle_work& work, uint16_t packed, void* descriptor,
                             void* context) noexcept {
   Envelope envelope = connection.outgoing;
   envelope.packed = packed;
-  std::byte* message = static_cast<std::byte*>(data) - sizeof envelope;
+  std::byte* message = static_cast<std::byte*>(work.data) - sizeof envelope;
   std::memcpy(message, &envelope, sizeof envelope);
+  const std::array parts{iovec{message, sizeof envelope + work.length},
+                         iovec{const_cast<void*>(work.tail), work.tail_length}};
   const ssize_t result =
-      fi_send(connection.endpoint, message, sizeof envelope + length, descriptor, connection.destination, context);
+      work.tail_length == 0
+          ? fi_send(connection.endpoint, message, parts[0].iov_len, descriptor, connection.destination, context)
+          : fi_sendv(connection.endpoint, parts.data(), nullptr, parts.size(), connection.destination, context);
   if (result == 0) ++connection.outgoing.sequence;
   return result;
 }
 
 heddle_result Transport::send_alone(Connection& connection, const heddle_work& work) noexcept {
-  return post(connection, work, Role::send, [&](void* context, void* descriptor) {
-    return transmit(connection, work.data, work.length, 0, descriptor, context);
-  });
+  return post(connection, work, Role::send,
+              [&](void* context, void* descriptor) { return transmit(connection, work, 0, descriptor, context); });
 }
 
 heddle_result Transport::write(Connection& connection, const heddle_work& work) noexcept {

@@ -56,8 +56,8 @@ class Transport {
   virtual void drained(Connection& /*connection*/) noexcept = 0;
 
   Connection* find(const Envelope& envelope) noexcept;
-  // Puts the next envelope in front of `data`, and sends both. Returns what fi_send does.
-  static ssize_t transmit(Connection& connection, void* data, size_t length, uint16_t packed, void* descriptor,
+  // Puts the next envelope in front of the data, and sends both. Returns what fi_send does.
+  static ssize_t transmit(Connection& connection, const heddle_work& work, uint16_t packed, void* descriptor,
                           void* context) noexcept;
   // libfabric has taken the record.
   void add_work(Record& record, Records& from, Connection& connection) noexcept;

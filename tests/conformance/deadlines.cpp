@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <deque>
 
 #include "conformance/side.hpp"
 
@@ -101,6 +102,42 @@ TEST_CASE(
         side.sync_idle();
         CHECK(side.ending() == Code::aborted);
       });
+}
+
+TEST_CASE("C2: the longest eager sends that an abort ends arrive as they were posted, or not at all") {
+  constexpr std::uint64_t count = 12;
+  run_pair(
+      [](Side& side) {
+        Buffer in(large);
+        Pause::undergo(side);
+        for (std::uint64_t tag = 0; tag < count; ++tag) {
+          auto receive = side.peer.recv(tag, in.bytes());
+          if (!receive.wait().ok()) break;
+          CHECK(has_pattern(in.bytes().first(receive.result().length), tag));
+        }
+        side.sync();
+        (void)side.ending();
+      },
+      [](Side& side) {
+        std::deque<Buffer> buffers;
+        std::vector<Operation<>> sends;
+        {
+          const Pause pause(side);
+          for (std::uint64_t tag = 0; tag < count; ++tag) {
+            Buffer& out = buffers.emplace_back(side.peer.info().rendezvous_threshold - 1, tag);
+            sends.push_back(side.peer.send(tag, out.bytes()));
+          }
+          side.peer.abort();
+          for (std::uint64_t tag = 0; tag < count; ++tag) {
+            CHECK(sends[tag].wait() != Code::pending);
+            fill(buffers[tag].bytes(), count);
+          }
+        }
+        side.sync_idle();
+        side.sync();
+        CHECK(side.ending() == Code::aborted);
+      },
+      {{"protocol.rendezvous_threshold", "auto"}});
 }
 
 TEST_CASE("C6: late data for a get, a batch or a receive that timed out lands nowhere") {

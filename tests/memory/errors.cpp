@@ -22,6 +22,10 @@ TEST_CASE("a buffer that is unmapped, or read-only and to be written, fails its 
     holed.unmap_last_page();
 
     CHECK(rig.near.send(1, holed.bytes()).wait() == Mentions{"cannot send: the 131072 bytes at"});
+    if (rig.near.info().provider == "ofi:tcp") {
+      // It is eager, but not copied.
+      CHECK(rig.near.send(1, holed.bytes().last(64 * kib)).wait() == Mentions{"are not mapped"});
+    }
     CHECK(rig.near.put(holed.bytes(), key).wait() == Mentions{"are not mapped, from offset"});
     CHECK(rig.near.get(holed.bytes(), key).wait() == Code::invalid_argument);
     CHECK(rig.near.get(read_only.bytes(), key).wait() == Mentions{"are read-only"});

@@ -35,7 +35,7 @@ foreach provider : have_ofi ? ['shm', 'ofi:tcp'] : ['shm']
     'memory on @0@, bad buffers'.format(provider.replace(':', ' ')),
     memory_exe,
     args: '--test-case=a buffer that is unmapped*,a mapping that reaches*,allocate and register*',
-    env: {'HEDDLE_PROVIDER': provider, 'HEDDLE_SHM_RING_SIZE': '256K'},
+    env: {'HEDDLE_PROVIDER': provider, 'HEDDLE_SHM_RING_SIZE': '256K', 'HEDDLE_OFI_MESSAGE_SIZE': '96K'},
     depends: plugins,
     suite: ['memory', 'loopback'],
     is_parallel: false,

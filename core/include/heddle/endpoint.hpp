@@ -50,7 +50,7 @@ struct EndpointInfo {
   std::size_t inline_limit = 0;          ///< A send of up to this size goes to the device within its descriptor.
   std::size_t rendezvous_threshold = 0;  ///< A send of this size or more waits for its receive.
   std::size_t inline_put_limit = 0;      ///< As `inline_limit`, for a put.
-  std::size_t fragment_size = 0;         ///< Data that is copied moves in pieces of this size.
+  std::size_t fragment_size = 0;         ///< Data that is copied moves in pieces of this size. A longer list waits too.
   std::size_t copy_limit = 0;            ///< Up to this size, a buffer is copied rather than registered.
   std::size_t transfer_limit = 0;        ///< Registered memory moves in pieces of this size.
   bool revocable = false;                ///< `Region::revoke` needs no word from this peer.

@@ -119,7 +119,9 @@ enum {
   /* HEDDLE_ACCESS_ON_DEMAND works for every call, and the setting memory.odp allows it. */
   HEDDLE_CAP_ON_DEMAND = 1 << 9,
   /* `atomic` exists, and HEDDLE_ACCESS_REMOTE_ATOMIC works. Only with HEDDLE_CAP_ONE_SIDED. */
-  HEDDLE_CAP_ATOMICS = 1 << 10
+  HEDDLE_CAP_ATOMICS = 1 << 10,
+  /* A `send` may have a tail. Used only with HEDDLE_CAP_ABORT, and without HEDDLE_CAP_REGISTER_LOCAL. */
+  HEDDLE_CAP_TAIL = 1 << 11
 };
 
 /* Filled in by `open`. The core zeroes it and sets `size`. Strings live as long as the transport. */
@@ -213,6 +215,8 @@ typedef struct heddle_work {
   uint64_t remote_key;                     /* likewise */
   void* context;                           /* never NULL; comes back in exactly one COMPLETED or RETURNED event */
   uint32_t flags;                          /* HEDDLE_POST_* */
+  uint32_t tail_length;                    /* 0 but for a `send`, with HEDDLE_CAP_TAIL */
+  const void* tail;                        /* the rest of the message, in the caller's own memory */
 } heddle_work;
 
 /* The arguments of one `inject_write`. */

@@ -19,6 +19,7 @@ struct Staged : Posted, Hook<Staged> {
   std::byte* data = nullptr;
   const heddle_registration* registration = nullptr;
   MutableBytes destination;  ///< Where a read's bytes go once they are here.
+  bool has_tail = false;     ///< The message goes on in its request's buffer.
 };
 
 /// A transport's staging buffers. It grows on demand, up to memory.staging_budget, and does not shrink.

@@ -89,7 +89,7 @@ void Channel::settle_limits(const Terms& peer) {
   const Tuning& tuning = engine_.tuning();
   peer_token_ = peer.token;
   max_message_ = std::min(terms_.max_message, peer.max_message);
-  max_inject_ = std::min<std::size_t>(device.max_inject, max_message_);
+  max_inject_ = std::min<std::size_t>(device.max_inject, std::min(max_message_, transport_.max_staged()));
   credits_ = Credits({peer.slots, peer.budget}, {terms_.slots, terms_.budget},
                      largest_eager(max_message_, terms_.budget) + wire::message_overhead);
 
@@ -101,7 +101,7 @@ void Channel::settle_limits(const Terms& peer) {
   info_.revocable = !info_.one_sided || transport_.can(HEDDLE_CAP_REVOKE);
   info_.inline_limit = std::max(max_inject_, wire::header_size) - wire::header_size;
   info_.rendezvous_threshold = std::min(tuning.rendezvous_threshold, largest_eager(max_message_, peer.budget) + 1);
-  info_.fragment_size = max_message_ - wire::header_size;
+  info_.fragment_size = std::min(max_message_, transport_.max_staged()) - wire::header_size;
   if (!info_.one_sided) return;
   info_.device_atomics = terms_.atomics && peer.atomics;
   info_.transfer_limit = std::min<std::size_t>({tuning.transfer_limit, terms_.max_transfer, peer.max_transfer});
@@ -175,8 +175,9 @@ void Channel::stop(const Status& cause) noexcept {
   engine_.matcher().forget(*this);
   parcels_.clear_and_dispose([](Parcel* parcel) { parcel->channel = nullptr; });
 
-  // Staged work touches only our own buffers, so no caller need wait for the provider to give it back.
+  // No caller need wait for the provider to give back work that touches only our own buffers.
   for (Staged& buffer : staged_) {
+    if (buffer.has_tail) continue;
     if (Request* request = std::exchange(buffer.request, nullptr)) --request->in_flight;
   }
   for (auto* requests : {&outgoing_, &incoming_}) {

@@ -270,6 +270,7 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
                     const SendOptions& options) noexcept;
   bool copy_header(Request& request, Bytes header) noexcept;
   Outcome post_send(Request& request) noexcept;
+  Outcome send_as_tail(Request& request, wire::Kind kind, Bytes header) noexcept;
   Outcome send_offer(Request& request, wire::Kind kind, Bytes header) noexcept;
   Outcome ask_for_data(Request& receive) noexcept;
   void finish_pull(Request& receive) noexcept;

@@ -254,7 +254,9 @@ Channel::Outcome Channel::note_post(heddle_result result) noexcept {
 Staged* Channel::take_staging(Outcome& refusal) noexcept {
   refusal = staged_count_ == 0 ? Outcome::retry : Outcome::wait;
   Staged* buffer = staged_count_ < max_staged ? transport_.staging().take(staged_count_) : nullptr;
-  if (buffer) buffer->destination = {};
+  if (!buffer) return nullptr;
+  buffer->destination = {};
+  buffer->has_tail = false;
   return buffer;
 }
 

@@ -6,7 +6,7 @@ namespace heddle::detail {
 namespace {
 
 // Larger messages are rare enough to come straight from the heap.
-constexpr std::size_t largest_pooled_message = std::size_t{128} * 1024;
+constexpr std::size_t largest_pooled_message = std::size_t{256} * 1024;
 constexpr std::size_t record_alignment = alignof(void*);
 
 }  // namespace

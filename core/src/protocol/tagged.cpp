@@ -79,13 +79,36 @@ Channel::Outcome Channel::post_send(Request& request) noexcept {
   const bool is_active = request.step == Step::send_active;
   const Bytes header = is_active ? request.header : Bytes{};
   const bool has_nothing_to_offer = request.step != Step::send && request.length == 0;
-  if (header.size() + request.length >= info_.rendezvous_threshold && !has_nothing_to_offer) {
+  const std::size_t size = header.size() + request.length;
+  const bool is_copied = size <= info_.fragment_size;
+  if ((size >= info_.rendezvous_threshold || (!is_copied && !request.pieces.empty())) && !has_nothing_to_offer) {
     return send_offer(request, is_active ? wire::Kind::active_offer : wire::Kind::offer, header);
   }
-  const Body body = request.next(request.length, header);
-  const Outcome outcome = transmit(is_active ? wire::Kind::active : wire::Kind::eager, request.match.tag, body,
-                                   &request, wire::cost_of(body.size()));
+  const wire::Kind kind = is_active ? wire::Kind::active : wire::Kind::eager;
+  if (!is_copied) return send_as_tail(request, kind, header);
+  const Outcome outcome =
+      transmit(kind, request.match.tag, request.next(request.length, header), &request, wire::cost_of(size));
   if (outcome == Outcome::posted) note_copied(request, request.length);
+  return outcome;
+}
+
+Channel::Outcome Channel::send_as_tail(Request& request, wire::Kind kind, Bytes header) noexcept {
+  const std::size_t cost = wire::cost_of(header.size() + request.length);
+  if (!credits_.can_spend(cost)) return Outcome::wait;
+  if (!register_once(request, request.length, 0, "send")) return Outcome::posted;
+  Outcome outcome{};
+  Staged* buffer = take_staging(outcome);
+  if (!buffer) return outcome;
+  const heddle_header first{credits_.stamp(kind), request.match.tag};
+  Body(header, wire::bytes_of(first)).copy_to(buffer->data);
+  buffer->has_tail = true;
+  const heddle_work work{.length = wire::header_size + header.size(),
+                         .tail_length = static_cast<std::uint32_t>(request.length),
+                         .tail = request.data};
+  outcome = post_staged(transport_.calls().send, *buffer, work, &request);
+  if (outcome != Outcome::posted) return outcome;
+  credits_.spend(cost);
+  note_transferred(request, request.length);
   return outcome;
 }
 

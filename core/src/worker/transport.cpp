@@ -29,13 +29,20 @@ Transport::Transport(Environment& environment, const Candidate& candidate, const
   check_capabilities();
   if (calls_.wait_descriptor && calls_.arm) wait_descriptor_ = calls_.wait_descriptor(opened);
   memory_.emplace(environment, *this);
-  staging_.emplace(*this, capabilities_.max_message, environment.tuning().staging_budget);
+  staging_.emplace(*this, max_staged(), environment.tuning().staging_budget);
   log_.write(LogLevel::info, "opened {} on {}, path {}", name_, capabilities_.device, capabilities_.path);
 }
 
 Transport::~Transport() {
   for (const auto& [address, channel] : channels_) channel->forsake();
   staging_->deregister();
+}
+
+std::size_t Transport::max_staged() const noexcept {
+  // About where the copy costs as much as the check of a buffer that is not copied.
+  constexpr std::size_t worth_copying = wire::header_size + 32768;
+  const bool takes_tails = can(HEDDLE_CAP_TAIL) && can(HEDDLE_CAP_ABORT) && !can(HEDDLE_CAP_REGISTER_LOCAL);
+  return std::min<std::size_t>(capabilities_.max_message, takes_tails ? worth_copying : SIZE_MAX);
 }
 
 void Transport::check_capabilities() {

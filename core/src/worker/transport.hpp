@@ -32,6 +32,8 @@ class Transport {
     return name == name_ && (!can(HEDDLE_CAP_ADDRESS_BOUND) || local.same_host(local_));
   }
   [[nodiscard]] bool can(std::uint64_t capability) const noexcept { return (capabilities_.flags & capability) != 0; }
+  /// The longest message that is copied on its way out. The body of a longer one is the tail of its `send`.
+  [[nodiscard]] std::size_t max_staged() const noexcept;
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] const heddle_capabilities& capabilities() const noexcept { return capabilities_; }
   [[nodiscard]] const heddle_provider& calls() const noexcept { return calls_; }

@@ -20,6 +20,7 @@ struct Work {
   std::uint64_t expected = 0;
 
   std::shared_ptr<Registration> registration;
+  std::vector<std::byte> tail;  ///< As it was when posted.
   std::list<Work>::iterator position;
   /// When it may leave `held_` or `finished_`.
   Time due;

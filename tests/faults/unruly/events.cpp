@@ -118,6 +118,8 @@ bool Connection::report(Time now, heddle_event& event) {
   const bool has_notice = !notices_.empty() && notices_.front().due <= now;
   if (work != finished_.end() && (!has_notice || notices_.front().kind == HEDDLE_EVENT_FAILED)) {
     require(!work->registration || !work->registration->is_dropped, "it deregistered memory that work was using");
+    require(work->tail.empty() || std::memcmp(work->tail.data(), work->arguments.tail, work->tail.size()) == 0,
+            "it let a send end before its tail came back");
     event.kind = work->has_succeeded ? HEDDLE_EVENT_COMPLETED : HEDDLE_EVENT_RETURNED;
     event.data = work->arguments.context;
     finished_.erase(work);

@@ -28,6 +28,7 @@ constexpr std::pair<std::string_view, std::uint64_t> removals[] = {
     {"no-cheap-registration", HEDDLE_CAP_CHEAP_REGISTRATION},
     {"no-on-demand", HEDDLE_CAP_ON_DEMAND},
     {"no-atomics", HEDDLE_CAP_ATOMICS},
+    {"no-tail", HEDDLE_CAP_TAIL},
     {"no-inject", inject_call},
     {"no-inject-write", inject_write_call},
     {"no-flush", flush_call},

@@ -28,8 +28,14 @@ void Connection::check(Work& work) const {
   require(given.context, "it posted work without a context");
   if (work.call == Call::flush) return;
   require(given.data && given.length != 0, "it posted empty work");
-  require(given.length <= (work.call == Call::send ? transport.claimed.max_message : transport.claimed.max_transfer),
+  require(given.length + given.tail_length <=
+              (work.call == Call::send ? transport.claimed.max_message : transport.claimed.max_transfer),
           "it posted more than max_message or max_transfer");
+  require(given.tail_length == 0 || (work.call == Call::send && transport.claims(HEDDLE_CAP_TAIL) &&
+                                     transport.claims(HEDDLE_CAP_ABORT) && !given.registration),
+          "work has a tail that it may not have");
+  const auto* const tail = static_cast<const std::byte*>(given.tail);
+  work.tail.assign(tail, tail + given.tail_length);
   require(work.call != Call::atomic || (given.length == 8 && is_aligned(reinterpret_cast<std::uintptr_t>(given.data)) &&
                                         is_aligned(given.remote_address)),
           "an atomic is not on 8 aligned bytes");
