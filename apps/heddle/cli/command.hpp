@@ -11,6 +11,9 @@ inline constexpr int exit_success = 0;
 inline constexpr int exit_failed_run = 1;
 inline constexpr int exit_bad_usage = 2;
 
+/// What an option is given.
+using Text = const std::string&;
+
 struct Option {
   std::string names;  ///< Such as "-p,--port". Without a dash it is positional.
   std::string value;  ///< What the help calls its value. Empty for a flag.

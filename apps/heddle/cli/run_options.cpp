@@ -3,17 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdio>
 
 #include "common/text.hpp"
-#include "output/json.hpp"
 #include "process/lock_limit.hpp"
 
 namespace heddle::app {
 
 namespace {
-
-using Text = const std::string&;
 
 constexpr std::uint64_t default_depth = 128;
 constexpr std::uint64_t max_iterations = 1'000'000'000'000;
@@ -44,36 +40,6 @@ std::optional<std::uint16_t> chosen_port(const RunOptions& options) {
 }
 
 }  // namespace
-
-std::vector<Option> SettingsOptions::describe() {
-  const auto assign = [this](Text text) {
-    const std::size_t equals = text.find('=');
-    if (equals == std::string::npos) throw_usage("expected KEY=VALUE");
-    assignments.emplace_back(text.substr(0, equals), text.substr(equals + 1));
-  };
-  const auto name_file = [this](Text text) {
-    if (text.empty()) throw_usage("expected a file");
-    file = text;
-  };
-  return {
-      {"-P,--provider", "NAME", "auto, shm, verbs, ofi, ofi:NAME, or a list", [this](Text text) { provider = text; }},
-      {"-c,--config", "FILE", "Read settings from FILE, not ./heddle.toml", name_file},
-      {"--set", "KEY=VALUE", "Change a setting; may be repeated", assign},
-  };
-}
-
-Settings SettingsOptions::load() const {
-  const Settings loaded = Settings::load(file);
-  for (const std::string& warning : loaded.warnings()) note("warning: " + warning);
-  // A copy without the warnings, which each side's context would log again.
-  Settings result;
-  for (const Settings::Entry& entry : loaded.entries()) {
-    if (entry.origin != "default") result.set(entry.key, entry.value, entry.origin);
-  }
-  for (const auto& [key, value] : assignments) result.set(key, value, "--set");
-  if (provider) result.set("provider", *provider, "--provider");
-  return result;
-}
 
 std::vector<Option> RunOptions::describe() {
   std::vector<Option> options{
@@ -143,25 +109,6 @@ void RunOptions::note_unused_plan() const {
     note(
         "a server takes --op, -s, -a, -n, -D, -t, --buffers and --verify from its client, so those given here are not "
         "used");
-  }
-}
-
-int report_failure(const Status& failure, bool json) {
-  note(failure.message());
-  if (failure.code() == Code::invalid_setting || failure.code() == Code::invalid_argument) return exit_bad_usage;
-  // Not `emit`: the failure may be that standard output is broken.
-  if (json) std::fputs(error_document(failure.message()).c_str(), stdout);
-  std::fflush(stdout);
-  return exit_failed_run;
-}
-
-int guarded(bool json, const std::function<int()>& body) {
-  try {
-    return body();
-  } catch (const Error& error) {
-    return report_failure(error.status(), json);
-  } catch (const std::exception& error) {
-    return report_failure({Code::system_error, error.what()}, json);
   }
 }
 

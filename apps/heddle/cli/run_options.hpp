@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "cli/command.hpp"
+#include "cli/failure.hpp"
+#include "cli/settings_options.hpp"
 #include "cli/values.hpp"
 #include "heddle/status.hpp"
 #include "measure/benchmark.hpp"
@@ -16,18 +18,6 @@
 namespace heddle::app {
 
 inline constexpr std::uint16_t default_port = 18615;
-
-/// The options that choose settings, for every command that has a context.
-struct SettingsOptions {
-  std::string file;
-  std::vector<std::pair<std::string, std::string>> assignments;
-  std::optional<std::string> provider;
-
-  /// They write to this object.
-  std::vector<Option> describe();
-  /// The defaults, then the file, the environment, --set and -P. Prints what was passed over.
-  [[nodiscard]] Settings load() const;
-};
 
 /// The options of pingpong, bw and compare, as given.
 struct RunOptions {
@@ -58,12 +48,5 @@ struct RunOptions {
   /// For a server: says so if it was given options that only a client can use.
   void note_unused_plan() const;
 };
-
-/// Reports a failure: on standard error and, for a failed run under --json, as the one document. Returns the exit
-/// status.
-int report_failure(const Status& failure, bool json);
-
-/// Returns what `body` does, or reports what it throws.
-int guarded(bool json, const std::function<int()>& body);
 
 }  // namespace heddle::app

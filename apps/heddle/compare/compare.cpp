@@ -9,10 +9,10 @@
 #include "bw/bw.hpp"
 #include "cli/run_options.hpp"
 #include "common/text.hpp"
+#include "compare/json.hpp"
 #include "compare/remote.hpp"
 #include "compare/survey.hpp"
-#include "output/json.hpp"
-#include "output/table.hpp"
+#include "compare/table.hpp"
 #include "pingpong/pingpong.hpp"
 #include "side/side.hpp"
 

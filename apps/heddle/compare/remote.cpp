@@ -5,9 +5,10 @@
 #include <algorithm>
 
 #include "common/text.hpp"
+#include "compare/json.hpp"
 #include "compare/survey.hpp"
 #include "compare/tcp.hpp"
-#include "output/json.hpp"
+#include "side/json.hpp"
 #include "side/side.hpp"
 
 namespace heddle::app {

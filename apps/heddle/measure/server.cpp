@@ -6,8 +6,8 @@
 #include <span>
 
 #include "common/text.hpp"
+#include "measure/json.hpp"
 #include "measure/session.hpp"
-#include "output/json.hpp"
 
 namespace heddle::app {
 

@@ -3,7 +3,6 @@
 
 #include <string>
 
-#include "compare/comparison.hpp"
 #include "measure/report.hpp"
 
 namespace heddle::app {
@@ -12,7 +11,5 @@ namespace heddle::app {
 std::string table_heading(const Report& report);
 std::string table_row(const Report& report, const Result& result);
 std::string table(const Report& report);
-
-std::string table(const Comparison& comparison);
 
 }  // namespace heddle::app

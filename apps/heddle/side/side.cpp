@@ -9,7 +9,7 @@
 #include "common/text.hpp"
 #include "measure/client.hpp"
 #include "measure/server.hpp"
-#include "output/json.hpp"
+#include "side/json.hpp"
 
 namespace heddle::app {
 

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "compare/comparison.hpp"
+#include "measure/json.hpp"
+
+namespace heddle::app {
+
+void to_json(Json& json, const Absence& absence);
+void to_json(Json& json, const Comparison& comparison);
+void to_json(Json& json, const Request& request);
+void from_json(const Json& json, Request& request);
+
+}  // namespace heddle::app

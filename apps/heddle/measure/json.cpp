@@ -1,0 +1,104 @@
+#include "measure/json.hpp"
+
+#include "heddle/context.hpp"
+
+namespace heddle::app {
+
+namespace {
+
+Op op_of(const Json& value) { return find_op(value.get<std::string>()).value(); }
+Buffers buffers_of(const Json& value) { return find_buffers(value.get<std::string>()).value(); }
+
+}  // namespace
+
+void to_json(Json& json, const Result& result) {
+  json = {{"bytes", result.bytes},
+          {"iterations", result.iterations},
+          {"seconds", result.seconds},
+          {"bytes_per_second", result.bytes_per_second()},
+          {"messages_per_second", result.messages_per_second()},
+          {"verified", result.verified}};
+  if (const auto& it = result.latency) {
+    json["latency_ns"] = {{"mean", it->mean}, {"p50", it->p50}, {"p99", it->p99}, {"p999", it->p999}, {"max", it->max}};
+  }
+  if (const auto& it = result.cache) json["cache"] = {{"hits", it->hits}, {"misses", it->misses}};
+}
+
+void from_json(const Json& json, Result& result) {
+  result = {whole(json.at("bytes")), whole(json.at("iterations")), json.at("seconds"), json.at("verified")};
+  require(result.seconds > 0);
+  if (const auto it = json.find("latency_ns"); it != json.end()) {
+    result.latency = Latency{it->at("mean"), it->at("p50"), it->at("p99"), it->at("p999"), it->at("max")};
+  }
+  if (const auto it = json.find("cache"); it != json.end()) {
+    result.cache = CacheCounts{whole(it->at("hits")), whole(it->at("misses"))};
+  }
+}
+
+void to_json(Json& json, const Report& report) {
+  json = {{"schema", schema},
+          {"test", report.test},
+          {"op", name_of(report.op)},
+          {"provider", report.provider},
+          {"path", report.path},
+          {"device", report.device},
+          {"emulated", report.emulated},
+          {"depth", report.depth},
+          {"buffers", name_of(report.buffers)},
+          {"hosts", Json::array({report.client_host, report.server_host})},
+          {"versions", {{"heddle", version()}}},
+          {"results", report.results}};
+}
+
+void from_json(const Json& json, Report& report) {
+  json.at("test").get_to(report.test);
+  report.op = op_of(json.at("op"));
+  json.at("provider").get_to(report.provider);
+  json.at("path").get_to(report.path);
+  json.at("device").get_to(report.device);
+  json.at("emulated").get_to(report.emulated);
+  report.depth = whole(json.at("depth"));
+  report.buffers = buffers_of(json.at("buffers"));
+  json.at("hosts").at(0).get_to(report.client_host);
+  json.at("hosts").at(1).get_to(report.server_host);
+  json.at("results").get_to(report.results);
+}
+
+void to_json(Json& json, const Plan& plan) {
+  json = {{"test", plan.test},     {"op", name_of(plan.op)},          {"sizes", plan.sizes},
+          {"depth", plan.depth},   {"seconds", plan.seconds},         {"iterations", plan.iterations},
+          {"verify", plan.verify}, {"buffers", name_of(plan.buffers)}};
+}
+
+void from_json(const Json& json, Plan& plan) {
+  json.at("test").get_to(plan.test);
+  plan.op = op_of(json.at("op"));
+  for (const Json& size : json.at("sizes")) plan.sizes.push_back(whole(size));
+  plan.depth = whole(json.at("depth"));
+  plan.iterations = whole(json.at("iterations"));
+  json.at("seconds").get_to(plan.seconds);
+  json.at("verify").get_to(plan.verify);
+  plan.buffers = buffers_of(json.at("buffers"));
+}
+
+void to_json(Json& json, const Setup& setup) {
+  Json settings = Json::array();
+  for (const Settings::Entry& entry : setup.settings.entries()) {
+    if (entry.origin != "default") settings.push_back(Json::array({entry.key, entry.value, entry.origin}));
+  }
+  json = {{"settings", settings}, {"host", setup.host},       {"bind", setup.bind},
+          {"port", setup.port},   {"timeout", setup.timeout}, {"max_memory", setup.max_memory}};
+}
+
+void from_json(const Json& json, Setup& setup) {
+  for (const Json& entry : json.at("settings")) {
+    setup.settings.set(entry.at(0).get<std::string>(), entry.at(1).get<std::string>(), entry.at(2).get<std::string>());
+  }
+  json.at("host").get_to(setup.host);
+  json.at("bind").get_to(setup.bind);
+  setup.port = whole<std::uint16_t>(json.at("port"));
+  json.at("timeout").get_to(setup.timeout);
+  setup.max_memory = whole(json.at("max_memory"));
+}
+
+}  // namespace heddle::app

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "common/json.hpp"
+#include "measure/plan.hpp"
+#include "measure/report.hpp"
+#include "measure/setup.hpp"
+
+namespace heddle::app {
+
+void to_json(Json& json, const Result& result);
+void from_json(const Json& json, Result& result);
+void to_json(Json& json, const Report& report);
+void from_json(const Json& json, Report& report);
+void to_json(Json& json, const Plan& plan);
+void from_json(const Json& json, Plan& plan);
+void to_json(Json& json, const Setup& setup);
+void from_json(const Json& json, Setup& setup);
+
+}  // namespace heddle::app
