@@ -3,6 +3,7 @@ versus_agent = static_library(
   'versus-agent',
   'agents/agent.cpp',
   '../../apps/heddle/measure/pattern.cpp',
+  '../../apps/heddle/process/interrupt.cpp',
   '../../apps/heddle/process/line_stream.cpp',
   include_directories: versus_include,
 )

@@ -10,6 +10,8 @@
 #include <chrono>
 #include <span>
 
+#include "process/interrupt.hpp"
+
 namespace heddle::app {
 
 namespace {
@@ -42,9 +44,9 @@ void LineStream::write(std::string_view line) {
 /// False if the other end is gone, `seconds` have passed since `start`, or too much is unread.
 bool LineStream::receive(std::chrono::steady_clock::time_point start, double seconds) {
   const double left = seconds - std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  std::array watched{pollfd{socket_.get(), POLLIN, 0}};
+  std::array watched{pollfd{socket_.get(), POLLIN, 0}, pollfd{interrupt_descriptor(), POLLIN, 0}};
   const int milliseconds = seconds < 0 ? -1 : static_cast<int>(std::max(left, 0.0) * 1000);
-  if (unread_.size() > max_line || !await_input(watched, milliseconds)) return false;
+  if (unread_.size() > max_line || !await_input(watched, milliseconds) || is_interrupted()) return false;
   std::array<char, 4096> chunk{};
   const ssize_t length = recv(socket_.get(), chunk.data(), chunk.size(), 0);
   if (length > 0) unread_.append(chunk.data(), length);

@@ -35,7 +35,7 @@ class LineStream {
 
   /// Does nothing if the other end is gone, which the next read shows.
   void write(std::string_view line);
-  /// Nothing if the other end is gone, takes longer than `seconds`, or sends a line of over 1 MiB.
+  /// Nothing if the other end is gone, takes longer than `seconds`, or sends a line of over 1 MiB, or on Ctrl-C.
   std::optional<std::string> read(double seconds);
   /// What has come and is not read yet, after waiting up to `seconds` for a first byte. Valid until the next call.
   std::string_view peek(double seconds);

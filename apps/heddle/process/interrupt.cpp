@@ -1,0 +1,47 @@
+#include "process/interrupt.hpp"
+
+#include <sys/eventfd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <initializer_list>
+
+namespace heddle::app {
+
+namespace {
+
+std::atomic<int> noted_signal = 0;
+std::atomic<int> interrupt_bell = -1;
+
+void note_signal(int number) {
+  const int saved = errno;
+  noted_signal = number;
+  eventfd_write(interrupt_bell, 1);
+  errno = saved;
+}
+
+}  // namespace
+
+void catch_interrupt() {
+  if (interrupt_bell < 0) interrupt_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+  struct sigaction action{};
+  action.sa_handler = note_signal;
+  action.sa_flags = SA_RESTART | SA_RESETHAND;
+  for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
+}
+
+bool is_interrupted() noexcept { return noted_signal.load(std::memory_order_relaxed) != 0; }
+
+int interrupt_descriptor() noexcept { return interrupt_bell; }
+
+void end_as_interrupted() {
+  std::fflush(stdout);
+  std::signal(noted_signal, SIG_DFL);
+  std::raise(noted_signal);
+  std::_Exit(128 + noted_signal);
+}
+
+}  // namespace heddle::app

@@ -1,0 +1,17 @@
+/// Ctrl-C and SIGTERM, for a command that has results to print first.
+#pragma once
+
+namespace heddle::app {
+
+/// From now on the first such signal is only noted. A second ends the process.
+void catch_interrupt();
+
+bool is_interrupted() noexcept;
+
+/// Readable once that is so. -1 before `catch_interrupt`.
+int interrupt_descriptor() noexcept;
+
+/// Ends the process by the signal that was noted, so that a script which runs it stops too.
+[[noreturn]] void end_as_interrupted();
+
+}  // namespace heddle::app
