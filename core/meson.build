@@ -33,6 +33,7 @@ core_sources = files(
   'src/memory/transport_memory.cpp',
   'src/plugin/catalog.cpp',
   'src/plugin/environment.cpp',
+  'src/plugin/inspection.cpp',
   'src/plugin/loader.cpp',
   'src/protocol/atomics.cpp',
   'src/protocol/batch.cpp',

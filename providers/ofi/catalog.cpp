@@ -181,11 +181,8 @@ Offer choose_offer(std::string_view variant, const Settings& settings, const std
   if (offers.empty()) {
     const bool known = is_among(hardware_variants, variant) || is_among(socket_variants, variant);
     throw Failure{known ? HEDDLE_CAUSE_NO_DEVICE : HEDDLE_CAUSE_SETTING,
-                  "libfabric {}.{} has no provider \"{}\" with a device on this host. It has: {}",
-                  FI_MAJOR(fi_version()),
-                  FI_MINOR(fi_version()),
-                  variant,
-                  join_distinct(collect("", settings), &Offer::variant)};
+                  "libfabric {} has no provider \"{}\" with a device on this host. It has: {}", library_version(),
+                  variant, join_distinct(collect("", settings), &Offer::variant)};
   }
   if (!settings.device.empty()) {
     const std::string devices = join_distinct(offers, &Offer::device);

@@ -37,6 +37,8 @@ inline bool is_stream(const Offer& offer) noexcept {
 
 inline const char* name_of(fi_ep_type type) noexcept { return type == FI_EP_MSG ? "msg" : "rdm"; }
 
+inline std::string library_version() { return fmt::format("{}.{}", FI_MAJOR(fi_version()), FI_MINOR(fi_version())); }
+
 // One offer for each variant and device, best first. Throws if there is none.
 std::vector<Offer> list_offers(const Settings& settings);
 

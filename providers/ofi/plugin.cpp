@@ -69,6 +69,22 @@ heddle_result register_memory(heddle_transport* transport, void* data, size_t le
   return attempt(error, [&] { *result = unwrap(transport).domain().register_memory(data, length, access).release(); });
 }
 
+heddle_result describe_connection(heddle_connection* connection, heddle_detail_visitor visit, void* visitor,
+                                  heddle_error* error) {
+  return attempt(error, [&] {
+    const Offer& offer = unwrap(connection).transport.domain().offer();
+    visit(visitor, "fabric_provider", offer.info->fabric_attr->prov_name);
+    visit(visitor, "max_message", std::to_string(unwrap(connection).largest_message).c_str());
+    visit(visitor, "libfabric", library_version().c_str());
+  });
+}
+
+constexpr heddle_inspection inspection{.size = sizeof inspection, .describe_connection = describe_connection};
+
+const void* find_extension(const char* name) {
+  return std::string_view{name} == HEDDLE_INSPECTION ? &inspection : nullptr;
+}
+
 template <auto method>
 heddle_result post(heddle_connection* connection, const heddle_work* work) {
   return (unwrap(connection).transport.*method)(unwrap(connection), *work);
@@ -94,6 +110,7 @@ constexpr heddle_provider table{
                size_t capacity) { return unwrap(transport).poll({events, capacity}); },
     .wait_descriptor = [](heddle_transport* transport) { return unwrap(transport).wait_descriptor(); },
     .arm = [](heddle_transport* transport) { return unwrap(transport).arm() ? 1 : 0; },
+    .extension = find_extension,
 };
 
 }  // namespace

@@ -22,14 +22,14 @@ void Connection::connect(const Address& peer) {
   if (peer.ring_size < least_ring || peer.ring_size > largest_ring || peer.ring_size % cache_line != 0) {
     throw Failure(HEDDLE_CAUSE_NONSENSE, fmt::format("the peer asks for rings of {} bytes", peer.ring_size));
   }
-  const std::size_t ring_size = std::min(address_.ring_size, peer.ring_size);
-  const std::size_t size = Half::size_of_both(ring_size);
+  ring_size_ = std::min(address_.ring_size, peer.ring_size);
+  const std::size_t size = Half::size_of_both(ring_size_);
   const Descriptor file = is_dialler_ ? line_.answer(address_.secret) : create_memory(size);
   if (!is_dialler_) line_.call(peer, file);
   memory_ = map_shared(file, size, true);
 
-  const Half own(memory_.get(), ring_size, is_dialler_);
-  const Half other(memory_.get(), ring_size, !is_dialler_);
+  const Half own(memory_.get(), ring_size_, is_dialler_);
+  const Half other(memory_.get(), ring_size_, !is_dialler_);
   own_ = own.board;
   peer_ = other.board;
   writer_ = {own, *peer_};
@@ -38,13 +38,17 @@ void Connection::connect(const Address& peer) {
   windows_ = {*own_, *peer_};
   grants_ = {*own_, *peer_, line_};
   if (transport_.cross_memory() != CrossMemory::off) peer_memory_ = {line_.peer_process(), peer.registry, *peer_};
-  largest_piece_ = std::min<std::size_t>(ring_size / 4, 64 << 10);
+  largest_piece_ = std::min<std::size_t>(ring_size_ / 4, 64 << 10);
 
   transport_.admit(*this, line_.descriptor());
   state_ = State::open;
   owes_connected_ = true;
   refresh_fast_path();
   transport_.schedule(*this);
+}
+
+void Connection::describe(heddle_detail_visitor visit, void* visitor) const {
+  visit(visitor, "ring_size", std::to_string(ring_size_).c_str());
 }
 
 void Connection::refresh_fast_path() noexcept {

@@ -31,6 +31,7 @@ class Connection final : public heddle_connection {
 
   [[nodiscard]] const Address& address() const noexcept { return address_; }
   void connect(const Address& peer);
+  void describe(heddle_detail_visitor visit, void* visitor) const;
   void disconnect() noexcept;
 
   heddle_result inject(heddle_header header, const void* payload, std::size_t length) noexcept {
@@ -209,6 +210,7 @@ class Connection final : public heddle_connection {
   bool served_last_ = false;    ///< Not a long message.
   bool has_yielded_ = false;
   Address address_;
+  std::size_t ring_size_ = 0;
   Line line_;
   Mapping memory_;
   Board* own_ = nullptr;

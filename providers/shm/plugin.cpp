@@ -62,6 +62,12 @@ Registration& as(const heddle_registration* registration) noexcept {
   return *static_cast<Registration*>(const_cast<heddle_registration*>(registration));
 }
 
+constexpr heddle_inspection inspection{.size = sizeof inspection,
+                                       .describe_connection = [](heddle_connection* self, heddle_detail_visitor visit,
+                                                                 void* visitor, heddle_error* error) {
+                                         return guarded(error, [&] { as(self).describe(visit, visitor); });
+                                       }};
+
 void add_control_calls(heddle_provider& table) noexcept {
   table.list_devices = [](const heddle_host*, heddle_device_visitor visit, void* visitor, heddle_error*) {
     const heddle_device device{.size = sizeof device, .variant = "", .name = device_name};
@@ -97,6 +103,9 @@ void add_control_calls(heddle_provider& table) noexcept {
   table.look_everywhere = [](heddle_transport* self) { as(self).look_at_lines(); };
   table.wait_descriptor = [](heddle_transport* self) { return as(self).descriptor(); };
   table.arm = [](heddle_transport* self) { return as(self).arm() ? 1 : 0; };
+  table.extension = [](const char* name) -> const void* {
+    return std::string_view(name) == HEDDLE_INSPECTION ? &inspection : nullptr;
+  };
 }
 
 heddle_provider make_table() noexcept {

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "queue_pair.hpp"
 #include "transport.hpp"
 
@@ -55,8 +53,7 @@ void Connection::connect(const Address& peer) {
             .remote_address = peer.flush_address,
             .remote_key = peer.flush_key};
   start_sending(*pair_, transport_.device(), transport_.options(), local_, peer);
-  transport_.log().debug(
-      fmt::format("verbs: connected {} to {} with MTU {}", local_.text(), peer.text(), std::min(local_.mtu, peer.mtu)));
+  transport_.log().debug(fmt::format("verbs: connected {} to {} with MTU {}", local_.text(), peer.text(), mtu()));
   if (state_ != State::created) return;
   state_ = State::connected;
   transport_.notify(HEDDLE_EVENT_CONNECTED, *this, nullptr);
@@ -101,10 +98,9 @@ void Connection::fail(const Failure& failure) noexcept {
   state_ = State::failed;
   stop_posting();
   error_ = std::make_unique<heddle_error>();
-  store_error(
-      *error_, failure.cause(),
-      fmt::format("{} [device {}, {}; peer {}; MTU {}]", failure.what(), transport_.route().place(), local_.text(),
-                  peer_ ? peer_->text() : "not yet known", peer_ ? std::min(local_.mtu, peer_->mtu) : local_.mtu));
+  store_error(*error_, failure.cause(),
+              fmt::format("{} [device {}, {}; peer {}; MTU {}]", failure.what(), transport_.route().place(),
+                          local_.text(), peer_ ? peer_->text() : "not yet known", mtu()));
   transport_.notify(HEDDLE_EVENT_FAILED, *this, error_.get());
 }
 

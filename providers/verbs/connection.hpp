@@ -1,6 +1,7 @@
 // One queue pair's life, on either data path: connecting, failing, and being torn down.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -30,6 +31,9 @@ class Connection : public heddle_connection {
   [[nodiscard]] std::uint32_t number() const noexcept { return local_.queue_pair; }
   [[nodiscard]] void* owner() const noexcept { return owner_; }
   [[nodiscard]] const Address& address() const noexcept { return local_; }
+  [[nodiscard]] const Transport& transport() const noexcept { return transport_; }
+  /// The smaller of both sides', once the peer is known.
+  [[nodiscard]] std::uint16_t mtu() const noexcept { return peer_ ? std::min(local_.mtu, peer_->mtu) : local_.mtu; }
   [[nodiscard]] SendWindow& window() noexcept { return window_; }
   /// Null where connections share a receive queue.
   [[nodiscard]] const std::shared_ptr<OwnReceives>& receives() const noexcept { return receives_; }

@@ -1,11 +1,14 @@
 #include "failure.hpp"
 
+#include <dlfcn.h>
 #include <fmt/core.h>
+#include <infiniband/verbs.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <filesystem>
 #include <fstream>
 #include <system_error>
 
@@ -73,6 +76,19 @@ Failure explain(const Refusal& refusal, const LockedMemory& memory) {
       number == ENOMEM || number == ENOSPC ? HEDDLE_CAUSE_LIMIT : HEDDLE_CAUSE_OTHER,
       fmt::format("{}: {}, with kernel {}, firmware {} and a plugin built for libibverbs {}", what, errno_text(number),
                   kernel_release(), refusal.firmware.empty() ? "unknown" : refusal.firmware, HEDDLE_IBVERBS_VERSION)};
+}
+
+std::string library_version() {
+  // No call gives it, but the library's file is named for it.
+  static const std::string& version = *new std::string([] {
+    constexpr std::string_view stem = "libibverbs.so.";
+    Dl_info library{};
+    std::error_code ignored;
+    const bool found = dladdr(reinterpret_cast<void*>(&ibv_get_device_name), &library) != 0 && library.dli_fname;
+    const std::string file = found ? std::filesystem::canonical(library.dli_fname, ignored).filename() : "";
+    return file.starts_with(stem) ? file.substr(stem.size()) : "unknown";
+  }());
+  return version;
 }
 
 std::string size_text(std::uint64_t bytes) {

@@ -59,6 +59,8 @@ struct Refusal {
 /// Blames the locked-memory limit only when the numbers bear that out.
 Failure explain(const Refusal& refusal, const LockedMemory& memory);
 
+/// Of the libibverbs that is loaded, such as "1.14.44.0".
+std::string library_version();
 std::string size_text(std::uint64_t bytes);
 std::string errno_text(int error_number);
 

@@ -10,6 +10,7 @@ verbs_sources = files(
   'fault.cpp',
   'generic_path.cpp',
   'gid.cpp',
+  'inspection.cpp',
   'options.cpp',
   'pinned_pages.cpp',
   'plugin.cpp',
@@ -33,7 +34,7 @@ verbs_parts = static_library(
   verbs_sources,
   cpp_args: ['-DHEDDLE_IBVERBS_VERSION="@0@"'.format(ibverbs_dep.version()), hot_args],
   include_directories: public_include,
-  dependencies: [fmt_dep, ibverbs_dep, mlx5_dep, threads_dep],
+  dependencies: [dl_dep, fmt_dep, ibverbs_dep, mlx5_dep, threads_dep],
   gnu_symbol_visibility: 'hidden',
   pic: true,
 )

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "generic_path.hpp"
+#include "inspection.hpp"
 #include "mlx5/path.hpp"
 #include "survey.hpp"
 
@@ -142,6 +143,9 @@ heddle_provider control_table() noexcept {
   table.deregister = [](heddle_registration* registration) { delete static_cast<Registration*>(registration); };
   table.wait_descriptor = [](heddle_transport* transport) { return as_transport(transport).waiter().descriptor(); };
   table.arm = [](heddle_transport* transport) { return as_transport(transport).arm() ? 1 : 0; };
+  table.extension = [](const char* name) -> const void* {
+    return std::string_view(name) == HEDDLE_INSPECTION ? &inspection() : nullptr;
+  };
   return table;
 }
 

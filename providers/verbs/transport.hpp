@@ -69,6 +69,7 @@ class Transport : public heddle_transport {
   [[nodiscard]] const Log& log() const noexcept { return setup_.log; }
   [[nodiscard]] const Options& options() const noexcept { return setup_.options; }
   [[nodiscard]] const Route& route() const noexcept { return setup_.route; }
+  [[nodiscard]] Paging paging() const noexcept { return setup_.paging; }
   [[nodiscard]] Device& device() const noexcept { return *setup_.device; }
   [[nodiscard]] const std::shared_ptr<Device>& shared_device() const noexcept { return setup_.device; }
   [[nodiscard]] const QueueShape& shape() const noexcept { return shape_; }

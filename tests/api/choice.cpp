@@ -87,6 +87,23 @@ TEST_CASE("auto takes shm, then the card, and warns when it has to pass over tha
   CHECK(client.log == Mentions{"passed over an RDMA card and took ofi:tcp"});
 }
 
+TEST_CASE("an endpoint gives the details that both sides agreed, even if first asked after its worker has gone") {
+  const auto details_between = [](Changes dialler, Changes listener) {
+    Node server(listener);
+    const Endpoint endpoint = Node(dialler).dial(server).get();
+    std::string text;
+    for (const auto& [name, value] : endpoint.info().details) text.append(name).append("=").append(value).append(" ");
+    return text;
+  };
+  CHECK(
+      details_between({{"provider", "verbs"}, {"verbs.service_level", "3"}, {"verbs.inline", "64"}},
+                      {{"provider", "verbs"}, {"verbs.mtu", "512"}}) ==
+      Mentions{"port=1 link_layer=InfiniBand mtu=512 inline=64 service_level=3 traffic_class=0 odp=off libibverbs=1."});
+  CHECK(details_between({{"provider", "shm"}}, {{"provider", "shm"}, {"shm.ring_size", "64K"}}) == "ring_size=65536 ");
+  CHECK(details_between({}, {{"ofi.message_size", "4K"}}) ==
+        Mentions{"fabric_provider=tcp max_message=4096 libfabric="});
+}
+
 TEST_CASE("a device or variant that does not exist is refused with those that do") {
   Node server({{"provider", "verbs"}});
   Worker picky(server.context, {.device = "mlx5_9"});

@@ -81,6 +81,9 @@ TEST_CASE("H6: a connection takes the smaller of two ports' MTUs, and others kee
     CHECK(std::exchange(server.log, {}) == Mentions{"with MTU 1024"});
     Pair equal = Pair::connected(wide, server);
     CHECK(server.log == Mentions{"with MTU 4096"});
+    for (const auto& [end, mtu] : {std::pair{&unequal.from, "1024"}, {&unequal.to, "1024"}, {&equal.to, "4096"}}) {
+      CHECK(std::ranges::count(end->info().details, Detail{"mtu", mtu}) == 1);
+    }
     unequal.check_messages();
     equal.check_messages();
   }

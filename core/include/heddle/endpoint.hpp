@@ -5,8 +5,10 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "heddle/counters.hpp"
+#include "heddle/detail.hpp"
 #include "heddle/export.hpp"
 #include "heddle/key.hpp"
 #include "heddle/message.hpp"
@@ -56,6 +58,7 @@ struct EndpointInfo {
   bool revocable = false;                ///< `Region::revoke` needs no word from this peer.
   bool can_sleep = false;  ///< The provider wakes its worker. Otherwise one that sleeps wakes every 200 us, to look.
   bool device_atomics = false;  ///< Both sides' devices have atomics: see `ExposeOptions`.
+  std::vector<Detail> details;  ///< What the provider uses for this connection, such as the MTU that was agreed.
 };
 
 /// One end of a connection. Used on its worker's thread. Copies share the connection, and when the last is destroyed

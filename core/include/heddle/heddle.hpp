@@ -4,6 +4,7 @@
 #include "heddle/active_message.hpp"
 #include "heddle/context.hpp"
 #include "heddle/counters.hpp"
+#include "heddle/detail.hpp"
 #include "heddle/endpoint.hpp"
 #include "heddle/key.hpp"
 #include "heddle/listener.hpp"

@@ -318,7 +318,25 @@ typedef struct heddle_provider {
    * `longest`, which is at most max_inject_write. Returns how many it took. May be NULL. */
   size_t (*inject_writes)(heddle_connection* connection, const heddle_short_write* writes, size_t count,
                           size_t longest);
+
+  /* The table of an optional feature, such as HEDDLE_INSPECTION, or NULL if the provider lacks it. Each starts with its
+   * size, and lives for ever. Thread-safe. May be NULL. */
+  const void* (*extension)(const char* name);
 } heddle_provider;
+
+/* The extension through which a provider tells people about itself. */
+#define HEDDLE_INSPECTION "inspection"
+
+/* Names are in lower case, with underscores. The strings are read during the call only. */
+typedef void (*heddle_detail_visitor)(void* visitor, const char* name, const char* value);
+
+/* Any call may be NULL. */
+typedef struct heddle_inspection {
+  size_t size;
+  /* Visits what a connection uses, after its `connect` has succeeded. */
+  heddle_result (*describe_connection)(heddle_connection* connection, heddle_detail_visitor visit, void* visitor,
+                                       heddle_error* error);
+} heddle_inspection;
 
 /* The one symbol that a plugin exports. The table lives for ever: plugins are never unloaded. */
 __attribute__((visibility("default"))) const heddle_provider* heddle_provider_table(void);

@@ -5,6 +5,7 @@
 
 #include "base/failure.hpp"
 #include "config/values.hpp"
+#include "plugin/extension.hpp"
 #include "plugin/loader.hpp"
 
 namespace heddle::detail {
@@ -27,8 +28,7 @@ struct Listing {
 
 void note_device(void* visitor, const heddle_device* given) noexcept {
   auto& listing = *static_cast<Listing*>(visitor);
-  heddle_device device{};
-  std::memcpy(&device, given, std::min(given->size, sizeof device));
+  const heddle_device device = widened(given);
   try {
     const bool has_variant = device.variant && *device.variant;
     listing.devices.push_back({.provider = has_variant ? listing.plugin + ":" + device.variant : listing.plugin,

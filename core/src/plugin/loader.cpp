@@ -6,13 +6,13 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
-#include <cstring>
 #include <filesystem>
 #include <mutex>
 #include <vector>
 
 #include "base/failure.hpp"
 #include "config/values.hpp"
+#include "plugin/extension.hpp"
 
 namespace heddle::detail {
 namespace {
@@ -102,8 +102,7 @@ heddle_provider load_plugin(const std::string& name, std::string_view path) {
 
 heddle_provider checked_table(const heddle_provider* table, std::string_view source) {
   if (!table) raise(Code::provider_unavailable, "{} gave no table of calls", source);
-  heddle_provider copy{};
-  std::memcpy(&copy, table, std::min(table->size, sizeof copy));
+  const heddle_provider copy = widened(table);
   if (copy.abi != HEDDLE_PROVIDER_ABI) {
     raise(Code::provider_unavailable, "{} was built for plugin ABI {}, but this Heddle has ABI {}. Rebuild the plugin",
           source, copy.abi, HEDDLE_PROVIDER_ABI);

@@ -75,7 +75,16 @@ void Channel::connect(const Terms& peer, const heddle_address& address) {
   if (transport_.calls().connect(connection_, &address, &error) != HEDDLE_OK) {
     throw Error(provider_failure(error, "cannot connect"));
   }
+  unread_details_ = transport_.describe(connection_);
   refresh_fast_paths();
+}
+
+const EndpointInfo& Channel::whole_info() noexcept try {
+  if (unread_details_) info_.details = std::vector(*unread_details_);
+  unread_details_.reset();
+  return info_;
+} catch (const std::bad_alloc&) {
+  return info_;
 }
 
 void Channel::settle_limits(const Terms& peer) {

@@ -177,6 +177,8 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   /// Its active messages that are kept, until it stops.
   [[nodiscard]] List<Parcel, OnChannel>& parcels() noexcept { return parcels_; }
   [[nodiscard]] EndpointInfo& info() noexcept { return info_; }
+  /// With the details, which take no memory of this channel's until they are asked for.
+  [[nodiscard]] const EndpointInfo& whole_info() noexcept;
 
  private:
   enum class Outcome : std::uint8_t {
@@ -350,6 +352,7 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   ChannelWatcher* watcher_ = nullptr;
   Terms terms_;
   EndpointInfo info_;
+  std::shared_ptr<const std::vector<Detail>> unread_details_;
   std::size_t max_message_ = 0;
   std::size_t inbound_limit_ = 0;  ///< 0 until open.
   std::size_t max_inject_ = 0;

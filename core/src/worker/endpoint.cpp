@@ -146,7 +146,7 @@ EndpointId Endpoint::id() const noexcept { return channel_ ? channel_->id() : 0;
 
 const EndpointInfo& Endpoint::info() const noexcept {
   static const EndpointInfo none;
-  return channel_ ? channel_->info() : none;
+  return channel_ ? channel_->whole_info() : none;
 }
 
 void Endpoint::read_counters(Counters& counters) const noexcept {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/failure.hpp"
+#include "plugin/inspection.hpp"
 #include "plugin/loader.hpp"
 #include "protocol/fast_path.hpp"
 
@@ -61,6 +62,14 @@ void Transport::check_capabilities() {
   require(!can(HEDDLE_CAP_ATOMICS) || calls_.atomic, "it claims atomics without the call");
   require(!can(HEDDLE_CAP_ONE_SIDED | HEDDLE_CAP_REGISTER_LOCAL) || (calls_.register_memory && calls_.deregister),
           "it needs registration but lacks the calls");
+}
+
+std::shared_ptr<const std::vector<Detail>> Transport::describe(heddle_connection* connection) {
+  std::vector<Detail> details = describe_connection(calls_, connection);
+  if (!last_details_ || *last_details_ != details) {
+    last_details_ = std::make_shared<const std::vector<Detail>>(std::move(details));
+  }
+  return last_details_;
 }
 
 void Transport::keep(std::shared_ptr<Channel> channel) {

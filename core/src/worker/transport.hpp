@@ -9,6 +9,7 @@
 #include <unordered_map>
 
 #include "connection/address.hpp"
+#include "heddle/detail.hpp"
 #include "heddle/provider.h"
 #include "memory/staging.hpp"
 #include "memory/transport_memory.hpp"
@@ -41,6 +42,9 @@ class Transport {
   [[nodiscard]] StagingPool& staging() noexcept { return *staging_; }
   [[nodiscard]] TransportMemory& memory() noexcept { return *memory_; }
   [[nodiscard]] Log& log() const noexcept { return log_; }
+
+  /// Connections with equal details share one list. Throws `Error`.
+  [[nodiscard]] std::shared_ptr<const std::vector<Detail>> describe(heddle_connection* connection);
 
   /// Keeps a channel alive until the provider has released its connection.
   void keep(std::shared_ptr<Channel> channel);
@@ -75,6 +79,7 @@ class Transport {
   std::optional<StagingPool> staging_;  // outlives the handle, which may be reading from it
   std::unique_ptr<heddle_transport, void (*)(heddle_transport*)> handle_{nullptr, nullptr};
   std::optional<TransportMemory> memory_;  // deregisters before the handle closes
+  std::shared_ptr<const std::vector<Detail>> last_details_;
 };
 
 }  // namespace heddle::detail
