@@ -6,6 +6,7 @@ core_sources = files(
   'src/base/thread.cpp',
   'src/config/file.cpp',
   'src/config/settings.cpp',
+  'src/config/spelling.cpp',
   'src/config/table.cpp',
   'src/config/values.cpp',
   'src/connection/acceptor.cpp',

@@ -42,6 +42,7 @@ heddle_exe = executable(
   'compare/survey.cpp',
   'compare/table.cpp',
   'compare/tcp.cpp',
+  'config/config.cpp',
   'measure/arena.cpp',
   'measure/client.cpp',
   'measure/json.cpp',

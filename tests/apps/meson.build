@@ -40,6 +40,7 @@ apps_options = {
 # Each is a script and its arguments.
 on_loopback = {
   'usage': ['usage.sh'],
+  'config': ['config.sh'],
   'measure-shm': ['measure.sh', 'shm', 'rings', 'false'],
   'H9-buffers-shm': ['buffers.sh', 'shm'],
 }

@@ -51,6 +51,12 @@ Status file_fault(std::string_view text) {
   return thrown_by([] { Settings::load(); });
 }
 
+std::string from_file(std::string_view text, std::string_view key) {
+  const Scratch scratch;
+  scratch.write("heddle.toml", text);
+  return Settings::load().get(key);
+}
+
 }  // namespace
 
 TEST_CASE("values are read as people write them") {
@@ -66,11 +72,18 @@ TEST_CASE("values are read as people write them") {
   CHECK(plain("close.timeout", "1.5 s") == "1500000000ns");
   CHECK(plain("verbs.pkey", "0x8001") == "32769");
   CHECK(plain("wait.spin", "0") == "0ns");
+  CHECK(plain("memory.odp", "Yes") == "on");
+  CHECK(plain("memory.cache", "false") == "off");
+  CHECK(plain("verbs.mtu", "4k") == "4096");
+  CHECK(plain("memory.copy_limit", "\u00a064\u202fKiB\u200b") == "65536");
 }
 
-TEST_CASE("every default, in its plain form, is a value that can be set again") {
+TEST_CASE("every default, in its plain and its readable form, is a value that can be set again") {
   const Settings defaults;
-  for (const auto& entry : defaults.entries()) CHECK(plain(entry.key, entry.value) == entry.value);
+  for (const auto& entry : defaults.entries()) {
+    CHECK(plain(entry.key, entry.value) == entry.value);
+    CHECK(plain(entry.key, entry.readable) == entry.value);
+  }
 }
 
 TEST_CASE("a bad value is refused with what was expected") {
@@ -83,7 +96,48 @@ TEST_CASE("a bad value is refused with what was expected") {
   for (const char* list : {"", "verbs,", "auto,verbs", "../evil", "ofi:", "ofi:tcp:x"}) {
     CHECK(refusal("provider", list) == Code::invalid_setting);
   }
-  CHECK(refusal("verbs.pth", "auto") == Mentions{"Did you mean verbs.path?"});
+  CHECK(refusal("memory.cache", "yes") == Mentions{"auto|manual|off"});
+  CHECK(refusal("log.level", "0") == Mentions{"debug|info"});
+  CHECK(refusal("verbs.device", std::string("mlx5_0\0x", 8)) == Mentions{"control character"});
+}
+
+TEST_CASE("an unknown key is refused with the nearest that there is") {
+  CHECK(refusal("verbs.pth", "") == Mentions{"Did you mean verbs.path?"});
+  CHECK(refusal("verbs.gid-index", "") == Mentions{"Did you mean verbs.gid_index?"});
+  CHECK(refusal("mtu", "") == Mentions{"Did you mean verbs.mtu?"});
+  CHECK(refusal("protocol.copy_limit", "") == Mentions{"Did you mean memory.copy_limit?"});
+  CHECK(refusal("verbs.provider", "") == Mentions{"Did you mean provider? In a file it goes above"});
+  CHECK(refusal("memory.how_much_there_is", "") == Mentions{"The nearest is memory."});
+}
+
+TEST_CASE("a file's values need no quotes, and may have curly ones") {
+  for (const char* value : {"64k", "64 KiB # or \"more\"", "65_536", "0x1_0000", "065536", "\u201c64K\u201d",
+                            "\u201864K\u2019", "\u201e64K\u201c", "\u201c64K\"", "\u00a064\u00a0KiB", "65536#"}) {
+    CAPTURE(std::string(value));
+    CHECK(from_file(std::string("memory.pool_spare = ") + value, "memory.pool_spare") == "65536");
+  }
+  CHECK(from_file("provider = [Verbs, ofi:tcp,]", "provider") == "verbs,ofi:tcp");
+  CHECK(from_file("provider = [\n  \u201cshm\u201d, # first\n  'ofi',\n]", "provider") == "shm,ofi");
+  CHECK(from_file("# gr\xf6\xdf"
+                  "er\rverbs = {device = 'a'}\r",
+                  "verbs.device") == "a");
+  CHECK(from_file("ofi.device = 1.10", "ofi.device") == "1.10");
+}
+
+TEST_CASE("what a file has in straight quotes is taken as it is") {
+  CHECK(from_file("plugin.path = \"/o\u2019b\u00a0\u201cc\u201d \\\" #1\"", "plugin.path") ==
+        "/o\u2019b\u00a0\u201cc\u201d \" #1");
+  CHECK(from_file("plugin.path = [\n'/a=b',\n'/c\\'\n]", "plugin.path") == "/a=b:/c\\");
+}
+
+TEST_CASE("a value without quotes whose meaning is in doubt is refused") {
+  for (const char* line : {"plugin.path = /opt/c#/lib", "verbs.device = mlx5_0 ; the first",
+                           "verbs.device =", "verbs.device = \u201cmlx5_0", "verbs.device = a verbs.port = 1"}) {
+    CAPTURE(std::string(line));
+    CHECK(file_fault(line) == Mentions{"heddle.toml:1: not valid TOML"});
+  }
+  CHECK(file_fault("verbs.send_queue = 1.024") == Mentions{"cannot be \"1.024\""});
+  CHECK(file_fault("verbs.send_queue = 1,024") == Mentions{"cannot be \"1,024\""});
 }
 
 TEST_CASE("a size is exact, or it is refused") {
@@ -120,9 +174,13 @@ TEST_CASE("a fault in a file names the file and the line") {
   CHECK(file_fault("\n[verbs]\nmtu = 1500") == Mentions{"heddle.toml:3: verbs.mtu cannot be \"1500\""});
   CHECK(file_fault("\nprovder = 'ofi'") ==
         Mentions{"heddle.toml:2: unknown setting \"provder\". Did you mean provider?"});
-  CHECK(file_fault("\n\nprovider = verbs") == Mentions{"heddle.toml:3: not valid TOML"});
+  CHECK(file_fault("\r\n\r\nprovider verbs") == Mentions{"heddle.toml:3: not valid TOML"});
+  CHECK(file_fault("wait.spin = 5\nclose.timeout = 5") == Mentions{"heddle.toml:1: wait.spin"});
+  CHECK(file_fault("[verbs]\npath = mlx5\n[Verbs]\nPath = generic") ==
+        Mentions{"heddle.toml:4: verbs.path is already set on line 2"});
   CHECK(file_fault("verbs.port = [1]") == Mentions{"takes no list"});
-  CHECK(file_fault(std::string("\xff\xfep\0", 4)) == Mentions{"UTF-16"});
+  CHECK(file_fault(std::string("p\0r\0", 4)) == Mentions{"Save it as UTF-8"});
+  CHECK(file_fault("\xff\xfep") == Mentions{"Save it as UTF-8"});
   CHECK(thrown_by([] { Settings::load("/no/such.toml"); }) == Mentions{"/no/such.toml: No such file"});
   CHECK(thrown_by([] { Settings::load("/"); }) == Mentions{"Is a directory"});
   CHECK(thrown_by([] { Settings::load("/dev/zero"); }) == Mentions{"at most 1 MiB"});

@@ -17,8 +17,9 @@ class HEDDLE_API Settings {
  public:
   struct Entry {
     std::string key;
-    std::string value;   ///< In plain form: sizes in bytes, times in nanoseconds with "ns", choices in lower case.
-    std::string origin;  ///< "default", a file and line, an environment variable, or what `set` was told.
+    std::string value;     ///< In plain form: sizes in bytes, times in nanoseconds with "ns", choices in lower case.
+    std::string origin;    ///< "default", a file and line, an environment variable, or what `set` was told.
+    std::string readable;  ///< The value for people, such as "64 KiB" or "30 s". `set` takes it too.
   };
 
   /// The defaults alone: no file or environment variable is read.

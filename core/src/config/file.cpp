@@ -1,13 +1,17 @@
 #include "config/file.hpp"
 
 #include <fcntl.h>
+#include <iconv.h>
 #include <toml++/toml.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <sstream>
 
 #include "base/descriptor.hpp"
 #include "base/failure.hpp"
+#include "config/spelling.hpp"
+#include "config/table.hpp"
 #include "config/values.hpp"
 
 namespace heddle::detail {
@@ -30,8 +34,27 @@ std::string read_file(const std::string& file) {
       raise(Code::invalid_setting, "{}: a settings file may have at most {}", file, size_text(max_file_size));
     }
   }
+  return text;
+}
+
+/// PowerShell and Notepad write UTF-16, with a mark at its start.
+std::string as_utf8(std::string text, const std::string& file) {
+  bool is_read = true;
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    raise(Code::invalid_setting, "{}: the file is UTF-16. Save it as UTF-8", file);
+    std::string result(2 * text.size(), '\0');
+    char* from = text.data();
+    char* to = result.data();
+    std::size_t unread = text.size();
+    std::size_t room = result.size();
+    if (iconv_t converter = ::iconv_open("UTF-8", "UTF-16"); reinterpret_cast<std::intptr_t>(converter) != -1) {
+      ::iconv(converter, &from, &unread, &to, &room);
+      ::iconv_close(converter);
+    }
+    is_read = unread == 0;
+    text = result.substr(0, result.size() - room);
+  }
+  if (!is_read || text.find('\0') != std::string::npos) {
+    raise(Code::invalid_setting, "{}: cannot tell the file's encoding. Save it as UTF-8 text", file);
   }
   return text;
 }
@@ -44,20 +67,47 @@ std::string text_of(const toml::node& node) {
   return text.str();
 }
 
-void apply_table(Settings& settings, const toml::table& table, const std::string& prefix, const std::string& file) {
+struct Assignment {
+  std::string key;
+  const toml::node* value;
+
+  [[nodiscard]] std::uint32_t line() const { return value->source().begin.line; }
+};
+
+void gather(const toml::table& table, const std::string& prefix, std::vector<Assignment>& assignments) {
   for (const auto& [name, node] : table) {
-    const std::string key = prefix + lower(name.str());
-    const std::string origin = fmt::format("{}:{}", file, node.source().begin.line);
+    const std::string key = prefix + lower(trim(name.str()));
     if (const auto* inner = node.as_table()) {
-      apply_table(settings, *inner, key + ".", file);
-    } else if (const auto* list = node.as_array()) {
-      if (key != "provider" && key != "plugin.path") raise(Code::invalid_setting, "{}: {} takes no list", origin, key);
-      std::vector<std::string> items;
-      for (const toml::node& item : *list) items.push_back(text_of(item));
-      settings.set(key, join(items, key == "provider" ? "," : ":"), origin);
+      gather(*inner, key + ".", assignments);
     } else {
-      settings.set(key, text_of(node), origin);
+      assignments.push_back({key, &node});
     }
+  }
+}
+
+std::string value_of(const Assignment& assignment, const std::string& origin) {
+  const auto* list = assignment.value->as_array();
+  if (!list) return text_of(*assignment.value);
+  if (assignment.key != "provider" && assignment.key != "plugin.path") {
+    raise(Code::invalid_setting, "{}: {} takes no list", origin, assignment.key);
+  }
+  std::vector<std::string> items;
+  for (const toml::node& item : *list) items.push_back(text_of(item));
+  return join(items, assignment.key == "provider" ? "," : ":");
+}
+
+void apply_table(Settings& settings, const toml::table& table, const std::string& file) {
+  std::vector<Assignment> assignments;
+  gather(table, "", assignments);
+  std::ranges::stable_sort(assignments, {}, &Assignment::line);
+  for (const Assignment& each : assignments) {
+    const std::string origin = fmt::format("{}:{}", file, each.line());
+    setting_index(each.key, origin);
+    // To the parser, keys that differ in case are two.
+    if (const Assignment& first = *std::ranges::find(assignments, each.key, &Assignment::key); &first != &each) {
+      raise(Code::invalid_setting, "{}: {} is already set on line {}", origin, each.key, first.line());
+    }
+    settings.set(each.key, value_of(each, origin), origin);
   }
 }
 
@@ -65,11 +115,11 @@ void apply_table(Settings& settings, const toml::table& table, const std::string
 
 void apply_file(Settings& settings, const std::filesystem::path& file) {
   const std::string name = file.string();
-  const std::string text = read_file(name);
+  const std::string text = strict_toml(as_utf8(read_file(name), name));
   try {
-    apply_table(settings, toml::parse(text), "", name);
+    apply_table(settings, toml::parse(text), name);
   } catch (const toml::parse_error& error) {
-    raise(Code::invalid_setting, "{}:{}: not valid TOML: {}. Words and values with a unit need quotes, as in \"64K\"",
+    raise(Code::invalid_setting, "{}:{}: not valid TOML: {}. Each line is [section], key = \"value\" or # a comment",
           name, error.source().begin.line, error.description());
   }
 }

@@ -18,23 +18,7 @@ namespace {
 using namespace detail;
 
 constexpr const char* implicit_file = "heddle.toml";
-
-std::vector<std::string> all_names(std::string (*name_of)(std::string_view)) {
-  std::vector<std::string> names;
-  for (const Setting& setting : all_settings()) names.push_back(name_of(setting.key));
-  return names;
-}
-
-std::size_t index_of(std::string_view key, std::string_view origin) {
-  const auto table = all_settings();
-  const std::string plain = lower(trim(key));
-  const auto found = std::ranges::find(table, plain, &Setting::key);
-  if (found == table.end()) {
-    raise(Code::invalid_setting, "{}: unknown setting \"{}\"{}", origin, printable(key),
-          suggestion(plain, all_names(lower)));
-  }
-  return static_cast<std::size_t>(found - table.begin());
-}
+constexpr std::string_view variable_prefix = "HEDDLE_";
 
 /// The settings can name code to load, so a file that someone else left in a shared folder is not obeyed.
 void apply_implicit_file(Settings& settings, std::vector<std::string>& warnings) {
@@ -48,17 +32,25 @@ bool belongs_elsewhere(std::string_view name) {
   return name == "HEDDLE_CONFIG" || name.starts_with("HEDDLE_SOFTNIC_") || name.starts_with("HEDDLE_TEST_");
 }
 
+std::string variable_hint(std::string_view name) {
+  const std::string plain = variable_name(name.substr(variable_prefix.size()));
+  return edit_distance(plain, "HEDDLE_CONFIG") <= 2 || plain.starts_with("HEDDLE_CONF")
+             ? ". Did you mean HEDDLE_CONFIG?"
+             : nearest_setting(plain, variable_name);
+}
+
 void apply_environment(Settings& settings, std::vector<std::string>& warnings) {
-  const std::vector<std::string> names = all_names(variable_name);
+  const auto known = all_settings();
   for (char** entry = environ; entry && *entry; ++entry) {
     const std::string_view text = *entry;
     const std::string_view name = text.substr(0, text.find('='));
     const bool has_value = text.size() > name.size() + 1;
-    if (!name.starts_with("HEDDLE_") || !has_value || belongs_elsewhere(name)) continue;
-    if (const auto found = std::ranges::find(names, name); found != names.end()) {
-      settings.set(all_settings()[found - names.begin()].key, text.substr(name.size() + 1), name);
+    if (!name.starts_with(variable_prefix) || !has_value || belongs_elsewhere(name)) continue;
+    const auto found = std::ranges::find(known, name, [](const Setting& each) { return variable_name(each.key); });
+    if (found != known.end()) {
+      settings.set(found->key, text.substr(name.size() + 1), name);
     } else {
-      warnings.push_back(fmt::format("{} is no setting, and is ignored{}", printable(name), suggestion(name, names)));
+      warnings.push_back(fmt::format("{} is no setting, and is ignored{}", printable(name), variable_hint(name)));
     }
   }
 }
@@ -67,7 +59,8 @@ void apply_environment(Settings& settings, std::vector<std::string>& warnings) {
 
 Settings::Settings() {
   for (const Setting& setting : all_settings()) {
-    entries_.push_back({std::string(setting.key), plain_value(setting, setting.initial), "default"});
+    const std::string value = plain_value(setting, setting.initial);
+    entries_.push_back({std::string(setting.key), value, "default", readable_value(setting, value)});
   }
 }
 
@@ -87,7 +80,7 @@ Settings Settings::load(const std::filesystem::path& file) {
 }
 
 Settings& Settings::set(std::string_view key, std::string_view value, std::string_view origin) {
-  const std::size_t index = index_of(key, origin);
+  const std::size_t index = setting_index(key, origin);
   Entry& entry = entries_.at(index);
   try {
     entry.value = plain_value(all_settings()[index], value);
@@ -95,9 +88,10 @@ Settings& Settings::set(std::string_view key, std::string_view value, std::strin
     raise(Code::invalid_setting, "{}: {} cannot be \"{}\": {}", origin, entry.key, printable(value), error.what());
   }
   entry.origin = origin;
+  entry.readable = readable_value(all_settings()[index], entry.value);
   return *this;
 }
 
-const std::string& Settings::get(std::string_view key) const { return entries_.at(index_of(key, "code")).value; }
+const std::string& Settings::get(std::string_view key) const { return entries_.at(setting_index(key, "code")).value; }
 
 }  // namespace heddle

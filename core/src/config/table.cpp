@@ -1,7 +1,12 @@
 #include "config/table.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cctype>
+#include <vector>
+
+#include "base/failure.hpp"
+#include "config/values.hpp"
 
 namespace heddle::detail {
 namespace {
@@ -77,6 +82,35 @@ std::string variable_name(std::string_view key) {
   std::string name = "HEDDLE_";
   for (const unsigned char c : key) name += c == '.' ? '_' : static_cast<char>(std::toupper(c));
   return name;
+}
+
+std::size_t setting_index(std::string_view key, std::string_view origin) {
+  const std::string plain = lower(trim(key));
+  const auto found = std::ranges::find(table, plain, &Setting::key);
+  if (found == table.end()) {
+    const bool is_misplaced = plain.ends_with(".provider");
+    raise(Code::invalid_setting, "{}: unknown setting \"{}\"{}{}", origin, printable(key),
+          nearest_setting(plain, lower), is_misplaced ? " In a file it goes above the first [section]" : "");
+  }
+  return static_cast<std::size_t>(found - table.begin());
+}
+
+std::string nearest_setting(std::string_view name, std::string (*spell)(std::string_view)) {
+  std::vector<std::string> names;
+  std::vector<std::string> misplaced;
+  for (const Setting& setting : table) {
+    names.push_back(spell(setting.key));
+    const std::size_t length = setting.key.size() - (setting.key.find('.') + 1);
+    const std::string_view last = std::string_view(names.back()).substr(names.back().size() - length);
+    if (name == last || name.ends_with("." + std::string(last)) || name.ends_with("_" + std::string(last))) {
+      misplaced.push_back(names.back());
+    }
+  }
+  // A slip of two letters is likelier than the right word in the wrong section.
+  const bool is_slip = edit_distance(name, nearest(name, names)) <= 2;
+  if (!is_slip && !misplaced.empty()) return ". Did you mean " + nearest(name, misplaced) + "?";
+  const std::string near = suggestion(name, names);
+  return near.empty() ? ". The nearest is " + nearest(name, names) + ", and `heddle config` lists them all" : near;
 }
 
 }  // namespace heddle::detail

@@ -24,4 +24,10 @@ std::span<const Setting> all_settings() noexcept;
 /// "HEDDLE_VERBS_PATH" for "verbs.path".
 std::string variable_name(std::string_view key);
 
+/// The key's place in the table. Throws `Error` for an unknown one, with its origin and the nearest that there is.
+std::size_t setting_index(std::string_view key, std::string_view origin);
+
+/// A sentence that names the key nearest to `name`, both being spelt as `spell` does it.
+std::string nearest_setting(std::string_view name, std::string (*spell)(std::string_view));
+
 }  // namespace heddle::detail

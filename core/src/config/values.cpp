@@ -23,11 +23,14 @@ constexpr auto count_units = std::to_array<Unit>({{"|", 1}});
 constexpr auto size_units = std::to_array<Unit>(
     {{"|b|bytes", 1}, {"k|kb|kib", 1 << 10}, {"m|mb|mib", 1 << 20}, {"g|gb|gib", 1 << 30}, {"t|tb|tib", 1ULL << 40}});
 constexpr auto time_units = std::to_array<Unit>({{"ns", 1},
-                                                 {"us|\u00b5s", 1'000},
+                                                 {"us|\u00b5s|\u03bcs", 1'000},
                                                  {"ms", 1'000'000},
                                                  {"s|sec", 1'000'000'000},
                                                  {"min", 60'000'000'000},
                                                  {"h", 3'600'000'000'000}});
+
+constexpr auto spaces = std::to_array<std::string_view>(
+    {" ", "\t", "\r", "\n", "\u00a0", "\u2009", "\u200b", "\u202f", "\u3000", "\ufeff"});
 
 bool is_one_of(std::string_view word, std::string_view words) {
   const auto pieces = split(words, '|');
@@ -97,16 +100,27 @@ std::string plain_providers(std::string_view text) {
   return join(names, ",");
 }
 
-std::size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char c : a) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t j = 1; j <= b.size(); ++j) {
-      diagonal = std::exchange(row[j], std::min({row[j] + 1, row[j - 1] + 1, diagonal + (c == b[j - 1] ? 0 : 1)}));
-    }
+std::optional<bool> truth_of(std::string_view word) {
+  if (is_one_of(word, "true|yes|on|1")) return true;
+  if (is_one_of(word, "false|no|off|0")) return false;
+  return std::nullopt;
+}
+
+/// Takes "yes" for on, and "4K" for 4096.
+std::string plain_choice(const Setting& setting, std::string_view word) {
+  const auto truth = truth_of(word);
+  std::string choice = std::to_string(scaled_number(word, size_units).value_or(0));
+  // A level of 0 could mean the most as well as the least.
+  if (truth && (word != "0" || is_one_of("on", setting.words))) choice = *truth ? "on" : "off";
+  if (!is_one_of(choice, setting.words)) raise(Code::invalid_setting, "expected one of {}", setting.words);
+  return choice;
+}
+
+std::string plain_text(std::string_view text) {
+  if (std::ranges::any_of(text, [](unsigned char c) { return c < ' ' || c == 0x7f; })) {
+    raise(Code::invalid_setting, "expected text with no control character");
   }
-  return row.back();
+  return std::string(text);
 }
 
 }  // namespace
@@ -115,12 +129,11 @@ std::string plain_value(const Setting& setting, std::string_view text) {
   std::string word = lower(trim(text));
   if (is_one_of(word, setting.words)) return word;
   switch (setting.kind) {
-    case Kind::text: return std::string(trim(text));
+    case Kind::text: return plain_text(trim(text));
     case Kind::providers: return plain_providers(word);
-    case Kind::choice: raise(Code::invalid_setting, "expected one of {}", setting.words);
+    case Kind::choice: return plain_choice(setting, word);
     case Kind::boolean:
-      if (is_one_of(word, "true|yes|on|1")) return "true";
-      if (is_one_of(word, "false|no|off|0")) return "false";
+      if (const auto truth = truth_of(word)) return *truth ? "true" : "false";
       raise(Code::invalid_setting, "expected true or false");
     case Kind::count:
       return plain_number(setting, word, count_units, "a whole number", [](auto n) { return std::to_string(n); });
@@ -131,10 +144,24 @@ std::string plain_value(const Setting& setting, std::string_view text) {
   return plain_number(setting, word, time_units, "a time with its unit (ns, us, ms, s, min, h),", show) + "ns";
 }
 
+std::string readable_value(const Setting& setting, const std::string& plain) {
+  if (plain == "auto") return plain;
+  if (setting.kind == Kind::size) return size_text(std::stoull(plain));
+  return setting.kind == Kind::time ? time_text(std::chrono::nanoseconds(std::stoll(plain))) : plain;
+}
+
+std::size_t space_length(std::string_view text) noexcept {
+  const auto found = std::ranges::find_if(spaces, [&](std::string_view space) { return text.starts_with(space); });
+  return found == spaces.end() ? 0 : found->size();
+}
+
 std::string_view trim(std::string_view text) noexcept {
-  constexpr std::string_view space = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(space), text.size()));
-  return text.substr(0, text.find_last_not_of(space) + 1);
+  while (const std::size_t length = space_length(text)) text.remove_prefix(length);
+  for (;;) {
+    const auto found = std::ranges::find_if(spaces, [&](std::string_view space) { return text.ends_with(space); });
+    if (found == spaces.end()) return text;
+    text.remove_suffix(found->size());
+  }
 }
 
 std::string lower(std::string_view text) {
@@ -159,11 +186,26 @@ std::string join(std::span<const std::string> pieces, std::string_view separator
   return result;
 }
 
+std::size_t edit_distance(std::string_view name, std::string_view other) {
+  std::vector<std::size_t> row(other.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char c : name.substr(0, 64)) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j <= other.size(); ++j) {
+      diagonal = std::exchange(row[j], std::min({row[j] + 1, row[j - 1] + 1, diagonal + (c == other[j - 1] ? 0 : 1)}));
+    }
+  }
+  return row.back();
+}
+
+const std::string& nearest(std::string_view name, std::span<const std::string> known) {
+  return *std::ranges::min_element(known, {}, [&](const std::string& other) { return edit_distance(name, other); });
+}
+
 std::string suggestion(std::string_view name, std::span<const std::string> known) {
-  const auto distance = [&](const std::string& other) { return edit_distance(name.substr(0, 64), other); };
-  const auto nearest = std::ranges::min_element(known, {}, distance);
-  if (nearest == known.end() || distance(*nearest) > std::max<std::size_t>(2, nearest->size() / 3)) return "";
-  return ". Did you mean " + *nearest + "?";
+  if (known.empty()) return "";
+  const std::string& best = nearest(name, known);
+  return edit_distance(name, best) > std::max<std::size_t>(2, best.size() / 3) ? "" : ". Did you mean " + best + "?";
 }
 
 }  // namespace heddle::detail

@@ -1,0 +1,66 @@
+#include "config/config.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "cli/settings_options.hpp"
+#include "common/json.hpp"
+#include "common/text.hpp"
+
+namespace heddle::app {
+
+namespace {
+
+struct ConfigOptions {
+  SettingsOptions settings;
+  bool json = false;
+};
+
+std::string settings_table(const Settings& settings) {
+  // One long path must not push every origin off the screen.
+  constexpr std::size_t widest_value = 32;
+  std::size_t key_width = 0;
+  std::size_t value_width = 0;
+  for (const Settings::Entry& entry : settings.entries()) {
+    key_width = std::max(key_width, entry.key.size());
+    if (entry.readable.size() <= widest_value) value_width = std::max(value_width, entry.readable.size());
+  }
+  const auto row = [&](std::string_view key, std::string_view value, std::string_view origin) {
+    return fmt::format("{:{}}  {:{}}  {}\n", key, key_width, value.empty() ? "\"\"" : value, value_width, origin);
+  };
+  std::string text = row("setting", "value", "from");
+  for (const Settings::Entry& entry : settings.entries()) text += row(entry.key, entry.readable, entry.origin);
+  return printable(text);
+}
+
+std::string settings_document(const Settings& settings) {
+  Json values = Json::object();
+  for (const Settings::Entry& entry : settings.entries()) values[entry.key] = entry.value;
+  return document({{"schema", schema}, {"settings", values}});
+}
+
+}  // namespace
+
+Command config_command() {
+  const auto options = std::make_shared<ConfigOptions>();
+  Command command{.name = "config",
+                  .summary = "Print every setting in effect, and where it came from",
+                  .examples =
+                      "  heddle config                        from ./heddle.toml and the HEDDLE_* variables\n"
+                      "  heddle config -c node.toml           check a file\n"
+                      "  heddle config -c node.toml --json    its values alone, for a script or for diff\n"
+                      "  heddle config --set wait.spin=1ms    see how a value is read",
+                  .options = options->settings.describe(),
+                  .run = [options] {
+                    const Settings settings = options->settings.load();
+                    emit(options->json ? settings_document(settings) : settings_table(settings));
+                    return exit_success;
+                  }};
+  command.options.push_back(
+      {"--json", "", "The values alone, as one JSON document", [options](Text) { options->json = true; }});
+  return command;
+}
+
+}  // namespace heddle::app
