@@ -1,9 +1,10 @@
 cli11_dep = dependency('CLI11', include_type: 'system')
 json_dep = dependency('nlohmann_json', include_type: 'system')
+pmix_dep = dependency('pmix', required: get_option('pmix'), include_type: 'system')
 
 # The parts that the tests also try on their own.
 heddle_app_include = include_directories('.')
-heddle_app_arithmetic = files('measure/pattern.cpp', 'pingpong/histogram.cpp')
+heddle_app_arithmetic = files('measure/pattern.cpp', 'measure/histogram.cpp')
 
 # The way from bindir to libdir, so that an installed tree finds its library under any prefix and can be moved.
 from_parts = (get_option('prefix') / get_option('bindir')).split('/')
@@ -28,10 +29,13 @@ heddle_exe = executable(
   heddle_app_arithmetic,
   'main.cpp',
   'bw/bw.cpp',
+  'bw/source.cpp',
   'cli/command.cpp',
+  'cli/device_options.cpp',
   'cli/failure.cpp',
   'cli/run_options.cpp',
   'cli/settings_options.cpp',
+  'cli/spectator.cpp',
   'cli/test_command.cpp',
   'cli/values.cpp',
   'common/json.cpp',
@@ -44,14 +48,25 @@ heddle_exe = executable(
   'compare/tcp.cpp',
   'config/config.cpp',
   'measure/arena.cpp',
+  'measure/benchmark.cpp',
   'measure/client.cpp',
+  'measure/crew.cpp',
   'measure/json.cpp',
+  'measure/lane.cpp',
+  'measure/load.cpp',
+  'measure/passes.cpp',
   'measure/peer.cpp',
   'measure/plan.cpp',
   'measure/server.cpp',
   'measure/session.cpp',
+  'measure/setup.cpp',
+  'measure/sinks.cpp',
+  'measure/visit.cpp',
+  'measure/waiter.cpp',
   'measure/watchdog.cpp',
   'output/csv.cpp',
+  'output/printer.cpp',
+  'output/records.cpp',
   'output/table.cpp',
   'pingpong/pingpong.cpp',
   'process/child.cpp',
@@ -59,9 +74,15 @@ heddle_exe = executable(
   'process/interrupt.cpp',
   'process/line_stream.cpp',
   'process/lock_limit.cpp',
+  'ranks/launcher.cpp',
+  'ranks/outcome.cpp',
+  'ranks/pattern.cpp',
+  'ranks/ranks.cpp',
+  'ranks/roster.cpp',
+  pmix_dep.found() ? 'ranks/world_pmix.cpp' : 'ranks/world_absent.cpp',
   'side/json.cpp',
   'side/side.cpp',
-  dependencies: [heddle_dep, cli11_dep, json_dep, fmt_dep, threads_dep],
+  dependencies: [heddle_dep, cli11_dep, json_dep, fmt_dep, pmix_dep, threads_dep],
   install: true,
   install_rpath: heddle_rpath,
 )

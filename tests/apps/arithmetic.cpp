@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "measure/pattern.hpp"
-#include "pingpong/histogram.hpp"
+#include "measure/histogram.hpp"
 
 using namespace heddle::app;
 

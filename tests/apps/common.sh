@@ -66,15 +66,17 @@ expect_json() {
 # shellcheck disable=SC2016,SC2034
 sound='(
   def near($other): (. - $other | fabs) <= 1e-9 * $other;
-  .test as $test | (if .op == "get" then 1 else 2 end) as $legs |
-  keys == ["buffers", "depth", "device", "emulated", "hosts", "op", "path", "provider", "results", "schema", "test",
-    "versions"]
+  .test as $test | (if .op == "get" or .op == "atomic" then 1 else 2 end) as $legs |
+  .threads as $threads |
+  keys - ["atomic", "ranks"] == ["bidirectional", "buffers", "connections", "depth", "details", "device", "emulated", "events",
+    "hosts", "interrupted", "op", "path", "provider", "results", "schema", "test", "threads", "versions"]
   and .schema == 1 and (.hosts | length == 2 and all(length > 0)) and (.versions.heddle | test("^[0-9]+[.]"))
   and (.path | length > 0) and (.device | length > 0) and (.results | length > 0)
   and all(.results[]; . as $r | .iterations > 0 and .seconds > 0
     and (.messages_per_second | near($r.iterations / $r.seconds))
     and (.bytes_per_second | near($r.bytes * $r.iterations / $r.seconds))
+    and all(.cpu_percent.client, .cpu_percent.server; . > 0 and . <= 100 * $threads)
     and has("cache") == ($test == "bw")
     and if $test == "bw" then (has("latency_ns") | not) and (.cache | keys == ["hits", "misses"]) else .latency_ns |
-      (.mean | near($r.seconds * 1e9 / $r.iterations / $legs))
+      ($threads > 1 or (.mean | near($r.seconds * 1e9 / $r.iterations / $legs)))
       and 0 < .p50 and .p50 <= .p99 and .p99 <= .p999 and .p999 <= .max and .mean <= .max end))'

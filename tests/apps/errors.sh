@@ -44,8 +44,9 @@ expect_error 1 "it is not \`heddle compare --serve\`"
 
 # greeting [CHANGE]: a good plan, changed by a jq filter.
 greeting() {
-  jq -cn '{heddle: 2, test: "pingpong", op: "send", sizes: [8], depth: 1, iterations: 1, seconds: 0, verify: false,
-    buffers: "reuse"} | '"${1:-.}"
+  jq -cn '{heddle: 3, test: "pingpong", op: "send", sizes: [8], depth: 1, iterations: 1, seconds: 0, verify: false,
+    buffers: "reuse", atomic: "swap", threads: 1, connections: 1, bidirectional: false, events: false, run: 1,
+    thread: 0} | '"${1:-.}"
 }
 turned_away() {
   run "$HEDDLE_TEST_ROGUE" "127.0.0.1:$port" "$2"
@@ -54,6 +55,7 @@ turned_away() {
 turned_away "above the limit of 1 GiB" "$(greeting '.sizes = [1e15]')"
 turned_away "depth 0 is outside" "$(greeting '.depth = 0')"
 turned_away "1 to 64 sizes, not 0" "$(greeting '.sizes = []')"
+turned_away "0 threads of 1 connections are outside" "$(greeting '.threads = 0')"
 turned_away "always reuses its buffers" "$(greeting '.buffers = "fresh"')"
 for text in 'GET / HTTP/1.1' "$(printf '[%.0s' {1..4000})" "$(greeting '.sizes = [-1]')" "$(greeting '.heddle = 1')" \
   "$(greeting '.buffers = "stale"')"; do

@@ -27,7 +27,7 @@ done
 
 one_cpu=$(sed -n 's/^Cpus_allowed_list:[[:space:]]*\([0-9]*\).*/\1/p' /proc/self/status)
 run taskset -c "$one_cpu" "$heddle" pingpong --local --op put -n 200
-expect_error 0 "only one CPU"
+expect_error 0 "share only one CPU"
 expect_contains "$stdout" "half a round trip"
 
 run bash -c '"$0" pingpong --local -n 1 --json >/dev/full' "$heddle"

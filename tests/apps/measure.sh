@@ -7,7 +7,7 @@ provider=$1 path=$2 emulated=$3
 options=(--local -P "$provider" "${@:4}")
 
 for test in pingpong bw; do
-  for op in send put get; do
+  for op in send put get am; do
     run "$heddle" "$test" "${options[@]}" --op "$op" -s 0,1,4K,65537,1MiB -n 11 -t 4 --verify --json
     expect_status 0
     expect_json "$sound"
@@ -15,6 +15,16 @@ for test in pingpong bw; do
     expect_json '[.results[].bytes] == [0, 1, 4096, 65537, 1048576] and all(.results[]; .verified and .iterations == 11)'
     expect_json '.depth == if .test == "bw" then 4 else 1 end'
   done
+done
+
+# Each way to change a word, with threads, connections and both directions besides.
+for more in 'pingpong -A swap' 'bw -A FETCH_AND_ADD' 'bw -A compare_swap -b -q 2 --threads 2'; do
+  # shellcheck disable=SC2086
+  run "$heddle" $more "${options[@]}" --op atomic -n 50 --verify --json
+  expect_status 0
+  expect_json "$sound"' and [.results[] | .bytes, .verified] == [8, true]'
+  expect_json '.results[0].iterations == if .bidirectional then 400 else 50 end'
+  expect_json '.details.atomics == if .provider == "verbs" then "device" else "worker" end'
 done
 
 # A window far beyond the backlog, so that posts come back as full.

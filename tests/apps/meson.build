@@ -42,6 +42,9 @@ on_loopback = {
   'usage': ['usage.sh'],
   'config': ['config.sh'],
   'measure-shm': ['measure.sh', 'shm', 'rings', 'false'],
+  'shapes': ['shapes.sh'],
+  'serve': ['serve.sh'],
+  'output': ['output.sh'],
   'H9-buffers-shm': ['buffers.sh', 'shm'],
 }
 on_softnic = {}
@@ -56,9 +59,13 @@ if have_ofi
     'faults': ['faults.sh'],
   }
 endif
+if pmix_dep.found()
+  on_loopback += {'ranks': ['ranks.sh']}
+endif
 if have_softnic
   on_softnic += {
     'H9-buffers-verbs': ['buffers.sh', 'verbs'],
+    'perftest-options': ['perftest-options.sh'],
     'buffers-limits': ['buffers-limits.sh'],
   }
   foreach path : ['mlx5', 'generic']

@@ -41,9 +41,21 @@ refused "1 to 64 sizes, not 65" -s "$(seq -s, 65)"
 refused "1 to 64 sizes, not 65" -s "$(seq -s, 64)" -s 65
 refused "above the limit of 1 MiB" -s 2M --max-memory 1M
 refused "-p '65536': expected a whole number from 0 to 65535" -p 65536
-refused "expected send, put or get" --op swap
-refused "cannot measure atomics" --op atomic
-refused "cannot measure active messages" --op am
+refused "expected send, put, get, atomic or am" --op swap
+refused "an atomic is 8 bytes" --op atomic -s 16
+refused "-A applies only to --op atomic" -A swap
+refused "expected fetch_add, compare_swap or swap" --op atomic -A or
+refused "from 1 to 256" --threads 257
+refused "may not use CPU 9999" --cpu 9999
+refused "--cpu '1-0'" --cpu 1-0
+refused "--warmup '-1'" --warmup -1
+refused "--json and --csv" --csv
+for option in '-d mlx5_0' '-i 1' '-x 0' '-m 1024' '-I 0' '-S 1' '--tclass 8' --odp; do
+  # shellcheck disable=SC2086
+  refused "${option% *} does not apply to the provider shm" -P shm $option
+done
+refused "-x does not apply to the provider ofi:tcp, only to verbs" -P ofi:tcp -d lo -x 0
+refused "-m: verbs.mtu cannot be \"1500\"" -m 1500
 for buffers in stale ''; do refused "--buffers '$buffers': expected reuse, fresh, pool or shared" --buffers "$buffers"; done
 refused "-s and -a" -s 8 -a
 refused "-n and -D" -n 5 -D 1
@@ -65,6 +77,22 @@ for side in --local --bind=127.0.0.1; do
   run timeout 20 "$heddle" pingpong "$side" -p 0 --buffers pool
   expect_error 2 "pingpong always reuses its buffers"
 done
+for option in -b -q2; do
+  run "$heddle" pingpong --local "$option"
+  expect_error 2 "Use \`heddle bw\` for -b and -q"
+done
+run "$heddle" bw --local -q 1024 --threads 2
+expect_error 2 "1024 connections in all"
+run "$heddle" bw --local -q 8 -t 65536
+expect_error 2 "limit of 262144 transfers under way"
+run "$heddle" bw --local -b -q 2 -s 1M --max-memory 3M
+expect_error 2 "needs 4 MiB of buffers"
+run "$heddle" bw --pattern ring
+expect_error 2 "expected pairs, incast or alltoall"
+run "$heddle" bw --pattern pairs --local
+expect_error 2 "takes no host, --local or --serve"
+run "$heddle" bw --pattern pairs
+expect_error 2 PMIx
 run "$heddle" bw 127.0.0.1 -p 0
 expect_error 2 "cannot dial port 0"
 run "$heddle" bw 127.0.0.1:1 -p 0

@@ -1,142 +1,93 @@
 #include "bw/bw.hpp"
 
-#include <vector>
-
+#include "bw/source.hpp"
 #include "cli/test_command.hpp"
-#include "measure/session.hpp"
+#include "measure/sinks.hpp"
 
 namespace heddle::app {
 
 namespace {
 
-Layout layout(const Plan& plan, Role role) {
-  if (role == Role::server && plan.op != Op::send) {
-    return {.slots = plan.verify ? plan.depth : 1,
-            .buffers = plan.buffers == Buffers::shared ? Buffers::shared : Buffers::reuse,
-            .exposed = true};
-  }
-  return {.slots = plan.needs_buffer_each() ? plan.depth : 1, .buffers = plan.buffers};
+/// A side that also receives must look at that often, or its peer runs out of credits.
+constexpr std::uint64_t two_way_burst = 16;
+
+Layouts lay_out_streams(const Plan& plan, Role role) {
+  const Layout posted{.slots = plan.needs_buffer_each() ? plan.depth : 1, .buffers = plan.buffers};
+  const Layout target{.slots = plan.verify ? plan.depth : 1,
+                      .buffers = plan.buffers == Buffers::shared ? Buffers::shared : Buffers::reuse};
+  Layouts layouts;
+  if (role == Role::client || plan.bidirectional) layouts.source = posted;
+  if (role == Role::server || plan.bidirectional) layouts.sink = is_one_sided(plan.op) ? target : posted;
+  return layouts;
 }
 
-/// The slot of a place in the window, on a side that posts buffers.
-std::uint64_t slot_at(const Session& session, std::size_t place) {
-  return session.plan().needs_buffer_each() ? place : 0;
+void end_flows(Lane& lane, const Pacer& pacer) {
+  const Kind last = pacer.taken() < pacer.pass().iterations ? Kind::cut : Kind::stop;
+  for (Session& session : lane.sessions()) session.await(session.pass_on(last));
 }
 
-/// Keeps the plan's depth of operations under way until the pass is over, then waits for them all. `post` is given
-/// the buffer of a place whose last operation has ended.
-template <class Post>
-void stream(Session& session, Pacer& pacer, const Pass& pass, std::vector<Operation<>>& window, const Post& post) {
-  std::size_t place = 0;
-  std::size_t used = 0;
-  const auto finish = [&](std::size_t oldest) {
-    session.await(std::move(window[oldest]));
-    session.arena().release(slot_at(session, oldest));
-  };
-  while (const std::uint64_t count = pacer.take(pass.burst)) {
-    for (std::uint64_t index = 0; index < count; ++index) {
-      if (used == window.size()) {
-        finish(place);
-      } else {
-        ++used;
-      }
-      window[place] = post(session.arena().take(slot_at(session, place), pass.size));
-      if (++place == window.size()) place = 0;
-    }
-  }
-  // Oldest first, so that each wait is for one transfer and the watchdog sees them move.
-  for (std::size_t index = 0; index < used; ++index) finish((place + index) % used);
-}
-
-/// The server cannot see one-sided transfers, so they are verified a window at a time.
-void verify_batches(Session& session, Pacer& pacer, std::uint64_t size, std::vector<Operation<>>& window) {
-  const bool is_put = session.plan().op == Op::put;
-  while (const std::uint64_t count = pacer.take(window.size())) {
-    if (!is_put) announce_batch(session, count);
-    for (std::size_t place = 0; place < count; ++place) {
-      const MutableBytes buffer = session.arena().take(place, size);
-      if (is_put) session.fill(buffer);
-      window[place] = is_put ? session.put(buffer, place) : session.get(buffer, place);
-    }
-    for (std::size_t place = 0; place < count; ++place) {
-      session.await(std::move(window[place]));
-      if (!is_put) session.verify(session.slot(place, size));
-      session.arena().release(place);
-    }
-    if (is_put) {
-      session.flush();
-      announce_batch(session, count);
-    }
-  }
-}
-
-Result drive(Session& session, const Pass& pass) {
-  const Plan& plan = session.plan();
-  std::vector<Operation<>> window(plan.depth);
-  Pacer pacer(pass);
-  if (plan.op == Op::send) {
-    stream(session, pacer, pass, window, [&](MutableBytes buffer) {
-      session.fill(buffer);
-      return session.send(Peer::tag_of(Kind::data), buffer);
+void pour_both_ways(Lane& lane, Pacer& pacer, Sinks& sinks) {
+  {
+    const Waiter::Meanwhile receiving(lane.desk().waiter, [&] {
+      sinks.drain();
+      if (sinks.is_cut()) pacer.stop();
     });
-    session.signal(Kind::stop);
-    session.expect(Kind::arrived);
-  } else if (plan.verify) {
-    verify_batches(session, pacer, pass.size, window);
-  } else if (plan.op == Op::put) {
-    stream(session, pacer, pass, window, [&](MutableBytes buffer) { return session.put(buffer, 0); });
-    session.flush();
-  } else {
-    stream(session, pacer, pass, window, [&](MutableBytes buffer) { return session.get(buffer, 0); });
+    pour(lane, pacer);
+    end_flows(lane, pacer);
   }
-  const Result result{.iterations = pacer.taken(), .seconds = pacer.elapsed()};
-  if (plan.op != Op::send) session.signal(Kind::stop);
-  return result;
+  sinks.await_end();
 }
 
-/// Messages match in order, so by the time that `stop` has its turn all data has been received.
-void receive_stream(Session& session, std::uint64_t size) {
-  std::vector<Operation<Received>> window(session.plan().depth);
-  const auto post = [&](std::size_t place) {
-    window[place] = session.receive(session.arena().take(slot_at(session, place), size));
-  };
-  for (std::size_t place = 0; place < window.size(); ++place) post(place);
-  session.signal(Kind::ready);
-  for (std::size_t place = 0;; place = place + 1 == window.size() ? 0 : place + 1) {
-    const Received message = session.await(std::move(window[place]));
-    if (Peer::kind_of(message) == Kind::stop) break;
-    session.require(message, Kind::data, size);
-    session.verify(session.slot(slot_at(session, place), size));
-    post(place);
-  }
-  session.signal(Kind::arrived);
+Tally drive_both_ways(Lane& lane, Pass pass) {
+  pass.burst = std::min(pass.burst, two_way_burst);
+  Sinks sinks(lane, pass.size);
+  const Clock::time_point start = Clock::now();
+  lane.lead().signal(Kind::go, pass.iterations);
+  Pacer pacer(pass);
+  pour_both_ways(lane, pacer, sinks);
+  return {.iterations = pacer.taken(), .start = start};
 }
 
-void serve(Session& session, std::uint64_t size) {
-  if (session.plan().op == Op::send) {
-    receive_stream(session, size);
-  } else {
-    serve_as_target(session, size);
+Tally drive_streams(Lane& lane, const Pass& pass) {
+  if (lane.plan().bidirectional) return drive_both_ways(lane, pass);
+  Pacer pacer(pass);
+  pour(lane, pacer);
+  Tally tally{.iterations = pacer.taken(), .start = pacer.start()};
+  if (is_one_sided(lane.plan().op)) tally.end = Clock::now();
+  end_flows(lane, pacer);
+  return tally;
+}
+
+std::uint64_t serve_streams(Lane& lane, std::uint64_t size) {
+  if (!lane.plan().bidirectional) {
+    serve_as_sink(lane, size);
+    return 0;
   }
+  Sinks sinks(lane, size);
+  lane.lead().signal(Kind::ready);
+  Pacer pacer({.size = size, .iterations = lane.lead().expect(Kind::go), .burst = two_way_burst});
+  pour_both_ways(lane, pacer, sinks);
+  return pacer.taken();
 }
 
 }  // namespace
 
 const Benchmark bw{.name = "bw",
                    .default_size = 65536,
-                   .has_depth = true,
-                   .has_buffers = true,
-                   .layout = layout,
-                   .drive = drive,
-                   .serve = serve};
+                   .streams = true,
+                   .layouts = lay_out_streams,
+                   .drive = drive_streams,
+                   .serve = serve_streams};
 
 Command bw_command() {
   return test_command(bw, "Measure bandwidth and message rate, with many transfers under way",
-                      "  heddle bw --local -P ofi:tcp                 both sides on this host, over TCP\n"
-                      "  heddle bw                                    a server, for one client\n"
-                      "  heddle bw node1 -s 1M -D 10                  its client, for ten seconds\n"
-                      "  heddle bw node1 -s 1M --buffers fresh        register every buffer anew\n"
-                      "  heddle bw node1 --op put -s 65537 --verify   check every byte");
+                      "  heddle bw --local -P ofi:tcp                   both sides on this host, over TCP\n"
+                      "  heddle bw --serve                              a server, until it is stopped\n"
+                      "  heddle bw node1 -s 1M -D 10 --report_gbits     its client, for ten seconds\n"
+                      "  heddle bw node1 --op put -d mlx5_0 -b -q 4     as ib_write_bw with those options\n"
+                      "  heddle bw node1 -s 1M --buffers fresh          register every buffer anew\n"
+                      "  heddle bw node1 --op put -s 65537 --verify     check every byte\n"
+                      "  mpirun -n 16 heddle bw --pattern alltoall      name the slowest pair");
 }
 
 }  // namespace heddle::app

@@ -4,84 +4,115 @@
 
 #include <memory>
 
+#include "bw/bw.hpp"
 #include "cli/run_options.hpp"
+#include "cli/spectator.hpp"
 #include "common/text.hpp"
-#include "measure/client.hpp"
-#include "measure/json.hpp"
 #include "measure/server.hpp"
-#include "output/table.hpp"
-#include "process/cpus.hpp"
+#include "pingpong/pingpong.hpp"
+#include "ranks/ranks.hpp"
 #include "side/side.hpp"
 
 namespace heddle::app {
 
 namespace {
 
+struct TestOptions {
+  RunOptions run;
+  std::optional<Pattern> pattern;
+};
+
 Watchdog start_watchdog(const Setup& setup, bool json) {
   return {setup.timeout, [json](const Status& failure) { report_failure(failure, json); }};
 }
 
-Report dial(const Benchmark& benchmark, const Plan& plan, const Setup& setup, bool json) {
-  const auto print_newest = [](const Report& report) {
-    emit(report.results.empty() ? table_heading(report) : table_row(report, report.results.back()));
+/// With --local this process is the client. It starts the server before it loads any provider.
+void be_client(const Benchmark& benchmark, const RunOptions& options, Setup setup) {
+  const Plan plan = options.plan(benchmark, {benchmark.default_size});
+  std::optional<Side> server;
+  if (options.local) {
+    server.emplace(Job{.task = Task::serve, .setup = setup.share_host(plan.threads), .plan = plan});
+    setup.host = setup.bind;
+    setup.port = server->next().port;
+  }
+  Spectator spectator(options.style(), plan);
+  const auto dial = [&] {
+    Watchdog watchdog = start_watchdog(setup, options.json);
+    return run_client(benchmark, plan, setup, watchdog, spectator.audience());
   };
-  Watchdog watchdog = start_watchdog(setup, json);
-  return run_client(benchmark, plan, setup, watchdog, json ? ReportHandler{} : print_newest);
+  try {
+    spectator.finish(server ? server->serve_while(dial) : dial());
+  } catch (...) {
+    spectator.leave();
+    throw;
+  }
 }
 
-/// This process is the client. It starts the server before it loads any provider.
-Report run_locally(const Benchmark& benchmark, const Plan& plan, Setup setup, bool json) {
-  const CpuPair cpus = place_sides(setup.settings);
-  Side server({.task = Task::serve, .setup = setup, .plan = plan, .cpu = cpus.server});
-  setup.host = setup.bind;
-  setup.port = server.next().port;
-  pin_to(cpus.client);
-  return server.serve_while([&] { return dial(benchmark, plan, setup, json); });
+void announce(std::string_view test, const Listener& listener, const Setup& setup, std::string_view more = {}) {
+  note(fmt::format("{} server listening on {} (limits: size {}, depth {}, memory {}{})", test, listener.address(),
+                   size_text(max_size), max_depth, size_text(setup.max_memory), more));
 }
 
-Report listen(const Benchmark& benchmark, const Setup& setup, bool json) {
-  Watchdog watchdog = start_watchdog(setup, json);
-  return run_server(benchmark, setup, watchdog, [&](const Listener& listener) {
-    note(fmt::format("{} server listening on {} (limits: size {}, depth {}, memory {})", benchmark.name,
-                     listener.address(), size_text(max_size), max_depth, size_text(setup.max_memory)));
+void be_server(const Benchmark& benchmark, const RunOptions& options, const Setup& setup) {
+  // A server does not use its own plan, but nonsense in it is still refused.
+  if (options.all_sizes || !options.sizes.empty() || options.iterations != 0) (void)options.plan(benchmark, {0});
+  options.note_unused_plan();
+  Printer printer(options.style());
+  if (options.serve) {
+    Server server({&benchmark, &benchmark == &bw ? &pingpong : &bw}, setup);
+    announce(benchmark.name, server.listener(), setup,
+             fmt::format(" and {} connections for all clients", max_connections));
+    return server.serve_all([&](const Report& report) { printer.add(report); });
+  }
+  Watchdog watchdog = start_watchdog(setup, options.json);
+  const Report report = run_server(benchmark, setup, watchdog, [&](const Listener& listener) {
+    announce(benchmark.name, listener, setup);
     watchdog.pause();
   });
+  printer.finish(report);
 }
 
-int run(const Benchmark& benchmark, const RunOptions& options) {
-  if (!benchmark.has_buffers && options.buffers.value_or(Buffers::reuse) != Buffers::reuse) {
-    throw_usage(fmt::format("{} always reuses its buffers. Use `heddle bw` for --buffers {}", benchmark.name,
-                            name_of(*options.buffers)));
+void require_fitting(const Benchmark& benchmark, const RunOptions& options) {
+  if (benchmark.streams) return;
+  const Plan asked{.sizes = {0},
+                   .buffers = options.buffers.value_or(Buffers::reuse),
+                   .connections = options.connections.value_or(1),
+                   .bidirectional = options.bidirectional};
+  if (const auto objection = benchmark.objection_to(asked, Role::client, options.max_memory)) throw_usage(*objection);
+  if (options.depth.value_or(1) != 1) {
+    note(fmt::format("{} makes one transfer at a time, so -t is not used", benchmark.name));
   }
-  const Setup setup = options.setup();
-  Report report;
-  if (options.host || options.local) {
-    const Plan plan = options.plan(benchmark, {benchmark.default_size});
-    if (!benchmark.has_depth && options.depth.value_or(1) != 1) {
-      note(fmt::format("{} makes one transfer at a time, so -t is not used", benchmark.name));
-    }
-    report =
-        options.local ? run_locally(benchmark, plan, setup, options.json) : dial(benchmark, plan, setup, options.json);
-  } else {
-    // A server does not use its own plan, but nonsense in it is still refused.
-    if (options.all_sizes || !options.sizes.empty() || options.iterations != 0) (void)options.plan(benchmark, {0});
-    options.note_unused_plan();
-    report = listen(benchmark, setup, options.json);
-    if (!options.json) emit(table(report));
+}
+
+int run_test(const Benchmark& benchmark, const TestOptions& all) {
+  const RunOptions& options = all.run;
+  require_fitting(benchmark, options);
+  const Setup setup = options.setup(true);
+  if (all.pattern && options.names_a_role()) {
+    throw_usage("with --pattern the ranks find each other, so it takes no host, --local or --serve");
   }
-  if (options.json) emit(document(report));
+  if (!options.names_a_role() && (all.pattern || is_one_of_many_ranks())) {
+    return run_pattern(benchmark, all.pattern.value_or(Pattern::pairs), options, setup);
+  }
+  options.host || options.local ? be_client(benchmark, options, setup) : be_server(benchmark, options, setup);
   return exit_success;
 }
 
 }  // namespace
 
 Command test_command(const Benchmark& benchmark, std::string summary, std::string examples) {
-  const auto options = std::make_shared<RunOptions>();
-  return {.name = std::string(benchmark.name),
-          .summary = std::move(summary),
-          .examples = std::move(examples),
-          .options = options->describe(),
-          .run = [&benchmark, options] { return guarded(options->json, [&] { return run(benchmark, *options); }); }};
+  const auto options = std::make_shared<TestOptions>();
+  Command command{.name = std::string(benchmark.name),
+                  .summary = std::move(summary),
+                  .examples = std::move(examples),
+                  .options = options->run.describe(),
+                  .run = [&benchmark, options] {
+                    return guarded(options->run.json, [&] { return run_test(benchmark, *options); });
+                  }};
+  command.options.push_back({"--pattern", "pairs|incast|alltoall",
+                             "Under mpirun or srun: who sends to whom (default pairs)",
+                             [options](Text text) { options->pattern = parse_pattern(text); }});
+  return command;
 }
 
 }  // namespace heddle::app

@@ -7,7 +7,7 @@
 
 namespace heddle::app {
 
-/// The command of one test: a server without a host, a client with one, and both with --local.
+/// The command of one test: a server without a host, a client with one, both with --local, and a rank under a launcher.
 Command test_command(const Benchmark& benchmark, std::string summary, std::string examples);
 
 }  // namespace heddle::app

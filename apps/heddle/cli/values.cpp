@@ -8,6 +8,7 @@
 
 #include "common/text.hpp"
 #include "heddle/settings.hpp"
+#include "process/cpus.hpp"
 
 namespace heddle::app {
 
@@ -20,13 +21,12 @@ std::uint64_t parse_count(std::string_view text, std::uint64_t least, std::uint6
   return count;
 }
 
-double parse_seconds(const std::string& text) {
-  constexpr double least = 0.001;
-  constexpr double most = 1e6;
+double parse_seconds(const std::string& text, double least) {
   char* end = nullptr;
   const double seconds = std::strtod(text.c_str(), &end);
-  const bool in_range = seconds >= least && seconds <= most;  // false for "nan"
-  if (*end != '\0' || !in_range) throw_usage(fmt::format("expected a number of seconds from {} to {}", least, most));
+  const bool in_range = seconds >= least && seconds <= max_seconds;  // false for "nan"
+  if (text.empty() || *end != '\0' || !in_range)
+    throw_usage(fmt::format("expected a number of seconds from {} to {}", least, max_seconds));
   return seconds;
 }
 
@@ -40,9 +40,31 @@ std::vector<std::uint64_t> parse_sizes(std::string_view text) {
 
 Op parse_op(std::string_view text) {
   if (const std::optional<Op> op = find_op(text)) return *op;
-  if (text == "atomic") throw_usage("this command cannot measure atomics yet. Use send, put or get");
-  if (text == "am") throw_usage("this command cannot measure active messages yet. Use send, put or get");
-  throw_usage("expected send, put or get");
+  throw_usage("expected send, put, get, atomic or am");
+}
+
+Atomic parse_atomic(std::string_view text) {
+  if (text == "FETCH_AND_ADD") return Atomic::fetch_add;
+  if (text == "CMP_AND_SWAP") return Atomic::compare_swap;
+  if (const std::optional<Atomic> atomic = find_atomic(text)) return *atomic;
+  throw_usage("expected fetch_add, compare_swap or swap");
+}
+
+std::vector<int> parse_cpus(std::string_view text) {
+  constexpr std::uint64_t highest = 65535;
+  const std::vector<int> allowed = allowed_cpus();
+  std::vector<int> cpus;
+  for (const std::string& part : split(text, ',')) {
+    const std::size_t dash = part.find('-');
+    const std::uint64_t first = parse_count(part.substr(0, dash), 0, highest);
+    const std::uint64_t last = dash == std::string::npos ? first : parse_count(part.substr(dash + 1), first, highest);
+    for (std::uint64_t cpu = first; cpu <= last; ++cpu) {
+      if (std::ranges::find(allowed, cpus.emplace_back(static_cast<int>(cpu))) == allowed.end()) {
+        throw_usage(fmt::format("this process may not use CPU {}. See `taskset -cp $$`", cpu));
+      }
+    }
+  }
+  return cpus;
 }
 
 Buffers parse_buffers(std::string_view text) {

@@ -17,10 +17,14 @@ struct Address {
 };
 
 std::uint64_t parse_count(std::string_view text, std::uint64_t least, std::uint64_t most);
-double parse_seconds(const std::string& text);
+double parse_seconds(const std::string& text, double least = 0.001);
 std::uint16_t parse_port(std::string_view text);
 std::vector<std::uint64_t> parse_sizes(std::string_view text);
 Op parse_op(std::string_view text);
+/// It takes perftest's names too.
+Atomic parse_atomic(std::string_view text);
+/// Such as "0,4-7". Each must be one that this process may use.
+std::vector<int> parse_cpus(std::string_view text);
 Buffers parse_buffers(std::string_view text);
 /// "HOST", "HOST:PORT", an IPv6 address, or one in brackets with or without a port.
 Address parse_address(std::string_view text);

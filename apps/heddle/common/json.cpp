@@ -7,7 +7,7 @@ namespace heddle::app {
 namespace {
 
 /// The version of all that heddle processes say to each other, the messages of a run included.
-constexpr int protocol = 2;
+constexpr int protocol = 3;
 
 /// Names from peers and devices need not be valid UTF-8.
 std::string dump(const Json& json, int indent) { return json.dump(indent, ' ', false, Json::error_handler_t::replace); }
@@ -27,6 +27,8 @@ Json parse_json(std::string_view text) {
 }
 
 std::string document(const Json& json) { return dump(json, 2) + "\n"; }
+
+std::string json_line(const Json& json) { return dump(json, -1) + "\n"; }
 
 std::string error_document(std::string_view message) { return document({{"schema", schema}, {"error", message}}); }
 

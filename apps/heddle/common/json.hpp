@@ -29,6 +29,8 @@ Json parse_json(std::string_view text);
 
 /// What --json prints.
 std::string document(const Json& json);
+/// The same, on one line.
+std::string json_line(const Json& json);
 std::string error_document(std::string_view message);
 
 /// One line for another heddle process.

@@ -1,14 +1,14 @@
 #include "common/text.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <climits>
 #include <cstdio>
 #include <system_error>
-
-#include "heddle/status.hpp"
 
 namespace heddle::app {
 
@@ -43,11 +43,27 @@ std::string join_address(std::string_view host, std::uint16_t port) {
   return fmt::format("{}:{}", host, port);
 }
 
+std::string host_name() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "unknown";
+}
+
 void note(std::string_view message) { std::fputs(fmt::format("heddle: {}\n", printable(message)).c_str(), stderr); }
 
 void emit(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     throw_errno("write to standard output");
+  }
+}
+
+Status status_of(const std::function<void()>& body) {
+  try {
+    body();
+    return {};
+  } catch (const Error& error) {
+    return error.status();
+  } catch (const std::exception& error) {
+    return {Code::system_error, error.what()};
   }
 }
 

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "heddle/status.hpp"
 
 namespace heddle::app {
 
@@ -19,11 +22,16 @@ std::vector<std::string> split(std::string_view text, char separator);
 /// "HOST:PORT", with an IPv6 address in brackets.
 std::string join_address(std::string_view host, std::uint16_t port);
 
+std::string host_name();
+
 /// Writes one line to standard error.
 void note(std::string_view message);
 
 /// Writes to standard output at once. Throws if that fails, so that a full disk does not pass for a result.
 void emit(std::string_view text);
+
+/// What `body` throws, or success.
+Status status_of(const std::function<void()>& body);
 
 /// Throws `Error` for `errno`: "cannot ACTION: reason".
 [[noreturn]] void throw_errno(std::string_view action);

@@ -22,7 +22,6 @@ namespace {
 
 struct CompareOptions {
   RunOptions run;
-  bool serve = false;
 };
 
 /// A report, or why the server skips the contender. A failure is thrown.
@@ -89,8 +88,7 @@ int compare(RunOptions options) {
 }
 
 int run(const CompareOptions& options) {
-  if (!options.serve) return compare(options.run);
-  if (options.run.host || options.run.local) throw_usage("--serve makes a server, so it takes no host and no --local");
+  if (!options.run.serve) return compare(options.run);
   options.run.note_unused_plan();
   serve_comparisons(options.run.setup());
 }
@@ -108,8 +106,6 @@ Command compare_command() {
                       "  heddle compare node1 --json                its client, for a script",
                   .options = options->run.describe(),
                   .run = [options] { return guarded(options->run.json, [&] { return run(*options); }); }};
-  command.options.push_back({"--serve", "", "Be the server for `heddle compare HOST`",
-                             [options](const std::string&) { options->serve = true; }});
   return command;
 }
 

@@ -10,7 +10,7 @@
 namespace heddle::app {
 
 Arena::Arena(const Context& context, const Layout& layout, std::uint64_t largest_size) {
-  if (layout.buffers == Buffers::fresh) {
+  if (layout.buffers == Buffers::fresh || layout.slots == 0) {
     fresh_.resize(layout.slots);
     return;
   }
@@ -23,7 +23,7 @@ Arena::Arena(const Context& context, const Layout& layout, std::uint64_t largest
     mapped_ = map(length);
     lasting_ = {mapped_.get(), length};
   }
-  std::memset(lasting_.data(), 0x5a, length);
+  std::memset(lasting_.data(), first_byte, length);
 }
 
 Arena::Mapping Arena::map(std::size_t length) {

@@ -11,9 +11,12 @@
 
 namespace heddle::app {
 
-/// All the buffers of one side: slots of the size under test.
+/// The buffers of a `Layout`.
 class Arena {
  public:
+  /// What lasting buffers are filled with.
+  static constexpr std::uint8_t first_byte = 0x5a;
+
   Arena() = default;
   /// Touches every page that lasts, so that no fault on one falls into a measurement.
   Arena(const Context& context, const Layout& layout, std::uint64_t largest_size);

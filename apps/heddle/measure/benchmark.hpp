@@ -1,63 +1,42 @@
 #pragma once
 
-#include <algorithm>
-#include <chrono>
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <string_view>
 
+#include "measure/histogram.hpp"
+#include "measure/pacer.hpp"
 #include "measure/plan.hpp"
 #include "measure/report.hpp"
 
 namespace heddle::app {
 
-class Session;
+class Lane;
 
-using Clock = std::chrono::steady_clock;
-using Seconds = std::chrono::duration<double>;
-
-/// One stretch of transfers of one size.
-struct Pass {
-  std::uint64_t size = 0;
-  std::uint64_t iterations = UINT64_MAX;
-  double seconds = 0;       ///< When to stop posting, if not 0.
-  std::uint64_t burst = 1;  ///< How many transfers may go by between two looks at the clock.
-};
-
-/// Hands out the iterations of a pass, and times it from its own construction.
-class Pacer {
- public:
-  explicit Pacer(const Pass& pass) : pass_(pass) {}
-
-  /// How many transfers to make next: at most `most`, and 0 once the pass is over.
-  std::uint64_t take(std::uint64_t most) {
-    if (pass_.seconds > 0 && taken_ > 0 && elapsed() >= pass_.seconds) return 0;
-    const std::uint64_t count = std::min(most, pass_.iterations - taken_);
-    taken_ += count;
-    return count;
-  }
-
-  [[nodiscard]] std::uint64_t taken() const { return taken_; }
-  [[nodiscard]] double elapsed() const { return Seconds(Clock::now() - start_).count(); }
-
- private:
-  Pass pass_;
-  std::uint64_t taken_ = 0;
-  Clock::time_point start_ = Clock::now();
+/// What one thread of the client has done in a pass.
+struct Tally {
+  std::uint64_t iterations = 0;
+  Clock::time_point start;
+  std::optional<Clock::time_point> end;  ///< Without it, the pass lasts until the server says that it is done.
+  std::optional<Histogram> samples;      ///< Of whole iterations, in nanoseconds.
 };
 
 /// A test, such as pingpong. The client and the server do all that tests have in common.
 struct Benchmark {
   std::string_view name;
   std::uint64_t default_size;
-  bool has_depth;
-  /// It takes --buffers, and its results count registrations.
-  bool has_buffers;
+  /// It keeps many transfers under way. So it takes -t, -q, -b and --buffers, and its results count registrations.
+  bool streams;
   /// The server never needs more than the client.
-  Layout (*layout)(const Plan& plan, Role role);
-  /// The client's part in a pass. It starts when the server is ready, and sends `stop`.
-  Result (*drive)(Session& session, const Pass& pass);
-  /// The server's part. It sends `ready`, and leaves no receive posted after `stop`.
-  void (*serve)(Session& session, std::uint64_t size);
+  Layouts (*layouts)(const Plan& plan, Role role);
+  /// The client's part in a pass. It starts when the server is ready, and ends each connection's flow.
+  Tally (*drive)(Lane& lane, const Pass& pass);
+  /// The server's part, which sends `ready`. Returns how many iterations of its own it made.
+  std::uint64_t (*serve)(Lane& lane, std::uint64_t size);
+
+  /// Why that side cannot run the plan, or nothing if it can.
+  [[nodiscard]] std::optional<std::string> objection_to(const Plan& plan, Role role, std::uint64_t max_memory) const;
 };
 
 }  // namespace heddle::app

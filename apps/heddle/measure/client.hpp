@@ -8,11 +8,17 @@
 
 namespace heddle::app {
 
-/// Sees the report once connected, and again each time that it gains a result.
-using ReportHandler = std::function<void(const Report&)>;
+/// Who follows a client's run. The calls come from its first thread, and may take any time.
+struct Audience {
+  /// Sees the report once connected, and again each time that it gains a result.
+  std::function<void(const Report&)> on_progress;
+  /// Called once for each size, between its warm-up and its timed pass.
+  std::function<void()> before_timing;
+  Gauge* gauge = nullptr;
+};
 
-/// Dials a server and measures each size of the plan.
+/// Dials a server and measures each size of the plan, or as many as it can before Ctrl-C.
 Report run_client(const Benchmark& benchmark, const Plan& plan, const Setup& setup, Watchdog& watchdog,
-                  const ReportHandler& on_progress = {});
+                  const Audience& audience = {});
 
 }  // namespace heddle::app

@@ -7,6 +7,7 @@ namespace heddle::app {
 namespace {
 
 Op op_of(const Json& value) { return find_op(value.get<std::string>()).value(); }
+Atomic atomic_of(const Json& value) { return find_atomic(value.get<std::string>()).value(); }
 Buffers buffers_of(const Json& value) { return find_buffers(value.get<std::string>()).value(); }
 
 }  // namespace
@@ -22,6 +23,7 @@ void to_json(Json& json, const Result& result) {
     json["latency_ns"] = {{"mean", it->mean}, {"p50", it->p50}, {"p99", it->p99}, {"p999", it->p999}, {"max", it->max}};
   }
   if (const auto& it = result.cache) json["cache"] = {{"hits", it->hits}, {"misses", it->misses}};
+  json["cpu_percent"] = {{"client", result.cpu.client}, {"server", result.cpu.server}};
 }
 
 void from_json(const Json& json, Result& result) {
@@ -33,9 +35,12 @@ void from_json(const Json& json, Result& result) {
   if (const auto it = json.find("cache"); it != json.end()) {
     result.cache = CacheCounts{whole(it->at("hits")), whole(it->at("misses"))};
   }
+  if (const auto it = json.find("cpu_percent"); it != json.end()) result.cpu = {it->at("client"), it->at("server")};
 }
 
 void to_json(Json& json, const Report& report) {
+  Json details = Json::object();
+  for (const Detail& detail : report.details) details[detail.name] = detail.value;
   json = {{"schema", schema},
           {"test", report.test},
           {"op", name_of(report.op)},
@@ -43,11 +48,18 @@ void to_json(Json& json, const Report& report) {
           {"path", report.path},
           {"device", report.device},
           {"emulated", report.emulated},
+          {"details", details},
           {"depth", report.depth},
+          {"threads", report.threads},
+          {"connections", report.connections},
+          {"bidirectional", report.bidirectional},
+          {"events", report.events},
           {"buffers", name_of(report.buffers)},
           {"hosts", Json::array({report.client_host, report.server_host})},
           {"versions", {{"heddle", version()}}},
+          {"interrupted", report.interrupted},
           {"results", report.results}};
+  if (report.atomic) json["atomic"] = name_of(*report.atomic);
 }
 
 void from_json(const Json& json, Report& report) {
@@ -62,12 +74,23 @@ void from_json(const Json& json, Report& report) {
   json.at("hosts").at(0).get_to(report.client_host);
   json.at("hosts").at(1).get_to(report.server_host);
   json.at("results").get_to(report.results);
+  if (json.contains("atomic")) report.atomic = atomic_of(json.at("atomic"));
+  if (json.contains("threads")) report.threads = whole(json.at("threads"));
+  if (json.contains("connections")) report.connections = whole(json.at("connections"));
+  report.bidirectional = json.value("bidirectional", false);
+  report.events = json.value("events", false);
+  report.interrupted = json.value("interrupted", false);
+  const Json details = json.value("details", Json::object());
+  for (const auto& item : details.items()) report.details.push_back({item.key(), item.value().get<std::string>()});
 }
 
 void to_json(Json& json, const Plan& plan) {
-  json = {{"test", plan.test},     {"op", name_of(plan.op)},          {"sizes", plan.sizes},
-          {"depth", plan.depth},   {"seconds", plan.seconds},         {"iterations", plan.iterations},
-          {"verify", plan.verify}, {"buffers", name_of(plan.buffers)}};
+  json = {{"test", plan.test},       {"op", name_of(plan.op)},           {"sizes", plan.sizes},
+          {"depth", plan.depth},     {"seconds", plan.seconds},          {"iterations", plan.iterations},
+          {"verify", plan.verify},   {"buffers", name_of(plan.buffers)}, {"atomic", name_of(plan.atomic)},
+          {"threads", plan.threads}, {"connections", plan.connections},  {"bidirectional", plan.bidirectional},
+          {"events", plan.events}};
+  if (plan.warm_up) json["warm_up"] = *plan.warm_up;
 }
 
 void from_json(const Json& json, Plan& plan) {
@@ -79,6 +102,21 @@ void from_json(const Json& json, Plan& plan) {
   json.at("seconds").get_to(plan.seconds);
   json.at("verify").get_to(plan.verify);
   plan.buffers = buffers_of(json.at("buffers"));
+  plan.atomic = atomic_of(json.at("atomic"));
+  plan.threads = whole(json.at("threads"));
+  plan.connections = whole(json.at("connections"));
+  json.at("bidirectional").get_to(plan.bidirectional);
+  json.at("events").get_to(plan.events);
+  if (json.contains("warm_up")) plan.warm_up = json.at("warm_up").get<double>();
+}
+
+void to_json(Json& json, const Greeting& greeting) {
+  json = greeting.plan;
+  json.update({{"run", greeting.run}, {"thread", greeting.thread}});
+}
+
+void from_json(const Json& json, Greeting& greeting) {
+  greeting = {json.get<Plan>(), whole(json.at("run")), whole(json.at("thread"))};
 }
 
 void to_json(Json& json, const Setup& setup) {
@@ -87,7 +125,8 @@ void to_json(Json& json, const Setup& setup) {
     if (entry.origin != "default") settings.push_back(Json::array({entry.key, entry.value, entry.origin}));
   }
   json = {{"settings", settings}, {"host", setup.host},       {"bind", setup.bind},
-          {"port", setup.port},   {"timeout", setup.timeout}, {"max_memory", setup.max_memory}};
+          {"port", setup.port},   {"timeout", setup.timeout}, {"max_memory", setup.max_memory},
+          {"cpus", setup.cpus}};
 }
 
 void from_json(const Json& json, Setup& setup) {
@@ -99,6 +138,7 @@ void from_json(const Json& json, Setup& setup) {
   setup.port = whole<std::uint16_t>(json.at("port"));
   json.at("timeout").get_to(setup.timeout);
   setup.max_memory = whole(json.at("max_memory"));
+  json.at("cpus").get_to(setup.cpus);
 }
 
 }  // namespace heddle::app

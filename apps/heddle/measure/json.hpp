@@ -13,6 +13,8 @@ void to_json(Json& json, const Report& report);
 void from_json(const Json& json, Report& report);
 void to_json(Json& json, const Plan& plan);
 void from_json(const Json& json, Plan& plan);
+void to_json(Json& json, const Greeting& greeting);
+void from_json(const Json& json, Greeting& greeting);
 void to_json(Json& json, const Setup& setup);
 void from_json(const Json& json, Setup& setup);
 

@@ -19,15 +19,24 @@ constexpr std::uint64_t round_up(std::uint64_t size, std::uint64_t unit) { retur
 /// Where a slot starts among its neighbours, on cache lines of its own.
 constexpr std::uint64_t offset_of(std::uint64_t slot, std::uint64_t size) { return slot * round_up(size, 128); }
 
-/// The buffers that one side of a run needs.
+/// Some buffers of the size under test.
 struct Layout {
-  std::uint64_t slots = 1;
+  std::uint64_t slots = 0;
   Buffers buffers = Buffers::reuse;
-  bool exposed = false;  ///< The peer puts to them or gets from them. Not for fresh ones.
 
   [[nodiscard]] std::uint64_t bytes_for(std::uint64_t size) const {
     if (buffers != Buffers::fresh) return offset_of(slots, size);
     return slots * round_up(size, static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE)));
+  }
+};
+
+/// The buffers that one side needs for one connection.
+struct Layouts {
+  Layout source;  ///< Those that it sends or puts from, or gets into.
+  Layout sink;    ///< Those that it receives into, or exposes.
+
+  [[nodiscard]] std::uint64_t bytes_for(std::uint64_t size) const {
+    return source.bytes_for(size) + sink.bytes_for(size);
   }
 };
 

@@ -9,51 +9,61 @@
 
 namespace heddle::app {
 
-Peer::Peer(Worker& worker, Endpoint endpoint, std::string_view name, Watchdog& watchdog)
-    : endpoint_(std::move(endpoint)), name_(name), watchdog_(&watchdog) {
-  endpoint_.recv(tag_of(Kind::complaint), std::as_writable_bytes(std::span(complaint_->text)))
-      .then([complaint = complaint_, &worker](const Status& status, const Received& message) {
+void Desk::abort(const Status& why) {
+  if (cause.ok()) cause = why;
+  for (const EndpointId id : worker->peers()) worker->endpoint(id).abort();
+}
+
+Peer::Peer(Desk& desk, Endpoint endpoint) : desk_(&desk), endpoint_(std::move(endpoint)), ending_(endpoint_.closed()) {
+  endpoint_.recv(tag_of(Kind::complaint), std::as_writable_bytes(std::span(desk.complaint)))
+      .then([&desk](const Status& status, const Received& message) {
         if (!status.ok()) return;
-        complaint->length = std::min(message.length, complaint->text.size());
         // This ends whatever we are waiting for, and tells the peer that it was heard.
-        worker.endpoint(message.sender).abort();
+        const std::string_view text(desk.complaint.data(), message.length);
+        desk.abort({Code::peer_lost, fmt::format("the {} gave up: {}", desk.peer_name, text)});
       });
 }
 
-std::uint64_t Peer::expect(Kind kind) {
-  const Received message = await(receive());
-  require(message, kind, 0);
+std::uint64_t Peer::expect(Kind kind, MutableBytes body) {
+  const Received message = await(receive(body));
+  require(message, kind, body.size());
   return number_of(message);
 }
 
 void Peer::reject(const Received& message) {
-  fail({Code::protocol_error, fmt::format("the {} sent a message that does not belong here: tag {:#x}, {} bytes", name_,
-                                          message.tag, message.length)});
+  fail({Code::protocol_error, fmt::format("the {} sent a message that does not belong here: tag {:#x}, {} bytes",
+                                          desk_->peer_name, message.tag, message.length)});
+}
+
+void Peer::complain(const Status& reason) {
+  if (std::exchange(desk_->has_complained, true)) return;
+  constexpr std::chrono::seconds patience{2};
+  const std::string_view text = std::string_view(reason.message()).substr(0, desk_->complaint.size());
+  desk_->watchdog->pause();
+  const Operation<> sending = endpoint_.send(tag_of(Kind::complaint), std::as_bytes(std::span(text)));
+  ending_.wait_for(patience);
+  desk_->watchdog->feed();
 }
 
 void Peer::fail(const Status& reason) {
-  if (!std::exchange(failed_, true)) {
-    constexpr std::chrono::seconds patience{2};
-    const std::string_view text = std::string_view(reason.message()).substr(0, complaint_->text.size());
-    watchdog_->pause();
-    const Operation<> sending = endpoint_.send(tag_of(Kind::complaint), std::as_bytes(std::span(text)));
-    endpoint_.closed().wait_for(patience);
-    watchdog_->feed();
-  }
+  complain(reason);
   throw Error(reason);
 }
 
+void Peer::fail_as_gone() {
+  const Status status = ending_.status();
+  explain(status.ok() ? Status(Code::closed, "it closed the connection") : status);
+}
+
 void Peer::explain(const Status& status) {
-  if (complaint_->length != 0) {
-    const std::string_view text(complaint_->text.data(), complaint_->length);
-    fail({Code::peer_lost, fmt::format("the {} gave up: {}", name_, text)});
-  }
+  desk_->worker->progress();  // a complaint may have come with the failure
+  if (!desk_->cause.ok()) fail(desk_->cause);
   if (status.code() == Code::peer_lost || status.code() == Code::closed) {
-    fail({Code::peer_lost, fmt::format("lost the {} in mid-run: {}", name_, status.message())});
+    fail({Code::peer_lost, fmt::format("lost the {} in mid-run: {}", desk_->peer_name, status.message())});
   }
   if (status.code() == Code::truncated) {
     fail({Code::protocol_error,
-          fmt::format("the {} sent a message that does not belong here: {}", name_, status.message())});
+          fmt::format("the {} sent a message that does not belong here: {}", desk_->peer_name, status.message())});
   }
   fail(status);
 }

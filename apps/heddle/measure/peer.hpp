@@ -2,42 +2,69 @@
 
 #include <array>
 #include <cstdint>
-#include <memory>
-#include <string>
 #include <string_view>
 
 #include "heddle/endpoint.hpp"
 #include "heddle/worker.hpp"
+#include "measure/waiter.hpp"
 #include "measure/watchdog.hpp"
 
 namespace heddle::app {
 
 /// What a message is for. It is the top byte of the tag, and the rest holds a number, so most messages are empty.
 ///
-///     at first:  key                           from each side that is a target of puts or gets
-///     each pass: begin(size) >  < ready  ...the test's own messages...  stop >  < done(transfers checked)
+///     at first:  key                         from each side that is a target of puts, gets or atomics
+///     each pass: begin(size) >  < ready  ...the flow of each connection...  < done
 ///     at last:   finish >  report >
+///
+/// A flow is data or batches, and then `stop` or `cut`. After `go`, one comes from the server too.
 enum class Kind : std::uint8_t {
   key = 1,
   begin,
   ready,
-  data,
-  batch,
-  stop,
-  arrived,
-  done,
+  go,          ///< With the iterations.
+  batch_done,  ///< Answers `batch`.
+  done,        ///< With an `Account`.
   finish,
   report,
+
+  in_flow = 0x40,
+  data,
+  batch,  ///< With how many slots the target is to check or fill.
+  stop,
+  cut,  ///< A stop before the iterations were used up, which ends the opposite flow too.
+
   complaint = 0x80,  ///< At any time: why the sender is giving up.
 };
 
-/// The other side of a run. Every call throws `Error` on failure, with the peer's own reason if it gave one.
+/// The server's part in a pass.
+struct Account {
+  std::uint64_t iterations;
+  std::uint64_t verified;
+  double cpu_percent;
+};
+static_assert(sizeof(Account) == 24);
+
+/// What the connections of one thread share.
+struct Desk {
+  Worker* worker;
+  Waiter waiter;
+  Watchdog* watchdog;
+  std::string_view peer_name;  ///< "client" or "server".
+  std::array<char, 1024> complaint{};
+  Status cause;  ///< Why the connections were aborted here.
+  bool has_complained = false;
+
+  void abort(const Status& why);
+};
+
+/// The other end of one connection. Every call throws `Error` on failure, with the peer's own reason if it gave one.
 class Peer {
  public:
   static constexpr int kind_shift = 56;
 
-  /// `name` is "client" or "server".
-  Peer(Worker& worker, Endpoint endpoint, std::string_view name, Watchdog& watchdog);
+  /// `desk` must outlive its worker.
+  Peer(Desk& desk, Endpoint endpoint);
 
   static constexpr Tag tag_of(Kind kind, std::uint64_t number = 0) {
     return Tag{static_cast<std::uint8_t>(kind)} << kind_shift | number;
@@ -47,31 +74,39 @@ class Peer {
     return message.tag & ((Tag{1} << kind_shift) - 1);
   }
 
+  /// Calls `attempt` with the endpoint, again if the backlog was full.
+  template <class Attempt>
+  auto post(const Attempt& attempt) {
+    for (;;) {
+      auto operation = attempt(endpoint_);
+      if (!operation.ready() || operation.status().code() != Code::full) [[likely]] {
+        return operation;
+      }
+      await(endpoint_.writable());
+    }
+  }
   Operation<> send(Tag tag, Bytes data) {
-    return post([&] { return endpoint_.send(tag, data); });
+    return post([&](Endpoint& peer) { return peer.send(tag, data); });
   }
-  Operation<> put(Bytes data, const Key& key, std::uint64_t offset) {
-    return post([&] { return endpoint_.put(data, key, offset); });
-  }
-  Operation<> get(MutableBytes buffer, const Key& key, std::uint64_t offset) {
-    return post([&] { return endpoint_.get(buffer, key, offset); });
-  }
-  /// Takes the next message of any kind but a complaint, so that one out of turn is an error and not a hang.
-  Operation<Received> receive(MutableBytes buffer = {}) { return endpoint_.recv({0, tag_of(Kind::complaint)}, buffer); }
-
-  void await(Operation<> operation) { check(operation.wait()); }
-  Received await(Operation<Received> operation) {
-    check(operation.wait());
-    return operation.result();
+  /// These take the next message of any kind in their class, so that one out of turn is an error and not a hang.
+  Operation<Received> receive(MutableBytes buffer = {}) { return endpoint_.recv({0, class_mask}, buffer); }
+  Operation<Received> receive_from_flow(MutableBytes buffer) {
+    return endpoint_.recv({tag_of(Kind::in_flow), class_mask}, buffer);
   }
 
-  /// Waits until all that was posted has arrived.
-  void flush() {
-    await(post([&] { return endpoint_.flush(); }));
+  template <class T>
+  T await(Operation<T> operation) {
+    if (!operation.ready()) desk_->waiter.until_ended(operation);
+    check(operation.status());
+    if constexpr (!std::is_void_v<T>) return operation.result();
+  }
+
+  Operation<> begin_flush() {
+    return post([](Endpoint& peer) { return peer.flush(); });
   }
   void signal(Kind kind, std::uint64_t number = 0) { await(send(tag_of(kind, number), {})); }
-  /// Waits for an empty message of this kind, and returns its number.
-  std::uint64_t expect(Kind kind);
+  /// Waits for a message of this kind that fills `body`, and returns its number.
+  std::uint64_t expect(Kind kind, MutableBytes body = {});
 
   void require(const Received& message, Kind kind, std::size_t length) {
     if (kind_of(message) != kind || message.length != length) [[unlikely]] {
@@ -80,42 +115,31 @@ class Peer {
   }
   [[noreturn]] void reject(const Received& message);
 
-  /// Tells the peer why the run ends, then throws. Call it before unwinding, which may abort the connection.
+  /// Tells the peer why the run ends, once for each thread. Call it before unwinding, which may abort the connection.
+  void complain(const Status& reason);
+  /// Likewise, and then throws.
   [[noreturn]] void fail(const Status& reason);
 
+  [[nodiscard]] bool is_gone() const { return ending_.ready(); }
+  [[noreturn]] void fail_as_gone();
+
   [[nodiscard]] Endpoint& endpoint() { return endpoint_; }
-  [[nodiscard]] Watchdog& watchdog() { return *watchdog_; }
+  [[nodiscard]] Desk& desk() { return *desk_; }
 
  private:
-  struct Complaint {
-    std::array<char, 1024> text{};
-    std::size_t length = 0;
-  };
-
-  template <class Post>
-  Operation<> post(const Post& attempt) {
-    for (;;) {
-      Operation<> operation = attempt();
-      if (!operation.ready() || operation.status().code() != Code::full) [[likely]] {
-        return operation;
-      }
-      await(endpoint_.writable());
-    }
-  }
+  static constexpr Tag class_mask = Tag{0xc0} << kind_shift;
 
   void check(const Status& status) {
     if (!status.ok()) [[unlikely]] {
       explain(status);
     }
-    watchdog_->feed();
+    desk_->watchdog->feed();
   }
   [[noreturn]] void explain(const Status& status);
 
+  Desk* desk_;
   Endpoint endpoint_;
-  std::string name_;
-  Watchdog* watchdog_;
-  std::shared_ptr<Complaint> complaint_ = std::make_shared<Complaint>();  // shared with the receive that fills it
-  bool failed_ = false;
+  Operation<> ending_;
 };
 
 }  // namespace heddle::app

@@ -12,7 +12,8 @@ namespace heddle::app {
 
 namespace {
 
-constexpr auto op_names = std::to_array<std::string_view>({"send", "put", "get"});
+constexpr auto op_names = std::to_array<std::string_view>({"send", "put", "get", "atomic", "am"});
+constexpr auto atomic_names = std::to_array<std::string_view>({"fetch_add", "compare_swap", "swap"});
 constexpr auto buffers_names = std::to_array<std::string_view>({"reuse", "fresh", "pool", "shared"});
 
 template <class Choice>
@@ -29,13 +30,17 @@ std::string_view name_of(Op op) { return op_names.at(static_cast<std::size_t>(op
 
 std::optional<Op> find_op(std::string_view name) { return find_among<Op>(op_names, name); }
 
+std::string_view name_of(Atomic atomic) { return atomic_names.at(static_cast<std::size_t>(atomic)); }
+
+std::optional<Atomic> find_atomic(std::string_view name) { return find_among<Atomic>(atomic_names, name); }
+
 std::string_view name_of(Buffers buffers) { return buffers_names.at(static_cast<std::size_t>(buffers)); }
 
 std::optional<Buffers> find_buffers(std::string_view name) { return find_among<Buffers>(buffers_names, name); }
 
 std::uint64_t Plan::largest_size() const { return sizes.empty() ? 0 : *std::max_element(sizes.begin(), sizes.end()); }
 
-std::optional<std::string> objection_to(const Plan& plan, const Layout& layout, std::uint64_t max_memory) {
+std::optional<std::string> objection_to(const Plan& plan, const Layouts& layouts, std::uint64_t max_memory) {
   if (plan.sizes.empty() || plan.sizes.size() > max_sizes) {
     return fmt::format("a run takes 1 to {} sizes, not {}", max_sizes, plan.sizes.size());
   }
@@ -44,9 +49,24 @@ std::optional<std::string> objection_to(const Plan& plan, const Layout& layout, 
   if (plan.depth == 0 || plan.depth > max_depth) {
     return fmt::format("depth {} is outside the limits of 1 and {}", plan.depth, max_depth);
   }
-  if (const std::uint64_t need = layout.bytes_for(size); need > max_memory) {
+  if (plan.op == Op::atomic && (plan.sizes != std::vector{atomic_size} || plan.buffers != Buffers::reuse)) {
+    return fmt::format("an atomic is {} bytes and has no buffer, so it takes no other size and no --buffers",
+                       atomic_size);
+  }
+  if (plan.threads - 1 >= max_threads || plan.connections - 1 >= max_connections / plan.threads) {
+    return fmt::format(
+        "{} threads of {} connections are outside the limits: 1 to {} threads, and {} connections in all", plan.threads,
+        plan.connections, max_threads, max_connections);
+  }
+  const std::uint64_t connections = plan.threads * plan.connections;
+  if (connections * plan.depth > max_under_way) {
+    return fmt::format("{} connections of depth {} are above the limit of {} transfers under way. Lower -t",
+                       connections, plan.depth, max_under_way);
+  }
+  if (const std::uint64_t need = connections * layouts.bytes_for(size); need > max_memory) {
     return fmt::format("the run needs {} of buffers ({} of {}), above the limit of {}. Lower -s or -t, or raise {}",
-                       size_text(need), layout.slots, size_text(size), size_text(max_memory), "--max-memory");
+                       size_text(need), connections * (layouts.source.slots + layouts.sink.slots), size_text(size),
+                       size_text(max_memory), "--max-memory");
   }
   return std::nullopt;
 }

@@ -11,36 +11,65 @@
 
 namespace heddle::app {
 
-enum class Op { send, put, get };
+enum class Op { send, put, get, atomic, am };
+enum class Atomic { fetch_add, compare_swap, swap };
 enum class Role { client, server };
 
 std::string_view name_of(Op op);
 std::optional<Op> find_op(std::string_view name);
+std::string_view name_of(Atomic atomic);
+std::optional<Atomic> find_atomic(std::string_view name);
 std::string_view name_of(Buffers buffers);
 std::optional<Buffers> find_buffers(std::string_view name);
 
+/// Its target sees no transfer.
+constexpr bool is_one_sided(Op op) { return op != Op::send && op != Op::am; }
+/// It has an answer of its own.
+constexpr bool is_round_trip(Op op) { return op == Op::get || op == Op::atomic; }
+
+inline constexpr std::uint64_t atomic_size = 8;
 inline constexpr std::uint64_t max_size = std::uint64_t{1} << 30;
 inline constexpr std::uint64_t max_depth = 65536;
+inline constexpr std::uint64_t max_iterations = 1'000'000'000'000;
+inline constexpr double max_seconds = 1e6;
+inline constexpr std::uint64_t max_threads = 256;
 inline constexpr std::size_t max_sizes = 64;
 inline constexpr std::uint64_t default_max_memory = std::uint64_t{4} << 30;
+/// For one run, and for all those of a server together.
+inline constexpr std::uint64_t max_connections = 1024;
+inline constexpr std::uint64_t max_under_way = 4 * max_depth;
 
-/// What to measure. The client makes it, and sends it to the server as its greeting.
+/// What to measure. The client makes it, and sends it to the server.
 struct Plan {
   std::string test;
   Op op = Op::send;
   std::vector<std::uint64_t> sizes;
-  std::uint64_t depth = 1;
-  std::uint64_t iterations = 0;  ///< For each size. 0 if it is not fixed.
-  double seconds = 0;            ///< Likewise.
+  std::uint64_t depth = 1;       ///< For each connection.
+  std::uint64_t iterations = 0;  ///< For each size, connection and direction. 0 if it is not fixed.
+  double seconds = 0;            ///< For each size. Likewise.
   bool verify = false;
   Buffers buffers = Buffers::reuse;
+  Atomic atomic = Atomic::fetch_add;
+  std::uint64_t threads = 1;
+  std::uint64_t connections = 1;  ///< For each thread.
+  bool bidirectional = false;
+  bool events = false;            ///< Waits sleep at once.
+  std::optional<double> warm_up;  ///< In seconds.
 
   /// Otherwise the transfers under way share one, as in perftest.
   [[nodiscard]] bool needs_buffer_each() const { return verify || buffers == Buffers::fresh; }
   [[nodiscard]] std::uint64_t largest_size() const;
 };
 
-/// Why a side that needs `layout` and may use `max_memory` cannot run the plan, or nothing if it can.
-std::optional<std::string> objection_to(const Plan& plan, const Layout& layout, std::uint64_t max_memory);
+/// What a client says on each connection.
+struct Greeting {
+  Plan plan;
+  std::uint64_t run = 0;  ///< Random, and the same for all of a run's connections.
+  std::uint64_t thread = 0;
+};
+
+/// Why a side that needs `layouts` for each connection, and may use `max_memory`, cannot run the plan. Nothing if it
+/// can.
+std::optional<std::string> objection_to(const Plan& plan, const Layouts& layouts, std::uint64_t max_memory);
 
 }  // namespace heddle::app

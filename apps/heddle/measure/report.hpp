@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "heddle/endpoint.hpp"
 #include "measure/plan.hpp"
 
 namespace heddle::app {
@@ -24,7 +25,13 @@ struct CacheCounts {
   std::uint64_t misses = 0;  ///< In the warm-up too, since that is where a reused buffer is registered.
 };
 
-/// The measurement of one size.
+/// Of the threads that make the transfers. 100 is one whole CPU.
+struct CpuUse {
+  double client = 0;
+  double server = 0;
+};
+
+/// The measurement of one size, over all threads, connections and directions.
 struct Result {
   std::uint64_t bytes = 0;
   std::uint64_t iterations = 0;
@@ -32,12 +39,13 @@ struct Result {
   bool verified = false;
   std::optional<Latency> latency;
   std::optional<CacheCounts> cache;
+  CpuUse cpu;
 
   [[nodiscard]] double messages_per_second() const { return static_cast<double>(iterations) / seconds; }
   [[nodiscard]] double bytes_per_second() const { return static_cast<double>(bytes) * messages_per_second(); }
 };
 
-/// One test on one connection.
+/// One test between two processes.
 struct Report {
   std::string test;
   Op op = Op::send;
@@ -50,6 +58,13 @@ struct Report {
   std::string client_host;
   std::string server_host;
   std::vector<Result> results;
+  std::optional<Atomic> atomic;
+  std::uint64_t threads = 1;
+  std::uint64_t connections = 1;
+  bool bidirectional = false;
+  bool events = false;
+  std::vector<Detail> details;
+  bool interrupted = false;  ///< So sizes may be missing, and the last may be short.
 };
 
 }  // namespace heddle::app

@@ -1,10 +1,7 @@
 #include "measure/session.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
-#include <array>
-#include <climits>
 #include <utility>
 
 #include "measure/pattern.hpp"
@@ -13,50 +10,71 @@ namespace heddle::app {
 
 namespace {
 
-std::string host_name() {
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "unknown";
-}
-
 /// The two directions never share a seed, so an echo does not pass for a reply.
 std::uint64_t seed_of(std::uint64_t transfer, bool from_client) { return 2 * transfer + (from_client ? 0 : 1); }
 
 }  // namespace
 
-Session::Session(Worker& worker, Endpoint endpoint, Role role, Plan plan, Arena& arena, Watchdog& watchdog)
-    : Peer(worker, std::move(endpoint), role == Role::client ? "server" : "client", watchdog),
-      worker_(&worker),
-      role_(role),
-      plan_(std::move(plan)),
-      arena_(&arena) {}
+Session::Session(Desk& desk, Endpoint endpoint, Role role, const Plan& plan, Arenas& arenas)
+    : Peer(desk, std::move(endpoint)), role_(role), plan_(&plan), arenas_(&arenas) {}
 
 void Session::set_up(const Context& context, const Benchmark& benchmark) {
-  *arena_ = Arena(context, benchmark.layout(plan_, role_), plan_.largest_size());
-  watchdog().feed();
+  const Layouts ours = benchmark.layouts(*plan_, role_);
+  source() = Arena(context, ours.source, plan_->largest_size());
+  sink() = Arena(context, ours.sink, plan_->largest_size());
+  desk().watchdog->feed();
+  if (!is_one_sided(plan_->op)) return;
   // The server goes first on both sides, since a send may wait for its receive.
-  if (benchmark.layout(plan_, Role::server).exposed) role_ == Role::server ? send_key() : receive_key();
-  if (benchmark.layout(plan_, Role::client).exposed) role_ == Role::client ? send_key() : receive_key();
+  for (const Role target : {Role::server, Role::client}) {
+    const std::uint64_t slots = benchmark.layouts(*plan_, target).sink.slots;
+    if (slots != 0) role_ == target ? send_key() : receive_key(slots);
+  }
 }
 
 void Session::send_key() {
-  region_ = worker_->expose(arena_->bytes(), Access::read_write);
+  region_ = desk().worker->expose(sink().bytes(), Access::read_write, {.device_atomics = plan_->op == Op::atomic});
   const Key::Serialized ours = region_.key_for(endpoint()).serialize();
   await(send(tag_of(Kind::key), ours));
 }
 
-void Session::receive_key() {
+void Session::receive_key(std::uint64_t slots) {
   Key::Serialized theirs{};
-  require(await(receive(theirs)), Kind::key, theirs.size());
+  expect(Kind::key, theirs);
   try {
     key_ = Key::parse(theirs);
   } catch (const Error& error) {
     fail({Code::protocol_error, error.what()});
   }
+  if (plan_->op == Op::atomic) words_.assign(slots, Arena::first_byte * (UINT64_MAX / UINT8_MAX));
+}
+
+Operation<std::uint64_t> Session::atomic(std::uint64_t slot) {
+  const std::uint64_t offset = offset_of(slot, atomic_size);
+  const std::uint64_t old = words_[slot]++;
+  return post([&](Endpoint& peer) {
+    if (plan_->atomic == Atomic::fetch_add) return peer.fetch_add(key_, offset, 1);
+    if (plan_->atomic == Atomic::swap) return peer.swap(key_, offset, old + 1);
+    return peer.compare_swap(key_, offset, old, old + 1);
+  });
+}
+
+void Session::announce_batch(std::uint64_t count) {
+  signal(Kind::batch, count);
+  expect(Kind::batch_done);
+}
+
+Received Session::take_from_flow() {
+  if (plan_->op != Op::am) return await(inflow_.take_oldest());
+  if (!inflow_.oldest()) desk().waiter.until([this] { return inflow_.oldest() || is_gone(); });
+  if (!inflow_.oldest()) fail_as_gone();
+  Received message = await(inflow_.take_oldest());
+  message.tag = tag_of(static_cast<Kind>(message.tag));
+  return message;
 }
 
 void Session::fill_next(MutableBytes buffer) {
   fill_pattern(buffer, seed_of(filled_++, role_ == Role::client));
-  watchdog().feed();
+  desk().watchdog->feed();
 }
 
 void Session::verify_next(Bytes buffer) {
@@ -67,47 +85,16 @@ void Session::verify_next(Bytes buffer) {
                       std::to_integer<int>(wrong->found), std::to_integer<int>(wrong->expected))});
   }
   ++verified_;
-  watchdog().feed();
+  desk().watchdog->feed();
 }
 
-Report Session::describe() {
-  const EndpointInfo& info = endpoint().info();
-  return {.test = plan_.test,
-          .op = plan_.op,
-          .provider = info.provider,
-          .path = info.path,
-          .device = info.device,
-          .emulated = info.emulated,
-          .depth = plan_.depth,
-          .buffers = plan_.buffers,
-          .client_host = role_ == Role::client ? host_name() : info.peer_host,
-          .server_host = role_ == Role::server ? host_name() : info.peer_host};
-}
-
-void serve_as_target(Session& session, std::uint64_t size) {
-  const Plan& plan = session.plan();
-  session.signal(Kind::ready);
-  for (;;) {
-    // Puts and gets are invisible here, so silence says nothing. A client that dies still ends the wait.
-    session.watchdog().pause();
-    const Received message = session.await(session.receive());
-    if (Peer::kind_of(message) == Kind::stop) return;
-    const std::uint64_t count = Peer::number_of(message);
-    if (Peer::kind_of(message) != Kind::batch || !plan.verify || count > plan.depth) session.reject(message);
-    for (std::uint64_t index = 0; index < count; ++index) {
-      if (plan.op == Op::put) {
-        session.verify(session.slot(index, size));
-      } else {
-        session.fill(session.slot(index, size));
-      }
-    }
-    session.signal(Kind::batch);
+void Session::verify_atomic(std::uint64_t slot, std::uint64_t result) {
+  if (!plan_->verify) return;
+  if (result != words_[slot] - 1) {
+    fail({Code::provider_error, fmt::format("verification failed on {}: atomic {} found {:#x}, not {:#x}",
+                                            endpoint().info().provider, verified_, result, words_[slot] - 1)});
   }
-}
-
-void announce_batch(Session& session, std::uint64_t count) {
-  session.signal(Kind::batch, count);
-  session.expect(Kind::batch);
+  ++verified_;
 }
 
 }  // namespace heddle::app

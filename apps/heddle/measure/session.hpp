@@ -1,75 +1,103 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "heddle/key.hpp"
 #include "heddle/region.hpp"
-#include "heddle/worker.hpp"
 #include "measure/arena.hpp"
 #include "measure/benchmark.hpp"
+#include "measure/inflow.hpp"
 #include "measure/peer.hpp"
-#include "measure/plan.hpp"
-#include "measure/report.hpp"
 
 namespace heddle::app {
 
-/// One side of a connected run: what a test works with.
+/// One side's buffers for one connection.
+struct Arenas {
+  Arena source;
+  Arena sink;
+};
+
+/// One side of one connection of a run: what a test works with.
 class Session : public Peer {
  public:
-  /// `arena` must outlive `worker`: after a failure, a transfer into it may run on until the worker is gone.
-  Session(Worker& worker, Endpoint endpoint, Role role, Plan plan, Arena& arena, Watchdog& watchdog);
+  /// `arenas` must outlive the worker: after a failure, a transfer into them may run on until that is gone.
+  Session(Desk& desk, Endpoint endpoint, Role role, const Plan& plan, Arenas& arenas);
 
-  /// Allocates the buffers. A side that is a target of puts or gets exposes them, and sends its key.
+  /// Allocates the buffers. A side that is a target exposes its sink, and sends the key.
   void set_up(const Context& context, const Benchmark& benchmark);
   /// Takes back the exposed buffers, if any, so that they may be freed.
   void revoke() {
     if (!region_.bytes().empty()) await(region_.revoke());
   }
 
-  [[nodiscard]] const Plan& plan() const { return plan_; }
-  [[nodiscard]] Arena& arena() { return *arena_; }
-  [[nodiscard]] MutableBytes slot(std::uint64_t index, std::uint64_t size) const { return arena_->slot(index, size); }
+  [[nodiscard]] const Plan& plan() const { return *plan_; }
+  [[nodiscard]] Arena& source() { return arenas_->source; }
+  [[nodiscard]] Arena& sink() { return arenas_->sink; }
 
-  /// Writes to, and reads from, a slot of the peer.
-  Operation<> put(Bytes data, std::uint64_t slot) { return Peer::put(data, key_, offset_of(slot, data.size())); }
-  Operation<> get(MutableBytes buffer, std::uint64_t slot) {
-    return Peer::get(buffer, key_, offset_of(slot, buffer.size()));
+  // Our flow, whose messages are active ones if that is the plan's operation.
+
+  Operation<> pass_on(Kind kind, Bytes data = {}) {
+    if (plan_->op != Op::am) return send(tag_of(kind), data);
+    return post([&](Endpoint& peer) { return peer.send_active(static_cast<HandlerId>(kind), {}, data); });
   }
+  /// These reach a slot of the peer's sink.
+  Operation<> put(Bytes data, std::uint64_t slot) {
+    return post([&](Endpoint& peer) { return peer.put(data, key_, offset_of(slot, data.size())); });
+  }
+  /// To the first slot. The peer gets an empty `data` message once it has landed.
+  Operation<> put_and_notify(Bytes data) {
+    return post([&](Endpoint& peer) { return peer.put(data, key_, {.notify = tag_of(Kind::data)}); });
+  }
+  Operation<> get(MutableBytes buffer, std::uint64_t slot) {
+    return post([&](Endpoint& peer) { return peer.get(buffer, key_, offset_of(slot, buffer.size())); });
+  }
+  /// It adds 1, in the plan's way.
+  Operation<std::uint64_t> atomic(std::uint64_t slot);
+  /// With --verify, a target checks its slots after puts and fills them before gets. This returns once it has dealt
+  /// with the first `count`.
+  void announce_batch(std::uint64_t count);
 
-  /// These two do nothing without --verify. The peer's nth `verify` checks the bytes of this side's nth `fill`.
+  // The peer's flow.
+
+  [[nodiscard]] Inflow& inflow() { return inflow_; }
+  void expect_from_flow(MutableBytes buffer) {
+    plan_->op == Op::am ? inflow_.add_for_active(buffer) : inflow_.add(receive_from_flow(buffer));
+  }
+  /// Whether `take_from_flow` would not wait.
+  [[nodiscard]] bool can_take_from_flow() {
+    const Operation<Received>* oldest = inflow_.oldest();
+    return oldest ? oldest->ready() : is_gone();
+  }
+  Received take_from_flow();
+
+  /// These do nothing without --verify. The peer's nth `verify` checks the bytes of this side's nth `fill`.
   void fill(MutableBytes buffer) {
-    if (plan_.verify) fill_next(buffer);
+    if (plan_->verify) fill_next(buffer);
   }
   void verify(Bytes buffer) {
-    if (plan_.verify) verify_next(buffer);
+    if (plan_->verify) verify_next(buffer);
   }
+  /// For the result of the slot's last atomic.
+  void verify_atomic(std::uint64_t slot, std::uint64_t result);
   /// How many transfers this side has checked.
   [[nodiscard]] std::uint64_t verified() const { return verified_; }
 
-  /// A report without results.
-  [[nodiscard]] Report describe();
-
  private:
   void send_key();
-  void receive_key();
+  void receive_key(std::uint64_t slots);
   void fill_next(MutableBytes buffer);
   void verify_next(Bytes buffer);
 
-  Worker* worker_;
   Role role_;
-  Plan plan_;
-  Arena* arena_;
+  const Plan* plan_;
+  Arenas* arenas_;
   Region region_;
   Key key_;
+  Inflow inflow_;
+  std::vector<std::uint64_t> words_;  ///< What the peer's slots hold once our atomics are done.
   std::uint64_t filled_ = 0;
   std::uint64_t verified_ = 0;
 };
-
-/// The server's part in a pass of one-sided transfers, which without --verify is only to make progress. With it, the
-/// client announces each batch, whose slots the server checks after puts and fills before gets.
-void serve_as_target(Session& session, std::uint64_t size);
-
-/// The client's end of that: returns once the server has dealt with the first `count` slots.
-void announce_batch(Session& session, std::uint64_t count);
 
 }  // namespace heddle::app

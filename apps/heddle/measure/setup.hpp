@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "heddle/settings.hpp"
 #include "measure/plan.hpp"
@@ -16,6 +17,12 @@ struct Setup {
   std::uint16_t port = 0;
   double timeout = 20;  ///< Seconds in which something must move.
   std::uint64_t max_memory = default_max_memory;
+  std::vector<int> cpus;  ///< For its threads in turn. Empty if they are not pinned.
+
+  /// Pins the calling thread, as that one of a run.
+  void pin(std::size_t thread) const;
+  /// For a client whose server runs on this host too: divides the CPUs, and returns the server's setup.
+  Setup share_host(std::size_t threads);
 };
 
 }  // namespace heddle::app

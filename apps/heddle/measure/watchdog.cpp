@@ -7,8 +7,8 @@
 
 namespace heddle::app {
 
-Watchdog::Watchdog(double seconds, std::function<void(const Status&)> last_words)
-    : thread_([this, seconds, speak = std::move(last_words)] { watch(seconds, speak); }) {}
+Watchdog::Watchdog(double seconds, Words last_words, bool is_fatal)
+    : last_words_(std::move(last_words)), thread_([this, seconds, is_fatal] { watch(seconds, is_fatal); }) {}
 
 Watchdog::~Watchdog() {
   {
@@ -25,7 +25,7 @@ void Watchdog::begin(std::string activity) {
   feed();
 }
 
-void Watchdog::watch(double seconds, const std::function<void(const Status&)>& last_words) {
+void Watchdog::watch(double seconds, bool is_fatal) {
   // Counting looks, and not time, forgives a process that was suspended and resumed.
   constexpr int looks = 10;
   const std::chrono::duration<double> interval(seconds / looks);
@@ -36,10 +36,11 @@ void Watchdog::watch(double seconds, const std::function<void(const Status&)>& l
     state_.compare_exchange_strong(seen, State::hungry, std::memory_order_relaxed);
     missed = seen == State::hungry ? missed + 1 : 0;
   }
-  last_words({Code::timed_out, fmt::format("nothing has moved for {} s while {}: the peer, the network or the provider "
-                                           "is stuck. If it is only slow, raise --timeout",
-                                           seconds, activity_)});
-  std::_Exit(EXIT_FAILURE);
+  last_words_(
+      {Code::timed_out, fmt::format("nothing has moved for {} s while {}: the peer, the network or the provider "
+                                    "is stuck. If it is only slow, raise --timeout",
+                                    seconds, activity_)});
+  if (is_fatal) std::_Exit(EXIT_FAILURE);
 }
 
 }  // namespace heddle::app

@@ -7,41 +7,58 @@
 
 namespace heddle::app {
 
-std::string table_heading(const Report& report) {
-  std::string text =
-      fmt::format("{} {} from {} to {}: provider {}, path {}, device {}\n", report.test, name_of(report.op),
-                  report.client_host, report.server_host, report.provider, report.path, report.device);
-  if (report.emulated) text += emulation_warning;
-  if (is_pingpong(report)) {
-    text +=
-        fmt::format("Latency is {}.\n{:>12} {:>12} {:>11} {:>11} {:>11} {:>11} {:>11}\n", latency_meaning(report.op),
-                    "bytes", "iterations", "mean us", "p50 us", "p99 us", "p99.9 us", "max us");
-  } else {
-    text += fmt::format("Depth {}, buffers {}; 1 MB is 10^6 bytes.\n{:>12} {:>12} {:>12} {:>12} {:>13} {:>12} {:>12}\n",
-                        report.depth, name_of(report.buffers), "bytes", "iterations", "seconds", "MB/s", "messages/s",
-                        "cache hits", "misses");
-  }
-  return printable(text);
+namespace {
+
+std::string manner_of(const Report& report) {
+  std::string text = is_pingpong(report) ? fmt::format("Latency is {}", latency_meaning(report.op))
+                                         : fmt::format("Depth {}, buffers {}", report.depth, name_of(report.buffers));
+  if (report.atomic) text += fmt::format(", {}", name_of(*report.atomic));
+  if (report.threads > 1) text += fmt::format(", {} threads", report.threads);
+  if (report.connections > 1) text += fmt::format(", {} connections a thread", report.connections);
+  if (report.bidirectional) text += ", both directions added up";
+  if (report.events) text += ", sleeping on events";
+  return text;
 }
 
-std::string table_row(const Report& report, const Result& result) {
-  std::string text = fmt::format("{:>12} {:>12}", result.bytes, result.iterations);
+}  // namespace
+
+std::string preamble(const Report& report, bool gbits) {
+  std::string text = fmt::format("provider {}, path {}, device {}", report.provider, report.path, report.device);
+  for (const Detail& detail : report.details) {
+    text += fmt::format("{}{} {}", &detail == report.details.data() ? "\n" : ", ", detail.name, detail.value);
+  }
+  text += "\n";
+  if (report.emulated) text += emulation_warning;
+  const std::string_view unit = gbits ? "; 1 Gbit is 10^9 bits" : "; 1 MB is 10^6 bytes";
+  return printable(fmt::format("{}{}{}.\n", text, manner_of(report), is_pingpong(report) ? "" : unit));
+}
+
+std::string table_heading(const Report& report, bool gbits) {
+  std::string text = printable(
+      fmt::format("{} {} from {} to {}: ", report.test, name_of(report.op), report.client_host, report.server_host));
+  text += preamble(report, gbits) + fmt::format("{:>11} {:>11}", "bytes", "iterations");
+  if (is_pingpong(report)) {
+    text += fmt::format(" {:>10} {:>10} {:>10} {:>10} {:>10}", "mean us", "p50 us", "p99 us", "p99.9 us", "max us");
+  } else {
+    text += fmt::format(" {:>11} {:>12} {:>13} {:>11} {:>8}", "seconds", rate_unit(gbits), "messages/s", "cache hits",
+                        "misses");
+  }
+  return text + fmt::format(" {:>11} {:>11}\n", "client CPU", "server CPU");
+}
+
+std::string table_row(const Report& report, const Result& result, bool gbits) {
+  std::string text = fmt::format("{:>11} {:>11}", result.bytes, result.iterations);
   if (const auto& latency = result.latency) {
     for (const double value : {latency->mean, latency->p50, latency->p99, latency->p999, latency->max}) {
-      text += fmt::format(" {:>11.3f}", microseconds(value));
+      text += fmt::format(" {:>10.3f}", microseconds(value));
     }
   } else {
-    text += fmt::format(" {:>12.6f} {:>12.3f} {:>13.1f}", result.seconds, megabytes(result.bytes_per_second()),
+    text += fmt::format(" {:>11.6f} {:>12} {:>13.1f}", result.seconds, rate_text(result.bytes_per_second(), gbits),
                         result.messages_per_second());
   }
-  if (const auto& cache = result.cache) text += fmt::format(" {:>12} {:>12}", cache->hits, cache->misses);
+  if (const auto& cache = result.cache) text += fmt::format(" {:>11} {:>8}", cache->hits, cache->misses);
+  text += fmt::format(" {:>10.0f}% {:>10.0f}%", result.cpu.client, result.cpu.server);
   return text + remarks(report.emulated, result.verified) + "\n";
-}
-
-std::string table(const Report& report) {
-  std::string text = table_heading(report);
-  for (const Result& result : report.results) text += table_row(report, result);
-  return text;
 }
 
 }  // namespace heddle::app

@@ -7,9 +7,11 @@
 
 namespace heddle::app {
 
+/// What was used, and what the figures mean.
+std::string preamble(const Report& report, bool gbits);
+
 /// Columns have fixed widths, so that a client can print each row as it is measured.
-std::string table_heading(const Report& report);
-std::string table_row(const Report& report, const Result& result);
-std::string table(const Report& report);
+std::string table_heading(const Report& report, bool gbits);
+std::string table_row(const Report& report, const Result& result, bool gbits);
 
 }  // namespace heddle::app

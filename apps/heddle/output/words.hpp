@@ -1,6 +1,8 @@
 /// What every table says in the same way.
 #pragma once
 
+#include <fmt/core.h>
+
 #include <string>
 #include <string_view>
 
@@ -16,7 +18,14 @@ inline double megabytes(double bytes) { return bytes / 1e6; }
 
 inline bool is_pingpong(const Report& report) { return report.test == "pingpong"; }
 
-inline std::string_view latency_meaning(Op op) { return op == Op::get ? "one whole get" : "half a round trip"; }
+inline std::string latency_meaning(Op op) {
+  return is_round_trip(op) ? fmt::format("one whole {}", name_of(op)) : "half a round trip";
+}
+
+inline std::string_view rate_unit(bool gbits) { return gbits ? "Gbit/s" : "MB/s"; }
+inline std::string rate_text(double bytes_per_second, bool gbits) {
+  return gbits ? fmt::format("{:.5f}", bytes_per_second * 8 / 1e9) : fmt::format("{:.3f}", megabytes(bytes_per_second));
+}
 
 inline std::string remarks(bool emulated, bool verified) {
   return std::string(verified ? "  verified" : "") + (emulated ? "  emulated" : "");

@@ -1,115 +1,106 @@
 #include "pingpong/pingpong.hpp"
 
 #include "cli/test_command.hpp"
-#include "measure/session.hpp"
-#include "pingpong/histogram.hpp"
+#include "measure/sinks.hpp"
 
 namespace heddle::app {
 
 namespace {
 
-// The server's part in a get fills its first slot.
-constexpr std::uint64_t outgoing = 0;
-constexpr std::uint64_t incoming = 1;
-
 /// Starts one leg of a round trip, whose end the peer sees as a `data` message.
 Operation<> start_leg(Session& session, std::uint64_t size) {
-  const MutableBytes payload = session.slot(outgoing, size);
+  const MutableBytes payload = session.source().slot(0, size);
   session.fill(payload);
-  if (session.plan().op == Op::send) return session.send(Peer::tag_of(Kind::data), payload);
+  if (session.plan().op != Op::put) return session.pass_on(Kind::data, payload);
   // The bytes of a put may land in any order, so watching its last one would prove nothing.
-  Operation<> put = session.put(payload, incoming);
-  session.flush();
-  session.await(std::move(put));
-  return session.send(Peer::tag_of(Kind::data), {});
+  return session.put_and_notify(payload);
 }
 
-Operation<Received> expect_leg(Session& session, std::uint64_t size) {
-  return session.receive(session.slot(incoming, session.plan().op == Op::send ? size : 0));
+std::uint64_t leg_length(const Session& session, std::uint64_t size) { return session.plan().op == Op::put ? 0 : size; }
+
+void expect_leg(Session& session, std::uint64_t size) {
+  session.expect_from_flow(session.sink().slot(0, leg_length(session, size)));
 }
 
 void accept_leg(Session& session, const Received& message, std::uint64_t size) {
-  session.require(message, Kind::data, session.plan().op == Op::send ? size : 0);
-  session.verify(session.slot(incoming, size));
+  session.require(message, Kind::data, leg_length(session, size));
+  session.verify(session.sink().slot(0, size));
 }
 
-Clock::duration time_round_trip(Session& session, std::uint64_t size) {
+Clock::duration time_two_legs(Session& session, std::uint64_t size) {
   const Clock::time_point start = Clock::now();
   Operation<> ping = start_leg(session, size);
-  const Received pong = session.await(expect_leg(session, size));
+  expect_leg(session, size);
+  const Received pong = session.take_from_flow();
   session.await(std::move(ping));
   accept_leg(session, pong, size);
   return Clock::now() - start;
 }
 
 Clock::duration time_get(Session& session, std::uint64_t size) {
-  if (session.plan().verify) announce_batch(session, 1);
+  if (session.plan().verify) session.announce_batch(1);
+  const MutableBytes buffer = session.source().slot(0, size);
   const Clock::time_point start = Clock::now();
-  session.await(session.get(session.slot(incoming, size), outgoing));
+  session.await(session.get(buffer, 0));
   const Clock::duration taken = Clock::now() - start;
-  session.verify(session.slot(incoming, size));
+  session.verify(buffer);
   return taken;
 }
 
-Result summarize(const Histogram& samples, double legs) {
-  const auto each = [legs](std::uint64_t nanoseconds) { return static_cast<double>(nanoseconds) / legs; };
-  return {.iterations = samples.count(),
-          .seconds = static_cast<double>(samples.sum()) / 1e9,
-          .latency = Latency{.mean = each(samples.sum()) / static_cast<double>(samples.count()),
-                             .p50 = each(samples.percentile(500)),
-                             .p99 = each(samples.percentile(990)),
-                             .p999 = each(samples.percentile(999)),
-                             .max = each(samples.max())}};
+Clock::duration time_atomic(Session& session, std::uint64_t /*size*/) {
+  const Clock::time_point start = Clock::now();
+  session.verify_atomic(0, session.await(session.atomic(0)));
+  return Clock::now() - start;
 }
 
-Result drive_pings(Session& session, const Pass& pass) {
-  const bool is_get = session.plan().op == Op::get;
+Tally drive_pings(Lane& lane, const Pass& pass) {
+  Session& session = lane.lead();
+  const auto time_one_sided = lane.plan().op == Op::get ? time_get : time_atomic;
+  const auto time_one = is_round_trip(lane.plan().op) ? time_one_sided : time_two_legs;
+  session.inflow().reset(1);
   Histogram samples;
   Pacer pacer(pass);
   while (const std::uint64_t count = pacer.take(pass.burst)) {
     for (std::uint64_t index = 0; index < count; ++index) {
-      const std::chrono::nanoseconds taken =
-          is_get ? time_get(session, pass.size) : time_round_trip(session, pass.size);
+      const std::chrono::nanoseconds taken = time_one(session, pass.size);
       // A coarse clock may not tick during an operation, and rates divide by the total.
       samples.record(std::max<std::int64_t>(taken.count(), 1));
     }
   }
-  session.signal(Kind::stop);
-  return summarize(samples, is_get ? 1 : 2);
+  session.await(session.pass_on(Kind::stop));
+  return {.iterations = samples.count(), .start = pacer.start(), .samples = std::move(samples)};
 }
 
-void serve_round_trips(Session& session, std::uint64_t size) {
-  Operation<Received> ping = expect_leg(session, size);
+void answer_pings(Session& session, std::uint64_t size) {
+  session.inflow().reset(1);
+  expect_leg(session, size);
   session.signal(Kind::ready);
   for (;;) {
-    const Received message = session.await(std::move(ping));
+    const Received message = session.take_from_flow();
     if (Peer::kind_of(message) == Kind::stop) return;
     accept_leg(session, message, size);
     Operation<> pong = start_leg(session, size);
-    ping = expect_leg(session, size);
+    expect_leg(session, size);
     session.await(std::move(pong));
   }
 }
 
-void serve_pings(Session& session, std::uint64_t size) {
-  if (session.plan().op == Op::get) {
-    serve_as_target(session, size);
-  } else {
-    serve_round_trips(session, size);
-  }
+std::uint64_t serve_pings(Lane& lane, std::uint64_t size) {
+  is_round_trip(lane.plan().op) ? serve_as_sink(lane, size) : answer_pings(lane.lead(), size);
+  return 0;
 }
 
-Layout layout_pings(const Plan& plan, Role role) {
-  return {.slots = 2, .exposed = plan.op == Op::put || (plan.op == Op::get && role == Role::server)};
+Layouts lay_out_pings(const Plan& plan, Role role) {
+  const auto one_if = [&](Role needy) { return Layout{.slots = role == needy || !is_round_trip(plan.op) ? 1U : 0U}; };
+  return {.source = one_if(Role::client), .sink = one_if(Role::server)};
 }
 
 }  // namespace
 
 const Benchmark pingpong{.name = "pingpong",
                          .default_size = 8,
-                         .has_depth = false,
-                         .has_buffers = false,
-                         .layout = layout_pings,
+                         .streams = false,
+                         .layouts = lay_out_pings,
                          .drive = drive_pings,
                          .serve = serve_pings};
 
@@ -118,7 +109,8 @@ Command pingpong_command() {
                       "  heddle pingpong --local                    both sides on this host\n"
                       "  heddle pingpong                            a server, for one client\n"
                       "  heddle pingpong node1 -s 8,4K -n 10000     its client\n"
-                      "  heddle pingpong node1 --op get -a --json   gets of every size, for a script");
+                      "  heddle pingpong node1 --op get -a --json   gets of every size, for a script\n"
+                      "  mpirun -n 16 heddle pingpong               eight pairs at once");
 }
 
 }  // namespace heddle::app

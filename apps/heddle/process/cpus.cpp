@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,16 +14,6 @@
 namespace heddle::app {
 
 namespace {
-
-std::vector<int> allowed_cpus() {
-  cpu_set_t set;
-  std::vector<int> cpus;
-  if (sched_getaffinity(0, sizeof set, &set) != 0) return cpus;
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (CPU_ISSET(cpu, &set)) cpus.push_back(cpu);
-  }
-  return cpus;
-}
 
 /// The same text for all the hardware threads of one core.
 std::string core_of(int cpu) {
@@ -37,22 +28,50 @@ bool is_default(const Settings& settings, std::string_view key) {
                      [key](const Settings::Entry& entry) { return entry.key == key && entry.origin == "default"; });
 }
 
+std::vector<int> cores_first(const std::vector<int>& cpus) {
+  std::set<std::string> seen;
+  std::vector<int> firsts;
+  std::vector<int> siblings;
+  for (const int cpu : cpus) (seen.insert(core_of(cpu)).second ? firsts : siblings).push_back(cpu);
+  firsts.insert(firsts.end(), siblings.begin(), siblings.end());
+  return firsts;
+}
+
 }  // namespace
 
-CpuPair place_sides(Settings& settings) {
-  const std::vector<int> cpus = allowed_cpus();
-  if (cpus.empty()) {
+std::vector<int> allowed_cpus() {
+  cpu_set_t set;
+  std::vector<int> cpus;
+  if (sched_getaffinity(0, sizeof set, &set) != 0) return cpus;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &set)) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+void stop_spinning(Settings& settings) {
+  if (is_default(settings, "wait.spin")) settings.set("wait.spin", "0ns", "more threads than CPUs");
+}
+
+std::vector<int> place_threads(Settings& settings, std::size_t threads, std::vector<int> wanted) {
+  const std::vector<int> offered = wanted.empty() ? cores_first(allowed_cpus()) : std::move(wanted);
+  if (offered.empty()) {
     note("cannot tell which CPUs are allowed, so the two sides are not pinned");
     return {};
   }
-  if (cpus.size() == 1) {
-    note("only one CPU is allowed, so the two sides share it and timings include switching between them");
-    if (is_default(settings, "wait.spin")) settings.set("wait.spin", "0ns", "--local on one CPU");
-    return {cpus[0], cpus[0]};
+  std::vector<int> cpus;
+  while (cpus.size() < threads) cpus.push_back(offered[cpus.size() % offered.size()]);
+  if (const std::size_t distinct = std::set(cpus.begin(), cpus.end()).size(); distinct < threads) {
+    note(fmt::format("{} threads share only {}, so timings include switching between them", threads,
+                     distinct == 1 ? "one CPU" : fmt::format("{} CPUs", distinct)));
+    stop_spinning(settings);
   }
-  const std::string first_core = core_of(cpus[0]);
-  const auto other = std::find_if(cpus.begin() + 1, cpus.end(), [&](int cpu) { return core_of(cpu) != first_core; });
-  return {cpus[0], other != cpus.end() ? *other : cpus[1]};
+  return cpus;
+}
+
+CpuPair place_sides(Settings& settings) {
+  const std::vector<int> cpus = place_threads(settings, 2);
+  return cpus.empty() ? CpuPair{} : CpuPair{cpus[0], cpus[1]};
 }
 
 void pin_to(int cpu) {

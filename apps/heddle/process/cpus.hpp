@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstddef>
+#include <vector>
+
 #include "heddle/settings.hpp"
 
 namespace heddle::app {
@@ -11,8 +14,16 @@ struct CpuPair {
   int server = any_cpu;
 };
 
-/// Picks two of the CPUs that this process may use, on different cores if it can. With only one, it turns spinning off
-/// in `settings` unless the user chose it, since a side that spins would keep the other from answering.
+/// Those that this process may use. Empty if it cannot tell.
+std::vector<int> allowed_cpus();
+
+/// Turns spinning off unless the user chose it, since a thread that spins keeps another on its CPU from answering.
+void stop_spinning(Settings& settings);
+
+/// A CPU for each thread: from `wanted` in turn, or else from those allowed, on different cores as far as it can. If
+/// some must share one, it says so and stops spinning.
+std::vector<int> place_threads(Settings& settings, std::size_t threads, std::vector<int> wanted = {});
+/// Likewise, for two.
 CpuPair place_sides(Settings& settings);
 
 /// Pins the calling thread, and those that it starts later.

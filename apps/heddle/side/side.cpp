@@ -9,6 +9,7 @@
 #include "common/text.hpp"
 #include "measure/client.hpp"
 #include "measure/server.hpp"
+#include "process/interrupt.hpp"
 #include "side/json.hpp"
 
 namespace heddle::app {
@@ -100,7 +101,7 @@ Report Side::serve_while(const std::function<Report()>& client) {
     }
     throw;
   }
-  finish_within(timeout_);
+  if (!is_interrupted()) finish_within(timeout_);
   return report;
 }
 

@@ -11,6 +11,7 @@ class Histogram {
   Histogram();
 
   void record(std::uint64_t sample);
+  void add(const Histogram& other);
 
   /// The least sample that `per_mille` thousandths of the samples do not exceed. 0 if there are none.
   [[nodiscard]] std::uint64_t percentile(std::uint64_t per_mille) const;

@@ -1,4 +1,4 @@
-#include "pingpong/histogram.hpp"
+#include "measure/histogram.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -31,6 +31,14 @@ void Histogram::record(std::uint64_t sample) {
   sum_ += sample;
   min_ = std::min(min_, sample);
   max_ = std::max(max_, sample);
+}
+
+void Histogram::add(const Histogram& other) {
+  for (std::size_t bucket = 0; bucket < buckets_.size(); ++bucket) buckets_[bucket] += other.buckets_[bucket];
+  count_ += other.count_;
+  sum_ += other.sum_;
+  min_ = std::min(min_, other.min_);
+  max_ = std::max(max_, other.max_);
 }
 
 std::uint64_t Histogram::percentile(std::uint64_t per_mille) const {

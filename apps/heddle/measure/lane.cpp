@@ -1,0 +1,79 @@
+#include "measure/lane.hpp"
+
+#include "common/text.hpp"
+
+namespace heddle::app {
+
+Lane::Lane(const Context& context, const Benchmark& benchmark, const Plan& plan, Role role, Watchdog& watchdog)
+    : context_(&context), benchmark_(&benchmark), plan_(&plan), role_(role), worker_(context) {
+  desk_ = Desk{.worker = &worker_,
+               .waiter = {worker_, context.settings(), plan.events},
+               .watchdog = &watchdog,
+               .peer_name = role == Role::client ? "server" : "client"};
+}
+
+void Lane::join(Endpoint endpoint) {
+  Session& session = sessions_.emplace_back(desk(), std::move(endpoint), role_, *plan_, arenas_.emplace_back());
+  inflows_[session.endpoint().id()] = &session.inflow();
+  desk_->watchdog->feed();
+}
+
+void Lane::set_up() {
+  if (const EndpointInfo& info = lead().endpoint().info(); plan_->events && !info.can_sleep) {
+    throw Error(Code::invalid_argument, "-e does not apply to " + info.provider + ", which cannot wake a sleeper");
+  }
+  worker_.set_default_handler([this](Message message) {
+    if (const auto found = inflows_.find(message.sender_id()); found != inflows_.end()) {
+      found->second->on_active(std::move(message));
+    }
+  });
+  for (Session& session : sessions_) session.set_up(*context_, *benchmark_);
+}
+
+void Lane::end_pass() {
+  for (Session& session : sessions_) session.inflow().reset(0);
+}
+
+void Lane::wind_up() {
+  for (Session& session : sessions_) {
+    session.await(role_ == Role::client ? session.endpoint().close() : session.endpoint().closed());
+  }
+  for (Session& session : sessions_) session.revoke();
+}
+
+void Lane::abort(const Status& why) {
+  desk_->abort(why);
+  worker_.shutdown().then([](const Status&) {});
+}
+
+std::uint64_t Lane::verified() const {
+  std::uint64_t sum = 0;
+  for (const Session& session : sessions_) sum += session.verified();
+  return sum;
+}
+
+Report Lane::describe() {
+  const EndpointInfo& info = lead().endpoint().info();
+  Report report{.test = plan_->test,
+                .op = plan_->op,
+                .provider = info.provider,
+                .path = info.path,
+                .device = info.device,
+                .emulated = info.emulated,
+                .depth = plan_->depth,
+                .buffers = plan_->buffers,
+                .client_host = role_ == Role::client ? host_name() : info.peer_host,
+                .server_host = role_ == Role::server ? host_name() : info.peer_host,
+                .threads = plan_->threads,
+                .connections = plan_->connections,
+                .bidirectional = plan_->bidirectional,
+                .events = plan_->events,
+                .details = info.details};
+  if (plan_->op == Op::atomic) {
+    report.atomic = plan_->atomic;
+    report.details.push_back({"atomics", info.device_atomics ? "device" : "worker"});
+  }
+  return report;
+}
+
+}  // namespace heddle::app

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <unordered_map>
+
+#include "heddle/worker.hpp"
+#include "measure/session.hpp"
+
+namespace heddle::app {
+
+/// One thread's part in one side of a run: a worker and its connections. Used by one thread at a time.
+class Lane {
+ public:
+  Lane(const Context& context, const Benchmark& benchmark, const Plan& plan, Role role, Watchdog& watchdog);
+  Lane(const Lane&) = delete;
+  Lane& operator=(const Lane&) = delete;
+
+  void join(Endpoint endpoint);
+  /// Once all have joined.
+  void set_up();
+  /// Withdraws the receives that a pass has left.
+  void end_pass();
+  /// Closes the connections, or on the server waits for that. Then takes the exposed buffers back.
+  void wind_up();
+  /// For a job on its worker: ends whatever the lane waits for.
+  void abort(const Status& why);
+
+  [[nodiscard]] const Benchmark& benchmark() const { return *benchmark_; }
+  [[nodiscard]] const Plan& plan() const { return *plan_; }
+  [[nodiscard]] Worker& worker() { return worker_; }
+  [[nodiscard]] Desk& desk() { return *desk_; }
+  [[nodiscard]] std::deque<Session>& sessions() { return sessions_; }
+  /// It carries what concerns them all.
+  [[nodiscard]] Session& lead() { return sessions_.front(); }
+
+  /// How many transfers this side has checked.
+  [[nodiscard]] std::uint64_t verified() const;
+  /// A report without results.
+  [[nodiscard]] Report describe();
+
+ private:
+  const Context* context_;
+  const Benchmark* benchmark_;
+  const Plan* plan_;
+  Role role_;
+  // These two outlive the worker, which may be filling their buffers.
+  std::deque<Arenas> arenas_;
+  std::optional<Desk> desk_;
+  Worker worker_;
+  std::deque<Session> sessions_;
+  std::unordered_map<EndpointId, Inflow*> inflows_;
+};
+
+}  // namespace heddle::app

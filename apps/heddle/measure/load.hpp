@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "measure/benchmark.hpp"
+
+namespace heddle::app {
+
+/// What runs take of a server.
+struct Load {
+  /// That of some of a run's threads.
+  static Load of(const Benchmark& benchmark, const Plan& plan, std::uint64_t threads);
+
+  Load& operator+=(const Load& other);
+  Load& operator-=(const Load& other);
+
+  /// Why there is no room for `more`, or nothing if there is.
+  [[nodiscard]] std::optional<std::string> objection_to(const Load& more, std::uint64_t max_memory) const;
+
+  std::uint64_t bytes = 0;
+  std::uint64_t connections = 0;
+  std::uint64_t under_way = 0;
+};
+
+}  // namespace heddle::app

@@ -1,0 +1,32 @@
+#include "measure/waiter.hpp"
+
+#include <poll.h>
+
+#include <string>
+
+namespace heddle::app {
+
+void sleep_on(Worker& worker) {
+  pollfd watched{worker.descriptor(), POLLIN, 0};
+  if (worker.arm()) poll(&watched, 1, -1);
+}
+
+Waiter::Waiter(Worker& worker, const Settings& settings, bool sleeps_at_once)
+    : worker_(&worker),
+      spin_(sleeps_at_once ? 0 : std::stoll(settings.get("wait.spin"))),
+      sleeps_at_once_(sleeps_at_once) {}
+
+void Waiter::take_turn(Idleness& idleness) {
+  // A message that arrives while the clock is read is seen that much later.
+  constexpr unsigned turns_between_times = 16;
+  if (idleness.is_sleepy) sleep_on(*worker_);
+  if (worker_->progress() != 0) {
+    idleness = {};
+  } else if (idleness.turns++ % turns_between_times == 0) {
+    const Clock::time_point now = Clock::now();
+    if (idleness.turns == 1) idleness.since = now;
+    idleness.is_sleepy = now - idleness.since >= spin_;
+  }
+}
+
+}  // namespace heddle::app

@@ -1,0 +1,118 @@
+#include "ranks/ranks.hpp"
+
+#include <fmt/core.h>
+
+#include <thread>
+
+#include "common/text.hpp"
+#include "measure/client.hpp"
+#include "measure/server.hpp"
+#include "ranks/roster.hpp"
+#include "side/json.hpp"
+
+namespace heddle::app {
+
+namespace {
+
+/// A server on a thread of its own.
+class RankServer {
+ public:
+  RankServer(const Benchmark& benchmark, Setup setup)
+      : server_({&benchmark}, patient(std::move(setup))), address_(server_.listener().address()), thread_([this] {
+          const Status status = status_of([this] { server_.serve_all([](const Report&) {}); });
+          if (!status.ok()) note(status.message());
+        }) {}
+  RankServer(const RankServer&) = delete;
+  RankServer& operator=(const RankServer&) = delete;
+  ~RankServer() { server_.stop(); }
+
+  [[nodiscard]] const std::string& address() const { return address_; }
+
+ private:
+  /// Its clients wait for each other, and watch for stalls themselves.
+  static Setup patient(Setup setup) {
+    setup.timeout = max_seconds;
+    return setup;
+  }
+
+  Server server_;
+  std::string address_;
+  std::jthread thread_;
+};
+
+/// All ranks meet once for each size, so that their timed passes overlap: those too that have failed, or only serve.
+Answer take_step(const World& world, const Benchmark& benchmark, const Plan& plan, Setup setup, const Post* server) {
+  Answer answer;
+  std::size_t meetings = 0;
+  const auto meet = [&] {
+    world.meet();
+    ++meetings;
+  };
+  if (server) {
+    answer.status = status_of([&] {
+      const Address address = parse_address(server->address);
+      setup.host = address.host;
+      setup.port = address.port.value();
+      Watchdog watchdog(setup.timeout, [&](const Status& stall) {
+        note(fmt::format("rank {} ({}), client of {}: {}", world.rank(), host_name(), server->host, stall.message()));
+      });
+      answer.report = run_client(benchmark, plan, setup, watchdog, {.before_timing = meet});
+    });
+  }
+  while (meetings < plan.sizes.size()) meet();
+  return answer;
+}
+
+void gather_step(World& world, const Answer& own, unsigned step, const std::vector<Post>& posts,
+                 PatternOutcome& outcome) {
+  const std::vector<std::string> texts = world.share(encode(own));
+  for (unsigned rank = 0; rank < world.size() && world.rank() == 0; ++rank) {
+    const std::optional<unsigned> server = server_of(outcome.pattern, world.size(), step, rank);
+    if (!server) continue;
+    Answer answer = decode<Answer>(texts[rank]).value_or(Answer{.status = {Code::protocol_error, "it made no sense"}});
+    outcome.pairs.push_back({{rank, posts[rank].host},
+                             {*server, posts[*server].host},
+                             std::move(answer.report),
+                             answer.status.ok() ? "" : answer.status.message()});
+  }
+}
+
+int print_outcome(const PatternOutcome& outcome, Style style) {
+  emit(render(outcome, style));
+  int exit_status = exit_success;
+  for (const Pair& pair : outcome.pairs) {
+    if (pair.report) continue;
+    note(fmt::format("{} failed: {}", label_of(pair), pair.failure));
+    exit_status = exit_failed_run;
+  }
+  return exit_status;
+}
+
+}  // namespace
+
+int run_pattern(const Benchmark& benchmark, Pattern pattern, const RunOptions& options, Setup setup) {
+  const Plan plan = options.plan(benchmark, {benchmark.default_size});
+  World world;
+  settle_in(world, options, setup);
+  return as_one(world, options.json, [&] {
+    if (const auto objection = objection_to(pattern, world.size())) throw_usage(*objection);
+    const unsigned served = pattern == Pattern::incast ? world.size() - 1 : 1;
+    const bool serves = is_server(pattern, world.size(), world.rank());
+    const std::uint64_t busy =
+        plan.threads * ((serves ? served : 0) + (server_of(pattern, world.size(), 0, world.rank()) ? 1 : 0));
+    if (busy > allowed_cpus().size()) stop_spinning(setup.settings);
+    std::optional<RankServer> server;
+    const std::vector<Post> posts =
+        call_the_roll(world, [&] { return serves ? server.emplace(benchmark, setup).address() : ""; });
+
+    PatternOutcome outcome{pattern, world.size()};
+    for (unsigned step = 0; step < steps_of(pattern, world.size()); ++step) {
+      const std::optional<unsigned> target = server_of(pattern, world.size(), step, world.rank());
+      const Answer answer = take_step(world, benchmark, plan, setup, target ? &posts[*target] : nullptr);
+      gather_step(world, answer, step, posts, outcome);
+    }
+    return world.rank() == 0 ? print_outcome(outcome, options.style()) : exit_success;
+  });
+}
+
+}  // namespace heddle::app

@@ -1,0 +1,19 @@
+// The world of a build without PMIx, which nobody can enter.
+#include "common/text.hpp"
+#include "ranks/world.hpp"
+
+namespace heddle::app {
+
+World::World() {
+  throw_usage(
+      "this heddle was built without PMIx, so ranks cannot find each other. Install libpmix-dev and build it again, or "
+      "give each process a host, --serve or --local");
+}
+
+World::~World() = default;
+
+void World::meet() const {}
+
+std::vector<std::string> World::share(const std::string& /*text*/) { return std::vector<std::string>(shares_++); }
+
+}  // namespace heddle::app
