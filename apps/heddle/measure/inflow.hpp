@@ -18,7 +18,7 @@ class Inflow {
   }
 
   /// These two take the next place, which must be free.
-  void add(Operation<Received> receive) {
+  void add(Operation<Received>&& receive) {
     places_[step(unmatched_)].receive = std::move(receive);
     free_ = unmatched_;
     ++matched_count_;
@@ -35,7 +35,8 @@ class Inflow {
 
   /// Null while the oldest place waits for an active message.
   [[nodiscard]] Operation<Received>* oldest() { return matched_count_ != 0 ? &places_[oldest_].receive : nullptr; }
-  Operation<Received> take_oldest() {
+  /// Valid until its place is taken again.
+  Operation<Received>&& take_oldest() {
     --matched_count_;
     return std::move(places_[step(oldest_)].receive);
   }

@@ -10,6 +10,7 @@ Lane::Lane(const Context& context, const Benchmark& benchmark, const Plan& plan,
                .waiter = {worker_, context.settings(), plan.events},
                .watchdog = &watchdog,
                .peer_name = role == Role::client ? "server" : "client"};
+  worker_.set_handler(static_cast<HandlerId>(Kind::complaint), std::bind_front(&Desk::hear_complaint, &*desk_));
 }
 
 void Lane::join(Endpoint endpoint) {

@@ -14,15 +14,17 @@ void Desk::abort(const Status& why) {
   for (const EndpointId id : worker->peers()) worker->endpoint(id).abort();
 }
 
-Peer::Peer(Desk& desk, Endpoint endpoint) : desk_(&desk), endpoint_(std::move(endpoint)), ending_(endpoint_.closed()) {
-  endpoint_.recv(tag_of(Kind::complaint), std::as_writable_bytes(std::span(desk.complaint)))
-      .then([&desk](const Status& status, const Received& message) {
-        if (!status.ok()) return;
+void Desk::hear_complaint(Message message) {
+  message.receive_into(std::as_writable_bytes(std::span(complaint)))
+      .then([this](const Status& status, const Received& it) {
         // This ends whatever we are waiting for, and tells the peer that it was heard.
-        const std::string_view text(desk.complaint.data(), message.length);
-        desk.abort({Code::peer_lost, fmt::format("the {} gave up: {}", desk.peer_name, text)});
+        if (!status.ok()) return;
+        const std::string_view text(complaint.data(), it.length);
+        abort({Code::peer_lost, fmt::format("the {} gave up: {}", peer_name, text)});
       });
 }
+
+Peer::Peer(Desk& desk, Endpoint endpoint) : desk_(&desk), endpoint_(std::move(endpoint)), ending_(endpoint_.closed()) {}
 
 std::uint64_t Peer::expect(Kind kind, MutableBytes body) {
   const Received message = await(receive(body));
@@ -40,7 +42,8 @@ void Peer::complain(const Status& reason) {
   constexpr std::chrono::seconds patience{2};
   const std::string_view text = std::string_view(reason.message()).substr(0, desk_->complaint.size());
   desk_->watchdog->pause();
-  const Operation<> sending = endpoint_.send(tag_of(Kind::complaint), std::as_bytes(std::span(text)));
+  const Operation<> sending =
+      endpoint_.send_active(static_cast<HandlerId>(Kind::complaint), {}, std::as_bytes(std::span(text)));
   ending_.wait_for(patience);
   desk_->watchdog->feed();
 }
@@ -56,7 +59,8 @@ void Peer::fail_as_gone() {
 }
 
 void Peer::explain(const Status& status) {
-  desk_->worker->progress();  // a complaint may have come with the failure
+  // A complaint may have come with the failure. Its handler takes one turn, and its receive another.
+  for (int turn = 0; turn < 2; ++turn) desk_->worker->progress();
   if (!desk_->cause.ok()) fail(desk_->cause);
   if (status.code() == Code::peer_lost || status.code() == Code::closed) {
     fail({Code::peer_lost, fmt::format("lost the {} in mid-run: {}", desk_->peer_name, status.message())});

@@ -34,7 +34,8 @@ enum class Kind : std::uint8_t {
   stop,
   cut,  ///< A stop before the iterations were used up, which ends the opposite flow too.
 
-  complaint = 0x80,  ///< At any time: why the sender is giving up.
+  /// At any time: why the sender is giving up. An active message, since a receive that stood waiting would slow others.
+  complaint = 0x80,
 };
 
 /// The server's part in a pass.
@@ -56,6 +57,7 @@ struct Desk {
   bool has_complained = false;
 
   void abort(const Status& why);
+  void hear_complaint(Message message);
 };
 
 /// The other end of one connection. Every call throws `Error` on failure, with the peer's own reason if it gave one.
@@ -76,7 +78,7 @@ class Peer {
 
   /// Calls `attempt` with the endpoint, again if the backlog was full.
   template <class Attempt>
-  auto post(const Attempt& attempt) {
+  [[gnu::always_inline]] auto post(const Attempt& attempt) {
     for (;;) {
       auto operation = attempt(endpoint_);
       if (!operation.ready() || operation.status().code() != Code::full) [[likely]] {
@@ -95,7 +97,7 @@ class Peer {
   }
 
   template <class T>
-  T await(Operation<T> operation) {
+  [[gnu::always_inline]] T await(Operation<T>&& operation) {
     if (!operation.ready()) desk_->waiter.until_ended(operation);
     check(operation.status());
     if constexpr (!std::is_void_v<T>) return operation.result();
@@ -127,7 +129,7 @@ class Peer {
   [[nodiscard]] Desk& desk() { return *desk_; }
 
  private:
-  static constexpr Tag class_mask = Tag{0xc0} << kind_shift;
+  static constexpr Tag class_mask = Tag{static_cast<std::uint8_t>(Kind::in_flow)} << kind_shift;
 
   void check(const Status& status) {
     if (!status.ok()) [[unlikely]] {
