@@ -5,6 +5,17 @@ pmix_dep = dependency('pmix', required: get_option('pmix'), include_type: 'syste
 # The parts that the tests also try on their own.
 heddle_app_include = include_directories('.')
 heddle_app_arithmetic = files('measure/pattern.cpp', 'measure/histogram.cpp')
+heddle_app_views = files(
+  'common/text.cpp',
+  'compare/page/chart.cpp',
+  'compare/page/page.cpp',
+  'compare/phrases.cpp',
+  'compare/sheet.cpp',
+  'compare/standings.cpp',
+  'compare/table.cpp',
+  'measure/plan.cpp',
+  'output/csv.cpp',
+)
 
 # The way from bindir to libdir, so that an installed tree finds its library under any prefix and can be moved.
 from_parts = (get_option('prefix') / get_option('bindir')).split('/')
@@ -27,6 +38,7 @@ endforeach
 heddle_exe = executable(
   'heddle',
   heddle_app_arithmetic,
+  heddle_app_views,
   'main.cpp',
   'bw/bw.cpp',
   'bw/source.cpp',
@@ -39,12 +51,15 @@ heddle_exe = executable(
   'cli/test_command.cpp',
   'cli/values.cpp',
   'common/json.cpp',
-  'common/text.cpp',
+  'compare/baseline.cpp',
   'compare/compare.cpp',
+  'compare/host.cpp',
   'compare/json.cpp',
+  'compare/page/file.cpp',
   'compare/remote.cpp',
+  'compare/rounds.cpp',
+  'compare/saved.cpp',
   'compare/survey.cpp',
-  'compare/table.cpp',
   'compare/tcp.cpp',
   'config/config.cpp',
   'measure/arena.cpp',
@@ -56,7 +71,6 @@ heddle_exe = executable(
   'measure/load.cpp',
   'measure/passes.cpp',
   'measure/peer.cpp',
-  'measure/plan.cpp',
   'measure/server.cpp',
   'measure/session.cpp',
   'measure/setup.cpp',
@@ -64,7 +78,6 @@ heddle_exe = executable(
   'measure/visit.cpp',
   'measure/waiter.cpp',
   'measure/watchdog.cpp',
-  'output/csv.cpp',
   'output/printer.cpp',
   'output/records.cpp',
   'output/table.cpp',

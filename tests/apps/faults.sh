@@ -26,7 +26,7 @@ only_one_fails() {
   expect_json '[.runs[] | .provider, .test] == ["ofi:tcp", "pingpong", "ofi:tcp", "bw"]'
   expect_json "[.failed[].provider] == [\"$1\"] and (.failed[0].reason | contains(\"$2\"))"
 }
-compare=("$heddle" compare -s 2001 -n 200)
+compare=("$heddle" compare -s 2001 -n 200 --rounds 1)
 
 HEDDLE_TEST_FAULT=crash run "${compare[@]}" -P faulty:tcp,ofi:tcp --json
 only_one_fails faulty:tcp "killed by signal 6"

@@ -10,6 +10,18 @@ test(
   suite: 'apps',
 )
 
+test(
+  'apps-compare-views',
+  executable(
+    'apps-compare-views',
+    'compare_views.cpp',
+    heddle_app_views,
+    include_directories: heddle_app_include,
+    dependencies: [heddle_dep, fmt_dep, test_main_dep],
+  ),
+  suite: 'apps',
+)
+
 faulty_plugin = shared_module(
   'heddle-faulty',
   'faulty_plugin.c',
@@ -41,6 +53,8 @@ apps_options = {
 on_loopback = {
   'usage': ['usage.sh'],
   'config': ['config.sh'],
+  'compare-output': ['compare-output.sh'],
+  'compare-baseline': ['compare-baseline.sh'],
   'measure-shm': ['measure.sh', 'shm', 'rings', 'false'],
   'shapes': ['shapes.sh'],
   'serve': ['serve.sh'],

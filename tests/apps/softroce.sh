@@ -5,7 +5,7 @@ source "$(dirname "$0")/common.sh"
 
 "$tests/client-size.sh" verbs
 
-run "$heddle" compare -P verbs -s 65537 -n 5 --verify --json
+run "$heddle" compare -P verbs -s 65537 -n 5 --rounds 1 --verify --json
 expect_status 0
 expect_json "[.runs[].path] == [\"generic\", \"generic\"] and all(.runs[]; $sound and .device == \"rxe0\" and .emulated)"
 expect_json '[.skipped[] | .provider, .path] == ["verbs", "mlx5"] and (.skipped[0].reason | contains("rxe0"))'

@@ -2,95 +2,155 @@
 
 #include <fmt/core.h>
 
-#include <array>
+#include <algorithm>
+#include <charconv>
 #include <memory>
-#include <variant>
 
 #include "bw/bw.hpp"
 #include "cli/run_options.hpp"
 #include "common/text.hpp"
+#include "compare/baseline.hpp"
+#include "compare/host.hpp"
 #include "compare/json.hpp"
+#include "compare/page/file.hpp"
+#include "compare/page/page.hpp"
+#include "compare/phrases.hpp"
 #include "compare/remote.hpp"
+#include "compare/sheet.hpp"
 #include "compare/survey.hpp"
 #include "compare/table.hpp"
 #include "pingpong/pingpong.hpp"
-#include "side/side.hpp"
+#include "process/interrupt.hpp"
 
 namespace heddle::app {
 
 namespace {
 
+constexpr std::uint64_t default_rounds = 3;
+constexpr std::uint64_t max_rounds = 1000;
+constexpr double default_tolerance = 10;
+
 struct CompareOptions {
   RunOptions run;
+  std::optional<std::uint64_t> rounds;
+  std::optional<std::string> html;
+  std::optional<std::string> baseline;
+  std::optional<double> tolerance;
 };
 
-/// A report, or why the server skips the contender. A failure is thrown.
-using Outcome = std::variant<Report, std::string>;
-
-Report run_client_side(const Plan& plan, const Setup& setup, int cpu) {
-  return Side({.task = Task::dial, .setup = setup, .plan = plan, .cpu = cpu}).finish().report.value();
+double parse_tolerance(std::string_view text) {
+  constexpr double most = 1e6;
+  if (text.ends_with('%')) text.remove_suffix(1);
+  double percent = 0;
+  const auto [end, problem] = std::from_chars(text.begin(), text.end(), percent);
+  const bool in_range = percent >= 0 && percent <= most;  // false for "nan"
+  if (problem != std::errc{} || end != text.end() || !in_range) throw_usage("expected a percentage, such as 10 or 2.5");
+  return percent;
 }
 
-Outcome run_here(const Plan& plan, Setup setup, CpuPair cpus) {
-  Side server({.task = Task::serve, .setup = setup, .plan = plan, .cpu = cpus.server});
-  setup.host = setup.bind;
-  setup.port = server.next().port;
-  return server.serve_while([&] { return run_client_side(plan, setup, cpus.client); });
+std::vector<Option> describe_own(CompareOptions& options) {
+  const auto file = [](std::optional<std::string>& name) {
+    return [&name](Text text) {
+      if (text.empty()) throw_usage("expected a file");
+      name = text;
+    };
+  };
+  return {
+      {"--rounds", "N", fmt::format("How often each provider runs, in turns (default {})", default_rounds),
+       [&options](Text text) { options.rounds = parse_count(text, 1, max_rounds); }},
+      {"--html", "FILE", "Also write a page with curves, which needs no other file", file(options.html)},
+      {"--baseline", "FILE", "Fail if worse than these results, which --json has saved", file(options.baseline)},
+      {"--tolerance", "PERCENT", fmt::format("How much worse than the baseline passes (default {})", default_tolerance),
+       [&options](Text text) { options.tolerance = parse_tolerance(text); }},
+  };
 }
 
-Outcome run_against_server(const Contender& contender, const Plan& plan, Setup setup) {
-  const RemoteSide server = request_side({contender, plan.test}, setup);
-  if (const Status& status = server.answer.status; !status.ok()) {
-    std::string reason = fmt::format("on the server: {}", status.message());
-    if (status.code() == Code::provider_unavailable) return reason;
-    throw Error(status.code(), reason);
-  }
-  setup.port = server.answer.port;
-  return run_client_side(plan, setup, any_cpu);
-}
-
-/// Stops at the contender's first failure, so that one which hangs costs a single timeout.
-void try_contender(const Contender& contender, std::span<const Plan> plans, const Setup& common, CpuPair cpus,
-                   Comparison& comparison) {
-  const Setup setup = setup_for(contender, common);
-  for (const Plan& plan : plans) {
-    note(fmt::format("running {} on {}", plan.test, contender.label()));
-    try {
-      Outcome outcome = setup.host.empty() ? run_here(plan, setup, cpus) : run_against_server(contender, plan, setup);
-      if (const auto* reason = std::get_if<std::string>(&outcome)) {
-        comparison.skipped.push_back({contender, *reason});
-        return;
-      }
-      comparison.runs.push_back(std::get<Report>(std::move(outcome)));
-    } catch (const Error& error) {
-      comparison.failed.push_back({contender, fmt::format("{}: {}", plan.test, error.what())});
-      return;
-    }
-  }
-}
-
-int compare(RunOptions options) {
+Contest plan_contest(RunOptions options, std::uint64_t rounds) {
   options.local = options.local || !options.host;
-  Setup setup = options.setup();
+  // The rounds share the time that one run would take, for as long as that leaves each enough.
+  if (options.iterations == 0 && options.seconds == 0)
+    options.seconds = std::max(0.25 / static_cast<double>(rounds), 0.05);
   const std::vector<std::uint64_t> sizes{8, 4096, 65536, 1048576};
-  const std::array plans{options.plan(pingpong, sizes), options.plan(bw, sizes)};
-  const CpuPair cpus = options.local ? place_sides(setup.settings) : CpuPair{};
+  Contest contest{.setup = options.setup()};
+  contest.latency = options.plan(pingpong, sizes);
+  contest.bandwidth = options.plan(bw, sizes);
+  if (options.local) contest.server_cpus = contest.setup.share_host(contest.latency.threads).cpus;
+  return contest;
+}
 
-  const Survey survey = survey_providers(setup);
-  Comparison comparison{.skipped = survey.skipped, .failed = survey.failed};
-  for (const Contender& contender : survey.usable) try_contender(contender, plans, setup, cpus, comparison);
+Comparison hold_contest(const Contest& contest, std::uint64_t rounds) {
+  const Survey survey = survey_providers(contest.setup);
+  Comparison comparison{.skipped = survey.skipped,
+                        .failed = survey.failed,
+                        .rounds = rounds,
+                        .started = utc_now(),
+                        .client = describe_this_host(contest.setup.settings)};
+  catch_interrupt();
+  run_rounds(contest, survey.usable, comparison);
+  return comparison;
+}
 
-  emit(options.json ? document(comparison) : table(comparison));
-  // The table names the failures, but standard output may be going to a file.
+bool is_whole(const Comparison& comparison) {
+  return !comparison.entrants.empty() && comparison.failed.empty() && !comparison.interrupted;
+}
+
+/// On standard error, since standard output may be going to a file.
+void note_outcome(const Comparison& comparison) {
   for (const Absence& failure : comparison.failed) note(failure.contender.label() + " failed: " + failure.reason);
-  if (comparison.runs.empty() && comparison.failed.empty()) note("no provider could run");
-  return comparison.failed.empty() && !comparison.runs.empty() ? exit_success : exit_failed_run;
+  if (comparison.interrupted) {
+    note("interrupted, so these are the results so far");
+  } else if (comparison.entrants.empty() && comparison.failed.empty()) {
+    note("no provider could run");
+  }
+  if (!comparison.judgement) return;
+  for (const std::string& finding : findings_of(*comparison.judgement)) note(finding);
+}
+
+/// Reports its own failure, because the results are already out and --json may print only one document.
+bool save_page(const PageFile& file, const std::string& name, const Comparison& comparison) try {
+  if (comparison.entrants.empty() || (!is_whole(comparison) && file.would_replace())) {
+    note(fmt::format("{} is not written, because the run is incomplete", name));
+  } else {
+    file.write(page(comparison));
+  }
+  return true;
+} catch (const std::exception& error) {
+  note(error.what());
+  return false;
+}
+
+int compare(const CompareOptions& options) {
+  if (options.tolerance && !options.baseline) throw_usage("--tolerance needs a --baseline");
+  const std::uint64_t rounds = options.rounds.value_or(default_rounds);
+  const Contest contest = plan_contest(options.run, rounds);
+  const auto baseline = options.baseline ? std::make_optional<Baseline>(*options.baseline, contest) : std::nullopt;
+  const auto file = options.html ? std::make_optional<PageFile>(*options.html) : std::nullopt;
+  if (std::error_code ignored;
+      file && baseline && std::filesystem::equivalent(*options.html, *options.baseline, ignored)) {
+    throw_usage("--html would overwrite the baseline");
+  }
+
+  Comparison comparison = hold_contest(contest, rounds);
+  comparison.in_gigabits = options.run.report_gbits;
+  if (baseline && !comparison.interrupted) {
+    comparison.judgement = baseline->judge(comparison, options.tolerance.value_or(default_tolerance));
+  }
+  emit(options.run.json ? document(comparison) : options.run.csv ? sheet(comparison) : table(comparison));
+  note_outcome(comparison);
+  const bool is_saved = !file || save_page(*file, *options.html, comparison);
+  if (is_interrupted()) end_as_interrupted();
+  const bool has_passed = !comparison.judgement || comparison.judgement->passed();
+  return is_whole(comparison) && is_saved && has_passed ? exit_success : exit_failed_run;
 }
 
 int run(const CompareOptions& options) {
-  if (!options.run.serve) return compare(options.run);
+  if (!options.run.serve) return compare(options);
+  const Setup setup = options.run.setup();
+  if (options.rounds || options.run.csv || options.html || options.baseline || options.tolerance) {
+    throw_usage("a server has no results. Give --rounds, --csv, --html, --baseline and --tolerance to its client");
+  }
   options.run.note_unused_plan();
-  serve_comparisons(options.run.setup());
+  serve_comparisons(setup);
 }
 
 }  // namespace
@@ -98,14 +158,17 @@ int run(const CompareOptions& options) {
 Command compare_command() {
   const auto options = std::make_shared<CompareOptions>();
   Command command{.name = "compare",
-                  .summary = "Run pingpong and bw on every usable provider, side by side",
+                  .summary = "Run pingpong and bw on every usable provider, and name the best",
                   .examples =
                       "  heddle compare                             both sides on this host\n"
                       "  heddle compare -P verbs,ofi:tcp --op put   only these providers, with puts\n"
+                      "  heddle compare -a --html report.html       every size, and a page with curves\n"
                       "  heddle compare --serve                     a server, until it is stopped\n"
-                      "  heddle compare node1 --json                its client, for a script",
+                      "  heddle compare node1 --json >good.json     its client, saving the results\n"
+                      "  heddle compare node1 --baseline good.json  fail if they are now 10% worse",
                   .options = options->run.describe(),
                   .run = [options] { return guarded(options->run.json, [&] { return run(*options); }); }};
+  for (Option& option : describe_own(*options)) command.options.push_back(std::move(option));
   return command;
 }
 

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <cstddef>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "measure/report.hpp"
@@ -16,16 +19,61 @@ struct Contender {
   [[nodiscard]] std::string label() const { return path.empty() ? provider : provider + " (" + path + ")"; }
 };
 
-/// Why a contender has no results.
+/// Why a contender has no results, or no more.
 struct Absence {
   Contender contender;
   std::string reason;
 };
 
+enum class Metric { latency, bandwidth };
+
+/// A contender that has results: a report for each round of each test. It has at least one for latency.
+struct Entrant {
+  Contender contender;
+  std::vector<Report> latency;
+  std::vector<Report> bandwidth;
+
+  [[nodiscard]] const std::vector<Report>& rounds(Metric metric) const {
+    return metric == Metric::latency ? latency : bandwidth;
+  }
+  [[nodiscard]] const Report& first() const { return latency.front(); }
+};
+
+/// What a reader needs to know of a host, as names and values.
+using HostFacts = std::vector<std::pair<std::string, std::string>>;
+
+/// One figure that is worse than the baseline's. Latencies are in nanoseconds, and rates in messages a second.
+struct Regression {
+  Contender contender;
+  Metric metric = Metric::latency;
+  std::uint64_t bytes = 0;
+  double before = 0;
+  double now = 0;
+  double percent = 0;
+};
+
+/// How a comparison stands against a baseline.
+struct Judgement {
+  double tolerance = 0;  ///< In percent.
+  std::size_t compared = 0;
+  std::vector<Regression> regressions;
+  std::vector<Absence> missing;    ///< The baseline has them, and they should have run.
+  std::vector<std::string> notes;  ///< What was not compared, or may not be comparable.
+
+  [[nodiscard]] bool passed() const { return compared > 0 && regressions.empty() && missing.empty(); }
+};
+
 struct Comparison {
-  std::vector<Report> runs;
+  std::vector<Entrant> entrants;
   std::vector<Absence> skipped;
   std::vector<Absence> failed;
+  std::size_t rounds = 1;  ///< As many as were asked for.
+  bool interrupted = false;
+  bool in_gigabits = false;
+  std::string started;
+  HostFacts client;
+  HostFacts server;  ///< Empty if both sides ran here.
+  std::optional<Judgement> judgement;
 };
 
 /// What a client asks of a compare server: one side for one run.

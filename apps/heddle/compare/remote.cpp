@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/text.hpp"
+#include "compare/host.hpp"
 #include "compare/json.hpp"
 #include "compare/survey.hpp"
 #include "compare/tcp.hpp"
@@ -17,6 +18,23 @@ namespace {
 
 /// A client sends its request at once, and others wait while we wait for it.
 constexpr double request_seconds = 2;
+
+/// An answer, and who gives it.
+struct ServerReply {
+  Answer answer;
+  HostFacts host;
+};
+
+void to_json(Json& json, const ServerReply& reply) {
+  json = reply.answer;
+  json["host"] = facts_object(reply.host);
+}
+
+void from_json(const Json& json, ServerReply& reply) {
+  json.get_to(reply.answer);
+  const Json facts = json.value("host", Json::object());
+  for (const auto& [name, value] : facts.items()) reply.host.emplace_back(name, value.get<std::string>());
+}
 
 /// A client can only choose among what the server found, so it cannot make the server load anything else.
 void require_usable(const Contender& wanted, const Survey& survey) {
@@ -34,17 +52,18 @@ void require_usable(const Contender& wanted, const Survey& survey) {
 
 void serve_request(LineStream& client, const Request& request, Setup setup, const Survey& survey) {
   const std::string run = fmt::format("{:.32} on {:.64}", request.test, request.contender.label());
+  const HostFacts host = describe_this_host(setup.settings);
   try {
     require_usable(request.contender, survey);
     setup.port = 0;
     Side side({.task = Task::serve, .setup = setup_for(request.contender, setup), .plan = {.test = request.test}});
-    client.write(encode(side.next()));
+    client.write(encode(ServerReply{side.next(), host}));
     note("serving " + run);
     await_either(client, side.stream());
     side.finish_within(1);
   } catch (const Error& error) {
     note(fmt::format("{}: {}", run, error.what()));
-    client.write(encode(Answer{.status = error.status()}));
+    client.write(encode(ServerReply{{.status = error.status()}, host}));
   }
 }
 
@@ -73,13 +92,13 @@ void serve_client(LineStream client, const Setup& setup, const Survey& survey) {
 RemoteSide request_side(const Request& request, const Setup& setup) {
   LineStream connection = tcp_connect(setup.host, setup.port, setup.bind, setup.timeout);
   connection.write(encode(request));
-  std::optional<Answer> answer = decode<Answer>(connection.read(setup.timeout + request_seconds).value_or(""));
-  if (!answer) {
+  std::optional<ServerReply> reply = decode<ServerReply>(connection.read(setup.timeout + request_seconds).value_or(""));
+  if (!reply) {
     throw Error(Code::protocol_error,
                 fmt::format("no answer from {}: it is not `heddle compare --serve`, or is busy with another client",
                             join_address(setup.host, setup.port)));
   }
-  return {std::move(connection), std::move(*answer)};
+  return {std::move(connection), std::move(reply->answer), std::move(reply->host)};
 }
 
 void serve_comparisons(const Setup& setup) {

@@ -12,6 +12,7 @@ struct RemoteSide {
   LineStream connection;
   /// Its port, or why there is none. `Code::provider_unavailable` means that the server skips this contender.
   Answer answer;
+  HostFacts host;
 };
 
 /// Throws `Error` if the server cannot be reached or makes no sense.

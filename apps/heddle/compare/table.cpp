@@ -6,52 +6,45 @@
 #include <vector>
 
 #include "common/text.hpp"
+#include "compare/phrases.hpp"
 #include "output/words.hpp"
 
 namespace heddle::app {
 
 namespace {
 
-/// The two runs of one contender. It has no bandwidth run if that failed.
-struct Entrant {
-  const Report* latency = nullptr;
-  const Report* bandwidth = nullptr;
-};
-
-std::vector<Entrant> entrants_of(const Comparison& comparison) {
-  std::vector<Entrant> entrants;
-  for (const Report& run : comparison.runs) {
-    if (is_pingpong(run)) {
-      entrants.push_back({.latency = &run});
-    } else if (!entrants.empty()) {
-      entrants.back().bandwidth = &run;
-    }
-  }
-  return entrants;
-}
-
 using Row = std::vector<std::string>;
 
-Row comparison_row(const Entrant& entrant, std::size_t index) {
-  const Report& run = *entrant.latency;
-  const Result& result = run.results.at(index);
+std::string spread_cell(const Entrant& entrant, Metric metric, std::size_t index) {
+  if (entrant.rounds(metric).size() < 2) return "-";
+  const Spread spread = spread_of(entrant, metric, index).value();
+  const double width = figure_of(*spread.high, metric) - figure_of(*spread.low, metric);
+  return fmt::format("{:.0f}%", 100 * width / figure_of(*spread.median, metric));
+}
+
+Row comparison_row(const Comparison& comparison, const Entrant& entrant, std::size_t index) {
+  const Report& run = entrant.first();
+  const Result& result = *spread_of(entrant, Metric::latency, index).value().median;
   const Latency latency = result.latency.value_or(Latency{});
-  const Result* stream = entrant.bandwidth ? &entrant.bandwidth->results.at(index) : nullptr;
+  const Result* stream = spread_of(entrant, Metric::bandwidth, index).value_or(Spread{}).median;
   const CacheCounts* cache = stream && stream->cache ? &*stream->cache : nullptr;
   return {size_text(result.bytes),
           run.provider,
           run.path,
           run.device,
           fmt::format("{:.2f}", microseconds(latency.p50)),
+          spread_cell(entrant, Metric::latency, index),
           fmt::format("{:.2f}", microseconds(latency.p99)),
-          stream ? fmt::format("{:.3f}", megabytes(stream->bytes_per_second())) : "-",
+          stream ? rate_text(stream->bytes_per_second(), comparison.in_gigabits) : "-",
+          spread_cell(entrant, Metric::bandwidth, index),
           stream ? fmt::format("{:.1f}", stream->messages_per_second()) : "-",
           cache ? std::to_string(cache->hits) : "-",
           cache ? std::to_string(cache->misses) : "-",
           remarks(run.emulated, result.verified)};
 }
 
-/// Names go to the left and numbers to the right. The last cell is a remark, and an empty row a gap.
+/// Names, in the three cells after the first, go to the left and numbers to the right. The last cell is a remark, and
+/// an empty row a gap.
 std::string align(const std::vector<Row>& rows) {
   std::vector<std::size_t> widths(rows.front().size());
   for (const Row& row : rows) {
@@ -69,25 +62,39 @@ std::string align(const std::vector<Row>& rows) {
   return text;
 }
 
-std::string side_by_side(const std::vector<Entrant>& entrants) {
-  const Report& first = *entrants.front().latency;
-  std::vector<Row> rows{
-      {"size", "provider", "path", "device", "p50 us", "p99 us", "MB/s", "messages/s", "hits", "misses", ""}};
-  for (std::size_t index = 0; index < first.results.size(); ++index) {
-    if (index > 0 && entrants.size() > 1) rows.emplace_back();
-    for (const Entrant& entrant : entrants) rows.push_back(comparison_row(entrant, index));
+std::string side_by_side(const Comparison& comparison) {
+  std::string text = subject_of(comparison) + "\n";
+  for (const std::string& sentence : method_of(comparison)) text += sentence + "\n";
+  if (comparison.rounds > 1) text += "The spread is from the lowest round to the highest, as a share of the median.\n";
+  std::vector<Row> rows{{"size", "provider", "path", "device", "p50 us", "spread", "p99 us",
+                         std::string(bandwidth_unit(comparison)), "spread", "messages/s", "hits", "misses", ""}};
+  for (std::size_t index = 0; index < sizes_of(comparison).size(); ++index) {
+    if (index > 0 && comparison.entrants.size() > 1) rows.emplace_back();
+    for (const Entrant& entrant : comparison.entrants) rows.push_back(comparison_row(comparison, entrant, index));
   }
-  const auto streamed = std::find_if(entrants.begin(), entrants.end(), [](const Entrant& it) { return it.bandwidth; });
-  const Report* stream = streamed == entrants.end() ? nullptr : streamed->bandwidth;
-  const std::string manner =
-      stream ? fmt::format(" at depth {}, buffers {}", stream->depth, name_of(stream->buffers)) : "";
-  std::string text = fmt::format(
-      "{} from {} to {}\nLatency is {}; rates and cache counts are from bw{}; 1 MB is 10^6 bytes.\n\n{}",
-      name_of(first.op), first.client_host, first.server_host, latency_meaning(first.op), manner, align(rows));
-  if (std::any_of(entrants.begin(), entrants.end(), [](const Entrant& it) { return it.latency->emulated; })) {
+  text += "\n" + align(rows);
+  if (std::ranges::any_of(comparison.entrants, [](const Entrant& it) { return it.first().emulated; })) {
     text += fmt::format("\n{}", emulation_warning);
   }
   return text;
+}
+
+std::string winners_table(const Comparison& comparison) {
+  if (!winner_of(comparison, Metric::latency, 0)) return fmt::format("\n{}\n", no_winner);
+  std::vector<Row> rows{{"size", "best latency", "  best bandwidth"}};
+  bool has_overlap = false;
+  for (const std::uint64_t size : sizes_of(comparison)) {
+    Row row{size_text(size)};
+    for (const Metric metric : both_metrics) {
+      const std::optional<Winner> winner = winner_of(comparison, metric, rows.size() - 1);
+      const std::string caveat = winner ? caveat_of(*winner) : "";
+      row.push_back(winner ? winner->entrant->contender.label() + (caveat.empty() ? "" : ", " + caveat) : "-");
+      has_overlap = has_overlap || caveat.starts_with("overlaps");
+    }
+    row.back() = fmt::format("  {}", row.back());
+    rows.push_back(std::move(row));
+  }
+  return "\n" + align(rows) + (has_overlap ? "\nWhere spreads overlap, the lead may be chance.\n" : "");
 }
 
 std::string list(std::string_view title, const std::vector<Absence>& absences) {
@@ -99,8 +106,8 @@ std::string list(std::string_view title, const std::vector<Absence>& absences) {
 }  // namespace
 
 std::string table(const Comparison& comparison) {
-  const std::vector<Entrant> entrants = entrants_of(comparison);
-  const std::string results = entrants.empty() ? "No provider has results.\n" : side_by_side(entrants);
+  const std::string results =
+      comparison.entrants.empty() ? "No provider has results.\n" : side_by_side(comparison) + winners_table(comparison);
   return printable(results + list("Skipped", comparison.skipped) + list("Failed", comparison.failed));
 }
 

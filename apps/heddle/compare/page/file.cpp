@@ -1,0 +1,73 @@
+#include "compare/page/file.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <random>
+
+#include "common/text.hpp"
+#include "process/line_stream.hpp"
+
+namespace heddle::app {
+
+namespace {
+
+Descriptor create_draft(const std::string& name) {
+  return Descriptor(open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+}
+
+bool write_whole(const Descriptor& file, std::string_view text) {
+  while (file.get() >= 0 && !text.empty()) {
+    const ssize_t count = ::write(file.get(), text.data(), text.size());
+    if (count < 0) break;
+    text.remove_prefix(count);
+  }
+  return text.empty();
+}
+
+}  // namespace
+
+PageFile::PageFile(std::string name) : name_(std::move(name)), target_(name_) {
+  const auto refuse = [&](int number) {
+    throw_usage(fmt::format("cannot write {}: {}", name_, std::strerror(number)));
+  };
+  if (access(name_.c_str(), W_OK) != 0 && errno != ENOENT) refuse(errno);
+  if (std::filesystem::is_directory(name_) || name_.ends_with('/')) refuse(EISDIR);
+  if (is_stream()) return;
+  // `access` has refused a loop.
+  while (std::filesystem::is_symlink(target_)) target_ = target_.parent_path() / std::filesystem::read_symlink(target_);
+  const std::string draft = draft_name();
+  if (create_draft(draft).get() < 0) refuse(errno);
+  unlink(draft.c_str());
+}
+
+bool PageFile::would_replace() const { return std::filesystem::is_regular_file(name_); }
+
+/// Such as a pipe or /dev/null, which must not be replaced.
+bool PageFile::is_stream() const { return std::filesystem::is_other(name_); }
+
+std::string PageFile::draft_name() const {
+  return target_.parent_path() / fmt::format(".heddle-{:08x}", std::random_device()());
+}
+
+void PageFile::write(std::string_view text) const {
+  if (is_stream()) {
+    if (!write_whole(Descriptor(open(name_.c_str(), O_WRONLY | O_CLOEXEC)), text)) throw_errno("write " + name_);
+    return;
+  }
+  const std::string draft = draft_name();
+  const Descriptor file = create_draft(draft);
+  if (file.get() < 0) throw_errno("write " + name_);
+  if (struct stat earlier{}; stat(target_.c_str(), &earlier) == 0) fchmod(file.get(), earlier.st_mode & 0777);
+  if (write_whole(file, text) && fsync(file.get()) == 0 && rename(draft.c_str(), target_.c_str()) == 0) return;
+  const int cause = errno;
+  unlink(draft.c_str());
+  errno = cause;
+  throw_errno("write " + name_);
+}
+
+}  // namespace heddle::app

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace heddle::app {
+
+/// Where a page will go. What is there stays until the whole page has been written beside it.
+class PageFile {
+ public:
+  /// Throws the `Error` for bad usage if it could not be written. Leaves nothing behind.
+  explicit PageFile(std::string name);
+
+  [[nodiscard]] bool would_replace() const;
+  /// Throws `Error`.
+  void write(std::string_view text) const;
+
+ private:
+  [[nodiscard]] bool is_stream() const;
+  [[nodiscard]] std::string draft_name() const;
+
+  std::string name_;
+  std::filesystem::path target_;  ///< With links followed, so that they survive.
+};
+
+}  // namespace heddle::app

@@ -1,0 +1,100 @@
+#include "compare/rounds.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "common/text.hpp"
+#include "compare/remote.hpp"
+#include "compare/standings.hpp"
+#include "compare/survey.hpp"
+#include "process/interrupt.hpp"
+#include "side/side.hpp"
+
+namespace heddle::app {
+
+namespace {
+
+/// Rewrites one line of a terminal. The cursor goes back to its start, so that a warning takes its place.
+void show_turn(std::string_view text) {
+  if (isatty(STDERR_FILENO) != 0) std::fputs(fmt::format("\r\033[K{:.72}\r", printable(text)).c_str(), stderr);
+}
+
+class Umpire {
+ public:
+  Umpire(const Contest& contest, Comparison& comparison) : contest_(&contest), comparison_(&comparison) {}
+
+  /// A contender is out at its first failure, so that one which hangs costs a single timeout.
+  void take_turn(Entrant& entrant, std::string_view place) {
+    const auto is_in = [&](const std::vector<Absence>& absences) {
+      return std::ranges::count(absences, entrant.contender, &Absence::contender) != 0;
+    };
+    for (const Metric metric : both_metrics) {
+      if (is_interrupted() || is_in(comparison_->skipped) || is_in(comparison_->failed)) return;
+      const Plan& plan = metric == Metric::latency ? contest_->latency : contest_->bandwidth;
+      show_turn(fmt::format("{}: {} on {}", place, plan.test, entrant.contender.label()));
+      try {
+        const Setup setup = setup_for(entrant.contender, contest_->setup);
+        std::optional<Report> report = setup.host.empty() ? run_here(plan, setup) : run_remotely(entrant, plan, setup);
+        if (report) (metric == Metric::latency ? entrant.latency : entrant.bandwidth).push_back(std::move(*report));
+      } catch (const Error& error) {
+        if (is_interrupted()) return;
+        comparison_->failed.push_back({entrant.contender, fmt::format("{}: {}", plan.test, error.what())});
+      }
+    }
+  }
+
+ private:
+  static Report run_client_side(const Plan& plan, const Setup& setup) {
+    return Side({.task = Task::dial, .setup = setup, .plan = plan}).finish().report.value();
+  }
+
+  Report run_here(const Plan& plan, Setup setup) {
+    Job job{.task = Task::serve, .setup = setup, .plan = plan};
+    job.setup.cpus = contest_->server_cpus;
+    Side server(job);
+    setup.host = setup.bind;
+    setup.port = server.next().port;
+    return server.serve_while([&] { return run_client_side(plan, setup); });
+  }
+
+  /// Nothing if the server skips the contender.
+  std::optional<Report> run_remotely(const Entrant& entrant, const Plan& plan, Setup setup) {
+    const RemoteSide server = request_side({entrant.contender, plan.test}, setup);
+    if (!server.host.empty()) comparison_->server = server.host;
+    if (const Status& status = server.answer.status; !status.ok()) {
+      const std::string reason = fmt::format("on the server: {}", status.message());
+      if (status.code() != Code::provider_unavailable || !entrant.latency.empty()) throw Error(status.code(), reason);
+      comparison_->skipped.push_back({entrant.contender, reason});
+      return std::nullopt;
+    }
+    setup.port = server.answer.port;
+    return run_client_side(plan, setup);
+  }
+
+  const Contest* contest_;
+  Comparison* comparison_;
+};
+
+}  // namespace
+
+void run_rounds(const Contest& contest, std::span<const Contender> contenders, Comparison& comparison) {
+  std::vector<Entrant>& entrants = comparison.entrants;
+  for (const Contender& contender : contenders) entrants.push_back({.contender = contender});
+  Umpire umpire(contest, comparison);
+  for (std::size_t round = 0; round < comparison.rounds; ++round) {
+    for (std::size_t turn = 0; turn < entrants.size(); ++turn) {
+      const std::size_t percent = 100 * (round * entrants.size() + turn) / (comparison.rounds * entrants.size());
+      // Each round starts with another contender, so that none always meets a cold host.
+      umpire.take_turn(entrants[(round + turn) % entrants.size()],
+                       fmt::format("{:3}%  round {} of {}", percent, round + 1, comparison.rounds));
+    }
+  }
+  show_turn("");
+  std::erase_if(entrants, [](const Entrant& entrant) { return entrant.latency.empty(); });
+  comparison.interrupted = is_interrupted();
+}
+
+}  // namespace heddle::app

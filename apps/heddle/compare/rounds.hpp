@@ -1,0 +1,21 @@
+#pragma once
+
+#include <span>
+
+#include "compare/comparison.hpp"
+#include "measure/setup.hpp"
+
+namespace heddle::app {
+
+/// How every contender is run.
+struct Contest {
+  Plan latency;
+  Plan bandwidth;
+  Setup setup;                   ///< With no host, both sides run here.
+  std::vector<int> server_cpus;  ///< If they do.
+};
+
+/// Runs `comparison.rounds` rounds, or until Ctrl-C, and adds each contender's results or why it has none.
+void run_rounds(const Contest& contest, std::span<const Contender> contenders, Comparison& comparison);
+
+}  // namespace heddle::app

@@ -1,0 +1,30 @@
+/// Results that `--json` has saved. Every later release must read them, so this reader takes only what it needs, and
+/// shares nothing with the messages between processes, which may change.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "compare/comparison.hpp"
+
+namespace heddle::app {
+
+struct SavedFigure {
+  Contender contender;
+  Metric metric = Metric::latency;
+  std::string manner;  ///< As `planned_manner` gives it.
+  std::uint64_t bytes = 0;
+  double figure = 0;  ///< As `figure_of` gives it.
+  bool emulated = false;
+  std::string device;
+  std::string hosts;  ///< "CLIENT to SERVER".
+};
+
+/// Throws the `Error` for bad usage if the file cannot be read, or is not such results.
+std::vector<SavedFigure> read_saved(const std::string& file);
+
+/// All that must be the same for two figures of one size to be compared, in words.
+std::string planned_manner(const Plan& plan);
+
+}  // namespace heddle::app

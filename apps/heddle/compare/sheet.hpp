@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "compare/comparison.hpp"
+
+namespace heddle::app {
+
+/// CSV: a record for each contender, test and size, and then one for each contender that was skipped or failed.
+std::string sheet(const Comparison& comparison);
+
+}  // namespace heddle::app
