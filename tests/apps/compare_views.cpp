@@ -139,9 +139,8 @@ TEST_CASE("text from peers and devices stays text") {
 
   for (const std::string formula : {"=1+1", "+SUM(A1)", "-2+3", "@cmd", " =1"}) {
     const std::vector<std::string> lines = split(sheet(everywhere(formula)), '\n');
-    const std::string cell = ",'" + formula;
-    CHECK(lines.at(1).starts_with("measured" + cell + cell + cell + cell + cell + ",pingpong,"));
-    CHECK(lines.at(lines.size() - 2) == "failed" + cell + cell + std::string(24, ',') + cell);
+    CHECK(lines.at(1).starts_with(fmt::format("measured,'{0},'{0},'{0},'{0},'{0},pingpong,", formula)));
+    CHECK(lines.at(lines.size() - 2) == fmt::format("failed,'{0},'{0}{1}'{0}", formula, std::string(25, ',')));
   }
   CHECK(has(sheet(everywhere("a\",=1\n")), "measured,\"a\"\",=1\n\","));
   CHECK_FALSE(has(table(everywhere("\x1b[2J")), "\x1b"));

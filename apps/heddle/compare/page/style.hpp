@@ -31,7 +31,7 @@ section p { margin-top: 8px; font-size: 13px; }
 ul { margin: 0; padding-left: 20px; }
 .pair { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(100%, 400px), 1fr)); column-gap: 16px; }
 .soft, dt { color: var(--soft); }
-.warn { color: var(--warn); }
+.warn { display: inline-block; color: var(--warn); }
 .bad { color: var(--bad); }
 .good { color: var(--good); }
 .scroll { overflow-x: auto; }
