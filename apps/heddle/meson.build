@@ -72,6 +72,7 @@ heddle_exe = executable(
   'measure/passes.cpp',
   'measure/peer.cpp',
   'measure/server.cpp',
+  'measure/serving.cpp',
   'measure/session.cpp',
   'measure/setup.cpp',
   'measure/sinks.cpp',

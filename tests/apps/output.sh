@@ -54,10 +54,10 @@ start_server bw
 meanwhile=stop_server interrupt_in_second_size 127.0.0.1 -p "$port"
 expect_equal "$(sizes_printed)" "8 "
 
-start client "$heddle" pingpong --local -D 100 --warmup 0 --json
+start client setsid "$heddle" pingpong --local -D 100 --warmup 0 --json
 has_worked() { (($(awk '{ print $14 + $15 }' "/proc/$started/stat") > 20)); }
 eventually has_worked
-kill -TERM "$started"
+kill -TERM "$started" "-$started"
 collect client "$started"
 expect_status 143
 expect_json "$sound and .interrupted and .results[0].seconds < 100"

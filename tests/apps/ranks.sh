@@ -40,3 +40,10 @@ expect_equal "$(grep -c '^0,2,bw,' <<<"$stdout")/$(grep -c '^1,' <<<"$stdout")" 
 
 run "${launch[@]}" -n 1 "${bw[@]}" : -n 1 "${bw[@]}" --set provider=ofi:tcp --set ofi.device=nope
 expect_error 1 "rank 1 ($HOSTNAME): "
+
+# A client that stops cannot say so itself.
+# shellcheck disable=SC2016
+stop_soon='(until (($(cut -d" " -f14 /proc/$$/stat) > 20)); do sleep 0.05; done; kill -STOP $$) & exec "$@"'
+long=("$heddle" bw -D 100 --warmup 0 --timeout 1)
+run "${launch[@]}" -n 1 bash -c "$stop_soon" - "${long[@]}" : -n 1 "${long[@]}"
+expect_error 1 "rank 1 ($HOSTNAME): nothing has moved for 1 s while serving"

@@ -35,14 +35,14 @@ run "$heddle" pingpong --local -n 1 --warmup 1.1 --json
 expect_json '.results[0].iterations == 1'
 ((SECONDS > started_at)) || fail "the warm-up was shorter than it was asked to be"
 
-switches_of() { awk '/^voluntary_ctxt_switches/ { print $2 }' "/proc/$1/status"; }
-has_slept_often() { (($(switches_of "$1") > 100)); }
+switches_of() { awk '/^voluntary_ctxt_switches/ { sum += $2 } END { print sum }' "/proc/$1"/task/*/status; }
+has_slept_often() { (($(switches_of "$1") > 2000)); }
 last_cpu=$(sed -n 's/^Cpus_allowed_list:.*[[:space:],-]\([0-9]*\)$/\1/p' /proc/self/status)
 
 # With that setting a wait would never sleep, but -e is the client's to choose, for both sides.
 start_server pingpong --set wait.spin=1h --cpu "$last_cpu"
 start client "$heddle" pingpong 127.0.0.1 -p "$port" -D 100 -e --set wait.spin=1h --cpu "$last_cpu"
-eventually has_slept_often "$started"
 for process in "$server" "$started"; do
+  eventually has_slept_often "$process"
   expect_equal "$(sed -n 's/^Cpus_allowed_list:[[:space:]]*//p' "/proc/$process/status")" "$last_cpu"
 done

@@ -65,7 +65,7 @@ std::uint64_t serve_streams(Lane& lane, std::uint64_t size) {
   }
   Sinks sinks(lane, size);
   lane.lead().signal(Kind::ready);
-  Pacer pacer({.size = size, .iterations = lane.lead().expect(Kind::go), .burst = two_way_burst});
+  Pacer pacer({.size = size, .iterations = lane.lead().expect(Kind::go), .burst = size > 65536 ? 1 : two_way_burst});
   pour_both_ways(lane, pacer, sinks);
   return pacer.taken();
 }

@@ -40,6 +40,9 @@ void stream(Lane& lane, Pacer& pacer, const Post& post) {
   std::vector<Place<T>> window = make_window<T>(lane);
   std::size_t next = 0;
   std::size_t used = 0;
+  const auto show_life = [&] {
+    if (is_one_sided(lane.plan().op)) lane.lead().show_life();
+  };
   pacer.restart();
   while (const std::uint64_t count = pacer.take(pacer.pass().burst)) {
     for (std::uint64_t index = 0; index < count; ++index) {
@@ -49,9 +52,13 @@ void stream(Lane& lane, Pacer& pacer, const Post& post) {
       if (++next == window.size()) next = 0;
     }
     lane.desk().waiter.do_chore();
+    show_life();
   }
   // Oldest first, so that each wait is for one transfer and the watchdog sees them move.
-  for (std::size_t index = 0; index < used; ++index) finish(window[(next + index) % used]);
+  for (std::size_t index = 0; index < used; ++index) {
+    finish(window[(next + index) % used]);
+    if (index % pacer.pass().burst == 0) show_life();
+  }
 }
 
 void announce_batches(Lane& lane, std::uint64_t count) {

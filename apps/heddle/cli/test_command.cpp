@@ -59,16 +59,19 @@ void be_server(const Benchmark& benchmark, const RunOptions& options, const Setu
   options.note_unused_plan();
   Printer printer(options.style());
   if (options.serve) {
-    Server server({&benchmark, &benchmark == &bw ? &pingpong : &bw}, setup);
+    Server server(
+        {.benchmarks = {&benchmark, &benchmark == &bw ? &pingpong : &bw}, .takes_many = true, .counts_queues = true},
+        setup);
     announce(benchmark.name, server.listener(), setup,
              fmt::format(" and {} connections for all clients", max_connections));
-    return server.serve_all([&](const Report& report) { printer.add(report); });
+    return server.serve([&](const Visit& visit) {
+      if (!visit.failure().ok()) note(fmt::format("{}: {}", visit.address(), visit.failure().message()));
+      if (visit.report()) printer.add(*visit.report());
+    });
   }
   Watchdog watchdog = start_watchdog(setup, options.json);
-  const Report report = run_server(benchmark, setup, watchdog, [&](const Listener& listener) {
-    announce(benchmark.name, listener, setup);
-    watchdog.pause();
-  });
+  const Report report = run_server(benchmark, setup, watchdog,
+                                   [&](const Listener& listener) { announce(benchmark.name, listener, setup); watchdog.pause(); });
   printer.finish(report);
 }
 

@@ -68,6 +68,7 @@ Report run_client(const Benchmark& benchmark, const Plan& plan, const Setup& set
   watchdog.begin("connecting to " + address);
   connect_all(crew, plan, setup, address);
   watchdog.begin("running against " + address);
+  if (plan.bidirectional) watchdog.allow(plan.longest_silence());
   crew.each([](Lane& lane, std::size_t) { lane.set_up(); });
 
   Report report = crew.first().describe();

@@ -5,13 +5,14 @@
 #include <string>
 
 #include "measure/benchmark.hpp"
+#include "measure/setup.hpp"
 
 namespace heddle::app {
 
 /// What runs take of a server.
 struct Load {
-  /// That of some of a run's threads.
-  static Load of(const Benchmark& benchmark, const Plan& plan, std::uint64_t threads);
+  /// One run's buffers and, `with_queues`, the most that the library may take for it besides.
+  static Load of(const Benchmark& benchmark, const Plan& plan, const Setup& setup, bool with_queues);
 
   Load& operator+=(const Load& other);
   Load& operator-=(const Load& other);
@@ -21,7 +22,6 @@ struct Load {
 
   std::uint64_t bytes = 0;
   std::uint64_t connections = 0;
-  std::uint64_t under_way = 0;
 };
 
 }  // namespace heddle::app

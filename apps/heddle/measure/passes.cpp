@@ -25,7 +25,7 @@ Pass timed_pass(const Plan& plan, std::uint64_t size, std::optional<double> seco
   const std::uint64_t window = plan.depth * plan.connections;
   if (plan.iterations != 0) {
     pass.iterations = plan.iterations * plan.connections;
-  } else if (seconds_each && window > 1 && each * static_cast<double>(window) > seconds) {
+  } else if (window > 1 && each * static_cast<double>(window) > seconds) {
     // A full window is posted in no time, and would then take longer to drain than the whole pass should.
     pass.iterations = fitting(seconds, each, max_under_way) + 1;
   } else {
@@ -83,7 +83,7 @@ Pass warm_up(Lane& lane, std::uint64_t size, Gauge& gauge) {
     const Share share = run_pass(lane, {.size = size,
                                         .iterations = iterations,
                                         .seconds = std::max(left(), default_seconds),
-                                        .burst = std::min<std::uint64_t>(iterations, 1024),
+                                        .burst = best ? fitting(burst_seconds, *best, 1024) : 1,
                                         .gauge = &gauge});
     const double each = Seconds(*share.tally.end - share.tally.start).count() * (plan.bidirectional ? 2 : 1) /
                         static_cast<double>(share.tally.iterations);

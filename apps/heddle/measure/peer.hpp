@@ -31,6 +31,7 @@ enum class Kind : std::uint8_t {
   in_flow = 0x40,
   data,
   batch,  ///< With how many slots the target is to check or fill.
+  alive,  ///< One-sided transfers go on.
   stop,
   cut,  ///< A stop before the iterations were used up, which ends the opposite flow too.
 

@@ -37,6 +37,8 @@ inline constexpr std::size_t max_sizes = 64;
 inline constexpr std::uint64_t default_max_memory = std::uint64_t{4} << 30;
 /// For one run, and for all those of a server together.
 inline constexpr std::uint64_t max_connections = 1024;
+/// A target cannot see one-sided transfers, so it is told this often that they go on.
+inline constexpr double seconds_between_signs = 0.1;
 inline constexpr std::uint64_t max_under_way = 4 * max_depth;
 
 /// What to measure. The client makes it, and sends it to the server.
@@ -59,6 +61,8 @@ struct Plan {
   /// Otherwise the transfers under way share one, as in perftest.
   [[nodiscard]] bool needs_buffer_each() const { return verify || buffers == Buffers::fresh; }
   [[nodiscard]] std::uint64_t largest_size() const;
+  /// For how many seconds a target may hear nothing of a pass that is going well.
+  [[nodiscard]] double longest_silence() const;
 };
 
 /// What a client says on each connection.

@@ -63,6 +63,13 @@ void Session::announce_batch(std::uint64_t count) {
   expect(Kind::batch_done);
 }
 
+void Session::show_life() {
+  const Clock::time_point now = Clock::now();
+  if (Seconds(now - last_sign_).count() < seconds_between_signs || !sign_of_life_.ready()) return;
+  last_sign_ = now;
+  sign_of_life_ = pass_on(Kind::alive);
+}
+
 Received Session::take_from_flow() {
   if (plan_->op != Op::am) return await(inflow_.take_oldest());
   if (!inflow_.oldest()) desk().waiter.until([this] { return inflow_.oldest() || is_gone(); });

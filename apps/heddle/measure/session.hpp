@@ -58,6 +58,9 @@ class Session : public Peer {
   /// with the first `count`.
   void announce_batch(std::uint64_t count);
 
+  /// For a pass of one-sided transfers, now and then.
+  void show_life();
+
   // The peer's flow.
 
   [[nodiscard]] Inflow& inflow() { return inflow_; }
@@ -96,6 +99,8 @@ class Session : public Peer {
   Key key_;
   Inflow inflow_;
   std::vector<std::uint64_t> words_;  ///< What the peer's slots hold once our atomics are done.
+  Operation<> sign_of_life_;
+  Clock::time_point last_sign_;
   std::uint64_t filled_ = 0;
   std::uint64_t verified_ = 0;
 };

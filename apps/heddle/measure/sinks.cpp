@@ -23,11 +23,8 @@ void Sinks::drain() {
 void Sinks::await_end() {
   desk_->waiter.until([this] {
     drain();
-    // One-sided transfers are invisible here, so silence says nothing. A peer that dies still ends the wait.
-    if (is_one_sided(plan_->op)) desk_->watchdog->pause();
     return ended_ == sinks_.size();
   });
-  desk_->watchdog->feed();
   for (Sink& sink : sinks_) {
     if (sink.has_answered) sink.session->await(std::move(sink.answer));
   }
@@ -42,7 +39,8 @@ void Sinks::take(Sink& sink) {
     sink.has_ended = true;
     ++ended_;
   } else if (is_one_sided(plan_->op)) {
-    serve_batch(sink, message);
+    session.expect_from_flow({});
+    if (kind != Kind::alive) serve_batch(sink, message);
   } else {
     session.require(message, Kind::data, size_);
     session.verify(session.sink().slot(slot_at(sink.place), size_));
@@ -59,7 +57,6 @@ void Sinks::serve_batch(Sink& sink, const Received& message) const {
     const MutableBytes slot = session.sink().slot(index, size_);
     plan_->op == Op::put ? session.verify(slot) : session.fill(slot);
   }
-  session.expect_from_flow({});
   // The answer is not waited for, since the peer may be doing just this, and not yet receiving.
   if (std::exchange(sink.has_answered, true)) session.await(std::move(sink.answer));
   sink.answer = session.send(Peer::tag_of(Kind::batch_done), {});

@@ -1,68 +1,85 @@
 #include "measure/visit.hpp"
 
 #include <algorithm>
-#include <span>
+#include <future>
 
-#include "measure/json.hpp"
+#include "common/text.hpp"
+#include "measure/serving.hpp"
 
 namespace heddle::app {
 
-namespace {
-
-constexpr std::size_t max_report = std::size_t{64} * 1024;
-
-void accept_the_rest(Lane& lane) {
-  while (lane.sessions().size() < lane.plan().connections) {
-    Operation<Endpoint> next = lane.worker().accept();
-    lane.desk().waiter.until([&] { return next.ready() || lane.lead().is_gone(); });
-    if (!next.ready()) lane.lead().fail_as_gone();
-    lane.join(lane.lead().await(std::move(next)));
-  }
+Visit::Visit(const Host& host, const Benchmark& benchmark, Greeting greeting, std::string address)
+    : host_(&host),
+      benchmark_(&benchmark),
+      greeting_(std::move(greeting)),
+      address_(std::move(address)),
+      watchdog_(host.setup->timeout,
+                host.manners.last_words ? host.manners.last_words : std::bind_front(&Visit::fail, this),
+                static_cast<bool>(host.manners.last_words)) {
+  watchdog_.begin("serving " + address_);
+  watchdog_.pause();
+  watchdog_.allow(greeting_.plan.longest_silence());
 }
 
-void serve_passes(Lane& lane) {
-  Session& lead = lane.lead();
-  const std::vector<std::uint64_t>& sizes = lane.plan().sizes;
-  for (;;) {
-    // The client may be waiting for another of its threads.
-    if (lane.plan().threads > 1) lane.desk().watchdog->pause();
-    const Received order = lead.await(lead.receive());
-    if (Peer::kind_of(order) == Kind::finish) return;
-    const std::uint64_t size = Peer::number_of(order);
-    if (Peer::kind_of(order) != Kind::begin || std::ranges::find(sizes, size) == sizes.end()) lead.reject(order);
-    const std::uint64_t verified_before = lane.verified();
-    const CpuMeter meter;
-    const std::uint64_t iterations = lane.benchmark().serve(lane, size);
-    const Account account{iterations, lane.verified() - verified_before, meter.percent()};
-    lead.await(lead.send(Peer::tag_of(Kind::done), std::as_bytes(std::span(&account, 1))));
-    lane.end_pass();
-  }
+Visit::~Visit() {
+  fail({Code::aborted, "the server is stopping"});
+  for (Thread& each : threads_) each.thread = {};
 }
 
-/// The client's results, under this side's own heading.
-Report receive_report(Lane& lane) {
-  Session& lead = lane.lead();
-  std::string text(max_report, '\0');
-  const Received message = lead.await(lead.receive(std::as_writable_bytes(std::span(text))));
-  text.resize(message.length);
-  std::optional<Report> theirs = decode<Report>(text);
-  if (Peer::kind_of(message) != Kind::report || !theirs) lead.reject(message);
-  Report report = lane.describe();
-  report.results = std::move(theirs->results);
-  report.interrupted = theirs->interrupted;
-  return report;
+std::optional<Mailbox> Visit::mailbox_for(std::uint64_t thread) const {
+  const auto found = std::ranges::find(threads_, thread, &Thread::number);
+  return found != threads_.end() ? std::optional(found->mailbox) : std::nullopt;
 }
 
-}  // namespace
+bool Visit::uses(std::size_t cpu_turn) const {
+  return std::ranges::find(threads_, cpu_turn, &Thread::cpu_turn) != threads_.end();
+}
 
-std::optional<Report> serve_lane(Lane& lane, std::uint64_t thread) {
-  accept_the_rest(lane);
-  lane.set_up();
-  serve_passes(lane);
-  std::optional<Report> report;
-  if (thread == 0) report = receive_report(lane);
-  lane.wind_up();
-  return report;
+Mailbox Visit::add_thread(std::uint64_t thread, std::size_t cpu_turn) {
+  std::list<Thread> added;
+  Thread& it = added.emplace_back(Thread{thread, cpu_turn});
+  std::promise<Status> start;
+  std::future<Status> started = start.get_future();
+  it.thread = std::jthread([this, &it, start = std::move(start)]() mutable {
+    ++running_;
+    const Status outcome = status_of([&] { run(it, [&] { start.set_value({}); }); });
+    if (!it.lane) start.set_value(outcome);
+    if (!outcome.ok()) fail(outcome);
+    watchdog_.pause();
+    --running_;
+    host_->on_thread_end();
+  });
+  if (const Status status = started.get(); !status.ok()) throw Error(status);
+  const std::lock_guard lock(mutex_);
+  if (!failure_.ok()) (void)it.mailbox.post([lane = it.lane, why = failure_] { lane->abort(why); });
+  threads_.splice(threads_.end(), added);
+  return it.mailbox;
+}
+
+void Visit::run(Thread& thread, const std::function<void()>& on_started) {
+  host_->setup->pin(thread.cpu_turn);
+  Lane lane(*host_->context, *benchmark_, greeting_.plan, Role::server, watchdog_);
+  thread.mailbox = lane.worker().mailbox();
+  thread.lane = &lane;
+  on_started();
+
+  // A client that has no provider in common with us leaves before this, and learns why itself.
+  const std::chrono::nanoseconds patience(std::stoll(host_->setup->settings.get("connect.timeout")));
+  Operation<Endpoint> first = lane.worker().accept({.timeout = patience});
+  if (!first.wait().ok()) return;
+  lane.join(first.result());
+  const Status outcome = status_of([&] {
+    host_->admit(*this);
+    if (auto report = serve_lane(lane, thread.number, host_->manners.is_paced)) report_ = std::move(report);
+  });
+  if (!outcome.ok()) lane.lead().fail(outcome);
+}
+
+void Visit::fail(const Status& why) {
+  const std::lock_guard lock(mutex_);
+  if (!failure_.ok()) return;
+  failure_ = why;
+  for (const Thread& each : threads_) (void)each.mailbox.post([lane = each.lane, why] { lane->abort(why); });
 }
 
 }  // namespace heddle::app

@@ -30,7 +30,7 @@ void Watchdog::watch(double seconds, bool is_fatal) {
   constexpr int looks = 10;
   const std::chrono::duration<double> interval(seconds / looks);
   std::unique_lock lock(mutex_);
-  for (int missed = 0; missed < looks;) {
+  for (std::int64_t missed = 0; static_cast<double>(missed - looks) * interval.count() < allowance_;) {
     if (wake_.wait_for(lock, interval, [this] { return stopping_; })) return;
     State seen = State::fed;
     state_.compare_exchange_strong(seen, State::hungry, std::memory_order_relaxed);

@@ -30,6 +30,9 @@ class Watchdog {
   /// What follows may rightly take any time, until the next `feed`.
   void pause() noexcept { enter(State::paused); }
 
+  /// From now on it waits this much longer.
+  void allow(double seconds) noexcept { allowance_ = seconds; }
+
   [[nodiscard]] const Words& last_words() const { return last_words_; }
 
  private:
@@ -42,6 +45,7 @@ class Watchdog {
   void watch(double seconds, bool is_fatal);
 
   std::atomic<State> state_ = State::fed;
+  std::atomic<double> allowance_ = 0;
   std::mutex mutex_;
   std::condition_variable wake_;
   std::string activity_ = "loading providers";

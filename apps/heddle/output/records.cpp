@@ -37,7 +37,12 @@ constexpr std::array record_fields{"/test",
                                    "/cache/hits",
                                    "/cache/misses",
                                    "/cpu_percent/client",
-                                   "/cpu_percent/server"};
+                                   "/cpu_percent/server",
+                                   "/atomic",
+                                   "/events",
+                                   "/interrupted",
+                                   "/details/mtu",
+                                   "/details/gid"};
 
 }  // namespace
 

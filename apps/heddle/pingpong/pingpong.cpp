@@ -66,6 +66,7 @@ Tally drive_pings(Lane& lane, const Pass& pass) {
       // A coarse clock may not tick during an operation, and rates divide by the total.
       samples.record(std::max<std::int64_t>(taken.count(), 1));
     }
+    if (is_round_trip(lane.plan().op)) session.show_life();
   }
   session.await(session.pass_on(Kind::stop));
   return {.iterations = samples.count(), .start = pacer.start(), .samples = std::move(samples)};

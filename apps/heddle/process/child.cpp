@@ -25,7 +25,7 @@ namespace {
   if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) _exit(cannot_run);
   if (dup2(socket, STDIN_FILENO) < 0) _exit(cannot_run);
   dup2(STDERR_FILENO, STDOUT_FILENO);
-  std::signal(SIGINT, SIG_IGN);
+  for (const int number : {SIGINT, SIGTERM}) std::signal(number, SIG_IGN);
   execv(arguments[0], arguments);
   _exit(cannot_run);
 }

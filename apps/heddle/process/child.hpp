@@ -10,8 +10,8 @@
 namespace heddle::app {
 
 /// This program, started afresh: a forked copy could not safely use a device or libfabric. It is killed when this
-/// object or this process ends, however that happens. It leaves Ctrl-C to this one, and its standard output goes to
-/// standard error.
+/// object or this process ends, however that happens. It leaves Ctrl-C and SIGTERM to this one, and its standard output
+/// goes to standard error.
 class Child {
  public:
   explicit Child(std::string subcommand);

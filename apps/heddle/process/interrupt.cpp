@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <chrono>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -14,11 +15,20 @@ namespace heddle::app {
 namespace {
 
 std::atomic<int> noted_signal = 0;
+std::atomic<std::chrono::steady_clock::time_point> noted_time = std::chrono::steady_clock::time_point::max();
 std::atomic<int> interrupt_bell = -1;
 
 void note_signal(int number) {
   const int saved = errno;
-  noted_signal = number;
+  // `timeout` signals its child, and then the whole group.
+  constexpr std::chrono::milliseconds same_signal(250);
+  const auto now = std::chrono::steady_clock::now();
+  if (noted_signal.exchange(number) == 0) {
+    noted_time = now;
+  } else if (now - noted_time.load() > same_signal) {
+    std::signal(number, SIG_DFL);
+    std::raise(number);
+  }
   eventfd_write(interrupt_bell, 1);
   errno = saved;
 }
@@ -29,7 +39,7 @@ void catch_interrupt() {
   if (interrupt_bell < 0) interrupt_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   struct sigaction action{};
   action.sa_handler = note_signal;
-  action.sa_flags = SA_RESTART | SA_RESETHAND;
+  action.sa_flags = SA_RESTART;
   for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
 }
 

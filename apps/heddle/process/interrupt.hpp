@@ -3,7 +3,7 @@
 
 namespace heddle::app {
 
-/// From now on the first such signal is only noted. A second ends the process.
+/// From now on the first such signal is only noted. A second, a moment later, ends the process.
 void catch_interrupt();
 
 bool is_interrupted() noexcept;

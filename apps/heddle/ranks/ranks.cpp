@@ -17,9 +17,10 @@ namespace {
 /// A server on a thread of its own.
 class RankServer {
  public:
-  RankServer(const Benchmark& benchmark, Setup setup)
-      : server_({&benchmark}, patient(std::move(setup))), address_(server_.listener().address()), thread_([this] {
-          const Status status = status_of([this] { server_.serve_all([](const Report&) {}); });
+  RankServer(ServerOptions options, const Setup& setup)
+      : server_(std::move(options), setup), address_(server_.listener().address()), thread_([this] {
+          // Its clients report their own failures.
+          const Status status = status_of([this] { server_.serve([](const Visit&) {}); });
           if (!status.ok()) note(status.message());
         }) {}
   RankServer(const RankServer&) = delete;
@@ -29,16 +30,16 @@ class RankServer {
   [[nodiscard]] const std::string& address() const { return address_; }
 
  private:
-  /// Its clients wait for each other, and watch for stalls themselves.
-  static Setup patient(Setup setup) {
-    setup.timeout = max_seconds;
-    return setup;
-  }
-
   Server server_;
   std::string address_;
   std::jthread thread_;
 };
+
+Watchdog::Words last_words_of(const World& world) {
+  return [rank = world.rank()](const Status& stall) {
+    note(fmt::format("rank {} ({}): {}", rank, host_name(), stall.message()));
+  };
+}
 
 /// All ranks meet once for each size, so that their timed passes overlap: those too that have failed, or only serve.
 Answer take_step(const World& world, const Benchmark& benchmark, const Plan& plan, Setup setup, const Post* server) {
@@ -53,9 +54,7 @@ Answer take_step(const World& world, const Benchmark& benchmark, const Plan& pla
       const Address address = parse_address(server->address);
       setup.host = address.host;
       setup.port = address.port.value();
-      Watchdog watchdog(setup.timeout, [&](const Status& stall) {
-        note(fmt::format("rank {} ({}), client of {}: {}", world.rank(), host_name(), server->host, stall.message()));
-      });
+      Watchdog watchdog(setup.timeout, last_words_of(world));
       answer.report = run_client(benchmark, plan, setup, watchdog, {.before_timing = meet});
     });
   }
@@ -98,12 +97,15 @@ int run_pattern(const Benchmark& benchmark, Pattern pattern, const RunOptions& o
     if (const auto objection = objection_to(pattern, world.size())) throw_usage(*objection);
     const unsigned served = pattern == Pattern::incast ? world.size() - 1 : 1;
     const bool serves = is_server(pattern, world.size(), world.rank());
-    const std::uint64_t busy =
-        plan.threads * ((serves ? served : 0) + (server_of(pattern, world.size(), 0, world.rank()) ? 1 : 0));
-    if (busy > allowed_cpus().size()) stop_spinning(setup.settings);
+    const std::size_t own_threads = server_of(pattern, world.size(), 0, world.rank()) ? plan.threads : 0;
+    if (own_threads + (serves ? served * plan.threads : 0) > allowed_cpus().size()) stop_spinning(setup.settings);
+    const ServerOptions service{.benchmarks = {&benchmark},
+                                .manners = {.last_words = last_words_of(world), .is_paced = true},
+                                .takes_many = true,
+                                .first_cpu_turn = own_threads};
     std::optional<RankServer> server;
     const std::vector<Post> posts =
-        call_the_roll(world, [&] { return serves ? server.emplace(benchmark, setup).address() : ""; });
+        call_the_roll(world, [&] { return serves ? server.emplace(service, setup).address() : ""; });
 
     PatternOutcome outcome{pattern, world.size()};
     for (unsigned step = 0; step < steps_of(pattern, world.size()); ++step) {

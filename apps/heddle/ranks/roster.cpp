@@ -32,6 +32,8 @@ std::vector<Post> call_the_roll(World& world, const std::function<std::string()>
 int as_one(const World& world, bool json, const std::function<int()>& body) {
   int exit_status = exit_success;
   const Status status = status_of([&] { exit_status = body(); });
+  // That kind is this rank's alone, and the launcher ends the others.
+  if (status.code() == Code::system_error) return report_failure(status, json && world.rank() == 0);
   if (world.rank() == 0 && !status.ok()) exit_status = report_failure(status, json);
   // A launcher ends every rank as soon as one fails.
   world.meet();

@@ -23,7 +23,8 @@ void settle_in(const World& world, const RunOptions& options, Setup& setup);
 /// `listen` returns this rank's address, or nothing. If it throws on any rank, so does this on all.
 std::vector<Post> call_the_roll(World& world, const std::function<std::string()>& listen);
 
-/// Runs `body`, whose failures all ranks share. Only rank 0 reports those, and none ends before it has.
+/// Runs `body`, whose failures all ranks share, but for those of the system. Only rank 0 reports those, and none ends
+/// before it has.
 int as_one(const World& world, bool json, const std::function<int()>& body);
 
 }  // namespace heddle::app
