@@ -32,6 +32,10 @@ expect_contains "$stdout" "rank 0 ($HOSTNAME) to rank 1 ($HOSTNAME)"
 run "${launch[@]}" -n 3 "$heddle" bw
 expect_error 2 "an even number of ranks, not 3"
 
+run "${launch[@]}" -n 2 "$heddle" compare --bind lo -s 8 -n 10 --rounds 1 --json
+expect_status 0
+expect_json '[.runs[] | .provider, .test] == ["shm", "pingpong", "shm", "bw"] and has("server")'
+
 # One server refuses its client, and the other pair still has its results.
 bw=("$heddle" bw -s "8,2M" -n 5 --csv)
 run "${launch[@]}" -n 3 "${bw[@]}" : -n 1 "${bw[@]}" --set provider=ofi:tcp

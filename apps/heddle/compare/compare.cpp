@@ -21,6 +21,7 @@
 #include "compare/table.hpp"
 #include "pingpong/pingpong.hpp"
 #include "process/interrupt.hpp"
+#include "ranks/roster.hpp"
 
 namespace heddle::app {
 
@@ -143,7 +144,32 @@ int compare(const CompareOptions& options) {
   return is_whole(comparison) && is_saved && has_passed ? exit_success : exit_failed_run;
 }
 
+/// Rank 0 is the client, and rank 1 its server.
+int compare_ranks(CompareOptions options) {
+  Setup setup = options.run.setup();
+  World world;
+  settle_in(world, options.run, setup);
+  return as_one(world, options.run.json, [&] {
+    if (world.size() != 2) throw_usage(fmt::format("compare takes 2 ranks, not {}", world.size()));
+    std::optional<CompareServer> server;
+    const std::vector<Post> posts =
+        call_the_roll(world, [&] { return world.rank() == 1 ? server.emplace(setup).address() : ""; });
+    if (server) {
+      const ServingThread serving([&] { server->serve(true); }, [&] { server->stop(); });
+      world.meet();
+      return exit_success;
+    }
+    options.run.host = parse_address(posts[1].address);
+    if (options.run.bind) options.run.bind->port.reset();
+    options.run.port.reset();
+    const int exit_status = guarded(options.run.json, [&] { return compare(options); });
+    world.meet();
+    return exit_status;
+  });
+}
+
 int run(const CompareOptions& options) {
+  if (!options.run.names_a_role() && is_one_of_many_ranks()) return compare_ranks(options);
   if (!options.run.serve) return compare(options);
   const Setup setup = options.run.setup();
   if (options.rounds || options.run.csv || options.html || options.baseline || options.tolerance) {
@@ -151,6 +177,7 @@ int run(const CompareOptions& options) {
   }
   options.run.note_unused_plan();
   serve_comparisons(setup);
+  return exit_success;
 }
 
 }  // namespace
@@ -165,7 +192,8 @@ Command compare_command() {
                       "  heddle compare -a --html report.html       every size, and a page with curves\n"
                       "  heddle compare --serve                     a server, until it is stopped\n"
                       "  heddle compare node1 --json >good.json     its client, saving the results\n"
-                      "  heddle compare node1 --baseline good.json  fail if they are now 10% worse",
+                      "  heddle compare node1 --baseline good.json  fail if they are now 10% worse\n"
+                      "  mpirun -n 2 heddle compare                 two ranks, which find each other",
                   .options = options->run.describe(),
                   .run = [options] { return guarded(options->run.json, [&] { return run(*options); }); }};
   for (Option& option : describe_own(*options)) command.options.push_back(std::move(option));

@@ -50,7 +50,7 @@ void require_usable(const Contender& wanted, const Survey& survey) {
               skipped != survey.skipped.end() ? skipped->reason : "not among the providers that it offers");
 }
 
-void serve_request(LineStream& client, const Request& request, Setup setup, const Survey& survey) {
+void serve_request(LineStream& client, const Request& request, Setup setup, const Survey& survey, bool is_quiet) {
   const std::string run = fmt::format("{:.32} on {:.64}", request.test, request.contender.label());
   const HostFacts host = describe_this_host(setup.settings);
   try {
@@ -58,11 +58,11 @@ void serve_request(LineStream& client, const Request& request, Setup setup, cons
     setup.port = 0;
     Side side({.task = Task::serve, .setup = setup_for(request.contender, setup), .plan = {.test = request.test}});
     client.write(encode(ServerReply{side.next(), host}));
-    note("serving " + run);
+    if (!is_quiet) note("serving " + run);
     await_either(client, side.stream());
     side.finish_within(1);
   } catch (const Error& error) {
-    note(fmt::format("{}: {}", run, error.what()));
+    if (!is_quiet) note(fmt::format("{}: {}", run, error.what()));
     client.write(encode(ServerReply{{.status = error.status()}, host}));
   }
 }
@@ -76,12 +76,12 @@ void turn_away(LineStream& client, std::string opening) {
   client.linger(request_seconds);
 }
 
-void serve_client(LineStream client, const Setup& setup, const Survey& survey) {
+void serve_client(LineStream client, const Setup& setup, const Survey& survey, bool is_quiet) {
   const std::string opening(client.peek(request_seconds).substr(0, 32));
   // Other protocols may never send a whole line.
   const std::string line = opening.starts_with('{') ? client.read(request_seconds).value_or("") : "";
   if (const auto request = decode<Request>(line)) {
-    serve_request(client, *request, setup, survey);
+    serve_request(client, *request, setup, survey, is_quiet);
   } else {
     turn_away(client, opening);
   }
@@ -101,18 +101,28 @@ RemoteSide request_side(const Request& request, const Setup& setup) {
   return {std::move(connection), std::move(reply->answer), std::move(reply->host)};
 }
 
+CompareServer::CompareServer(const Setup& setup)
+    : setup_(setup), listener_(setup.bind, setup.port), survey_(survey_providers(setup)) {
+  for (const Absence& absence : survey_.failed) note(absence.contender.label() + " failed: " + absence.reason);
+  if (!survey_.usable.empty()) return;
+  for (const Absence& absence : survey_.skipped) note(absence.contender.label() + " skipped: " + absence.reason);
+  throw Error(Code::provider_unavailable, "no provider can run here");
+}
+
+std::string CompareServer::address() const {
+  return join_address(setup_.bind.empty() ? host_name() : address_for(setup_.bind), listener_.port());
+}
+
+void CompareServer::serve(bool is_quiet) {
+  while (std::optional<LineStream> client = listener_.accept())
+    serve_client(std::move(*client), setup_, survey_, is_quiet);
+}
+
 void serve_comparisons(const Setup& setup) {
-  TcpListener listener(setup.bind, setup.port);
-  const Survey survey = survey_providers(setup);
-  for (const Absence& absence : survey.failed) note(absence.contender.label() + " failed: " + absence.reason);
-  if (survey.usable.empty()) {
-    for (const Absence& absence : survey.skipped) note(absence.contender.label() + " skipped: " + absence.reason);
-    throw Error(Code::provider_unavailable, "no provider can run here");
-  }
+  CompareServer server(setup);
   note(fmt::format("compare server listening on {} (limits: size {}, depth {}, memory {}). Ctrl-C stops it",
-                   join_address(setup.bind.empty() ? "*" : setup.bind, listener.port()), size_text(max_size), max_depth,
-                   size_text(setup.max_memory)));
-  for (;;) serve_client(listener.accept(), setup, survey);
+                   server.address(), size_text(max_size), max_depth, size_text(setup.max_memory)));
+  server.serve(false);
 }
 
 }  // namespace heddle::app

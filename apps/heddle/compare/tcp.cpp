@@ -1,10 +1,12 @@
 #include "compare/tcp.hpp"
 
 #include <fmt/core.h>
+#include <ifaddrs.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include <array>
 #include <cerrno>
 #include <cmath>
 #include <memory>
@@ -59,8 +61,23 @@ std::string every_interface() {
 
 }  // namespace
 
+std::string address_for(const std::string& name) {
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0) return name;
+  const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(first, freeifaddrs);
+  for (const auto& [family, length] : {std::pair{AF_INET, sizeof(sockaddr_in)}, {AF_INET6, sizeof(sockaddr_in6)}}) {
+    for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
+      if (name != each->ifa_name || !each->ifa_addr || each->ifa_addr->sa_family != family) continue;
+      std::array<char, NI_MAXHOST> text{};
+      if (getnameinfo(each->ifa_addr, length, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST) == 0)
+        return text.data();
+    }
+  }
+  return name;
+}
+
 TcpListener::TcpListener(const std::string& host, std::uint16_t port) {
-  const std::string local = host.empty() ? every_interface() : host;
+  const std::string local = host.empty() ? every_interface() : address_for(host);
   const auto prepare = [](const Descriptor& socket, const addrinfo& address) {
     set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
     if (address.ai_family == AF_INET6) set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
@@ -76,16 +93,19 @@ std::uint16_t TcpListener::port() const {
   return ntohs(address.sin6_port);
 }
 
-LineStream TcpListener::accept() {
+void TcpListener::stop() const { shutdown(socket_.get(), SHUT_RDWR); }
+
+std::optional<LineStream> TcpListener::accept() {
   for (;;) {
     Descriptor client(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC));
     if (client.get() >= 0) return LineStream(std::move(client));
+    if (errno == EINVAL) return std::nullopt;
     if (errno != EINTR && errno != ECONNABORTED) throw_errno("accept a client");
   }
 }
 
 LineStream tcp_connect(const std::string& host, std::uint16_t port, const std::string& from, double seconds) {
-  const Addresses local = from.empty() ? Addresses(nullptr, freeaddrinfo) : resolve(from, 0);
+  const Addresses local = from.empty() ? Addresses(nullptr, freeaddrinfo) : resolve(address_for(from), 0);
   const auto prepare = [&](const Descriptor& socket, const addrinfo& address) {
     // On Linux this bounds `connect` too.
     set_option(socket, SOL_SOCKET, SO_SNDTIMEO, timeval{.tv_sec = static_cast<time_t>(std::ceil(seconds))});

@@ -17,8 +17,9 @@ struct ServerOptions {
   std::vector<const Benchmark*> benchmarks;
   Manners manners;
   bool takes_many = false;
-  bool counts_queues = false;      ///< Against --max-memory.
-  std::size_t first_cpu_turn = 0;  ///< The earlier ones are this process's for something else.
+  bool counts_queues = false;         ///< Against --max-memory.
+  std::size_t first_cpu_turn = 0;     ///< The earlier ones are this process's for something else.
+  std::function<void()> on_admitted;  ///< Called on any thread.
 };
 
 /// Listens, and starts a visit for each client. One whose plan is for another test or beyond the limits is refused with
@@ -66,8 +67,8 @@ class Server {
   Listener listener_;
 };
 
-/// Serves one client, and returns what that measured. `watchdog` watches until `on_listening` returns, and lends its
-/// last words to the run. Throws `Error`.
+/// Serves one client, and returns what that measured. `watchdog`, which `on_listening` may pause, watches until a
+/// client is admitted, and lends its last words to the run. Throws `Error`.
 Report run_server(const Benchmark& benchmark, const Setup& setup, Watchdog& watchdog,
                   const std::function<void(const Listener&)>& on_listening);
 

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <thread>
-
 #include "common/text.hpp"
 #include "measure/client.hpp"
 #include "measure/server.hpp"
@@ -13,27 +11,6 @@
 namespace heddle::app {
 
 namespace {
-
-/// A server on a thread of its own.
-class RankServer {
- public:
-  RankServer(ServerOptions options, const Setup& setup)
-      : server_(std::move(options), setup), address_(server_.listener().address()), thread_([this] {
-          // Its clients report their own failures.
-          const Status status = status_of([this] { server_.serve([](const Visit&) {}); });
-          if (!status.ok()) note(status.message());
-        }) {}
-  RankServer(const RankServer&) = delete;
-  RankServer& operator=(const RankServer&) = delete;
-  ~RankServer() { server_.stop(); }
-
-  [[nodiscard]] const std::string& address() const { return address_; }
-
- private:
-  Server server_;
-  std::string address_;
-  std::jthread thread_;
-};
 
 Watchdog::Words last_words_of(const World& world) {
   return [rank = world.rank()](const Status& stall) {
@@ -103,9 +80,12 @@ int run_pattern(const Benchmark& benchmark, Pattern pattern, const RunOptions& o
                                 .manners = {.last_words = last_words_of(world), .is_paced = true},
                                 .takes_many = true,
                                 .first_cpu_turn = own_threads};
-    std::optional<RankServer> server;
+    std::optional<Server> server;
     const std::vector<Post> posts =
-        call_the_roll(world, [&] { return serves ? server.emplace(service, setup).address() : ""; });
+        call_the_roll(world, [&] { return serves ? server.emplace(service, setup).listener().address() : ""; });
+    std::optional<ServingThread> serving;
+    // Its clients report their own failures.
+    if (server) serving.emplace([&] { server->serve([](const Visit&) {}); }, [&] { server->stop(); });
 
     PatternOutcome outcome{pattern, world.size()};
     for (unsigned step = 0; step < steps_of(pattern, world.size()); ++step) {

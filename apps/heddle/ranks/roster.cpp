@@ -7,6 +7,11 @@
 
 namespace heddle::app {
 
+ServingThread::ServingThread(std::function<void()> serve, std::function<void()> stop)
+    : stop_(std::move(stop)), thread_([body = std::move(serve)] {
+        if (const Status status = status_of(body); !status.ok()) note(status.message());
+      }) {}
+
 void settle_in(const World& world, const RunOptions& options, Setup& setup) {
   if (!options.port && !(options.bind && options.bind->port)) setup.port = 0;
   if (!options.bind && world.is_one_host()) setup.bind = "127.0.0.1";

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "cli/run_options.hpp"
@@ -15,6 +16,19 @@ struct Post {
   std::string host;
   std::string address;  ///< Empty unless it listens.
   std::string failure;  ///< Why it cannot.
+};
+
+/// Serves beside a rank's own work, for as long as it lives.
+class ServingThread {
+ public:
+  ServingThread(std::function<void()> serve, std::function<void()> stop);
+  ServingThread(const ServingThread&) = delete;
+  ServingThread& operator=(const ServingThread&) = delete;
+  ~ServingThread() { stop_(); }
+
+ private:
+  std::function<void()> stop_;
+  std::jthread thread_;
 };
 
 /// Gives a rank a free port unless it was given one, and keeps a job on one host to loopback.

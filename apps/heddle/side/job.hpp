@@ -9,7 +9,6 @@
 #include "measure/plan.hpp"
 #include "measure/report.hpp"
 #include "measure/setup.hpp"
-#include "process/cpus.hpp"
 
 namespace heddle::app {
 
@@ -24,7 +23,6 @@ struct Job {
   Task task = Task::list;
   Setup setup;
   Plan plan;
-  int cpu = any_cpu;
 };
 
 /// What a side says to the process that started it, and a compare server to its client.

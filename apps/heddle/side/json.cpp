@@ -20,15 +20,12 @@ static void from_json(const app::Json& json, Device& device) {
 
 namespace heddle::app {
 
-void to_json(Json& json, const Job& job) {
-  json = {{"task", job.task}, {"setup", job.setup}, {"plan", job.plan}, {"cpu", job.cpu}};
-}
+void to_json(Json& json, const Job& job) { json = {{"task", job.task}, {"setup", job.setup}, {"plan", job.plan}}; }
 
 void from_json(const Json& json, Job& job) {
   json.at("task").get_to(job.task);
   json.at("setup").get_to(job.setup);
   json.at("plan").get_to(job.plan);
-  json.at("cpu").get_to(job.cpu);
 }
 
 void to_json(Json& json, const Answer& answer) {

@@ -41,7 +41,6 @@ int run_side(const std::vector<const Benchmark*>& benchmarks) {
   LineStream parent = Child::parent_stream();
   const std::optional<Job> job = decode<Job>(parent.read(LineStream::forever).value_or(""));
   if (!job) throw_usage("`heddle side` is for heddle's own use");
-  pin_to(job->cpu);
   const auto tell = [&parent](const Status& status) { parent.write(encode(Answer{.status = status})); };
   Watchdog watchdog(job->setup.timeout, tell);
   try {
