@@ -16,6 +16,10 @@ heddle_result attempt(heddle_error* error, auto action) noexcept try {
   return HEDDLE_FAILED;
 }
 
+struct ListedDevice : heddle_device {
+  const Offer& offer;
+};
+
 heddle_result list_devices(const heddle_host* host, heddle_device_visitor visit, void* visitor, heddle_error* error) {
   return attempt(error, [&] {
     const std::vector<Offer> offers = [&] {
@@ -23,11 +27,12 @@ heddle_result list_devices(const heddle_host* host, heddle_device_visitor visit,
       return list_offers(Settings::read(*host));
     }();
     for (const Offer& offer : offers) {
-      const heddle_device device{.size = sizeof device,
+      const ListedDevice device{{.size = sizeof(heddle_device),
                                  .variant = offer.variant.c_str(),
                                  .name = offer.device.c_str(),
                                  .problem = offer.problem.empty() ? nullptr : offer.problem.c_str(),
-                                 .flags = offer.flags};
+                                 .flags = offer.flags},
+                                offer};
       visit(visitor, &device);
     }
   });
@@ -79,7 +84,24 @@ heddle_result describe_connection(heddle_connection* connection, heddle_detail_v
   });
 }
 
-constexpr heddle_inspection inspection{.size = sizeof inspection, .describe_connection = describe_connection};
+heddle_result describe_device(const heddle_device* device, heddle_detail_visitor visit, void* visitor,
+                              heddle_error* error) {
+  return attempt(error, [&] {
+    const Offer& offer = static_cast<const ListedDevice*>(device)->offer;
+    visit(visitor, "libfabric", library_version().c_str());
+    visit(visitor, "fabric_provider", offer.info->fabric_attr->prov_name);
+    visit(visitor, "endpoint", ofi::name_of(offer.info->ep_attr->type));
+    if (offer.address) visit(visitor, "address", offer.address->text().c_str());
+    const fi_link_attr* link = offer.info->nic != nullptr ? offer.info->nic->link_attr : nullptr;
+    if (link == nullptr) return;
+    if (link->mtu != 0) visit(visitor, "mtu", std::to_string(link->mtu).c_str());
+    if (link->speed != 0)
+      visit(visitor, "rate", fmt::format("{:g} Gb/sec", static_cast<double>(link->speed) / 1e9).c_str());
+  });
+}
+
+constexpr heddle_inspection inspection{
+    .size = sizeof inspection, .describe_connection = describe_connection, .describe_device = describe_device};
 
 const void* find_extension(const char* name) {
   return std::string_view{name} == HEDDLE_INSPECTION ? &inspection : nullptr;

@@ -62,11 +62,18 @@ Registration& as(const heddle_registration* registration) noexcept {
   return *static_cast<Registration*>(const_cast<heddle_registration*>(registration));
 }
 
-constexpr heddle_inspection inspection{.size = sizeof inspection,
-                                       .describe_connection = [](heddle_connection* self, heddle_detail_visitor visit,
-                                                                 void* visitor, heddle_error* error) {
-                                         return guarded(error, [&] { as(self).describe(visit, visitor); });
-                                       }};
+heddle_result describe_connection(heddle_connection* self, heddle_detail_visitor visit, void* visitor,
+                                  heddle_error* error) {
+  return guarded(error, [&] { as(self).describe(visit, visitor); });
+}
+
+heddle_result describe_device(const heddle_device*, heddle_detail_visitor visit, void* visitor, heddle_error*) {
+  visit(visitor, "reach", "host");
+  return HEDDLE_OK;
+}
+
+constexpr heddle_inspection inspection{
+    .size = sizeof inspection, .describe_connection = describe_connection, .describe_device = describe_device};
 
 void add_control_calls(heddle_provider& table) noexcept {
   table.list_devices = [](const heddle_host*, heddle_device_visitor visit, void* visitor, heddle_error*) {

@@ -124,6 +124,15 @@ std::string device_problem(const DeviceInfo& device, const Wish& wish) {
 
 }  // namespace
 
+Wish Wish::of(const Options& options) {
+  return {.device = options.device,
+          .port = options.port,
+          .gid_index = options.gid_index,
+          .pkey = options.pkey,
+          .mlx5_only = options.path == "mlx5",
+          .paged_only = options.odp == "on"};
+}
+
 std::string Route::place() const { return port.number == 0 ? device : fmt::format("{} port {}", device, port.number); }
 
 std::uint32_t Route::device_flags() const noexcept {
@@ -165,10 +174,8 @@ Route choose_route(std::span<const DeviceInfo> devices, const Wish& wish) {
   if (routes.empty()) throw Failure(HEDDLE_CAUSE_NO_DEVICE, "this host has no RDMA device");
   if (routes.front().usable) return routes.front();
 
-  const bool forced =
-      !wish.device.empty() || wish.port || wish.gid_index || wish.pkey || wish.mlx5_only || wish.paged_only;
   const auto excuse = [](const Route& route) { return route.place() + ": " + route.reason; };
-  throw Failure(forced ? HEDDLE_CAUSE_SETTING : HEDDLE_CAUSE_NO_DEVICE,
+  throw Failure(wish.is_narrow() ? HEDDLE_CAUSE_SETTING : HEDDLE_CAUSE_NO_DEVICE,
                 "no usable RDMA port: " + join(routes, "; ", excuse));
 }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "gid.hpp"
+#include "options.hpp"
 #include "partition.hpp"
 
 namespace heddle::verbs {
@@ -32,6 +33,7 @@ struct PortInfo {
   bool ethernet = false;
   bool needs_gid = false;  ///< An InfiniBand port that, like a virtual function's, cannot be reached by LID alone.
   std::uint16_t lid = 0;
+  std::uint8_t speed_code = 0;
   std::uint32_t mtu = 0;
   std::uint32_t max_transfer = 0;
   std::vector<GidEntry> gids;                    ///< The slots that are filled and can be read.
@@ -58,6 +60,12 @@ struct Wish {
   std::optional<Gid> control;  ///< The control socket's local address.
   bool mlx5_only = false;
   bool paged_only = false;
+
+  static Wish of(const Options& options);
+  /// Whether it rules anything out.
+  [[nodiscard]] bool is_narrow() const noexcept {
+    return !device.empty() || port || gid_index || pkey || mlx5_only || paged_only;
+  }
 };
 
 /// A way out of this host, or a device or port that is none.

@@ -14,14 +14,6 @@ constexpr std::uint32_t mellanox_vendor = 0x02c9;
 constexpr std::uint32_t soft_roce_vendor = 0xffffff;
 constexpr std::uint32_t soft_iwarp_vendor = 0x626d74;
 
-/// The first line of one of the device's sysfs files, or nothing.
-std::string read_attribute(const ibv_device& device, const char* name) {
-  std::ifstream file(std::string(device.ibdev_path) + "/" + name);
-  std::string line;
-  std::getline(file, line);
-  return line;
-}
-
 struct Registry {
   std::mutex mutex;
   std::map<std::string, std::weak_ptr<Device>> devices;
@@ -92,11 +84,17 @@ Device::Device(ibv_device* device)
   if (const int error = ibv_query_device(context(), &limits_)) refuse("query the limits", error);
   if (ibv_device_attr_ex more{}; ibv_query_device_ex(context(), nullptr, &more) == 0) paging_ = more.odp_caps;
   // Not by node_desc, which rdma-ndd rewrites. Older kernels give Soft-RoCE no vendor, but all name its interface.
-  soft_roce_ = limits_.vendor_id == soft_roce_vendor || !read_attribute(*device, "parent").empty();
-  emulated_ =
-      soft_roce_ || limits_.vendor_id == soft_iwarp_vendor || read_attribute(*device, "board_id") == "HEDDLE_SOFTNIC";
+  soft_roce_ = limits_.vendor_id == soft_roce_vendor || !attribute("parent").empty();
+  emulated_ = soft_roce_ || limits_.vendor_id == soft_iwarp_vendor || attribute("board_id") == "HEDDLE_SOFTNIC";
   domain_ = own(ibv_alloc_pd(context()), "allocate a protection domain");
   set_nonblocking(context_->async_fd);
+}
+
+std::string Device::attribute(const std::string& name) const {
+  std::ifstream file(std::string(context_->device->ibdev_path) + "/" + name);
+  std::string line;
+  std::getline(file, line);
+  return line;
 }
 
 bool Device::port_is_down(std::uint8_t port) const noexcept {

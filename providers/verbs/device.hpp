@@ -60,6 +60,8 @@ class Device {
   [[nodiscard]] bool is_soft_roce() const noexcept { return soft_roce_; }
   [[nodiscard]] bool is_emulated() const noexcept { return emulated_; }
 
+  /// The first line of one of its sysfs files, or nothing if that cannot be read.
+  [[nodiscard]] std::string attribute(const std::string& name) const;
   /// Asks the kernel. False if it does not answer.
   [[nodiscard]] bool port_is_down(std::uint8_t port) const noexcept;
 

@@ -72,10 +72,15 @@ Failure explain(const Refusal& refusal, const LockedMemory& memory) {
     return {HEDDLE_CAUSE_OTHER, fmt::format("{}: {}. The memory must be mapped, and writable if it is to be written",
                                             what, errno_text(number))};
   }
+  // What the kernel answers when a newer library asks for something that it has never heard of.
+  const bool is_unknown = number == EINVAL || number == EOPNOTSUPP || number == EPROTONOSUPPORT || number == ENOSYS;
   return {
       number == ENOMEM || number == ENOSPC ? HEDDLE_CAUSE_LIMIT : HEDDLE_CAUSE_OTHER,
-      fmt::format("{}: {}, with kernel {}, firmware {} and a plugin built for libibverbs {}", what, errno_text(number),
-                  kernel_release(), refusal.firmware.empty() ? "unknown" : refusal.firmware, HEDDLE_IBVERBS_VERSION)};
+      fmt::format("{}: {}, with kernel {}, firmware {} and libibverbs {}{}", what, errno_text(number), kernel_release(),
+                  refusal.firmware.empty() ? "unknown" : refusal.firmware, library_version(),
+                  is_unknown ? ". If rdma-core is newer than the kernel's driver or the firmware, as it may be in a "
+                               "container, install versions that match"
+                             : "")};
 }
 
 std::string library_version() {

@@ -6,6 +6,7 @@ verbs_sources = files(
   'choice.cpp',
   'connection.cpp',
   'device.cpp',
+  'examination.cpp',
   'failure.cpp',
   'fault.cpp',
   'generic_path.cpp',
@@ -16,6 +17,7 @@ verbs_sources = files(
   'plugin.cpp',
   'queue_pair.cpp',
   'receive_buffers.cpp',
+  'self_test.cpp',
   'send_window.cpp',
   'survey.cpp',
   'transport_chores.cpp',
@@ -23,7 +25,7 @@ verbs_sources = files(
   'waiter.cpp',
 )
 if have_mlx5_path
-  verbs_sources += files('mlx5/path.cpp', 'mlx5/self_test.cpp', 'mlx5/takeover.cpp')
+  verbs_sources += files('mlx5/path.cpp', 'mlx5/takeover.cpp')
 else
   verbs_sources += files('mlx5/absent.cpp')
 endif
@@ -32,7 +34,7 @@ endif
 verbs_parts = static_library(
   'verbs-parts',
   verbs_sources,
-  cpp_args: ['-DHEDDLE_IBVERBS_VERSION="@0@"'.format(ibverbs_dep.version()), hot_args],
+  cpp_args: hot_args,
   include_directories: public_include,
   dependencies: [dl_dep, fmt_dep, ibverbs_dep, mlx5_dep, threads_dep],
   gnu_symbol_visibility: 'hidden',

@@ -12,24 +12,19 @@
 namespace heddle::verbs {
 namespace {
 
-Wish wish_of(const Options& options) {
-  return {.device = options.device,
-          .port = options.port,
-          .gid_index = options.gid_index,
-          .pkey = options.pkey,
-          .mlx5_only = options.path == "mlx5",
-          .paged_only = options.odp == "on"};
-}
-
 void list_devices(const heddle_host& host, heddle_device_visitor visit, void* visitor) {
+  const Survey survey = Survey::take();
+  const std::vector<Route> routes = rank_routes(survey.devices, Wish::of(Options::read(host)));
   std::set<std::string> visited;
-  for (const Route& route : rank_routes(Survey::take().devices, wish_of(Options::read(host)))) {
+  for (const Route& route : routes) {
     if (!visited.insert(route.device).second) continue;  // its best port speaks for a device
-    const heddle_device device{.size = sizeof device,
+    const ListedDevice device{{.size = sizeof(heddle_device),
                                .variant = "",
                                .name = route.device.c_str(),
                                .problem = route.usable ? nullptr : route.reason.c_str(),
-                               .flags = route.device_flags()};
+                               .flags = route.device_flags()},
+                              survey,
+                              routes};
     visit(visitor, &device);
   }
 }
@@ -53,7 +48,7 @@ Setup prepare(const heddle_open_params& params) {
                                                     params.variant));
   }
   Setup setup{.log = Log(*params.host), .options = Options::read(*params.host)};
-  Wish wish = wish_of(setup.options);
+  Wish wish = Wish::of(setup.options);
   if (params.device && *params.device) wish.device = params.device;
   wish.control = Gid::of(params.local);
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <span>
 
 #include "failure.hpp"
 #include "mlx5/path.hpp"
@@ -56,6 +55,7 @@ PortInfo describe_port(const Device& device, std::uint8_t number) {
                 .ethernet = attributes.link_layer == IBV_LINK_LAYER_ETHERNET,
                 .needs_gid = (attributes.flags & IBV_QPF_GRH_REQUIRED) != 0,
                 .lid = attributes.lid,
+                .speed_code = attributes.active_speed,
                 .mtu = 128U << std::clamp(attributes.active_mtu, IBV_MTU_256, IBV_MTU_4096),
                 .max_transfer = attributes.max_msg_sz};
   if (port.state != IBV_PORT_ACTIVE) return port;
@@ -76,7 +76,6 @@ void add(Survey& survey, ibv_device* listed) {
   try {
     const std::shared_ptr<Device> device = Device::share(listed);
     info.emulated = device->is_emulated();
-    if (info.iwarp) return;
     survey.opened[info.name] = device;
     info.mlx5 = mlx5::supports(*device);
     info.shares_receives = device->shares_receives();
@@ -92,17 +91,25 @@ void add(Survey& survey, ibv_device* listed) {
 
 }  // namespace
 
-Survey Survey::take() {
-  int count = 0;
-  const std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list(ibv_get_device_list(&count), ibv_free_device_list);
+DeviceList::DeviceList() : list_(ibv_get_device_list(&count_), ibv_free_device_list) {
   // ENOSYS means that the kernel has no RDMA support loaded.
-  if (const int error = errno; !list && error != ENOSYS) {
+  if (const int error = errno; !list_ && error != ENOSYS) {
     throw Failure(HEDDLE_CAUSE_OTHER, "cannot list RDMA devices: " + errno_text(error));
   }
-  if (!list || count == 0) throw Failure(HEDDLE_CAUSE_NO_DEVICE, "this host has no RDMA device");
+  if (!list_ || count_ == 0) throw Failure(HEDDLE_CAUSE_NO_DEVICE, "this host has no RDMA device");
+}
+
+Survey Survey::take() {
+  const DeviceList list;
   Survey survey;
-  for (ibv_device* device : std::span(list.get(), count)) add(survey, device);
+  for (ibv_device* device : list.devices()) add(survey, device);
   return survey;
+}
+
+const DeviceInfo& Survey::named(const std::string& name) const {
+  const auto found = std::ranges::find(devices, name, &DeviceInfo::name);
+  if (found == devices.end()) throw Failure(HEDDLE_CAUSE_NO_DEVICE, "there is no RDMA device named " + name);
+  return *found;
 }
 
 }  // namespace heddle::verbs

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -11,12 +12,27 @@
 
 namespace heddle::verbs {
 
+class DeviceList {
+ public:
+  /// Throws `Failure` if there is no device.
+  DeviceList();
+  [[nodiscard]] std::span<ibv_device* const> devices() const noexcept {
+    return {list_.get(), static_cast<std::size_t>(count_)};
+  }
+
+ private:
+  int count_ = 0;
+  std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list_;
+};
+
 struct Survey {
   std::vector<DeviceInfo> devices;
   std::map<std::string, std::shared_ptr<Device>> opened;
 
   /// A device or port that cannot be read is described by its problem. Throws `Failure` if there is no device.
   static Survey take();
+  /// Throws `Failure`.
+  [[nodiscard]] const DeviceInfo& named(const std::string& name) const;
 };
 
 }  // namespace heddle::verbs

@@ -112,3 +112,5 @@ endforeach
 if have_verbs
   test('apps-T1-softroce', softroce_vm, args: here / 'softroce.sh', suite: ['apps', 'softroce'], kwargs: apps_options)
 endif
+
+subdir('hosts')

@@ -54,6 +54,13 @@ bad "2: device.max_reads takes a whole number from 0 to 16, not -1" "$device" "m
 bad "2: device.odp takes none*not 'wrote'" "$device" "odp = 'send,wrote'"
 bad "3: device.port.mtu takes 256*not 1500" "$device" "$port" "mtu = 1500"
 bad "3: device.port.max_message takes a whole number" "$device" "$port" "max_message = '1M'"
+bad "2: device.firmware takes three numbers*not '16.35'" "$device" "firmware = '16.35'"
+bad "2: device.iommu takes one of none*not 'on'" "$device" "iommu = 'on'"
+bad "3: device.port.gid needs link_layer" "$device" "$port" "gid = [{ index = 0, address = '::1' }]"
+roce=("$device" "$port" "link_layer = 'ethernet'")
+bad "4: device.port.gid.index is missing" "${roce[@]}" "gid = [{ address = '::1' }]"
+bad "4: device.port.gid.address takes an IPv4*not 'node1'" "${roce[@]}" "gid = [{ index = 0, address = 'node1' }]"
+bad "4: device.port.gid.index 0 is taken" "${roce[@]}" "gid = [{ index = 0, address = '::1' }, { index = 0 }]"
 bad "2: device.fault.kind is missing" "$device" "$fault"
 bad "3: device.fault.kind takes one of refuse*not 'fire'" "$device" "$fault" "kind = 'fire'"
 bad "2: device.fault.errno is missing" "$device" "$fault" "kind = 'refuse'" "resource = 'cq'"

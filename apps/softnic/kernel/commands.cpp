@@ -85,21 +85,21 @@ int query_device(Call& call, bool extended) {
 int query_port(Call& call) {
   const auto& port = call.attributes().port;
   if (call.take<ib_uverbs_query_port>().port_num != port.number) return EINVAL;
-  const bool down = call.context.device->port_is_down();
+  const ibv_port_state state = call.context.device->port_state();
   return call.reply(ib_uverbs_query_port_resp{
       .max_msg_sz = port.max_message,
-      .gid_tbl_len = 1,
+      .gid_tbl_len = port.gid_slots(),
       .pkey_tbl_len = 1,
-      .lid = port.lid,
-      .sm_lid = port.lid,
-      .state = static_cast<uint8_t>(down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE),
+      .lid = port.shown_lid(),
+      .sm_lid = port.shown_lid(),
+      .state = static_cast<uint8_t>(state),
       .max_mtu = IBV_MTU_4096,
       .active_mtu = static_cast<uint8_t>(port.mtu),
       .max_vl_num = 3,
       .active_width = port.width_code,
       .active_speed = port.speed_code,
-      .phys_state = down ? link_polling : link_up,
-      .link_layer = IBV_LINK_LAYER_INFINIBAND,
+      .phys_state = state == IBV_PORT_DOWN ? link_polling : link_up,
+      .link_layer = static_cast<uint8_t>(port.ethernet ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND),
   });
 }
 

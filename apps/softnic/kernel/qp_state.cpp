@@ -1,6 +1,7 @@
 // The QP state machine. What the kernel would refuse with a bare EINVAL is also a violation here, in words.
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <string>
 
@@ -98,7 +99,9 @@ std::string find_bad_value(const DeviceAttributes& device, const ib_uverbs_modif
       {IBV_QP_PKEY_INDEX, "pkey_index", request.pkey_index, 0, 0},
       {IBV_QP_AV, "ah_attr.port_num", request.dest.port_num, device.port.number, device.port.number},
       {IBV_QP_AV, "ah_attr.sl", request.dest.sl, 0, 15},
-      {IBV_QP_AV, "ah_attr.grh.sgid_index", request.dest.is_global ? request.dest.sgid_index : 0U, 0, 0},
+      {IBV_QP_AV, "ah_attr.grh.sgid_index", request.dest.is_global ? request.dest.sgid_index : 0U, 0,
+       device.port.gid_slots() - 1},
+      {IBV_QP_AV, "ah_attr.is_global", request.dest.is_global != 0, device.port.ethernet, 1},
       {IBV_QP_PATH_MTU, "path_mtu", request.path_mtu, IBV_MTU_256, static_cast<uint32_t>(device.port.mtu)},
       {IBV_QP_DEST_QPN, "dest_qp_num", request.dest_qp_num, 0, mask24},
       {IBV_QP_TIMEOUT, "timeout", request.timeout, 0, 31},
@@ -147,6 +150,20 @@ void store_settings(ibv_qp_attr& settings, const ib_uverbs_modify_qp& request) {
   store(IBV_QP_MAX_DEST_RD_ATOMIC, settings.max_dest_rd_atomic, request.max_dest_rd_atomic);
 }
 
+// The kernel's search for the MAC address. Only a slot of the same RoCE version answers.
+int find_neighbour(const Nic& nic, const Qp& qp, ib_uverbs_qp_dest& path) {
+  const DeviceAttributes::Gid& source = qp.attributes().port.gids[path.sgid_index];
+  if (!source.readable || source.address == decltype(source.address){}) return ENODATA;
+  DeviceAttributes::Gid wanted{.version_2 = source.version_2};
+  std::ranges::copy(path.dgid, wanted.address.begin());
+  for (const Device& device : nic.devices) {
+    if (std::ranges::count(device.attributes.port.gids, wanted) == 0) continue;
+    path.dlid = device.attributes.port.lid;
+    return 0;
+  }
+  return ETIMEDOUT;
+}
+
 // Work that has not run is dropped without completions.
 void reset(Nic& nic, Qp& qp) {
   settle_notices(nic, qp);
@@ -161,7 +178,7 @@ void reset(Nic& nic, Qp& qp) {
 }  // namespace
 
 int modify_qp(Call& call) {
-  const auto request = call.take<ib_uverbs_modify_qp>();
+  auto request = call.take<ib_uverbs_modify_qp>();
   Qp* qp = call.nic.qps.find(call.context, request.qp_handle);
   if (!qp) return EINVAL;
   const unsigned to = request.attr_mask & IBV_QP_STATE ? request.qp_state : static_cast<unsigned>(qp->requested_state);
@@ -174,6 +191,9 @@ int modify_qp(Call& call) {
   }
   // The program cannot know in time that the device has failed the QP, so this is no violation.
   if (qp->state == IBV_QPS_ERR && to != IBV_QPS_ERR && to != IBV_QPS_RESET) return EINVAL;
+  if (request.attr_mask & IBV_QP_AV && qp->attributes().port.ethernet) {
+    if (const int error = find_neighbour(call.nic, *qp, request.dest)) return error;
+  }
 
   store_settings(qp->settings, request);
   if (to == IBV_QPS_ERR) fail_qp(call.nic, *qp);

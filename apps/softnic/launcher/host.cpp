@@ -1,8 +1,11 @@
 #include "launcher/host.hpp"
 
+#include <arpa/inet.h>
+
 #include <bit>
 #include <cctype>
 #include <cerrno>
+#include <cstdio>
 #include <cstring>
 #include <fstream>
 
@@ -28,6 +31,36 @@ toml::table parse_file(const std::string& file) {
   }
 }
 
+void read_gid(Section& section, std::vector<DeviceAttributes::Gid>& table) {
+  size_t index = table.size();
+  section.read_number("index", index, 0, static_cast<int64_t>(table.size()) - 1);
+  if (index == table.size()) section.refuse("index", "is missing");
+  DeviceAttributes::Gid& gid = table[index];
+  if (gid != DeviceAttributes::Gid{}) section.refuse("index", fmt::format("{} is taken by an earlier GID", index));
+  const std::string address = section.text("address").value_or("");
+  const std::string mapped = address.find(':') == std::string::npos ? "::ffff:" + address : address;
+  if (inet_pton(AF_INET6, mapped.c_str(), gid.address.data()) != 1) {
+    section.refuse("address", fmt::format("takes an IPv4 or IPv6 address, not '{}'", address));
+  }
+  int version = 2;
+  section.read_number("version", version, 1, 2);
+  gid.version_2 = version == 2;
+  gid.readable = section.flag("readable", true);
+  section.refuse_other_keys();
+}
+
+void read_link(Section& section, DeviceAttributes::Port& port) {
+  port.state = section.choose<ibv_port_state>(
+      "state", {{"active", IBV_PORT_ACTIVE}, {"init", IBV_PORT_INIT}, {"down", IBV_PORT_DOWN}}, port.state);
+  section.read_number("speed_code", port.speed_code, 0, UINT8_MAX);
+  port.ethernet = section.choose<bool>("link_layer", {{"infiniband", false}, {"ethernet", true}}, false);
+  if (port.ethernet) port.gids.resize(port.gid_slots());
+  for (Section& gid : section.sections("gid", DeviceAttributes::Port::roce_slots)) {
+    if (!port.ethernet) section.refuse("gid", "needs link_layer = 'ethernet'");
+    read_gid(gid, port.gids);
+  }
+}
+
 void read_port(Section& section, DeviceAttributes::Port& port) {
   constexpr std::string_view sizes = "256, 512, 1024, 2048 or 4096";
   if (const auto mtu = section.get<int64_t>("mtu", sizes)) {
@@ -39,6 +72,7 @@ void read_port(Section& section, DeviceAttributes::Port& port) {
   }
   // A datagram is bounded by the MTU alone, so no port may claim less than the largest one.
   section.read_number("max_message", port.max_message, 4096, port.max_message);
+  read_link(section, port);
   section.refuse_other_keys();
 }
 
@@ -65,7 +99,10 @@ Fault read_fault(Section& section) {
       "kind", {{"refuse", refuse}, {"lose_packets", lose_packets}, {"port_down", port_down}, {"fatal", fatal}});
   section.read_number("after_wqes", fault.after_wqes, 0, UINT32_MAX);
   if (fault.kind == refuse) read_refusal(section, fault);
-  if (fault.kind == lose_packets) fault.spares_loopback = section.flag("spare_loopback", false);
+  if (fault.kind == lose_packets) {
+    fault.spares_loopback = section.flag("spare_loopback", false);
+    section.read_number("longer_than", fault.longer_than, 1, 4095);
+  }
   section.refuse_other_keys();
   return fault;
 }
@@ -98,6 +135,22 @@ void read_limits(Section& section, DeviceAttributes& device) {
   }
 }
 
+// What only sysfs and queries show.
+void read_surroundings(Section& section, DeviceAttributes& device) {
+  if (const auto text = section.text("firmware")) {
+    auto& [first, second, third] = device.firmware;
+    const bool is_plain = text->find_first_not_of("0123456789.") == std::string::npos;
+    if (char more = 0;
+        !is_plain || std::sscanf(text->c_str(), "%4hu.%4hu.%4hu%c", &first, &second, &third, &more) != 3) {
+      section.refuse("firmware", fmt::format("takes three numbers, such as 16.35.1012, not '{}'", *text));
+    }
+  }
+  device.iwarp = section.flag("iwarp", false);
+  device.iommu = section.choose<std::string>(
+      "iommu", {{"none", ""}, {"identity", "identity"}, {"DMA", "DMA"}, {"DMA-FQ", "DMA-FQ"}}, "");
+  section.read_number("numa_node", device.numa_node, 0, numa_nodes - 1);
+}
+
 Device read_device(Section& section, const std::vector<Device>& earlier) {
   Device device;
   DeviceAttributes& attributes = device.attributes;
@@ -106,6 +159,7 @@ Device read_device(Section& section, const std::vector<Device>& earlier) {
   attributes.guid += earlier.size();
   attributes.port.lid = static_cast<uint16_t>(earlier.size() + 1);
   read_limits(section, attributes);
+  read_surroundings(section, attributes);
   for (Section& port : section.sections("port", 1)) read_port(port, attributes.port);
   for (Section& fault : section.sections("fault", max_faults)) device.faults.push_back(read_fault(fault));
   section.refuse_other_keys();

@@ -52,10 +52,11 @@ class Section {
     if (value) field = static_cast<T>(*value);
   }
 
-  /// The key is required.
+  /// The key is required, unless there is an `otherwise`.
   template <class T>
-  T choose(std::string_view key, std::initializer_list<Choice<T>> choices) {
+  T choose(std::string_view key, std::initializer_list<Choice<T>> choices, std::optional<T> otherwise = {}) {
     const auto value = text(key);
+    if (!value && otherwise) return *otherwise;
     std::vector<std::string_view> names;
     for (const auto& choice : choices) {
       if (value == choice.name) return choice.value;

@@ -1,7 +1,9 @@
 #include "launcher/tree.hpp"
 
+#include <endian.h>
 #include <fmt/core.h>
 
+#include <bit>
 #include <cstdlib>
 #include <fstream>
 
@@ -28,13 +30,42 @@ std::string in_groups(uint64_t value) {
                      value & 0xffff);
 }
 
+void add_rate(const fs::path& file, uint8_t speed_code) {
+  // By the code's bit, at four lanes.
+  constexpr std::array<std::pair<int, const char*>, 8> speeds{
+      {{10, "SDR"}, {20, "DDR"}, {40, "QDR"}, {40, "FDR10"}, {56, "FDR"}, {100, "EDR"}, {200, "HDR"}, {400, "NDR"}}};
+  // Reading this fails with EINVAL, as the rate of such a port does on some kernels.
+  if (!std::has_single_bit(speed_code)) return fs::create_symlink("/sys/class/net/lo/speed", file);
+  const auto& [rate, name] = speeds.at(std::countr_zero(speed_code));
+  put(file, fmt::format("{} Gb/sec (4X {})", rate, name));
+}
+
+void add_gid(const fs::path& port, size_t index, uint64_t prefix, uint64_t rest, bool version_2) {
+  put(port / "gids" / std::to_string(index), in_groups(prefix) + ":" + in_groups(rest));
+  put(port / "gid_attrs/types" / std::to_string(index), version_2 ? "RoCE v2" : "IB/RoCE v1");
+}
+
 void add_port(const fs::path& port, const DeviceAttributes& device) {
-  put(port / "link_layer", "InfiniBand");
-  put(port / "rate", device.port.rate);
-  put(port / "lid", fmt::format("{:#x}", device.port.lid));
-  put(port / "gids/0", in_groups(device.port.subnet_prefix) + ":" + in_groups(device.guid));
-  put(port / "gid_attrs/types/0", "IB/RoCE v1");
+  put(port / "link_layer", device.port.ethernet ? "Ethernet" : "InfiniBand");
+  add_rate(port / "rate", device.port.speed_code);
+  put(port / "lid", fmt::format("{:#x}", device.port.shown_lid()));
   put(port / "pkeys/0", "0xffff");
+  if (!device.port.ethernet) add_gid(port, 0, device.port.subnet_prefix, device.guid, false);
+  for (size_t index = 0; index < device.port.gids.size(); ++index) {
+    const DeviceAttributes::Gid& gid = device.port.gids[index];
+    const auto [prefix, rest] = std::bit_cast<std::array<uint64_t, 2>>(gid.address);
+    if (gid.readable) add_gid(port, index, be64toh(prefix), be64toh(rest), gid.version_2);
+  }
+}
+
+// Every CPU that a process can have is on node 0.
+void add_nodes(const fs::path& nodes) {
+  static_assert(numa_nodes == 2);
+  put(nodes / "online", "0-1");
+  put(nodes / "node0/cpulist", "0-8191");
+  put(nodes / "node0/distance", "10 21");
+  put(nodes / "node1/cpulist", "8192-8199");
+  put(nodes / "node1/distance", "21 10");
 }
 
 }  // namespace
@@ -67,10 +98,16 @@ void Tree::add_device(const DeviceAttributes& device, size_t index) const {
       fmt::format("pci:v{0:08X}d{1:08X}sv{0:08X}sd00000001bc02sc07i00", device.pci_vendor, device.pci_device));
   put(pci / "vendor", fmt::format("{:#06x}", device.pci_vendor));
   put(pci / "device", fmt::format("{:#06x}", device.pci_device));
-  put(pci / "numa_node", "-1");
+  put(pci / "numa_node", std::to_string(device.numa_node));
+  if (device.numa_node >= 0) add_nodes(sysfs() / "devices/system/node");
+  if (!device.iommu.empty()) {
+    const fs::path group = sysfs() / "kernel/iommu_groups" / std::to_string(index);
+    put(group / "type", device.iommu);
+    fs::create_directory_symlink(group, pci / "iommu_group");
+  }
 
   const fs::path adapter = pci / "infiniband" / device.name;
-  put(adapter / "node_type", "1: CA");
+  put(adapter / "node_type", device.iwarp ? "4: RNIC" : "1: CA");
   put(adapter / "node_guid", in_groups(device.guid));
   put(adapter / "board_id", device.board_id);
   put(adapter / "fw_ver",
@@ -85,8 +122,10 @@ void Tree::show_port_state(const Device& device) const {
   const DeviceAttributes& attributes = device.attributes;
   const fs::path port =
       sysfs() / "class/infiniband" / attributes.name / "ports" / std::to_string(attributes.port.number);
-  put(port / "state", device.port_is_down() ? "1: DOWN" : "4: ACTIVE");
-  put(port / "phys_state", device.port_is_down() ? "2: Polling" : "5: LinkUp");
+  const ibv_port_state state = device.port_state();
+  const char* when_up = state == IBV_PORT_INIT ? "2: INIT" : "4: ACTIVE";
+  put(port / "state", state == IBV_PORT_DOWN ? "1: DOWN" : when_up);
+  put(port / "phys_state", state == IBV_PORT_DOWN ? "2: Polling" : "5: LinkUp");
 }
 
 }  // namespace softnic

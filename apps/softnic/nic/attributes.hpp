@@ -2,13 +2,17 @@
 
 #include <infiniband/verbs.h>
 
+#include <array>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "common/link.hpp"
 #include "nic/paging.hpp"
 
 namespace softnic {
+
+inline constexpr int numa_nodes = 2;
 
 /// All that describes a device. Its sysfs tree, its replies to queries and its limits come from here.
 /// The defaults are a ConnectX-5 with one InfiniBand port.
@@ -25,16 +29,35 @@ struct DeviceAttributes {
     uint16_t minor = 35;
     uint16_t patch = 0;
   } firmware;
+  bool iwarp = false;
+  std::string iommu;  ///< The type of its IOMMU group. Empty if it has none.
+  int numa_node = -1;
+
+  /// A slot of a RoCE port's table.
+  struct Gid {
+    std::array<uint8_t, 16> address{};  ///< All zero if it is empty.
+    bool version_2 = false;
+    bool readable = true;
+
+    bool operator==(const Gid&) const = default;
+  };
 
   struct Port {
+    static constexpr size_t roce_slots = 16;
+
     uint8_t number = 1;
-    uint16_t lid = 1;
+    ibv_port_state state = IBV_PORT_ACTIVE;
+    bool ethernet = false;
+    std::vector<Gid> gids;  ///< Only on Ethernet.
+    uint16_t lid = 1;       ///< On Ethernet it stands in for the MAC address, and is not shown.
     ibv_mtu mtu = IBV_MTU_4096;
     uint64_t subnet_prefix = 0xfe80'0000'0000'0000;
     uint8_t width_code = 2;   // 4X
     uint8_t speed_code = 32;  // EDR
-    std::string rate = "100 Gb/sec (4X EDR)";
     uint32_t max_message = 1U << 30;
+
+    uint16_t shown_lid() const { return ethernet || state != IBV_PORT_ACTIVE ? 0 : lid; }
+    uint32_t gid_slots() const { return ethernet ? roce_slots : 1; }
   } port;
 
   uint32_t max_pds = 1U << 16;

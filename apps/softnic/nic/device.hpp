@@ -17,6 +17,7 @@ struct Fault {
   Kind kind = Kind::refuse;
   uint64_t after_wqes = 0;
   bool spares_loopback = false;
+  uint32_t longer_than = 0;  ///< If not 0, only packets with more bytes of payload are lost.
 
   Resource resource = Resource::pd;
   int error = 0;
@@ -39,7 +40,8 @@ struct Device {
     return false;
   }
   bool is_dead() const { return suffers(Fault::Kind::fatal); }
-  bool port_is_down() const { return suffers(Fault::Kind::port_down); }
+  ibv_port_state port_state() const { return suffers(Fault::Kind::port_down) ? IBV_PORT_DOWN : attributes.port.state; }
+  bool port_is_down() const { return port_state() != IBV_PORT_ACTIVE; }
 };
 
 }  // namespace softnic

@@ -9,12 +9,14 @@
 namespace softnic {
 namespace {
 
-const char* obstacle_in(const Device& device, bool loopback) {
+const char* obstacle_in(const Device& device, bool loopback, uint64_t packet) {
   if (device.is_dead()) return "has failed";
   if (device.port_is_down()) return "has its port down";
   for (const Fault& fault : device.faults) {
     const bool spared = loopback && fault.spares_loopback;
-    if (fault.kind == Fault::Kind::lose_packets && device.has_begun(fault) && !spared) return "loses every packet";
+    if (fault.kind != Fault::Kind::lose_packets || !device.has_begun(fault) || spared) continue;
+    if (fault.longer_than == 0) return "loses every packet";
+    if (packet > fault.longer_than) return "loses long packets";
   }
   return nullptr;
 }
@@ -51,9 +53,10 @@ void count_wqe(Nic& nic, const Context& context) {
   }
 }
 
-std::string find_obstacle(const Device& from, const Device& to) {
+std::string find_obstacle(const Device& from, const Device& to, uint64_t packet) {
+  if (from.attributes.port.ethernet != to.attributes.port.ethernet) return "the two ports are on different fabrics";
   for (const Device* end : {&from, &to}) {
-    if (const char* obstacle = obstacle_in(*end, &from == &to)) {
+    if (const char* obstacle = obstacle_in(*end, &from == &to, packet)) {
       return fmt::format("injected fault: {} {}", end->attributes.name, obstacle);
     }
   }

@@ -14,6 +14,6 @@ int planned_refusal(Nic& nic, const Context& context, Resource resource);
 void count_wqe(Nic& nic, const Context& context);
 
 /// Why no packet passes between the two, or nothing if packets do.
-std::string find_obstacle(const Device& from, const Device& to);
+std::string find_obstacle(const Device& from, const Device& to, uint64_t packet = 0);
 
 }  // namespace softnic

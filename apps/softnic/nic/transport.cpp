@@ -45,10 +45,12 @@ class Transfer {
     if (!wqe_.has_result() && !keys_valid()) return Status::local_protection;
     Qp* peer = find_listener(nic_, qp_, qp_.settings.dest_qp_num, qp_.settings.ah_attr.dlid);
     if (!peer || peer->settings.rq_psn != qp_.settings.sq_psn) return Status::unanswered;
+    const uint32_t mtu = mtu_bytes(qp_.settings.path_mtu);
+    if (!find_obstacle(qp_.device(), peer->device(), std::min<uint64_t>(wqe_.size, mtu)).empty())
+      return Status::unanswered;
 
     const Status status = respond(*peer);
     if (peer->owner->memory.gone()) return Status::unanswered;
-    const uint32_t mtu = mtu_bytes(qp_.settings.path_mtu);
     const auto packets = static_cast<uint32_t>(std::max<uint64_t>(1, (wqe_.size + mtu - 1) / mtu));
     if (status == Status::ok) peer->settings.rq_psn = (peer->settings.rq_psn + packets) & mask24;
     // RC packets name no source QP: only the PSN keeps a stale sender out of a reused QP number.
@@ -248,7 +250,8 @@ std::string explain_silence(const Nic& nic, const Qp& qp) {
   if (target == nic.devices.end()) {
     return fmt::format("QP {:#x} sends to LID {}, which no port has", qp.number(), settings.ah_attr.dlid);
   }
-  if (auto obstacle = find_obstacle(qp.device(), *target); !obstacle.empty()) return obstacle;
+  if (auto obstacle = find_obstacle(qp.device(), *target, mtu_bytes(settings.path_mtu)); !obstacle.empty())
+    return obstacle;
   const Qp* peer = find_listener(nic, qp, settings.dest_qp_num, settings.ah_attr.dlid);
   if (!peer || peer->settings.dest_qp_num != qp.number() || peer->settings.rq_psn == settings.sq_psn) return {};
   return fmt::format("PSN mismatch: QP {:#x} sends {:#x}, and its peer {:#x} expects {:#x}", qp.number(),

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "heddle/device.hpp"
 #include "heddle/export.hpp"
 #include "heddle/memory.hpp"
 #include "heddle/settings.hpp"
@@ -25,16 +26,6 @@ enum class LogLevel { debug, info, warning, error };
 /// must not call Heddle.
 using LogHandler = std::function<void(LogLevel, std::string_view)>;
 
-/// Something that a provider could run on, or the reason why a provider has nothing.
-struct Device {
-  std::string provider;  ///< A value for the `provider` setting, such as "verbs" or "ofi:tcp".
-  std::string name;      ///< Empty if the provider has no device at all.
-  std::string problem;   ///< Why it cannot be used. Empty if it can.
-  bool rdma = false;
-  bool emulated = false;   ///< Software stands in for a card, so timings mean nothing.
-  bool automatic = false;  ///< `auto` may choose it. Otherwise its provider must be named.
-};
-
 /// Settings, the log, loaded plugins and registered memory, shared by the workers made from it. Thread-safe. Copies
 /// share one context, which lives until its last copy, worker and `Memory` are gone.
 class HEDDLE_API Context {
@@ -48,6 +39,11 @@ class HEDDLE_API Context {
 
   /// The devices of the providers that the `provider` setting allows, in order of preference. Loads their plugins.
   [[nodiscard]] std::vector<Device> devices() const;
+  /// Has the provider try each step on one of those, and passes on each finding as it is made. A provider need not
+  /// give any. It may take seconds, and sends nothing beyond this host. Throws `Error`, or what `report` throws.
+  void examine(const Device& device, const FindingHandler& report) const;
+  /// Likewise for what the library itself needs of this host. That starts the unmap monitor.
+  void examine_host(const FindingHandler& report) const;
 
   /// `size` bytes of registered memory, not cleared, aligned to 64 bytes, or to 4096 if there are that many. A forked
   /// child does not inherit them. Throws `Error`.

@@ -5,6 +5,7 @@
 #include "heddle/context.hpp"
 #include "heddle/counters.hpp"
 #include "heddle/detail.hpp"
+#include "heddle/device.hpp"
 #include "heddle/endpoint.hpp"
 #include "heddle/key.hpp"
 #include "heddle/listener.hpp"

@@ -330,12 +330,38 @@ typedef struct heddle_provider {
 /* Names are in lower case, with underscores. The strings are read during the call only. */
 typedef void (*heddle_detail_visitor)(void* visitor, const char* name, const char* value);
 
+typedef enum heddle_verdict {
+  HEDDLE_VERDICT_OK = 0,
+  HEDDLE_VERDICT_NOTE = 1,    /* the step does not apply, which is no fault */
+  HEDDLE_VERDICT_WARNING = 2, /* the device is slow or out of use, perhaps on purpose */
+  HEDDLE_VERDICT_FAILED = 3
+} heddle_verdict;
+
+typedef struct heddle_finding {
+  size_t size;
+  uint32_t verdict;   /* a heddle_verdict */
+  const char* step;   /* in lower case, with underscores */
+  const char* cause;  /* what was seen */
+  const char* remedy; /* what to try, or NULL */
+} heddle_finding;
+
+typedef void (*heddle_finding_visitor)(void* visitor, const heddle_finding* finding);
+
 /* Any call may be NULL. */
 typedef struct heddle_inspection {
   size_t size;
   /* Visits what a connection uses, after its `connect` has succeeded. */
   heddle_result (*describe_connection)(heddle_connection* connection, heddle_detail_visitor visit, void* visitor,
                                        heddle_error* error);
+  /* Visits what is known of a device. Called only during its visit by `list_devices`, and with that pointer, so the
+   * provider may embed it in something larger. The detail "reach" is "host" for a device that reaches only this
+   * host, and "peers" for one that cannot reach itself. */
+  heddle_result (*describe_device)(const heddle_device* device, heddle_detail_visitor visit, void* visitor,
+                                   heddle_error* error);
+  /* Tries each step that the named device needs, usable or not, and visits its finding at once. It may block for
+   * seconds, and sends nothing beyond this host. `local` is NULL. Fails only if it cannot begin. Thread-safe. */
+  heddle_result (*examine)(const heddle_open_params* params, heddle_finding_visitor visit, void* visitor,
+                           heddle_error* error);
 } heddle_inspection;
 
 /* The one symbol that a plugin exports. The table lives for ever: plugins are never unloaded. */

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "memory/address_map.hpp"
+#include "memory/monitor.hpp"
 #include "memory/stale_ranges.hpp"
 #include "plugin/environment.hpp"
 
@@ -120,6 +121,25 @@ Memory Context::register_read_only(Bytes memory, const MemoryOptions& options) c
 
 void Context::invalidate(Bytes memory) const noexcept {
   if (!memory.empty()) detail::stale_ranges::report(detail::Range::of(memory).pages());
+}
+
+void Context::examine_host(const FindingHandler& report) const {
+  Finding finding{.step = "userfaultfd", .cause = "unmapping can be watched, so registrations can be cached"};
+  if (const std::string& cache = settings().get("memory.cache"); cache != "auto") {
+    return report({heddle::Verdict::note, finding.step, "not needed, since memory.cache is " + cache,
+                   "Set it to auto to have ordinary buffers cached safely"});
+  }
+  try {
+    (void)detail::UnmapMonitor::get();
+  } catch (const Error& error) {
+    finding = {heddle::Verdict::warning, finding.step,
+               fmt::format("a card must register ordinary buffers anew for each transfer, because unmapping cannot be "
+                           "watched ({})",
+                           error.what()),
+               "Allow userfaultfd, which a container's seccomp profile may refuse, or use Context::allocate or "
+               "register_memory"};
+  }
+  report(finding);
 }
 
 void Context::read_counters(MemoryCounters& counters) const noexcept {

@@ -6,7 +6,9 @@
 #include "base/failure.hpp"
 #include "config/values.hpp"
 #include "plugin/extension.hpp"
+#include "plugin/inspection.hpp"
 #include "plugin/loader.hpp"
+#include "plugin/relay.hpp"
 
 namespace heddle::detail {
 namespace {
@@ -20,26 +22,25 @@ std::string variant_of(const std::string& name) {
   return colon == std::string::npos ? "" : name.substr(colon + 1);
 }
 
-struct Listing {
-  std::string plugin;
+/// Throws `Error` if the plugin has none.
+std::vector<Device> list_devices(const std::string& plugin, const heddle_provider& table, const heddle_host& host,
+                                 bool with_details) {
   std::vector<Device> devices;
-  bool complete = true;
-};
-
-void note_device(void* visitor, const heddle_device* given) noexcept {
-  auto& listing = *static_cast<Listing*>(visitor);
-  const heddle_device device = widened(given);
-  try {
-    const bool has_variant = device.variant && *device.variant;
-    listing.devices.push_back({.provider = has_variant ? listing.plugin + ":" + device.variant : listing.plugin,
-                               .name = device.name ? device.name : "",
-                               .problem = device.problem ? device.problem : "",
-                               .rdma = (device.flags & HEDDLE_DEVICE_RDMA) != 0,
-                               .emulated = (device.flags & HEDDLE_DEVICE_EMULATED) != 0,
-                               .automatic = (device.flags & HEDDLE_DEVICE_BY_NAME) == 0});
-  } catch (const std::bad_alloc&) {
-    listing.complete = false;
+  Relay relay([&](const heddle_device* given) {
+    const heddle_device device = widened(given);
+    devices.push_back({.provider = *or_empty(device.variant) ? plugin + ":" + device.variant : plugin,
+                       .name = or_empty(device.name),
+                       .problem = or_empty(device.problem),
+                       .rdma = (device.flags & HEDDLE_DEVICE_RDMA) != 0,
+                       .emulated = (device.flags & HEDDLE_DEVICE_EMULATED) != 0,
+                       .automatic = (device.flags & HEDDLE_DEVICE_BY_NAME) == 0});
+    if (with_details) devices.back().details = describe_device(table, given);
+  });
+  if (heddle_error error{}; table.list_devices(&host, relay.call, &relay, &error) != HEDDLE_OK) {
+    throw Error(Code::provider_unavailable, {error.message, strnlen(error.message, sizeof error.message)});
   }
+  relay.rethrow();
+  return devices;
 }
 
 std::string describe_absence(const std::vector<Device>& present) {
@@ -66,37 +67,46 @@ const heddle_provider& Catalog::plugin(const std::string& name) {
 }
 
 /// Never empty: a provider with nothing to offer gives one nameless device that says why.
-std::vector<Device> Catalog::devices_of(const std::string& entry) {
+std::vector<Device> Catalog::devices_of(const std::string& entry, bool with_details) {
   const auto nothing = [&](std::string why) {
     return std::vector<Device>{{.provider = entry, .problem = std::move(why), .automatic = true}};
   };
-  Listing listing{plugin_of(entry)};
+  const std::string name = plugin_of(entry);
+  std::vector<Device> listed;
   try {
-    heddle_error error{};
-    if (plugin(listing.plugin).list_devices(&host_, note_device, &listing, &error) != HEDDLE_OK) {
-      return nothing({error.message, strnlen(error.message, sizeof error.message)});
-    }
+    listed = list_devices(name, plugin(name), host_, with_details);
   } catch (const Error& error) {
     return nothing(error.what());
   }
-  if (!listing.complete) throw std::bad_alloc();
-  std::vector<Device> wanted = listing.devices;
-  if (entry != listing.plugin) std::erase_if(wanted, [&](const Device& device) { return device.provider != entry; });
-  return wanted.empty() ? nothing(describe_absence(listing.devices)) : wanted;
+  std::vector<Device> wanted = listed;
+  if (entry != name) std::erase_if(wanted, [&](const Device& device) { return device.provider != entry; });
+  return wanted.empty() ? nothing(describe_absence(listed)) : wanted;
 }
 
 std::vector<Device> Catalog::devices() {
   const std::lock_guard lock(mutex_);
   std::vector<Device> all;
-  for (const std::string& entry : preference_) std::ranges::move(devices_of(entry), std::back_inserter(all));
+  for (const std::string& entry : preference_) std::ranges::move(devices_of(entry, true), std::back_inserter(all));
   return all;
+}
+
+void Catalog::examine(const Device& device, const FindingHandler& report) {
+  if (device.name.empty()) return;
+  const heddle_provider table = [&] {
+    const std::lock_guard lock(mutex_);
+    return plugin(plugin_of(device.provider));
+  }();
+  const std::string variant = variant_of(device.provider);
+  const heddle_open_params params{
+      .size = sizeof params, .host = &host_, .variant = variant.c_str(), .device = device.name.c_str()};
+  examine_device(table, params, report);
 }
 
 Choices Catalog::choices(const std::string& entry) {
   const std::lock_guard lock(mutex_);
   if (const auto known = choices_.find(entry); known != choices_.end()) return known->second;
   Choices found;
-  for (const Device& device : devices_of(entry)) {
+  for (const Device& device : devices_of(entry, false)) {
     if (!device.automatic && variant_of(entry).empty()) continue;
     if (!device.problem.empty()) {
       found.problems.push_back(device.provider + (device.name.empty() ? "" : " on " + device.name) + ": " +

@@ -42,10 +42,12 @@ class Catalog {
   void require_a_device();
 
   [[nodiscard]] std::vector<Device> devices();
+  /// Throws `Error`.
+  void examine(const Device& device, const FindingHandler& report);
 
  private:
   const heddle_provider& plugin(const std::string& name);
-  std::vector<Device> devices_of(const std::string& entry);
+  std::vector<Device> devices_of(const std::string& entry, bool with_details);
 
   const Settings& settings_;
   const heddle_host& host_;

@@ -43,4 +43,8 @@ const Settings& Context::settings() const noexcept { return environment_->settin
 
 std::vector<Device> Context::devices() const { return environment_->catalog().devices(); }
 
+void Context::examine(const Device& device, const FindingHandler& report) const {
+  environment_->catalog().examine(device, report);
+}
+
 }  // namespace heddle

@@ -16,6 +16,8 @@ Sized widened(const Sized* given) noexcept {
   return copy;
 }
 
+inline const char* or_empty(const char* text) noexcept { return text ? text : ""; }
+
 /// Its calls are null if the provider lacks it.
 template <class Table>
 Table extension_of(const heddle_provider& provider, const char* name) noexcept {

@@ -2,31 +2,50 @@
 
 #include "base/failure.hpp"
 #include "plugin/extension.hpp"
+#include "plugin/relay.hpp"
 
 namespace heddle::detail {
 namespace {
 
-struct DetailList {
-  std::vector<Detail> details;
-  bool complete = true;
-};
+heddle_inspection inspection_of(const heddle_provider& provider) noexcept {
+  return extension_of<heddle_inspection>(provider, HEDDLE_INSPECTION);
+}
 
-void note_detail(void* visitor, const char* name, const char* value) noexcept try {
-  static_cast<DetailList*>(visitor)->details.push_back({name, value});
-} catch (const std::bad_alloc&) {
-  static_cast<DetailList*>(visitor)->complete = false;
+/// Does nothing if the provider lacks the call.
+template <class Call, class Subject, class Body>
+void inspect(Call call, Subject subject, std::string_view what, Body body) {
+  if (!call) return;
+  Relay relay(body);
+  heddle_error error{};
+  const heddle_result result = call(subject, relay.call, &relay, &error);
+  relay.rethrow();
+  if (result != HEDDLE_OK) throw Error(provider_failure(error, what));
+}
+
+template <class Call, class Subject>
+std::vector<Detail> gather_details(Call call, Subject subject, std::string_view what) {
+  std::vector<Detail> details;
+  inspect(call, subject, what,
+          [&](const char* name, const char* value) { details.push_back({or_empty(name), or_empty(value)}); });
+  return details;
 }
 
 }  // namespace
 
 std::vector<Detail> describe_connection(const heddle_provider& provider, heddle_connection* connection) {
-  const auto describe = extension_of<heddle_inspection>(provider, HEDDLE_INSPECTION).describe_connection;
-  DetailList list;
-  if (heddle_error error{}; describe && describe(connection, note_detail, &list, &error) != HEDDLE_OK) {
-    throw Error(provider_failure(error, "cannot describe the connection"));
-  }
-  if (!list.complete) throw std::bad_alloc();
-  return std::move(list.details);
+  return gather_details(inspection_of(provider).describe_connection, connection, "cannot describe the connection");
+}
+
+std::vector<Detail> describe_device(const heddle_provider& provider, const heddle_device* device) {
+  return gather_details(inspection_of(provider).describe_device, device, "cannot describe a device");
+}
+
+void examine_device(const heddle_provider& provider, const heddle_open_params& params, const FindingHandler& report) {
+  inspect(inspection_of(provider).examine, &params, "cannot examine the device", [&](const heddle_finding* given) {
+    const heddle_finding finding = widened(given);
+    report({std::min(static_cast<heddle::Verdict>(finding.verdict), heddle::Verdict::failed), or_empty(finding.step),
+            or_empty(finding.cause), or_empty(finding.remedy)});
+  });
 }
 
 }  // namespace heddle::detail

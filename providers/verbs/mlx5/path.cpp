@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "mlx5/direct_connection.hpp"
-#include "mlx5/self_test.hpp"
+#include "self_test.hpp"
 
 namespace heddle::verbs::mlx5 {
 namespace {

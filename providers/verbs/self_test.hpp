@@ -1,12 +1,13 @@
 // The direct path relies on layouts that a newer card or library could change, so it proves itself before use.
+// `heddle doctor` gives the generic path the same test.
 #pragma once
 
 #include "table.hpp"
 
-namespace heddle::verbs::mlx5 {
+namespace heddle::verbs {
 
 /// Connects a queue pair to itself, posts each kind of WQE, sleeps for the completions and checks every byte. If it
 /// throws `Failure`, the transport is closed.
-void run_self_test(OpenPath& path);
+void run_self_test(OpenPath& path, bool on_demand = false);
 
-}  // namespace heddle::verbs::mlx5
+}  // namespace heddle::verbs

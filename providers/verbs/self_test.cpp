@@ -1,4 +1,4 @@
-#include "mlx5/self_test.hpp"
+#include "self_test.hpp"
 
 #include <fmt/core.h>
 #include <poll.h>
@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-namespace heddle::verbs::mlx5 {
+namespace heddle::verbs {
 namespace {
 
 using namespace std::chrono_literals;
@@ -20,12 +20,14 @@ constexpr std::size_t short_length = 8;  // fits one block, and comes back withi
 
 class Loopback {
  public:
-  explicit Loopback(OpenPath& path)
+  Loopback(OpenPath& path, bool on_demand)
       : path_(path),
         table_(*path.table),
+        tries_atomics_(!on_demand && path.transport->device().has_atomics()),
         registration_(path.transport->shared_device(), memory_,
                       HEDDLE_ACCESS_LOCAL_WRITE | HEDDLE_ACCESS_REMOTE_READ | HEDDLE_ACCESS_REMOTE_WRITE |
-                          (path.transport->device().has_atomics() ? HEDDLE_ACCESS_REMOTE_ATOMIC : 0)) {
+                          (tries_atomics_ ? HEDDLE_ACCESS_REMOTE_ATOMIC : 0) |
+                          (on_demand ? HEDDLE_ACCESS_ON_DEMAND : 0)) {
     for (std::size_t i = 0; i < piece; ++i) memory_[i] = static_cast<std::byte>(i * 7 + 1);
   }
   Loopback(const Loopback&) = delete;
@@ -49,7 +51,7 @@ class Loopback {
       check_transfer("a write", table_.write, source(length), target(length));
       check_transfer("a read", table_.read, target(length), source(length));
     }
-    if (limits.flags & HEDDLE_CAP_ATOMICS) check_atomic();
+    if (tries_atomics_) check_atomic();
 
     connection_->disconnect();
     await("teardown", [&] { return seen_[HEDDLE_EVENT_RELEASED] != 0; });
@@ -171,12 +173,13 @@ class Loopback {
   }
 
   [[noreturn]] void fail(const char* step, std::string_view problem) const {
-    throw Failure(HEDDLE_CAUSE_OTHER, fmt::format("the mlx5 path failed its self-test on {} at {}: {}",
+    throw Failure(HEDDLE_CAUSE_OTHER, fmt::format("the {} path failed its self-test on {} at {}: {}", path_.name,
                                                   path_.transport->route().place(), step, problem));
   }
 
   OpenPath& path_;
   const heddle_provider& table_;
+  bool tries_atomics_;
   alignas(std::uint64_t) std::array<std::byte, 2 * piece> memory_{};
   Registration registration_;
   Connection* connection_ = nullptr;
@@ -186,6 +189,6 @@ class Loopback {
 
 }  // namespace
 
-void run_self_test(OpenPath& path) { Loopback(path).run(); }
+void run_self_test(OpenPath& path, bool on_demand) { Loopback(path, on_demand).run(); }
 
-}  // namespace heddle::verbs::mlx5
+}  // namespace heddle::verbs

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <string>
+
+#include "common/json.hpp"
+#include "heddle/device.hpp"
+
+namespace heddle::app::checkup {
+
+/// Collects the findings. As text, it prints each at once, since the next may be a long time coming.
+class Chart {
+ public:
+  explicit Chart(bool json) : json_(json) {}
+
+  /// The findings that follow are about this. With no provider they are about the host, or the server.
+  void turn_to(const std::string& heading, const Device& subject = {});
+  void add(const Finding& finding);
+  [[nodiscard]] FindingHandler adder() {
+    return [this](const Finding& finding) { add(finding); };
+  }
+
+  [[nodiscard]] std::size_t count(Verdict verdict) const { return counts_.at(static_cast<std::size_t>(verdict)); }
+
+  /// Prints the summary or the document, and returns the exit status. `peer` is empty for this host alone.
+  [[nodiscard]] int finish(const std::string& peer) const;
+
+ private:
+  bool json_;
+  std::string heading_;  ///< Until it is printed.
+  Device subject_;
+  Json findings_ = Json::array();
+  std::array<std::size_t, 4> counts_{};
+};
+
+}  // namespace heddle::app::checkup

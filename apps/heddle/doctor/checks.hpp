@@ -1,0 +1,21 @@
+#pragma once
+
+#include "doctor/chart.hpp"
+#include "info/inventory.hpp"
+
+namespace heddle::app::checkup {
+
+/// Limits, and what the kernel offers.
+void check_host(Probe& probe, const Settings& settings, const Inventory& inventory, Chart& chart);
+
+/// Each card's IOMMU mode and NUMA node, and any that libibverbs does not see.
+void check_cards(const Inventory& inventory, Chart& chart);
+void check_unseen_cards(const Inventory& inventory, Chart& chart);
+
+/// Each step on each device, within this host.
+void check_devices(Probe& probe, const Settings& settings, const Inventory& inventory, Chart& chart);
+
+/// From here to the server that `setup` names.
+void check_path(const Setup& setup, Chart& chart);
+
+}  // namespace heddle::app::checkup

@@ -1,0 +1,182 @@
+#include <fmt/core.h>
+#include <netdb.h>
+
+#include <chrono>
+#include <memory>
+
+#include "common/text.hpp"
+#include "compare/remote.hpp"
+#include "compare/survey.hpp"
+#include "doctor/checks.hpp"
+#include "side/side.hpp"
+
+namespace heddle::app::checkup {
+
+namespace {
+
+// One packet; several, copied; and registered memory. The last two pass the MTU of any RDMA port.
+const std::vector<std::uint64_t> path_sizes{8, 8000, 300'007};
+
+constexpr const char* start_a_server = "Run `heddle doctor --serve` there, with the same version and port";
+
+Finding look_up(const std::string& host) {
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (const int problem = getaddrinfo(host.c_str(), nullptr, &hints, &found)) {
+    return {Verdict::failed, "lookup", fmt::format("cannot find the address of '{}': {}", host, gai_strerror(problem)),
+            "Check the spelling, /etc/hosts and DNS, or give an IP address"};
+  }
+  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
+  std::string addresses;
+  for (; found != nullptr; found = found->ai_next) {
+    std::array<char, NI_MAXHOST> text{};
+    getnameinfo(found->ai_addr, found->ai_addrlen, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
+    addresses += (addresses.empty() ? "" : ", ") + std::string(text.data());
+  }
+  return {.step = "lookup", .cause = addresses};
+}
+
+std::string remedy_for(const Contender& contender, const Error& error) {
+  const bool is_verbs = contender.provider == "verbs";
+  switch (error.code()) {
+    case Code::peer_lost:
+    case Code::timed_out:
+    case Code::refused:
+      return is_verbs
+                 ? "Check that both ports are on one fabric, that each GID can reach the other (verbs.gid_index), and "
+                   "the switches' partitions and VLANs"
+                 : "Data uses further ports, which the kernel picks: let them through both firewalls";
+    case Code::provider_unavailable: return "Compare `heddle info` on both hosts, and give them matching settings";
+    default: return "Run `heddle doctor` on each host";
+  }
+}
+
+class PathCheck {
+ public:
+  PathCheck(Setup setup, Chart& chart) : setup_(std::move(setup)), chart_(&chart) {}
+
+  void run() {
+    chart_->turn_to("server " + join_address(setup_.host, setup_.port));
+    chart_->add(look_up(setup_.host));
+    if (chart_->count(Verdict::failed) != 0 || !reach_server()) return;
+    const Survey survey = survey_providers(setup_);
+    for (const auto& [contender, reason] : survey.failed) {
+      turn_to(contender);
+      chart_->add({Verdict::failed, "provider", reason, "Run `heddle doctor` on this host"});
+    }
+    for (const auto& [contender, reason] : survey.skipped) {
+      turn_to(contender);
+      chart_->add({Verdict::note, "connect", "not tried: " + reason, "See `heddle info` on this host"});
+    }
+    for (const Contender& contender : survey.usable) try_contender(contender);
+    if (has_worked_ || chart_->count(Verdict::failed) != 0) return;
+    chart_->turn_to("both hosts");
+    chart_->add({Verdict::failed, "providers", "no provider works on both sides",
+                 "Compare `heddle info` on both hosts, and give them matching settings"});
+  }
+
+ private:
+  void turn_to(const Contender& contender, const Report& report = {}) {
+    chart_->turn_to(contender.label() + (report.device.empty() ? "" : " " + report.device),
+                    {.provider = contender.label(), .name = report.device, .emulated = report.emulated});
+  }
+
+  /// A compare server answers a request for no provider. That of one test hangs up, and is then dialled directly.
+  bool reach_server() {
+    const auto start = std::chrono::steady_clock::now();
+    try {
+      request_side({.contender = {"none"}, .test = "bw"}, setup_);
+      starts_sides_ = true;
+    } catch (const Error& error) {
+      const bool is_silent = std::chrono::steady_clock::now() - start >= std::chrono::duration<double>(setup_.timeout);
+      if (error.code() != Code::protocol_error || is_silent) {
+        chart_->add({Verdict::failed, "control", error.what(),
+                     fmt::format("{}, and let that TCP port through any firewall", start_a_server)});
+        return false;
+      }
+    }
+    chart_->add(
+        {.step = "control", .cause = starts_sides_ ? "a doctor or compare server answers" : "the port is open"});
+    return true;
+  }
+
+  /// Throws `Error`.
+  Report transfer(const Contender& contender, Op op, const std::vector<std::uint64_t>& sizes) {
+    Setup setup = setup_for(contender, setup_);
+    std::optional<RemoteSide> server;
+    if (starts_sides_) {
+      server = request_side({.contender = contender, .test = "bw"}, setup);
+      const Status& status = server->answer.status;
+      server_lacks_it_ = status.code() == Code::provider_unavailable;
+      if (!status.ok()) throw Error(status.code(), fmt::format("on the server: {}", status.message()));
+      setup.port = server->answer.port;
+    }
+    const Plan plan{.test = "bw", .op = op, .sizes = sizes, .depth = 2, .iterations = 2, .verify = true};
+    return Side({.task = Task::dial, .setup = setup, .plan = plan}).finish().report.value();
+  }
+
+  void try_contender(const Contender& contender) {
+    if (is_stranger_) return;
+    turn_to(contender);
+    for (const Op op : {Op::send, Op::put, Op::get}) {
+      try {
+        const Report report = transfer(contender, op, path_sizes);
+        if (op == Op::send) {
+          turn_to(contender, report);
+          chart_->add(
+              {.step = "connect", .cause = fmt::format("to {}, on the {} path", report.server_host, report.path)});
+        }
+        chart_->add({.step = std::string(name_of(op)),
+                     .cause = fmt::format("{} to {} bytes arrived intact", path_sizes.front(), path_sizes.back())});
+        has_worked_ = true;
+      } catch (const Error& error) {
+        const bool is_connected = std::string_view(error.what()).find("cannot connect to") == std::string_view::npos;
+        const bool moved = is_connected && error.code() != Code::provider_unavailable;
+        return chart_->add(moved ? failed_transfer(contender, op, error) : failed_connection(contender, error));
+      }
+    }
+  }
+
+  Finding failed_connection(const Contender& contender, const Error& error) {
+    Finding finding{Verdict::failed, "connect", error.what(), remedy_for(contender, error)};
+    if (error.code() == Code::provider_unavailable) {
+      // Shared memory ends at the host. The server of one test gives the same code for a lack as for a fault.
+      if (!starts_sides_ && setup_.settings.get("provider") == "auto") finding.verdict = Verdict::warning;
+      if (server_lacks_it_ || contender.provider == "shm") finding.verdict = Verdict::note;
+      if (contender.provider == "shm") finding.remedy = "Nothing is needed, unless both sides are on one host";
+    } else if (!starts_sides_ && error.code() != Code::timed_out && error.code() != Code::provider_error &&
+               error.code() != Code::out_of_resources) {
+      is_stranger_ = true;
+      finding.remedy = start_a_server;
+    }
+    return finding;
+  }
+
+  Finding failed_transfer(const Contender& contender, Op op, const Error& error) {
+    Finding finding{Verdict::failed, std::string(name_of(op)), error.what(), remedy_for(contender, error)};
+    try {
+      transfer(contender, op, {path_sizes.front()});
+    } catch (const Error&) {
+      return finding;
+    }
+    finding.cause = fmt::format("{} bytes arrive, but larger transfers do not: {}", path_sizes.front(), finding.cause);
+    if (error.code() == Code::peer_lost || error.code() == Code::timed_out) {
+      finding.remedy = "A switch or link on the way may have a smaller MTU than both ends: raise that, or lower theirs";
+      if (contender.provider == "verbs") finding.remedy += ", as with --set verbs.mtu=1024";
+    }
+    return finding;
+  }
+
+  Setup setup_;
+  Chart* chart_;
+  bool starts_sides_ = false;     ///< It is a compare server.
+  bool server_lacks_it_ = false;  ///< The contender that was last asked for.
+  bool is_stranger_ = false;      ///< What listens is no server of ours, so no other provider would fare better.
+  bool has_worked_ = false;
+};
+
+}  // namespace
+
+void check_path(const Setup& setup, Chart& chart) { PathCheck(setup, chart).run(); }
+
+}  // namespace heddle::app::checkup

@@ -1,0 +1,34 @@
+/// What the kernel says of the host, and of a device's place in it. Like libibverbs, it obeys SYSFS_PATH.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "heddle/device.hpp"
+
+namespace heddle::app::checkup {
+
+std::filesystem::path sysfs();
+/// The first line, made plain. Empty if the file cannot be read.
+std::string first_line(const std::filesystem::path& file);
+
+std::string host_name();
+std::string kernel_release();
+
+/// Where a card sits.
+struct Placement {
+  std::string card;   ///< The kernel's name for it.
+  std::string iommu;  ///< "none", or its group's type, such as "identity" or "DMA-FQ".
+  std::optional<unsigned> numa_node;
+};
+
+/// Nothing for what is no card, or is on no bus, as Soft-RoCE is.
+std::optional<Placement> placement_of(const Device& device);
+
+enum class Interface { none, loopback, outer };
+
+/// Whether the device is a network interface, which a provider uses through sockets.
+Interface interface_of(const Device& device);
+
+}  // namespace heddle::app::checkup

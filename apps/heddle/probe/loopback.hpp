@@ -1,0 +1,16 @@
+/// The checks that any provider gets, through the public API.
+#pragma once
+
+#include <vector>
+
+#include "heddle/context.hpp"
+
+namespace heddle::app::checkup {
+
+/// Has a worker on that device dial itself at 127.0.0.1, and returns what the connection uses. Throws `Error`.
+std::vector<Detail> connect_to_self(const Context& context, const Device& device, double seconds);
+
+/// The same, and then a verified send, put and get. It reports each step, and stops at the first that fails.
+void transfer_to_self(const Context& context, const Device& device, double seconds, const FindingHandler& report);
+
+}  // namespace heddle::app::checkup

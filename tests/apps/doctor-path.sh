@@ -1,0 +1,45 @@
+#!/usr/bin/env bash
+# heddle doctor HOST. Runs on the software NIC, with hosts/path.toml.
+# shellcheck source=tests/apps/doctor-common.sh
+source "$(dirname "$0")/doctor-common.sh"
+
+# check OPTION...
+check() { run "$heddle" doctor "127.0.0.1:$port" --json --set verbs.ack_timeout=10 "$@"; }
+stop_server() { kill -KILL "$server" && collect server "$server"; }
+
+start_server doctor --serve -P shm,verbs --set verbs.device=server --set verbs.ack_timeout=10
+check -P shm,verbs,ofi:tcp --set verbs.device=sound
+expect_status 0
+expect_findings "" "" "lookup ok, control ok"
+expect_findings shm memory "$transfers"
+expect_findings "verbs (mlx5)" sound "$transfers"
+expect_findings "verbs (generic)" sound "$transfers"
+expect_findings ofi:tcp "" "connect note"
+
+# H8: the handshake succeeds, but every data packet is lost.
+generic=(-P verbs --set verbs.path=generic)
+check "${generic[@]}" -d cut_off
+expect_status 1
+expect_findings "verbs (generic)" "" "send failed"
+expect_finding "" send failed '^(?!8 bytes arrive).*127.0.0.1.*device (cut_off|server).*GID fe80.*MTU 4096' 'one fabric'
+
+# A switch with a smaller MTU than both ports. The remedy works.
+check "${generic[@]}" -d narrow_switch
+expect_status 1
+expect_finding "" send failed '^8 bytes arrive, but larger transfers do not.*MTU 4096' verbs.mtu=1024
+check "${generic[@]}" -d narrow_switch --set verbs.mtu=1024
+expect_status 0
+
+check "${generic[@]}" -d roce
+expect_status 1
+expect_finding "" connect failed 'InfiniBand.*cannot reach the peer on RoCE v2' verbs.gid_index
+
+stop_server
+check -P shm
+expect_status 1
+expect_finding "" control failed 'Connection refused' 'heddle doctor --serve'
+
+# No resolver is asked for a name with an empty label.
+run "$heddle" doctor no..name --json
+expect_status 1
+expect_findings "" "" "lookup failed"

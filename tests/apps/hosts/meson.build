@@ -1,0 +1,36 @@
+# The tests of info and doctor.
+odd_plugin = shared_module(
+  'heddle-odd',
+  '../doctor_plugin.c',
+  name_prefix: '',
+  gnu_symbol_visibility: 'hidden',
+  include_directories: public_include,
+  dependencies: dl_dep,
+)
+doctor_env = apps_env + {'HEDDLE_TEST_ODD': odd_plugin.full_path(), 'HEDDLE_TEST_HAS_VERBS': have_verbs.to_string()}
+foreach plugin : plugins
+  if plugin.name() == 'heddle-shm'
+    doctor_env += {'HEDDLE_TEST_SHM': plugin.full_path()}
+  endif
+endforeach
+doctor_options = apps_options + {'env': doctor_env, 'depends': [heddle_exe, odd_plugin, plugins]}
+
+described = {}
+if have_ofi
+  foreach name : ['info', 'doctor']
+    test('apps-' + name, find_program('bash'), args: files('..' / name + '.sh'), suite: 'apps', kwargs: doctor_options)
+  endforeach
+  described += {'H3': ['H3-refused-step', files('../hosts.sh'), 'H3'], 'path': ['H8-doctor-path', files('../doctor-path.sh'), []]}
+endif
+foreach case, name : {'H1': 'choice', 'H2': 'ports', 'H4': 'paging', 'H5': 'gids', 'H9': 'iommu'}
+  described += {case: [case + '-' + name, files('../hosts.sh'), case]}
+endforeach
+foreach host, run : have_softnic ? described : {}
+  test(
+    'apps-' + run[0],
+    softnic_exe,
+    args: ['--host', files(host + '.toml'), '--', run[1], run[2]],
+    suite: ['apps', 'softnic'],
+    kwargs: doctor_options,
+  )
+endforeach
