@@ -104,6 +104,19 @@ TEST_CASE("an endpoint gives the details that both sides agreed, even if first a
         Mentions{"fabric_provider=tcp max_message=4096 libfabric="});
 }
 
+TEST_CASE("what a handler of findings throws gets past the plugin, and ends the findings") {
+  const Node node({{"provider", "verbs"}});
+  int calls = 0;
+  const auto refuse = [&](const Finding& finding) {
+    ++calls;
+    throw Error(Code::cancelled, finding.step);
+  };
+  CHECK(thrown_by([&] { node.context.examine(node.context.devices().at(0), refuse); }) == Mentions{"open"});
+  CHECK(calls == 1);
+  CHECK(thrown_by([&] { node.context.examine({.provider = "verbs", .name = "nope"}, refuse); }) ==
+        Mentions{"no RDMA device named nope"});
+}
+
 TEST_CASE("a device or variant that does not exist is refused with those that do") {
   Node server({{"provider", "verbs"}});
   Worker picky(server.context, {.device = "mlx5_9"});

@@ -39,6 +39,31 @@ check -P shm
 expect_status 1
 expect_finding "" control failed 'Connection refused' 'heddle doctor --serve'
 
+# The servers of one test, which take either. This one lacks shm.
+for test in bw pingpong; do
+  start_server "$test" --serve -P verbs --set verbs.device=server
+  check -P shm,verbs --set verbs.path=mlx5 --set verbs.device=sound
+  expect_status 0
+  expect_findings shm "" "connect note"
+  expect_findings "verbs (mlx5)" sound "$transfers"
+  expect_finding sound connect ok 'path mlx5.*mtu 4096'
+  check -P shm
+  expect_status 1
+  expect_finding "" providers failed 'no provider works on both sides'
+  stop_server
+done
+
+# A server that will not have us, and one that is stopped.
+start_server pingpong -P shm
+check -P shm,verbs
+expect_status 1
+expect_finding "" connect failed 'the server runs .heddle pingpong'
+expect_json '[.findings[] | select(.verdict == "failed")] | length == 1'
+kill -STOP "$server"
+check -P shm --timeout 0.1
+expect_finding "" control failed 'no answer'
+stop_server
+
 # No resolver is asked for a name with an empty label.
 run "$heddle" doctor no..name --json
 expect_status 1

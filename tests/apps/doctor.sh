@@ -38,7 +38,10 @@ if [[ $HEDDLE_TEST_HAS_VERBS == true ]]; then
   expect_finding orphan0 driver warning 'does not list it' ibverbs-providers
 fi
 
-for words in 'host --serve' '-p 1' 'host:1 -p 2' host:0 '--timeout x' '--set verbs.pth=mlx5'; do
+run setarch --uname-2.6 "$heddle" doctor -P shm --json
+expect_finding "" fork note 'may not copy pinned pages' posix_spawn
+
+for words in '127.0.0.1 --serve' '-p 1' '127.0.0.1:1 -p 2' 127.0.0.1:0 '--timeout x' '--set verbs.pth=mlx5'; do
   # shellcheck disable=SC2086
   run "$heddle" doctor $words
   expect_status 2

@@ -169,4 +169,16 @@ case_H9() {
   expect_finding strict numa ok 'on node 0'
 }
 
+# The later steps, on devices that stop answering themselves.
+case_steps() {
+  run "$heddle" doctor --json --set verbs.ack_timeout=10
+  expect_status 1
+  expect_findings verbs mute "$queues, loopback failed"
+  expect_finding mute loopback failed 'generic path failed its self-test on mute port 1 at a send' 'error counters'
+  expect_findings verbs tiring "$queues, loopback ok, mlx5_self_test failed, odp failed"
+  expect_finding tiring mlx5_self_test failed 'mlx5 path failed its self-test' 'verbs.path = .generic'
+  expect_finding tiring odp failed 'does not answer' 'memory.odp = .off'
+  expect_findings verbs modest "$queues, loopback ok, mlx5_self_test note, odp note, $transfers"
+}
+
 "case_$1"

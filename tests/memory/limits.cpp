@@ -63,6 +63,10 @@ TEST_CASE("M4: where userfaultfd is refused, the right bytes travel uncached, wi
     CHECK(rig.counters().hits > 0);
     CHECK(rig.log == Mentions{"userfaultfd: Operation not permitted"});
     CHECK(rig.log_lines() == 1);
+    Finding found;
+    rig.context.examine_host([&](const Finding& finding) { found = finding; });
+    CHECK(found.verdict == Verdict::warning);
+    CHECK(found.cause == Mentions{"userfaultfd: Operation not permitted"});
   });
 }
 

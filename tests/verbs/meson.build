@@ -29,7 +29,7 @@ verbs_test_exe = executable(
   export_dynamic: true,
 )
 
-verbs_runs = [['on Soft-RoCE', 'softroce', softroce_vm, [files('softroce.sh'), verbs_test_exe]]]
+verbs_runs = [['on Soft-RoCE', 'softroce', softroce_vm, [files('softroce.sh'), verbs_test_exe, heddle_exe]]]
 if have_mlx5_path
   verbs_runs += [
     ['on the software NIC', 'softnic', softnic_exe, ['--', verbs_test_exe, '--test-suite-exclude=softroce,unchecked,odp-*,host-*']],

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The verbs tests on the kernel's RDMA stack. Runs in the Soft-RoCE guest.
 #
-# Usage: softroce.sh VERBS_TEST
+# Usage: softroce.sh VERBS_TEST HEDDLE
 set -euo pipefail
 program=$1
 PATH=$PATH:/usr/sbin:/sbin
@@ -26,3 +26,4 @@ ip link add wide0 mtu 9000 type veth peer name narrow0 mtu 1500
 add_device wide 198.51.100.1
 add_device narrow 198.51.100.2
 "$program" --test-suite=host-mtus,host-links
+HEDDLE_TEST_COMMAND=$(readlink -f "$2") "$(dirname "$0")/../apps/hosts-softroce.sh"

@@ -45,7 +45,7 @@ int Chart::finish(const std::string& peer) const {
   const std::size_t failed = count(Verdict::failed);
   if (json_) {
     Json result{{"schema", schema},
-                {"host", host_name()},
+                {"host", plain(host_name())},
                 {"versions", {{"heddle", version()}, {"kernel", kernel_release()}}},
                 {"ok", failed == 0},
                 {"findings", findings_}};

@@ -36,6 +36,12 @@ Finding look_up(const std::string& host) {
   return {.step = "lookup", .cause = addresses};
 }
 
+std::string connection_text(const Report& report) {
+  std::string text = fmt::format("to {}: path {}", report.server_host, report.path);
+  for (const auto& [name, value] : report.details) text += fmt::format(", {} {}", name, value);
+  return text;
+}
+
 std::string remedy_for(const Contender& contender, const Error& error) {
   const bool is_verbs = contender.provider == "verbs";
   switch (error.code()) {
@@ -111,7 +117,7 @@ class PathCheck {
       if (!status.ok()) throw Error(status.code(), fmt::format("on the server: {}", status.message()));
       setup.port = server->answer.port;
     }
-    const Plan plan{.test = "bw", .op = op, .sizes = sizes, .depth = 2, .iterations = 2, .verify = true};
+    const Plan plan{.test = "bw", .op = op, .sizes = sizes, .depth = 2, .iterations = 2, .verify = true, .warm_up = 0};
     return Side({.task = Task::dial, .setup = setup, .plan = plan}).finish().report.value();
   }
 
@@ -123,8 +129,7 @@ class PathCheck {
         const Report report = transfer(contender, op, path_sizes);
         if (op == Op::send) {
           turn_to(contender, report);
-          chart_->add(
-              {.step = "connect", .cause = fmt::format("to {}, on the {} path", report.server_host, report.path)});
+          chart_->add({.step = "connect", .cause = connection_text(report)});
         }
         chart_->add({.step = std::string(name_of(op)),
                      .cause = fmt::format("{} to {} bytes arrived intact", path_sizes.front(), path_sizes.back())});

@@ -6,6 +6,7 @@
 #include "common/text.hpp"
 #include "heddle/context.hpp"
 #include "info/system.hpp"
+#include "probe/finding.hpp"
 
 namespace heddle::app::checkup {
 
@@ -71,7 +72,7 @@ Json info_document(const Settings& settings, const Inventory& inventory, const C
   Json devices = Json::array();
   for (const Item& item : inventory) devices.push_back(device_json(item));
   return {{"schema", schema},
-          {"host", host_name()},
+          {"host", plain(host_name())},
           {"versions", {{"heddle", version()}, {"kernel", kernel_release()}}},
           {"provider", settings.get("provider")},
           {"devices", devices},

@@ -14,16 +14,6 @@
 
 namespace heddle::app::checkup {
 
-namespace {
-
-utsname system_names() {
-  utsname names{};
-  uname(&names);
-  return names;
-}
-
-}  // namespace
-
 std::filesystem::path sysfs() {
   const char* chosen = std::getenv("SYSFS_PATH");
   return chosen != nullptr ? chosen : "/sys";
@@ -36,8 +26,10 @@ std::string first_line(const std::filesystem::path& file) {
   return plain(line);
 }
 
-std::string host_name() { return plain(system_names().nodename); }
-std::string kernel_release() { return plain(system_names().release); }
+std::string kernel_release() {
+  utsname names{};
+  return uname(&names) == 0 ? plain(names.release) : "unknown";
+}
 
 std::optional<Placement> placement_of(const Device& device) {
   if (!device.rdma) return std::nullopt;

@@ -13,7 +13,6 @@ std::filesystem::path sysfs();
 /// The first line, made plain. Empty if the file cannot be read.
 std::string first_line(const std::filesystem::path& file);
 
-std::string host_name();
 std::string kernel_release();
 
 /// Where a card sits.

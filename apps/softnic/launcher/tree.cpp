@@ -77,6 +77,10 @@ Tree::Tree() {
     throw std::system_error(errno, std::generic_category(), "cannot make a directory in " + parent.string());
   }
   root_ = name;
+  // A program that obeys SYSFS_PATH should still find the host's huge pages.
+  std::error_code ignored;
+  fs::create_directories(sysfs() / "kernel", ignored);
+  fs::create_directory_symlink("/sys/kernel/mm", sysfs() / "kernel/mm", ignored);
 }
 
 Tree::~Tree() {

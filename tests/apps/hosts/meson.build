@@ -15,7 +15,7 @@ foreach plugin : plugins
 endforeach
 doctor_options = apps_options + {'env': doctor_env, 'depends': [heddle_exe, odd_plugin, plugins]}
 
-described = {}
+described = {'steps': ['doctor-steps', files('../hosts.sh'), 'steps']}
 if have_ofi
   foreach name : ['info', 'doctor']
     test('apps-' + name, find_program('bash'), args: files('..' / name + '.sh'), suite: 'apps', kwargs: doctor_options)
