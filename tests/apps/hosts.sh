@@ -51,12 +51,13 @@ case_H1() {
 }
 
 case_H2() {
-  run cat "$SYSFS_PATH/class/infiniband/unplugged/ports/1/rate"
-  expect_status 1
+  run env LC_ALL=C cat "$SYSFS_PATH/class/infiniband/unplugged/ports/1/rate"
+  expect_error 1 'Invalid argument'
   run "$heddle" info --json
   expect_status 0
   expect_device unplugged '.details.ports[0] | .state == "down" and .rate == "unknown"'
   expect_device unmanaged '.details.ports[0] | .state == "init" and (.problem | contains("no subnet manager runs"))'
+  expect_device unmanaged '.details.ports[0].rate == "unknown"'
   expect_device good '.details.ports[0] | [.state, .link_layer, .rate, .mtu] ==
     ["active", "InfiniBand", "200 Gb/sec (4X HDR)", "2048"]'
   run "$heddle" info

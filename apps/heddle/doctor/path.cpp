@@ -42,6 +42,13 @@ std::string connection_text(const Report& report) {
   return text;
 }
 
+/// The codes for a peer that is lost or slow are the same at either stage, so only the words tell.
+bool was_connecting(const Error& error) {
+  const std::string_view text = error.what();
+  return error.code() == Code::provider_unavailable || text.starts_with("cannot connect to") ||
+         text.find("while connecting to") != std::string_view::npos;
+}
+
 std::string remedy_for(const Contender& contender, const Error& error) {
   const bool is_verbs = contender.provider == "verbs";
   switch (error.code()) {
@@ -91,7 +98,7 @@ class PathCheck {
   bool reach_server() {
     const auto start = std::chrono::steady_clock::now();
     try {
-      request_side({.contender = {"none"}, .test = "bw"}, setup_);
+      request_side({.contender = {"no provider (a doctor's first call)"}, .test = "bw"}, setup_);
       starts_sides_ = true;
     } catch (const Error& error) {
       const bool is_silent = std::chrono::steady_clock::now() - start >= std::chrono::duration<double>(setup_.timeout);
@@ -135,9 +142,7 @@ class PathCheck {
                      .cause = fmt::format("{} to {} bytes arrived intact", path_sizes.front(), path_sizes.back())});
         has_worked_ = true;
       } catch (const Error& error) {
-        const bool is_connected = std::string_view(error.what()).find("cannot connect to") == std::string_view::npos;
-        const bool moved = is_connected && error.code() != Code::provider_unavailable;
-        return chart_->add(moved ? failed_transfer(contender, op, error) : failed_connection(contender, error));
+        return chart_->add(was_connecting(error) ? failed_connection(contender, error) : failed_transfer(contender, op, error));
       }
     }
   }
