@@ -142,7 +142,8 @@ class PathCheck {
                      .cause = fmt::format("{} to {} bytes arrived intact", path_sizes.front(), path_sizes.back())});
         has_worked_ = true;
       } catch (const Error& error) {
-        return chart_->add(was_connecting(error) ? failed_connection(contender, error) : failed_transfer(contender, op, error));
+        return chart_->add(was_connecting(error) ? failed_connection(contender, error)
+                                                 : failed_transfer(contender, op, error));
       }
     }
   }

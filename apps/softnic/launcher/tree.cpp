@@ -34,7 +34,8 @@ void add_rate(const fs::path& file, uint8_t speed_code) {
   // By the code's bit, at four lanes.
   constexpr std::array<std::pair<int, const char*>, 8> speeds{
       {{10, "SDR"}, {20, "DDR"}, {40, "QDR"}, {40, "FDR10"}, {56, "FDR"}, {100, "EDR"}, {200, "HDR"}, {400, "NDR"}}};
-  // For a code that is no speed, newer kernels give the lowest rate. Older ones fail the read with EINVAL, as this does.
+  // For a code that is no speed, newer kernels give the lowest rate. Older ones fail the read with EINVAL, as this
+  // does.
   if (speed_code == 0) speed_code = 1;
   if (!std::has_single_bit(speed_code)) return fs::create_symlink("/sys/class/net/lo/speed", file);
   const auto& [rate, name] = speeds.at(std::countr_zero(speed_code));
