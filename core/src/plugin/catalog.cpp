@@ -36,7 +36,7 @@ std::vector<Device> list_devices(const std::string& plugin, const heddle_provide
                        .automatic = (device.flags & HEDDLE_DEVICE_BY_NAME) == 0});
     if (with_details) devices.back().details = describe_device(table, given);
   });
-  if (heddle_error error{}; table.list_devices(&host, relay.call, &relay, &error) != HEDDLE_OK) {
+  if (heddle_error error{}; table.list_devices(&host, decltype(relay)::call, &relay, &error) != HEDDLE_OK) {
     throw Error(Code::provider_unavailable, {error.message, strnlen(error.message, sizeof error.message)});
   }
   relay.rethrow();

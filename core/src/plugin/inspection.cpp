@@ -17,7 +17,7 @@ void inspect(Call call, Subject subject, std::string_view what, Body body) {
   if (!call) return;
   Relay relay(body);
   heddle_error error{};
-  const heddle_result result = call(subject, relay.call, &relay, &error);
+  const heddle_result result = call(subject, decltype(relay)::call, &relay, &error);
   relay.rethrow();
   if (result != HEDDLE_OK) throw Error(provider_failure(error, what));
 }
