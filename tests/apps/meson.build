@@ -106,7 +106,8 @@ foreach name, words : on_loopback + on_softnic
   elif name in on_softnic
     test('apps-' + name, softnic_exe, args: ['--', command], suite: ['apps', 'softnic'], kwargs: apps_options)
   else
-    test('apps-' + name, find_program('bash'), args: command, suite: 'apps', kwargs: apps_options)
+    suites = name in ['shapes', 'serve'] ? ['apps', 'threads'] : 'apps'
+    test('apps-' + name, find_program('bash'), args: command, suite: suites, kwargs: apps_options)
   endif
 endforeach
 if have_verbs

@@ -69,13 +69,7 @@ std::vector<int> place_threads(Settings& settings, std::size_t threads, std::vec
   return cpus;
 }
 
-CpuPair place_sides(Settings& settings) {
-  const std::vector<int> cpus = place_threads(settings, 2);
-  return cpus.empty() ? CpuPair{} : CpuPair{cpus[0], cpus[1]};
-}
-
 void pin_to(int cpu) {
-  if (cpu == any_cpu) return;
   cpu_set_t set;
   CPU_ZERO(&set);
   CPU_SET(cpu, &set);

@@ -7,13 +7,6 @@
 
 namespace heddle::app {
 
-inline constexpr int any_cpu = -1;
-
-struct CpuPair {
-  int client = any_cpu;
-  int server = any_cpu;
-};
-
 /// Those that this process may use. Empty if it cannot tell.
 std::vector<int> allowed_cpus();
 
@@ -23,8 +16,6 @@ void stop_spinning(Settings& settings);
 /// A CPU for each thread: from `wanted` in turn, or else from those allowed, on different cores as far as it can. If
 /// some must share one, it says so and stops spinning.
 std::vector<int> place_threads(Settings& settings, std::size_t threads, std::vector<int> wanted = {});
-/// Likewise, for two.
-CpuPair place_sides(Settings& settings);
 
 /// Pins the calling thread, and those that it starts later.
 void pin_to(int cpu);

@@ -16,7 +16,7 @@ namespace {
 
 class Agents final : public Contender {
  public:
-  Agents(const Process::Command& client, const Process::Command& server, app::CpuPair cpus)
+  Agents(const Process::Command& client, const Process::Command& server, CpuPair cpus)
       : client_(client, cpus.client), server_(server, cpus.server) {}
 
   std::string connect() override {
@@ -68,8 +68,7 @@ class Agents final : public Contender {
 
 }  // namespace
 
-std::unique_ptr<Contender> start_agents(Words program, const Words& arguments, const Words& environment,
-                                        app::CpuPair cpus) {
+std::unique_ptr<Contender> start_agents(Words program, const Words& arguments, const Words& environment, CpuPair cpus) {
   const app::Descriptor memory(memfd_create("versus", MFD_CLOEXEC));
   if (memory.get() < 0 || ftruncate(memory.get(), Agent::shared_size) != 0) app::throw_errno("make shared memory");
   const std::size_t role = program.size();

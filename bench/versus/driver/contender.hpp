@@ -3,8 +3,8 @@
 #include <memory>
 
 #include "agents/trial.hpp"
+#include "driver/cpu_pair.hpp"
 #include "driver/process.hpp"
-#include "process/cpus.hpp"
 
 namespace heddle::versus {
 
@@ -18,11 +18,10 @@ class Contender {
 };
 
 /// Two agents, which stay connected between trials. The role goes after `program`, and `arguments` after that.
-std::unique_ptr<Contender> start_agents(Words program, const Words& arguments, const Words& environment,
-                                        app::CpuPair cpus);
+std::unique_ptr<Contender> start_agents(Words program, const Words& arguments, const Words& environment, CpuPair cpus);
 
 // Stock programs, started for each trial. They cannot tell the latency of a cache line.
-std::unique_ptr<Contender> fi_pingpong(app::CpuPair cpus);
-std::unique_ptr<Contender> ucx_perftest(const std::string& program, const Words& environment, app::CpuPair cpus);
+std::unique_ptr<Contender> fi_pingpong(CpuPair cpus);
+std::unique_ptr<Contender> ucx_perftest(const std::string& program, const Words& environment, CpuPair cpus);
 
 }  // namespace heddle::versus

@@ -49,12 +49,12 @@ Words ucx_environment(const std::string& prefix, const Tuning& tuning) {
   return environment;
 }
 
-std::unique_ptr<Contender> start_ucx(const Words& environment, app::CpuPair cpus) {
+std::unique_ptr<Contender> start_ucx(const Words& environment, CpuPair cpus) {
   return start_agents({own_program().replace_filename("versus-ucx")}, {}, environment, cpus);
 }
 
 void add_ucx(std::vector<Entrant>& field, const Row& row, const Options& options, const Ucx& ucx, Part part) {
-  const app::CpuPair cpus = options.cpus;
+  const CpuPair cpus = options.cpus;
   for (const Tuning& tuning : tunings(options, row.medium)) {
     field.push_back(
         {fmt::format("UCX {} {}", ucx.version, tuning.name), part,
@@ -63,7 +63,7 @@ void add_ucx(std::vector<Entrant>& field, const Row& row, const Options& options
 }
 
 void add_references(std::vector<Entrant>& field, const Row& row, const Options& options, const std::vector<Ucx>& all) {
-  const app::CpuPair cpus = options.cpus;
+  const CpuPair cpus = options.cpus;
   const auto add_bare = [&](const std::string& kind) {
     field.push_back(
         {"bare " + kind, Part::reference, [=] { return start_agents({own_program(), "bare"}, {kind}, {}, cpus); }});
@@ -91,7 +91,7 @@ std::vector<Ucx> find_ucx(const Options& options) {
 }
 
 std::vector<Entrant> field_for(const Row& row, const Options& options, const std::vector<Ucx>& installed) {
-  const app::CpuPair cpus = options.cpus;
+  const CpuPair cpus = options.cpus;
   const bool against_libfabric = row.medium == Medium::tcp && row.measure == Measure::latency && !row.is_sweep();
   std::vector<Entrant> field;
   if (against_libfabric) field.push_back({"fi_pingpong", Part::rival, [=] { return fi_pingpong(cpus); }});

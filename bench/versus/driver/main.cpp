@@ -13,8 +13,7 @@ namespace heddle::versus {
 namespace {
 
 void drive(Options& options) {
-  Settings unused;
-  options.cpus = app::place_sides(unused);
+  options.cpus = CpuPair::choose();
   if (options.cpus.client == options.cpus.server)
     throw std::runtime_error("two CPUs are needed, since both sides spin");
   const std::vector<Ucx> installed = find_ucx(options);

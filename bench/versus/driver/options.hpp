@@ -3,8 +3,8 @@
 #include <optional>
 #include <span>
 
+#include "driver/cpu_pair.hpp"
 #include "driver/process.hpp"
-#include "process/cpus.hpp"
 
 namespace heddle::versus {
 
@@ -21,7 +21,7 @@ struct Options {
   Words settings;
   Words ucx_prefixes;
   Words ucx_tunings;
-  app::CpuPair cpus;
+  CpuPair cpus;
 };
 
 /// Nothing if it has printed the usage instead. Throws `Error` with `Code::invalid_argument`.

@@ -36,8 +36,7 @@ bool is_listening(std::uint16_t port) {
 }
 
 /// The words of the last line that the client prints with a number for its first, commas counting as spaces.
-Words run_tool(const Process::Command& serving, const Process::Command& calling, std::uint16_t port,
-               app::CpuPair cpus) {
+Words run_tool(const Process::Command& serving, const Process::Command& calling, std::uint16_t port, CpuPair cpus) {
   Process server(serving, cpus.server);
   for (int look = 0; !is_listening(port); ++look) {
     if (look == 4000 || server.has_ended()) throw std::runtime_error("its server did not start");
@@ -62,7 +61,7 @@ Process::Command with(Process::Command command, const Words& more) {
 
 class FiPingpong final : public Contender {
  public:
-  explicit FiPingpong(app::CpuPair cpus) : cpus_(cpus) {}
+  explicit FiPingpong(CpuPair cpus) : cpus_(cpus) {}
 
   Timing run(const Trial& trial) override {
     // It has no warm-up, so it runs for long enough to make up for that.
@@ -78,12 +77,12 @@ class FiPingpong final : public Contender {
   }
 
  private:
-  app::CpuPair cpus_;
+  CpuPair cpus_;
 };
 
 class UcxPerftest final : public Contender {
  public:
-  UcxPerftest(std::string program, Words environment, app::CpuPair cpus)
+  UcxPerftest(std::string program, Words environment, CpuPair cpus)
       : common_{.arguments = {std::move(program)}, .environment = std::move(environment), .capture = true},
         cpus_(cpus) {}
 
@@ -102,14 +101,14 @@ class UcxPerftest final : public Contender {
 
  private:
   Process::Command common_;
-  app::CpuPair cpus_;
+  CpuPair cpus_;
 };
 
 }  // namespace
 
-std::unique_ptr<Contender> fi_pingpong(app::CpuPair cpus) { return std::make_unique<FiPingpong>(cpus); }
+std::unique_ptr<Contender> fi_pingpong(CpuPair cpus) { return std::make_unique<FiPingpong>(cpus); }
 
-std::unique_ptr<Contender> ucx_perftest(const std::string& program, const Words& environment, app::CpuPair cpus) {
+std::unique_ptr<Contender> ucx_perftest(const std::string& program, const Words& environment, CpuPair cpus) {
   return std::make_unique<UcxPerftest>(program, environment, cpus);
 }
 

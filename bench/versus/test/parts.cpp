@@ -85,10 +85,9 @@ TEST_CASE("a sweep names the sizes that are behind, and the thresholds that dip"
 }
 
 TEST_CASE("a trial whose bytes do not all arrive fails") {
-  Settings unused;
   const auto program = std::filesystem::read_symlink("/proc/self/exe").replace_filename("versus");
   // This one carries eight bytes, whatever it is asked for.
-  const auto line = start_agents({program, "bare"}, {"line"}, {}, app::place_sides(unused));
+  const auto line = start_agents({program, "bare"}, {"line"}, {}, CpuPair::choose());
   line->connect();
   CHECK(line->run({Pattern::pingpong, 8, 1, 10, 1}).line_after > 0);
   CHECK_THROWS_WITH(line->run({Pattern::pingpong, 16, 1, 10, 2}), "byte 8 of 16 arrived wrong");
