@@ -4,8 +4,8 @@
 #include <random>
 #include <vector>
 
-#include "measure/pattern.hpp"
 #include "measure/histogram.hpp"
+#include "measure/pattern.hpp"
 
 using namespace heddle::app;
 

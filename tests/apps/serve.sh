@@ -41,7 +41,7 @@ kill -KILL "$started"
 has_lines() { (($(wc -l <server.out) == $1)); }
 eventually has_lines 5
 expect_equal "$(jq -c 'select(.op != "get") | [.test, .results[0].iterations]' server.out | tr -d '\n')" '["pingpong",7]["bw",20]["bw",1]["bw",1]'
-has_no_guests() { (($(find "/proc/$server/task" -mindepth 1 -maxdepth 1 | wc -l) == 1)); }
+has_no_guests() { (($(find "/proc/$server/task" -mindepth 1 -maxdepth 1 | wc -l) <= 2)); } # a sanitizer may have a thread
 eventually has_no_guests
 
 # Without --serve, a second client is told why it is not served.

@@ -70,8 +70,10 @@ void be_server(const Benchmark& benchmark, const RunOptions& options, const Setu
     });
   }
   Watchdog watchdog = start_watchdog(setup, options.json);
-  const Report report = run_server(benchmark, setup, watchdog,
-                                   [&](const Listener& listener) { announce(benchmark.name, listener, setup); watchdog.pause(); });
+  const Report report = run_server(benchmark, setup, watchdog, [&](const Listener& listener) {
+    announce(benchmark.name, listener, setup);
+    watchdog.pause();
+  });
   printer.finish(report);
 }
 

@@ -113,7 +113,10 @@ bool Server::discharge(const Visit& visit) {
 Report run_server(const Benchmark& benchmark, const Setup& setup, Watchdog& watchdog,
                   const std::function<void(const Listener&)>& on_listening) {
   setup.pin(0);
-  Server server({.benchmarks = {&benchmark}, .manners = {.last_words = watchdog.last_words()}, .on_admitted = [&] { watchdog.pause(); }}, setup);
+  Server server({.benchmarks = {&benchmark},
+                 .manners = {.last_words = watchdog.last_words()},
+                 .on_admitted = [&] { watchdog.pause(); }},
+                setup);
   watchdog.begin("waiting for the client");
   on_listening(server.listener());
   Report report;

@@ -29,7 +29,7 @@ std::size_t size_count(const Pairs& pairs) { return pairs.empty() ? 0 : pairs.fr
 
 /// By median latency, or by rate.
 Pairs slowest_first(Pairs pairs, std::size_t size_index) {
-  std::ranges::stable_sort(pairs, {}, [size_index](const Pair* pair) {
+  std::ranges::sort(pairs, {}, [size_index](const Pair* pair) {
     const Result& result = pair->report->results.at(size_index);
     return result.latency ? -result.latency->p50 : result.messages_per_second();
   });

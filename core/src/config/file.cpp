@@ -99,7 +99,7 @@ std::string value_of(const Assignment& assignment, const std::string& origin) {
 void apply_table(Settings& settings, const toml::table& table, const std::string& file) {
   std::vector<Assignment> assignments;
   gather(table, "", assignments);
-  std::ranges::stable_sort(assignments, {}, &Assignment::line);
+  std::ranges::sort(assignments, {}, &Assignment::line);
   for (const Assignment& each : assignments) {
     const std::string origin = fmt::format("{}:{}", file, each.line());
     setting_index(each.key, origin);
