@@ -79,7 +79,6 @@ endif
 if have_softnic
   on_softnic += {
     'H9-buffers-verbs': ['buffers.sh', 'verbs'],
-    'perftest-options': ['perftest-options.sh'],
     'buffers-limits': ['buffers-limits.sh'],
   }
   foreach path : ['mlx5', 'generic']

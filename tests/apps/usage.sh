@@ -15,8 +15,8 @@ done
 
 run "$heddle"
 expect_error 2 "name a subcommand"
-run "$heddle" pongping
-expect_error 2 "pongping"
+run "$heddle" $'pong\033[2J\xc2\x9bping\xc2\xb5'
+expect_error 2 $'pong?[2J?ping\xc2\xb5'
 
 # refused CAUSE OPTION...
 refused() {

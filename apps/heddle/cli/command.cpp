@@ -39,7 +39,7 @@ void add_command(CLI::App& parser, const Command& command) {
 }  // namespace
 
 int dispatch(std::span<const Command> commands, int argc, const char* const* argv) {
-  CLI::App parser("Measures and compares Heddle's providers.", "heddle");
+  CLI::App parser("Measures, compares and checks Heddle's providers.", "heddle");
   parser.set_version_flag("--version", "heddle " + std::string(version()));
   parser.require_subcommand(0, 1);
   parser.get_formatter()->column_width(32);
@@ -48,6 +48,7 @@ int dispatch(std::span<const Command> commands, int argc, const char* const* arg
       "Examples:\n"
       "  heddle compare            every provider that works on this host, side by side\n"
       "  heddle pingpong --local   latency on the best one\n"
+      "  heddle doctor             what works on this host, and what to mend\n"
       "  heddle bw --help          the options of one subcommand\n\n"
       "Exit status: 0 success, 1 a failed run, 2 bad usage or settings.");
   try {

@@ -23,6 +23,10 @@ std::string printable(std::string_view text) {
   std::string result(text);
   const auto is_control = [](unsigned char letter) { return (letter < ' ' && letter != '\n') || letter == 0x7f; };
   std::replace_if(result.begin(), result.end(), is_control, '?');
+  // U+0080 to U+009F are controls too.
+  for (std::size_t at = 0; (at = result.find('\xc2', at)) != std::string::npos; ++at) {
+    if ((static_cast<unsigned char>(result[at + 1]) & 0xe0) == 0x80) result.replace(at, 2, "?");
+  }
   return result;
 }
 
