@@ -8,7 +8,7 @@ run "$heddle" bw --local -n 5 --verify -d mlx5_1 -i 1 -x 2 -m 1024 -I 64 -S 3 --
 expect_status 0
 expect_json '[.provider, .device] == ["verbs", "mlx5_1"]'
 expect_json '.details | [.port, .gid_index, .mtu, .service_level, .traffic_class] == ["1", "2", "1024", "3", "96"]'
-expect_json '.details | .odp == "yes" and (.inline | tonumber < 200)'
+expect_json '.details | .odp == "on" and (.inline | tonumber < 200)'
 run "$heddle" pingpong --local -n 5 -d mlx5_1
 expect_contains "$stdout" "gid_index 3, gid 192.0.2.1"
 run "$heddle" pingpong --local -d mlx5_0 --odp

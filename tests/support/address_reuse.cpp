@@ -59,7 +59,9 @@ unsigned race_for_an_address(std::size_t size, unsigned rounds, const std::funct
   running.wait();  // from here on nothing else maps memory, which could take the gap
   const OwnProcessor first(0);
   unsigned overlaps = 0;
-  for (unsigned round = 0; round < rounds; ++round) {
+  // While a busy host runs a guest's processors in turn, hundreds of rounds can pass without an overlap.
+  const auto patience = std::chrono::steady_clock::now() + std::chrono::seconds(60);
+  for (unsigned round = 0; round < rounds || (overlaps == 0 && std::chrono::steady_clock::now() < patience); ++round) {
     ++ordered;
     ordered.notify_one();
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
