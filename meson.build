@@ -69,6 +69,9 @@ endif
 if get_option('apps')
   subdir('apps/heddle')
 endif
+if get_option('examples') or get_option('tests')
+  subdir('examples')
+endif
 if get_option('tests')
   subdir('tests')
   if get_option('b_sanitize') == 'none'

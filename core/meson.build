@@ -62,6 +62,8 @@ core_sources = files(
   'src/worker/worker.cpp',
 )
 
+subdir('src/c')
+
 core_include = include_directories('src')
 boost_dep = dependency('boost', include_type: 'system')
 core_deps = [
@@ -75,7 +77,7 @@ core_deps = [
 
 libheddle = shared_library(
   'heddle',
-  core_sources,
+  core_sources + c_api_sources,
   version: meson.project_version(),
   include_directories: [public_include, core_include],
   cpp_args: ['-DHEDDLE_VERSION="@0@"'.format(meson.project_version()), '-DBOOST_DISABLE_ASSERTS', fuzz_args, hot_args],

@@ -24,6 +24,8 @@ subdir('unit')
 subdir('conformance')
 subdir('shm')
 subdir('fuzz')
+subdir('c')
+subdir('baselines')
 if have_softnic
   subdir('memory')
 endif
@@ -41,5 +43,6 @@ if get_option('b_sanitize') != 'none'
 endif
 if get_option('apps')
   subdir('apps')
+  subdir('examples')
   subdir('install')
 endif

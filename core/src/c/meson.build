@@ -1,0 +1,1 @@
+c_api_sources = []

@@ -1,0 +1,4 @@
+subdir('pingpong')
+subdir('provider')
+subdir('blockstore')
+subdir('mpi')
