@@ -2,6 +2,7 @@ project(
   'heddle',
   'c', 'cpp',
   version: '0.1.0',
+  license: 'Apache-2.0',
   meson_version: '>=0.61',
   default_options: [
     'cpp_std=c++20',
@@ -14,10 +15,18 @@ project(
   ],
 )
 
+wanted = meson.is_subproject() ? ['true'] : ['true', 'auto']
+build_apps = get_option('apps') in wanted
+build_tests = get_option('tests') in wanted
+build_examples = get_option('examples') in wanted or build_tests
+
+# A parent project overrules the defaults above. The hot path counts on being inlined across sources.
+library_options = meson.is_subproject() ? ['cpp_std=c++20', 'unity=on', 'unity_size=1000'] : []
+
 cpp = meson.get_compiler('cpp')
 # Designated initializers leave the other fields zero on purpose.
 add_project_arguments(cpp.get_supported_arguments('-Wshadow=local', '-Wno-missing-field-initializers'), language: 'cpp')
-if get_option('unity') == 'on'
+if get_option('unity') == 'on' or meson.is_subproject()
   # GCC takes each included source for a header.
   add_project_arguments(cpp.get_supported_arguments('-Wno-subobject-linkage'), language: 'cpp')
 endif
@@ -48,14 +57,22 @@ mlx5_dep = dependency('libmlx5', required: get_option('verbs'))
 fabric_dep = dependency('libfabric', version: '>=1.17', required: get_option('ofi'))
 have_verbs = ibverbs_dep.found() and mlx5_dep.found()
 have_ofi = fabric_dep.found()
-have_softnic = have_verbs and get_option('apps')
+have_softnic = have_verbs and build_apps
 
 public_include = include_directories('core/include')
 # The core looks for plugins here, relative to itself, so an installed tree can be moved.
 plugin_dir = get_option('libdir') / 'heddle'
 plugins = []
+plugin_map = meson.current_source_dir() / 'providers/exports.map'
+plugin_options = {
+  'name_prefix': '',
+  'link_args': '-Wl,--version-script=' + plugin_map,
+  'link_depends': plugin_map,
+  'override_options': library_options,
+  'install': true,
+  'install_dir': plugin_dir,
+}
 
-subdir('core')
 subdir('providers/shm')
 if have_verbs
   subdir('providers/verbs')
@@ -63,16 +80,18 @@ endif
 if have_ofi
   subdir('providers/ofi')
 endif
+subdir('core')
+subdir('packaging')
 if have_softnic
   subdir('apps/softnic')
 endif
-if get_option('apps')
+if build_apps
   subdir('apps/heddle')
 endif
-if get_option('examples') or get_option('tests')
+if build_examples
   subdir('examples')
 endif
-if get_option('tests')
+if build_tests
   subdir('tests')
   if get_option('b_sanitize') == 'none'
     subdir('bench')

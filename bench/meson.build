@@ -72,6 +72,6 @@ if have_ofi
   )
 endif
 
-if get_option('apps')
+if build_apps
   subdir('versus')
 endif

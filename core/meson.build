@@ -75,6 +75,7 @@ core_deps = [
   dl_dep,
 ]
 
+core_map = meson.current_source_dir() / 'exports.map'
 libheddle = shared_library(
   'heddle',
   core_sources + c_api_sources,
@@ -83,7 +84,10 @@ libheddle = shared_library(
   cpp_args: ['-DHEDDLE_VERSION="@0@"'.format(meson.project_version()), '-DBOOST_DISABLE_ASSERTS', fuzz_args, hot_args],
   dependencies: core_deps,
   # The unmap monitor's thread never ends, so its code must stay.
-  link_args: ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions'],
+  link_args: ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions', '-Wl,--version-script=' + core_map],
+  # A parent that builds only its own program gets the plugins too.
+  link_depends: [core_map, meson.is_subproject() ? plugins : []],
+  override_options: library_options,
   gnu_symbol_visibility: 'inlineshidden',
   install: true,
 )
@@ -92,5 +96,9 @@ install_subdir('include/heddle', install_dir: get_option('includedir'))
 # Beside the library, and never installed: it tells the loader to look for plugins in the build tree too.
 configure_file(output: 'heddle-build-tree', configuration: configuration_data())
 
-heddle_dep = declare_dependency(link_with: libheddle, include_directories: public_include)
+heddle_dep = declare_dependency(
+  link_with: libheddle,
+  include_directories: public_include,
+  variables: {'plugindir': get_option('prefix') / plugin_dir},
+)
 meson.override_dependency('heddle', heddle_dep)

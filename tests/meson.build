@@ -41,7 +41,7 @@ endif
 if get_option('b_sanitize') != 'none'
   subdir('sanitizers')
 endif
-if get_option('apps')
+if build_apps
   subdir('apps')
   subdir('examples')
   subdir('install')

@@ -17,24 +17,6 @@ heddle_app_views = files(
   'output/csv.cpp',
 )
 
-# The way from bindir to libdir, so that an installed tree finds its library under any prefix and can be moved.
-from_parts = (get_option('prefix') / get_option('bindir')).split('/')
-to_parts = (get_option('prefix') / get_option('libdir')).split('/')
-shared_parts = 0
-foreach part : from_parts
-  if shared_parts == to_parts.length() or part != to_parts[shared_parts]
-    break
-  endif
-  shared_parts += 1
-endforeach
-heddle_rpath = '$ORIGIN'
-foreach index : range(shared_parts, from_parts.length())
-  heddle_rpath = heddle_rpath / '..'
-endforeach
-foreach index : range(shared_parts, to_parts.length())
-  heddle_rpath = heddle_rpath / to_parts[index]
-endforeach
-
 heddle_exe = executable(
   'heddle',
   heddle_app_arithmetic,
@@ -115,5 +97,5 @@ heddle_exe = executable(
   'side/side.cpp',
   dependencies: [heddle_dep, cli11_dep, json_dep, fmt_dep, pmix_dep, threads_dep],
   install: true,
-  install_rpath: heddle_rpath,
+  install_rpath: '$ORIGIN' / routes['bindir to libdir'],
 )

@@ -15,12 +15,10 @@ ofi_plugin = shared_module(
   'rdm.cpp',
   'receive.cpp',
   'transport.cpp',
-  name_prefix: '',
   cpp_args: needs_own_fmt ? '-DFMT_HEADER_ONLY' : [],
   gnu_symbol_visibility: 'inlineshidden',
   include_directories: public_include,
   dependencies: [fabric_dep, fmt_dep, threads_dep],
-  install: true,
-  install_dir: plugin_dir,
+  kwargs: plugin_options,
 )
 plugins += ofi_plugin

@@ -15,12 +15,10 @@ shm_plugin = shared_module(
   'system.cpp',
   'transport.cpp',
   'windows.cpp',
-  name_prefix: '',
   cpp_args: hot_args,
   gnu_symbol_visibility: 'hidden',
   include_directories: public_include,
   dependencies: fmt_dep,
-  install: true,
-  install_dir: plugin_dir,
+  kwargs: plugin_options,
 )
 plugins += shm_plugin

@@ -38,15 +38,14 @@ verbs_parts = static_library(
   include_directories: public_include,
   dependencies: [dl_dep, fmt_dep, ibverbs_dep, mlx5_dep, threads_dep],
   gnu_symbol_visibility: 'hidden',
+  override_options: library_options,
   pic: true,
 )
 
 verbs_plugin = shared_module(
   'heddle-verbs',
-  name_prefix: '',
   link_whole: verbs_parts,
   gnu_symbol_visibility: 'hidden',
-  install: true,
-  install_dir: plugin_dir,
+  kwargs: plugin_options,
 )
 plugins += verbs_plugin

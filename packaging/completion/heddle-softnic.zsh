@@ -1,0 +1,15 @@
+#compdef heddle-softnic
+# Zsh completion for heddle-softnic(1).
+
+local dashes=${words[(i)--]}
+if ((dashes < CURRENT)); then
+  shift $dashes words
+  ((CURRENT -= dashes))
+  _normal
+else
+  _arguments \
+    {-h,--help}'[list the options]' \
+    '--host[take the devices from a file]:description:_files' \
+    '--doorbells=-[how stores to doorbell registers are seen]:mode:(trap poll)' \
+    '--odp=-[the on-demand paging to offer]:operations:(none full empty)'
+fi
