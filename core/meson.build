@@ -5,6 +5,7 @@ core_sources = files(
   'src/base/status.cpp',
   'src/base/thread.cpp',
   'src/config/file.cpp',
+  'src/config/nesting.cpp',
   'src/config/settings.cpp',
   'src/config/spelling.cpp',
   'src/config/table.cpp',

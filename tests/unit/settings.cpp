@@ -186,6 +186,44 @@ TEST_CASE("a fault in a file names the file and the line") {
   CHECK(thrown_by([] { Settings::load("/dev/zero"); }) == Mentions{"at most 1 MiB"});
 }
 
+TEST_CASE("a file that nests without end is refused with its line, before it can exhaust the stack or memory") {
+  const auto repeated = [](std::string_view part, int times = 100'000) {
+    std::string text;
+    while (times-- > 0) text += part;
+    return text;
+  };
+  const std::string key = repeated("a.") + "a";
+  for (const std::string& line :
+       {key + " = 1", "[" + key + "]", "[[" + key + "]]", "x = {" + key + " = 1}", "x = [{" + key + " = 1}]",
+        repeated("'=' . ") + "a = 1", repeated(R"("\",#".)") + "a = 1", "x = {y = '''it's'''', " + key + " = 1}",
+        R"(x = {y = """\""" " """, z = '\', w = "", )" + key + " = 1}"}) {
+    CAPTURE(line.substr(0, 50));
+    CHECK(file_fault("wait.spin = 0#it's\n" + line) == Mentions{"heddle.toml:2: a key is more than 8 levels deep"});
+  }
+  CHECK(file_fault("x = '''\n'\n'''\n" + key + " = 1") == Mentions{"heddle.toml:4: a key is"});
+  CHECK(file_fault("x = 'a'#it's\n" + key + " = 1") == Mentions{"heddle.toml:2: a key is"});
+  CHECK(file_fault("\nx = " + repeated("[")) == Mentions{"heddle.toml:2: lists or tables are more than 8"});
+  CHECK(file_fault("\nx = " + repeated("{a.b = ")) == Mentions{"heddle.toml:2: lists or tables"});
+  CHECK(file_fault("x = " + repeated("[{a = [\n")) == Mentions{"heddle.toml:3: lists or tables"});
+  CHECK(file_fault("\n[" + repeated("a") + "]\nb = 1") == Mentions{"heddle.toml:2: a key has more than 256 bytes"});
+  CHECK(file_fault("plugin.path = [['/a']]") == Mentions{"heddle.toml:1: plugin.path takes a flat list"});
+  CHECK(file_fault("a.b.c.d.e.f.g.h = [[[[[[[[1]]]]]]]]") == Mentions{"unknown setting"});
+  CHECK(from_file("# " + key + "\nplugin.path = " + key, "plugin.path") == key);
+  CHECK(from_file("plugin.path = '" + repeated("[{") + "'", "plugin.path") == repeated("[{"));
+}
+
+TEST_CASE("a device is auto, which is no choice, or a name without spaces") {
+  for (const std::string key : {"verbs.device", "ofi.device"}) {
+    CAPTURE(key);
+    CHECK(from_file(key + " = auto", key) == Settings().get(key));
+    CHECK(Settings().set(key, "mlx5_0").set(key, " AUTO ").get(key) == "");
+    CHECK(plain(key, " auto0 ") == "auto0");
+    CHECK(file_fault("\n" + key + " = mlx5_0 // my card") ==
+          Mentions{"heddle.toml:2: " + key + " cannot be \"mlx5_0 // my card\": expected auto, or a device's name"});
+    CHECK(refusal(key, "mlx5\u00a00") == Mentions{"no space"});
+  }
+}
+
 TEST_CASE("an unknown variable is a warning, and a bad one an error") {
   Scratch scratch;
   scratch.set("HEDDLE_PROVDER", "ofi");

@@ -10,6 +10,7 @@
 
 #include "base/descriptor.hpp"
 #include "base/failure.hpp"
+#include "config/nesting.hpp"
 #include "config/spelling.hpp"
 #include "config/table.hpp"
 #include "config/values.hpp"
@@ -18,6 +19,8 @@ namespace heddle::detail {
 namespace {
 
 constexpr std::size_t max_file_size = 1 << 20;
+// Each key holds a copy of its section's name, so without this a small file could fill any memory.
+constexpr std::size_t max_key_size = 256;
 
 std::string read_file(const std::string& file) {
   const auto refuse = [&] {
@@ -74,11 +77,16 @@ struct Assignment {
   [[nodiscard]] std::uint32_t line() const { return value->source().begin.line; }
 };
 
-void gather(const toml::table& table, const std::string& prefix, std::vector<Assignment>& assignments) {
+void gather(const toml::table& table, const std::string& prefix, const std::string& file,
+            std::vector<Assignment>& assignments) {
   for (const auto& [name, node] : table) {
     const std::string key = prefix + lower(trim(name.str()));
+    if (key.size() > max_key_size) {
+      raise(Code::invalid_setting, "{}:{}: a key has more than {} bytes, which no setting has", file,
+            name.source().begin.line, max_key_size);
+    }
     if (const auto* inner = node.as_table()) {
-      gather(*inner, key + ".", assignments);
+      gather(*inner, key + ".", file, assignments);
     } else {
       assignments.push_back({key, &node});
     }
@@ -92,13 +100,16 @@ std::string value_of(const Assignment& assignment, const std::string& origin) {
     raise(Code::invalid_setting, "{}: {} takes no list", origin, assignment.key);
   }
   std::vector<std::string> items;
-  for (const toml::node& item : *list) items.push_back(text_of(item));
+  for (const toml::node& item : *list) {
+    if (!item.is_value()) raise(Code::invalid_setting, "{}: {} takes a flat list", origin, assignment.key);
+    items.push_back(text_of(item));
+  }
   return join(items, assignment.key == "provider" ? "," : ":");
 }
 
 void apply_table(Settings& settings, const toml::table& table, const std::string& file) {
   std::vector<Assignment> assignments;
-  gather(table, "", assignments);
+  gather(table, "", file, assignments);
   std::ranges::sort(assignments, {}, &Assignment::line);
   for (const Assignment& each : assignments) {
     const std::string origin = fmt::format("{}:{}", file, each.line());
@@ -116,6 +127,7 @@ void apply_table(Settings& settings, const toml::table& table, const std::string
 void apply_file(Settings& settings, const std::filesystem::path& file) {
   const std::string name = file.string();
   const std::string text = strict_toml(as_utf8(read_file(name), name));
+  check_nesting(text, name);
   try {
     apply_table(settings, toml::parse(text), name);
   } catch (const toml::parse_error& error) {

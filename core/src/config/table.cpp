@@ -53,7 +53,7 @@ constexpr auto table = std::to_array<Setting>({
     {"shm.cross_memory", Kind::choice, "auto", "auto|on|off"},
 
     {"verbs.path", Kind::choice, "auto", "auto|mlx5|generic"},
-    {"verbs.device", Kind::text, ""},
+    {"verbs.device", Kind::device, ""},
     {"verbs.port", Kind::count, "auto", "auto", 1, 255},
     {"verbs.gid_index", Kind::count, "auto", "auto", 0, 255},
     {"verbs.pkey", Kind::count, "auto", "auto", 1, 65535},
@@ -69,7 +69,7 @@ constexpr auto table = std::to_array<Setting>({
     {"verbs.retries", Kind::count, "7", "", 0, 7},
 
     {"ofi.endpoint", Kind::choice, "auto", "auto|msg|rdm"},
-    {"ofi.device", Kind::text, ""},
+    {"ofi.device", Kind::device, ""},
     {"ofi.message_size", Kind::size, "auto", "auto", 256, mib},
     {"ofi.receive_slots", Kind::count, "auto", "auto", 4, 1023},
 });

@@ -8,7 +8,7 @@
 
 namespace heddle::detail {
 
-enum class Kind { text, providers, choice, boolean, count, size, time };
+enum class Kind { text, device, providers, choice, boolean, count, size, time };
 
 struct Setting {
   std::string_view key;

@@ -123,6 +123,14 @@ std::string plain_text(std::string_view text) {
   return std::string(text);
 }
 
+/// Empty for no choice.
+std::string plain_device(std::string_view name) {
+  if (std::ranges::any_of(spaces, [&](std::string_view space) { return name.find(space) != name.npos; })) {
+    raise(Code::invalid_setting, "expected auto, or a device's name with no space. In a file, a comment starts with #");
+  }
+  return lower(name) == "auto" ? "" : plain_text(name);
+}
+
 }  // namespace
 
 std::string plain_value(const Setting& setting, std::string_view text) {
@@ -130,6 +138,7 @@ std::string plain_value(const Setting& setting, std::string_view text) {
   if (is_one_of(word, setting.words)) return word;
   switch (setting.kind) {
     case Kind::text: return plain_text(trim(text));
+    case Kind::device: return plain_device(trim(text));
     case Kind::providers: return plain_providers(word);
     case Kind::choice: return plain_choice(setting, word);
     case Kind::boolean:
