@@ -81,7 +81,6 @@ class HeddleLink {
   }
 
  private:
-  static Bytes bytes_of(const std::uint64_t& value) { return std::as_bytes(std::span(&value, 1)); }
   static bool is_whole(const Operation<Received>& receive) {
     if (!receive.status().ok()) return false;
     return receive.result().length == sizeof(std::uint64_t);

@@ -2,6 +2,7 @@
 #include <memory>
 #include <optional>
 #include <stdexcept>
+#include <thread>
 #include <vector>
 
 #include "api/node.hpp"
@@ -26,6 +27,40 @@ TEST_CASE_FIXTURE(Loop, "a handler may replace or remove itself, and the message
   }
   progress_until([&] { return seen.size() == 4; });
   CHECK(seen == "abcd");
+}
+
+static_assert(PlainValue<int[2]> && !PlainValue<int*> && !PlainValue<Bytes> &&
+              !PlainValue<std::string_view> &&  // NOLINT(*-c-arrays)
+              !PlainValue<std::string>);
+
+TEST_CASE_FIXTURE(Loop, "a header is read as a value only if it has that size") {
+  std::optional<std::uint32_t> seen;
+  worker.set_handler(1, [&](const Message& message) {
+    CHECK(!message.header_as<std::uint16_t>());
+    CHECK(!message.header_as<std::uint64_t>());
+    seen = message.header_as<std::uint32_t>().value_or(0);
+  });
+  near.send_active(1, bytes_of(std::uint32_t{0x01020304})).detach();
+  progress_until([&] { return seen; });
+  CHECK(seen == 0x01020304);
+}
+
+TEST_CASE_FIXTURE(Loop, "a worker's wait ends when a handler or a job has run, and not while nothing happens") {
+  for (int turns = 0; worker.wait_for(20ms) != Code::pending; ++turns) REQUIRE(turns < 100);
+  CHECK(worker.wait_for(0s) == Code::pending);
+
+  bool has_run = false;
+  const std::jthread other([&, mailbox = worker.mailbox()] {
+    std::this_thread::sleep_for(20ms);
+    CHECK(mailbox.post([&] { has_run = true; }) == Code::ok);
+  });
+  for (int turns = 0; !has_run; ++turns) REQUIRE((turns < 10 && worker.wait().ok()));
+
+  std::optional<Status> inside;
+  worker.set_handler(1, [&](const Message&) { inside = worker.wait(); });
+  near.send_active(1, {}).detach();
+  for (int turns = 0; !inside; ++turns) REQUIRE((turns < 10 && worker.wait().ok()));
+  CHECK(*inside == Code::would_deadlock);
 }
 
 TEST_CASE_FIXTURE(Loop, "a handler cannot wait, and one that throws is logged and refuses its payload") {

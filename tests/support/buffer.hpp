@@ -9,11 +9,6 @@
 
 namespace heddle::test {
 
-template <class T>
-Bytes bytes_of(const T& value) {
-  return std::as_bytes(std::span(&value, 1));
-}
-
 /// Writes the pattern for `seed`, which differs at every offset.
 void fill(MutableBytes bytes, std::uint64_t seed);
 [[nodiscard]] bool has_pattern(Bytes bytes, std::uint64_t seed);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstring>
 #include <functional>
 #include <optional>
 #include <utility>
@@ -33,6 +34,15 @@ class HEDDLE_API Message {
   [[nodiscard]] HandlerId handler() const noexcept;
   /// Aligned to 8 bytes, and valid while the message lives.
   [[nodiscard]] Bytes header() const noexcept;
+  /// A copy of the header, if it has the size of a `T`.
+  template <PlainValue T>
+  [[nodiscard]] std::optional<T> header_as() const noexcept {
+    const Bytes bytes = header();
+    if (bytes.size() != sizeof(T)) return std::nullopt;
+    T value;
+    std::memcpy(&value, bytes.data(), sizeof value);
+    return value;
+  }
   /// Of the payload.
   [[nodiscard]] std::size_t size() const noexcept;
   /// The payload, if it was short enough to come with the header. Valid while the message lives.

@@ -3,12 +3,30 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <type_traits>
 
 namespace heddle {
 
 using Bytes = std::span<const std::byte>;
 using MutableBytes = std::span<std::byte>;
 using Tag = std::uint64_t;
+
+template <class T>
+concept PlainValue = std::is_trivially_copyable_v<T> && !std::is_pointer_v<T> &&
+                     !std::ranges::enable_borrowed_range<std::remove_cv_t<T>>;
+
+/// The bytes of a plain value, such as a header, or of an array of them. Not for a pointer or a view, whose own bytes
+/// mean nothing to a peer: for what it refers to, use `std::as_bytes`.
+template <PlainValue T>
+Bytes bytes_of(const T& value) noexcept {
+  return std::as_bytes(std::span(&value, 1));
+}
+template <PlainValue T>
+MutableBytes bytes_of(T& value) noexcept
+  requires(!std::is_const_v<T>)
+{
+  return std::as_writable_bytes(std::span(&value, 1));
+}
 
 /// Chooses the handler of an active message.
 using HandlerId = std::uint16_t;

@@ -97,6 +97,12 @@ class HEDDLE_API Worker {
   /// each provider.
   std::size_t progress(std::size_t max_events) noexcept;
 
+  /// Makes progress until something has happened, spinning briefly and then sleeping: `while (!done) worker.wait();` is
+  /// a whole event loop. Inside a callback it gives `Code::would_deadlock` instead.
+  Status wait() noexcept { return wait_for(no_timeout); }
+  /// Like `wait`, but gives `Code::pending` if nothing has happened within `limit`.
+  Status wait_for(std::chrono::nanoseconds limit) noexcept;
+
   /// For the host's event loop, which must only wait for it to be readable. The worker owns it, and it is the same each
   /// time. Throws `Error`.
   [[nodiscard]] int descriptor();

@@ -98,7 +98,7 @@ Channel::Outcome Channel::transfer(Request& request) noexcept {
   if (!info_.one_sided) {
     if (writes) return stream(request, wire::Kind::put, request.remote_key);
     const wire::Get get{.request = request.id, .offset = request.remote_address, .length = request.length};
-    return ask_question(request, wire::Kind::get, request.remote_key, wire::bytes_of(get), Step::await_data);
+    return ask_question(request, wire::Kind::get, request.remote_key, bytes_of(get), Step::await_data);
   }
   if (writes && request.length <= info_.inline_put_limit) {
     const Outcome outcome = note_post(

@@ -173,10 +173,9 @@ Channel::Outcome Channel::advance(Request& request) noexcept {
     case Step::put_batch:
     case Step::get_batch: return post_piece(request);
     case Step::atomic:
-      return ask_question(request, wire::Kind::atomic, request.remote_key, wire::bytes_of(request.atomic),
-                          Step::await_value);
+      return ask_question(request, wire::Kind::atomic, request.remote_key, bytes_of(request.atomic), Step::await_value);
     case Step::device_atomic: return post_device_atomic(request);
-    case Step::answer_atomic: return answer_question(request, wire::Kind::fetched, wire::bytes_of(request.value));
+    case Step::answer_atomic: return answer_question(request, wire::Kind::fetched, bytes_of(request.value));
     case Step::refuse_sender: return post_refusal(request);
     case Step::stream: return stream(request, wire::Kind::data, request.peer_request);
     case Step::ask_for_data: return ask_for_data(request);
@@ -185,8 +184,7 @@ Channel::Outcome Channel::advance(Request& request) noexcept {
     case Step::flush: return post_flush(request);
     case Step::answer_flush: return answer_question(request, wire::Kind::flushed);
     case Step::ask_about_key:
-      return ask_question(request, wire::Kind::revoke, request.id, wire::bytes_of(request.remote_key),
-                          Step::await_flush);
+      return ask_question(request, wire::Kind::revoke, request.id, bytes_of(request.remote_key), Step::await_flush);
     case Step::answer_about_key: return answer_about_key(request);
     default: return transfer(request);
   }
@@ -238,7 +236,7 @@ Channel::Outcome Channel::post_message(heddle_header header, const Body& body, R
   Outcome refusal{};
   Staged* buffer = take_staging(refusal);
   if (!buffer) return refusal;
-  wire::copy(buffer->data, wire::bytes_of(header));
+  wire::copy(buffer->data, bytes_of(header));
   body.copy_to(buffer->data + wire::header_size);
   return post_staged(transport_.calls().send, *buffer, {.length = length},
                      transport_.can(HEDDLE_CAP_SENDER_FREE) ? nullptr : waiter);
@@ -276,7 +274,7 @@ Channel::Outcome Channel::note_staged(heddle_result result, Staged& buffer, Requ
 /// Sends the next fragment of a request's buffer as a `data` or `put` message.
 Channel::Outcome Channel::stream(Request& request, wire::Kind kind, std::uint64_t word) noexcept {
   const std::uint64_t target = request.remote_address + request.offset;
-  const Bytes prefix = kind == wire::Kind::put ? wire::bytes_of(target) : Bytes{};
+  const Bytes prefix = kind == wire::Kind::put ? bytes_of(target) : Bytes{};
   const std::size_t size = std::min(request.length - request.offset, info_.fragment_size - prefix.size());
   const Outcome outcome = transmit(kind, word, request.next(size, prefix), &request);
   if (outcome == Outcome::posted) note_copied(request, size);

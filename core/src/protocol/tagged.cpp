@@ -100,7 +100,7 @@ Channel::Outcome Channel::send_as_tail(Request& request, wire::Kind kind, Bytes 
   Staged* buffer = take_staging(outcome);
   if (!buffer) return outcome;
   const heddle_header first{credits_.stamp(kind), request.match.tag};
-  Body(header, wire::bytes_of(first)).copy_to(buffer->data);
+  Body(header, bytes_of(first)).copy_to(buffer->data);
   buffer->has_tail = true;
   const heddle_work work{.length = wire::header_size + header.size(),
                          .tail_length = static_cast<std::uint32_t>(request.length),
@@ -125,7 +125,7 @@ Channel::Outcome Channel::send_offer(Request& request, wire::Kind kind, Bytes he
     offer.key = request.lease.remote_key();
     offer.pullable = 1;
   }
-  const Outcome outcome = transmit(kind, request.match.tag, {wire::bytes_of(offer), header}, nullptr, cost);
+  const Outcome outcome = transmit(kind, request.match.tag, {bytes_of(offer), header}, nullptr, cost);
   if (outcome == Outcome::posted) park(request, Step::lent);
   return outcome;
 }
@@ -159,7 +159,7 @@ Channel::Outcome Channel::post_refusal(Request& chore) noexcept {
 
 Channel::Outcome Channel::ask_for_data(Request& receive) noexcept {
   const wire::Ask ask{.request = receive.id, .length = receive.length};
-  const Outcome outcome = transmit(wire::Kind::ask, receive.peer_request, wire::bytes_of(ask));
+  const Outcome outcome = transmit(wire::Kind::ask, receive.peer_request, bytes_of(ask));
   if (outcome == Outcome::posted) park(receive, Step::await_data);
   return outcome;
 }

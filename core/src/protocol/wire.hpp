@@ -96,11 +96,6 @@ inline constexpr unsigned max_questions = 64;
 inline constexpr std::size_t message_overhead = 128;
 constexpr std::size_t cost_of(std::size_t body_size) noexcept { return body_size + message_overhead; }
 
-template <class T>
-Bytes bytes_of(const T& value) noexcept {
-  return std::as_bytes(std::span(&value, 1));
-}
-
 /// Reads a `T` from the front, at any alignment. Nothing if there are too few bytes.
 template <class T>
 std::optional<T> read(Bytes bytes) noexcept {

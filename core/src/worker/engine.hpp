@@ -119,6 +119,8 @@ class Engine {
   }
   /// Makes progress until `request` ends or `deadline` passes, sleeping when there is nothing to do.
   void drive(const Request& request, Clock::time_point deadline, bool run_callbacks) noexcept;
+  /// Likewise, until anything happens.
+  Status wait(std::chrono::nanoseconds limit) noexcept;
   [[nodiscard]] bool in_callback() const noexcept { return in_callback_; }
   /// Has `channel.pump()` called once, after the current or next poll.
   void schedule(Channel& channel) noexcept;
@@ -177,6 +179,8 @@ class Engine {
 
   // progress.cpp
   std::size_t progress_with_care(std::size_t max_events) noexcept;
+  template <class Done>
+  bool turn_until(Done is_done, Clock::time_point deadline, bool run_callbacks) noexcept;
   std::size_t calm_turn(Turn turn) noexcept;
   std::size_t take_batch(std::size_t count, Turn turn) noexcept;
   std::size_t full_turn(Turn turn) noexcept;

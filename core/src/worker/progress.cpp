@@ -185,28 +185,43 @@ std::size_t Engine::run_jobs(std::size_t most) noexcept {
   return count;
 }
 
-void Engine::drive(const Request& request, Clock::time_point deadline, bool run_callbacks) noexcept {
+/// `is_done` is told whether the last turn did anything, which is also the result.
+template <class Done>
+[[gnu::always_inline]] inline bool Engine::turn_until(Done is_done, Clock::time_point deadline,
+                                                      bool run_callbacks) noexcept {
   const EngineRef alive(*this);
   if (mood_ == Mood::armed) disturb();
   const bool is_bounded = deadline != Clock::time_point::max();
   constexpr Clock::time_point busy{};
   Clock::time_point sleep_at = busy;
   unsigned idle_turns = 0;
-  // A callback may drop the handle that is being waited on, after which the request is someone else's.
-  for (const std::uint64_t id = request.id; request.step != Step::ended && request.id == id;) {
+  bool idle = true;
+  while (!is_done(!idle)) {
     const Turn turn{SIZE_MAX, run_callbacks, idle_turns != 0};
-    const bool idle = (mood_ == Mood::calm ? calm_turn(turn) : full_turn(turn)) == 0;
+    idle = (mood_ == Mood::calm ? calm_turn(turn) : full_turn(turn)) == 0;
     idle_turns = idle ? idle_turns + 1 : 0;
     if (!idle) sleep_at = busy;
     if (idle ? idle_turns % turns_between_times != 1 : !is_bounded) continue;
     const Clock::time_point now = Clock::now();
-    if (now >= deadline) return;
+    if (now >= deadline) break;
     if (!idle) continue;
     if (sleep_at == busy) sleep_at = now + tuning().spin;
-    if (now < sleep_at || request.step == Step::ended) continue;
+    if (now < sleep_at || is_done(false)) continue;
     sleep(deadline, run_callbacks);
     idle_turns = 0;
   }
+  return !idle;
+}
+
+void Engine::drive(const Request& request, Clock::time_point deadline, bool run_callbacks) noexcept {
+  // A callback may drop the handle that is being waited on, after which the request is someone else's.
+  const auto is_over = [&request, id = request.id](bool) { return request.step == Step::ended || request.id != id; };
+  turn_until(is_over, deadline, run_callbacks);
+}
+
+Status Engine::wait(std::chrono::nanoseconds limit) noexcept {
+  if (in_callback_) return Status(Code::would_deadlock);
+  return Status(turn_until([](bool was_busy) { return was_busy; }, from_now(limit), true) ? Code::ok : Code::pending);
 }
 
 }  // namespace heddle::detail
@@ -216,5 +231,7 @@ namespace heddle {
 std::size_t Worker::progress() noexcept { return engine_->progress(SIZE_MAX); }
 
 std::size_t Worker::progress(std::size_t max_events) noexcept { return engine_->progress(max_events); }
+
+Status Worker::wait_for(std::chrono::nanoseconds limit) noexcept { return engine_->wait(limit); }
 
 }  // namespace heddle
