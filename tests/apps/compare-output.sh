@@ -46,6 +46,10 @@ refused "from 1 to 1000" --rounds 0
 refused "--csv" --csv
 refused "a server has no results" --serve --bind 127.0.0.1 -p 0 --html page.html
 
+echo earlier >stdlog
+"${quick[@]}" --rounds 1 --html /dev/stdout >>stdlog
+for part in $'earlier\n' 'best latency' '</html>'; do expect_contains "$(<stdlog)" "$part"; done
+
 run "${quick[@]}" --rounds 1 --html /dev/full --json
 expect_error 1 "cannot write /dev/full: No space left"
 expect_json '.runs | length == 2'

@@ -16,6 +16,19 @@ expect_findings "verbs (mlx5)" sound "$transfers"
 expect_findings "verbs (generic)" sound "$transfers"
 expect_findings ofi:tcp "" "connect note"
 
+expect_lacks "$(<server.err)" 'heddle: bw on :'
+
+# A card that is named is all that is tried, and must be usable.
+check -P shm,verbs -d sound --set verbs.path=generic
+expect_status 0
+expect_findings shm memory ""
+for wrong in verbs.device=absent_9 verbs.port=7; do
+  check -P shm,verbs --set "$wrong"
+  expect_status 1
+  expect_findings shm memory "$transfers"
+  expect_findings verbs "" "connect failed"
+done
+
 # H8: the handshake succeeds, but every data packet is lost.
 generic=(-P verbs --set verbs.path=generic)
 check "${generic[@]}" -d cut_off

@@ -38,6 +38,15 @@ if [[ $HEDDLE_TEST_HAS_VERBS == true ]]; then
   expect_finding orphan0 driver warning 'does not list it' ibverbs-providers
 fi
 
+if [[ $HEDDLE_TEST_HAS_VERBS == true ]]; then
+  run "$heddle" doctor -P shm,verbs --set verbs.device=absent_9 --json
+  expect_status 1
+  expect_finding "" settings failed 'verbs.device is absent_9'
+fi
+run "$heddle" doctor -P ofi:tpc --json
+expect_status 1
+expect_finding "" providers failed 'no provider works'
+
 run setarch --uname-2.6 "$heddle" doctor -P shm --json
 expect_finding "" fork note 'may not copy pinned pages' posix_spawn
 
@@ -59,10 +68,10 @@ expect_status 1
 expect_finding "" provider failed 'killed by signal 6'
 expect_findings shm memory "$transfers"
 
-with_fault open --json --timeout 1
+with_fault open --json --timeout 4
 expect_status 1
 expect_finding crashing provider failed 'killed by signal 6'
-expect_finding hanging provider failed 'hung for 1 s'
+expect_finding hanging provider failed 'hung for 4 s'
 expect_findings odd sound "$transfers"
 
 with_fault shorten

@@ -19,8 +19,7 @@ expect_run_on() {
 # expect_refusal TEXT OPTION...
 expect_refusal() {
   run "$heddle" bw --local "${briefly[@]}" "${@:2}"
-  ((status != 0)) || fail "expected a refusal"
-  expect_contains "$stderr" "$1"
+  expect_error 1 "$1"
 }
 
 case_H1() {

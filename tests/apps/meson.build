@@ -109,6 +109,15 @@ foreach name, words : on_loopback + on_softnic
     test('apps-' + name, find_program('bash'), args: command, suite: suites, kwargs: apps_options)
   endif
 endforeach
+if have_ofi
+  test(
+    'apps-two-hosts',
+    find_program('../faults/in-namespace.sh'),
+    args: here / 'two-hosts.sh',
+    suite: ['apps', 'namespaces'],
+    kwargs: apps_options,
+  )
+endif
 if have_verbs
   test('apps-T1-softroce', softroce_vm, args: here / 'softroce.sh', suite: ['apps', 'softroce'], kwargs: apps_options)
 endif

@@ -30,6 +30,13 @@ std::string printable(std::string_view text) {
   return result;
 }
 
+std::string one_line(std::string_view text) {
+  constexpr std::size_t most = 1024;
+  std::string result(text.substr(0, most));
+  std::ranges::replace(result, '\n', ' ');
+  return text.size() > most ? result + "..." : result;
+}
+
 std::vector<std::string> split(std::string_view text, char separator) {
   std::vector<std::string> parts(1);
   for (const char letter : text) {

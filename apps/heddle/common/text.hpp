@@ -16,6 +16,9 @@ std::string size_text(std::uint64_t bytes);
 /// Replaces control characters, so that text from a peer cannot drive the terminal.
 std::string printable(std::string_view text);
 
+/// For text from a peer: on one line, so that it cannot pass for ours, and of a bounded length.
+std::string one_line(std::string_view text);
+
 /// Keeps empty parts.
 std::vector<std::string> split(std::string_view text, char separator);
 

@@ -6,6 +6,7 @@
 
 #include "common/text.hpp"
 #include "compare/standings.hpp"
+#include "compare/survey.hpp"
 
 namespace heddle::app {
 
@@ -52,9 +53,13 @@ void weigh(const SavedFigure& saved, const Comparison& comparison, Judgement& ju
   const auto entrant = std::ranges::find(comparison.entrants, saved.contender, &Entrant::contender);
   const bool has_run = entrant != comparison.entrants.end() && !entrant->rounds(saved.metric).empty();
   if (!has_run || (entrant->first().emulated && !saved.emulated)) {
-    if (std::ranges::count(judgement.missing, saved.contender, &Absence::contender) != 0) return;
-    judgement.missing.push_back(
-        {saved.contender, has_run ? "its device is now emulated" : reason_for_absence(saved.contender, comparison)});
+    const std::string reason = has_run ? "its device is now emulated" : reason_for_absence(saved.contender, comparison);
+    if (reason.starts_with(only_when_named)) {
+      add_once(judgement.notes,
+               fmt::format("not compared: the baseline has {}, which {}", saved.contender.label(), reason));
+    } else if (std::ranges::count(judgement.missing, saved.contender, &Absence::contender) == 0) {
+      judgement.missing.push_back({saved.contender, reason});
+    }
     return;
   }
   const std::string label = saved.contender.label();

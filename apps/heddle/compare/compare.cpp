@@ -87,7 +87,7 @@ Comparison hold_contest(const Contest& contest, std::uint64_t rounds) {
                         .started = utc_now(),
                         .client = describe_this_host(contest.setup.settings)};
   catch_interrupt();
-  run_rounds(contest, survey.usable, comparison);
+  run_rounds(contest, survey, comparison);
   return comparison;
 }
 

@@ -32,8 +32,10 @@ void to_json(Json& json, const ServerReply& reply) {
 
 void from_json(const Json& json, ServerReply& reply) {
   json.get_to(reply.answer);
+  if (Status& status = reply.answer.status; !status.ok()) status = {status.code(), one_line(status.message())};
   const Json facts = json.value("host", Json::object());
-  for (const auto& [name, value] : facts.items()) reply.host.emplace_back(name, value.get<std::string>());
+  for (const auto& [name, value] : facts.items())
+    reply.host.emplace_back(one_line(name), one_line(value.get<std::string>()));
 }
 
 /// A client can only choose among what the server found, so it cannot make the server load anything else.
@@ -51,7 +53,9 @@ void require_usable(const Contender& wanted, const Survey& survey) {
 }
 
 void serve_request(LineStream& client, const Request& request, Setup setup, const Survey& survey, bool is_quiet) {
-  const std::string run = fmt::format("{:.32} on {:.64}", request.test, request.contender.label());
+  const std::string run = one_line(fmt::format("{:.32} on {:.64}", request.test, request.contender.label()));
+  // A doctor's first call asks for nothing, to learn what answers.
+  is_quiet |= request.contender.provider.empty();
   const HostFacts host = describe_this_host(setup.settings);
   try {
     require_usable(request.contender, survey);
@@ -62,7 +66,8 @@ void serve_request(LineStream& client, const Request& request, Setup setup, cons
     await_either(client, side.stream());
     side.finish_within(1);
   } catch (const Error& error) {
-    if (!is_quiet) note(fmt::format("{}: {}", run, error.what()));
+    const bool still_waits = error.code() == Code::pending;
+    if (!is_quiet) note(fmt::format("{}: {}", run, still_waits ? "the client left without running it" : error.what()));
     client.write(encode(ServerReply{{.status = error.status()}, host}));
   }
 }

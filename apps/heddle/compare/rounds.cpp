@@ -9,7 +9,6 @@
 #include "common/text.hpp"
 #include "compare/remote.hpp"
 #include "compare/standings.hpp"
-#include "compare/survey.hpp"
 #include "process/interrupt.hpp"
 #include "side/side.hpp"
 
@@ -24,7 +23,8 @@ void show_turn(std::string_view text) {
 
 class Umpire {
  public:
-  Umpire(const Contest& contest, Comparison& comparison) : contest_(&contest), comparison_(&comparison) {}
+  Umpire(const Contest& contest, const Survey& survey, Comparison& comparison)
+      : contest_(&contest), survey_(&survey), comparison_(&comparison) {}
 
   /// A contender is out at its first failure, so that one which hangs costs a single timeout.
   void take_turn(Entrant& entrant, std::string_view place) {
@@ -60,7 +60,7 @@ class Umpire {
     return server.serve_while([&] { return run_client_side(plan, setup); });
   }
 
-  /// Nothing if the server skips the contender.
+  /// Nothing if the server skips the contender, or is beyond its reach.
   std::optional<Report> run_remotely(const Entrant& entrant, const Plan& plan, Setup setup) {
     const RemoteSide server = request_side({entrant.contender, plan.test}, setup);
     if (!server.host.empty()) comparison_->server = server.host;
@@ -71,19 +71,28 @@ class Umpire {
       return std::nullopt;
     }
     setup.port = server.answer.port;
-    return run_client_side(plan, setup);
+    try {
+      return run_client_side(plan, setup);
+    } catch (const Error& error) {
+      const bool is_out_of_reach =
+          error.code() == Code::provider_unavailable && survey_->host_only.contains(entrant.contender.provider);
+      if (!is_out_of_reach || !entrant.latency.empty()) throw;
+    }
+    comparison_->skipped.push_back({entrant.contender, "it reaches only this host"});
+    return std::nullopt;
   }
 
   const Contest* contest_;
+  const Survey* survey_;
   Comparison* comparison_;
 };
 
 }  // namespace
 
-void run_rounds(const Contest& contest, std::span<const Contender> contenders, Comparison& comparison) {
+void run_rounds(const Contest& contest, const Survey& survey, Comparison& comparison) {
   std::vector<Entrant>& entrants = comparison.entrants;
-  for (const Contender& contender : contenders) entrants.push_back({.contender = contender});
-  Umpire umpire(contest, comparison);
+  for (const Contender& contender : survey.usable) entrants.push_back({.contender = contender});
+  Umpire umpire(contest, survey, comparison);
   for (std::size_t round = 0; round < comparison.rounds; ++round) {
     for (std::size_t turn = 0; turn < entrants.size(); ++turn) {
       const std::size_t percent = 100 * (round * entrants.size() + turn) / (comparison.rounds * entrants.size());

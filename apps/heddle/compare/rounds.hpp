@@ -3,6 +3,7 @@
 #include <span>
 
 #include "compare/comparison.hpp"
+#include "compare/survey.hpp"
 #include "measure/setup.hpp"
 
 namespace heddle::app {
@@ -16,6 +17,6 @@ struct Contest {
 };
 
 /// Runs `comparison.rounds` rounds, or until Ctrl-C, and adds each contender's results or why it has none.
-void run_rounds(const Contest& contest, std::span<const Contender> contenders, Comparison& comparison);
+void run_rounds(const Contest& contest, const Survey& survey, Comparison& comparison);
 
 }  // namespace heddle::app

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "common/text.hpp"
+#include "probe/finding.hpp"
 #include "side/side.hpp"
 
 namespace heddle::app {
@@ -22,7 +23,8 @@ std::string problem_with(const std::string& provider, const std::vector<Device>&
   std::string problems;
   for (const Device& device : devices) {
     if (device.provider != provider) continue;
-    if (device.problem.empty()) return named || device.automatic ? "" : "runs only when named: -P " + provider;
+    if (device.problem.empty())
+      return named || device.automatic ? "" : std::string(only_when_named) + ": -P " + provider;
     const bool says_which = device.problem.find(device.name) != std::string::npos;
     problems += (problems.empty() ? "" : "; ") + (says_which ? "" : device.name + ": ") + device.problem;
   }
@@ -52,6 +54,7 @@ class Surveyor {
       const std::vector<Device> devices = list_devices({name}, *setup_);
       for (const Device& device : devices) {
         if (seen_.insert(device.provider).second) add_provider(device.provider, devices);
+        if (checkup::detail_of(device, "reach") == "host") survey_.host_only.insert(device.provider);
       }
       return {};
     } catch (const Error& error) {

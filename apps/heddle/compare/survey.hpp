@@ -1,5 +1,8 @@
 #pragma once
 
+#include <set>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "compare/comparison.hpp"
@@ -12,7 +15,11 @@ struct Survey {
   std::vector<Contender> usable;
   std::vector<Absence> skipped;
   std::vector<Absence> failed;
+  std::set<std::string> host_only;  ///< Providers that reach no other host.
 };
+
+/// Why a provider that `auto` never picks is skipped.
+inline constexpr std::string_view only_when_named = "runs only when named";
 
 /// Looks at the providers that the settings allow, loading none of them into this process. Throws `Error` for a bad
 /// setting.

@@ -15,7 +15,7 @@ void check_unseen_cards(const Inventory& inventory, Chart& chart);
 /// Each step on each device, within this host.
 void check_devices(Probe& probe, const Settings& settings, const Inventory& inventory, Chart& chart);
 
-/// From here to the server that `setup` names.
-void check_path(const Setup& setup, Chart& chart);
+/// From here to the server that `setup` names. Unless `only` is empty, on its providers alone.
+void check_path(const Setup& setup, const Inventory& only, Chart& chart);
 
 }  // namespace heddle::app::checkup

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "common/text.hpp"
 #include "doctor/checks.hpp"
 #include "heddle/status.hpp"
 #include "info/system.hpp"
@@ -40,15 +41,28 @@ void try_device(Probe& probe, const Device& device, Chart& chart) {
 /// With such a setting, all of the plugin's devices are merely passed over.
 void check_device_setting(const std::string& plugin, const Settings& settings, Inventory inventory, Chart& chart) {
   const std::string wanted = plain(settings.get(plugin + ".device"));
-  std::erase_if(inventory, [&](const Item& item) {
-    return !item.device.provider.starts_with(plugin) || item.device.name.empty();
-  });
+  std::erase_if(inventory,
+                [&](const Item& item) { return split(item.device.provider, ':').front() != plugin || item.broken; });
   const auto is_wanted = [&](const Item& item) { return item.device.name == wanted; };
   if (wanted.empty() || inventory.empty() || std::ranges::any_of(inventory, is_wanted)) return;
   chart.turn_to(plugin, {.provider = plugin});
   chart.add({Verdict::failed, "settings",
              fmt::format("{}.device is {}, but the devices are {}", plugin, wanted, device_names(inventory)),
              "Name one of them in whole, or none"});
+}
+
+/// A host without a card is normal, even when only cards were asked about.
+void check_any_provider(const Inventory& inventory, Chart& chart) {
+  const auto is_usable = [](const Item& item) {
+    return item.wanted && !item.device.name.empty() && item.device.problem.empty();
+  };
+  const auto needs_card = [](const Item& item) { return item.device.provider.ends_with("verbs"); };
+  if (chart.count(Verdict::failed) != 0 || std::ranges::any_of(inventory, is_usable) ||
+      std::ranges::all_of(inventory, needs_card))
+    return;
+  chart.turn_to("this host");
+  chart.add({Verdict::failed, "providers", "no provider works with these settings",
+             "Check the provider setting against `heddle info -P auto`"});
 }
 
 }  // namespace
@@ -79,6 +93,7 @@ void check_devices(Probe& probe, const Settings& settings, const Inventory& inve
     }
   }
   for (const char* plugin : {"verbs", "ofi"}) check_device_setting(plugin, settings, inventory, chart);
+  check_any_provider(inventory, chart);
 }
 
 }  // namespace heddle::app::checkup

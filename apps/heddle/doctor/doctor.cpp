@@ -40,10 +40,10 @@ int see_doctor(const DoctorOptions& options) {
   const Setup setup = setup_of(options);
   Chart chart(options.json);
   if (options.host || options.serve) {
-    // Only to refuse a name that is wrong.
-    if (Probe probe(setup); !options.device.empty()) take_inventory(probe, setup.settings, options.device);
+    Inventory named;
+    if (Probe probe(setup); !options.device.empty()) named = take_inventory(probe, setup.settings, options.device);
     if (options.serve) serve_comparisons(setup);
-    check_path(setup, chart);
+    check_path(setup, named, chart);
     return chart.finish(join_address(setup.host, setup.port));
   }
   Probe probe(setup);

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 #include <netdb.h>
 
+#include <algorithm>
 #include <chrono>
 #include <memory>
 
@@ -64,22 +65,45 @@ std::string remedy_for(const Contender& contender, const Error& error) {
   }
 }
 
+void keep_only(const Inventory& only, Survey& survey) {
+  const auto is_other = [&](const Contender& contender) {
+    return std::ranges::none_of(only, [&](const Item& item) { return item.device.provider == contender.provider; });
+  };
+  std::erase_if(survey.usable, is_other);
+  std::erase_if(survey.skipped, [&](const Absence& absence) { return is_other(absence.contender); });
+}
+
+/// Whether the settings choose hardware for the contender's plugin, and leave that plugin nothing to run on.
+bool is_shut_out(const Contender& contender, const Survey& survey, const Settings& settings) {
+  const std::string plugin = split(contender.provider, ':').front();
+  const auto is_kin = [&](const Contender& other) { return split(other.provider, ':').front() == plugin; };
+  if (std::ranges::any_of(survey.usable, is_kin)) return false;
+  if (plugin == "ofi") return !settings.get("ofi.device").empty();
+  return plugin == "verbs" && (!settings.get("verbs.device").empty() || settings.get("verbs.port") != "auto" ||
+                               settings.get("verbs.gid_index") != "auto");
+}
+
 class PathCheck {
  public:
   PathCheck(Setup setup, Chart& chart) : setup_(std::move(setup)), chart_(&chart) {}
 
-  void run() {
+  void run(const Inventory& only) {
     chart_->turn_to("server " + join_address(setup_.host, setup_.port));
     chart_->add(look_up(setup_.host));
     if (chart_->count(Verdict::failed) != 0 || !reach_server()) return;
-    const Survey survey = survey_providers(setup_);
+    Survey survey = survey_providers(setup_);
+    if (!only.empty()) keep_only(only, survey);
+    host_only_ = survey.host_only;
     for (const auto& [contender, reason] : survey.failed) {
       turn_to(contender);
       chart_->add({Verdict::failed, "provider", reason, "Run `heddle doctor` on this host"});
     }
     for (const auto& [contender, reason] : survey.skipped) {
       turn_to(contender);
-      chart_->add({Verdict::note, "connect", "not tried: " + reason, "See `heddle info` on this host"});
+      const bool is_fault = !reason.starts_with(only_when_named) && (only.empty() || survey.usable.empty()) &&
+                            is_shut_out(contender, survey, setup_.settings);
+      chart_->add({is_fault ? Verdict::failed : Verdict::note, "connect", "not tried: " + reason,
+                   "See `heddle info` on this host"});
     }
     for (const Contender& contender : survey.usable) try_contender(contender);
     if (has_worked_ || chart_->count(Verdict::failed) != 0) return;
@@ -98,7 +122,7 @@ class PathCheck {
   bool reach_server() {
     const auto start = std::chrono::steady_clock::now();
     try {
-      request_side({.contender = {"no provider (a doctor's first call)"}, .test = "bw"}, setup_);
+      request_side({.test = "bw"}, setup_);
       starts_sides_ = true;
     } catch (const Error& error) {
       const bool is_silent = std::chrono::steady_clock::now() - start >= std::chrono::duration<double>(setup_.timeout);
@@ -151,10 +175,11 @@ class PathCheck {
   Finding failed_connection(const Contender& contender, const Error& error) {
     Finding finding{Verdict::failed, "connect", error.what(), remedy_for(contender, error)};
     if (error.code() == Code::provider_unavailable) {
-      // Shared memory ends at the host. The server of one test gives the same code for a lack as for a fault.
+      const bool is_host_only = host_only_.contains(contender.provider);
+      // The server of one test gives the same code for a lack as for a fault.
       if (!starts_sides_ && setup_.settings.get("provider") == "auto") finding.verdict = Verdict::warning;
-      if (server_lacks_it_ || contender.provider == "shm") finding.verdict = Verdict::note;
-      if (contender.provider == "shm") finding.remedy = "Nothing is needed, unless both sides are on one host";
+      if (server_lacks_it_ || is_host_only) finding.verdict = Verdict::note;
+      if (is_host_only) finding.remedy = "Nothing is needed, unless both sides are on one host";
     } else if (!starts_sides_ && error.code() != Code::timed_out && error.code() != Code::provider_error &&
                error.code() != Code::out_of_resources) {
       is_stranger_ = true;
@@ -180,6 +205,7 @@ class PathCheck {
 
   Setup setup_;
   Chart* chart_;
+  std::set<std::string> host_only_;
   bool starts_sides_ = false;     ///< It is a compare server.
   bool server_lacks_it_ = false;  ///< The contender that was last asked for.
   bool is_stranger_ = false;      ///< What listens is no server of ours, so no other provider would fare better.
@@ -188,6 +214,6 @@ class PathCheck {
 
 }  // namespace
 
-void check_path(const Setup& setup, Chart& chart) { PathCheck(setup, chart).run(); }
+void check_path(const Setup& setup, const Inventory& only, Chart& chart) { PathCheck(setup, chart).run(only); }
 
 }  // namespace heddle::app::checkup

@@ -23,6 +23,10 @@ Load Load::of(const Benchmark& benchmark, const Plan& plan, const Setup& setup, 
   return {count * buffers + (with_queues ? count * queues + plan.threads * bytes_a_thread : 0), count};
 }
 
+Load Load::while_connecting(const Plan& plan, bool with_queues) {
+  return {with_queues ? plan.threads * bytes_a_thread : 0};
+}
+
 Load& Load::operator+=(const Load& other) { return *this = {bytes + other.bytes, connections + other.connections}; }
 
 Load& Load::operator-=(const Load& other) { return *this = {bytes - other.bytes, connections - other.connections}; }

@@ -14,6 +14,9 @@ struct Load {
   /// One run's buffers and, `with_queues`, the most that the library may take for it besides.
   static Load of(const Benchmark& benchmark, const Plan& plan, const Setup& setup, bool with_queues);
 
+  /// What a run takes while its handshake lasts, or until it is known to have failed.
+  static Load while_connecting(const Plan& plan, bool with_queues);
+
   Load& operator+=(const Load& other);
   Load& operator-=(const Load& other);
 

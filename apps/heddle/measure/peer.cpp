@@ -7,6 +7,8 @@
 #include <span>
 #include <utility>
 
+#include "common/text.hpp"
+
 namespace heddle::app {
 
 void Desk::abort(const Status& why) {
@@ -20,7 +22,7 @@ void Desk::hear_complaint(Message message) {
         // This ends whatever we are waiting for, and tells the peer that it was heard.
         if (!status.ok()) return;
         const std::string_view text(complaint.data(), it.length);
-        abort({Code::peer_lost, fmt::format("the {} gave up: {}", peer_name, text)});
+        abort({Code::peer_lost, fmt::format("the {} gave up: {}", peer_name, one_line(text))});
       });
 }
 

@@ -85,7 +85,11 @@ std::optional<std::string> Server::lack_of_room(const Load& more) const {
 Mailbox Server::assign(std::string_view address, std::string_view text) {
   const Greeting greeting = decode<Greeting>(text).value();
   Visit* visit = visit_of(greeting.run);
-  if (!visit) visit = &visits_.emplace_back(host_, *benchmark_for(greeting.plan), greeting, std::string(address));
+  if (!visit) {
+    visit = &visits_.emplace_back(host_, *benchmark_for(greeting.plan), greeting, std::string(address));
+    const std::lock_guard lock(mutex_);
+    load_ += connecting_[visit] = Load::while_connecting(greeting.plan, options_.counts_queues);
+  }
   if (const std::optional<Mailbox> known = visit->mailbox_for(greeting.thread)) return *known;
   std::size_t turn = options_.takes_many ? options_.first_cpu_turn : greeting.thread;
   while (options_.takes_many && std::ranges::any_of(visits_, [&](const Visit& each) { return each.uses(turn); }))
@@ -98,6 +102,7 @@ void Server::admit(Visit& visit) {
   const Load need = Load::of(visit.benchmark(), visit.greeting().plan, setup_, options_.counts_queues);
   const std::lock_guard lock(mutex_);
   if (admitted_.contains(&visit)) return;
+  if (const auto held = connecting_.extract(&visit)) load_ -= held.mapped();
   if (const auto objection = lack_of_room(need)) throw Error(Code::out_of_resources, *objection);
   load_ += admitted_[&visit] = need;
   if (options_.on_admitted) options_.on_admitted();
@@ -105,6 +110,7 @@ void Server::admit(Visit& visit) {
 
 bool Server::discharge(const Visit& visit) {
   const std::lock_guard lock(mutex_);
+  if (const auto held = connecting_.extract(&visit)) load_ -= held.mapped();
   const auto found = admitted_.extract(&visit);
   if (found) load_ -= found.mapped();
   return !found.empty();

@@ -59,9 +59,10 @@ class Server {
   Visit::Host host_;
   std::atomic<bool> is_stopped_ = false;
 
-  std::mutex mutex_;  ///< For the next two.
+  std::mutex mutex_;  ///< For the next three.
+  std::map<const Visit*, Load> connecting_;
   std::map<const Visit*, Load> admitted_;
-  Load load_;
+  Load load_;  ///< Of both.
 
   std::list<Visit> visits_;
   Listener listener_;

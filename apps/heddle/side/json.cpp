@@ -5,6 +5,7 @@ namespace heddle {
 static void to_json(app::Json& json, const Device& device) {
   json = {{"provider", device.provider}, {"name", device.name},         {"problem", device.problem},
           {"rdma", device.rdma},         {"emulated", device.emulated}, {"automatic", device.automatic}};
+  for (const Detail& detail : device.details) json["details"].push_back({detail.name, detail.value});
 }
 
 static void from_json(const app::Json& json, Device& device) {
@@ -14,6 +15,8 @@ static void from_json(const app::Json& json, Device& device) {
   json.at("rdma").get_to(device.rdma);
   json.at("emulated").get_to(device.emulated);
   json.at("automatic").get_to(device.automatic);
+  for (const app::Json& pair : json.value("details", app::Json::array()))
+    device.details.push_back({pair.at(0).get<std::string>(), pair.at(1).get<std::string>()});
 }
 
 }  // namespace heddle

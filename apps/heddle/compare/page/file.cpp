@@ -20,6 +20,17 @@ Descriptor create_draft(const std::string& name) {
   return Descriptor(open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
 }
 
+/// The standard output or error that `name` also is, or else -1.
+int own_stream(const std::string& name) {
+  struct stat named{};
+  if (stat(name.c_str(), &named) != 0) return -1;
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
+    struct stat own{};
+    if (fstat(stream, &own) == 0 && own.st_dev == named.st_dev && own.st_ino == named.st_ino) return stream;
+  }
+  return -1;
+}
+
 bool write_whole(const Descriptor& file, std::string_view text) {
   while (file.get() >= 0 && !text.empty()) {
     const ssize_t count = ::write(file.get(), text.data(), text.size());
@@ -45,10 +56,10 @@ PageFile::PageFile(std::string name) : name_(std::move(name)), target_(name_) {
   unlink(draft.c_str());
 }
 
-bool PageFile::would_replace() const { return std::filesystem::is_regular_file(name_); }
+bool PageFile::would_replace() const { return std::filesystem::is_regular_file(name_) && !is_stream(); }
 
-/// Such as a pipe or /dev/null, which must not be replaced.
-bool PageFile::is_stream() const { return std::filesystem::is_other(name_); }
+/// Such as a pipe, /dev/null or the file that our output goes to, which must not be replaced.
+bool PageFile::is_stream() const { return std::filesystem::is_other(name_) || own_stream(name_) >= 0; }
 
 std::string PageFile::draft_name() const {
   return target_.parent_path() / fmt::format(".heddle-{:08x}", std::random_device()());
@@ -56,7 +67,9 @@ std::string PageFile::draft_name() const {
 
 void PageFile::write(std::string_view text) const {
   if (is_stream()) {
-    if (!write_whole(Descriptor(open(name_.c_str(), O_WRONLY | O_CLOEXEC)), text)) throw_errno("write " + name_);
+    const int own = own_stream(name_);
+    const Descriptor stream(own >= 0 ? fcntl(own, F_DUPFD_CLOEXEC, 0) : open(name_.c_str(), O_WRONLY | O_CLOEXEC));
+    if (!write_whole(stream, text)) throw_errno("write " + name_);
     return;
   }
   const std::string draft = draft_name();
