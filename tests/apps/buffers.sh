@@ -37,6 +37,20 @@ expect_contains "$stdout" "buffers reuse"
 expect_contains "$stdout" "cache hits"
 expect_equal "$(tail -n 1 <<<"$stdout" | awk '{ print $6, $7 }')" "$([[ $provider == verbs ]] && echo 12 1 || echo 0 0)"
 
+# Each buffer of a working set is registered once, and the last, which would not fit whole, is not used.
+for op in send put get; do
+  run "${bw[@]}" --op "$op" -s 256K --working-set 1700K --json
+  expect_status 0
+  expect_json ".working_set == 1700 * 1024 and (del(.working_set) | $sound)"
+  [[ $provider != verbs ]] || expect_json '.results[0].cache.misses == 6'
+done
+run "${bw[@]}" -s 256K --working-set 255K
+expect_error 2 "a working set of 255 KiB is outside the limits"
+run "${bw[@]}" --working-set 1M --verify
+expect_error 2 "--working-set does not go with --verify"
+run "${bw[@]}" --working-set 5G
+expect_error 2 "Lower --working-set"
+
 # A server needs a window of fresh buffers to receive, but only one region as a target.
 start_server bw -P "$provider" --max-memory 1M --json
 client=("$heddle" bw 127.0.0.1 -p "$port" -P "$provider" --buffers fresh -s 256K -t 8 -n 12 --json)

@@ -12,9 +12,11 @@ namespace {
 constexpr std::uint64_t two_way_burst = 16;
 
 Layouts lay_out_streams(const Plan& plan, Role role) {
-  const Layout posted{.slots = plan.needs_buffer_each() ? plan.depth : 1, .buffers = plan.buffers};
+  const Layout posted{
+      .slots = plan.needs_buffer_each() ? plan.depth : 1, .buffers = plan.buffers, .working_set = plan.working_set};
   const Layout target{.slots = plan.verify ? plan.depth : 1,
-                      .buffers = plan.buffers == Buffers::shared ? Buffers::shared : Buffers::reuse};
+                      .buffers = plan.buffers == Buffers::shared ? Buffers::shared : Buffers::reuse,
+                      .working_set = plan.working_set};
   Layouts layouts;
   if (role == Role::client || plan.bidirectional) layouts.source = posted;
   if (role == Role::server || plan.bidirectional) layouts.sink = is_one_sided(plan.op) ? target : posted;

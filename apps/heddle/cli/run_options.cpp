@@ -75,6 +75,8 @@ std::vector<Option> plan_options(RunOptions& it) {
       {"-b,--bidirectional", "", "For bw: both ways at once", [&it](Text) { it.bidirectional = true; }},
       {"--buffers", "KIND", "For bw: reuse (the default), fresh, pool or shared",
        [&it](Text text) { it.buffers = parse_buffers(text); }},
+      {"--working-set", "SIZE", "For bw: walk through this much memory on each side, in place of one buffer",
+       [&it](Text text) { it.working_set = parse_size(text); }},
       {"--threads", "N", "Threads on each side, each with a worker of its own",
        [&it](Text text) { it.threads = parse_count(text, 1, max_threads); }},
       {"-e,--events", "", "Sleep until something happens, and do not poll", [&it](Text) { it.events = true; }},
@@ -146,6 +148,7 @@ Plan RunOptions::plan(const Benchmark& benchmark, std::vector<std::uint64_t> def
   if (!sizes.empty()) result.sizes = sizes;
   if (benchmark.streams) {
     result.buffers = buffers.value_or(Buffers::reuse);
+    result.working_set = working_set;
     result.connections = connections.value_or(1);
     result.bidirectional = bidirectional;
     result.depth = depth.value_or(usual_depth(result));
@@ -156,7 +159,7 @@ Plan RunOptions::plan(const Benchmark& benchmark, std::vector<std::uint64_t> def
 
 void RunOptions::note_unused_plan() const {
   if (op || atomic || !sizes.empty() || all_sizes || iterations != 0 || seconds > 0 || warm_up || depth ||
-      connections || bidirectional || buffers || threads || events || verify) {
+      connections || bidirectional || buffers || working_set != 0 || threads || events || verify) {
     note(
         "a server takes what to measure (--op, -s, -n, -b and the like) from its client, so those given here are not "
         "used");

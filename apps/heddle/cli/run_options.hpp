@@ -36,6 +36,7 @@ struct RunOptions {
   std::optional<std::uint64_t> depth;
   bool verify = false;
   std::optional<Buffers> buffers;
+  std::uint64_t working_set = 0;
   std::optional<Atomic> atomic;
   std::optional<std::uint64_t> threads;
   std::optional<std::uint64_t> connections;

@@ -81,6 +81,7 @@ void require_fitting(const Benchmark& benchmark, const RunOptions& options) {
   if (benchmark.streams) return;
   const Plan asked{.sizes = {0},
                    .buffers = options.buffers.value_or(Buffers::reuse),
+                   .working_set = options.working_set,
                    .connections = options.connections.value_or(1),
                    .bidirectional = options.bidirectional};
   if (const auto objection = benchmark.objection_to(asked, Role::client, options.max_memory)) throw_usage(*objection);

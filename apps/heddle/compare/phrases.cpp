@@ -49,6 +49,7 @@ std::vector<std::string> method_of(const Comparison& comparison) {
   if (streamed != comparison.entrants.end()) {
     const Report& stream = streamed->bandwidth.front();
     manner = fmt::format(" at depth {}, buffers {}", stream.depth, name_of(stream.buffers));
+    if (stream.working_set != 0) manner += ", working set " + size_text(stream.working_set);
     if (stream.connections > 1) manner += fmt::format(", {} connections a thread", stream.connections);
     if (stream.bidirectional) manner += ", both directions added up";
   }

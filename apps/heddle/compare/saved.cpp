@@ -40,6 +40,7 @@ std::string manner_in(const Json& run, bool verified) {
   if (run.at("test") == "bw") {
     text += fmt::format(", depth {}, buffers {}", run.at("depth").dump(), run.value("buffers", "reuse"));
   }
+  if (run.contains("working_set")) text += ", working set " + run.at("working_set").dump();
   for (const char* count : {"threads", "connections"}) {
     if (run.value(count, Json(1)) != 1) text += fmt::format(", {} {}", run.at(count).dump(), count);
   }

@@ -9,7 +9,8 @@
 
 namespace heddle::app {
 
-Arena::Arena(const Context& context, const Layout& layout, std::uint64_t largest_size) {
+Arena::Arena(const Context& context, const Layout& layout, std::uint64_t largest_size)
+    : walks_(layout.working_set != 0) {
   if (layout.buffers == Buffers::fresh || layout.slots == 0) {
     fresh_.resize(layout.slots);
     return;

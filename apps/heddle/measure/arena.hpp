@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "heddle/context.hpp"
@@ -23,10 +24,11 @@ class Arena {
 
   /// The buffer for a slot's next transfer. If buffers are fresh, its last transfer must have ended.
   MutableBytes take(std::uint64_t index, std::uint64_t size) {
+    if (walks_) return walk(size);
     if (!fresh_.empty()) map_afresh(index, size);
     return slot(index, size);
   }
-  /// The buffer that `take` last gave. If buffers are not fresh, it need not have been called.
+  /// The buffer that `take` last gave, unless it walks. If buffers are not fresh, it need not have been called.
   [[nodiscard]] MutableBytes slot(std::uint64_t index, std::uint64_t size) const {
     return {fresh_.empty() ? lasting_.data() + offset_of(index, size) : fresh_[index].get(), size};
   }
@@ -47,11 +49,17 @@ class Arena {
 
   static Mapping map(std::size_t length);
   void map_afresh(std::uint64_t index, std::uint64_t size);
+  MutableBytes walk(std::uint64_t size) {
+    if (walked_ + size > lasting_.size()) walked_ = 0;
+    return lasting_.subspan(std::exchange(walked_, walked_ + offset_of(1, size)), size);
+  }
 
   Mapping mapped_{nullptr, Unmap{0}};
   Memory pooled_;
   MutableBytes lasting_;  // one of those two
   std::vector<Mapping> fresh_;
+  bool walks_ = false;
+  std::uint64_t walked_ = 0;
 };
 
 }  // namespace heddle::app

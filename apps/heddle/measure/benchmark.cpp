@@ -8,6 +8,9 @@ std::optional<std::string> Benchmark::objection_to(const Plan& plan, Role role, 
   if (!streams && plan.buffers != Buffers::reuse) {
     return fmt::format("{} always reuses its buffers. Use `heddle bw` for --buffers {}", name, name_of(plan.buffers));
   }
+  if (!streams && plan.working_set != 0) {
+    return fmt::format("{} always reuses its buffers. Use `heddle bw` for --working-set", name);
+  }
   if (!streams && (plan.bidirectional || plan.connections != 1 || plan.depth > 1)) {
     return fmt::format("{} makes one transfer at a time. Use `heddle bw` for -b and -q", name);
   }

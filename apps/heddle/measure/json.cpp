@@ -1,5 +1,6 @@
 #include "measure/json.hpp"
 
+#include "common/text.hpp"
 #include "heddle/context.hpp"
 
 namespace heddle::app {
@@ -59,21 +60,24 @@ void to_json(Json& json, const Report& report) {
           {"versions", {{"heddle", version()}}},
           {"interrupted", report.interrupted},
           {"results", report.results}};
+  if (report.working_set != 0) json["working_set"] = report.working_set;
   if (report.atomic) json["atomic"] = name_of(*report.atomic);
 }
 
 void from_json(const Json& json, Report& report) {
-  json.at("test").get_to(report.test);
+  const auto text_of = [](const Json& value) { return one_line(value.get<std::string>()); };
+  report.test = text_of(json.at("test"));
   report.op = op_of(json.at("op"));
-  json.at("provider").get_to(report.provider);
-  json.at("path").get_to(report.path);
-  json.at("device").get_to(report.device);
+  report.provider = text_of(json.at("provider"));
+  report.path = text_of(json.at("path"));
+  report.device = text_of(json.at("device"));
   json.at("emulated").get_to(report.emulated);
   report.depth = whole(json.at("depth"));
   report.buffers = buffers_of(json.at("buffers"));
-  json.at("hosts").at(0).get_to(report.client_host);
-  json.at("hosts").at(1).get_to(report.server_host);
+  report.client_host = text_of(json.at("hosts").at(0));
+  report.server_host = text_of(json.at("hosts").at(1));
   json.at("results").get_to(report.results);
+  if (json.contains("working_set")) report.working_set = whole(json.at("working_set"));
   if (json.contains("atomic")) report.atomic = atomic_of(json.at("atomic"));
   if (json.contains("threads")) report.threads = whole(json.at("threads"));
   if (json.contains("connections")) report.connections = whole(json.at("connections"));
@@ -81,7 +85,7 @@ void from_json(const Json& json, Report& report) {
   report.events = json.value("events", false);
   report.interrupted = json.value("interrupted", false);
   const Json details = json.value("details", Json::object());
-  for (const auto& item : details.items()) report.details.push_back({item.key(), item.value().get<std::string>()});
+  for (const auto& item : details.items()) report.details.push_back({one_line(item.key()), text_of(item.value())});
 }
 
 void to_json(Json& json, const Plan& plan) {
@@ -90,11 +94,12 @@ void to_json(Json& json, const Plan& plan) {
           {"verify", plan.verify},   {"buffers", name_of(plan.buffers)}, {"atomic", name_of(plan.atomic)},
           {"threads", plan.threads}, {"connections", plan.connections},  {"bidirectional", plan.bidirectional},
           {"events", plan.events}};
+  if (plan.working_set != 0) json["working_set"] = plan.working_set;
   if (plan.warm_up) json["warm_up"] = *plan.warm_up;
 }
 
 void from_json(const Json& json, Plan& plan) {
-  json.at("test").get_to(plan.test);
+  plan.test = one_line(json.at("test").get<std::string>());
   plan.op = op_of(json.at("op"));
   for (const Json& size : json.at("sizes")) plan.sizes.push_back(whole(size));
   plan.depth = whole(json.at("depth"));
@@ -107,6 +112,7 @@ void from_json(const Json& json, Plan& plan) {
   plan.connections = whole(json.at("connections"));
   json.at("bidirectional").get_to(plan.bidirectional);
   json.at("events").get_to(plan.events);
+  if (json.contains("working_set")) plan.working_set = whole(json.at("working_set"));
   if (json.contains("warm_up")) plan.warm_up = json.at("warm_up").get<double>();
 }
 

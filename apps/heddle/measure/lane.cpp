@@ -63,6 +63,7 @@ Report Lane::describe() {
                 .emulated = info.emulated,
                 .depth = plan_->depth,
                 .buffers = plan_->buffers,
+                .working_set = plan_->working_set,
                 .client_host = role_ == Role::client ? host_name() : info.peer_host,
                 .server_host = role_ == Role::server ? host_name() : info.peer_host,
                 .threads = plan_->threads,

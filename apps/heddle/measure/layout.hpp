@@ -23,8 +23,10 @@ constexpr std::uint64_t offset_of(std::uint64_t slot, std::uint64_t size) { retu
 struct Layout {
   std::uint64_t slots = 0;
   Buffers buffers = Buffers::reuse;
+  std::uint64_t working_set = 0;  ///< If it is not 0, there are no slots: transfers walk through that many bytes.
 
   [[nodiscard]] std::uint64_t bytes_for(std::uint64_t size) const {
+    if (working_set != 0) return working_set;
     if (buffers != Buffers::fresh) return offset_of(slots, size);
     return slots * round_up(size, static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE)));
   }

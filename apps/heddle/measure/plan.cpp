@@ -60,6 +60,13 @@ std::optional<std::string> objection_to(const Plan& plan, const Layouts& layouts
     return fmt::format("an atomic is {} bytes and has no buffer, so it takes no other size and no --buffers",
                        atomic_size);
   }
+  if (plan.working_set != 0 && (plan.needs_buffer_each() || plan.op == Op::atomic)) {
+    return "--working-set does not go with --verify, --buffers fresh or --op atomic, which have buffers of their own";
+  }
+  if (plan.working_set != 0 && (plan.working_set < size || plan.working_set > max_working_set)) {
+    return fmt::format("a working set of {} is outside the limits: the largest size, {}, and {}",
+                       size_text(plan.working_set), size_text(size), size_text(max_working_set));
+  }
   if (plan.threads - 1 >= max_threads || plan.connections - 1 >= max_connections / plan.threads) {
     return fmt::format(
         "{} threads of {} connections are outside the limits: 1 to {} threads, and {} connections in all", plan.threads,
@@ -71,6 +78,10 @@ std::optional<std::string> objection_to(const Plan& plan, const Layouts& layouts
                        connections, plan.depth, max_under_way);
   }
   if (const std::uint64_t need = connections * layouts.bytes_for(size); need > max_memory) {
+    if (plan.working_set != 0) {
+      return fmt::format("the run needs {} of buffers, above the limit of {}. Lower --working-set, or raise {}",
+                         size_text(need), size_text(max_memory), "--max-memory");
+    }
     return fmt::format("the run needs {} of buffers ({} of {}), above the limit of {}. Lower -s or -t, or raise {}",
                        size_text(need), connections * (layouts.source.slots + layouts.sink.slots), size_text(size),
                        size_text(max_memory), "--max-memory");

@@ -29,6 +29,7 @@ constexpr bool is_round_trip(Op op) { return op == Op::get || op == Op::atomic; 
 
 inline constexpr std::uint64_t atomic_size = 8;
 inline constexpr std::uint64_t max_size = std::uint64_t{1} << 30;
+inline constexpr std::uint64_t max_working_set = std::uint64_t{1} << 40;
 inline constexpr std::uint64_t max_depth = 65536;
 inline constexpr std::uint64_t max_iterations = 1'000'000'000'000;
 inline constexpr double max_seconds = 1e6;
@@ -51,6 +52,7 @@ struct Plan {
   double seconds = 0;            ///< For each size. Likewise.
   bool verify = false;
   Buffers buffers = Buffers::reuse;
+  std::uint64_t working_set = 0;  ///< The bytes that a connection's transfers walk through on each side, if not 0.
   Atomic atomic = Atomic::fetch_add;
   std::uint64_t threads = 1;
   std::uint64_t connections = 1;  ///< For each thread.

@@ -55,6 +55,7 @@ struct Report {
   bool emulated = false;
   std::uint64_t depth = 1;
   Buffers buffers = Buffers::reuse;
+  std::uint64_t working_set = 0;
   std::string client_host;
   std::string server_host;
   std::vector<Result> results;

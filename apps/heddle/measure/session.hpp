@@ -41,16 +41,16 @@ class Session : public Peer {
     if (plan_->op != Op::am) return send(tag_of(kind), data);
     return post([&](Endpoint& peer) { return peer.send_active(static_cast<HandlerId>(kind), {}, data); });
   }
-  /// These reach a slot of the peer's sink.
+  /// These reach a slot of the peer's sink or, in a working set, the place there that the buffer has in ours.
   Operation<> put(Bytes data, std::uint64_t slot) {
-    return post([&](Endpoint& peer) { return peer.put(data, key_, offset_of(slot, data.size())); });
+    return post([&](Endpoint& peer) { return peer.put(data, key_, far_offset(data, slot)); });
   }
   /// To the first slot. The peer gets an empty `data` message once it has landed.
   Operation<> put_and_notify(Bytes data) {
     return post([&](Endpoint& peer) { return peer.put(data, key_, {.notify = tag_of(Kind::data)}); });
   }
   Operation<> get(MutableBytes buffer, std::uint64_t slot) {
-    return post([&](Endpoint& peer) { return peer.get(buffer, key_, offset_of(slot, buffer.size())); });
+    return post([&](Endpoint& peer) { return peer.get(buffer, key_, far_offset(buffer, slot)); });
   }
   /// It adds 1, in the plan's way.
   Operation<std::uint64_t> atomic(std::uint64_t slot);
@@ -87,6 +87,9 @@ class Session : public Peer {
   [[nodiscard]] std::uint64_t verified() const { return verified_; }
 
  private:
+  [[nodiscard]] std::uint64_t far_offset(Bytes buffer, std::uint64_t slot) const {
+    return plan_->working_set != 0 ? buffer.data() - arenas_->source.bytes().data() : offset_of(slot, buffer.size());
+  }
   void send_key();
   void receive_key(std::uint64_t slots);
   void fill_next(MutableBytes buffer);

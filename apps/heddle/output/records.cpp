@@ -42,7 +42,8 @@ constexpr std::array record_fields{"/test",
                                    "/events",
                                    "/interrupted",
                                    "/details/mtu",
-                                   "/details/gid"};
+                                   "/details/gid",
+                                   "/working_set"};
 
 }  // namespace
 

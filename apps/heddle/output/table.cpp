@@ -12,6 +12,7 @@ namespace {
 std::string manner_of(const Report& report) {
   std::string text = is_pingpong(report) ? fmt::format("Latency is {}", latency_meaning(report.op))
                                          : fmt::format("Depth {}, buffers {}", report.depth, name_of(report.buffers));
+  if (report.working_set != 0) text += ", working set " + size_text(report.working_set);
   if (report.atomic) text += fmt::format(", {}", name_of(*report.atomic));
   if (report.threads > 1) text += fmt::format(", {} threads", report.threads);
   if (report.connections > 1) text += fmt::format(", {} connections a thread", report.connections);
