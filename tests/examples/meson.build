@@ -1,0 +1,47 @@
+blockstore_tests = executable(
+  'blockstore-tests',
+  'blockstore.cpp',
+  link_with: blockstore_client,
+  include_directories: blockstore_include,
+  cpp_args: '-DHEDDLE_BLOCKSTORE="@0@"'.format(blockstore_exe.full_path()),
+  dependencies: [heddle_dep, test_main_dep],
+)
+
+# Each provider, and what must come before a command that uses it.
+example_rigs = {'shm': []}
+if have_ofi
+  example_rigs += {'ofi:tcp': []}
+endif
+if have_softnic
+  example_rigs += {'verbs': [softnic_exe, '--']}
+endif
+foreach provider, rig : example_rigs
+  commands = {
+    'blockstore commands': [files('blockstore.sh'), blockstore_exe, provider],
+    'blockstore faults': [blockstore_tests],
+    'MPI all-to-all': [files('mpi.sh'), mpi_dep.found() ? mpi_example : 'absent', provider],
+  }
+  foreach name, command : commands
+    test(
+      '@0@ on @1@'.format(name, provider.replace(':', ' ')),
+      find_program('env'),
+      args: [rig, command],
+      env: apps_env + {'HEDDLE_PROVIDER': provider},
+      depends: [blockstore_exe, heddle_exe, plugins],
+      suite: 'examples',
+      is_parallel: false,
+      timeout: 200,
+    )
+  endforeach
+endforeach
+if have_softnic
+  test(
+    'the manual on testing a service',
+    find_program('manual.sh'),
+    args: [blockstore_exe, softnic_exe],
+    depends: plugins,
+    suite: ['examples', 'softnic'],
+    is_parallel: false,
+    timeout: 200,
+  )
+endif

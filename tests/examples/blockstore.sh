@@ -1,0 +1,75 @@
+#!/usr/bin/env bash
+# The block store's commands.
+#
+# Usage: blockstore.sh PROGRAM PROVIDER
+program=$(readlink -f "$1")
+# shellcheck source=tests/apps/common.sh
+source "$(dirname "$0")/../apps/common.sh"
+export HEDDLE_PROVIDER=$2
+
+# serve FILE OPTION...: sets `server` and `address`.
+serve() {
+  start server "$program" serve "$@" --listen 127.0.0.1:0
+  server=$started
+  eventually grep -q 'listening on' server.out
+  address=$(sed 's/listening on //' server.out)
+}
+load() { "$program" load "$address" --overwrite --working-set 1M --depth 4 --seconds 0.001 --rounds 1 "$@"; }
+
+serve disk --size 4M --threads 2 --slots 4 --max-clients 2
+head -c 1300001 /dev/urandom >data
+run "$program" write "$address" 777 <data
+expect_status 0
+"$program" read "$address" 777 1300001 | cmp - data
+cmp --ignore-initial 777:0 --bytes 1300001 disk data
+for thread in 0 1; do expect_contains "$(<server.err)" "thread $thread: 127.0.0.1:"; done
+expect_contains "$(<server.err)" "joined on $2"
+have_left() { (($(grep -c ' left$' server.err) == $1)); }
+eventually have_left 2
+
+run load --offset 2M -s 4K,512K --against "$heddle bw --local"
+expect_status 0
+expect_contains "$stdout" "all data was right"
+expect_equal "$(grep -cE '^ *(4096|524288)( +[0-9]+ +[0-9]+ +[0-9]+% \(.{10,}\)){2}$' <<<"$stdout")" 2
+cmp --ignore-initial 777:0 --bytes 1300001 disk data
+eventually have_left 3
+
+# With two clients that say nothing, a third is refused and each of the server's threads sleeps.
+mkfifo nothing
+exec {never}<>nothing
+for name in first second; do "$program" write "$address" 0 <nothing {never}>&- >"$name.out" 2>&1 & done
+have_joined() { (($(grep -c joined server.err) == 5)); }
+eventually have_joined
+run "$program" read "$address" 0 1
+expect_error 1 "the server has its 2 clients"
+activity() { grep -hE '^State|ctxt_switches' "/proc/$server/task/"*/status; }
+is_asleep() {
+  local before
+  before=$(activity)
+  sleep 0.2
+  [[ $before == "$(activity)" && $before != *running* ]]
+}
+eventually is_asleep
+exec {never}>&-
+eventually have_left 5
+
+run "$program" read "$address" 4194300 5
+expect_error 1 "5 bytes at 4194300 reach past the store's 4194304"
+run "$program" serve disk --listen 127.0.0.1:0
+expect_error 1 "which another server may have"
+has_room() { "$program" read "$address" 0 1 >/dev/null; }
+eventually has_room
+
+# The load generator notices wrong data.
+start load "$program" load "$address" --overwrite --working-set 1M --depth 4 -s 4K --rounds 1000 --seconds 0.01
+is_noticed() {
+  dd if=/dev/zero of=disk bs=1 seek=5000 count=8 conv=notrunc status=none
+  has_ended "$started"
+}
+eventually is_noticed
+collect load "$started"
+expect_error 1 "wrong data at byte 5000,"
+
+kill -TERM "$server"
+collect server "$server"
+expect_status 0
