@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <new>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -33,6 +34,8 @@ heddle_result guarded(heddle_error* error, Step step) noexcept {
     return HEDDLE_OK;
   } catch (const Failure& failure) {
     store_error(*error, failure.cause(), failure.what());
+  } catch (const std::bad_alloc&) {
+    store_error(*error, HEDDLE_CAUSE_LIMIT, "out of memory");
   } catch (const std::exception& exception) {
     store_error(*error, HEDDLE_CAUSE_OTHER, exception.what());
   }

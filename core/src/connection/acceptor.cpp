@@ -89,7 +89,7 @@ void Acceptor::on_deadline() {
 }
 
 /// False if a dialler waits and nothing can be done for it now.
-bool Acceptor::take_one() {
+bool Acceptor::take_one() try {
   sockaddr_storage peer{};
   int error = 0;
   if (Socket socket = socket_.accept(peer, error)) {
@@ -105,6 +105,9 @@ bool Acceptor::take_one() {
   const Status why = system_failure(error, "cannot accept connections for now");
   engine_->log().warn_once("accept", why.message());
   return lacks_descriptor && refuse_one(why);
+} catch (const std::bad_alloc&) {
+  engine_->meters().dropped_diallers.add();
+  return false;
 }
 
 bool Acceptor::refuse_one(const Status& why) {

@@ -13,7 +13,7 @@ namespace heddle::detail {
 /// the place where a worker takes those that listeners assign to it.
 class Lobby : public Task {
  public:
-  explicit Lobby(Engine& engine) noexcept : engine_(engine) {}
+  explicit Lobby(Engine& engine) : engine_(engine) {}
 
   Ticket accept(std::chrono::nanoseconds timeout) noexcept;
   /// Begins or goes on with a handshake.

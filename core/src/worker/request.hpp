@@ -197,7 +197,7 @@ using RequestQueue = List<Request, InQueue>;
 /// A spare request is ready to be a receive.
 class RequestPool {
  public:
-  explicit RequestPool(Engine& engine) noexcept : engine_(engine) {}
+  explicit RequestPool(Engine& engine) : engine_(engine) {}
 
   [[nodiscard]] bool has_spare() const noexcept { return free_ != nullptr; }
   Request& take_spare() noexcept { return *std::exchange(free_, free_->next_in_line); }
