@@ -63,8 +63,6 @@ core_sources = files(
   'src/worker/worker.cpp',
 )
 
-subdir('src/c')
-
 core_include = include_directories('src')
 boost_dep = dependency('boost', include_type: 'system')
 core_deps = [
@@ -76,10 +74,13 @@ core_deps = [
   dl_dep,
 ]
 
+subdir('src/c')
+
 core_map = meson.current_source_dir() / 'exports.map'
 libheddle = shared_library(
   'heddle',
-  core_sources + c_api_sources,
+  core_sources,
+  link_whole: c_api,
   version: meson.project_version(),
   include_directories: [public_include, core_include],
   cpp_args: ['-DHEDDLE_VERSION="@0@"'.format(meson.project_version()), '-DBOOST_DISABLE_ASSERTS', fuzz_args, hot_args],

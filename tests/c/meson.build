@@ -1,0 +1,60 @@
+c_tests_exe = executable(
+  'c-api',
+  'active.c',
+  'connections.c',
+  'contexts.c',
+  'growth.c',
+  'heap.c',
+  'memory.c',
+  'messages.c',
+  'misuse.c',
+  'one_sided.c',
+  'operations.c',
+  'rig.c',
+  'runner.c',
+  'workers.c',
+  'operator_new.cpp',
+  c_args: ['-pedantic', '-D_GNU_SOURCE', '-DHEDDLE_VERSION="@0@"'.format(meson.project_version())],
+  # coverage.sh learns from the dynamic loader which functions are called.
+  link_args: '-Wl,-z,lazy',
+  dependencies: [heddle_dep, threads_dep],
+  # Optimising the checks would take longer than running them.
+  override_options: ['optimization=0'],
+)
+
+c_options = {'depends': plugins, 'timeout': 120}
+foreach provider : ['shm'] + (have_ofi ? ['ofi:tcp'] : [])
+  test(
+    'C API on ' + provider.replace(':', ' '),
+    c_tests_exe,
+    env: {'HEDDLE_PROVIDER': provider},
+    suite: ['c', 'loopback'],
+    kwargs: c_options,
+  )
+endforeach
+if have_softnic
+  test(
+    'C API on the software NIC',
+    softnic_exe,
+    args: ['--', c_tests_exe],
+    env: {'HEDDLE_PROVIDER': 'verbs'},
+    suite: ['c', 'softnic'],
+    kwargs: c_options,
+  )
+endif
+
+c_compiler = meson.get_compiler('c').cmd_array()
+test(
+  'every C function is exported and called',
+  find_program('coverage.sh'),
+  args: [libheddle, c_tests_exe, c_compiler],
+  suite: ['c', 'loopback'],
+  kwargs: c_options,
+)
+test(
+  'the C headers are C11 and C++',
+  find_program('headers.sh'),
+  env: {'CC': ' '.join(c_compiler), 'CXX': ' '.join(cpp.cmd_array())},
+  suite: ['c', 'unit'],
+  timeout: 120,
+)

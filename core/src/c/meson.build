@@ -1,1 +1,22 @@
-c_api_sources = []
+# A unit of its own, so that it cannot change what the compiler inlines on the core's hot path.
+c_api = static_library(
+  'heddle-c',
+  'active_message.cpp',
+  'boundary.cpp',
+  'connection.cpp',
+  'context.cpp',
+  'counters.cpp',
+  'memory.cpp',
+  'message.cpp',
+  'one_sided.cpp',
+  'operation.cpp',
+  'region.cpp',
+  'settings.cpp',
+  'worker.cpp',
+  include_directories: [public_include, core_include],
+  cpp_args: ['-DBOOST_DISABLE_ASSERTS', hot_args],
+  dependencies: [boost_dep, fmt_dep],
+  override_options: library_options,
+  gnu_symbol_visibility: 'inlineshidden',
+  pic: true,
+)

@@ -1,0 +1,43 @@
+/* Memory that stays registered. Every worker of the context recognises any part of it by its address, and transfers it
+ * with no copy, lock or system call. Any thread may make these calls. */
+#ifndef HEDDLE_C_MEMORY_H
+#define HEDDLE_C_MEMORY_H
+
+#include "heddle/c/base.h"
+
+enum {
+  HEDDLE_MEMORY_HOST = 0,
+  /* Host memory that peers on shm can map, if a region covers exactly all of it: their puts and gets are then plain
+   * copies. Each allocation takes a descriptor and whole pages. Only for heddle_memory_allocate. */
+  HEDDLE_MEMORY_SHARED = 1
+};
+
+typedef struct heddle_memory_options {
+  size_t size;
+  uint64_t kind; /* HEDDLE_MEMORY_* */
+} heddle_memory_options;
+
+/* Not cleared. Aligned to 64 bytes, or to 4096 if there are that many. A forked child does not inherit it. */
+HEDDLE_C_API heddle_code heddle_memory_allocate(const heddle_context* context, size_t length,
+                                                const heddle_memory_options* options, heddle_memory** memory);
+
+/* Keeps the caller's own memory registered. Its pages must stay as they are mapped until the handle is destroyed. Fails
+ * if it is not mapped and writable, overlaps other such memory, or exceeds a limit. */
+HEDDLE_C_API heddle_code heddle_memory_register(const heddle_context* context, void* data, size_t length,
+                                                const heddle_memory_options* options, heddle_memory** memory);
+/* Likewise, for memory that is only sent or put from, and so need not be writable. */
+HEDDLE_C_API heddle_code heddle_memory_register_read_only(const heddle_context* context, const void* data,
+                                                          size_t length, const heddle_memory_options* options,
+                                                          heddle_memory** memory);
+
+/* Frees what was allocated. Operations on the memory must have ended. */
+HEDDLE_C_API void heddle_memory_destroy(heddle_memory* memory);
+
+HEDDLE_C_API void* heddle_memory_data(const heddle_memory* memory);
+HEDDLE_C_API size_t heddle_memory_length(const heddle_memory* memory);
+
+/* Tells the registration cache that these pages are going, or have gone. Call it before their address can be used
+ * again. Given valid arguments, it takes no lock and never allocates, so an allocator's hook may call it. */
+HEDDLE_C_API heddle_code heddle_memory_invalidate(const heddle_context* context, const void* data, size_t length);
+
+#endif

@@ -1,0 +1,56 @@
+/* Tagged messages. A buffer may be any host memory, of any size and alignment, and may be NULL if its length is 0. A
+ * list stands for the concatenation of its buffers. The list itself is copied. */
+#ifndef HEDDLE_C_MESSAGE_H
+#define HEDDLE_C_MESSAGE_H
+
+#include <sys/uio.h>
+
+#include "heddle/c/operation.h"
+
+/* In a list or batch. One of up to 64 allocates nothing. */
+#define HEDDLE_MAX_PIECES 1048576
+
+/* A receive or probe selects the messages whose tag equals its own in the bits that are set in its mask. */
+#define HEDDLE_MASK_EXACT UINT64_MAX
+#define HEDDLE_MASK_ANY UINT64_C(0)
+
+typedef struct heddle_send_options {
+  size_t size;
+  uint64_t timeout_ns; /* see heddle_options */
+  uint64_t flags;      /* HEDDLE_SEND_AFTER_PRIOR */
+} heddle_send_options;
+enum {
+  /* The peer sees the message only once this endpoint's earlier puts, gets and atomics are done. If one of those has
+   * failed since the last flush, it is never seen, and fails with HEDDLE_CODE_PRIOR_FAILED. */
+  HEDDLE_SEND_AFTER_PRIOR = 1 << 0
+};
+
+/* Ends when `data` is reusable, which may be only once the peer has posted the matching receive. Messages match in the
+ * order sent. */
+HEDDLE_C_API heddle_code heddle_send(heddle_endpoint* endpoint, heddle_tag tag, const void* data, size_t length,
+                                     const heddle_send_options* options, heddle_op* op);
+HEDDLE_C_API heddle_code heddle_sendv(heddle_endpoint* endpoint, heddle_tag tag, const struct iovec* list, size_t count,
+                                      const heddle_send_options* options, heddle_op* op);
+
+/* Receives from this peer only, and yields the tag, length and sender. Fails if the endpoint dies with no such message
+ * left. */
+HEDDLE_C_API heddle_code heddle_recv(heddle_endpoint* endpoint, heddle_tag tag, heddle_tag mask, void* buffer,
+                                     size_t length, const heddle_options* options, heddle_op* op);
+HEDDLE_C_API heddle_code heddle_recvv(heddle_endpoint* endpoint, heddle_tag tag, heddle_tag mask,
+                                      const struct iovec* list, size_t count, const heddle_options* options,
+                                      heddle_op* op);
+/* Like a receive, but it takes nothing: the message stays for the next one. It has ended at once if one is here. */
+HEDDLE_C_API heddle_code heddle_probe(heddle_endpoint* endpoint, heddle_tag tag, heddle_tag mask,
+                                      const heddle_options* options, heddle_op* op);
+
+/* Likewise from any peer. These stay posted when peers die, but a receive fails, naming the sender, if it matches a
+ * large message whose connection is lost. */
+HEDDLE_C_API heddle_code heddle_worker_recv(heddle_worker* worker, heddle_tag tag, heddle_tag mask, void* buffer,
+                                            size_t length, const heddle_options* options, heddle_op* op);
+HEDDLE_C_API heddle_code heddle_worker_recvv(heddle_worker* worker, heddle_tag tag, heddle_tag mask,
+                                             const struct iovec* list, size_t count, const heddle_options* options,
+                                             heddle_op* op);
+HEDDLE_C_API heddle_code heddle_worker_probe(heddle_worker* worker, heddle_tag tag, heddle_tag mask,
+                                             const heddle_options* options, heddle_op* op);
+
+#endif

@@ -1,0 +1,68 @@
+/* A region is memory that peers may reach with put, get and atomics. A key is one peer's right to a range of it. */
+#ifndef HEDDLE_C_REGION_H
+#define HEDDLE_C_REGION_H
+
+#include "heddle/c/operation.h"
+
+/* What peers may do to a region. Atomics need both rights. */
+typedef uint32_t heddle_rights;
+enum { HEDDLE_RIGHTS_READ = 1, HEDDLE_RIGHTS_WRITE = 2, HEDDLE_RIGHTS_READ_WRITE = 3 };
+
+/* A plain value, which owns nothing: copy it freely. All zero, it grants nothing. Serialize it to send it. */
+typedef struct heddle_key {
+  uint64_t opaque[5];
+} heddle_key;
+
+#define HEDDLE_KEY_BYTES 44 /* when it is serialized */
+
+typedef struct heddle_region_options {
+  size_t size;
+  uint64_t flags; /* HEDDLE_REGION_DEVICE_ATOMICS */
+} heddle_region_options;
+enum {
+  /* Lets the device run atomics, so that they need no progress from the owner. They are then not atomic against any
+   * processor's, so only endpoints with HEDDLE_ENDPOINT_DEVICE_ATOMICS on that one device get a key. If the first
+   * endpoint to get a key has no such device, the worker runs them, as it does without this. */
+  HEDDLE_REGION_DEVICE_ATOMICS = 1 << 0
+};
+
+/* Offers memory to the peers that are given a key. It stays yours, and must stay valid while the region lives. */
+HEDDLE_C_API heddle_code heddle_region_create(heddle_worker* worker, void* data, size_t length, heddle_rights rights,
+                                              const heddle_region_options* options, heddle_region** region);
+/* Likewise, with HEDDLE_RIGHTS_READ. */
+HEDDLE_C_API heddle_code heddle_region_create_read_only(heddle_worker* worker, const void* data, size_t length,
+                                                        heddle_region** region);
+/* Voids its keys, but on some providers a transfer that has already begun runs on. So revoke it before you free or
+ * reuse the memory. */
+HEDDLE_C_API void heddle_region_destroy(heddle_region* region);
+
+HEDDLE_C_API void* heddle_region_data(const heddle_region* region);
+HEDDLE_C_API size_t heddle_region_length(const heddle_region* region);
+
+/* The key to send to `peer`, which can use it on its end of that connection only. The first key for a provider
+ * registers the memory there. Fails if that does, if the region is revoked, or if the endpoint is dead or another
+ * worker's. */
+HEDDLE_C_API heddle_code heddle_region_key(heddle_region* region, const heddle_endpoint* peer, heddle_key* key);
+
+/* Voids every key now: a peer that still uses one loses its connection. Succeeds once no peer can touch the memory.
+ * Where that takes the holders' word, it asks them, and aborts those that are silent for its timeout, or else
+ * revoke.timeout. It fails only if one is silent or dead whose endpoint lacks HEDDLE_ENDPOINT_ABORTABLE. */
+HEDDLE_C_API heddle_code heddle_region_revoke(heddle_region* region, const heddle_options* options, heddle_op* op);
+
+/* Any thread may make the calls below. */
+
+/* Writes HEDDLE_KEY_BYTES, and fails if `length` is less. */
+HEDDLE_C_API heddle_code heddle_key_serialize(const heddle_key* key, void* buffer, size_t length);
+/* Fails unless these are exactly the bytes of a key. */
+HEDDLE_C_API heddle_code heddle_key_parse(const void* data, size_t length, heddle_key* key);
+
+/* The key for part of this range. `part` may be `key`. The holder's library checks a slice; the owner's side checks
+ * only the region. Fails with HEDDLE_CODE_ACCESS_DENIED if the part reaches past the end. */
+HEDDLE_C_API heddle_code heddle_key_slice(const heddle_key* key, uint64_t offset, uint64_t length, heddle_key* part);
+
+HEDDLE_C_API uint64_t heddle_key_length(const heddle_key* key);
+HEDDLE_C_API heddle_rights heddle_key_rights(const heddle_key* key);
+/* Whether the owner's device runs atomics on this region. Otherwise its worker does. */
+HEDDLE_C_API bool heddle_key_has_device_atomics(const heddle_key* key);
+
+#endif

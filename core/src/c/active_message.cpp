@@ -1,0 +1,131 @@
+#include "c/posting.hpp"
+
+namespace heddle::c {
+namespace {
+
+static_assert(HEDDLE_MAX_HEADER == max_header && std::is_same_v<heddle_handler_id, HandlerId>);
+
+// A `heddle_message` is the parcel itself, so that a handler may keep one at no cost. The pointer to it is a message's
+// only member, and so has its address.
+static_assert(std::is_standard_layout_v<Message> && sizeof(Message) == sizeof(detail::Parcel*));
+
+heddle_message* give_away(Message& message) noexcept {
+  return reinterpret_cast<heddle_message*>(std::exchange(reinterpret_cast<detail::Parcel*&>(message), nullptr));
+}
+
+Message take_back(const heddle_message* message) noexcept {
+  return Message(reinterpret_cast<detail::Parcel*>(const_cast<heddle_message*>(message)));
+}
+
+/// The message for the length of one call.
+class Borrowed {
+ public:
+  explicit Borrowed(const heddle_message* message) : message_(take_back(message)) {
+    if (!message) raise_null("message");
+  }
+  Borrowed(const Borrowed&) = delete;
+  Borrowed& operator=(const Borrowed&) = delete;
+  ~Borrowed() { give_away(message_); }
+
+  Message* operator->() noexcept { return &message_; }
+
+ private:
+  Message message_;
+};
+
+template <class Read>
+auto peek_message(const char* call, const heddle_message* message, Read read) noexcept {
+  return peek(call, message, "message", [&](auto&) { return read(Borrowed(message)); });
+}
+
+Handler handler_of(heddle_handler_fn handler, void* user) {
+  if (!handler) return {};
+  return [=](Message message) { handler(user, give_away(message)); };
+}
+
+}  // namespace
+}  // namespace heddle::c
+
+heddle_code heddle_send_active(heddle_endpoint* endpoint, heddle_handler_id id, const void* header,
+                               size_t header_length, const void* payload, size_t length,
+                               const heddle_send_options* options, heddle_op* op) {
+  return capi::post(__func__, op, [&] {
+    return capi::need(endpoint, "endpoint")
+        .send_active(id, capi::need_bytes(header, header_length, "header"),
+                     capi::need_bytes(payload, length, "payload"), capi::options_of(options));
+  });
+}
+
+heddle_code heddle_send_activev(heddle_endpoint* endpoint, heddle_handler_id id, const void* header,
+                                size_t header_length, const iovec* list, size_t count,
+                                const heddle_send_options* options, heddle_op* op) {
+  return capi::post(__func__, op, [&] {
+    const capi::Buffers<heddle::Gather> buffers(list, count);
+    return capi::need(endpoint, "endpoint")
+        .send_active(id, capi::need_bytes(header, header_length, "header"), buffers, capi::options_of(options));
+  });
+}
+
+heddle_code heddle_worker_set_handler(heddle_worker* worker, heddle_handler_id id, heddle_handler_fn handler,
+                                      void* user) {
+  return capi::guarded(__func__,
+                       [&] { capi::need(worker, "worker").set_handler(id, capi::handler_of(handler, user)); });
+}
+
+heddle_code heddle_worker_set_default_handler(heddle_worker* worker, heddle_handler_fn handler, void* user) {
+  return capi::guarded(__func__,
+                       [&] { capi::need(worker, "worker").set_default_handler(capi::handler_of(handler, user)); });
+}
+
+void heddle_message_release(heddle_message* message) { capi::take_back(message); }
+
+heddle_handler_id heddle_message_handler(const heddle_message* message) {
+  return capi::peek_message(__func__, message, [](auto self) { return self->handler(); });
+}
+
+const void* heddle_message_header(const heddle_message* message) {
+  return capi::peek_message(__func__, message, [](auto self) { return self->header().data(); });
+}
+
+size_t heddle_message_header_length(const heddle_message* message) {
+  return capi::peek_message(__func__, message, [](auto self) { return self->header().size(); });
+}
+
+const void* heddle_message_payload(const heddle_message* message) {
+  return capi::peek_message(__func__, message,
+                            [](auto self) { return self->payload().value_or(heddle::Bytes()).data(); });
+}
+
+size_t heddle_message_length(const heddle_message* message) {
+  return capi::peek_message(__func__, message, [](auto self) { return self->size(); });
+}
+
+heddle_endpoint_id heddle_message_sender_id(const heddle_message* message) {
+  return capi::peek_message(__func__, message, [](auto self) { return self->sender_id(); });
+}
+
+heddle_code heddle_message_sender(const heddle_message* message, heddle_endpoint** endpoint) {
+  return capi::give(__func__, endpoint, "endpoint", [&] {
+    capi::Borrowed self(message);
+    return capi::reference_to(self->sender(), self->sender_id());
+  });
+}
+
+heddle_code heddle_message_recv(heddle_message* message, void* buffer, size_t length, const heddle_options* options,
+                                heddle_op* op) {
+  return capi::post<heddle::Received>(__func__, op, [&] {
+    return capi::Borrowed(message)->receive_into(capi::need_bytes(buffer, length, "buffer"), capi::options_of(options));
+  });
+}
+
+heddle_code heddle_message_recvv(heddle_message* message, const iovec* list, size_t count,
+                                 const heddle_options* options, heddle_op* op) {
+  return capi::post<heddle::Received>(__func__, op, [&] {
+    const capi::Buffers<heddle::Scatter> buffers(list, count);
+    return capi::Borrowed(message)->receive_into(buffers, capi::options_of(options));
+  });
+}
+
+heddle_code heddle_message_refuse(heddle_message* message) {
+  return capi::guarded(__func__, [&] { capi::Borrowed(message)->refuse(); });
+}

@@ -1,0 +1,44 @@
+// What the C handles are.
+#pragma once
+
+#include <bit>
+#include <string>
+#include <vector>
+
+#include "c/boundary.hpp"
+
+struct heddle_settings : heddle::Settings {};
+struct heddle_memory : heddle::Memory {};
+struct heddle_mailbox : heddle::Mailbox {};
+struct heddle_region : heddle::Region {};
+
+struct heddle_context : heddle::Context {
+  heddle_settings own_settings;
+};
+
+struct heddle_worker : heddle::Worker {
+  using Worker::Worker;
+};
+
+struct heddle_listener : heddle::Listener {
+  std::string own_address;
+};
+
+/// A connection has at most one, to which its C++ user pointer leads. So finding a message's sender allocates nothing.
+struct heddle_endpoint : heddle::Endpoint {
+  std::size_t references = 0;
+  void* own_user = nullptr;
+  std::vector<heddle_detail> details;
+};
+
+namespace heddle::c {
+
+/// Throws if the endpoint is empty, naming `id`, or if memory runs out.
+heddle_endpoint* reference_to(const Endpoint& endpoint, EndpointId id);
+
+/// They point into `details`.
+std::vector<heddle_detail> views_of(const std::vector<Detail>& details);
+
+inline Key need_key(const heddle_key* key, const char* name = "key") { return std::bit_cast<Key>(need(key, name)); }
+
+}  // namespace heddle::c

@@ -1,0 +1,88 @@
+#include "c/posting.hpp"
+
+namespace heddle::c {
+namespace {
+
+static_assert(HEDDLE_MAX_PIECES == max_pieces && HEDDLE_MASK_EXACT == Match(0).mask && HEDDLE_MASK_ANY == any_tag.mask);
+
+/// `Source` is an endpoint or a worker.
+template <class Source>
+[[gnu::always_inline]] inline Operation<Received> receive_from(Source& source, Match match, MutableBytes buffer,
+                                                               const heddle_options* options) {
+  if (!options) [[likely]]
+    return source.recv(match, buffer);
+  return source.recv(match, buffer, options_of(options));
+}
+
+}  // namespace
+
+SendOptions options_of(const heddle_send_options* given) {
+  const heddle_send_options options = read_options(given);
+  return {.after_prior = known_flags(options.flags, HEDDLE_SEND_AFTER_PRIOR) != 0,
+          .timeout = timeout_of(options.timeout_ns)};
+}
+
+}  // namespace heddle::c
+
+heddle_code heddle_send(heddle_endpoint* endpoint, heddle_tag tag, const void* data, size_t length,
+                        const heddle_send_options* options, heddle_op* op) {
+  return capi::post(__func__, op, [&] {
+    heddle::Endpoint& peer = capi::need(endpoint, "endpoint");
+    const heddle::Bytes bytes = capi::need_bytes(data, length, "data");
+    if (!options) [[likely]]
+      return peer.send(tag, bytes);
+    return peer.send(tag, bytes, capi::options_of(options));
+  });
+}
+
+heddle_code heddle_sendv(heddle_endpoint* endpoint, heddle_tag tag, const iovec* list, size_t count,
+                         const heddle_send_options* options, heddle_op* op) {
+  return capi::post(__func__, op, [&] {
+    const capi::Buffers<heddle::Gather> buffers(list, count);
+    return capi::need(endpoint, "endpoint").send(tag, buffers, capi::options_of(options));
+  });
+}
+
+heddle_code heddle_recv(heddle_endpoint* endpoint, heddle_tag tag, heddle_tag mask, void* buffer, size_t length,
+                        const heddle_options* options, heddle_op* op) {
+  return capi::post<heddle::Received>(__func__, op, [&] {
+    heddle::Endpoint& peer = capi::need(endpoint, "endpoint");
+    return capi::receive_from(peer, {tag, mask}, capi::need_bytes(buffer, length, "buffer"), options);
+  });
+}
+
+heddle_code heddle_recvv(heddle_endpoint* endpoint, heddle_tag tag, heddle_tag mask, const iovec* list, size_t count,
+                         const heddle_options* options, heddle_op* op) {
+  return capi::post<heddle::Received>(__func__, op, [&] {
+    const capi::Buffers<heddle::Scatter> buffers(list, count);
+    return capi::need(endpoint, "endpoint").recv({tag, mask}, buffers, capi::options_of(options));
+  });
+}
+
+heddle_code heddle_probe(heddle_endpoint* endpoint, heddle_tag tag, heddle_tag mask, const heddle_options* options,
+                         heddle_op* op) {
+  return capi::post<heddle::Received>(
+      __func__, op, [&] { return capi::need(endpoint, "endpoint").probe({tag, mask}, capi::options_of(options)); });
+}
+
+heddle_code heddle_worker_recv(heddle_worker* worker, heddle_tag tag, heddle_tag mask, void* buffer, size_t length,
+                               const heddle_options* options, heddle_op* op) {
+  return capi::post<heddle::Received>(__func__, op, [&] {
+    heddle::Worker& self = capi::need(worker, "worker");
+    return capi::receive_from(self, {tag, mask}, capi::need_bytes(buffer, length, "buffer"), options);
+  });
+}
+
+heddle_code heddle_worker_recvv(heddle_worker* worker, heddle_tag tag, heddle_tag mask, const iovec* list, size_t count,
+                                const heddle_options* options, heddle_op* op) {
+  return capi::post<heddle::Received>(__func__, op, [&] {
+    const capi::Buffers<heddle::Scatter> buffers(list, count);
+    return capi::need(worker, "worker").recv({tag, mask}, buffers, capi::options_of(options));
+  });
+}
+
+heddle_code heddle_worker_probe(heddle_worker* worker, heddle_tag tag, heddle_tag mask, const heddle_options* options,
+                                heddle_op* op) {
+  return capi::post<heddle::Received>(
+      __func__, op, [&] { return capi::need(worker, "worker").probe({tag, mask}, capi::options_of(options)); });
+}

@@ -1,0 +1,99 @@
+#include "c/posting.hpp"
+
+namespace heddle::c {
+namespace {
+
+PutOptions put_options_of(const heddle_put_options* given) {
+  const heddle_put_options options = read_options(given);
+  const bool notifies = known_flags(options.flags, HEDDLE_PUT_NOTIFY) != 0;
+  if (!notifies && options.notify != 0) {
+    detail::raise(Code::invalid_argument, "options->notify is {}, but options->flags lacks HEDDLE_PUT_NOTIFY",
+                  options.notify);
+  }
+  return {.notify = notifies ? std::optional(options.notify) : std::nullopt, .timeout = timeout_of(options.timeout_ns)};
+}
+
+/// `Transfer` is `Put` or `Get`.
+template <class Transfer, class Item>
+ShortList<Transfer> batch_of(const Item* items, std::size_t count) {
+  return convert_list<Transfer>(items, count, "items", [](const Item& item) {
+    return Transfer{need_bytes(item.data, item.length, "an item's data"), need_key(item.key, "an item's key"),
+                    item.offset};
+  });
+}
+
+}  // namespace
+}  // namespace heddle::c
+
+heddle_code heddle_put(heddle_endpoint* endpoint, const void* data, size_t length, const heddle_key* key,
+                       uint64_t offset, const heddle_put_options* options, heddle_op* op) {
+  return capi::post(__func__, op, [&] {
+    heddle::Endpoint& peer = capi::need(endpoint, "endpoint");
+    const heddle::Bytes bytes = capi::need_bytes(data, length, "data");
+    if (!options) [[likely]]
+      return peer.put(bytes, capi::need_key(key), offset);
+    return peer.put(bytes, capi::need_key(key), offset, capi::put_options_of(options));
+  });
+}
+
+heddle_code heddle_putv(heddle_endpoint* endpoint, const iovec* list, size_t count, const heddle_key* key,
+                        uint64_t offset, const heddle_put_options* options, heddle_op* op) {
+  return capi::post(__func__, op, [&] {
+    const capi::Buffers<heddle::Gather> buffers(list, count);
+    return capi::need(endpoint, "endpoint").put(buffers, capi::need_key(key), offset, capi::put_options_of(options));
+  });
+}
+
+heddle_code heddle_get(heddle_endpoint* endpoint, void* buffer, size_t length, const heddle_key* key, uint64_t offset,
+                       const heddle_options* options, heddle_op* op) {
+  return capi::post(__func__, op, [&] {
+    return capi::need(endpoint, "endpoint")
+        .get(capi::need_bytes(buffer, length, "buffer"), capi::need_key(key), offset, capi::options_of(options));
+  });
+}
+
+heddle_code heddle_getv(heddle_endpoint* endpoint, const iovec* list, size_t count, const heddle_key* key,
+                        uint64_t offset, const heddle_options* options, heddle_op* op) {
+  return capi::post(__func__, op, [&] {
+    const capi::Buffers<heddle::Scatter> buffers(list, count);
+    return capi::need(endpoint, "endpoint").get(buffers, capi::need_key(key), offset, capi::options_of(options));
+  });
+}
+
+heddle_code heddle_put_batch(heddle_endpoint* endpoint, const heddle_put_item* items, size_t count,
+                             const heddle_put_options* options, heddle_op* op) {
+  return capi::post(__func__, op, [&] {
+    const auto puts = capi::batch_of<heddle::Put>(items, count);
+    return capi::need(endpoint, "endpoint").put_batch({puts.data(), puts.size()}, capi::put_options_of(options));
+  });
+}
+
+heddle_code heddle_get_batch(heddle_endpoint* endpoint, const heddle_get_item* items, size_t count,
+                             const heddle_options* options, heddle_op* op) {
+  return capi::post(__func__, op, [&] {
+    const auto gets = capi::batch_of<heddle::Get>(items, count);
+    return capi::need(endpoint, "endpoint").get_batch({gets.data(), gets.size()}, capi::options_of(options));
+  });
+}
+
+heddle_code heddle_fetch_add(heddle_endpoint* endpoint, const heddle_key* key, uint64_t offset, uint64_t addend,
+                             const heddle_options* options, heddle_op* op) {
+  return capi::post<std::uint64_t>(__func__, op, [&] {
+    return capi::need(endpoint, "endpoint").fetch_add(capi::need_key(key), offset, addend, capi::options_of(options));
+  });
+}
+
+heddle_code heddle_swap(heddle_endpoint* endpoint, const heddle_key* key, uint64_t offset, uint64_t value,
+                        const heddle_options* options, heddle_op* op) {
+  return capi::post<std::uint64_t>(__func__, op, [&] {
+    return capi::need(endpoint, "endpoint").swap(capi::need_key(key), offset, value, capi::options_of(options));
+  });
+}
+
+heddle_code heddle_compare_swap(heddle_endpoint* endpoint, const heddle_key* key, uint64_t offset, uint64_t expected,
+                                uint64_t value, const heddle_options* options, heddle_op* op) {
+  return capi::post<std::uint64_t>(__func__, op, [&] {
+    return capi::need(endpoint, "endpoint")
+        .compare_swap(capi::need_key(key), offset, expected, value, capi::options_of(options));
+  });
+}

@@ -1,0 +1,100 @@
+// What the C functions that post have in common.
+#pragma once
+
+#include <boost/container/small_vector.hpp>
+
+#include "c/handles.hpp"
+
+namespace heddle::c {
+
+enum class Yield : std::uint64_t { nothing, value, received, endpoint };
+
+template <class T>
+constexpr Yield yield_of = std::is_same_v<T, std::uint64_t> ? Yield::value
+                           : std::is_same_v<T, Received>    ? Yield::received
+                           : std::is_same_v<T, Endpoint>    ? Yield::endpoint
+                                                            : Yield::nothing;
+
+/// What a `heddle_op` is: an `Operation<T>` whose `T` is known only at run time.
+struct Op {
+  detail::Ticket ticket;
+  Yield yield = Yield::nothing;
+};
+
+inline Op unpack(const heddle_op& op) noexcept {
+  return {{reinterpret_cast<detail::Request*>(op.opaque[0]), reinterpret_cast<detail::Engine* const*>(op.opaque[1])},
+          static_cast<Yield>(op.opaque[2])};
+}
+inline heddle_op pack(const Op& op) noexcept {
+  return {{reinterpret_cast<std::uintptr_t>(op.ticket.request), reinterpret_cast<std::uintptr_t>(op.ticket.home),
+           static_cast<std::uint64_t>(op.yield)}};
+}
+
+/// A ticket is an operation's only member, and so has its address.
+template <class T>
+detail::Ticket take_ticket(Operation<T>&& operation) noexcept {
+  static_assert(std::is_standard_layout_v<Operation<T>> && sizeof operation == sizeof(detail::Ticket));
+  return std::exchange(reinterpret_cast<detail::Ticket&>(operation), {});
+}
+
+/// Makes the failure of an operation that has ended at once that of its post, unless it has met a message.
+[[gnu::cold]] heddle_code hand_over_failed(const char* call, detail::Ticket ticket, Yield yield,
+                                           heddle_op* op) noexcept;
+
+/// `start` checks the arguments, which may throw, and then posts.
+template <class T = void, class Start>
+[[gnu::always_inline]] inline heddle_code post(const char* call, heddle_op* op, Start start) noexcept try {
+  constexpr Yield yield = yield_of<T>;
+  if constexpr (yield == Yield::received || yield == Yield::endpoint) need(op, "op");
+  const detail::Ticket ticket = take_ticket<T>(start());
+  if (ticket.request && detail::verdict_on(ticket.request).fate == detail::Verdict::Fate::failed) [[unlikely]]
+    return hand_over_failed(call, ticket, yield, op);
+  if (op) {
+    *op = pack({ticket, yield});
+  } else if (ticket.request) {
+    detail::detach(ticket.request);
+  }
+  return HEDDLE_CODE_OK;
+} catch (...) {
+  if (op) *op = {};
+  return fail_with_exception(call);
+}
+
+inline Options options_of(const heddle_options* given) {
+  return {.timeout = timeout_of(read_options(given).timeout_ns)};
+}
+SendOptions options_of(const heddle_send_options* given);
+
+/// As long as those that the core copies without allocating.
+template <class Piece>
+using ShortList = boost::container::small_vector<Piece, 64>;
+
+/// `convert` makes a `Piece` of each item, and may throw.
+template <class Piece, class Item, class Convert>
+ShortList<Piece> convert_list(const Item* items, std::size_t count, const char* name, Convert convert) {
+  if (count > max_pieces) {
+    detail::raise(Code::invalid_argument, "a list or batch has {} pieces, and the limit is {}", count, max_pieces);
+  }
+  ShortList<Piece> pieces;
+  pieces.reserve(count);
+  for (const Item& item : need_array(items, count, name)) pieces.push_back(convert(item));
+  return pieces;
+}
+
+/// Converts to the `Gather` or `Scatter` of a call, which it must outlive.
+template <class List>
+class Buffers {
+ public:
+  Buffers(const iovec* list, std::size_t count)
+      : pieces_(convert_list<Piece>(list, count, "list", [](const iovec& each) {
+          return need_bytes(each.iov_base, each.iov_len, "an iov_base of the list");
+        })) {}
+
+  operator List() const noexcept { return List({pieces_.data(), pieces_.size()}); }
+
+ private:
+  using Piece = typename decltype(List::pieces)::value_type;
+  ShortList<Piece> pieces_;
+};
+
+}  // namespace heddle::c
