@@ -45,3 +45,12 @@ if have_softnic
     timeout: 200,
   )
 endif
+
+test(
+  'the ping-pong examples',
+  find_program('pingpong.sh'),
+  args: [pingpong_examples, 'shm', have_ofi ? 'ofi:tcp' : []],
+  depends: plugins,
+  suite: ['examples', 'loopback'],
+  timeout: 120,
+)
