@@ -172,11 +172,12 @@ void MsgTransport::start(Connection& connection) {
 void MsgTransport::attach(Connection& connection, Handle<fid_ep> endpoint) {
   connection.own_endpoint = std::move(endpoint);
   fid_ep* const raw = connection.endpoint = connection.own_endpoint.get();
-  by_endpoint_[&raw->fid] = &connection;
   domain_.check(fi_ep_bind(raw, &events_->fid, 0), "fi_ep_bind");
   domain_.check(fi_ep_bind(raw, &connection.queue->handle->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
   if (shared_context_) domain_.check(fi_ep_bind(raw, &shared_context_->fid, 0), "fi_ep_bind");
   domain_.check(fi_enable(raw), "fi_enable");
+  // This may fail, so it comes after the binds, for the reason that `start` gives.
+  by_endpoint_[&raw->fid] = &connection;
   if (!shared_context_) post_receives(raw, connection.receives, receive_slots_, &connection);
 }
 

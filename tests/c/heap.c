@@ -157,6 +157,29 @@ TEST(no_memory_for_a_pool_is_a_status) { starve(try_memory); }
 TEST(no_memory_for_a_region_or_key_is_a_status) { starve(try_region); }
 TEST(no_memory_for_a_long_list_is_a_status) { starve(try_long_list); }
 
+TEST(a_handshake_survives_the_failure_of_any_one_allocation) {
+  if (provider_is("verbs")) return; /* the software NIC would go short too */
+  Rig rig = rig_with("log.level", "off");
+  bool has_run_out = true;
+  for (size_t allowed = 0; has_run_out; ++allowed) {
+    CHECK(allowed < 10000);
+    heddle_op op;
+    heddle_outcome dialled = {0};
+    const size_t before = allocations();
+    ration_allocations(allowed, 1);
+    heddle_code code = heddle_worker_connect(rig.worker, heddle_listener_address(rig.listener), NULL, &op);
+    if (code == HEDDLE_CODE_OK) code = heddle_op_finish(&op, &dialled);
+    ration_allocations(0, 0);
+    has_run_out = allocations() - before > allowed;
+    if (!has_run_out || code == HEDDLE_CODE_TIMED_OUT) OK(code);
+    CHECK((dialled.endpoint != NULL) == (code == HEDDLE_CODE_OK));
+    heddle_endpoint_release(dialled.endpoint);
+    OK(heddle_listener_accept(rig.listener, NULL, &op)); /* which shows that the listener lives */
+    heddle_op_release(&op);
+  }
+  rig_close(&rig);
+}
+
 TEST(a_connection_whose_handle_cannot_be_made_is_a_status) {
   Rig rig = rig_open();
   heddle_op op;
