@@ -1,7 +1,8 @@
 #include "heddle/key.hpp"
 
-#include <boost/crc.hpp>
+#include <array>
 #include <cstring>
+#include <utility>
 
 #include "base/failure.hpp"
 #include "memory/range.hpp"
@@ -12,10 +13,31 @@ namespace {
 // A serialized key is its fields, little-endian, and then their CRC-32.
 static_assert(sizeof(detail::KeyFields) + sizeof(std::uint32_t) == Key::serialized_size);
 
+/// Row `n` has the remainder of each byte that is followed by `n` zeros.
+constexpr auto crc_tables = [] {
+  std::array<std::array<std::uint32_t, 256>, 8> tables{};
+  for (std::uint32_t byte = 0; byte < 256; ++byte) {
+    std::uint32_t rest = byte;
+    for (auto& table : tables) {
+      for (int bit = 0; bit < 8; ++bit) rest = (rest >> 1) ^ ((rest & 1) != 0 ? 0xedb88320 : 0);
+      table[byte] = rest;
+    }
+  }
+  return tables;
+}();
+
+/// A word at a time, since a service may parse a key for each request. Boost's goes by bytes.
 std::uint32_t checksum(const detail::KeyFields& fields) noexcept {
-  boost::crc_32_type crc;
-  crc.process_bytes(&fields, sizeof fields);
-  return crc.checksum();
+  std::array<std::uint64_t, sizeof fields / 8> words{};
+  static_assert(sizeof words == sizeof fields);
+  std::memcpy(words.data(), &fields, sizeof words);
+  std::uint32_t rest = UINT32_MAX;
+  for (std::uint64_t word : words) {
+    word ^= std::exchange(rest, 0);
+#pragma GCC unroll 8
+    for (std::size_t byte = 0; byte < 8; ++byte) rest ^= crc_tables[7 - byte][(word >> (8 * byte)) & 0xff];
+  }
+  return ~rest;
 }
 
 }  // namespace
