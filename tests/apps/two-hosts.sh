@@ -31,7 +31,7 @@ expect_contains "$(<server.err)" 'pingpong on shm: the client left without runni
 
 # A provider that auto never picks is not missed by a run that does not name it.
 jq '.runs += [.runs[] | .provider = "ofi:sockets"]' <<<"$stdout" >base.json
-run "$heddle" compare 192.0.2.2 -s 8 -n 10 --rounds 1 --baseline base.json --tolerance 100000000
+run "$heddle" compare 192.0.2.2 -s 8 -n 10 --rounds 1 --baseline base.json --tolerance 1000000
 expect_error 0 'not compared: the baseline has ofi:sockets, which runs only when named'
 
 # Handshakes that fail count against a lasting server's memory.
