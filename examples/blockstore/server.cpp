@@ -6,8 +6,10 @@
 #include <csignal>
 #include <cstdio>
 #include <list>
+#include <memory>
 #include <thread>
 #include <unordered_map>
+#include <vector>
 
 #include "session.hpp"
 
@@ -46,7 +48,10 @@ class Shard {
   heddle::Worker& worker() { return worker_; }
   void start() {
     thread_ = std::thread([this] {
-      while (!has_stopped_) worker_.wait();
+      while (!has_stopped_) {
+        worker_.wait();
+        std::erase_if(departed_, [](const auto& session) { return session->is_idle(); });
+      }
     });
   }
 
@@ -60,7 +65,7 @@ class Shard {
       try {
         // Several may have passed the screen together.
         if (seats_->taken > seats_->most) throw std::runtime_error("the server is full");
-        sessions_[client.id()] = std::make_shared<Session>(store_, client);
+        sessions_[client.id()] = std::make_unique<Session>(store_, client);
         tell(client, "joined on " + client.info().provider);
       } catch (const std::exception& error) {
         tell(client, error.what());
@@ -70,10 +75,11 @@ class Shard {
   }
 
   void part_with(const heddle::Endpoint& client, heddle::Status ending) {
-    const auto entry = sessions_.extract(client.id());
+    auto entry = sessions_.extract(client.id());
     if (entry && ending.code() == heddle::Code::aborted && !entry.mapped()->offence().ok()) {
       ending = entry.mapped()->offence();
     }
+    if (entry) departed_.push_back(std::move(entry.mapped()));
     --seats_->taken;
     tell(client, ending.ok() ? "left" : std::string("lost: ") + ending.message());
   }
@@ -86,7 +92,8 @@ class Shard {
   Seats* seats_;
   unsigned number_;
   bool has_stopped_ = false;
-  std::unordered_map<heddle::EndpointId, std::shared_ptr<Session>> sessions_;
+  std::unordered_map<heddle::EndpointId, std::unique_ptr<Session>> sessions_;
+  std::vector<std::unique_ptr<Session>> departed_;
   heddle::Worker worker_;  // after the sessions, whose buffers it may be filling until it is destroyed
   std::thread thread_;
 };

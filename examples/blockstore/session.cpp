@@ -9,6 +9,9 @@
 namespace blockstore {
 namespace {
 
+/// Enough to keep a link busy. More would leave the processor's cache before it is copied to the file.
+constexpr std::size_t most_staged_bytes = 1 << 20;
+
 heddle::MutableBytes find_block(const Disk& disk, std::uint64_t offset, std::uint64_t length) {
   using std::to_string;
   const heddle::MutableBytes all = disk.bytes();
@@ -32,17 +35,16 @@ Session::Session(const Store& store, heddle::Endpoint client)
 }
 
 void Session::take(heddle::Message message) {
-  if (free_slots_.empty()) return waiting_.push_back(std::move(message));
+  if (!waiting_.empty() || !has_room()) return waiting_.push_back(std::move(message));
   start(message);
 }
 
 void Session::start(const heddle::Message& message) {
   const std::optional<Request> request = message.header_as<Request>();
   if (message.handler() != Request::id || !request || request->kind > Kind::sync) {
-    is_well({heddle::Code::protocol_error, "it sent what is no request"});
-    return;
+    return drop_client({heddle::Code::protocol_error, "it sent what is no request"});
   }
-  const std::uint32_t slot = free_slots_.back();
+  const Slot slot = free_slots_.back();
   free_slots_.pop_back();
   try {
     carry_out(*request, slot);
@@ -53,7 +55,7 @@ void Session::start(const heddle::Message& message) {
   }
 }
 
-void Session::carry_out(const Request& request, std::uint32_t slot) {
+void Session::carry_out(const Request& request, Slot slot) {
   if (request.kind == Kind::sync) {
     store_.disk.sync();
     return finish_with(say(client_, Done{request.ticket}), slot);
@@ -63,41 +65,45 @@ void Session::carry_out(const Request& request, std::uint32_t slot) {
   request.kind == Kind::read ? read(block, key, request.ticket, slot) : write(block, key, request.ticket, slot);
 }
 
-/// The answer follows the data at once, and the client sees it only when that has landed.
-void Session::read(heddle::Bytes block, const heddle::Key& key, std::uint16_t ticket, std::uint32_t slot) {
-  client_.put(block, key).then([self = shared_from_this()](const heddle::Status& status) { self->is_well(status); });
+/// The answer follows the data at once. The client sees it only when that has landed, and it fails if the put does.
+void Session::read(heddle::Bytes block, const heddle::Key& key, std::uint16_t ticket, Slot slot) {
+  client_.put(block, key).then([](const heddle::Status&) {});
   finish_with(say(client_, Done{ticket}, {.after_prior = true}), slot);
 }
 
 /// A get that fails may leave anything in its buffer. Through a slot's, a client that dies cannot spoil the file.
-void Session::write(heddle::MutableBytes block, const heddle::Key& key, std::uint16_t ticket, std::uint32_t slot) {
+void Session::write(heddle::MutableBytes block, const heddle::Key& key, std::uint16_t ticket, Slot slot) {
   const auto buffer = store_.in_place ? block : buffers_.bytes().subspan(std::size_t{slot} * max_length, block.size());
-  client_.get(buffer, key)
-      .then([self = shared_from_this(), block, from = buffer.data(), ticket, slot](const heddle::Status& status) {
-        if (!self->is_well(status)) return;
-        if (from != block.data()) std::memcpy(block.data(), from, block.size());
-        self->finish_with(say(self->client_, Done{ticket}), slot);
-      });
-}
-
-void Session::finish_with(heddle::Operation<> answer, std::uint32_t slot) {
-  answer.then([self = shared_from_this(), slot](const heddle::Status& status) {
-    if (!self->is_well(status)) return;
-    self->free_slots_.push_back(slot);
-    if (self->waiting_.empty()) return;
-    const heddle::Message next = std::move(self->waiting_.front());
-    self->waiting_.pop_front();
-    self->start(next);
+  staged_bytes_ += store_.in_place ? 0 : block.size();
+  client_.get(buffer, key).then([this, block, from = buffer.data(), ticket, slot](const heddle::Status& status) {
+    staged_bytes_ -= store_.in_place ? 0 : block.size();
+    if (!status.ok()) return finish(status, slot);
+    if (!store_.in_place) std::memcpy(block.data(), from, block.size());
+    finish_with(say(client_, Done{ticket}), slot);
   });
 }
 
-bool Session::is_well(const heddle::Status& status) {
-  if (status.ok()) return true;
+void Session::finish_with(heddle::Operation<> answer, Slot slot) {
+  answer.then([this, slot](const heddle::Status& status) { finish(status, slot); });
+}
+
+void Session::finish(const heddle::Status& status, Slot slot) {
+  free_slots_.push_back(slot);
+  if (!status.ok()) return drop_client(status);
+  while (!waiting_.empty() && has_room()) {
+    const heddle::Message next = std::move(waiting_.front());
+    waiting_.pop_front();
+    start(next);
+  }
+}
+
+bool Session::has_room() const { return !free_slots_.empty() && staged_bytes_ < most_staged_bytes; }
+
+void Session::drop_client(const heddle::Status& why) {
   // An orderly close refuses new posts, and must be left to finish.
-  if (status.code() == heddle::Code::closed) return false;
-  if (offence_.ok()) offence_ = status;
+  if (why.code() == heddle::Code::closed) return;
+  if (offence_.ok()) offence_ = why;
   client_.abort();
-  return false;
 }
 
 }  // namespace blockstore

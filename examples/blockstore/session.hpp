@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <deque>
-#include <memory>
 #include <vector>
 
 #include "disk.hpp"
@@ -18,28 +17,34 @@ struct Store {
   bool in_place;  ///< Writes go straight to the file, not through their slot's buffer.
 };
 
-/// The server's side of one client. Each callback holds it, so its buffers outlive the transfers that use them.
-class Session : public std::enable_shared_from_this<Session> {
+/// The server's side of one client.
+class Session {
  public:
   Session(const Store& store, heddle::Endpoint client);
 
   void take(heddle::Message message);
+  /// Until it is, callbacks and transfers refer to it, and it may be destroyed only after its worker.
+  [[nodiscard]] bool is_idle() const { return free_slots_.size() == store_.slots; }
   /// Why the server dropped the client, if it did.
   [[nodiscard]] const heddle::Status& offence() const { return offence_; }
 
  private:
+  using Slot = std::uint32_t;
+
+  [[nodiscard]] bool has_room() const;
   void start(const heddle::Message& message);
-  void carry_out(const Request& request, std::uint32_t slot);
-  void read(heddle::Bytes block, const heddle::Key& key, std::uint16_t ticket, std::uint32_t slot);
-  void write(heddle::MutableBytes block, const heddle::Key& key, std::uint16_t ticket, std::uint32_t slot);
-  void finish_with(heddle::Operation<> answer, std::uint32_t slot);
-  /// Drops the client unless all is well.
-  bool is_well(const heddle::Status& status);
+  void carry_out(const Request& request, Slot slot);
+  void read(heddle::Bytes block, const heddle::Key& key, std::uint16_t ticket, Slot slot);
+  void write(heddle::MutableBytes block, const heddle::Key& key, std::uint16_t ticket, Slot slot);
+  void finish_with(heddle::Operation<> answer, Slot slot);
+  void finish(const heddle::Status& status, Slot slot);
+  void drop_client(const heddle::Status& why);
 
   Store store_;
   heddle::Endpoint client_;
   heddle::Memory buffers_;  // one for each slot
-  std::vector<std::uint32_t> free_slots_;
+  std::vector<Slot> free_slots_;
+  std::size_t staged_bytes_ = 0;  // on their way into those buffers
   // Heddle counts these against the client's protocol.unexpected_budget, and then makes it wait.
   std::deque<heddle::Message> waiting_;
   heddle::Status offence_;
