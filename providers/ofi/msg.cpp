@@ -57,6 +57,7 @@ class MsgTransport final : public Transport {
 
   void add_capabilities(const heddle_host& host);
   void watch(int descriptor);
+  void prepare_to_attach();
   void attach(Connection& connection, Handle<fid_ep> endpoint);
   bool hang_up_first(const Connection& connection) const noexcept;
   void close_endpoint(Connection& connection) noexcept;
@@ -160,6 +161,7 @@ void MsgTransport::start(Connection& connection) {
     const Info info = duplicate(&domain_.info());
     assign_address(info->dest_addr, info->dest_addrlen, connection.peer_name);
     if (shared_context_) info->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
+    prepare_to_attach();
     Handle<fid_ep> endpoint;
     domain_.check(fi_endpoint(domain_.get(), info.get(), Out{endpoint}, nullptr), "fi_endpoint");
     attach(connection, std::move(endpoint));
@@ -169,15 +171,20 @@ void MsgTransport::start(Connection& connection) {
   connecting_.push_back(&connection);
 }
 
+// Makes the entry for `attach`, since libfabric crashes or leaks if an endpoint is given up before it is accepted.
+void MsgTransport::prepare_to_attach() { by_endpoint_.try_emplace(nullptr); }
+
 void MsgTransport::attach(Connection& connection, Handle<fid_ep> endpoint) {
   connection.own_endpoint = std::move(endpoint);
   fid_ep* const raw = connection.endpoint = connection.own_endpoint.get();
+  auto entry = by_endpoint_.extract(nullptr);
+  entry.key() = &raw->fid;
+  entry.mapped() = &connection;
+  by_endpoint_.insert(std::move(entry));
   domain_.check(fi_ep_bind(raw, &events_->fid, 0), "fi_ep_bind");
   domain_.check(fi_ep_bind(raw, &connection.queue->handle->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
   if (shared_context_) domain_.check(fi_ep_bind(raw, &shared_context_->fid, 0), "fi_ep_bind");
   domain_.check(fi_enable(raw), "fi_enable");
-  // This may fail, so it comes after the binds, for the reason that `start` gives.
-  by_endpoint_[&raw->fid] = &connection;
   if (!shared_context_) post_receives(raw, connection.receives, receive_slots_, &connection);
 }
 
@@ -303,13 +310,13 @@ void MsgTransport::answer(fi_info& request, std::span<const std::byte> data) noe
   }
   try {
     if (shared_context_) request.ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
+    prepare_to_attach();
     Handle<fid_ep> endpoint;
-    const int result = fi_endpoint(domain_.get(), &request, Out{endpoint}, nullptr);
-    if (result != 0) fi_reject(listener_.get(), request.handle, nullptr, 0);
-    domain_.check(result, "fi_endpoint");
+    domain_.check(fi_endpoint(domain_.get(), &request, Out{endpoint}, nullptr), "fi_endpoint");
     attach(*connection, std::move(endpoint));
     domain_.check(fi_accept(connection->endpoint, nullptr, 0), "fi_accept");
   } catch (const std::exception& failure) {
+    if (!connection->own_endpoint) fi_reject(listener_.get(), request.handle, nullptr, 0);
     doom(*connection, error_from(failure));
   }
 }
