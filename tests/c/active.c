@@ -4,7 +4,7 @@
 #include "rig.h"
 
 static void keep_message(void* user, heddle_message* message) {
-  heddle_message** kept = user;
+  heddle_message** kept = (heddle_message**)user;
   CHECK(*kept == NULL);
   *kept = message;
 }

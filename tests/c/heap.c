@@ -54,12 +54,14 @@ TEST(messages_transfers_callbacks_and_jobs_allocate_nothing_once_warm) {
   OK(heddle_region_key(region, rig.far, &key));
   OK(heddle_worker_set_handler(rig.worker, 1, look_up_sender, &events));
 
-  const size_t cold = allocations();
-  for (int round = 0; round < 50; ++round) use_hot_path(&rig, mailbox, &key, heddle_memory_data(memory), &events);
-  const size_t warm = allocations();
-  CHECK(warm > cold);
-  for (int round = 0; round < 3; ++round) use_hot_path(&rig, mailbox, &key, heddle_memory_data(memory), &events);
-  CHECK_EQUAL(allocations() - warm, 0);
+  /* How soon a provider's pools stop growing depends on timing. */
+  for (int round = 0, clean_in_a_row = 0; clean_in_a_row < 50; ++round) {
+    CHECK(round < 1000);
+    const size_t before = allocations();
+    use_hot_path(&rig, mailbox, &key, heddle_memory_data(memory), &events);
+    clean_in_a_row = allocations() == before ? clean_in_a_row + 1 : 0;
+    CHECK(round != 0 || clean_in_a_row == 0);
+  }
   heddle_region_destroy(region);
   heddle_memory_destroy(memory);
   heddle_mailbox_destroy(mailbox);
