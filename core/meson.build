@@ -37,6 +37,7 @@ core_sources = files(
   'src/plugin/environment.cpp',
   'src/plugin/inspection.cpp',
   'src/plugin/loader.cpp',
+  'src/plugin/own_settings.cpp',
   'src/protocol/atomics.cpp',
   'src/protocol/batch.cpp',
   'src/protocol/channel.cpp',

@@ -55,7 +55,9 @@ expect_error 1 "cannot write /dev/full: No space left"
 expect_json '.runs | length == 2'
 
 echo earlier >page.html
-run "${quick[@]}" --html page.html --set plugin.path=/absent
+touch heddle-shm.so
+run "${quick[@]}" --html page.html --set "plugin.path=$PWD"
+rm heddle-shm.so
 expect_error 1 "page.html is not written"
 expect_equal "$(files) $(<page.html)" "link.html page.html earlier"
 

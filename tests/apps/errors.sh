@@ -6,8 +6,11 @@ source "$(dirname "$0")/common.sh"
 export HEDDLE_PROVIDER=ofi:tcp
 mkdir plugins
 
-run "$heddle" bw --local --set "plugin.path=$PWD/plugins" --json
-expect_error 1 "no heddle-ofi.so in $PWD/plugins"
+# A copy of the library has no plugins beside it.
+mkdir bare
+cp "$(ldd "$heddle" | awk '$1 ~ /^libheddle[.]/ { print $3 }')" bare/
+LD_LIBRARY_PATH=$PWD/bare:${LD_LIBRARY_PATH:-/absent} run "$heddle" bw --local --set "plugin.path=$PWD/plugins" --json
+expect_error 1 "no heddle-ofi.so in $PWD/plugins or $(pwd -P)/bare/heddle"
 expect_json '.schema == 1 and (.error | contains("heddle-ofi.so"))'
 
 cp "$HEDDLE_TEST_FAULTY" plugins/heddle-ofi.so

@@ -20,10 +20,10 @@ HEDDLE_TEST_FAULT=flip run "$heddle" bw --local -P faulty:tcp -s 2001 -n 200 --j
 expect_status 0
 expect_json '.results[0].verified == false'
 
-# only_one_fails PROVIDER REASON
+# only_one_fails PROVIDER REASON [OTHERS]
 only_one_fails() {
   expect_status 1
-  expect_json '[.runs[] | .provider, .test] == ["ofi:tcp", "pingpong", "ofi:tcp", "bw"]'
+  expect_json "[.runs[] | .provider, .test] == [(${3:-\"ofi:tcp\"}) | ., \"pingpong\", ., \"bw\"]"
   expect_json "[.failed[].provider] == [\"$1\"] and (.failed[0].reason | contains(\"$2\"))"
 }
 compare=("$heddle" compare -s 2001 -n 200 --rounds 1)
@@ -41,4 +41,4 @@ expect_contains "$stdout" "2001 B  ofi:tcp"
 # `auto` loads every bundled plugin, and one of them dies of it.
 mv plugins/heddle-faulty.so plugins/heddle-verbs.so
 HEDDLE_TEST_FAULT=list run "${compare[@]}" --json
-only_one_fails verbs "killed by signal 6"
+only_one_fails verbs "killed by signal 6" '"shm", "ofi:tcp"'

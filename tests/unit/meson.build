@@ -7,6 +7,8 @@ unit_exe = executable(
   'credits.cpp',
   'formats.cpp',
   'monitor.cpp',
+  'own_settings.cpp',
+  'plugin_growth.cpp',
   'pool.cpp',
   'settings.cpp',
   'tag_table.cpp',

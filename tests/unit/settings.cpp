@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
-#include <sstream>
+#include <set>
 
 #include "config/table.hpp"
 #include "support/checks.hpp"
@@ -234,17 +234,56 @@ TEST_CASE("an unknown variable is a warning, and a bad one an error") {
   CHECK(thrown_by([] { Settings::load(); }) == Mentions{"HEDDLE_VERBS_PORT: verbs.port cannot be \"first\""});
 }
 
-TEST_CASE("the manual lists every setting with its default, and no other") {
-  std::ostringstream text;
-  text << std::ifstream(HEDDLE_SETTINGS_PAGE).rdbuf();
-  const std::string page = text.str();
+TEST_CASE("a plugin's own settings come from a file, the environment and code, and follow the others in order") {
+  Scratch scratch;
+  scratch.write("heddle.toml", "[plugin]\npath = '/a'\n[plugin.Pigeon]\nwing_span = 1\nloft = North Tower");
+  scratch.set("HEDDLE_PLUGIN_PIGEON_WING_SPAN", "2");
+  Settings settings = Settings::load().set("plugin.owl.hoots", " 3 K ");
+  std::string listed;
+  for (const auto& entry : std::span(settings.entries()).subspan(detail::all_settings().size())) {
+    listed += entry.key + "=" + entry.value + " from " + entry.origin + "\n";
+  }
+  CHECK(listed ==
+        "plugin.owl.hoots=3 K from code\nplugin.pigeon.loft=North Tower from heddle.toml:5\n"
+        "plugin.pigeon.wing_span=2 from HEDDLE_PLUGIN_PIGEON_WING_SPAN\n");
+  CHECK(settings.warnings().empty());
+  CHECK(settings.get("Plugin.Owl.Hoots") == "3 K");
+  CHECK(thrown_by([&] { (void)settings.get("plugin.owl.age"); }) == Mentions{"is not set"});
+  CHECK(thrown_by([&] {
+          for (int i = 0; i < 254; ++i) settings.set("plugin.owl.k" + std::to_string(i), "");
+        }) == Mentions{"at most 256"});
+}
+
+TEST_CASE("a slip in one of Heddle's keys is not taken for a plugin's own") {
+  CHECK(refusal("plugin.pth", "") == Mentions{"Did you mean plugin.path?"});
+  CHECK(refusal("plugin.verbs.mtu", "") == Mentions{"Did you mean verbs.mtu?"});
+  for (const char* key : {"vrebs.mtu", "plugins.owl.age", "plugin.path.x", "plugin.owl.", "plugin..age",
+                          "plugin.owl.a.b", "plugin.barn_owl.age", "plugin.owl.a-b"}) {
+    CAPTURE(std::string(key));
+    CHECK(refusal(key, "") == Mentions{"unknown setting"});
+  }
+  Scratch scratch;
+  for (const char* name : {"HEDDLE_PLUGIN_PTH", "HEDDLE_PLUGIN_PATH_2", "HEDDLE_PLUGIN_SHM_RING_SIZE"}) {
+    scratch.set(name, "1");
+  }
+  CHECK(Settings::load().warnings().size() == 3);
+}
+
+TEST_CASE("the manual lists every setting once with its default, and no other") {
+  std::multiset<std::string> rows;
+  std::ifstream page(HEDDLE_SETTINGS_PAGE);
+  bool is_in_table = false;
+  for (std::string line; std::getline(page, line);) {
+    // A row up to its meaning.
+    if (is_in_table && line.starts_with("| ")) rows.insert(line.substr(0, line.find('|', line.find('|', 1) + 1)));
+    is_in_table = line.starts_with("| Key |") || (is_in_table && line.starts_with('|'));
+  }
   for (const detail::Setting& setting : detail::all_settings()) {
     const std::string initial = setting.initial.empty() ? "none" : "`" + std::string(setting.initial) + "`";
-    CHECK(page == Mentions{"\n| `" + std::string(setting.key) + "` | " + initial + " |"});
+    const std::string row = "| `" + std::string(setting.key) + "` | " + initial + " ";
+    CHECK_MESSAGE(rows.erase(row) == 1, "docs/settings.md needs one row that starts with ", row);
   }
-  std::size_t rows = 0;
-  for (std::size_t at = page.find("\n| `"); at != std::string::npos; at = page.find("\n| `", at + 1)) ++rows;
-  CHECK(rows == detail::all_settings().size());
+  for (const std::string& row : rows) FAIL_CHECK("docs/settings.md has a row that matches no setting: ", row);
 }
 
 }  // namespace heddle::test

@@ -3,7 +3,10 @@
  * A provider moves bytes and reports completions. The core does the matching, splitting, flow control and queueing.
  *
  * A plugin named NAME is the file heddle-NAME.so, and exports one symbol, heddle_provider_table. Structs that may grow
- * start with their size: the reader takes fields past that size as zero. Structs on the data path are fixed.
+ * start with their size: the reader takes fields past that size as zero, and nobody writes past it. The others are
+ * fixed. Both sides ignore flags that they do not know.
+ *
+ * docs/providers.md is the guide, and examples/provider a whole plugin.
  *
  * No call throws, or waits for a peer's process. Calls on one transport, its connections and its registrations come
  * from one thread at a time; other transports may be in use on other threads meanwhile.
@@ -65,7 +68,8 @@ typedef enum heddle_log_level {
 typedef struct heddle_host {
   size_t size;
   /* The value of a setting such as "verbs.path", or NULL if there is no such key. Values are already checked and in
-   * plain form: decimal numbers (sizes in bytes), "true" or "false", lower-case choices, "auto". */
+   * plain form: decimal numbers (sizes in bytes, times in nanoseconds with "ns"), "true" or "false", lower-case
+   * choices, "auto". A plugin adds keys of its own with HEDDLE_OWN_SETTINGS. */
   const char* (*setting)(const struct heddle_host* host, const char* key);
   void (*log)(const struct heddle_host* host, heddle_log_level level, const char* message);
 } heddle_host;
@@ -363,6 +367,33 @@ typedef struct heddle_inspection {
   heddle_result (*examine)(const heddle_open_params* params, heddle_finding_visitor visit, void* visitor,
                            heddle_error* error);
 } heddle_inspection;
+
+/* The extension through which a plugin declares its settings, so that the core checks them and gives their defaults. */
+#define HEDDLE_OWN_SETTINGS "settings"
+
+typedef enum heddle_value_kind {
+  HEDDLE_VALUE_TEXT = 0,
+  HEDDLE_VALUE_CHOICE = 1,
+  HEDDLE_VALUE_BOOLEAN = 2,
+  HEDDLE_VALUE_COUNT = 3,
+  HEDDLE_VALUE_SIZE = 4,
+  HEDDLE_VALUE_TIME = 5
+} heddle_value_kind;
+
+typedef struct heddle_own_setting {
+  const char* key;     /* "plugin.NAME.KEY", in lower case */
+  uint32_t kind;       /* a heddle_value_kind */
+  const char* initial; /* the default, as a user would write it */
+  const char* words;   /* the choices, or what may stand for a number, such as "auto"; split by '|'; may be NULL */
+  uint64_t least;      /* with `most`, the range of a count, a size in bytes or a time in nanoseconds */
+  uint64_t most;
+} heddle_own_setting;
+
+typedef struct heddle_own_settings {
+  size_t size;
+  const heddle_own_setting* list;
+  size_t count;
+} heddle_own_settings;
 
 /* The one symbol that a plugin exports. The table lives for ever: plugins are never unloaded. */
 __attribute__((visibility("default"))) const heddle_provider* heddle_provider_table(void);

@@ -11,7 +11,7 @@
 namespace heddle {
 
 /// The value of every setting. A plain value: copy it freely. See docs/settings.md for the keys.
-///
+/// A third party's key, "plugin.NAME.KEY", has an entry only once it is set, and is text until a context checks it.
 /// Calls throw `Error` with `Code::invalid_setting`, naming the key and where the bad value came from.
 class HEDDLE_API Settings {
  public:

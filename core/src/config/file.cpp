@@ -113,7 +113,7 @@ void apply_table(Settings& settings, const toml::table& table, const std::string
   std::ranges::sort(assignments, {}, &Assignment::line);
   for (const Assignment& each : assignments) {
     const std::string origin = fmt::format("{}:{}", file, each.line());
-    setting_index(each.key, origin);
+    check_key(each.key, origin);
     // To the parser, keys that differ in case are two.
     if (const Assignment& first = *std::ranges::find(assignments, each.key, &Assignment::key); &first != &each) {
       raise(Code::invalid_setting, "{}: {} is already set on line {}", origin, each.key, first.line());

@@ -19,6 +19,7 @@ using namespace detail;
 
 constexpr const char* implicit_file = "heddle.toml";
 constexpr std::string_view variable_prefix = "HEDDLE_";
+constexpr std::size_t max_plugin_settings = 256;
 
 /// The settings can name code to load, so a file that someone else left in a shared folder is not obeyed.
 void apply_implicit_file(Settings& settings, std::vector<std::string>& warnings) {
@@ -39,6 +40,26 @@ std::string variable_hint(std::string_view name) {
              : nearest_setting(plain, variable_name);
 }
 
+/// "plugin.name.some_key" for HEDDLE_PLUGIN_NAME_SOME_KEY. Empty if the variable is no plugin's own.
+std::string plugin_key_of(std::string_view variable) {
+  std::string key = lower(variable.substr(variable_prefix.size()));
+  for (int dots = 0; dots < 2 && key.find('_') != std::string::npos; ++dots) key[key.find('_')] = '.';
+  return !owner_of(key).empty() && variable_name(key) == variable ? key : "";
+}
+
+/// These follow the table's entries, sorted, so that their order says nothing of their sources.
+void set_for_plugin(std::vector<Settings::Entry>& entries, Settings::Entry entry) {
+  const auto first = entries.begin() + std::ssize(all_settings());
+  const auto place = std::ranges::lower_bound(first, entries.end(), entry.key, {}, &Settings::Entry::key);
+  if (place != entries.end() && place->key == entry.key) {
+    *place = std::move(entry);
+  } else if (entries.size() < all_settings().size() + max_plugin_settings) {
+    entries.insert(place, std::move(entry));
+  } else {
+    raise(Code::invalid_setting, "{}: plugins may have at most {} settings", entry.origin, max_plugin_settings);
+  }
+}
+
 void apply_environment(Settings& settings, std::vector<std::string>& warnings) {
   const auto known = all_settings();
   for (char** entry = environ; entry && *entry; ++entry) {
@@ -49,6 +70,8 @@ void apply_environment(Settings& settings, std::vector<std::string>& warnings) {
     const auto found = std::ranges::find(known, name, [](const Setting& each) { return variable_name(each.key); });
     if (found != known.end()) {
       settings.set(found->key, text.substr(name.size() + 1), name);
+    } else if (const std::string key = plugin_key_of(name); !key.empty()) {
+      settings.set(key, text.substr(name.size() + 1), name);
     } else {
       warnings.push_back(fmt::format("{} is no setting, and is ignored{}", printable(name), variable_hint(name)));
     }
@@ -80,18 +103,25 @@ Settings Settings::load(const std::filesystem::path& file) {
 }
 
 Settings& Settings::set(std::string_view key, std::string_view value, std::string_view origin) {
+  if (const std::string plain = lower(trim(key)); !owner_of(plain).empty()) {
+    const std::string text = checked_value({plain, Kind::text}, value, origin);
+    set_for_plugin(entries_, {plain, text, std::string(origin), text});
+    return *this;
+  }
   const std::size_t index = setting_index(key, origin);
   Entry& entry = entries_.at(index);
-  try {
-    entry.value = plain_value(all_settings()[index], value);
-  } catch (const Error& error) {
-    raise(Code::invalid_setting, "{}: {} cannot be \"{}\": {}", origin, entry.key, printable(value), error.what());
-  }
+  entry.value = checked_value(all_settings()[index], value, origin);
   entry.origin = origin;
   entry.readable = readable_value(all_settings()[index], entry.value);
   return *this;
 }
 
-const std::string& Settings::get(std::string_view key) const { return entries_.at(setting_index(key, "code")).value; }
+const std::string& Settings::get(std::string_view key) const {
+  const std::string plain = lower(trim(key));
+  if (owner_of(plain).empty()) return entries_.at(setting_index(key, "code")).value;
+  const auto found = std::ranges::find(entries_, plain, &Entry::key);
+  if (found == entries_.end()) raise(Code::invalid_setting, "{} is not set, and only its plugin has a default", plain);
+  return found->value;
+}
 
 }  // namespace heddle

@@ -78,6 +78,21 @@ constexpr auto table = std::to_array<Setting>({
 
 std::span<const Setting> all_settings() noexcept { return table; }
 
+std::string_view owner_of(std::string_view key) noexcept {
+  constexpr std::string_view section = "plugin.";
+  constexpr std::string_view letters = "_abcdefghijklmnopqrstuvwxyz0123456789";
+  if (!key.starts_with(section)) return {};
+  key.remove_prefix(section.size());
+  const std::string_view name = key.substr(0, key.find_first_not_of(letters.substr(1)));
+  const std::string_view rest = key.substr(name.size());
+  const bool is_sound = rest.size() > 1 && rest[0] == '.' && rest.find_first_not_of(letters, 1) == rest.npos;
+  return is_sound && name != "path" && std::ranges::count(bundled_plugins, name) == 0 ? name : std::string_view();
+}
+
+void check_key(std::string_view key, std::string_view origin) {
+  if (owner_of(key).empty()) setting_index(key, origin);
+}
+
 std::string variable_name(std::string_view key) {
   std::string name = "HEDDLE_";
   for (const unsigned char c : key) name += c == '.' ? '_' : static_cast<char>(std::toupper(c));
@@ -89,8 +104,10 @@ std::size_t setting_index(std::string_view key, std::string_view origin) {
   const auto found = std::ranges::find(table, plain, &Setting::key);
   if (found == table.end()) {
     const bool is_misplaced = plain.ends_with(".provider");
-    raise(Code::invalid_setting, "{}: unknown setting \"{}\"{}{}", origin, printable(key),
-          nearest_setting(plain, lower), is_misplaced ? " In a file it goes above the first [section]" : "");
+    std::string hint = nearest_setting(plain, lower);
+    if (is_misplaced) hint += " In a file it goes above the first [section]";
+    if (plain.starts_with("plugin.")) hint += " (A third party's keys are plugin.NAME.KEY, with no _ in NAME.)";
+    raise(Code::invalid_setting, "{}: unknown setting \"{}\"{}", origin, printable(key), hint);
   }
   return static_cast<std::size_t>(found - table.begin());
 }

@@ -1,6 +1,7 @@
 // The one table of settings. It drives defaults, parsing, validation and the check of the manual.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -20,6 +21,15 @@ struct Setting {
 };
 
 std::span<const Setting> all_settings() noexcept;
+
+inline constexpr auto bundled_plugins = std::to_array<std::string_view>({"shm", "verbs", "ofi"});
+
+/// NAME if the key is "plugin.NAME.KEY" in lower case and NAME can be a third party's plugin. Otherwise empty. NAME has
+/// no underscore, so that a variable's name tells where it ends.
+std::string_view owner_of(std::string_view key) noexcept;
+
+/// Throws `Error` unless the key is in the table or is a plugin's own.
+void check_key(std::string_view key, std::string_view origin);
 
 /// "HEDDLE_VERBS_PATH" for "verbs.path".
 std::string variable_name(std::string_view key);

@@ -153,6 +153,12 @@ std::string plain_value(const Setting& setting, std::string_view text) {
   return plain_number(setting, word, time_units, "a time with its unit (ns, us, ms, s, min, h),", show) + "ns";
 }
 
+std::string checked_value(const Setting& setting, std::string_view text, std::string_view origin) try {
+  return plain_value(setting, text);
+} catch (const Error& error) {
+  raise(Code::invalid_setting, "{}: {} cannot be \"{}\": {}", origin, setting.key, printable(text), error.what());
+}
+
 std::string readable_value(const Setting& setting, const std::string& plain) {
   if (plain == "auto") return plain;
   if (setting.kind == Kind::size) return size_text(std::stoull(plain));

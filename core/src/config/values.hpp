@@ -13,6 +13,9 @@ namespace heddle::detail {
 /// The plain form of a setting's value. Throws `Error` saying what was expected.
 std::string plain_value(const Setting& setting, std::string_view text);
 
+/// Likewise, but the error names the key and the origin too.
+std::string checked_value(const Setting& setting, std::string_view text, std::string_view origin);
+
 /// A plain value with the largest unit that keeps it exact.
 std::string readable_value(const Setting& setting, const std::string& plain);
 

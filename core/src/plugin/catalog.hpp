@@ -7,6 +7,7 @@
 
 #include "heddle/context.hpp"
 #include "heddle/provider.h"
+#include "plugin/own_settings.hpp"
 
 namespace heddle::detail {
 
@@ -28,12 +29,13 @@ struct Choices {
 /// Turns the `provider` setting into candidates, loading each plugin when it is first needed. Thread-safe.
 class Catalog {
  public:
-  /// Loads the plugins that the setting names, so that a wrong name fails early. Throws `Error`.
+  /// Loads the plugins that the setting names, so that a wrong name or setting fails early. Throws `Error`.
   Catalog(const Settings& settings, const heddle_host& host);
 
   /// Entries such as "verbs", "ofi" or "ofi:tcp", best first.
   [[nodiscard]] const std::vector<std::string>& preference() const noexcept { return preference_; }
   [[nodiscard]] bool is_automatic() const noexcept { return automatic_; }
+  [[nodiscard]] const OwnSettings& own_settings() const noexcept { return own_settings_; }
 
   [[nodiscard]] Choices choices(const std::string& entry);
   /// The candidate that a peer proposes. Throws `Error` if the preference or this host rules it out.
@@ -51,6 +53,7 @@ class Catalog {
 
   const Settings& settings_;
   const heddle_host& host_;
+  OwnSettings own_settings_;  ///< Fixed after construction, so plugins read it without the lock.
   bool automatic_;
   std::vector<std::string> preference_;
   std::mutex mutex_;

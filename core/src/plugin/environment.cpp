@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "config/table.hpp"
 #include "memory/context_memory.hpp"
 
 namespace heddle {
@@ -20,7 +21,9 @@ Environment::Environment(Settings settings, LogHandler handler)
 Environment::~Environment() = default;
 
 const char* Environment::find_setting(const heddle_host* host, const char* key) noexcept {
-  const auto& entries = static_cast<const Environment*>(host)->settings_.entries();
+  const auto& self = *static_cast<const Environment*>(host);
+  if (!owner_of(key).empty()) return self.catalog_.own_settings().find(key);
+  const auto& entries = self.settings_.entries();
   const auto found = std::ranges::find(entries, std::string_view(key), &Settings::Entry::key);
   return found == entries.end() ? nullptr : found->value.c_str();
 }

@@ -60,7 +60,6 @@ std::vector<std::string> folders_for(const std::string& name, std::string_view p
   for (const std::string_view folder : split(path, ':')) {
     if (!folder.empty()) folders.emplace_back(folder);
   }
-  if (!folders.empty()) return folders;
   folders.push_back(own_folder / "heddle");
   std::error_code ignored;
   if (fs::exists(own_folder / "heddle-build-tree", ignored)) {
@@ -69,26 +68,27 @@ std::vector<std::string> folders_for(const std::string& name, std::string_view p
   return folders;
 }
 
-std::string find_file(const std::string& name, std::string_view path) {
+}  // namespace
+
+std::string find_plugin(const std::string& name, std::string_view path) {
   const std::string file = "heddle-" + name + ".so";
   const std::vector<std::string> folders = folders_for(name, path);
   for (const std::string& folder : folders) {
     std::error_code ignored;
     if (fs::exists(fs::path(folder) / file, ignored)) return fs::path(folder) / file;
   }
-  const std::vector<std::string> bundled = {"shm", "verbs", "ofi"};
+  const std::vector<std::string> bundled(bundled_plugins.begin(), bundled_plugins.end());
   if (std::ranges::count(bundled, name) != 0) {
     raise(Code::provider_unavailable, "the {} plugin is missing: no {} in {}. {}, or set plugin.path to its folder",
           name, file, join(folders, " or "), name == "shm" ? "Install it" : "Build Heddle with -D" + name + "=enabled");
   }
-  raise(Code::invalid_setting, "unknown provider \"{}\": choose auto, {} or ofi:NAME, or put {} in {}{}", name,
-        join(bundled, ", "), file, folders.front(), suggestion(name, bundled));
+  raise(
+      Code::invalid_setting,
+      "unknown provider \"{}\": there is no {} in {}. Choose auto, {} or ofi:NAME, or set plugin.path to its folder{}",
+      name, file, join(folders, " or "), join(bundled, ", "), suggestion(name, bundled));
 }
 
-}  // namespace
-
-heddle_provider load_plugin(const std::string& name, std::string_view path) {
-  const std::string file = find_file(name, path);
+heddle_provider load_plugin(const std::string& file) {
   // One at a time, or a guard could save, and later put back, the handlers that another load has just installed.
   static std::mutex mutex;
   const std::lock_guard lock(mutex);

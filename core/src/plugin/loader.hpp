@@ -8,9 +8,12 @@
 
 namespace heddle::detail {
 
-/// Loads heddle-NAME.so for good. `path` is the plugin.path setting. Throws `Error`: `Code::invalid_setting` for a name
-/// that Heddle has never heard of, and `Code::provider_unavailable` for a plugin that is missing or does not fit.
-heddle_provider load_plugin(const std::string& name, std::string_view path);
+/// The first heddle-NAME.so in the folders of `path`, which is the plugin.path setting, and then beside the library.
+/// Throws `Error`: `Code::provider_unavailable` if a bundled one is missing, and otherwise `Code::invalid_setting`.
+std::string find_plugin(const std::string& name, std::string_view path);
+
+/// Loads it for good. Throws `Error` with `Code::provider_unavailable` if it does not fit.
+heddle_provider load_plugin(const std::string& file);
 
 /// Copies a table of any size, with null for the calls that it is too old to have. Throws `Error` if it is for another
 /// ABI or lacks a required call. `source` names it in the message.

@@ -229,6 +229,13 @@ void Channel::reclaim_lent() noexcept {
 
 void Channel::on_released() noexcept {
   connection_ = nullptr;
+  // Such a loss would otherwise show only much later, when the staging buffers have run out.
+  if (staged_count_ != 0) {
+    engine_.log().write(LogLevel::error,
+                        "the provider {} breaks the plugin ABI: it released a connection, but never gave back {} of "
+                        "its posts with COMPLETED or RETURNED",
+                        info_.provider, staged_count_);
+  }
   if (abortable_) reclaim_lent();
   if (watcher_) watcher_->on_released();
 }
