@@ -12,7 +12,7 @@ build_packages=(
 )
 # Debian describes doctest only to CMake, through which Meson finds it.
 test_packages=(
-  doctest-dev cmake jq binutils valgrind ibverbs-utils perftest libfabric-bin libjemalloc2
+  doctest-dev cmake make jq binutils valgrind ibverbs-utils perftest libfabric-bin libjemalloc2
   qemu-system-x86 cpio kmod iproute2 nftables xz-utils zstd openmpi-bin libopenmpi-dev
 )
 sanitizer_packages=(clang-19 libclang-rt-19-dev llvm-19)

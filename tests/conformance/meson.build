@@ -18,6 +18,7 @@ conformance_exe = executable(
   'lists.cpp',
   'matching.cpp',
   'memory.cpp',
+  'opening.cpp',
   'ordering.cpp',
   'revoke.cpp',
   'service.cpp',
@@ -26,6 +27,8 @@ conformance_exe = executable(
   link_with: conformance_side,
   dependencies: [test_support_dep, boost_dep],
 )
+# What tests/conformance/run builds.
+alias_target('conformance-suite', conformance_exe, plugins)
 
 # Name, suite, what runs it (nothing, on plain loopback), and its settings.
 rigs = [['shm', 'loopback', [], {'HEDDLE_PROVIDER': 'shm'}]]

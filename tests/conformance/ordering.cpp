@@ -94,7 +94,9 @@ TEST_CASE("a flush reports a detached transfer that was refused, or met a full b
         side.peer.put(data.bytes(), window.key, 1).detach();
         CHECK(side.peer.flush().wait() == Mentions{"a detached transfer failed: cannot put"});
         CHECK(side.peer.flush().wait() == Code::ok);
-        auto first = side.peer.put(data.bytes(), window.key);
+        // A put might end at once, but a get holds its place in the backlog until there has been progress.
+        Buffer in(large);
+        auto first = side.peer.get(in.bytes(), window.key);
         side.peer.put(data.bytes(), window.key).detach();
         CHECK(first.wait() == Code::ok);
         CHECK(side.peer.send(1, {}, {.after_prior = true}).status() == Code::prior_failed);

@@ -33,6 +33,7 @@ void run_side(bool is_server, int line, const Script& script, const Overrides& o
   Side side(is_server, line, overrides);
   script(side);
   if (side.worker && side.peer && !side.has_seen_ending) CHECK(side.peer.close().wait() == Code::ok);
+  CHECK_MESSAGE(side.log.find("breaks the plugin ABI") == std::string::npos, side.log);
 }
 
 }  // namespace

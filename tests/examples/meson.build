@@ -54,3 +54,19 @@ test(
   suite: ['examples', 'loopback'],
   timeout: 120,
 )
+
+# A sanitizer's runtime would have to be linked into the plugin too.
+if get_option('b_sanitize') == 'none'
+  test(
+    'the example provider',
+    find_program('provider.sh'),
+    args: [
+      meson.global_build_root(),
+      get_option('prefix') / get_option('bindir'),
+      get_option('prefix') / get_option('libdir'),
+    ],
+    depends: [heddle_exe, conformance_exe, plugins, have_softnic ? softnic_exe : []],
+    suite: ['examples', 'conformance', 'loopback'],
+    timeout: 600,
+  )
+endif

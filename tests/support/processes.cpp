@@ -52,6 +52,8 @@ pid_t start(const ProcessBody& body, int line, int other_line) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   ::close(other_line);
   a_check_failed = false;
+  // With --abort-after a CHECK would throw, and so free the buffers of detached operations.
+  const_cast<doctest::ContextOptions*>(doctest::getContextOptions())->abort_after = 0;
   try {
     body(line);
   } catch (const std::exception& error) {
@@ -66,6 +68,12 @@ pid_t start(const ProcessBody& body, int line, int other_line) {
 
 // Tells `die` from the kernel's own SIGKILL when memory runs out. Nothing handles it, and it dumps no core.
 int death_signal() { return SIGRTMAX - 1; }
+
+std::chrono::seconds patience() {
+  const char* given = std::getenv("HEDDLE_TEST_SECONDS");
+  const int seconds = given ? std::atoi(given) : 0;
+  return seconds > 0 ? std::chrono::seconds(seconds) : std::chrono::minutes(sized(60, 2));
+}
 
 std::string fault_of(int status) {
   if (WIFSIGNALED(status))
@@ -82,7 +90,7 @@ std::string run_processes(const ProcessBody& first, const ProcessBody& second) {
   for (const int line : lines) ::close(line);
 
   std::string faults = children[0] < 0 || children[1] < 0 ? "fork failed. " : "";
-  auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(sized(60, 2));
+  auto deadline = std::chrono::steady_clock::now() + patience();
   while (children[0] > 0 || children[1] > 0) {
     std::this_thread::sleep_for(5ms);
     const auto now = std::chrono::steady_clock::now();
