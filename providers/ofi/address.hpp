@@ -57,6 +57,9 @@ struct Envelope {
 };
 static_assert(sizeof(Envelope) == HEDDLE_SEND_HEADROOM);
 
+// Precedes each message in a pack.
+using PackedLength = uint32_t;
+
 // One end of a connection, as its heddle_address describes it.
 struct Card {
   fi_ep_type endpoint_type;

@@ -13,7 +13,6 @@ namespace {
 
 using State = Connection::State;
 using Role = Record::Role;
-using PackedLength = uint32_t;
 
 // A few system calls' worth: a sender that is slower than this would gain little.
 constexpr auto burst_gap = std::chrono::microseconds{20};
