@@ -104,6 +104,13 @@ std::optional<Offer> make_offer(const fi_info& info, const Settings& settings) {
   return offer;
 }
 
+// Less is better.
+auto standing(const Offer& offer) {
+  const auto rank = std::ranges::find(hardware_variants, offer.variant) - std::begin(hardware_variants);
+  return std::tuple{!offer.problem.empty(), (offer.flags & HEDDLE_DEVICE_BY_NAME) != 0,
+                    (offer.flags & HEDDLE_DEVICE_EMULATED) != 0, rank};
+}
+
 // Usable ones come first, then connected ones, and otherwise libfabric's order holds.
 std::vector<Offer> collect(std::string_view variant, const Settings& settings) {
   std::vector<Offer> offers;
@@ -113,14 +120,12 @@ std::vector<Offer> collect(std::string_view variant, const Settings& settings) {
     if (!found) found = query(variant, type, FI_ORDER_SAS);
     for (const fi_info* info = found.get(); info != nullptr; info = info->next) {
       auto offer = make_offer(*info, settings);
-      if (offer && (variant.empty() || offer->variant == variant)) offers.push_back(std::move(*offer));
+      if (!offer || (!variant.empty() && offer->variant != variant)) continue;
+      // Clang 19 warns inside libstdc++ 12's stable_sort.
+      const auto place = std::ranges::upper_bound(offers, standing(*offer), {}, standing);
+      offers.insert(place, std::move(*offer));
     }
   }
-  std::ranges::stable_sort(offers, {}, [](const Offer& offer) {
-    const auto rank = std::ranges::find(hardware_variants, offer.variant) - std::begin(hardware_variants);
-    return std::tuple{!offer.problem.empty(), (offer.flags & HEDDLE_DEVICE_BY_NAME) != 0,
-                      (offer.flags & HEDDLE_DEVICE_EMULATED) != 0, rank};
-  });
   return offers;
 }
 

@@ -151,14 +151,19 @@ std::string unpaged_operations(const ibv_odp_caps& paging) {
 
 std::vector<Route> rank_routes(std::span<const DeviceInfo> devices, const Wish& wish) {
   std::vector<Route> routes;
+  const auto merit_of = [&](const Route& route) { return merit(route, wish); };
+  // Clang 19 warns inside libstdc++ 12's stable_sort.
+  const auto add = [&](Route route) {
+    const auto place = std::ranges::upper_bound(routes, merit_of(route), std::greater{}, merit_of);
+    routes.insert(place, std::move(route));
+  };
   for (const DeviceInfo& device : devices) {
     if (const std::string problem = device_problem(device, wish); !problem.empty()) {
-      routes.push_back({.device = device.name, .emulated = device.emulated, .port = {.number = 0}, .reason = problem});
+      add({.device = device.name, .emulated = device.emulated, .port = {.number = 0}, .reason = problem});
       continue;
     }
-    for (const PortInfo& port : device.ports) routes.push_back(route_through(device, port, wish));
+    for (const PortInfo& port : device.ports) add(route_through(device, port, wish));
   }
-  std::ranges::stable_sort(routes, std::greater{}, [&](const Route& route) { return merit(route, wish); });
   return routes;
 }
 
