@@ -1,6 +1,7 @@
 // Polling and sleeping. Whatever is held back has a time, and a timer beside the inner descriptor wakes the core then.
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -16,7 +17,19 @@ using namespace std::chrono_literals;
 
 Time Transport::soon() { return Clock::now() + std::chrono::microseconds(1 + dice.below(dice.one_in(32) ? 1000 : 50)); }
 
+// Linux nests epoll sets at most five deep.
+static bool fits_in_sets(int descriptor, int levels) {
+  if (levels == 0) return true;
+  const int set = ::epoll_create1(EPOLL_CLOEXEC);
+  epoll_event event{.events = EPOLLIN};
+  const bool fits = ::epoll_ctl(set, EPOLL_CTL_ADD, descriptor, &event) == 0 && fits_in_sets(set, levels - 1);
+  ::close(set);
+  return fits;
+}
+
 void Transport::open_descriptor() {
+  // Ours, the worker's and its host's. Over libfabric 2.6 there is no room for ours, and so for no timer.
+  if (!fits_in_sets(inner.wait_descriptor(handle_), 3)) return;
   epoll_ = ::epoll_create1(EPOLL_CLOEXEC);
   timer_ = ::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
   for (const int watched : {timer_, inner.wait_descriptor(handle_)}) {
@@ -65,6 +78,7 @@ bool Transport::arm() {
   Time next = Time::max();
   for (const auto& connection : connections_) next = std::min(next, connection->next_turn(now));
   if (next <= now || inner.arm(handle_) == 0) return false;
+  if (timer_ < 0) return next == Time::max();
   // Setting the timer also silences it.
   const std::chrono::nanoseconds time = next == Time::max() ? 0ns : next.time_since_epoch();
   const itimerspec setting{.it_value = {.tv_sec = time / 1s, .tv_nsec = (time % 1s).count()}};

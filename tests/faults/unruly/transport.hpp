@@ -68,7 +68,7 @@ class Transport {
   static void deregister(heddle_registration* handle);
 
   std::size_t poll(std::span<heddle_event> events);
-  [[nodiscard]] int wait_descriptor() const { return epoll_; }
+  [[nodiscard]] int wait_descriptor() const { return epoll_ >= 0 ? epoll_ : inner.wait_descriptor(handle_); }
   bool arm();
 
   [[nodiscard]] bool claims(std::uint64_t flag) const { return (claimed.flags & flag) != 0; }
