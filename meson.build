@@ -52,9 +52,9 @@ fuzz_args = get_option('fuzzers') ? ['-fsanitize=fuzzer-no-link', '-O1'] : []
 threads_dep = dependency('threads')
 dl_dep = cpp.find_library('dl', required: false)
 fmt_dep = dependency('fmt', include_type: 'system')
-ibverbs_dep = dependency('libibverbs', required: get_option('verbs'))
-mlx5_dep = dependency('libmlx5', required: get_option('verbs'))
-fabric_dep = dependency('libfabric', version: '>=1.17', required: get_option('ofi'))
+ibverbs_dep = dependency('libibverbs', required: get_option('verbs'), include_type: 'system')
+mlx5_dep = dependency('libmlx5', required: get_option('verbs'), include_type: 'system')
+fabric_dep = dependency('libfabric', version: '>=1.17', required: get_option('ofi'), include_type: 'system')
 have_verbs = ibverbs_dep.found() and mlx5_dep.found()
 have_ofi = fabric_dep.found()
 have_softnic = have_verbs and build_apps

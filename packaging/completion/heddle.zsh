@@ -26,6 +26,8 @@ for line in ${(f)help}; do
     *) value=' ' ;;
   esac
   for name in ${(s:,:)match[1]}; do
+    # A long option's value may follow an "=".
+    [[ $name == --* && -n $match[2] ]] && name+="="
     specs+=("*${name}[${match[3]//[][]/}]${match[2]:+:$match[2]:$value}")
   done
 done

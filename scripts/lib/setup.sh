@@ -13,7 +13,7 @@ build_packages=(
 # Debian describes doctest only to CMake, through which Meson finds it.
 test_packages=(
   doctest-dev cmake make jq binutils valgrind ibverbs-utils perftest libfabric-bin libjemalloc2
-  qemu-system-x86 cpio kmod iproute2 nftables xz-utils zstd openmpi-bin libopenmpi-dev
+  qemu-system-x86 cpio kmod iproute2 nftables xz-utils zstd openmpi-bin libopenmpi-dev groff-base zsh
 )
 sanitizer_packages=(clang-19 libclang-rt-19-dev llvm-19)
 # UCX, for the side-by-side benchmark. Where it is installed, the tests try that too.

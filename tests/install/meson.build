@@ -1,12 +1,31 @@
-installed_providers = ['shm'] + (have_ofi ? ['ofi:tcp'] : []) + (have_softnic ? ['verbs'] : [])
-foreach provider : installed_providers
-  test(
-    'moved-tree-' + provider.split(':')[0],
-    find_program('moved-tree.sh'),
-    args: [meson.global_build_root(), get_option('prefix') / get_option('bindir'), provider],
-    depends: [heddle_exe, plugins, have_softnic ? softnic_exe : []],
-    suite: 'install',
-    is_parallel: false,
-    timeout: 120,
-  )
+tree = meson.global_build_root()
+prefix = get_option('prefix')
+bindir = prefix / get_option('bindir')
+install_options = {
+  'depends': [heddle_exe, plugins, have_softnic ? [softnic_exe, softnic_library] : []],
+  'env': compilers_env,
+  'suite': 'install',
+  # Each `meson install` writes the same log.
+  'is_parallel': false,
+  'timeout': 120,
+}
+
+foreach provider : ['shm'] + (have_ofi ? ['ofi:tcp'] : []) + (have_softnic ? ['verbs'] : [])
+  test('moved-tree-' + provider.split(':')[0], find_program('moved-tree.sh'), args: [tree, bindir, provider], kwargs: install_options)
 endforeach
+
+test('man-pages', find_program('man-pages.sh'), args: [tree, bindir, prefix / get_option('mandir')], kwargs: install_options)
+foreach shell : ['bash', 'zsh']
+  arguments = [tree, bindir, prefix / get_option('datadir'), shell]
+  test('completion-' + shell, find_program('completion.sh'), args: arguments, kwargs: install_options)
+endforeach
+
+# Only so that the linter learns its flags.
+executable('consumer', 'consumer/consumer.cpp', dependencies: heddle_dep, build_by_default: false)
+
+# An ordinary program cannot link a sanitized library.
+if get_option('b_sanitize') == 'none'
+  foreach way, place : {'pkg-config': prefix / get_option('libdir'), 'cmake': prefix}
+    test('consumer-' + way, find_program(way + '.sh'), args: [tree, place, meson.project_version()], kwargs: install_options)
+  endforeach
+endif

@@ -2,20 +2,13 @@
 # An installed tree works wherever it is moved, and loads its own libraries and plugins, none of the build tree's.
 #
 # Usage: moved-tree.sh BUILD_FOLDER BINDIR PROVIDER
-# shellcheck source=tests/rigs/expect.sh
-source "$(dirname "$0")/../rigs/expect.sh"
+# shellcheck source=tests/install/common.sh
+source "$(dirname "$0")/common.sh"
 build=$(realpath "$1")
 bindir=$2
 provider=$3
 
-# Meson points this at the build tree.
-unset LD_LIBRARY_PATH
-cd "$scratch"
-
-run meson install -C "$build" --no-rebuild --destdir "$scratch/staged"
-expect_status 0
-tree="$(pwd -P)/moved tree"
-mv staged "$tree"
+install_and_move "$build"
 
 command=("$tree$bindir/heddle" pingpong --local --provider "$provider" -s '8,64K' -n 20 --verify --json)
 [[ $provider != verbs ]] || command=("$tree$bindir/heddle-softnic" -- "${command[@]}")

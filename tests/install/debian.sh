@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# The Debian packages, unpacked, serve a program and the commands; and the library's own need no RDMA or MPI package.
+#
+# Usage: debian.sh FOLDER_OF_PACKAGES     `scripts/variants debian` builds them, and runs this.
+packages=$(realpath "${1:?usage: debian.sh FOLDER_OF_PACKAGES}")
+# shellcheck source=tests/install/common.sh
+source "$(dirname "$0")/common.sh"
+tree=$(pwd -P)/unpacked
+
+unpack() { for name; do dpkg-deb --extract "$packages/$name"_*.deb "$tree"; done; }
+
+for name in libheddle0 libheddle-dev heddle-plugin-shm; do
+  unpack "$name"
+  run dpkg-deb --field "$packages/$name"_*.deb Depends Recommends
+  expect_status 0
+  for heavy in fabric verbs mpi pmix ofi; do expect_lacks "$stdout" "$heavy"; done
+done
+libdir=$tree/usr/lib/$(dpkg-architecture --query DEB_HOST_MULTIARCH)
+build_with_pkg_config "$libdir/pkgconfig"
+for program in ./consumer-*; do expect_delivery "$program" "$tree"; done
+
+run cmake -G Ninja -S "$consumer" -B cmake -DCMAKE_PREFIX_PATH="$tree/usr" -DLANGUAGE=CXX -DSOURCE=consumer.cpp
+expect_status 0
+run cmake --build cmake
+expect_status 0
+expect_delivery cmake/consumer "$tree"
+
+run env HEDDLE_PROVIDER=ofi:tcp ./consumer-cpp
+expect_status 3
+expect_contains "$stderr" "the ofi plugin is missing"
+unpack heddle-plugin-ofi
+expect_delivery ./consumer-cpp "$tree" ofi:tcp
+
+unpack heddle-plugin-verbs heddle-tools heddle-softnic
+run "$tree/usr/bin/heddle-softnic" -- "$tree/usr/bin/heddle" pingpong --local -P verbs -s 8,64K -n 20 --verify --json
+expect_status 0
+expect_equal "$(jq -c '[.provider, .results[].verified]' <<<"$stdout")" '["verbs",true,true]'
+run ls "$tree"/usr/share/{man/man1/heddle{,-softnic}.1.gz,man/man7/heddle.7.gz} \
+  "$tree"/usr/share/{bash-completion/completions/,zsh/vendor-completions/_}heddle{,-softnic}
+expect_status 0
