@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2034,SC2154
 # What `scripts/test --sanitize` changes: the build, the choice of tests, and what counts as a failure.
 
-# use_sanitizer address|thread: sets `build` and `compile`, and adds to `packages`, `options` and `selection`.
+# use_sanitizer address|thread: sets `build`, and adds to `packages`, `options` and `selection`.
 use_sanitizer() {
   build=$root/build-$1
   packages+=("${sanitizer_packages[@]}")
@@ -17,7 +17,6 @@ use_sanitizer() {
       ;;
     thread)
       options+=(-Db_sanitize=thread)
-      compile=compile_threaded
       # TSan cannot follow a child that starts a thread, if its parent had several. And its own mappings can take
       # the address that two threads race for.
       selection+=(--suite threads --test-args "'--test-case-exclude=a forked child*,an address that one thread maps*'")
@@ -37,13 +36,4 @@ use_sanitizer() {
   export TSAN_OPTIONS="$common:suppressions='$root/tests/sanitizers/races.supp':halt_on_error=1"
   # The sanitizers' own allocators do not read it.
   export MALLOC_PERTURB_=0
-}
-
-# Only what the suite `threads` needs.
-compile_threaded() {
-  local targets
-  mapfile -t targets < <(meson introspect "$build" --tests --targets | jq -r --arg build "$build/" '
-    [.tests[] | select(any(.suite[]; endswith(":threads"))).depends[]] as $needed
-    | .targets[] | select(.id | IN($needed[])).filename[] | ltrimstr($build)')
-  ninja -C "$build" "${targets[@]}" >&2
 }

@@ -14,6 +14,17 @@ without_kallsyms() {
   fi
 }
 
+# compile_for [MESON_TEST_ARG...]: builds only what those tests need.
+compile_for() {
+  local names targets
+  names=$(meson test -C "$build" --list "$@") || return
+  mapfile -t targets < <(meson introspect "$build" --tests --targets | jq -r --arg build "$build/" --arg names "$names" '
+    ($names | split("\n") | map(sub("^[^ ]+ / "; ""))) as $names
+    | [.tests[] | select(.name | IN($names[])).depends[]] as $needed
+    | .targets[] | select(.id | IN($needed[])).filename[] | ltrimstr($build)')
+  ((${#targets[@]} == 0)) || ninja -C "$build" "${targets[@]}" >&2
+}
+
 # run_tests [MESON_TEST_ARG...]: fails if a test does, or none runs, or one skips with CI=true.
 run_tests() (
   shopt -s nullglob
