@@ -15,7 +15,7 @@ configure() {
     -DLANGUAGE="$1" -DSOURCE="consumer.$2" -DWANTED_VERSION="$3"
 }
 
-for language in CXX:cpp; do
+for language in C:c CXX:cpp; do
   suffix=${language#*:}
   configure "${language%:*}" "$suffix" ''
   expect_status 0

@@ -45,4 +45,7 @@ build_with_pkg_config() {
   # shellcheck disable=SC2086 # A compiler may have a launcher in front.
   run ${CXX:-c++} -std=c++20 -o consumer-cpp "$consumer/consumer.cpp" "${flags[@]}"
   expect_status 0
+  # shellcheck disable=SC2086
+  run ${CC:-cc} -std=c11 -o consumer-c "$consumer/consumer.c" "${flags[@]}"
+  expect_status 0
 }

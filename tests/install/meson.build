@@ -20,8 +20,10 @@ foreach shell : ['bash', 'zsh']
   test('completion-' + shell, find_program('completion.sh'), args: arguments, kwargs: install_options)
 endforeach
 
-# Only so that the linter learns its flags.
-executable('consumer', 'consumer/consumer.cpp', dependencies: heddle_dep, build_by_default: false)
+# Only so that the linter learns their flags.
+foreach suffix : ['c', 'cpp']
+  executable('consumer-' + suffix, 'consumer/consumer.' + suffix, dependencies: heddle_dep, build_by_default: false)
+endforeach
 
 # An ordinary program cannot link a sanitized library.
 if get_option('b_sanitize') == 'none'

@@ -29,16 +29,17 @@ run meson setup build parent --force-fallback-for=heddle --buildtype=plain --pre
   -Dheddle:verbs=disabled -Dheddle:ofi=disabled
 expect_status 0
 run meson introspect build --targets --tests
-expect_equal "$(jq -c '[.targets[] | select(.subproject).name] | sort' <<<"$stdout")" '["heddle","heddle-shm"]'
+expect_equal "$(jq -c '[.targets[] | select(.subproject and .installed).name] | sort' <<<"$stdout")" '["heddle","heddle-shm"]'
+expect_equal "$(jq -c '[.targets[] | select(.subproject and .type == "executable")]' <<<"$stdout")" '[]'
 expect_equal "$(jq -c .tests <<<"$stdout")" '[]'
 
 # Naming the programs is enough to get the plugin too.
-run ninja -C build consumer-cpp
+run ninja -C build consumer-c consumer-cpp
 expect_status 0
-for program in consumer-cpp; do expect_delivery "build/$program" "$(pwd -P)/build/subprojects/heddle"; done
+for program in consumer-c consumer-cpp; do expect_delivery "build/$program" "$(pwd -P)/build/subprojects/heddle"; done
 
 install_and_move build
-expect_equal "$(cd "$tree/opt/bin" && echo *)" "consumer-cpp"
+expect_equal "$(cd "$tree/opt/bin" && echo *)" "consumer-c consumer-cpp"
 LD_LIBRARY_PATH=$tree/opt/lib expect_delivery "$tree/opt/bin/consumer-cpp" "$tree"
 
 run meson setup --reconfigure build parent -Dheddle:apps=true
