@@ -25,9 +25,16 @@ run cmake --build cmake
 expect_status 0
 expect_delivery cmake/consumer "$tree"
 
+# The manual's first steps for a provider.
+cp -r "$(find "$tree/usr/share/doc" -type d -path '*/examples/provider')" own
+PKG_CONFIG_PATH=$libdir/pkgconfig run make -C own
+expect_status 0
+(cd own && run ../consumer-c text && expect_equal "$stdout" "seqpacket: text")
+
 run env HEDDLE_PROVIDER=ofi:tcp ./consumer-cpp
 expect_status 3
 expect_contains "$stderr" "the ofi plugin is missing"
+expect_contains "$stderr" "install the package heddle-plugin-ofi"
 unpack heddle-plugin-ofi
 expect_delivery ./consumer-cpp "$tree" ofi:tcp
 

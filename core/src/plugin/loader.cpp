@@ -79,8 +79,11 @@ std::string find_plugin(const std::string& name, std::string_view path) {
   }
   const std::vector<std::string> bundled(bundled_plugins.begin(), bundled_plugins.end());
   if (std::ranges::count(bundled, name) != 0) {
-    raise(Code::provider_unavailable, "the {} plugin is missing: no {} in {}. {}, or set plugin.path to its folder",
-          name, file, join(folders, " or "), name == "shm" ? "Install it" : "Build Heddle with -D" + name + "=enabled");
+    raise(Code::provider_unavailable,
+          "the {0} plugin is missing: no {1} in {2}. {3}, install the package heddle-plugin-{0}, or set plugin.path to "
+          "its folder",
+          name, file, join(folders, " or "),
+          name == "shm" ? "Install Heddle again" : "Build Heddle with -D" + name + "=enabled");
   }
   raise(
       Code::invalid_setting,
