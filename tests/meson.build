@@ -19,10 +19,7 @@ test_support_dep = declare_dependency(
 
 needs_userfaultfd = executable('needs-userfaultfd', 'support/needs_userfaultfd.cpp')
 
-symbols_script = find_program('baselines/symbols.sh')
 compilers_env = {'CC': ' '.join(meson.get_compiler('c').cmd_array()), 'CXX': ' '.join(cpp.cmd_array())}
-test('exported symbols', symbols_script, args: ['check', libheddle, plugins], env: compilers_env, suite: 'symbols')
-run_target('update-symbols', command: [symbols_script, 'update', libheddle], env: compilers_env)
 
 subdir('rigs')
 subdir('unit')

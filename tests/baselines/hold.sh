@@ -12,7 +12,7 @@ facts=$("${@:3}")
 differences=$(awk -f "$(dirname "$0")/judge.awk" "$baseline" - <<<"$facts")
 [[ -n $differences ]] || exit 0
 
-printf '%s\n' "$baseline differs:" "$differences"
+printf '%s\n' "$baseline differs:" "$differences" | c++filt
 if [[ $differences == *BREAK* && ($mode == check || ${ACCEPT_BREAKS:-} != 1) ]]; then
   echo "That breaks what is frozen. Undo it, or see docs/compatibility.md."
   exit 1

@@ -2,7 +2,7 @@ hold = find_program('hold.sh')
 layouts = files('layouts.sh')
 
 # For each NAME.txt, the command that prints it.
-facts = {}
+facts = {'symbols': [files('symbols.sh'), libheddle, plugins]}
 foreach name : ['plugin-abi', 'c-api', 'cpp-api', 'wire-structs']
   facts += {name: [layouts, name]}
 endforeach
@@ -49,8 +49,8 @@ endif
 updates = []
 foreach name, command : facts
   arguments = [meson.current_source_dir() / name + '.txt', command]
-  test('baseline of ' + name, hold, args: ['check', arguments], suite: 'baselines', timeout: 120)
-  updates += run_target('update-' + name, command: [hold, 'update', arguments])
+  test('baseline of ' + name, hold, args: ['check', arguments], env: compilers_env, suite: 'baselines', timeout: 120)
+  updates += run_target('update-' + name, command: [hold, 'update', arguments], env: compilers_env)
 endforeach
 alias_target('update-baselines', updates)
 test('baselines tell growth from a break', find_program('hold-test.sh'), suite: 'baselines')

@@ -1,14 +1,12 @@
 #!/usr/bin/env bash
-# The library exports exactly the symbols in symbols.txt, and each plugin exports its table alone.
+# Prints what the library exports. Fails unless each plugin exports its table alone.
 #
-# Usage: symbols.sh check|update LIBRARY [PLUGIN...]     CXX and NM name the tools.
+# Usage: symbols.sh LIBRARY [PLUGIN...]     CXX and NM name the tools.
 set -euo pipefail
 export LC_ALL=C
 here=$(dirname "$(realpath "$0")")
-baseline=$here/symbols.txt
-mode=$1
-library=$2
-shift 2
+library=$1
+shift
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
@@ -31,29 +29,11 @@ print_c_types() {
 exports "$library" >"$scratch/exports"
 print_c_types >"$scratch/types"
 awk -F '[ @]' 'FILENAME == ARGV[1] { type[$1] = substr($0, length($1) + 1); next } { print $0 type[$1] }' \
-  "$scratch/types" "$scratch/exports" | sort >"$scratch/found"
-
-status=0
-# complain HEADING LINES
-complain() {
-  [[ -n $2 ]] || return 0
-  echo "FAILED: $1"
-  c++filt <<<"$2" | sed 's/^/  /'
-  status=1
-}
-
-if [[ $mode == update ]]; then
-  diff "$baseline" "$scratch/found" | c++filt || cp "$scratch/found" "$baseline"
-  exit
-fi
-
-complain "these symbols are gone or have changed, which breaks programs that are already built:" \
-  "$(comm -23 "$baseline" "$scratch/found")"
-complain "these symbols are new, and once released must be kept for good:" "$(comm -13 "$baseline" "$scratch/found")"
-((status == 0)) || echo "If that is meant, run 'ninja -C build update-symbols' and commit tests/baselines/symbols.txt."
+  "$scratch/types" "$scratch/exports" | sort
 
 for plugin; do
-  complain "${plugin##*/} must export heddle_provider_table alone:" \
-    "$("${NM:-nm}" --dynamic --defined-only --format=just-symbols "$plugin" | diff - <(echo heddle_provider_table))"
+  exported=$("${NM:-nm}" --dynamic --defined-only --format=just-symbols "$plugin")
+  [[ $exported != heddle_provider_table ]] || continue
+  printf '%s\n' "FAILED: ${plugin##*/} must export heddle_provider_table alone, but has:" "$exported" >&2
+  exit 1
 done
-exit "$status"

@@ -1,6 +1,7 @@
 // Prints the bytes that two real endpoints exchange: each kind of frame and message, the stamp, and a key.
 //
-// ".." stands for a byte that is the sender's own choice: a token, a secret, a request's id, credits, or prose.
+// ".." stands for a byte that is the sender's own choice: a token, a secret, a request's id, credits, or prose. Within
+// a step, secrets and ids are numbered as they first appear, as in "#1", to show which word repeats which.
 #include <unistd.h>
 
 #include <map>
@@ -43,7 +44,7 @@ std::string frame_text(const Packet& frame) {
   return text;
 }
 
-std::string message_text(Packet message) {
+std::string message_text(Packet message, std::map<std::uint64_t, std::size_t>& numbers) {
   // By kind, the offsets of the words that name a request or a region.
   static const std::multimap<int, std::size_t> chosen = {{1, 16}, {2, 8},  {2, 16},  {3, 8}, {4, 8},  {6, 8},
                                                          {7, 8},  {7, 16}, {8, 8},   {9, 8}, {10, 8}, {12, 20},
@@ -52,7 +53,11 @@ std::string message_text(Packet message) {
   std::string text = hex(std::span(message).first(std::min<std::size_t>(message.size(), 64)));
   blank(text, 1, 7);
   const auto [first, last] = chosen.equal_range(static_cast<int>(message[0]));
-  for (auto each = first; each != last; ++each) blank(text, each->second, 8);
+  for (auto each = first; each != last; ++each) {
+    const std::uint64_t word = *detail::wire::read<std::uint64_t>(std::span(message).subspan(each->second));
+    blank(text, each->second, 8);
+    text.replace(3 * each->second + 1, 2, fmt::format("#{}", numbers.emplace(word, numbers.size() + 1).first->second));
+  }
   return message.size() > 64 ? text + " of " + std::to_string(message.size()) + " bytes" : text;
 }
 
@@ -64,6 +69,7 @@ class Recording {
   template <class... Operations>
   void step(const std::string& name, const Operations&... operations) {
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
+    numbers_.clear();
     for (int after = 0; after < 8; after += (operations.ready() && ...) ? 1 : 0) {
       insist(std::chrono::steady_clock::now() < deadline, "each step ends");
       pass_on();
@@ -101,7 +107,7 @@ class Recording {
       fuzz::Link& link = stage.fabric.links[from];
       for (std::size_t left = link.work.size(); left > 0; --left) link.complete_one();
       for (Packet& message : std::exchange(link.outbox, {})) {
-        const std::string text = message_text(message);
+        const std::string text = message_text(message, numbers_);
         const char* who = from == 0 ? "dialler's message" : "listener's message";
         (text.starts_with(" 05") ? credit : sent_[who].emplace_back()) = text;
         stage.deliver(from, std::move(message));
@@ -111,6 +117,7 @@ class Recording {
   }
 
   std::map<std::string, std::vector<std::string>> sent_;
+  std::map<std::uint64_t, std::size_t> numbers_;
 };
 
 const Bytes four = std::as_bytes(std::span("data", 4));

@@ -23,6 +23,6 @@ check_compiler() {
   CC=$2 CXX=$3 configure "${strict_options[@]}" "${all_features[@]}" -Doptimization="$4"
   shift 4
   compile
-  (($# > 0)) || set -- --suite unit --suite install --suite symbols
+  (($# > 0)) || set -- --suite unit --suite install --suite baselines
   run_tests "$@"
 }
