@@ -15,7 +15,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-enum { BATCH = 8 /* events from one poll: the least that the core has room for */, MAX_DONE = 64, NAME_SIZE = 16 };
+enum { BATCH = 8 /* events from one poll: the least that the core has room for */, MAX_DONE = 64 };
+enum { NAME_SIZE = 16, VERSION = 1 };
 
 static const char device_name[] = "unix";
 static const char message_size_key[] = "plugin.seqpacket.message_size";
@@ -50,7 +51,8 @@ static int watch(heddle_connection* self, int how, uint32_t events) {
   return epoll_ctl(self->transport->epoll, how, self->socket, &(struct epoll_event){events, {.ptr = self}});
 }
 
-/* Connecting. An address is a socket's random name. The dialler listens on its own, and the listener calls it. */
+/* Connecting. An address is a socket's random name, and then our version. The dialler listens on its own socket, and
+ * the listener calls it. */
 
 static struct sockaddr_un name_of(const heddle_address* address) {
   struct sockaddr_un name = {.sun_family = AF_UNIX};
@@ -60,7 +62,8 @@ static struct sockaddr_un name_of(const heddle_address* address) {
 
 static heddle_result create_connection(heddle_transport* transport, const heddle_connection_params* params,
                                        heddle_connection** connection, heddle_address* address, heddle_error* error) {
-  address->length = NAME_SIZE;
+  address->length = NAME_SIZE + 1;
+  address->bytes[NAME_SIZE] = VERSION;
   if (getentropy(address->bytes, NAME_SIZE) != 0) return fail(error, HEDDLE_CAUSE_OTHER, "getentropy", errno);
   const struct sockaddr_un name = name_of(address);
   const int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -80,7 +83,9 @@ static heddle_result create_connection(heddle_transport* transport, const heddle
 }
 
 static heddle_result join(heddle_connection* self, const heddle_address* peer, heddle_error* error) {
-  if (peer->length != NAME_SIZE) return fail(error, HEDDLE_CAUSE_NONSENSE, "the peer's address", EINVAL);
+  if (peer->length != NAME_SIZE + 1 || peer->bytes[NAME_SIZE] != VERSION) {
+    return fail(error, HEDDLE_CAUSE_NONSENSE, "the peer has another version of seqpacket", EPROTO);
+  }
   const struct sockaddr_un name = name_of(peer);
   if (self->is_dialler) {
     /* The listener connects first, so its call is waiting. Anyone on this host may have called before it. */

@@ -60,7 +60,7 @@ void Side::check_provider() const {
   const EndpointInfo& info = peer.info();
   if (settings.get("provider") != "auto") REQUIRE(info.provider.starts_with(settings.get("provider")));
   const std::string& path = settings.get(info.provider == "verbs" ? "verbs.path" : "ofi.endpoint");
-  if (path != "auto" && info.provider != "shm") REQUIRE(info.path == path);
+  if (path != "auto" && (info.provider == "verbs" || info.provider.starts_with("ofi:"))) REQUIRE(info.path == path);
   if (settings.get("protocol.rendezvous_threshold") == "0") REQUIRE(info.rendezvous_threshold == 0);
   if (settings.get("protocol.one_sided") == "false") REQUIRE(!info.one_sided);
 }

@@ -68,6 +68,10 @@ expect_status 1
 expect_contains "$stdout" "wrong byte"
 expect_contains "$stdout" "FAILED: seqpacket"
 
+run "${conform[@]}" shm --list-test-cases
+expect_contains "$stdout" "the provider under test"
+expect_lacks "$stdout" PASSED
+
 for arguments in auto shm,verbs absent/heddle-x.so 'shm --test-case=absent'; do
   read -ra words <<<"$arguments"
   run "${conform[@]}" "${words[@]}"
