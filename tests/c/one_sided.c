@@ -55,6 +55,10 @@ TEST(a_key_is_sliced_serialized_and_parsed) {
   land(arena.rig.near);
   CHECK_TEXT((char*)arena.bytes + 102, "here");
 
+  OK(heddle_key_serialize(&(heddle_key){{0}}, wire, sizeof wire));
+  OK(heddle_key_parse(wire, sizeof wire, &key));
+  CHECK(heddle_key_length(&key) == 0 && heddle_key_rights(&key) == 0);
+
   wire[3] ^= 1;
   FAILS(heddle_key_parse(wire, sizeof wire, &key), INVALID_ARGUMENT, "checksum");
   FAILS(heddle_key_parse(wire, 3, &key), INVALID_ARGUMENT, "3 bytes");

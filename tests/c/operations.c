@@ -170,3 +170,33 @@ TEST(every_handle_outlives_its_worker_whose_end_cancels_callbacks) {
   rig_close(&rig);
   CHECK_EQUAL(late.count, 0);
 }
+
+typedef struct Destroyer {
+  Rig* rig;
+  Calls next;
+  int calls_by_then;
+} Destroyer;
+
+static void destroy_the_worker(void* user, const heddle_outcome* outcome) {
+  Destroyer* self = user;
+  OK(outcome->code);
+  heddle_worker_destroy(self->rig->worker);
+  self->rig->worker = NULL;
+  self->calls_by_then = self->next.count;
+}
+
+TEST(a_callback_that_destroys_the_worker_has_the_others_of_its_turn_called_before_that_returns) {
+  Rig rig = rig_open();
+  Destroyer destroyer = {.rig = &rig};
+  heddle_op ops[2];
+  for (size_t i = 0; i < COUNT(ops); ++i) {
+    OK(heddle_send(rig.near, 1, NULL, 0, NULL, &ops[i]));
+    OK(heddle_op_wait(&ops[i]));
+  }
+  OK(heddle_op_then(&ops[0], destroy_the_worker, &destroyer));
+  OK(heddle_op_then(&ops[1], note_call, &destroyer.next));
+  TURN_UNTIL(rig.worker, rig.worker == NULL);
+  CHECK(destroyer.calls_by_then == 1 && destroyer.next.count == 1);
+  CHECK_EQUAL(destroyer.next.outcome.code, HEDDLE_CODE_CANCELLED);
+  rig_close(&rig);
+}

@@ -47,7 +47,9 @@ heddle_code heddle_region_revoke(heddle_region* region, const heddle_options* op
 
 heddle_code heddle_key_serialize(const heddle_key* key, void* buffer, size_t length) {
   return capi::guarded(__func__, [&] {
-    const heddle::Key::Serialized bytes = capi::need_key(key).serialize();
+    // One that is all zero has no version.
+    const bool is_zero = std::ranges::all_of(capi::need(key, "key").opaque, std::logical_not{});
+    const heddle::Key::Serialized bytes = (is_zero ? heddle::Key{} : capi::need_key(key)).serialize();
     if (length < bytes.size()) {
       heddle::detail::raise(heddle::Code::invalid_argument, "the buffer has {} bytes, and a key needs {}", length,
                             bytes.size());

@@ -57,6 +57,7 @@ void Engine::shut_down() noexcept {
   // Last, because a callable's destructor is the caller's code, and may use any handle.
   handlers_.shut_down();
   store_.trim();
+  callbacks_.splice(callbacks_.begin(), due_callbacks_);
   while (!callbacks_.empty()) {
     Request& request = callbacks_.front();
     callbacks_.pop_front();

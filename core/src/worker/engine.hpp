@@ -218,6 +218,7 @@ class Engine {
   std::shared_ptr<Inbox> inbox_;
   RequestPool requests_{*this};
   RequestQueue callbacks_;
+  RequestQueue due_callbacks_;  // This turn's. One of them may destroy the worker, which must then drop the others.
   Timers timers_;
   Meters meters_;
   MessageStore store_;

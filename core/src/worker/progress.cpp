@@ -139,17 +139,16 @@ std::size_t Engine::run_handlers(std::size_t most) noexcept {
 
 std::size_t Engine::call_back(std::size_t most) noexcept {
   // Only those that are due now, so that a callback which chains on itself cannot starve polling.
-  RequestQueue due;
-  due.swap(callbacks_);
+  due_callbacks_.swap(callbacks_);
   std::size_t count = 0;
   in_callback_ = true;
-  for (; !due.empty() && (count < most || !home_); ++count) {
-    Request& request = due.front();
-    due.pop_front();
+  for (; !due_callbacks_.empty() && count < most; ++count) {
+    Request& request = due_callbacks_.front();
+    due_callbacks_.pop_front();
     run_callback(request, home_ != nullptr);
   }
   in_callback_ = false;
-  callbacks_.splice(callbacks_.begin(), due);
+  callbacks_.splice(callbacks_.begin(), due_callbacks_);
   return count;
 }
 

@@ -35,9 +35,9 @@ typedef struct heddle_outcome {
 /* What most posts may be given. */
 typedef struct heddle_options {
   size_t size;
-  /* Counted from the call, and 0 means none. An operation that has not started by then is withdrawn. One that has
-   * started aborts its endpoint, whose other operations end with HEDDLE_CODE_ABORTED. Either way it ends with
-   * HEDDLE_CODE_TIMED_OUT. */
+  /* Counted from the call. 0 means none, so pass 1 if your time has run out. An operation that has not started by then
+   * is withdrawn. One that has started aborts its endpoint, whose other operations end with HEDDLE_CODE_ABORTED. Either
+   * way it ends with HEDDLE_CODE_TIMED_OUT. */
   uint64_t timeout_ns;
 } heddle_options;
 
@@ -58,7 +58,7 @@ HEDDLE_C_API heddle_code heddle_op_cancel(heddle_op* op);
 /* The four calls below give the operation up, and leave its handle empty. */
 
 /* Waits, and returns how it ended. `outcome` may be NULL. After HEDDLE_CODE_WOULD_DEADLOCK, and only then, the
- * operation is still yours. */
+ * operation is still yours. A callback may cancel or release it meanwhile, but not free `op` or post into it. */
 HEDDLE_C_API heddle_code heddle_op_finish(heddle_op* op, heddle_outcome* outcome);
 
 /* Runs on the worker's thread, inside a progress or wait. It may post, but not wait. The outcome is valid during the
