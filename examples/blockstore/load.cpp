@@ -72,6 +72,7 @@ class Load {
   template <class Visit>
   void for_stamps(std::size_t block, const Visit& visit) const {
     for (std::size_t word = 0; word < block_words_; word += words_between_stamps) visit(block * block_words_ + word);
+    visit((block + 1) * block_words_ - 1);
   }
 
   [[nodiscard]] Word filler(std::size_t index) const { return (workload_.seed + index) * 0x9e3779b97f4a7c15; }

@@ -21,9 +21,8 @@ struct Rates {
   double read = 0;
 };
 
-/// Writes new data over the working set, lap after lap, and then reads it likewise. Every read has a stamp in each
-/// 4 KiB checked as it ends, and every byte of the last lap is checked once the clock has stopped. Throws at a wrong
-/// one.
+/// Writes new data over the working set, lap after lap, and then reads it likewise. As a read ends, the first word of
+/// each 4 KiB and its last word must be those last written. Once the clock has stopped, so must every byte.
 Rates write_and_read(Client& client, const Workload& workload);
 
 }  // namespace blockstore

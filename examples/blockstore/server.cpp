@@ -58,13 +58,13 @@ class Shard {
  private:
   void accept_next() {
     worker_.accept().then([this](const heddle::Status& status, heddle::Endpoint client) {
+      if (status.ok() || status.code() == heddle::Code::out_of_resources) accept_next();
       if (!status.ok()) return;
-      accept_next();
-      ++seats_->taken;
+      const bool has_seat = ++seats_->taken <= seats_->most;
       client.closed().then([this, client](const heddle::Status& ending) { part_with(client, ending); });
       try {
         // Several may have passed the screen together.
-        if (seats_->taken > seats_->most) throw std::runtime_error("the server is full");
+        if (!has_seat) throw std::runtime_error("the server is full");
         sessions_[client.id()] = std::make_unique<Session>(store_, client);
         tell(client, "joined on " + client.info().provider);
       } catch (const std::exception& error) {

@@ -52,6 +52,10 @@ class Child {
   }
 
   void kill() const { ::kill(pid_, SIGKILL); }
+  void await_end() const {
+    siginfo_t info{};
+    REQUIRE(::waitid(P_PID, pid_, &info, WEXITED | WNOWAIT) == 0);
+  }
 
   [[nodiscard]] std::string read_line() const {
     std::string line;
@@ -189,10 +193,16 @@ TEST_CASE("a write that was acknowledged survives a killed server") {
       });
       CHECK(ending == Code::peer_lost);
       REQUIRE(count >= last);
-      // A write that was not acknowledged may be there too, wholly or in part, so each byte is from that lap or a
-      // later.
+
+      store.server.await_end();
+      const Served successor("8", flag);  // of the same file
+      Client reader(heddle::Context{}, successor.address, blocks * max_length);
+      // Unacknowledged writes may be there too, wholly or in part, so each byte is from that lap or a later one.
       for (std::size_t block = 0; block < blocks; ++block) {
-        CHECK(std::ranges::min(store.contents(block)) >= acknowledged.at(block));
+        const heddle::MutableBytes bytes = reader.buffer().subspan(block * max_length, max_length);
+        reader.read(block * max_length, bytes, [] {});
+        reader.drain();
+        CHECK(static_cast<int>(std::ranges::min(bytes)) >= acknowledged.at(block));
       }
     }
   }

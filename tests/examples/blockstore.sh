@@ -57,8 +57,8 @@ run "$program" read "$address" 4194300 5
 expect_error 1 "5 bytes at 4194300 reach past the store's 4194304"
 run "$program" serve disk --listen 127.0.0.1:0
 expect_error 1 "which another server may have"
-has_room() { "$program" read "$address" 0 1 >/dev/null; }
-eventually has_room
+is_empty() { (($(grep -c joined server.err) == $(grep -cE ' (left$|lost:)' server.err))); }
+eventually is_empty
 
 # The load generator notices wrong data.
 start load "$program" load "$address" --overwrite --working-set 1M --depth 4 -s 4K --rounds 1000 --seconds 0.01
