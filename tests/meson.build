@@ -1,4 +1,8 @@
 doctest_dep = dependency('doctest', include_type: 'system')
+if host_machine.cpu_family() != 'x86_64'
+  # There doctest calls an unqualified raise, which the core's own would hide.
+  doctest_dep = declare_dependency(dependencies: doctest_dep, compile_args: '-DDOCTEST_BREAK_INTO_DEBUGGER=__builtin_trap')
+endif
 test_main_dep = declare_dependency(
   link_whole: static_library('test-main', 'support/main.cpp', dependencies: doctest_dep),
   dependencies: doctest_dep,

@@ -34,7 +34,7 @@ class Mailbox {
   bool take(ibv_event_type event) noexcept { return (seen_.fetch_and(~bit(event)) & bit(event)) != 0; }
 
  private:
-  static std::uint64_t bit(ibv_event_type event) noexcept { return event < 64 ? std::uint64_t{1} << event : 0; }
+  static std::uint64_t bit(unsigned event) noexcept { return event < 64 ? std::uint64_t{1} << event : 0; }
 
   Waiter& waiter_;
   std::atomic<std::uint64_t> seen_ = 0;
