@@ -54,7 +54,8 @@ TEST_CASE_FIXTURE(Loop, "a worker's wait ends when a handler or a job has run, a
     std::this_thread::sleep_for(20ms);
     CHECK(mailbox.post([&] { has_run = true; }) == Code::ok);
   });
-  for (int turns = 0; !has_run; ++turns) REQUIRE((turns < 10 && worker.wait().ok()));
+  for (int turns = 0; turns < 10 && !has_run; ++turns) REQUIRE(worker.wait().ok());
+  REQUIRE(has_run);
 
   std::optional<Status> inside;
   worker.set_handler(1, [&](const Message&) { inside = worker.wait(); });
