@@ -50,12 +50,18 @@ class Shard {
     thread_ = std::thread([this] {
       while (!has_stopped_) {
         worker_.wait();
-        std::erase_if(departed_, [](const auto& session) { return session->is_idle(); });
+        free_seats();
       }
     });
   }
 
  private:
+  struct Departure {
+    heddle::Endpoint client;
+    heddle::Status ending;
+    std::unique_ptr<Session> session;  ///< Null if it never had one.
+  };
+
   void accept_next() {
     worker_.accept().then([this](const heddle::Status& status, heddle::Endpoint client) {
       if (status.ok() || status.code() == heddle::Code::out_of_resources) accept_next();
@@ -79,9 +85,17 @@ class Shard {
     if (entry && ending.code() == heddle::Code::aborted && !entry.mapped()->offence().ok()) {
       ending = entry.mapped()->offence();
     }
-    if (entry) departed_.push_back(std::move(entry.mapped()));
-    --seats_->taken;
-    tell(client, ending.ok() ? "left" : std::string("lost: ") + ending.message());
+    departures_.push_back({client, ending, entry ? std::move(entry.mapped()) : nullptr});
+  }
+
+  /// A client keeps its seat for as long as its buffers, so the seats bound the server's memory.
+  void free_seats() {
+    std::erase_if(departures_, [this](const Departure& each) {
+      if (each.session && !each.session->is_idle()) return false;
+      --seats_->taken;
+      tell(each.client, each.ending.ok() ? "left" : std::string("lost: ") + each.ending.message());
+      return true;
+    });
   }
 
   void tell(const heddle::Endpoint& client, const std::string& news) const {
@@ -93,7 +107,7 @@ class Shard {
   unsigned number_;
   bool has_stopped_ = false;
   std::unordered_map<heddle::EndpointId, std::unique_ptr<Session>> sessions_;
-  std::vector<std::unique_ptr<Session>> departed_;
+  std::vector<Departure> departures_;
   heddle::Worker worker_;  // after the sessions, whose buffers it may be filling until it is destroyed
   std::thread thread_;
 };

@@ -144,7 +144,8 @@ struct Unruly {
 
 // This comes first, since it forks, and a process that has used a provider may not use it again in its child.
 TEST_CASE("clients that are killed in mid-write leave each block old or new, and nothing behind") {
-  const Served store;
+  // If the server kept anything of theirs, it would run out of seats.
+  const Served store("8", "--max-clients=4");
   std::mt19937 random(1);
   std::ptrdiff_t settled = 0;
   for (int round = 0; round < 10; ++round) {
