@@ -2,6 +2,7 @@
 // of HEDDLE_PROVIDER.
 #include <doctest/doctest.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -142,7 +143,7 @@ struct Unruly {
 
 }  // namespace
 
-// This comes first, since it forks, and a process that has used a provider may not use it again in its child.
+// These two come first, since they fork, and a process that has used a provider may not use it again in its child.
 TEST_CASE("clients that are killed in mid-write leave each block old or new, and nothing behind") {
   // If the server kept anything of theirs, it would run out of seats.
   const Served store("8", "--max-clients=4");
@@ -178,6 +179,28 @@ TEST_CASE("clients that are killed in mid-write leave each block old or new, and
     REQUIRE(is_clean());
   }
   CHECK(store.filling(0) > 180);
+}
+
+TEST_CASE("a write whose data stops halfway leaves the block old or new") {
+  const Served store;
+  const Child child([&] {
+    Unruly client(store.address);
+    void* const pages = ::mmap(nullptr, max_length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    const heddle::MutableBytes data(static_cast<std::byte*>(pages), max_length);
+    std::ranges::fill(data, std::byte{7});
+    client.region = client.worker.expose(data, heddle::Access::read);
+    const Request request{0, 0, Kind::write, client.region.key_for(client.server).serialize()};
+    // Depending on who reads the other half, the transfer fails or this process dies.
+    ::mprotect(data.data() + max_length / 2, max_length / 2, PROT_NONE);
+    std::signal(SIGSEGV, [](int) { ::_exit(1); });
+    std::ignore = ::write(STDOUT_FILENO, "\n", 1);
+    say(client.server, request).detach();
+    std::ignore = client.server.closed().wait_for(2s);
+    ::_exit(0);
+  });
+  std::ignore = child.read_line();
+  child.await_end();
+  CHECK(store.filling(0) >= 0);
 }
 
 TEST_CASE("a write that was acknowledged survives a killed server") {
