@@ -19,8 +19,11 @@ foreach provider, rig : example_rigs
   commands = {
     'blockstore commands': [files('blockstore.sh'), blockstore_exe, provider],
     'blockstore faults': [blockstore_tests],
-    'MPI all-to-all': [files('mpi.sh'), mpi_dep.found() ? mpi_example : 'absent', provider],
   }
+  # Open MPI needs PMIx.
+  if pmix_dep.found()
+    commands += {'MPI all-to-all': [files('mpi.sh'), mpi_dep.found() ? mpi_example : 'absent', provider]}
+  endif
   foreach name, command : commands
     test(
       '@0@ on @1@'.format(name, provider.replace(':', ' ')),
