@@ -34,7 +34,7 @@ struct Mentions {
 
 /// The status of the `Error` that `call` throws, or success.
 template <class Call>
-Status thrown_by(Call call) {
+Status thrown_by(Call&& call) {
   try {
     call();
   } catch (const Error& error) {

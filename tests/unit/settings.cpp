@@ -249,9 +249,10 @@ TEST_CASE("a plugin's own settings come from a file, the environment and code, a
   CHECK(settings.warnings().empty());
   CHECK(settings.get("Plugin.Owl.Hoots") == "3 K");
   CHECK(thrown_by([&] { (void)settings.get("plugin.owl.age"); }) == Mentions{"is not set"});
-  CHECK(thrown_by([&] {
-          for (int i = 0; i < 254; ++i) settings.set("plugin.owl.k" + std::to_string(i), "");
-        }) == Mentions{"at most 256"});
+  const auto add_too_many = [&] {
+    for (int i = 0; i < 254; ++i) settings.set("plugin.owl.k" + std::to_string(i), "");
+  };
+  CHECK(thrown_by(add_too_many) == Mentions{"at most 256"});
 }
 
 TEST_CASE("a slip in one of Heddle's keys is not taken for a plugin's own") {
