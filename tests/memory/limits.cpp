@@ -1,6 +1,7 @@
 // Hosts that refuse or limit things. These change the process and the system, so they run in the Soft-RoCE guest.
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sys/fsuid.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -28,10 +29,12 @@ void forbid_userfaultfd() {
   REQUIRE(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
 }
 
+/// Except for files, since the drivers that are yet to be loaded may be under root's home.
 void become_nobody(std::size_t lockable) {
   const rlimit limit{lockable, lockable};
   REQUIRE(::setrlimit(RLIMIT_MEMLOCK, &limit) == 0);
-  REQUIRE(::setresuid(65534, 65534, 65534) == 0);
+  REQUIRE(::setresuid(65534, 65534, 0) == 0);
+  ::setfsuid(0);
 }
 
 bool names_limit_need_and_remedy(const std::string& text) {
