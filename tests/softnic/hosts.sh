@@ -61,6 +61,8 @@ roce=("$device" "$port" "link_layer = 'ethernet'")
 bad "4: device.port.gid.index is missing" "${roce[@]}" "gid = [{ address = '::1' }]"
 bad "4: device.port.gid.address takes an IPv4*not 'node1'" "${roce[@]}" "gid = [{ index = 0, address = 'node1' }]"
 bad "4: device.port.gid.index 0 is taken" "${roce[@]}" "gid = [{ index = 0, address = '::1' }, { index = 0 }]"
+bad "3: device.port.ethernet_mtu is not a key here" "$device" "$port" "ethernet_mtu = 1500"
+bad "4: device.port.ethernet_mtu takes a whole number from 68 to 9978" "${roce[@]}" "ethernet_mtu = 9979"
 bad "2: device.fault.kind is missing" "$device" "$fault"
 bad "3: device.fault.kind takes one of refuse*not 'fire'" "$device" "$fault" "kind = 'fire'"
 bad "2: device.fault.errno is missing" "$device" "$fault" "kind = 'refuse'" "resource = 'cq'"

@@ -70,6 +70,7 @@ int create_qp(Call& call, bool extended);
 int modify_qp(Call& call);
 int query_qp(Call& call);
 int destroy_qp(Call& call);
+int create_flow(Call& call);
 
 /// Reclaims all that a closed or dead context still had.
 void release_context(Nic& nic, Context& context);

@@ -57,7 +57,8 @@ int query_device(Call& call, bool extended) {
       .vendor_part_id = device.pci_device,
       .max_qp = device.max_qps,
       .max_qp_wr = device.max_queue_slots,
-      .device_cap_flags = IBV_DEVICE_RC_RNR_NAK_GEN,
+      .device_cap_flags =
+          IBV_DEVICE_RC_RNR_NAK_GEN | (device.steering ? uint32_t{IBV_DEVICE_MANAGED_FLOW_STEERING} : 0U),
       .max_sge = device.max_segments,
       .max_sge_rd = device.max_segments,
       .max_cq = device.max_cqs,
@@ -154,11 +155,13 @@ int injected_error(Call& call, uint32_t command) {
     case IB_USER_VERBS_CMD_CREATE_SRQ: return create(Resource::srq);
     case IB_USER_VERBS_CMD_CREATE_QP: return create(Resource::qp);
     case IB_USER_VERBS_CMD_REG_MR: return create(Resource::mr);
+    case IB_USER_VERBS_EX_CMD_CREATE_FLOW: return create(Resource::flow);
     // A program must be able to clean up after a dead device.
     case IB_USER_VERBS_CMD_DEALLOC_PD:
     case IB_USER_VERBS_CMD_DESTROY_CQ:
     case IB_USER_VERBS_CMD_DESTROY_SRQ:
     case IB_USER_VERBS_CMD_DESTROY_QP:
+    case IB_USER_VERBS_EX_CMD_DESTROY_FLOW:
     case IB_USER_VERBS_CMD_DEREG_MR: return 0;
     default: return dead ? EIO : 0;
   }
@@ -194,6 +197,9 @@ int run_command(Call& call) {
     case IB_USER_VERBS_CMD_MODIFY_QP: return modify_qp(call);
     case IB_USER_VERBS_CMD_QUERY_QP: return query_qp(call);
     case IB_USER_VERBS_CMD_DESTROY_QP: return destroy_qp(call);
+    case IB_USER_VERBS_EX_CMD_CREATE_FLOW | extended_flag: return create_flow(call);
+    case IB_USER_VERBS_EX_CMD_DESTROY_FLOW | extended_flag:
+      return remove(call, nic.flows, call.take<ib_uverbs_destroy_flow>().flow_handle);
     default:
       nic.report.note(call.context.process, fmt::format("uverbs command {:#x} is not supported", command));
       return EOPNOTSUPP;
@@ -204,6 +210,7 @@ void release_context(Nic& nic, Context& context) {
   if (context.device) context.device->contexts.erase(&context);
   std::erase_if(nic.notices, [&](const auto& entry) { return entry.second.qp->owner == &context; });
   for (const Qp* qp : nic.qps.owned_by(context)) nic.busy_qps.erase(qp->handle);
+  nic.flows.remove_all(context);
   nic.qps.remove_all(context);
   nic.srqs.remove_all(context);
   nic.cqs.remove_all(context);

@@ -21,6 +21,7 @@ struct Transition {
   ibv_qp_state to;
   Attributes rc;
   Attributes ud;
+  Attributes raw;
 };
 
 constexpr uint32_t port_and_pkey = IBV_QP_PKEY_INDEX | IBV_QP_PORT;
@@ -28,7 +29,11 @@ constexpr uint32_t rc_optional_in_rts =
     IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE | IBV_QP_MIN_RNR_TIMER;
 
 constexpr std::array transitions{
-    Transition{IBV_QPS_RESET, IBV_QPS_INIT, {port_and_pkey | IBV_QP_ACCESS_FLAGS}, {port_and_pkey | IBV_QP_QKEY}},
+    Transition{IBV_QPS_RESET,
+               IBV_QPS_INIT,
+               {port_and_pkey | IBV_QP_ACCESS_FLAGS},
+               {port_and_pkey | IBV_QP_QKEY},
+               {IBV_QP_PORT}},
     Transition{IBV_QPS_INIT, IBV_QPS_INIT, {0, port_and_pkey | IBV_QP_ACCESS_FLAGS}, {0, port_and_pkey | IBV_QP_QKEY}},
     Transition{IBV_QPS_INIT,
                IBV_QPS_RTR,
@@ -47,7 +52,9 @@ constexpr std::array transitions{
 std::optional<Attributes> attributes_for(ibv_qp_type type, unsigned from, unsigned to) {
   if (to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET)) return Attributes{};
   for (const Transition& transition : transitions) {
-    if (transition.from == from && transition.to == to) return type == IBV_QPT_RC ? transition.rc : transition.ud;
+    if (transition.from != from || transition.to != to) continue;
+    if (type == IBV_QPT_RAW_PACKET) return transition.raw;
+    return type == IBV_QPT_RC ? transition.rc : transition.ud;
   }
   return std::nullopt;
 }

@@ -41,13 +41,14 @@ uint32_t assign_register(Qp& qp, const mlx5_ib_create_qp& driver) {
   return static_cast<uint32_t>(page * 4 + slot);
 }
 
-// One buffer holds the receive ring and then the send ring; one record holds their two counters.
+// One buffer holds the receive ring and then the send ring, but for raw packets. One record holds their two counters.
 void locate_queues(Qp& qp, const mlx5_ib_create_qp& driver) {
   qp.receives = {.ring = driver.buf_addr,
                  .record = driver.db_addr + MLX5_RCV_DBR * sizeof(uint32_t),
                  .slots = driver.rq_wqe_count,
                  .stride = 1U << driver.rq_wqe_shift};
   qp.sends.ring = driver.buf_addr + uint64_t{qp.receives.slots} * qp.receives.stride;
+  if (qp.type == IBV_QPT_RAW_PACKET) qp.sends.ring = driver.sq_buf_addr;
   qp.sends.record = driver.db_addr + MLX5_SND_DBR * sizeof(uint32_t);
   qp.sends.blocks = driver.sq_wqe_count;
 }
@@ -68,11 +69,18 @@ uint32_t least_inline_asked(uint32_t passed, uint32_t segments) {
   return decided_size ? static_cast<uint32_t>(passed - block_size + 1) : 0;
 }
 
+int check_type(const DeviceAttributes& device, unsigned type) {
+  if (type != IBV_QPT_RAW_PACKET) return type == IBV_QPT_RC || type == IBV_QPT_UD ? 0 : EOPNOTSUPP;
+  if (!device.net_raw) return EPERM;
+  return device.port.ethernet ? 0 : EOPNOTSUPP;
+}
+
 template <class Request>
 int create_qp_from(Call& call, const Request& request) {
   Nic& nic = call.nic;
   const auto driver = call.take<mlx5_ib_create_qp>();
-  if (request.qp_type != IBV_QPT_RC && request.qp_type != IBV_QPT_UD) return EOPNOTSUPP;
+  if (const int error = check_type(call.attributes(), request.qp_type)) return error;
+  if (request.is_srq && request.qp_type == IBV_QPT_RAW_PACKET) return EOPNOTSUPP;
   if (driver.flags & MLX5_QP_FLAG_SIGNATURE) return EOPNOTSUPP;
   const auto pd = nic.pds.share(call.context, request.pd_handle);
   const auto send_cq = nic.cqs.share(call.context, request.send_cq_handle);
@@ -198,8 +206,9 @@ int create_qp(Call& call, bool extended) {
 }
 
 int destroy_qp(Call& call) {
-  Qp* qp = call.nic.qps.find(call.context, call.take<ib_uverbs_destroy_qp>().qp_handle);
-  if (!qp) return EINVAL;
+  const uint32_t handle = call.take<ib_uverbs_destroy_qp>().qp_handle;
+  if (const int error = call.check_removable(call.nic.qps, handle)) return error;
+  Qp* qp = call.nic.qps.find(handle);
   settle_notices(call.nic, *qp);
   call.reply(ib_uverbs_destroy_qp_resp{async_events_read(*qp)});
   call.context.shared.directory().send_queues[qp->handle].serial = 0;

@@ -54,7 +54,10 @@ void read_link(Section& section, DeviceAttributes::Port& port) {
       "state", {{"active", IBV_PORT_ACTIVE}, {"init", IBV_PORT_INIT}, {"down", IBV_PORT_DOWN}}, port.state);
   section.read_number("speed_code", port.speed_code, 0, UINT8_MAX);
   port.ethernet = section.choose<bool>("link_layer", {{"infiniband", false}, {"ethernet", true}}, false);
-  if (port.ethernet) port.gids.resize(port.gid_slots());
+  if (port.ethernet) {
+    port.gids.resize(port.gid_slots());
+    section.read_number("ethernet_mtu", port.ethernet_mtu, 68, 9978);
+  }
   for (Section& gid : section.sections("gid", DeviceAttributes::Port::roce_slots)) {
     if (!port.ethernet) section.refuse("gid", "needs link_layer = 'ethernet'");
     read_gid(gid, port.gids);
@@ -78,7 +81,8 @@ void read_port(Section& section, DeviceAttributes::Port& port) {
 
 void read_refusal(Section& section, Fault& fault) {
   using enum Resource;
-  fault.resource = section.choose<Resource>("resource", {{"pd", pd}, {"cq", cq}, {"srq", srq}, {"qp", qp}, {"mr", mr}});
+  fault.resource = section.choose<Resource>(
+      "resource", {{"pd", pd}, {"cq", cq}, {"srq", srq}, {"qp", qp}, {"mr", mr}, {"flow", flow}});
   fault.error = section.choose<int>("errno", {{"EACCES", EACCES},
                                               {"EAGAIN", EAGAIN},
                                               {"EBUSY", EBUSY},
@@ -125,6 +129,9 @@ std::string read_name(Section& section, const std::vector<Device>& earlier) {
 void read_limits(Section& section, DeviceAttributes& device) {
   if (!section.flag("srq", true)) device.max_srqs = 0;
   if (!section.flag("atomics", true)) device.atomics = IBV_ATOMIC_NONE;
+  device.steering = section.flag("steering", true);
+  device.survives_overrun = section.flag("survives_overrun", true);
+  device.net_raw = section.flag("net_raw", true);
   section.read_number("max_inline", device.max_inline, 0, device.max_inline);
   section.read_number("max_sge", device.max_segments, 1, device.max_segments);
   section.read_number("max_reads", device.max_reads, 0, device.max_reads);

@@ -52,12 +52,20 @@ void add_port(const fs::path& port, const DeviceAttributes& device) {
   add_rate(port / "rate", device.port.speed_code);
   put(port / "lid", fmt::format("{:#x}", device.port.shown_lid()));
   put(port / "pkeys/0", "0xffff");
+  put(port / "hw_counters/out_of_buffer", "0");
   if (!device.port.ethernet) add_gid(port, 0, device.port.subnet_prefix, device.guid, false);
   for (size_t index = 0; index < device.port.gids.size(); ++index) {
     const DeviceAttributes::Gid& gid = device.port.gids[index];
     const auto [prefix, rest] = std::bit_cast<std::array<uint64_t, 2>>(gid.address);
     if (gid.readable) add_gid(port, index, be64toh(prefix), be64toh(rest), gid.version_2);
   }
+}
+
+// No such interface exists outside this tree.
+void add_interface(const fs::path& interface, const DeviceAttributes::Port& port) {
+  put(interface / "address", fmt::format("02:00:00:00:00:{:02x}", port.lid));
+  put(interface / "dev_port", std::to_string(port.number - 1));
+  put(interface / "mtu", std::to_string(port.ethernet_mtu));
 }
 
 // Every CPU that a process can have is on node 0.
@@ -105,6 +113,7 @@ void Tree::add_device(const DeviceAttributes& device, size_t index) const {
   put(pci / "vendor", fmt::format("{:#06x}", device.pci_vendor));
   put(pci / "device", fmt::format("{:#06x}", device.pci_device));
   put(pci / "numa_node", std::to_string(device.numa_node));
+  if (device.port.ethernet) add_interface(pci / "net" / fmt::format("soft{}", index), device.port);
   if (device.numa_node >= 0) add_nodes(sysfs() / "devices/system/node");
   if (!device.iommu.empty()) {
     const fs::path group = sysfs() / "kernel/iommu_groups" / std::to_string(index);
@@ -124,10 +133,19 @@ void Tree::add_device(const DeviceAttributes& device, size_t index) const {
   fs::create_directory_symlink(adapter, sysfs() / "class/infiniband" / device.name);
 }
 
-void Tree::show_port_state(const Device& device) const {
+fs::path Tree::port_of(const Device& device) const {
   const DeviceAttributes& attributes = device.attributes;
-  const fs::path port =
-      sysfs() / "class/infiniband" / attributes.name / "ports" / std::to_string(attributes.port.number);
+  return sysfs() / "class/infiniband" / attributes.name / "ports" / std::to_string(attributes.port.number);
+}
+
+void Tree::show_drops(const Device& device) const {
+  // A reader must never find the file half written.
+  put(root_ / "counter", std::to_string(device.out_of_buffer));
+  fs::rename(root_ / "counter", port_of(device) / "hw_counters/out_of_buffer");
+}
+
+void Tree::show_port_state(const Device& device) const {
+  const fs::path port = port_of(device);
   const ibv_port_state state = device.port_state();
   const char* when_up = state == IBV_PORT_INIT ? "2: INIT" : "4: ACTIVE";
   put(port / "state", state == IBV_PORT_DOWN ? "1: DOWN" : when_up);

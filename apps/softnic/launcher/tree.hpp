@@ -16,12 +16,15 @@ class Tree {
 
   void add_device(const DeviceAttributes& device, size_t index) const;
   void show_port_state(const Device& device) const;
+  void show_drops(const Device& device) const;
 
   const std::filesystem::path& root() const { return root_; }
   std::filesystem::path sysfs() const { return root_ / "sys"; }
   std::filesystem::path socket() const { return root_ / "fabric"; }
 
  private:
+  std::filesystem::path port_of(const Device& device) const;
+
   std::filesystem::path root_;
 };
 

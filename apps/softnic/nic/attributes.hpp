@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/link.hpp"
+#include "nic/headers.hpp"
 #include "nic/paging.hpp"
 
 namespace softnic {
@@ -30,7 +31,10 @@ struct DeviceAttributes {
     uint16_t patch = 0;
   } firmware;
   bool iwarp = false;
-  std::string iommu;  ///< The type of its IOMMU group. Empty if it has none.
+  bool steering = true;
+  bool survives_overrun = true;  ///< Does a raw packet QP? Linux's mlx5e counts on it, in cqe_syndrome_needs_recover.
+  bool net_raw = true;           ///< Do its users have CAP_NET_RAW? The real capability plays no part.
+  std::string iommu;             ///< The type of its IOMMU group. Empty if it has none.
   int numa_node = -1;
 
   /// A slot of a RoCE port's table.
@@ -55,8 +59,10 @@ struct DeviceAttributes {
     uint8_t width_code = 2;   // 4X
     uint8_t speed_code = 32;  // EDR
     uint32_t max_message = 1U << 30;
+    uint32_t ethernet_mtu = 1500;  ///< Its network interface's, which bounds raw frames.
 
     uint16_t shown_lid() const { return ethernet || state != IBV_PORT_ACTIVE ? 0 : lid; }
+    size_t max_frame() const { return ethernet_header_size + vlan_tag_size + ethernet_mtu; }
     uint32_t gid_slots() const { return ethernet ? roce_slots : 1; }
   } port;
 
@@ -65,6 +71,7 @@ struct DeviceAttributes {
   uint32_t max_cqs = max_queues;
   uint32_t max_srqs = max_queues;
   uint32_t max_qps = max_queues;
+  uint32_t max_flows = 1U << 16;
   uint32_t max_cq_entries = 1U << 22;
   uint32_t max_queue_slots = 1U << 15;
   uint32_t max_segments = 30;

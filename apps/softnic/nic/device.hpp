@@ -9,7 +9,7 @@
 
 namespace softnic {
 
-enum class Resource { pd, cq, srq, qp, mr };
+enum class Resource { pd, cq, srq, qp, mr, flow };
 
 struct Fault {
   enum class Kind { refuse, lose_packets, port_down, fatal };
@@ -29,6 +29,7 @@ struct Device {
   DeviceAttributes attributes;
   std::vector<Fault> faults;
   uint64_t wqes_done = 0;       ///< Send WQEs that succeeded, in all processes.
+  uint32_t out_of_buffer = 0;   ///< Frames that found no receive, on any QP. It wraps, as a card's does.
   std::set<Context*> contexts;  ///< Those that can take events.
 
   bool has_begun(const Fault& fault) const { return wqes_done >= fault.after_wqes; }

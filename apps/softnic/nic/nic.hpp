@@ -58,6 +58,7 @@ struct Notice {
 struct Nic {
   std::vector<Device> devices;  ///< Contexts point to theirs, so they must not move.
   std::function<void(const Device&)> on_port_down;
+  std::function<void(const Device&)> on_out_of_buffer;
   Report report;
 
   /// How long a rung WQE waits to be fetched, and a finished one for its CQE.
@@ -74,6 +75,7 @@ struct Nic {
   Table<Cq> cqs;
   Table<Srq> srqs;
   Table<Qp> qps;
+  Table<Flow> flows;
   uint8_t key_variant = 0;
   uint64_t qps_created = 0;
 

@@ -141,4 +141,18 @@ struct Qp : Object {
   const Pd& receive_pd() const { return srq ? *srq->pd : *pd; }
 };
 
+/// A steering rule. A frame passes through the tables in the order of their numbers, until a rule takes it.
+struct Flow : Object {
+  static constexpr uint32_t sniffer_table = 0;
+  static constexpr uint32_t first_normal_table = 1;  ///< Two for each priority.
+  static constexpr uint32_t multicast_table = 100;   ///< Whatever their priority.
+  static constexpr uint32_t default_table = 101;
+
+  std::shared_ptr<Qp> qp;
+  uint32_t table = 0;
+  Headers value;
+  Headers mask;
+  bool passes_on = false;  ///< Its QP gets only a copy.
+};
+
 }  // namespace softnic

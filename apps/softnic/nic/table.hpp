@@ -38,12 +38,17 @@ class Table {
     return find(owner, handle) ? slots_[handle] : nullptr;
   }
 
-  std::vector<T*> owned_by(const Context& owner) const {
+  template <class Predicate>
+  std::vector<T*> select(Predicate is_wanted) const {
     std::vector<T*> objects;
     for (const auto& object : slots_) {
-      if (object && object->owner == &owner) objects.push_back(object.get());
+      if (object && is_wanted(*object)) objects.push_back(object.get());
     }
     return objects;
+  }
+
+  std::vector<T*> owned_by(const Context& owner) const {
+    return select([&](const T& object) { return object.owner == &owner; });
   }
 
   bool in_use(uint32_t handle) const { return slots_[handle].use_count() > 1; }

@@ -9,6 +9,7 @@
 #include "nic/faults.hpp"
 #include "nic/keys.hpp"
 #include "nic/receives.hpp"
+#include "nic/steering.hpp"
 
 namespace softnic {
 namespace {
@@ -38,6 +39,23 @@ class Transfer {
     const bool fits = peer && wqe_.size <= mtu_bytes(peer->attributes().port.mtu);
     if (fits && peer->settings.qkey == qkey && has_receive(nic_, *peer)) receive(*peer);
     return Status::ok;  // The sender cannot tell delivered from dropped.
+  }
+
+  Status frame() {
+    if (wqe_.size < ethernet_header_size || wqe_.size > qp_.attributes().port.max_frame()) return Status::local_length;
+    if (!gather()) return Status::local_protection;
+    make_room(std::max(wqe_.size, shortest_frame));
+    std::ranges::fill(data_.subspan(wqe_.size), std::byte{});
+    for (Qp* peer : find_recipients(nic_, qp_.device(), data_)) {
+      if (peer->state == IBV_QPS_ERR) continue;  // An earlier copy has failed it.
+      if (has_receive(nic_, *peer)) {
+        receive(*peer);
+      } else {
+        ++peer->owner->device->out_of_buffer;
+        nic_.on_out_of_buffer(peer->device());
+      }
+    }
+    return Status::ok;
   }
 
   Status reliable() {
@@ -224,6 +242,7 @@ class Transfer {
     if (completion.status == Status::ok) return Status::ok;
     // The CQE tells the responder, so there is no event.
     const bool too_long = completion.status == Status::local_length;
+    if (too_long && peer.type == IBV_QPT_RAW_PACKET && peer.attributes().survives_overrun) return Status::ok;
     return refuse(peer, too_long ? Status::remote_invalid_request : Status::remote_operation, std::nullopt);
   }
 
@@ -240,6 +259,7 @@ class Transfer {
 Status transmit(Nic& nic, Qp& qp, const SendWqe& wqe, Completion& completion) {
   if (wqe.opcode == MLX5_OPCODE_NOP) return Status::ok;
   Transfer transfer{nic, qp, wqe, completion};
+  if (qp.type == IBV_QPT_RAW_PACKET) return transfer.frame();
   return qp.type == IBV_QPT_UD ? transfer.datagram() : transfer.reliable();
 }
 

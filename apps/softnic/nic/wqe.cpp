@@ -91,6 +91,17 @@ void take_address_vector(Reader& reader, SendWqe& wqe) {
   wqe.datagram = {.qp = destination & mask24, .qkey = be32toh(vector.key.qkey.qkey), .lid = be16toh(vector.rlid)};
 }
 
+// The frame's first bytes may start in the last two of this segment, and run on into further ones.
+Segment take_ethernet(Reader& reader) {
+  constexpr size_t start = offsetof(mlx5_wqe_eth_seg, inline_hdr_start);
+  mlx5_wqe_eth_seg head{};
+  std::memcpy(&head, Reader{reader}.take(segment_size, "Ethernet segment").data(), segment_size);
+  if (head.cs_flags != 0 || head.mss != 0) throw Malformed("it asks for an offload that this device does not claim");
+  const uint32_t size = be16toh(head.inline_hdr_sz);
+  const size_t padded = (start + size + segment_size - 1) / segment_size * segment_size;
+  return {.size = size, .inline_data = reader.take(padded, "inline headers").subspan(start, size)};
+}
+
 void take_remote_address(Reader& reader, SendWqe& wqe) {
   const auto remote = reader.take<mlx5_wqe_raddr_seg>("remote address");
   wqe.remote_address = be64toh(remote.raddr);
@@ -157,9 +168,12 @@ SendWqe parse_wqe(const Qp& qp, const RawWqe& raw) {
     throw Malformed(fmt::format("opcode {:#x} is not one that this QP supports", wqe.opcode));
   }
   if (qp.type == IBV_QPT_UD) take_address_vector(reader, wqe);
+  const Segment headers = qp.type == IBV_QPT_RAW_PACKET ? take_ethernet(reader) : Segment{};
   if (one_sided) take_remote_address(reader, wqe);
   take_data(reader, wqe);
   check_limits(qp.attributes(), wqe);
+  if (headers.size > 0) wqe.segments.insert(wqe.segments.begin(), headers);
+  wqe.size += headers.size;
   if (wqe.is_atomic() && (wqe.segments.size() != 1 || wqe.size != sizeof(uint64_t))) {
     throw Malformed("an atomic needs one data segment of 8 bytes");
   }
