@@ -76,12 +76,13 @@ core_deps = [
 ]
 
 subdir('src/c')
+subdir('src/packet')
 
 core_map = meson.current_source_dir() / 'exports.map'
 libheddle = shared_library(
   'heddle',
   core_sources,
-  link_whole: c_api,
+  link_whole: [c_api, packet_queues],
   version: meson.project_version(),
   include_directories: [public_include, core_include],
   cpp_args: ['-DHEDDLE_VERSION="@0@"'.format(meson.project_version()), '-DBOOST_DISABLE_ASSERTS', fuzz_args, hot_args],

@@ -33,7 +33,7 @@ c_header() {
 }
 
 case $1 in
-  plugin-abi) c_header heddle/provider.h ;;
+  plugin-abi) c_header heddle/provider_packets.h ;;
   c-api) c_header heddle/heddle.h ;;
   cpp-api)
     # Operation<void> stands for the other instances, which come and go with inline code.

@@ -67,6 +67,7 @@ class HEDDLE_API Context {
   }
 
  private:
+  friend class PacketQueue;
   friend class Worker;
   void read_counters(MemoryCounters& counters) const noexcept;
 

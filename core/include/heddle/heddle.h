@@ -11,6 +11,8 @@
 #include "heddle/c/message.h"
 #include "heddle/c/one_sided.h"
 #include "heddle/c/operation.h"
+#include "heddle/c/packet.h"
+#include "heddle/c/packet_types.h"
 #include "heddle/c/region.h"
 #include "heddle/c/settings.h"
 #include "heddle/c/worker.h"

@@ -47,7 +47,7 @@ typedef enum heddle_cause {
   HEDDLE_CAUSE_SETTING = 2,   /* a setting asks for what does not exist or cannot be done */
   HEDDLE_CAUSE_LIMIT = 3,     /* locked memory, descriptors or device resources ran out */
   HEDDLE_CAUSE_PEER_LOST = 4, /* the peer hung up or does not answer */
-  HEDDLE_CAUSE_ACCESS = 5,    /* the peer's side refused a key, range or right */
+  HEDDLE_CAUSE_ACCESS = 5,    /* the peer's side refused a key, range or right, or we lack a privilege */
   HEDDLE_CAUSE_TRESPASS = 6,  /* our side refused the peer's */
   HEDDLE_CAUSE_NONSENSE = 7   /* the peer broke the provider's protocol */
 } heddle_cause;

@@ -10,6 +10,7 @@ c_api = static_library(
   'message.cpp',
   'one_sided.cpp',
   'operation.cpp',
+  'packet.cpp',
   'region.cpp',
   'settings.cpp',
   'worker.cpp',

@@ -17,11 +17,6 @@ constexpr std::string_view automatic_order = "shm,verbs,ofi";
 
 std::string plugin_of(const std::string& name) { return name.substr(0, name.find(':')); }
 
-std::string variant_of(const std::string& name) {
-  const std::size_t colon = name.find(':');
-  return colon == std::string::npos ? "" : name.substr(colon + 1);
-}
-
 /// Throws `Error` if the plugin has none.
 std::vector<Device> list_devices(const std::string& plugin, const heddle_provider& table, const heddle_host& host,
                                  bool with_details) {
@@ -52,6 +47,11 @@ std::string describe_absence(const std::vector<Device>& present) {
 }
 
 }  // namespace
+
+std::string variant_of(const std::string& name) {
+  const std::size_t colon = name.find(':');
+  return colon == std::string::npos ? "" : name.substr(colon + 1);
+}
 
 Catalog::Catalog(const Settings& settings, const heddle_host& host)
     : settings_(settings), host_(host), own_settings_(settings), automatic_(settings.get("provider") == "auto") {
@@ -93,12 +93,14 @@ std::vector<Device> Catalog::devices() {
   return all;
 }
 
+heddle_provider Catalog::table_of(const std::string& entry) {
+  const std::lock_guard lock(mutex_);
+  return plugin(plugin_of(entry));
+}
+
 void Catalog::examine(const Device& device, const FindingHandler& report) {
   if (device.name.empty()) return;
-  const heddle_provider table = [&] {
-    const std::lock_guard lock(mutex_);
-    return plugin(plugin_of(device.provider));
-  }();
+  const heddle_provider table = table_of(device.provider);
   const std::string variant = variant_of(device.provider);
   const heddle_open_params params{
       .size = sizeof params, .host = &host_, .variant = variant.c_str(), .device = device.name.c_str()};

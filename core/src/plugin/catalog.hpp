@@ -26,6 +26,9 @@ struct Choices {
   bool has_unusable_card = false;
 };
 
+/// "tcp" for "ofi:tcp", and "" for "ofi".
+std::string variant_of(const std::string& name);
+
 /// Turns the `provider` setting into candidates, loading each plugin when it is first needed. Thread-safe.
 class Catalog {
  public:
@@ -42,6 +45,9 @@ class Catalog {
   [[nodiscard]] Candidate admit(const std::string& name);
   /// Throws `Error` if providers were named and none of them has a device.
   void require_a_device();
+
+  /// Throws `Error` if the entry's plugin cannot be loaded.
+  [[nodiscard]] heddle_provider table_of(const std::string& entry);
 
   [[nodiscard]] std::vector<Device> devices();
   /// Throws `Error`.

@@ -54,7 +54,7 @@ enum {
   HEDDLE_CODE_PEER_LOST = 8,             /* the peer died, aborted or cannot be reached */
   HEDDLE_CODE_REFUSED = 9,               /* nothing listens at the address, or the listener or a handler said no */
   HEDDLE_CODE_ADDRESS_IN_USE = 10,       /* something else listens at the address */
-  HEDDLE_CODE_ACCESS_DENIED = 11,        /* a key lacks the range or the right */
+  HEDDLE_CODE_ACCESS_DENIED = 11,        /* a key lacks the range or the right, or the process a privilege */
   HEDDLE_CODE_INVALID_ARGUMENT = 12,     /* a NULL, or a malformed address, key or struct */
   HEDDLE_CODE_INVALID_SETTING = 13,      /* an unknown setting or provider, or a bad value */
   HEDDLE_CODE_PROVIDER_UNAVAILABLE = 14, /* a plugin or device is missing, or the peers have no provider in common */
