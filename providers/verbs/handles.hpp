@@ -25,6 +25,7 @@ class Destroyer {
   static void destroy(ibv_cq* queue) noexcept { ibv_destroy_cq(queue); }
   static void destroy(ibv_srq* queue) noexcept { ibv_destroy_srq(queue); }
   static void destroy(ibv_qp* pair) noexcept { ibv_destroy_qp(pair); }
+  static void destroy(ibv_flow* flow) noexcept { ibv_destroy_flow(flow); }
 
   pid_t creator_ = getpid();
 };

@@ -30,10 +30,25 @@ else
   verbs_sources += files('mlx5/absent.cpp')
 endif
 
+# A unit of its own, so that it cannot change what the compiler inlines on the messaging path.
+verbs_packets = static_library(
+  'verbs-packets',
+  'packets/extension.cpp',
+  'packets/flow.cpp',
+  'packets/link.cpp',
+  'packets/port.cpp',
+  include_directories: public_include,
+  dependencies: [fmt_dep, ibverbs_dep, mlx5_dep],
+  gnu_symbol_visibility: 'hidden',
+  override_options: library_options,
+  pic: true,
+)
+
 # A library of its own, so that unit tests can link its parts.
 verbs_parts = static_library(
   'verbs-parts',
   verbs_sources,
+  link_whole: verbs_packets,
   cpp_args: hot_args,
   include_directories: public_include,
   dependencies: [dl_dep, fmt_dep, ibverbs_dep, mlx5_dep, threads_dep],

@@ -7,6 +7,7 @@
 #include "generic_path.hpp"
 #include "inspection.hpp"
 #include "mlx5/path.hpp"
+#include "packets/extension.hpp"
 #include "survey.hpp"
 
 namespace heddle::verbs {
@@ -139,6 +140,7 @@ heddle_provider control_table() noexcept {
   table.wait_descriptor = [](heddle_transport* transport) { return as_transport(transport).waiter().descriptor(); };
   table.arm = [](heddle_transport* transport) { return as_transport(transport).arm() ? 1 : 0; };
   table.extension = [](const char* name) -> const void* {
+    if (std::string_view(name) == HEDDLE_PACKETS) return &packets::table();
     return std::string_view(name) == HEDDLE_INSPECTION ? &inspection() : nullptr;
   };
   return table;
