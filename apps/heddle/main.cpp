@@ -6,6 +6,8 @@
 #include "config/config.hpp"
 #include "doctor/doctor.hpp"
 #include "info/info.hpp"
+#include "packets/capture.hpp"
+#include "packets/replay.hpp"
 #include "pingpong/pingpong.hpp"
 #include "probe/probe.hpp"
 #include "side/side.hpp"
@@ -13,10 +15,11 @@
 int main(int argc, char** argv) {
   using namespace heddle::app;
   return guarded(false, [&] {
-    const std::array commands{pingpong_command(),       bw_command(),
-                              compare_command(),        config_command(),
-                              checkup::info_command(),  checkup::doctor_command(),
-                              checkup::probe_command(), side_command({&pingpong, &bw})};
+    const std::array commands{pingpong_command(),         bw_command(),
+                              compare_command(),          config_command(),
+                              checkup::info_command(),    checkup::doctor_command(),
+                              packets::capture_command(), packets::replay_command(),
+                              checkup::probe_command(),   side_command({&pingpong, &bw})};
     return dispatch(commands, argc, argv);
   });
 }

@@ -1,6 +1,7 @@
 cli11_dep = dependency('CLI11', include_type: 'system')
 json_dep = dependency('nlohmann_json', include_type: 'system')
 pmix_dep = dependency('pmix', required: get_option('pmix'), include_type: 'system')
+pcap_dep = dependency('libpcap', required: get_option('pcap'), include_type: 'system')
 
 # The parts that the tests also try on their own.
 heddle_app_include = include_directories('.')
@@ -77,6 +78,10 @@ heddle_exe = executable(
   'output/printer.cpp',
   'output/records.cpp',
   'output/table.cpp',
+  'packets/capture.cpp',
+  'packets/common.cpp',
+  pcap_dep.found() ? 'packets/pcap_file.cpp' : 'packets/pcap_absent.cpp',
+  'packets/replay.cpp',
   'pingpong/pingpong.cpp',
   'probe/finding.cpp',
   'probe/loopback.cpp',
@@ -95,7 +100,7 @@ heddle_exe = executable(
   pmix_dep.found() ? 'ranks/world_pmix.cpp' : 'ranks/world_absent.cpp',
   'side/json.cpp',
   'side/side.cpp',
-  dependencies: [heddle_dep, cli11_dep, json_dep, fmt_dep, pmix_dep, threads_dep],
+  dependencies: [heddle_dep, cli11_dep, json_dep, fmt_dep, pcap_dep, pmix_dep, threads_dep],
   install: true,
   install_rpath: '$ORIGIN' / routes['bindir to libdir'],
 )

@@ -39,8 +39,9 @@ _heddle() {
   [[ $word != --*=* ]] || previous=${word%%=*} word=${word#*=}
 
   case $previous in
-    -c | --config | --html | --baseline) compopt -o default ;;
+    -c | --config | --html | --baseline | -w | --write) compopt -o default ;;
     --set) compopt -o nospace ;;
+    *) [[ $subcommand != replay ]] || compopt -o default ;;
   esac
   local candidates
   candidates=$(_heddle_candidates "${1/#\~/$HOME}" "$subcommand" "$previous" "$word")

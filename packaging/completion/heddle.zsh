@@ -21,7 +21,7 @@ for line in ${(f)help}; do
     *--mtu) value='(256 512 1024 2048 4096)' ;;
     *--provider) value='(auto shm verbs ofi ofi\:tcp ofi\:verbs)' ;;
     *--ib-dev | *--device) value='{compadd /sys/class/infiniband/*(N\:t)}' ;;
-    *--config | --html | --baseline) value=_files ;;
+    *--config | --html | --baseline | *--write) value=_files ;;
     --set) value='{compadd -S = ${${${(f)"$($program config 2>/dev/null)"}[2,-1]}%% *}}' ;;
     *) value=' ' ;;
   esac
@@ -40,5 +40,7 @@ if ((! $#subcommand)); then
   specs+=('1:subcommand:{_describe subcommand subcommands}')
 elif [[ $help == *'[host]'* ]]; then
   specs+=('1:host:_hosts')
+elif [[ $help == *'[file]'* ]]; then
+  specs+=('1:file:_files')
 fi
 _arguments $specs

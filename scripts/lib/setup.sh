@@ -8,12 +8,12 @@ build=$root/build
 build_packages=(
   g++ meson ninja-build pkg-config
   libibverbs-dev ibverbs-providers libfabric-dev
-  libboost-dev libspdlog-dev libfmt-dev libtomlplusplus-dev libcli11-dev nlohmann-json3-dev libpmix-dev
+  libboost-dev libspdlog-dev libfmt-dev libtomlplusplus-dev libcli11-dev nlohmann-json3-dev libpmix-dev libpcap-dev
 )
 # Debian describes doctest only to CMake, through which Meson finds it.
 test_packages=(
   doctest-dev cmake make jq binutils valgrind ibverbs-utils perftest libfabric-bin libjemalloc2
-  qemu-system-x86 cpio kmod iproute2 nftables xz-utils zstd openmpi-bin libopenmpi-dev groff-base zsh
+  qemu-system-x86 cpio kmod iproute2 nftables xz-utils zstd openmpi-bin libopenmpi-dev groff-base zsh tshark
 )
 sanitizer_packages=(clang-19 libclang-rt-19-dev llvm-19)
 # UCX, for the side-by-side benchmark. Where it is installed, the tests try that too.

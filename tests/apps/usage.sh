@@ -7,7 +7,7 @@ run "$heddle" --version
 expect_status 0
 [[ $stdout =~ ^heddle\ [0-9]+\.[0-9]+\.[0-9]+$ ]] || fail "expected a version"
 
-for command in '' pingpong bw compare; do
+for command in '' pingpong bw compare capture replay; do
   run "$heddle" ${command:+"$command"} --help
   expect_status 0
   expect_contains "$stdout" "Examples:"$'\n'"  heddle $command"

@@ -35,11 +35,11 @@ void note_signal(int number) {
 
 }  // namespace
 
-void catch_interrupt() {
+void catch_interrupt(BlockedCalls calls) {
   if (interrupt_bell < 0) interrupt_bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   struct sigaction action{};
   action.sa_handler = note_signal;
-  action.sa_flags = SA_RESTART;
+  action.sa_flags = calls == BlockedCalls::go_on ? SA_RESTART : 0;
   for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
 }
 

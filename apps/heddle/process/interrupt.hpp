@@ -3,8 +3,11 @@
 
 namespace heddle::app {
 
+/// What a signal does to a read or write that waits.
+enum class BlockedCalls { go_on, fail };
+
 /// From now on the first such signal is only noted. A second, a moment later, ends the process.
-void catch_interrupt();
+void catch_interrupt(BlockedCalls calls = BlockedCalls::go_on);
 
 bool is_interrupted() noexcept;
 

@@ -10,7 +10,7 @@ source "$root/scripts/lib/testing.sh"
 export CI=true
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/heddle
 strict_options=(-Dwerror=true -Dwrap_mode=nofallback -Ddebug=false)
-all_features=(-Dverbs=enabled -Dofi=enabled -Dpmix=enabled)
+all_features=(-Dverbs=enabled -Dofi=enabled -Dpmix=enabled -Dpcap=enabled)
 
 die() {
   say "FAILED: $1"
