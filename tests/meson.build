@@ -38,6 +38,7 @@ endif
 if have_softnic
   subdir('softnic')
   subdir('verbs')
+  subdir('packets')
 endif
 if have_ofi
   subdir('api')

@@ -2,13 +2,15 @@
 # The library exports exactly the functions that heddle.h declares. The tests call each in earnest, and misuse.c calls
 # each that takes a pointer. Calls are seen as they are made: the dynamic loader binds a function at its first.
 #
-# Usage: coverage.sh LIBRARY TEST_PROGRAM C_COMPILER...
+# Usage: coverage.sh LIBRARY TEST_PROGRAM SOFTNIC|absent C_COMPILER...
 # shellcheck source=tests/rigs/expect.sh
 source "$(dirname "$0")/../rigs/expect.sh"
 include=$(dirname "$0")/../../core/include
 library=$1
 program=$2
-shift 2
+softnic=$3
+shift 3
+rig=()
 export LC_ALL=C
 unset LD_BIND_NOW
 
@@ -23,7 +25,7 @@ expect_declared() {
 # call ARGUMENT...: runs the tests, and leaves the functions that they called in the file `called`.
 call() {
   rm -f "$scratch"/loader.*
-  run env HEDDLE_PROVIDER=shm LD_DEBUG=bindings LD_DEBUG_OUTPUT="$scratch/loader" "$program" "$@"
+  run "${rig[@]}" env HEDDLE_PROVIDER=shm LD_DEBUG=bindings LD_DEBUG_OUTPUT="$scratch/loader" "$program" "$@"
   sed -n "s/.*binding file [^ ]*.*\/${program##*/} \[0\] to .*libheddle.* symbol .\(heddle_[a-z0-9_]*\).*/\1/p" \
     "$scratch"/loader.* >"$scratch/called"
 }
@@ -34,9 +36,18 @@ call --only nothing.c
 expect_contains "$stderr" "no test"
 [[ ! -s $scratch/called ]] || fail "functions are bound without being called, so this test can tell nothing"
 
+if [[ $softnic == absent ]]; then
+  grep -E '^heddle_(packet|rule)_' "$scratch/declared" >"$scratch/called"
+else
+  rig=("$softnic" --host "$(dirname "$0")/../packets/host.toml" --)
+  call --only packets.c
+  expect_status 0
+  rig=()
+fi
+mv "$scratch/called" "$scratch/for-packets"
 call --except misuse.c
 expect_status 0
-expect_declared "the tests call" <"$scratch/called"
+expect_declared "the tests call" < <(cat "$scratch/called" "$scratch/for-packets")
 
 call --only misuse.c
 expect_status 0

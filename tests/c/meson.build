@@ -10,6 +10,7 @@ c_tests_exe = executable(
   'misuse.c',
   'one_sided.c',
   'operations.c',
+  'packets.c',
   'rig.c',
   'runner.c',
   'workers.c',
@@ -47,7 +48,7 @@ c_compiler = meson.get_compiler('c').cmd_array()
 test(
   'every C function is exported and called',
   find_program('coverage.sh'),
-  args: [libheddle, c_tests_exe, c_compiler],
+  args: [libheddle, c_tests_exe, have_softnic ? softnic_exe : 'absent', c_compiler],
   suite: ['c', 'loopback'],
   kwargs: c_options,
 )

@@ -28,6 +28,9 @@ TEST(destroying_null_does_nothing) {
   heddle_message_release(NULL);
   heddle_region_destroy(NULL);
   heddle_op_release(NULL);
+  heddle_packet_queue_destroy(NULL);
+  heddle_rule_destroy(NULL);
+  heddle_packet_release(NULL, 1);
   CHECK_TEXT(heddle_last_error(), "heddle_memory_data: memory is NULL");
 }
 
@@ -283,4 +286,33 @@ TEST(operations_refuse_null_and_an_empty_handle) {
   CHECK(outcome.code == HEDDLE_CODE_INVALID_ARGUMENT && outcome.endpoint == NULL);
   heddle_op_release(&op);
   rig_close(&rig);
+}
+
+TEST(packet_queues_refuse_null) {
+  heddle_packet_queue* queue;
+  heddle_packet_info info = {.size = sizeof info};
+  heddle_packet_counters counters = {.size = sizeof counters};
+  heddle_rule_spec spec = {.size = sizeof spec};
+  heddle_rule* rule;
+  heddle_packet packet;
+  size_t taken = 1;
+  int descriptor = 0;
+  NEEDS("context", heddle_packet_queue_create(NULL, NULL, &queue));
+  NEEDS("queue", heddle_packet_queue_create(NULL, NULL, NULL));
+  NEEDS("queue", heddle_packet_queue_info(NULL, &info));
+  NEEDS("text", heddle_rule_parse(NULL, &spec));
+  NEEDS("spec", heddle_rule_parse("udp", NULL));
+  NEEDS("queue", heddle_rule_create(NULL, &spec, &rule));
+  NEEDS("rule", heddle_rule_create(NULL, &spec, NULL));
+  GIVES_ZERO("queue", heddle_packet_receive(NULL, &packet, 1));
+  GIVES_ZERO("queue", heddle_packet_allocate(NULL, &packet, 1));
+  NEEDS("queue", heddle_packet_send(NULL, &packet, 1, &taken));
+  NEEDS("queue", heddle_packet_queue_wait_for(NULL, 0));
+  NEEDS("queue", heddle_packet_queue_flush(NULL, 0));
+  NEEDS("queue", heddle_packet_queue_descriptor(NULL, &descriptor));
+  NEEDS("descriptor", heddle_packet_queue_descriptor(NULL, NULL));
+  GIVES_ZERO("queue", heddle_packet_queue_arm(NULL));
+  NEEDS("queue", heddle_packet_queue_status(NULL));
+  NEEDS("queue", heddle_packet_queue_counters(NULL, &counters));
+  CHECK(taken == 0 && descriptor == -1);
 }
