@@ -120,8 +120,8 @@ TEST_CASE("frames that find no buffer are counted, and the queue goes on") {
 
   // While the program holds eight of the ten buffers, two frames can wait.
   std::array<Packet, 8> held;
-  for (std::uint32_t serial = 0; serial < held.size(); ++serial) {
-    while (receiver.receive({&held.at(serial), 1}).empty()) REQUIRE(receiver.wait_for(patience) == Code::ok);
+  for (Packet& packet : held) {
+    while (receiver.receive({&packet, 1}).empty()) REQUIRE(receiver.wait_for(patience) == Code::ok);
   }
   send_all(sender, plain_frames(100, 5));
   CHECK(receiver.counters().missed == 15);

@@ -1,5 +1,7 @@
 #include "packets/extension.hpp"
 
+#include <memory>
+
 #include "packets/port.hpp"
 
 namespace heddle::verbs::packets {
@@ -11,7 +13,7 @@ constexpr heddle_packets make_table() noexcept {
   heddle_packets calls{.size = sizeof calls};
   calls.open = [](const heddle_port_params* params, heddle_port** port, heddle_port_facts* facts, heddle_error* error) {
     return guarded(error, [&] {
-      *port = new Port(*params);
+      *port = std::make_unique<Port>(*params).release();
       as_port(*port).describe(*facts);
     });
   };
