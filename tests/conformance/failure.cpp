@@ -211,9 +211,8 @@ TEST_CASE("once a get's handle is destroyed, nothing writes its buffer") {
       [](Side& side) {
         const Key key = side.trade_keys({});
         Buffer in(4 * large);
-        {
-          auto get = side.peer.get(in.bytes(), key);
-        }
+        // A get that the provider has put off is only withdrawn. One that has begun aborts, which the next one shows.
+        for (int tries = 0; side.peer.get(in.bytes(), key).status() != Code::aborted; ++tries) REQUIRE(tries < 1000);
         Buffer blank(4 * large);
         std::ranges::copy(blank.bytes(), in.bytes().begin());
         side.sync();
