@@ -17,5 +17,5 @@ build_with_pkg_config "$PKG_CONFIG_PATH"
 for program in ./consumer-*; do
   expect_delivery "$program" "$tree"
   run readelf --dynamic "$program"
-  expect_contains "$stdout" "[libheddle.so.${3%%.*}]"
+  expect_contains "$stdout" "[libheddle.so.1]"
 done

@@ -63,7 +63,7 @@ enum {
   HEDDLE_CODE_OUT_OF_RESOURCES = 17,     /* memory, locked memory or descriptors ran out */
   HEDDLE_CODE_WOULD_DEADLOCK = 18,       /* a wait was called inside a callback */
   HEDDLE_CODE_SYSTEM_ERROR = 19,         /* any other failure of a system call */
-  HEDDLE_CODE_PRIOR_FAILED = 20          /* a put, get or atomic before this message or flush has failed */
+  HEDDLE_CODE_PRIOR_FAILED = 20          /* an operation before this message, flush or close has failed */
 };
 
 typedef uint64_t heddle_tag;
@@ -78,7 +78,7 @@ typedef struct heddle_detail {
 
 /* Any thread may make the calls below. */
 
-/* The library's version, such as "0.1.0". A constant. */
+/* The library's version, such as "0.2.0". A constant. */
 HEDDLE_C_API const char* heddle_version(void);
 
 /* The code's name, such as "peer_lost", or "unknown". A constant. */
