@@ -14,7 +14,7 @@
 namespace heddle::test {
 namespace {
 
-constexpr std::string_view empty_hello("HEDL\1\0\1\0\x08\0\0\0\0\0\0\0\0\0\0\0", 20);
+constexpr std::string_view empty_hello("HEDL\2\0\1\0\x08\0\0\0\0\0\0\0\0\0\0\0", 20);
 
 /// Leaves the process only so many more descriptors.
 class DescriptorShortage {
@@ -94,8 +94,8 @@ TEST_CASE("garbage, another version and silence are each told why, and real clie
   const Stranger silent(server.listener, "");
   CHECK(Stranger(server.listener, "GET / HTTP/1.0\r\n\r\n").answer(server) ==
         Mentions{"does not speak Heddle's protocol"});
-  CHECK(Stranger(server.listener, {"HEDL\x09\0\1\0\0\0\0\0", 12}).answer(server) == Mentions{"9 and 1"});
-  CHECK(Stranger(server.listener, {"HEDL\1\0\5\0\4\0\0\0\0\0\0\0", 16}).answer(server) == Mentions{"out of turn"});
+  CHECK(Stranger(server.listener, {"HEDL\1\0\1\0\0\0\0\0", 12}).answer(server) == Mentions{"1 and 2"});
+  CHECK(Stranger(server.listener, {"HEDL\2\0\5\0\4\0\0\0\0\0\0\0", 16}).answer(server) == Mentions{"out of turn"});
   CHECK(Node().dial(server).status() == Code::ok);
   CHECK(silent.answer(server) == Mentions{"listen.silence, 500 ms"});
   CHECK(server.worker.counters().dropped_diallers == 4);

@@ -1,4 +1,4 @@
-// A peer whose messages make no sense, and a provider that will not register or holds work back.
+// A peer whose messages make no sense, and a provider that will not register or loses a message.
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -25,8 +25,7 @@ enum Kind : std::uint8_t {
   get,
   flush,
   flushed,
-  revoke,
-  active,
+  active = 11,
   active_offer,
   refuse,
   atomic,
@@ -35,15 +34,22 @@ enum Kind : std::uint8_t {
 using Words = std::array<std::uint64_t, 8>;
 
 struct MeddledLoop : Node {
-  explicit MeddledLoop(const char* one_sided)
-      : Node({{"provider", "meddler:tcp"}, {"plugin.path", HEDDLE_MEDDLER_FOLDER}, {"protocol.one_sided", one_sided}}) {
+  explicit MeddledLoop(const char* one_sided, const char* endpoint = "msg")
+      : Node({{"provider", "meddler:tcp"},
+              {"plugin.path", HEDDLE_MEDDLER_FOLDER},
+              {"protocol.one_sided", one_sided},
+              {"ofi.endpoint", endpoint},
+              {"peer.timeout", "2s"}}) {
+    heddle_test_meddling().claims_revoke = true;
+    near = worker.connect(listener.address()).get();
+    far = listener.accept().get();
   }
   MeddledLoop(const MeddledLoop&) = delete;
   MeddledLoop& operator=(const MeddledLoop&) = delete;
   ~MeddledLoop() { heddle_test_meddling() = {}; }
 
-  Endpoint near = worker.connect(listener.address()).get();
-  Endpoint far = listener.accept().get();
+  Endpoint near;
+  Endpoint far;
 };
 
 struct Forgery {
@@ -58,7 +64,7 @@ constexpr auto forgeries = std::to_array<Forgery>({
     {eager, [](Words& words, std::size_t&) { words[0] |= 0x3f; }, "unknown kind"},
     {eager, [](Words& words, std::size_t&) { words[0] |= flushed; }, "flush that was not sent"},
     {eager, [](Words& words, std::size_t&) { words[0] |= release; }, "not offered"},
-    {eager, [](Words& words, std::size_t&) { words[0] |= revoke; }, "wrong size"},
+    {eager, [](Words& words, std::size_t&) { words[0] |= fetched; }, "wrong size"},
     {offer, [](Words&, std::size_t& length) { --length; }, "wrong size"},
     {offer, [](Words& words, std::size_t&) { words[2] = ~0ULL; }, "not offered"},
     {offer, [](Words& words, std::size_t&) { words[2] += 1ULL << 32; }, "not offered"},
@@ -213,21 +219,18 @@ TEST_CASE("a list that has posted nothing is withdrawn, and its connection lives
   CHECK(!near.closed().ready());
 }
 
-TEST_CASE("a holder does not answer a revoke while its provider still has a put with that key") {
-  MeddledLoop loop("true");
-  Buffer data(100, 1);
-  Buffer target(100);
-  Region region = loop.worker.expose(target.bytes(), Access::write);
-  Region other = loop.worker.expose(target.bytes(), Access::write);
-  (void)other.key_for(loop.far);
-  heddle_test_meddling().hold_write = true;
-  auto put = loop.near.put(data.bytes(), region.key_for(loop.far));
-  CHECK(other.revoke().wait() == Code::ok);
-  auto revoked = region.revoke();
-  CHECK(revoked.wait_for(100ms) == Code::pending);
-  heddle_test_meddling().post_held_write();
-  CHECK(revoked.wait() == Code::ok);
-  CHECK(target.is_blank());
+TEST_CASE("on RDM endpoints, the loss of the last message fails the connection, and an idle one lives on") {
+  MeddledLoop loop("false", "rdm");
+  CHECK(loop.near.send(1, {}).wait() == Code::ok);
+  CHECK(loop.far.recv(1, {}).wait() == Code::ok);
+  CHECK(loop.far.closed().wait_for(3s) == Code::pending);
+
+  heddle_test_meddling().lose_message = true;
+  CHECK(loop.near.send(2, {}).wait() == Code::ok);
+  const Status outcome = loop.far.recv(2, {}, {.timeout = 30s}).wait();
+  REQUIRE(outcome == Code::peer_lost);
+  CHECK(outcome == Mentions{"lost the last 1 of the 2 messages"});
+  CHECK(loop.near.closed().wait() == Mentions{"lost the last 1"});
 }
 
 }  // namespace heddle::test

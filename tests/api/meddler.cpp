@@ -3,18 +3,36 @@
 #include <dlfcn.h>
 
 #include <cstdio>
+#include <map>
+#include <optional>
 #include <utility>
 
 namespace {
 
 heddle::test::Meddling meddling;
 const heddle_provider* real = nullptr;
+std::map<heddle_connection*, void*> owners;
+std::optional<heddle_event> lost;
 
 heddle_result open_transport(const heddle_open_params* params, heddle_transport** transport,
                              heddle_capabilities* capabilities, heddle_error* error) {
   const heddle_result result = real->open(params, transport, capabilities, error);
   if (meddling.largest_registration != 0) capabilities->flags |= HEDDLE_CAP_REGISTER_LOCAL;
+  if (meddling.claims_revoke) capabilities->flags |= HEDDLE_CAP_REVOKE;
   return result;
+}
+
+heddle_result create_connection(heddle_transport* transport, const heddle_connection_params* params,
+                                heddle_connection** connection, heddle_address* address, heddle_error* error) {
+  const heddle_result result = real->create_connection(transport, params, connection, address, error);
+  if (result == HEDDLE_OK) owners[*connection] = params->owner;
+  return result;
+}
+
+size_t poll_transport(heddle_transport* transport, heddle_event* events, size_t capacity) {
+  if (!lost) return real->poll(transport, events, capacity);
+  events[0] = *std::exchange(lost, std::nullopt);
+  return 1;
 }
 
 heddle_result register_memory(heddle_transport* transport, void* data, size_t length, uint32_t access,
@@ -28,6 +46,10 @@ heddle_result register_memory(heddle_transport* transport, void* data, size_t le
 }
 
 heddle_result send_message(heddle_connection* connection, const heddle_work* work) {
+  if (std::exchange(meddling.lose_message, false)) {
+    lost = {.kind = HEDDLE_EVENT_COMPLETED, .owner = owners.at(connection), .data = work->context};
+    return HEDDLE_OK;
+  }
   heddle_work edited = *work;
   if (meddling.edit) meddling.edit(edited);
   return real->send(connection, &edited);
@@ -35,9 +57,7 @@ heddle_result send_message(heddle_connection* connection, const heddle_work* wor
 
 heddle_result write_memory(heddle_connection* connection, const heddle_work* work) {
   ++((work->flags & HEDDLE_POST_MORE) != 0 ? meddling.deferred_writes : meddling.doorbells);
-  if (!std::exchange(meddling.hold_write, false)) return real->write(connection, work);
-  meddling.post_held_write = [connection, held = *work] { real->write(connection, &held); };
-  return HEDDLE_OK;
+  return real->write(connection, work);
 }
 
 }  // namespace
@@ -52,6 +72,8 @@ const heddle_provider* heddle_provider_table() {
   table = *real;
   table.open = open_transport;
   table.register_memory = register_memory;
+  table.create_connection = create_connection;
+  table.poll = poll_transport;
   table.send = send_message;
   table.write = write_memory;
   table.ring = [](heddle_connection*) { ++meddling.doorbells; };

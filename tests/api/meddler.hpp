@@ -12,9 +12,10 @@ struct Meddling {
   std::function<void(heddle_work&)> edit;
   /// Claims that local buffers need registration, and then refuses to register anything over this size.
   std::size_t largest_registration = 0;
-  /// Accepts the next write but does not post it. `post_held_write` then does.
-  bool hold_write = false;
-  std::function<void()> post_held_write;
+  /// Claims that deregistering stops all access, so that puts and gets are the provider's own.
+  bool claims_revoke = false;
+  /// Completes the next message, but never sends it.
+  bool lose_message = false;
   int deferred_writes = 0;
   int doorbells = 0;  ///< Calls of `ring`, and writes that did not defer theirs.
 };

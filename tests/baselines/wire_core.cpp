@@ -22,6 +22,7 @@ using fuzz::Packet;
 // The mock provider's traits.
 constexpr std::uint8_t one_sided = 1;
 constexpr std::uint8_t abortable = 2;
+constexpr std::uint8_t revokes = 16;
 constexpr std::uint8_t atomics = 32;
 
 void blank(std::string& text, std::size_t first, std::size_t count) {
@@ -32,8 +33,8 @@ void blank(std::string& text, std::size_t first, std::size_t count) {
 std::string frame_text(const Packet& frame) {
   std::string text = hex(frame);
   const auto kind = static_cast<int>(frame.at(6));
-  if (kind == 2) blank(text, 38, 4);
-  if (kind == 3) blank(text, 36, 4);
+  if (kind == 2) blank(text, 46, 4);
+  if (kind == 3) blank(text, 44, 4);
   if (kind == 4 || kind == 6) {
     const std::size_t length = *detail::wire::read<std::uint32_t>(std::span(frame).subspan(16));
     insist(frame.size() == 20 + length, "the frame ends with its reason");
@@ -46,9 +47,9 @@ std::string frame_text(const Packet& frame) {
 
 std::string message_text(Packet message, std::map<std::uint64_t, std::size_t>& numbers) {
   // By kind, the offsets of the words that name a request or a region.
-  static const std::multimap<int, std::size_t> chosen = {{1, 16}, {2, 8},  {2, 16},  {3, 8}, {4, 8},  {6, 8},
-                                                         {7, 8},  {7, 16}, {8, 8},   {9, 8}, {10, 8}, {12, 20},
-                                                         {13, 8}, {14, 8}, {14, 16}, {15, 8}};
+  static const std::multimap<int, std::size_t> chosen = {{1, 16},  {2, 8},  {2, 16}, {3, 8},   {4, 8},
+                                                         {6, 8},   {7, 8},  {7, 16}, {8, 8},   {9, 8},
+                                                         {12, 20}, {13, 8}, {14, 8}, {14, 16}, {15, 8}};
   message.at(0) &= std::byte{0x3f};
   std::string text = hex(std::span(message).first(std::min<std::size_t>(message.size(), 64)));
   blank(text, 1, 7);
@@ -167,13 +168,10 @@ void show_one_sided() {
   const Packet out(2000);
   Packet in(out.size());
   run.step("pulled send", near.send(0x71, out), far.recv(any_tag, in));
-  Region region = run.stage.worker.expose(in, Access::read_write);
-  (void)region.key_for(far);
-  run.step("revoke", region.revoke());
 }
 
 void show_refusals() {
-  Recording run(abortable | one_sided | atomics);
+  Recording run(abortable | one_sided | revokes | atomics);
   run.spoils_proposal = true;
   auto [near, far] = run.connect("declined handshake");
   near.abort();
@@ -183,6 +181,7 @@ void show_refusals() {
 
 void show_the_rest() {
   show("frame that sends a dialler away", hex(detail::Frame::encode(detail::FrameKind::again, std::string("why"))));
+  show("frame that counts the messages sent", hex(detail::Frame::encode(detail::FrameKind::sent, std::uint64_t{7})));
   std::printf("longest frame body: %zu\nlongest greeting: %zu\n", detail::max_frame_body, detail::max_greeting);
 
   detail::Credits credits({.slots = 8, .bytes = 4096}, {.slots = 8, .bytes = 4096}, 0);

@@ -103,7 +103,7 @@ TEST(an_endpoint_tells_what_it_runs_on) {
   CHECK_TEXT(info.greeting, "");
   CHECK_EQUAL(info.rendezvous_threshold, 1000);
   CHECK(info.transfer_limit > info.fragment_size);
-  CHECK(info.flags & HEDDLE_ENDPOINT_ONE_SIDED);
+  CHECK(((info.flags & HEDDLE_ENDPOINT_ONE_SIDED) != 0) == (provider_is("shm") || provider_is("verbs")));
   const char* detail = provider_is("shm") ? "ring_size" : provider_is("verbs") ? "mtu" : "libfabric";
   CHECK(detail_named(info.details, info.detail_count, detail) != NULL);
   CHECK(info_of(rig.near).details == info.details);

@@ -157,6 +157,9 @@ TEST(what_a_key_lacks_fails_the_post_and_the_messages_that_depend_on_it) {
   land(owner);
   OK(heddle_send(owner, 1, NULL, 0, &after_prior, &op));
   DONE(&op);
+  FAILS(heddle_put(owner, NULL, 1, &arena.key, 0, NULL, &op), INVALID_ARGUMENT, "data");
+  FAILS(heddle_send(owner, 1, NULL, 0, &after_prior, &op), PRIOR_FAILED, "data");
+  land(owner);
 
   heddle_region* region;
   FAILS(heddle_region_create(arena.rig.worker, buffer, 2, 4, NULL, &region), INVALID_ARGUMENT, "access 4");

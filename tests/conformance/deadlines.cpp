@@ -65,7 +65,7 @@ TEST_CASE("C2: with the peer stopped, what has not started times out, and the co
           for (auto& each : receives) CHECK(each.wait() == Code::timed_out);
           for (auto& each : others) CHECK(each.wait() == Code::timed_out);
           for (auto& each : dials) CHECK(each.wait() == Code::timed_out);
-          CHECK(side.peer.counters().timeouts == 2);
+          CHECK(side.peer.counters().timeouts == 3);
         }
         side.sync_idle();
         CHECK(side.peer.send(3, {}, {.timeout = 1h}).wait() == Code::ok);
@@ -162,7 +162,8 @@ TEST_CASE("C6: late data for a get, a batch or a receive that timed out lands no
           {
             const Pause pause(side);
             // A card serves a stopped process too, so only its first moment is sure to find the transfer unfinished.
-            const bool may_be_card = side.peer.info().one_sided && !side.peer.info().provider.ends_with("tcp");
+            const bool may_be_card =
+                side.peer.info().transfer_limit != 0 && !side.peer.info().provider.ends_with("tcp");
             const Options limit{.timeout = may_be_card ? 0ms : soon.timeout};
             const std::array gets = {Get{in.bytes().first(large), key}, Get{in.bytes().subspan(large), key, large}};
             const Status outcome = kind == 0   ? side.peer.get(in.bytes(), key, limit).wait()

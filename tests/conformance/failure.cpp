@@ -296,6 +296,34 @@ TEST_CASE("destroying a worker ends its operations and tells its peers, and its 
       });
 }
 
+TEST_CASE("a send that was never received ends with its worker, after an abort or a shutdown that timed out") {
+  for (const bool aborts : {true, false}) {
+    run_pair(
+        [](Side& side) {
+          side.sync_idle();
+          side.sync_idle();
+          CHECK(!side.ending().ok());
+        },
+        [&](Side& side) {
+          Buffer out(large, 1);
+          side.sync_idle();
+          auto send = side.peer.send(1, out.bytes());
+          auto flush = side.peer.flush();
+          side.linger();
+          if (aborts) side.peer.abort();
+          if (!aborts) CHECK(side.worker->shutdown({.timeout = 10ms}).wait() == Code::timed_out);
+          side.linger();
+          side.worker.reset();
+          const bool have_ended = send.ready() && flush.ready();
+          CHECK(have_ended);
+          // The destructor would wait for ever.
+          if (!have_ended) die();
+          CHECK(send.status() == (aborts ? Code::aborted : Code::timed_out));
+          side.sync_idle();
+        });
+  }
+}
+
 TEST_CASE("cancel withdraws what has not started, and lets the rest finish") {
   run_pair(
       [](Side& side) {

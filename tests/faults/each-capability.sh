@@ -7,10 +7,10 @@ set -euo pipefail
 build=$(readlink -f "${1:?usage: each-capability.sh BUILD_FOLDER [WORD...]}")
 shift
 
-over_tcp=(no-one-sided no-send-after-write no-abort no-cheap-registration no-tail no-ring no-wait register-local
+over_tcp=(no-one-sided no-abort no-cheap-registration no-tail no-ring no-wait register-local
   least-limits)
-over_verbs=(no-sender-free no-target-free no-revoke no-on-demand no-atomics no-inject no-inject-write no-flush
-  no-shared-registrations)
+over_verbs=(no-send-after-write no-sender-free no-target-free no-revoke no-on-demand no-atomics no-inject no-inject-write
+  no-flush no-shared-registrations)
 (($# > 0)) || set -- "${over_tcp[@]}" "${over_verbs[@]}"
 
 failed=()

@@ -48,6 +48,20 @@ foreach name, words : {
   )
 endforeach
 
+# Messages carry the puts and gets of ofi:tcp, so only here are a provider's own unordered.
+test(
+  'conformance on an unruly provider around shm, unordered',
+  conformance_exe,
+  args: '--source-file=*keys.cpp,*lists.cpp,*lost.cpp,*ordering*.cpp,*sizes.cpp',
+  env: unruly_tcp + {
+    'HEDDLE_PROVIDER': 'unruly',
+    'HEDDLE_TEST_INNER': shm_plugin.full_path(),
+    'HEDDLE_TEST_UNRULY': 'delay,full,no-send-after-write,no-cheap-registration,register-local',
+  },
+  suite: ['faults', 'conformance', 'loopback', 'variants'],
+  kwargs: fault_options + {'is_parallel': true},
+)
+
 test(
   'a provider whose calls fail',
   faults_exe,

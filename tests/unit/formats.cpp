@@ -59,8 +59,8 @@ TEST_CASE("a frame is taken only when whole, and cannot be read past its end") {
 TEST_CASE("what cannot be a frame is refused at once") {
   const auto fault = [](std::string input) { return thrown_by([&] { Frame::take_from(input); }); };
   CHECK(fault("G") == Mentions{"does not speak"});
-  CHECK(fault(std::string("HEDL\2\0\1\0\0\0\0\0", 12)) == Mentions{"versions of Heddle's protocol, 2 and 1"});
-  CHECK(fault(std::string("HEDL\1\0\1\0\1\x20\0\0", 12)) == Mentions{"8193 bytes, and the limit is 8192"});
+  CHECK(fault(std::string("HEDL\1\0\1\0\0\0\0\0", 12)) == Mentions{"versions of Heddle's protocol, 1 and 2"});
+  CHECK(fault(std::string("HEDL\2\0\1\0\1\x20\0\0", 12)) == Mentions{"8193 bytes, and the limit is 8192"});
 }
 
 TEST_CASE("an address is a host, an IP address or an interface, and a port") {

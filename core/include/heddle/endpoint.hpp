@@ -17,6 +17,8 @@
 
 namespace heddle {
 
+class Endpoint;
+
 namespace detail {
 class Channel;
 class Session;
@@ -29,6 +31,8 @@ HEDDLE_API HEDDLE_HOT Engine* const* try_put(Channel* channel, Bytes data, const
 HEDDLE_API Ticket send(Channel* channel, Tag tag, Bytes data) noexcept;
 HEDDLE_API Ticket put(Channel* channel, Bytes data, const KeyFields& key, std::uint64_t offset) noexcept;
 HEDDLE_API HEDDLE_HOT Ticket receive(Channel* channel, Match match, MutableBytes buffer) noexcept;
+/// For the C API, which has refused a transfer's arguments and told its caller so.
+void note_refused_transfer(Endpoint& endpoint, const Status& why) noexcept;
 }  // namespace detail
 
 /// What a connection runs on, and where its protocols change. The library owns it, and may add fields at the end.
@@ -44,7 +48,7 @@ struct EndpointInfo {
 
   bool one_sided = false;  ///< Put and get are the provider's own. Otherwise messages carry them.
   /// The provider can cut this one connection. Otherwise, after a failure, operations may end only when the peer
-  /// answers or dies, and a put that the peer had begun may go on landing until the worker is destroyed.
+  /// answers or dies.
   bool abortable = false;
   /// Put, get and flush end even if the peer makes no progress. They may still wait behind an earlier send, once
   /// messages that the peer has not polled fill its receive queue.
@@ -55,7 +59,7 @@ struct EndpointInfo {
   std::size_t fragment_size = 0;         ///< Data that is copied moves in pieces of this size. A longer list waits too.
   std::size_t copy_limit = 0;            ///< Up to this size, a buffer is copied rather than registered.
   std::size_t transfer_limit = 0;        ///< Registered memory moves in pieces of this size.
-  bool revocable = false;                ///< `Region::revoke` needs no word from this peer.
+  bool revocable = false;                ///< Always set: `Region::revoke` needs no word from this peer.
   bool can_sleep = false;  ///< The provider wakes its worker. Otherwise one that sleeps wakes every 200 us, to look.
   bool device_atomics = false;  ///< Both sides' devices have atomics: see `ExposeOptions`.
   std::vector<Detail> details;  ///< What the provider uses for this connection, such as the MTU that was agreed.
@@ -141,8 +145,9 @@ class HEDDLE_API Endpoint {
   Operation<std::uint64_t> compare_swap(const Key& key, std::uint64_t offset, std::uint64_t expected,
                                         std::uint64_t value, const Options& options = {}) noexcept;
 
-  /// Ends when every earlier operation that goes out on this endpoint has arrived or failed. If a detached put, get or
-  /// atomic has failed since the last flush, so does this, with `Code::prior_failed`. Its own timeout aborts nothing.
+  /// Ends when every earlier operation that goes out on this endpoint has arrived or failed. If one has failed whose
+  /// handle was detached, or destroyed unread, this ends with `Code::prior_failed`. So does every later flush, until
+  /// the status of one has been read, or given to a callback. Its own timeout or cancel aborts nothing.
   Operation<> flush(const Options& options = {}) noexcept;
 
   /// Ends when the backlog has room again.
@@ -150,14 +155,16 @@ class HEDDLE_API Endpoint {
 
   /// Refuses new posts on both sides, lets earlier ones finish, and succeeds only if all of them were delivered. It
   /// needs the peer's progress, and aborts at its timeout or, without one, after `close.timeout` without headway.
-  /// Messages that have arrived stay receivable. Cancelling it only stops the waiting.
+  /// Messages that have arrived stay receivable. Cancelling it only stops the waiting. After a failure of which no
+  /// caller has been told, it ends with `Code::prior_failed`; so does the peer's, unless a handle still holds that
+  /// failure.
   Operation<> close(const Options& options = {}) noexcept;
 
   /// Drops the connection now. Its operations end with `Code::aborted`, each once its buffer is safe.
   void abort() noexcept;
 
   /// Ends when the connection has: successfully after an orderly close, and otherwise with the cause. By then its
-  /// operations have ended and, if `info().abortable`, the peer can no longer reach a region through it.
+  /// operations have ended, and the peer can no longer reach a region through it.
   Operation<> closed(const Options& options = {}) noexcept;
 
   /// 0 for an empty handle.
@@ -178,6 +185,7 @@ class HEDDLE_API Endpoint {
 
  private:
   friend class Region;
+  friend void detail::note_refused_transfer(Endpoint& endpoint, const Status& why) noexcept;
   void read_counters(Counters& counters) const noexcept;
 
   detail::Channel* channel_ = nullptr;  // owned by the session; kept here to save the hot path a load

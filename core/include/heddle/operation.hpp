@@ -118,8 +118,9 @@ class [[nodiscard]] Operation {
     if (ticket_.request) detail::cancel(ticket_.request);
   }
 
-  /// Lets it run on without a handle. Failure is logged. The buffer of a send, put or get must stay valid until a later
-  /// flush or close has succeeded, or the endpoint's `closed()` has ended. For a receive, use `then`.
+  /// Lets it run on without a handle. Failure is logged, and that of a send or transfer fails the next flush or
+  /// close. The buffer of a send, put or get must stay valid until a later flush or close has succeeded, or the
+  /// endpoint's `closed()` has ended. For a receive, use `then`.
   void detach() noexcept {
     if (auto* request = std::exchange(ticket_, {}).request) detail::detach(request);
   }

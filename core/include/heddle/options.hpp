@@ -21,7 +21,8 @@ struct Options {
 struct SendOptions {
   std::size_t size = sizeof(SendOptions);  ///< Leave it: it lets later versions add fields.
   /// The peer sees the message only once this endpoint's earlier puts, gets and atomics are done. If one of those has
-  /// failed since the last `flush`, it is never seen, and ends with `Code::prior_failed`.
+  /// failed since the last `flush`, or was detached and no flush has yet told of its failure, the message is never
+  /// seen, and ends with `Code::prior_failed`.
   bool after_prior = false;
   std::chrono::nanoseconds timeout = no_timeout;  ///< See `Options`.
 };

@@ -112,7 +112,8 @@ enum {
   /* HEDDLE_EVENT_RELEASED follows `disconnect` without the peer's help, and after it the peer cannot reach our
    * memory through that connection. */
   HEDDLE_CAP_ABORT = 1 << 4,
-  /* When `deregister` returns, no access through that registration is under way. */
+  /* When `deregister` returns, no access through that registration is under way. Without this, messages carry puts,
+   * gets and atomics, and only long messages are read. */
   HEDDLE_CAP_REVOKE = 1 << 5,
   /* The local buffers of `send`, `write` and `read` must be registered. Without this their registration is NULL. */
   HEDDLE_CAP_REGISTER_LOCAL = 1 << 6,

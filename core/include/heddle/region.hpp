@@ -26,8 +26,7 @@ struct ExposeOptions {
 /// Memory that peers may reach with put, get and atomics, from `Worker::expose`. The caller keeps owning the memory.
 /// Used on its worker's thread.
 ///
-/// Destroying a region voids its keys, but on some providers a transfer that has already begun runs on. So `revoke` it
-/// before you free or reuse the memory.
+/// Destroying a region revokes it, so the memory may then be freed or reused.
 class HEDDLE_API Region {
  public:
   Region() noexcept;
@@ -40,10 +39,8 @@ class HEDDLE_API Region {
   /// another worker's.
   [[nodiscard]] Key key_for(const Endpoint& peer);
 
-  /// Voids every key now: a peer that still uses one loses its connection. Succeeds once no peer can touch the memory.
-  /// Where that takes the holders' word, it asks them, and aborts those that are silent for its timeout, or else
-  /// `revoke.timeout`. It fails only if one is silent or dead whose endpoint is not `info().abortable`. It may be
-  /// called again, and runs on if its handle or the region is destroyed. On an empty region it is empty.
+  /// Voids every key now: no peer can touch the memory, and one that still uses a key loses its connection. The
+  /// operation has already succeeded. It may be called again. On an empty region it is empty.
   Operation<> revoke(const Options& options = {}) noexcept;
 
   [[nodiscard]] MutableBytes bytes() const noexcept;

@@ -32,7 +32,7 @@ enum class Code : std::uint32_t {
   out_of_resources = 17,      ///< Memory, locked memory or descriptors ran out.
   would_deadlock = 18,        ///< A wait was called inside a callback.
   system_error = 19,          ///< Any other failure of a system call.
-  prior_failed = 20,          ///< A put, get or atomic before this message or flush has failed.
+  prior_failed = 20,          ///< An operation before this message, flush or close has failed.
 };
 
 /// The enumerator's name, such as "peer_lost".

@@ -37,6 +37,9 @@ Status with_descriptor_shortage(const Status& cause) noexcept;
 /// The status of the exception that is being handled.
 Status current_failure() noexcept;
 
+/// Throws that status as an `Error`. A public call ends with this, so that it throws nothing else if memory runs out.
+[[noreturn]] inline void raise_as_error() { throw Error(current_failure()); }
+
 /// Makes text from a peer safe to print: all but plain ASCII is escaped, and it is cut at about 1,024 bytes.
 std::string printable(std::string_view text);
 

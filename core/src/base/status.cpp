@@ -32,7 +32,7 @@ constexpr auto words = std::to_array<Words>({
     {"out_of_resources", "out of memory"},
     {"would_deadlock", "cannot wait inside a callback. Chain the operation with then()"},
     {"system_error", "a system call failed"},
-    {"prior_failed", "an earlier transfer failed"},
+    {"prior_failed", "an earlier operation failed"},
 });
 static_assert(words.size() == static_cast<std::size_t>(Code::prior_failed) + 1);
 

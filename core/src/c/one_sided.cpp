@@ -22,12 +22,26 @@ ShortList<Transfer> batch_of(const Item* items, std::size_t count) {
   });
 }
 
+/// A transfer whose arguments are refused holds back the messages that depend on it, like any other that fails.
+template <class T = void, class Start>
+[[gnu::always_inline]] inline heddle_code post_transfer(const char* call, heddle_endpoint* endpoint, heddle_op* op,
+                                                        Start start) noexcept {
+  return post<T>(call, op, [&] {
+    try {
+      return start();
+    } catch (...) {
+      if (endpoint) detail::note_refused_transfer(*endpoint, detail::current_failure());
+      throw;
+    }
+  });
+}
+
 }  // namespace
 }  // namespace heddle::c
 
 heddle_code heddle_put(heddle_endpoint* endpoint, const void* data, size_t length, const heddle_key* key,
                        uint64_t offset, const heddle_put_options* options, heddle_op* op) {
-  return capi::post(__func__, op, [&] {
+  return capi::post_transfer(__func__, endpoint, op, [&] {
     heddle::Endpoint& peer = capi::need(endpoint, "endpoint");
     const heddle::Bytes bytes = capi::need_bytes(data, length, "data");
     if (!options) [[likely]]
@@ -38,7 +52,7 @@ heddle_code heddle_put(heddle_endpoint* endpoint, const void* data, size_t lengt
 
 heddle_code heddle_putv(heddle_endpoint* endpoint, const iovec* list, size_t count, const heddle_key* key,
                         uint64_t offset, const heddle_put_options* options, heddle_op* op) {
-  return capi::post(__func__, op, [&] {
+  return capi::post_transfer(__func__, endpoint, op, [&] {
     const capi::Buffers<heddle::Gather> buffers(list, count);
     return capi::need(endpoint, "endpoint").put(buffers, capi::need_key(key), offset, capi::put_options_of(options));
   });
@@ -46,7 +60,7 @@ heddle_code heddle_putv(heddle_endpoint* endpoint, const iovec* list, size_t cou
 
 heddle_code heddle_get(heddle_endpoint* endpoint, void* buffer, size_t length, const heddle_key* key, uint64_t offset,
                        const heddle_options* options, heddle_op* op) {
-  return capi::post(__func__, op, [&] {
+  return capi::post_transfer(__func__, endpoint, op, [&] {
     return capi::need(endpoint, "endpoint")
         .get(capi::need_bytes(buffer, length, "buffer"), capi::need_key(key), offset, capi::options_of(options));
   });
@@ -54,7 +68,7 @@ heddle_code heddle_get(heddle_endpoint* endpoint, void* buffer, size_t length, c
 
 heddle_code heddle_getv(heddle_endpoint* endpoint, const iovec* list, size_t count, const heddle_key* key,
                         uint64_t offset, const heddle_options* options, heddle_op* op) {
-  return capi::post(__func__, op, [&] {
+  return capi::post_transfer(__func__, endpoint, op, [&] {
     const capi::Buffers<heddle::Scatter> buffers(list, count);
     return capi::need(endpoint, "endpoint").get(buffers, capi::need_key(key), offset, capi::options_of(options));
   });
@@ -62,7 +76,7 @@ heddle_code heddle_getv(heddle_endpoint* endpoint, const iovec* list, size_t cou
 
 heddle_code heddle_put_batch(heddle_endpoint* endpoint, const heddle_put_item* items, size_t count,
                              const heddle_put_options* options, heddle_op* op) {
-  return capi::post(__func__, op, [&] {
+  return capi::post_transfer(__func__, endpoint, op, [&] {
     const auto puts = capi::batch_of<heddle::Put>(items, count);
     return capi::need(endpoint, "endpoint").put_batch({puts.data(), puts.size()}, capi::put_options_of(options));
   });
@@ -70,7 +84,7 @@ heddle_code heddle_put_batch(heddle_endpoint* endpoint, const heddle_put_item* i
 
 heddle_code heddle_get_batch(heddle_endpoint* endpoint, const heddle_get_item* items, size_t count,
                              const heddle_options* options, heddle_op* op) {
-  return capi::post(__func__, op, [&] {
+  return capi::post_transfer(__func__, endpoint, op, [&] {
     const auto gets = capi::batch_of<heddle::Get>(items, count);
     return capi::need(endpoint, "endpoint").get_batch({gets.data(), gets.size()}, capi::options_of(options));
   });
@@ -78,21 +92,21 @@ heddle_code heddle_get_batch(heddle_endpoint* endpoint, const heddle_get_item* i
 
 heddle_code heddle_fetch_add(heddle_endpoint* endpoint, const heddle_key* key, uint64_t offset, uint64_t addend,
                              const heddle_options* options, heddle_op* op) {
-  return capi::post<std::uint64_t>(__func__, op, [&] {
+  return capi::post_transfer<std::uint64_t>(__func__, endpoint, op, [&] {
     return capi::need(endpoint, "endpoint").fetch_add(capi::need_key(key), offset, addend, capi::options_of(options));
   });
 }
 
 heddle_code heddle_swap(heddle_endpoint* endpoint, const heddle_key* key, uint64_t offset, uint64_t value,
                         const heddle_options* options, heddle_op* op) {
-  return capi::post<std::uint64_t>(__func__, op, [&] {
+  return capi::post_transfer<std::uint64_t>(__func__, endpoint, op, [&] {
     return capi::need(endpoint, "endpoint").swap(capi::need_key(key), offset, value, capi::options_of(options));
   });
 }
 
 heddle_code heddle_compare_swap(heddle_endpoint* endpoint, const heddle_key* key, uint64_t offset, uint64_t expected,
                                 uint64_t value, const heddle_options* options, heddle_op* op) {
-  return capi::post<std::uint64_t>(__func__, op, [&] {
+  return capi::post_transfer<std::uint64_t>(__func__, endpoint, op, [&] {
     return capi::need(endpoint, "endpoint")
         .compare_swap(capi::need_key(key), offset, expected, value, capi::options_of(options));
   });

@@ -23,9 +23,10 @@ enum class FrameKind : std::uint16_t {
   decline = 4,  // listener  attempt, reason
   ready = 5,    // both      attempt. The dialler's comes first; the listener's ends the handshake.
   abort = 6,    // both      Code, reason
-  closing = 7,  // both      how many messages were sent. All our operations have ended.
+  closing = 7,  // both      how many messages were sent; what was lost, or "". All our operations have ended.
   closed = 8,   // both      none. All your messages have arrived.
   again = 9,    // listener  reason. You were too slow: dial again.
+  sent = 10,    // both      how many messages have been sent so far. Only with feature::idle_counts.
 };
 
 struct FrameHeader {
@@ -37,7 +38,7 @@ struct FrameHeader {
 static_assert(sizeof(FrameHeader) == 12);
 
 inline constexpr std::uint32_t frame_magic = 0x4c444548;  // "HEDL"
-inline constexpr std::uint16_t protocol_version = 1;
+inline constexpr std::uint16_t protocol_version = 2;
 inline constexpr std::size_t max_frame_body = 8192;
 inline constexpr std::size_t max_greeting = 4096;
 

@@ -12,6 +12,10 @@ Endpoint Session::start(Engine& engine, std::unique_ptr<ControlSocket>& socket, 
   try {
     engine.meters().add(session->channel_->id(), session->channel_->meter());
     engine.reactor().add(session);
+    if (session->channel_->has(feature::idle_counts)) {
+      session->loss_detector_ = std::make_shared<LossDetector>(session->channel_, *session->socket_);
+      engine.reactor().add(session->loss_detector_);
+    }
     session->socket_->watch_input(*session);
     // Handles count apart from the reactor's reference, so that the last one can start the close.
     std::shared_ptr<Session> handle(
@@ -38,6 +42,7 @@ void Session::drop_last_handle() noexcept {
 }
 
 void Session::begin_close() noexcept {
+  channel_->note_own_close();
   if (outcome_ || std::exchange(has_close_deadline_, true)) return;
   guarded([&] {
     engine_->disturb();
@@ -54,8 +59,12 @@ Ticket Session::close(std::chrono::nanoseconds timeout) noexcept {
     guarded([&] { engine_->reactor().set_deadline(*this, timeout); });
   }
   const bool has_ended = outcome_ && (!socket_ || !channel_->is_abortable());
-  return has_ended ? engine_->ended(*outcome_) : engine_->wait_in(closers_);
+  return has_ended ? engine_->ended(result_of_close()) : engine_->wait_in(closers_);
 }
+
+/// Unlike `closed()`, it also answers for failures that a handle still holds, and for posts that came too late for a
+/// peer that was closing.
+Status Session::result_of_close() const noexcept { return outcome_->ok() ? channel_->fence().unreported() : *outcome_; }
 
 /// A connection that had ended already is waited for, but is no failure of the shutdown.
 Ticket Session::wind_up(const Status& /*cause*/, std::chrono::nanoseconds timeout) noexcept {
@@ -106,8 +115,12 @@ void Session::handle(Frame& frame) {
   }
   // The listener's first message can overtake its `ready`, and then stands in for it.
   if (frame.kind() == FrameKind::ready && !std::exchange(got_ready_, true)) return;
+  if (frame.kind() == FrameKind::sent && loss_detector_) return loss_detector_->expect(frame.field<std::uint64_t>());
   if (frame.kind() == FrameKind::closing && !peer_count_) {
     peer_count_ = frame.field<std::uint64_t>();
+    if (const std::string lost = frame.text(); !lost.empty() && loss_.ok()) {
+      loss_ = failure(Code::prior_failed, "not all that {} posted has arrived: {}", peer(), printable(lost));
+    }
     channel_->begin_close(failure(Code::closed, "{} has closed the connection", peer()));
   } else if (frame.kind() == FrameKind::closed && sent_closing_ && !got_closed_) {
     got_closed_ = true;
@@ -135,7 +148,10 @@ bool Session::renew_deadline() {
 void Session::advance_close() {
   if (outcome_) return;
   if (!sent_closing_ && channel_->outstanding() == 0) {
-    socket_->send(FrameKind::closing, channel_->credits().sent());
+    const Status& lost = channel_->fence().lost();
+    if (!lost.ok()) loss_ = lost;
+    socket_->send(FrameKind::closing, channel_->credits().sent(), printable(lost.ok() ? "" : lost.message()));
+    if (loss_detector_) loss_detector_->stop_telling();
     sent_closing_ = true;
   }
   if (sent_closing_ && !sent_closed_ && peer_count_ && channel_->credits().received() >= *peer_count_) {
@@ -180,12 +196,14 @@ void Session::stop(const Status& cause) noexcept {
 
 void Session::end(const Status& outcome) noexcept {
   if (outcome_) return;
-  outcome_ = outcome;
+  outcome_ = outcome.ok() ? loss_ : outcome;
+  ended_in_good_order_ = outcome.ok();
   if (!outcome.ok()) engine_->meters().lost_connections.add();
   engine_->log().write(outcome.ok() ? LogLevel::debug : LogLevel::info, "{}",
                        outcome.ok() ? channel_->cause().message() : outcome.message());
   engine_->reactor().clear_deadline(*this);
   channel_->stop(outcome.ok() ? channel_->cause() : outcome);
+  if (loss_detector_) engine_->reactor().remove(*loss_detector_);
   wind_down();
 }
 
@@ -195,27 +213,29 @@ void Session::on_released() noexcept {
 
 /// After the end: waits until neither side's device can touch the other's memory.
 ///
-/// Where the provider cannot abort, the peer may still be reading what we offered, or writing to a region. So each side
+/// Where the provider cannot abort, the peer may still be reading what we offered. So each side
 /// ends its half of the control socket only once the provider has given its own work back, and waits for the other's
 /// end. That takes as long as the peer likes, so a `close`, which has a deadline, does not wait for it.
 void Session::wind_down() noexcept {
   const bool abortable = channel_->is_abortable();
-  if (!abortable) engine_->end_all(closers_, *outcome_);
+  if (!abortable) engine_->end_all(closers_, result_of_close());
   if (!abortable && peer_let_go_) channel_->reclaim_lent();
   if (!channel_->is_released()) return;
-  const bool peer_may_reach_us = !abortable && !outcome_->ok() && !peer_let_go_ && channel_->has_shared_memory();
+  const bool peer_may_reach_us = !abortable && !ended_in_good_order_ && !peer_let_go_ && channel_->has_shared_memory();
   peer_may_reach_us ? socket_->finish_sending() : depart();
 }
 
 void Session::shut_down(const Status& cause) noexcept {
   stop(cause);
+  // The transport, which is about to close, knows only the channels that it has not released.
+  if (channel_->is_released()) channel_->reclaim_lent();
   depart();
 }
 
 void Session::depart() noexcept {
   socket_.reset();
   channel_->watch(nullptr);
-  engine_->end_all(closers_, *outcome_);
+  engine_->end_all(closers_, result_of_close());
   engine_->end_all(watchers_, *outcome_);
   engine_->reactor().remove(*this);
 }

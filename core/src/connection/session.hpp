@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "connection/control_socket.hpp"
+#include "connection/loss_detector.hpp"
 #include "protocol/channel.hpp"
 
 namespace heddle::detail {
@@ -12,6 +13,7 @@ namespace heddle::detail {
 ///
 /// To close, each side finishes its own operations and sends `closing` with its count of messages. Once that many have
 /// arrived it sends `closed`. A side that has both sent and received `closed` may disconnect.
+/// The close fails on both sides if either says, in its `closing`, that it has lost an operation: see `Fence`.
 class Session final : public Task, private ChannelWatcher {
  public:
   /// Takes over from a handshake. `broken` is a failure that the provider has already reported, if any.
@@ -23,9 +25,6 @@ class Session final : public Task, private ChannelWatcher {
   [[nodiscard]] Channel& channel() const noexcept { return *channel_; }
   Ticket close(std::chrono::nanoseconds timeout) noexcept;
   Ticket closed() noexcept;
-  /// Whether `closed()` would end at once.
-  [[nodiscard]] bool has_departed() const noexcept { return !socket_; }
-  [[nodiscard]] bool ended_in_good_order() const noexcept { return outcome_ && outcome_->ok(); }
 
   void* user = nullptr;
 
@@ -38,6 +37,7 @@ class Session final : public Task, private ChannelWatcher {
   void on_broken(const Status& cause) noexcept override;
   void on_failure(const Status& cause) noexcept override { stop(cause); }
   void on_activity() noexcept override;
+  void on_all_sent() noexcept override { loss_detector_->on_all_sent(); }
   void on_released() noexcept override;
 
   void drop_last_handle() noexcept;
@@ -47,6 +47,7 @@ class Session final : public Task, private ChannelWatcher {
   void handle(Frame& frame);
   void advance_close();
   void end(const Status& outcome) noexcept;
+  [[nodiscard]] Status result_of_close() const noexcept;
   void wind_down() noexcept;
   void depart() noexcept;
   [[nodiscard]] const std::string& peer() const noexcept { return channel_->info().peer_address; }
@@ -54,14 +55,17 @@ class Session final : public Task, private ChannelWatcher {
   EngineRef engine_;
   std::unique_ptr<ControlSocket> socket_;
   std::shared_ptr<Channel> channel_;
+  std::shared_ptr<LossDetector> loss_detector_;  ///< Only with feature::idle_counts.
   RequestQueue closers_;
   RequestQueue watchers_;
   std::optional<Status> verdict_;  ///< What the control socket says has become of the peer.
   std::optional<Status> outcome_;  ///< How the connection ended.
+  Status loss_;                    ///< What a `closing` has said was lost.
   std::optional<std::uint64_t> peer_count_;
   std::uint64_t movement_ = 0;                           ///< When the close's deadline was last set.
   std::optional<std::chrono::nanoseconds> own_timeout_;  ///< A close's, in place of close.timeout.
   bool has_close_deadline_ = false;
+  bool ended_in_good_order_ = false;
   bool sent_closing_ = false;
   bool sent_closed_ = false;
   bool got_closed_ = false;

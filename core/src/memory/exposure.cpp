@@ -2,11 +2,10 @@
 
 #include "base/failure.hpp"
 #include "base/random.hpp"
-#include "connection/session.hpp"
 #include "heddle/region.hpp"
 #include "memory/address_map.hpp"
 #include "memory/context_memory.hpp"
-#include "memory/holders.hpp"
+#include "protocol/channel.hpp"
 
 namespace heddle {
 namespace detail {
@@ -43,14 +42,11 @@ void Exposure::void_keys() noexcept {
   segment_.reset();
 }
 
-void Exposure::shut_down() noexcept {
-  registrations_.clear();
-  holders_.reset();
-}
+void Exposure::shut_down() noexcept { registrations_.clear(); }
 
-Ticket Exposure::revoke(std::chrono::nanoseconds timeout) noexcept {
+Ticket Exposure::revoke() noexcept {
   void_keys();
-  return holders_ && *engine_->home() ? holders_->revoke(timeout) : engine_->ended({});
+  return engine_->ended({});
 }
 
 /// Unless the device pins it, the first peer to use a key would otherwise be the one to find a fault.
@@ -89,8 +85,7 @@ void Exposure::settle_atomics(Channel& channel) {
         atomics_device_->capabilities().device, channel.info().peer_address);
 }
 
-Key Exposure::key_for(Session& session) try {
-  Channel& channel = session.channel();
+Key Exposure::key_for(Channel& channel) try {
   if (&channel.engine() != &*engine_) {
     raise(Code::invalid_argument, "the region and the endpoint belong to different workers");
   }
@@ -114,13 +109,10 @@ Key Exposure::key_for(Session& session) try {
   fields.skew = (start - fields.address) % 8;
   fields.secret = registration.remote_key;
   offer_segment(channel, registration);
-  if (!channel.info().revocable) {
-    if (!holders_) holders_ = std::make_shared<Holders>(*engine_, grants(access_, Access::write));
-    holders_->add(session, fields.secret);
-  }
   return Key(fields);
-} catch (const Error& error) {
-  raise(error.code(), "cannot make a key: {}", error.what());
+} catch (...) {
+  const Status cause = current_failure();
+  raise(cause.code(), "cannot make a key: {}", cause.message());
 }
 
 std::byte* Exposure::resolve(Engine& engine, std::uint64_t secret, std::uint64_t offset, std::uint64_t length,
@@ -157,11 +149,11 @@ Key Region::key_for(const Endpoint& peer) {
   if (!exposure_ || !peer) {
     detail::raise(Code::invalid_argument, "cannot make a key: the {} handle is empty", peer ? "region" : "endpoint");
   }
-  return exposure_->key_for(*peer.session_);
+  return exposure_->key_for(*peer.channel_);
 }
 
-Operation<> Region::revoke(const Options& options) noexcept {
-  return Operation<>(exposure_ ? exposure_->revoke(options.timeout) : detail::Ticket{});
+Operation<> Region::revoke(const Options& /*options*/) noexcept {
+  return Operation<>(exposure_ ? exposure_->revoke() : detail::Ticket{});
 }
 
 MutableBytes Region::bytes() const noexcept { return exposure_ ? exposure_->memory() : MutableBytes{}; }

@@ -10,7 +10,6 @@
 
 namespace heddle::detail {
 
-class Holders;
 class Segment;
 
 /// What a `Region` is: a range, its rights, and its registration with each transport that a key was made for.
@@ -22,8 +21,8 @@ class Exposure {
   ~Exposure();
 
   [[nodiscard]] MutableBytes memory() const noexcept { return memory_; }
-  [[nodiscard]] Key key_for(Session& session);
-  Ticket revoke(std::chrono::nanoseconds timeout) noexcept;
+  [[nodiscard]] Key key_for(Channel& channel);
+  Ticket revoke() noexcept;
   /// The worker is going, and all its connections with it.
   void shut_down() noexcept;
 
@@ -46,7 +45,6 @@ class Exposure {
   std::uint64_t secret_;
   std::shared_ptr<const Segment> segment_;  ///< Once a provider has been told of it.
   std::map<const Transport*, Registration> registrations_;
-  std::shared_ptr<Holders> holders_;           ///< Null while there is nobody to ask.
   const Transport* atomics_device_ = nullptr;  ///< Null if the worker runs them.
   bool wants_device_atomics_;                  ///< Until the first key decides.
   bool is_checked_ = false;

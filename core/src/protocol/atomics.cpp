@@ -33,7 +33,7 @@ Ticket Channel::atomic(wire::Atomic what, const KeyFields& key, std::uint64_t of
   if (Status refusal = admission(); !refusal.ok()) return refuse_transfer(std::move(refusal));
   const bool by_device = key.device_atomics && info_.device_atomics;
   Request* request = begin_transfer(by_device ? Step::device_atomic : Step::atomic);
-  if (!request) return engine_.ticket(nullptr);
+  if (!request) return refuse_transfer(Status(Code::out_of_resources));
   request->atomic = what;
   request->atomic.request = request->id;
   request->atomic.address = key.address + offset;

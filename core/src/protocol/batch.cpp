@@ -32,7 +32,7 @@ template <class Fill>
 Ticket Channel::start_batch(Step step, const PutOptions& options, std::size_t posted, Fill fill) noexcept {
   if (Status refusal = admission(options.notify.has_value()); !refusal.ok()) return refuse_transfer(std::move(refusal));
   Request* batch = begin_transfer(step);
-  if (!batch) return engine_.ticket(nullptr);
+  if (!batch) return refuse_transfer(Status(Code::out_of_resources));
   try {
     batch->length = fill(batch->pieces);
   } catch (...) {
@@ -157,21 +157,14 @@ Channel::Outcome Channel::post_piece(Request& batch) noexcept {
   return Outcome::posted;
 }
 
-/// The child takes its place just before the batch, in every list.
 bool Channel::begin_piece(Request& batch, const Piece& piece) noexcept {
-  Request* child = engine_.begin(piece_step(batch.step), {piece.data, piece.length});
+  Request* child = begin_child(batch, piece_step(batch.step), {piece.data, piece.length});
   if (!child) return false;
-  Engine::adopt(batch, *child);
   if (!batch.started) batch.companion = child;
-  child->channel = this;
-  child->outgoing = child->is_piece = true;
   child->is_timed = batch.is_timed;
-  child->order = batch.order;
   child->remote_address = piece.address;
   child->remote_key = piece.key;
-  outgoing_.insert(outgoing_.iterator_to(batch), *child);
   unlanded_.insert(unlanded_.iterator_to(batch), *child);
-  queues_[transfers].push_front(*child);
   return true;
 }
 

@@ -24,6 +24,16 @@ std::size_t largest_eager(std::size_t max_message, std::size_t budget) noexcept 
   return std::min(max_message - wire::header_size, budget / 2 - wire::message_overhead);
 }
 
+std::uint64_t features_of(const Transport& transport, const Tuning& tuning) noexcept {
+  const std::uint64_t counts = transport.can(HEDDLE_CAP_ABORT) ? 0 : feature::idle_counts;
+  if (!transport.can(HEDDLE_CAP_ONE_SIDED) || !tuning.one_sided) return counts;
+  // A transfer that deregistering does not stop would outlive its region. A long send is lent until its receiver has
+  // let go, so that needs no such power.
+  if (!transport.can(HEDDLE_CAP_REVOKE)) return counts | feature::pull;
+  return counts | feature::pull | feature::one_sided |
+         (transport.can(HEDDLE_CAP_ATOMICS) ? feature::device_atomics : 0);
+}
+
 }  // namespace
 
 std::shared_ptr<Channel> Channel::create(Engine& engine, Transport& transport, const Address& local, bool is_dialler,
@@ -56,15 +66,14 @@ Channel::Channel(Engine& engine, Transport& transport)
       engine_(engine),
       id_(next_id()),
       transport_(transport),
-      terms_{.max_message = std::min(transport.capabilities().max_message, largest_message),
+      terms_{.features = features_of(transport, engine.tuning()),
+             .max_message = std::min(transport.capabilities().max_message, largest_message),
              .slots = std::min(transport.capabilities().receive_slots, Credits::max_slots),
              .budget = static_cast<std::uint32_t>(engine.tuning().unexpected_budget),
              .token = random_token<std::uint32_t>(),
              .max_transfer =
                  static_cast<std::uint32_t>(std::min<std::uint64_t>(transport.capabilities().max_transfer, UINT32_MAX)),
-             .one_sided = transport.can(HEDDLE_CAP_ONE_SIDED) && engine.tuning().one_sided,
-             .emulated = (transport.capabilities().device_flags & HEDDLE_DEVICE_EMULATED) != 0,
-             .atomics = transport.can(HEDDLE_CAP_ATOMICS)},
+             .emulated = (transport.capabilities().device_flags & HEDDLE_DEVICE_EMULATED) != 0},
       info_{.provider = transport.name(),
             .path = transport.capabilities().path,
             .device = transport.capabilities().device} {}
@@ -88,9 +97,10 @@ const EndpointInfo& Channel::whole_info() noexcept try {
 }
 
 void Channel::settle_limits(const Terms& peer) {
+  features_ = terms_.features & peer.features;
   if (peer.max_message < HEDDLE_MIN_MESSAGE || peer.slots < HEDDLE_MIN_SLOTS || peer.slots > Credits::max_slots ||
       peer.budget < smallest_budget || peer.budget > largest_budget || peer.token == 0 ||
-      (peer.one_sided && peer.max_transfer == 0)) {
+      (has(feature::pull) && peer.max_transfer == 0)) {
     raise(Code::protocol_error, "the peer's limits make no sense: messages of {} bytes, {} slots, a budget of {}",
           peer.max_message, peer.slots, peer.budget);
   }
@@ -105,16 +115,16 @@ void Channel::settle_limits(const Terms& peer) {
   info_.abortable = abortable_;
   info_.can_sleep = transport_.wait_descriptor() >= 0;
   info_.emulated = terms_.emulated || peer.emulated;
-  info_.one_sided = terms_.one_sided && peer.one_sided;
+  info_.one_sided = has(feature::pull) && has(feature::one_sided);
   info_.target_free = info_.one_sided && transport_.can(HEDDLE_CAP_TARGET_FREE) && transport_.calls().flush;
-  info_.revocable = !info_.one_sided || transport_.can(HEDDLE_CAP_REVOKE);
+  info_.revocable = true;
   info_.inline_limit = std::max(max_inject_, wire::header_size) - wire::header_size;
   info_.rendezvous_threshold = std::min(tuning.rendezvous_threshold, largest_eager(max_message_, peer.budget) + 1);
   info_.fragment_size = std::min(max_message_, transport_.max_staged()) - wire::header_size;
-  if (!info_.one_sided) return;
-  info_.device_atomics = terms_.atomics && peer.atomics;
+  if (!has(feature::pull)) return;
+  info_.device_atomics = info_.one_sided && has(feature::device_atomics);
   info_.transfer_limit = std::min<std::size_t>({tuning.transfer_limit, terms_.max_transfer, peer.max_transfer});
-  info_.inline_put_limit = std::min<std::size_t>(device.max_inject_write, info_.transfer_limit);
+  if (info_.one_sided) info_.inline_put_limit = std::min<std::size_t>(device.max_inject_write, info_.transfer_limit);
   info_.copy_limit = transport_.can(HEDDLE_CAP_REGISTER_LOCAL) ? tuning.copy_limit : 0;
 }
 
@@ -216,7 +226,7 @@ void Channel::end_failed_flushes() noexcept {
 }
 
 bool Channel::has_shared_memory() const noexcept {
-  return gave_keys_ ||
+  return info_.one_sided ||
          std::any_of(outgoing_.begin(), outgoing_.end(), [](const Request& each) { return each.step == Step::lent; });
 }
 

@@ -5,7 +5,7 @@
 //   outbound.cpp    the queues, and posting to the provider
 //   inbound.cpp     messages and completions
 //   tagged.cpp      eager and rendezvous sends, tagged and active
-//   one_sided.cpp   put, get, and the questions of a revoke
+//   one_sided.cpp   put and get
 //   batch.cpp       batches and lists of those
 //   atomics.cpp     atomics
 //   ordering.cpp    flush, notifications and `after_prior`
@@ -17,25 +17,33 @@
 
 #include "memory/range.hpp"
 #include "protocol/credits.hpp"
+#include "protocol/fence.hpp"
 #include "protocol/wire.hpp"
 #include "worker/engine.hpp"
 #include "worker/transport.hpp"
 
 namespace heddle::detail {
 
+/// The bits of `Terms::features`. A connection uses those that both sides have, so a side ignores any that it does not
+/// know.
+namespace feature {
+inline constexpr std::uint64_t pull = 1 << 0;            ///< A receiver reads a long message from its sender's buffer.
+inline constexpr std::uint64_t one_sided = 1 << 1;       ///< Puts and gets are the provider's own.
+inline constexpr std::uint64_t device_atomics = 1 << 2;  ///< So may atomics be.
+inline constexpr std::uint64_t idle_counts = 1 << 3;     ///< See `LossDetector`.
+}  // namespace feature
+
 /// What each side tells the other in the handshake about its end of a channel.
 struct Terms {
+  std::uint64_t features;
   std::uint32_t max_message;
   std::uint32_t slots;
   std::uint32_t budget;
   std::uint32_t token;         ///< Marks the keys that this side makes for this connection.
   std::uint32_t max_transfer;  ///< A device may refuse a longer one as its target, too.
-  std::uint8_t one_sided;
-  std::uint8_t emulated;
-  std::uint8_t atomics;
-  std::uint8_t reserved;
+  std::uint32_t emulated;
 };
-static_assert(sizeof(Terms) == 24);
+static_assert(sizeof(Terms) == 32);
 
 /// The control plane's view of a channel: first its handshake, then its session.
 class ChannelWatcher {
@@ -49,6 +57,8 @@ class ChannelWatcher {
   virtual void on_failure(const Status& cause) noexcept = 0;
   /// While closing: something has arrived or ended.
   virtual void on_activity() noexcept {}
+  /// With `feature::idle_counts`: the provider has finished every message that was posted.
+  virtual void on_all_sent() noexcept {}
   virtual void on_released() noexcept {}
 
  protected:
@@ -74,6 +84,8 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   void open() noexcept;
   /// Refuses new posts, and flushes the earlier ones.
   void begin_close(const Status& refusal) noexcept;
+  /// This side's caller has asked for the close, which therefore does not answer for posts that are refused from now.
+  void note_own_close() noexcept { has_own_close_ = true; }
   /// Disconnects, and fails every operation as soon as its buffer is safe.
   void stop(const Status& cause) noexcept;
   /// Posts all that can be posted now. Returns whether there was any.
@@ -84,8 +96,11 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   [[nodiscard]] bool is_stopped() const noexcept { return stopped_; }
   [[nodiscard]] bool is_released() const noexcept { return connection_ == nullptr; }
   [[nodiscard]] bool is_abortable() const noexcept { return abortable_; }
-  /// Whether the peer has been offered a send that it has not released, or was ever given a key.
+  [[nodiscard]] bool has(std::uint64_t feature) const noexcept { return (features_ & feature) != 0; }
+  /// Whether the peer has been offered a send that it has not released, or its device may have a region's key.
   [[nodiscard]] bool has_shared_memory() const noexcept;
+  [[nodiscard]] bool has_staged_work() const noexcept { return staged_count_ != 0; }
+  [[nodiscard]] const Fence& fence() const noexcept { return fence_; }
   /// Grows while a close is getting somewhere: our operations move, or they have all ended and messages arrive.
   [[nodiscard]] std::uint64_t movement() const noexcept { return steps_ + (outstanding() ? 0 : credits_.received()); }
   [[nodiscard]] std::size_t outstanding() const noexcept { return meter_.backlog.get(); }
@@ -112,21 +127,19 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
                 std::chrono::nanoseconds timeout) noexcept;
   Ticket flush(std::chrono::nanoseconds timeout) noexcept;
   Ticket writable() noexcept;
+  /// A send or transfer that ends at once, with nothing done.
+  Ticket refuse_post(Fence::Kind kind, Status why) noexcept;
   /// Ends a request that has not started.
   void withdraw(Request& request, const Status& why) noexcept;
   /// Ends a receive that has all its data, and leaves the sender's release to follow.
   void end_before_release(Request& receive) noexcept;
   void abort(std::string_view why) noexcept;
-  /// Ends when the peer says that none of its transfers with the key is under way. It always has a request.
-  Ticket ask_about_key(std::uint64_t key) noexcept;
 
   // For the transport and the engine.
 
   inline bool receive(const heddle_event& event) noexcept;
   [[gnu::noinline]] void on_message(Bytes message) noexcept;
   void on_work_back(Posted& work, bool succeeded) noexcept;
-  /// A detached transfer has failed.
-  void note_unheard_failure(const Request& transfer) noexcept;
   void on_child_ended(Request& parent) noexcept;
   void on_connected() noexcept;
   void on_failed(const heddle_error& error) noexcept;
@@ -162,10 +175,7 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
 
   [[nodiscard]] EndpointId id() const noexcept { return id_; }
   /// What marks a key as one for this connection.
-  [[nodiscard]] std::uint32_t token_for_key() noexcept {
-    gave_keys_ = info_.one_sided;
-    return terms_.token;
-  }
+  [[nodiscard]] std::uint32_t token_for_key() const noexcept { return terms_.token; }
   [[nodiscard]] Engine* const* home() const noexcept { return home_; }
   [[nodiscard]] Engine& engine() const noexcept { return engine_; }
   /// Gone once the worker is.
@@ -190,7 +200,6 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   /// In order of priority. A queue that must wait holds up none of the others.
   enum Queue : std::uint8_t {
     control,    ///< short answers, which free the peer's resources
-    revokes,    ///< which have a deadline
     sends,      ///< in the order that they must match
     service,    ///< data that a matched receive or the peer's get waits for
     transfers,  ///< our puts, gets, atomics and flushes
@@ -209,12 +218,7 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   [[nodiscard]] bool must_copy(const Request& request) const noexcept { return request.is_timed && !abortable_; }
   /// Whether a rendezvous may use the caller's buffer as it is.
   [[nodiscard]] bool may_lend(const Request& request) const noexcept {
-    return info_.one_sided && request.pieces.empty() && !must_copy(request);
-  }
-
-  void mark_as_transfer(Request& request) const noexcept {
-    request.is_transfer = true;
-    request.source = id_;
+    return has(feature::pull) && request.pieces.empty() && !must_copy(request);
   }
 
   void note_step(const Request& request) noexcept { steps_ += request.outgoing ? 1 : 0; }
@@ -230,6 +234,7 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   [[nodiscard]] Status admission(bool after_prior = false) const noexcept;
   Ticket refuse(Status why) noexcept { return engine_.ended(std::move(why), &meter_); }
   Request* begin_outgoing(Step step, MutableBytes buffer = {}) noexcept;
+  Request* begin_child(Request& parent, Step step, MutableBytes buffer = {}) noexcept;
   void launch(Request& request, std::chrono::nanoseconds timeout) noexcept;
   Request* begin_chore(Step step, std::uint64_t peer_request) noexcept;
   Request* begin_answer(Step step, std::uint64_t peer_request) noexcept;
@@ -243,6 +248,8 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   Outcome answer_question(Request& answer, wire::Kind kind, Bytes body = {}) noexcept;
   Outcome transmit(wire::Kind kind, std::uint64_t word, const Body& body, Request* waiter = nullptr,
                    std::size_t cost = 0) noexcept;
+  Outcome transmit_with_tail(wire::Kind kind, std::uint64_t word, Bytes prefix, Request& request, std::size_t size,
+                             std::size_t cost) noexcept;
   Outcome post_message(heddle_header header, const Body& body, Request* waiter) noexcept;
   template <class Call>
   Outcome post_staged(Call call, Staged& buffer, heddle_work work, Request* waiter) noexcept {
@@ -285,18 +292,17 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   Ticket queue_transfer(Step step, MutableBytes buffer, const KeyFields& key, std::uint64_t offset,
                         const PutOptions& options) noexcept;
   [[nodiscard]] Status denial(Step step, const KeyFields& key, std::uint64_t offset, std::size_t length) const noexcept;
-  Ticket refuse_transfer(Status why) noexcept;
+  Ticket refuse_transfer(Status why) noexcept { return refuse_post(Fence::Kind::transfer, std::move(why)); }
   Request* begin_transfer(Step step, MutableBytes buffer = {}) noexcept;
   void launch_transfer(Request& request, const PutOptions& options) noexcept;
   [[nodiscard]] bool register_once(Request& request, std::size_t length, std::uint32_t access,
                                    const char* verb) noexcept;
   Outcome transfer(Request& request) noexcept;
+  Outcome transfer_by_messages(Request& request) noexcept;
   Outcome transfer_direct(Request& request) noexcept;
   Outcome transfer_staged(Request& request) noexcept;
   void note_transferred(Request& request, std::size_t size) noexcept;
   Outcome serve_get(Request& answer) noexcept;
-  Outcome answer_about_key(Request& answer) noexcept;
-  void on_revoke(std::uint64_t peer_request, std::uint64_t key) noexcept;
   void on_put(std::uint64_t secret, std::uint64_t offset, Bytes data) noexcept;
   void on_get(std::uint64_t secret, const wire::Get& get) noexcept;
   void deny_access(std::string_view operation, std::uint64_t offset, std::uint64_t length) noexcept;
@@ -322,10 +328,12 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   // ordering.cpp
   bool must_wait_for_prior(const Request& message) noexcept;
   void note_landed(Request& transfer) noexcept;
-  void spoil(std::uint64_t order, const Status& why) noexcept;
+  void fail_dependents(std::uint64_t order, const Status& why) noexcept;
+  [[gnu::noinline]] void tell_fence(Request& request) noexcept;
   Ticket notify_after(Ticket put, const PutOptions& options) noexcept;
   Request* begin_flush() noexcept;
-  Outcome post_flush(Request& request) noexcept;
+  Outcome start_flush(Request& flush) noexcept;
+  Outcome confirm_arrival(Request& request) noexcept;
   void on_flushed(std::uint64_t id) noexcept;
 
   // What the fast paths touch comes first.
@@ -351,6 +359,7 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   Transport& transport_;
   ChannelWatcher* watcher_ = nullptr;
   Terms terms_;
+  std::uint64_t features_ = 0;  ///< Those of both sides.
   EndpointInfo info_;
   std::shared_ptr<const std::vector<Detail>> unread_details_;
   std::size_t max_message_ = 0;
@@ -366,10 +375,7 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   List<Request, Unlanded> unlanded_;
   Matcher::Source matching_;
   List<Parcel, OnChannel> parcels_;
-  Status spoiled_;  ///< Why messages marked `after_prior` are refused.
-  Status unheard_;  ///< How the next flush ends.
-  std::uint64_t last_order_ = 0;
-  std::uint64_t last_flush_ = 0;
+  Fence fence_;
   std::uint64_t posts_ = 0;
   std::uint64_t steps_ = 0;
   unsigned staged_count_ = 0;
@@ -378,7 +384,7 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   bool awaits_landing_ = false;  ///< A message does.
   bool has_freed_message_ = false;
   bool owes_doorbell_ = false;
-  bool gave_keys_ = false;
+  bool has_own_close_ = false;
   bool reported_full_budget_ = false;
 };
 

@@ -79,9 +79,6 @@ void Channel::dispatch(wire::Kind kind, std::uint64_t word, Bytes body) noexcept
     case wire::Kind::fetched:
       if (const auto value = wire::read<std::uint64_t>(body)) return on_fetched(word, *value);
       break;
-    case wire::Kind::revoke:
-      if (const auto key = wire::read<std::uint64_t>(body)) return on_revoke(word, *key);
-      break;
     default: return reject("a message is of an unknown kind");
   }
   reject("a message has the wrong size for its kind");
@@ -124,6 +121,7 @@ void Channel::on_work_back(Posted& work, bool succeeded) noexcept {
   if (stopped_) [[unlikely]]
     return end_failed_flushes();
   if (blocked_ || closing_) engine_.schedule(*this);
+  if (has(feature::idle_counts) && staged_count_ == 0) watcher_->on_all_sent();
 }
 
 void Channel::on_all_work_back(Request& request) noexcept {

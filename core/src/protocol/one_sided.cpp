@@ -1,4 +1,4 @@
-// Put and get: the provider's own where both sides have them, and otherwise carried by messages.
+// Put and get: the provider's own where both sides have them and can revoke them, and otherwise carried by messages.
 #include <algorithm>
 
 #include "memory/exposure.hpp"
@@ -25,12 +25,11 @@ Ticket Channel::queue_transfer(Step step, MutableBytes buffer, const KeyFields& 
   if (buffer.empty()) return refuse(refusal_);
   if (Status refusal = admission(); !refusal.ok()) return refuse_transfer(std::move(refusal));
   Request* request = begin_transfer(step, buffer);
-  if (request) {
-    request->remote_address = key.address + offset;
-    request->remote_key = key.secret;
-    (step == Step::put ? meter_.put : meter_.got).note(buffer.size());
-    launch_transfer(*request, options);
-  }
+  if (!request) return refuse_transfer(Status(Code::out_of_resources));
+  request->remote_address = key.address + offset;
+  request->remote_key = key.secret;
+  (step == Step::put ? meter_.put : meter_.got).note(buffer.size());
+  launch_transfer(*request, options);
   return engine_.ticket(request);
 }
 
@@ -51,25 +50,10 @@ Status Channel::denial(Step step, const KeyFields& key, std::uint64_t offset, st
                  lacks_writing ? "writing" : "reading");
 }
 
-/// A full backlog spoils nothing, since the caller will post it again.
-Ticket Channel::refuse_transfer(Status why) noexcept {
-  ++last_order_;
-  if (why.code() != Code::full && why.code() != Code::prior_failed) spoil(last_order_, why);
-  const Ticket ticket = refuse(std::move(why));
-  if (Request& request = *ticket.request; request.engine) {
-    request.order = last_order_;
-    mark_as_transfer(request);
-  }
-  return ticket;
-}
-
 Request* Channel::begin_transfer(Step step, MutableBytes buffer) noexcept {
   Request* request = begin_outgoing(step, buffer);
-  if (!request) {
-    spoil(++last_order_, Status(Code::out_of_resources));
-    return nullptr;
-  }
-  mark_as_transfer(*request);
+  if (!request) return nullptr;
+  request->is_transfer = true;
   unlanded_.push_back(*request);
   return request;
 }
@@ -95,11 +79,7 @@ bool Channel::register_once(Request& request, std::size_t length, std::uint32_t 
 /// Posts the next piece of a put, a get or a pull.
 Channel::Outcome Channel::transfer(Request& request) noexcept {
   const bool writes = request.step == Step::put;
-  if (!info_.one_sided) {
-    if (writes) return stream(request, wire::Kind::put, request.remote_key);
-    const wire::Get get{.request = request.id, .offset = request.remote_address, .length = request.length};
-    return ask_question(request, wire::Kind::get, request.remote_key, bytes_of(get), Step::await_data);
-  }
+  if (!info_.one_sided && request.step != Step::pull) return transfer_by_messages(request);
   if (writes && request.length <= info_.inline_put_limit) {
     const Outcome outcome = note_post(
         inject_write_(connection_, request.data, request.length, request.remote_address, request.remote_key, 0));
@@ -112,6 +92,24 @@ Channel::Outcome Channel::transfer(Request& request) noexcept {
   }
   return request.lease || !transport_.can(HEDDLE_CAP_REGISTER_LOCAL) ? transfer_direct(request)
                                                                      : transfer_staged(request);
+}
+
+Channel::Outcome Channel::transfer_by_messages(Request& request) noexcept {
+  const bool writes = request.step == Step::put;
+  // Only to find a bad buffer, which must fail this transfer alone.
+  if (has(feature::pull) &&
+      !register_once(request, request.length, writes ? 0 : HEDDLE_ACCESS_LOCAL_WRITE, writes ? "put" : "get")) {
+    return Outcome::posted;
+  }
+  if (!writes) {
+    const wire::Get get{.request = request.id, .offset = request.remote_address, .length = request.length};
+    return ask_question(request, wire::Kind::get, request.remote_key, bytes_of(get), Step::await_data);
+  }
+  const std::uint64_t target = request.remote_address + request.offset;
+  const std::size_t size = std::min(request.length - request.offset, max_message_ - wire::header_size - sizeof target);
+  // Only a provider that takes tails has messages longer than a fragment.
+  if (sizeof target + size <= info_.fragment_size) return stream(request, wire::Kind::put, request.remote_key);
+  return transmit_with_tail(wire::Kind::put, request.remote_key, bytes_of(target), request, size, 0);
 }
 
 Channel::Outcome Channel::transfer_direct(Request& request) noexcept {
@@ -194,30 +192,6 @@ Channel::Outcome Channel::serve_get(Request& answer) noexcept {
 void Channel::deny_access(std::string_view operation, std::uint64_t offset, std::uint64_t length) noexcept {
   fail(failure(Code::access_denied, "a {} of {} bytes at offset {} from {} is not within a live region that allows it",
                operation, length, offset, info_.peer_address));
-}
-
-Ticket Channel::ask_about_key(std::uint64_t key) noexcept {
-  if (stopped_) return engine_.ended(refusal_);
-  Request* question = engine_.begin(Step::ask_about_key);
-  if (question) {
-    question->remote_key = key;
-    adopt_receive(*question);  // so that no flush or close waits for it
-    enqueue(*question, Step::ask_about_key);
-    pump();
-  }
-  return engine_.ticket(question);
-}
-
-void Channel::on_revoke(std::uint64_t peer_request, std::uint64_t key) noexcept {
-  if (Request* answer = begin_answer(Step::answer_about_key, peer_request)) answer->remote_key = key;
-}
-
-/// Puts that have ended land before the answer does, as they do before a flush. Those not yet begun will be refused.
-Channel::Outcome Channel::answer_about_key(Request& answer) noexcept {
-  const auto is_under_way = [&](const Request& each) {
-    return each.in_flight != 0 && each.remote_key == answer.remote_key;
-  };
-  return std::ranges::any_of(outgoing_, is_under_way) ? Outcome::wait : answer_question(answer, wire::Kind::flushed);
 }
 
 }  // namespace heddle::detail

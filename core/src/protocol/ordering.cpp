@@ -1,9 +1,15 @@
-// What follows earlier transfers: messages marked `after_prior`, notifications, and flushes.
-#include <algorithm>
-
+// What follows earlier transfers: messages marked `after_prior`, notifications, and flushes. How they end after a
+// failure is the Fence's to say.
 #include "protocol/channel.hpp"
 
 namespace heddle::detail {
+namespace {
+
+Fence::Kind kind_of(const Request& request) noexcept {
+  return request.is_transfer ? Fence::Kind::transfer : Fence::Kind::message;
+}
+
+}  // namespace
 
 bool Channel::must_wait_for_prior(const Request& message) noexcept {
   awaits_landing_ = !unlanded_.empty() && unlanded_.front().order < message.order;
@@ -17,11 +23,9 @@ void Channel::note_landed(Request& transfer) noexcept {
 }
 
 /// The transfer with this place in the order has failed, and the connection has not.
-void Channel::spoil(std::uint64_t order, const Status& why) noexcept {
+void Channel::fail_dependents(std::uint64_t order, const Status& why) noexcept {
   if (stopped_) return;
-  const Status refusal = failure(
-      Code::prior_failed, "not sent, since a transfer before it failed: {}. A flush starts afresh", why.message());
-  if (order > last_flush_ && spoiled_.ok()) spoiled_ = refusal;
+  const Status refusal = fence_.fail_dependents(order, why);
   for (Request& message : queues_[sends]) {
     const bool is_its_own = message.companion && message.companion->order == order;
     if (message.after_prior && message.order > order && message.status.ok())
@@ -29,16 +33,26 @@ void Channel::spoil(std::uint64_t order, const Status& why) noexcept {
   }
 }
 
-/// Its caller can learn of it only from a flush, so the first after it fails.
-void Channel::note_unheard_failure(const Request& transfer) noexcept {
-  if (stopped_) return;
-  if (transfer.status.code() == Code::full) spoil(transfer.order, transfer.status);
-  const auto is_next_flush = [&](const Request& each) {
-    return each.order > transfer.order && (each.step == Step::await_earlier || each.step == Step::flush);
-  };
-  const auto flush = std::ranges::find_if(outgoing_, is_next_flush);
-  Status& verdict = flush == outgoing_.end() ? unheard_ : flush->status;
-  if (verdict.ok()) verdict = failure(Code::prior_failed, "a detached transfer failed: {}", transfer.status.message());
+/// An outgoing request is about to end.
+void Channel::tell_fence(Request& request) noexcept {
+  if (request.is_flush) {
+    if (!request.status.ok()) return fence_.withdraw_flush(request.fence_entry);
+    request.status = fence_.end_flush(request.fence_entry);
+  } else if (request.owner != Owner::parent && request.status.code() != Code::refused) {
+    // A child fails its parent, and a payload that a handler refused was delivered.
+    fence_.hold(request.fence_entry, kind_of(request), request.order, request.status);
+  }
+}
+
+Ticket Channel::refuse_post(Fence::Kind kind, Status why) noexcept {
+  const std::uint64_t order = fence_.next_order();
+  // A full backlog fails no message, since the caller will post again.
+  const bool has_dependents = kind == Fence::Kind::transfer && why.code() != Code::full;
+  if (has_dependents && why.code() != Code::prior_failed) fail_dependents(order, why);
+  const Ticket ticket = refuse(why);
+  if (has_own_close_) return ticket;
+  ticket.request->engine ? fence_.hold(ticket.request->fence_entry, kind, order, why) : fence_.lose(kind, order, why);
+  return ticket;
 }
 
 /// The notification takes over the handle, and waits for the put, which becomes its child.
@@ -53,8 +67,8 @@ Ticket Channel::notify_after(Ticket put, const PutOptions& options) noexcept {
     fail(Status(Code::out_of_resources));
     return companion ? put : refuse(refusal_);
   }
-  mark_as_transfer(*notice);
-  notice->status = companion && !companion->status.ok() ? companion->status : spoiled_;
+  notice->is_transfer = true;
+  notice->status = companion && !companion->status.ok() ? companion->status : fence_.refusal();
   notice->match.tag = *options.notify;
   notice->after_prior = true;
   notice->started = !companion;
@@ -69,31 +83,33 @@ Ticket Channel::flush(std::chrono::nanoseconds timeout) noexcept {
   // Flushes have room of their own, since a flush is how a caller with a full backlog waits.
   if (Status refusal = room_within(2 * engine_.tuning().backlog); !refusal.ok()) return refuse(std::move(refusal));
   Request* request = begin_flush();
+  if (request) engine_.set_timeout(*request, timeout);
   pump();
-  if (!request || request->step == Step::ended || timeout == no_timeout) return engine_.ticket(request);
-  // It holds no buffer, so its caller can stop waiting while it runs on.
-  Request* waiter = engine_.begin(Step::waiting);
-  if (!waiter) {
-    detach(request);
-    return engine_.ticket(nullptr);
-  }
-  Engine::adopt(*waiter, *request);
-  engine_.set_timeout(*waiter, timeout);
-  return engine_.ticket(waiter);
+  return engine_.ticket(request);
 }
 
 /// A flush starts when it is the oldest outgoing request: see `finish`.
 Request* Channel::begin_flush() noexcept {
   Request* request = begin_outgoing(Step::await_earlier);
   if (!request) return nullptr;
-  last_flush_ = request->order;
-  spoiled_ = {};
-  request->status = std::exchange(unheard_, {});
+  request->is_flush = true;
+  fence_.begin_flush(request->fence_entry, request->order);
   if (request == &outgoing_.front()) enqueue(*request, Step::flush);
   return request;
 }
 
-Channel::Outcome Channel::post_flush(Request& request) noexcept {
+/// The provider or the peer sees only a child. So the flush can end at any time, and then holds no place in the
+/// backlog.
+Channel::Outcome Channel::start_flush(Request& flush) noexcept {
+  if (!begin_child(flush, Step::confirm_arrival)) {
+    fail(Status(Code::out_of_resources));
+    return Outcome::wait;
+  }
+  park(flush, Step::draining);
+  return Outcome::posted;
+}
+
+Channel::Outcome Channel::confirm_arrival(Request& request) noexcept {
   // A put that travels as a message has arrived only once the peer's core has seen it.
   if (!transport_.calls().flush || !info_.one_sided) {
     return ask_question(request, wire::Kind::flush, request.id, {}, Step::await_flush);

@@ -20,7 +20,8 @@ Status Channel::room_within(std::size_t limit) const noexcept {
 }
 
 Status Channel::admission(bool after_prior) const noexcept {
-  return after_prior && refusal_.ok() && !spoiled_.ok() ? spoiled_ : room_within(engine_.tuning().backlog);
+  if (after_prior && refusal_.ok() && !fence_.refusal().ok()) return fence_.refusal();
+  return room_within(engine_.tuning().backlog);
 }
 
 Ticket Channel::writable() noexcept {
@@ -34,10 +35,23 @@ Request* Channel::begin_outgoing(Step step, MutableBytes buffer) noexcept {
     return nullptr;
   request->channel = this;
   request->outgoing = true;
-  request->order = ++last_order_;
+  request->order = fence_.next_order();
   outgoing_.push_back(*request);
   meter_.backlog.add();
   return request;
+}
+
+/// A part of a batch or a flush. It takes its place just before its parent, which is first in its queue.
+Request* Channel::begin_child(Request& parent, Step step, MutableBytes buffer) noexcept {
+  Request* child = engine_.begin(step, buffer);
+  if (!child) return nullptr;
+  Engine::adopt(parent, *child);
+  child->channel = this;
+  child->outgoing = child->is_piece = true;
+  child->order = parent.order;
+  outgoing_.insert(outgoing_.iterator_to(parent), *child);
+  queues_[transfers].push_front(*child);
+  return child;
 }
 
 void Channel::launch(Request& request, std::chrono::nanoseconds timeout) noexcept {
@@ -68,7 +82,7 @@ Request* Channel::begin_chore(Step step, std::uint64_t peer_request) noexcept {
 /// Likewise, for one of the peer's questions.
 Request* Channel::begin_answer(Step step, std::uint64_t peer_request) noexcept {
   if (answers_++ < wire::max_questions) return begin_chore(step, peer_request);
-  reject("it has too many gets, atomics, flushes and revokes unanswered");
+  reject("it has too many gets, atomics and flushes unanswered");
   return nullptr;
 }
 
@@ -80,10 +94,8 @@ void Channel::enqueue(Request& request, Step step) noexcept {
     case Step::send:
     case Step::send_active:
     case Step::notify: return queues_[sends].push_back(request);
-    case Step::ask_about_key: return queues_[revokes].push_back(request);
     case Step::stream:
     case Step::pull:
-    case Step::answer_about_key:
     case Step::serve_get: return queues_[service].push_back(request);
     case Step::put:
     case Step::get:
@@ -114,9 +126,10 @@ void Channel::finish(Request& request) noexcept {
   const bool was_outgoing = request.outgoing;
   if (was_outgoing && !request.is_piece) meter_.backlog.subtract();
   if (is_in<Unlanded>(request)) {
-    if (!request.status.ok()) spoil(request.order, request.status);
+    if (!request.status.ok()) fail_dependents(request.order, request.status);
     note_landed(request);
   }
+  if (request.is_flush || (was_outgoing && !request.status.ok())) tell_fence(request);
   engine_.end(request);
   if (!was_outgoing) return;
   ++steps_;
@@ -181,11 +194,9 @@ Channel::Outcome Channel::advance(Request& request) noexcept {
     case Step::ask_for_data: return ask_for_data(request);
     case Step::release_sender: return answer_offer(request, wire::Kind::release);
     case Step::serve_get: return serve_get(request);
-    case Step::flush: return post_flush(request);
+    case Step::flush: return start_flush(request);
+    case Step::confirm_arrival: return confirm_arrival(request);
     case Step::answer_flush: return answer_question(request, wire::Kind::flushed);
-    case Step::ask_about_key:
-      return ask_question(request, wire::Kind::revoke, request.id, bytes_of(request.remote_key), Step::await_flush);
-    case Step::answer_about_key: return answer_about_key(request);
     default: return transfer(request);
   }
 }
@@ -221,6 +232,26 @@ Channel::Outcome Channel::transmit(wire::Kind kind, std::uint64_t word, const Bo
   if (!credits_.can_spend(cost)) return Outcome::wait;
   const Outcome outcome = post_message({credits_.stamp(kind), word}, body, waiter);
   if (outcome == Outcome::posted) credits_.spend(cost);
+  return outcome;
+}
+
+/// Likewise, but the next `size` bytes of the request follow `prefix` straight from the caller's buffer.
+Channel::Outcome Channel::transmit_with_tail(wire::Kind kind, std::uint64_t word, Bytes prefix, Request& request,
+                                             std::size_t size, std::size_t cost) noexcept {
+  if (!credits_.can_spend(cost)) return Outcome::wait;
+  Outcome outcome{};
+  Staged* buffer = take_staging(outcome);
+  if (!buffer) return outcome;
+  const heddle_header header{credits_.stamp(kind), word};
+  Body(prefix, bytes_of(header)).copy_to(buffer->data);
+  buffer->has_tail = true;
+  const heddle_work work{.length = wire::header_size + prefix.size(),
+                         .tail_length = static_cast<std::uint32_t>(size),
+                         .tail = request.data + request.offset};
+  outcome = post_staged(transport_.calls().send, *buffer, work, &request);
+  if (outcome != Outcome::posted) return outcome;
+  credits_.spend(cost);
+  note_transferred(request, size);
   return outcome;
 }
 

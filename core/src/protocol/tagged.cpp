@@ -23,8 +23,10 @@ Ticket Channel::send(Tag tag, const Payload& data, const SendOptions& options) n
 
 Ticket Channel::send_active(HandlerId handler, Bytes header, const Payload& data, const SendOptions& options) noexcept {
   if (header.size() > max_header) {
-    return refuse(failure(Code::invalid_argument, "the header of an active message has {} bytes, and the limit is {}",
-                          header.size(), max_header));
+    return refuse_post(
+        Fence::Kind::message,
+        failure(Code::invalid_argument, "the header of an active message has {} bytes, and the limit is {}",
+                header.size(), max_header));
   }
   const wire::Active active{handler, static_cast<std::uint16_t>(header.size())};
   if (!data.is_list() && !options.after_prior && try_send_active(active, {data.whole, header})) return {nullptr, home_};
@@ -48,9 +50,11 @@ bool Channel::try_send_active(wire::Active active, const Body& body) noexcept {
 
 Ticket Channel::start_send(Step step, std::uint64_t word, Bytes header, const Payload& data,
                            const SendOptions& options) noexcept {
-  if (Status refusal = admission(options.after_prior); !refusal.ok()) return refuse(std::move(refusal));
+  if (Status refusal = admission(options.after_prior); !refusal.ok())
+    return refuse_post(Fence::Kind::message, std::move(refusal));
   Request* request = begin_outgoing(step);
-  if (request && engine_.load(*request, data) && (step == Step::send || copy_header(*request, header))) {
+  if (!request) return refuse_post(Fence::Kind::message, Status(Code::out_of_resources));
+  if (engine_.load(*request, data) && (step == Step::send || copy_header(*request, header))) {
     request->match.tag = word;
     request->after_prior = options.after_prior;
     meter_.sent.note(header.size() + request->length);
@@ -96,20 +100,7 @@ Channel::Outcome Channel::send_as_tail(Request& request, wire::Kind kind, Bytes 
   const std::size_t cost = wire::cost_of(header.size() + request.length);
   if (!credits_.can_spend(cost)) return Outcome::wait;
   if (!register_once(request, request.length, 0, "send")) return Outcome::posted;
-  Outcome outcome{};
-  Staged* buffer = take_staging(outcome);
-  if (!buffer) return outcome;
-  const heddle_header first{credits_.stamp(kind), request.match.tag};
-  Body(header, bytes_of(first)).copy_to(buffer->data);
-  buffer->has_tail = true;
-  const heddle_work work{.length = wire::header_size + header.size(),
-                         .tail_length = static_cast<std::uint32_t>(request.length),
-                         .tail = request.data};
-  outcome = post_staged(transport_.calls().send, *buffer, work, &request);
-  if (outcome != Outcome::posted) return outcome;
-  credits_.spend(cost);
-  note_transferred(request, request.length);
-  return outcome;
+  return transmit_with_tail(kind, request.match.tag, header, request, request.length, cost);
 }
 
 Channel::Outcome Channel::send_offer(Request& request, wire::Kind kind, Bytes header) noexcept {

@@ -33,7 +33,6 @@ enum class Kind : std::uint8_t {
   get = 7,            // region's secret    Get, answered by `data`
   flush = 8,          // asker's request    none
   flushed = 9,        // asker's request    none
-  revoke = 10,        // asker's request    a key (8 bytes), answered by `flushed` once no transfer with it is under way
   active = 11,        // Active   the header, then the data
   active_offer = 12,  // Active   the header, then Offer
   refuse = 13,        // sender's request   none: the handler does not want what was offered
@@ -88,8 +87,7 @@ static_assert(sizeof(Atomic) == 40);
 
 static_assert(header_size + max_header + sizeof(Offer) <= HEDDLE_MIN_MESSAGE);
 
-/// How many `get`, `atomic`, `flush` and `revoke` messages may be unanswered. They spend no byte credit, so this bounds
-/// them.
+/// How many `get`, `atomic` and `flush` messages may be unanswered. They spend no byte credit, so this bounds them.
 inline constexpr unsigned max_questions = 64;
 
 /// What a message that may have to be kept costs in byte credits, beyond its body. It covers the receiver's record.

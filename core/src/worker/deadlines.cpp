@@ -49,7 +49,7 @@ std::size_t Engine::expire_timers() noexcept {
 void Engine::expire(Request& request) noexcept {
   Channel* const channel = request.channel;
   // One whose connection has failed only waits for the device to let go, and keeps that cause.
-  if (channel && channel->is_stopped()) return;
+  if (channel && channel->is_stopped() && !request.is_flush) return;
   const Status unstarted =
       failure(Code::timed_out, "the operation did not end within its timeout, {}", time_text(request.timeout));
   if (withdraw(request, unstarted) || !channel) return;

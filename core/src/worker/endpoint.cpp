@@ -43,6 +43,10 @@ Ticket detail::receive(Channel* channel, Match match, MutableBytes buffer) noexc
   return post_receive(channel->engine(), match, buffer, channel);
 }
 
+void detail::note_refused_transfer(Endpoint& endpoint, const Status& why) noexcept {
+  (void)Operation<>(endpoint.channel_->refuse_post(Fence::Kind::transfer, why)).status();
+}
+
 Endpoint::Endpoint(detail::Channel* channel, std::shared_ptr<detail::Session> session) noexcept
     : channel_(channel), session_(std::move(session)) {}
 

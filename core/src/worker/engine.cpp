@@ -150,15 +150,13 @@ void Engine::end_all(RequestQueue& queue, const Status& status) noexcept {
 
 void Engine::notify(Request& request) noexcept {
   if (request.owner == Owner::callback || request.owner == Owner::awaiter) {
+    if (!request.status.ok() && request.owner == Owner::callback) Fence::report(request.fence_entry);
     disturb();
     return callbacks_.push_back(request);
   }
   if (request.owner == Owner::parent) tell_parent(request);
   if (request.owner == Owner::detached && !request.status.ok()) {
     meters_.detached_failures.add();
-    if (const auto session = request.is_transfer ? find_session(request.source) : nullptr) {
-      session->channel().note_unheard_failure(request);
-    }
     log().write(LogLevel::warning, "a detached operation failed: {}", request.status.message());
   }
   recycle(request);
@@ -172,13 +170,9 @@ void Engine::recycle(Request& request) noexcept {
     release();
 }
 
-std::shared_ptr<Session> Engine::find_session(EndpointId id) const noexcept {
-  const auto found = endpoints_.find(id);
-  return found == endpoints_.end() ? nullptr : found->second.lock();
-}
-
 Endpoint Engine::endpoint(EndpointId id) const noexcept {
-  std::shared_ptr<Session> session = find_session(id);
+  const auto found = endpoints_.find(id);
+  std::shared_ptr<Session> session = found == endpoints_.end() ? nullptr : found->second.lock();
   Channel* channel = session ? &session->channel() : nullptr;
   return {channel, std::move(session)};
 }

@@ -166,7 +166,6 @@ class Engine {
   ~Engine();
   [[gnu::noinline]] void destroy() noexcept;
   bool load_list(Request& request, const Payload& list) noexcept;
-  [[nodiscard]] std::shared_ptr<Session> find_session(EndpointId id) const noexcept;
   void tell_parent(const Request& child) noexcept;
 
   void start_timer(Request& request, std::chrono::nanoseconds timeout) noexcept;

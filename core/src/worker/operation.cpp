@@ -17,7 +17,9 @@ bool holds_buffer(const Request& request) noexcept {
   if (request->owner == Owner::awaiter) [[unlikely]]
     forget_awaiter(request);
   if (!has_ended(request)) [[unlikely]] {
-    cancel(request);
+    // Unlike `cancel`, this tells nobody that the operation was not carried out.
+    request->engine->withdraw(
+        *request, request->outgoing ? Status(Code::cancelled, "its handle was destroyed") : Status(Code::cancelled));
     if (!has_ended(request) && !holds_buffer(*request)) return detach(request);
     if (!has_ended(request)) {
       request->channel->abort("an operation's handle was destroyed while the device or the peer held its buffer");
@@ -31,7 +33,9 @@ bool holds_buffer(const Request& request) noexcept {
 
 Status status_of(const Request* request) noexcept {
   if (!request) return Status(Code::invalid_argument);
-  return has_ended(request) ? request->status : Status(Code::pending);
+  if (!has_ended(request)) return Status(Code::pending);
+  Fence::report(request->fence_entry);
+  return request->status;
 }
 
 void* result_of(Request* request) noexcept { return request->step == Step::unmatched ? nullptr : request->result; }
@@ -48,7 +52,9 @@ Status wait(Request* request, std::chrono::nanoseconds limit) noexcept {
 }
 
 void cancel(Request* request) noexcept {
-  if (!has_ended(request)) request->engine->withdraw(*request, Status(Code::cancelled));
+  if (has_ended(request)) return;
+  request->engine->withdraw(*request, Status(Code::cancelled));
+  if (has_ended(request)) Fence::report(request->fence_entry);
 }
 
 void detach(Request* request) noexcept {

@@ -11,6 +11,7 @@
 #include "base/list.hpp"
 #include "heddle/endpoint.hpp"
 #include "memory/registration.hpp"
+#include "protocol/fence.hpp"
 #include "protocol/payload.hpp"
 #include "protocol/tag_table.hpp"
 
@@ -48,9 +49,8 @@ enum class Step : std::uint8_t {
   answer_atomic,
   serve_get,
   flush,
+  confirm_arrival,  ///< a flush's child
   answer_flush,
-  ask_about_key,
-  answer_about_key,
 
   // Waiting for the peer, or for other work.
   lent,
@@ -106,9 +106,10 @@ struct RequestFlags {
   bool after_prior = false;
   bool is_timed = false;  ///< It has a deadline, or its parent has.
   bool is_probe = false;
-  bool is_piece = false;     ///< Of a batch.
-  bool is_transfer = false;  ///< A put, get or atomic, or a notification of one, on the endpoint that `source` names.
-  bool is_excused = false;   ///< Its parent does not fail with it.
+  bool is_piece = false;     ///< Of a batch or a flush.
+  bool is_transfer = false;  ///< A put, get or atomic, or a notification of one.
+  bool is_flush = false;
+  bool is_excused = false;  ///< Its parent does not fail with it.
 };
 
 struct Request : RequestState,
@@ -126,7 +127,10 @@ struct Request : RequestState,
   void fill(Bytes bytes) const noexcept {
     pieces.empty() ? wire::copy(data + offset, bytes) : write_pieces(pieces, offset, bytes);
   }
-  [[nodiscard]] bool has_started() const noexcept { return started || (companion && companion->has_started()); }
+  /// A flush holds no buffer, and so can always be withdrawn.
+  [[nodiscard]] bool has_started() const noexcept {
+    return !is_flush && (started || (companion && companion->has_started()));
+  }
   void hold(MutableBytes buffer) noexcept {
     data = buffer.empty() ? nullptr : buffer.data();
     length = buffer.size();
@@ -164,6 +168,7 @@ struct Request : RequestState,
   Task* task = nullptr;  ///< What to stop if it is cancelled.
 
   Status status;
+  mutable Fence::Entry fence_entry;  ///< Reading the status changes it.
   Endpoint endpoint;
 
   Pieces pieces;  ///< A list or a batch. `data` is then its first piece's, and `length` the sum.
@@ -212,7 +217,10 @@ class RequestPool {
       drop_pieces(request);
     request.offset = 0;
     request.task = nullptr;
-    if (!request.status.ok()) request.status = {};
+    if (!request.status.ok()) [[unlikely]] {
+      Fence::abandon(request.fence_entry);
+      request.status = {};
+    }
     request.result = &request.received;
     give_back_spotless(request);
   }

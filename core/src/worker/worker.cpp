@@ -8,20 +8,25 @@
 
 namespace heddle {
 
-Worker::Worker(const Context& context, const WorkerOptions& options)
-    : engine_(new detail::Engine(context.environment_, options.device)) {}
+Worker::Worker(const Context& context, const WorkerOptions& options) try
+    : engine_(new detail::Engine(context.environment_, options.device)) {
+} catch (...) {
+  detail::raise_as_error();
+}
 
 Worker::~Worker() {
   engine_->shut_down();
   engine_->release();
 }
 
-Listener Worker::listen(std::string_view address, const ListenOptions& options) {
+Listener Worker::listen(std::string_view address, const ListenOptions& options) try {
   if (!engine_->refusal().ok()) throw Error(engine_->refusal());
   engine_->environment().catalog().require_a_device();
   Listener listener;
   listener.acceptor_ = detail::Acceptor::start(*engine_, address, options);
   return listener;
+} catch (...) {
+  detail::raise_as_error();
 }
 
 Operation<Endpoint> Worker::connect(std::string_view address, const ConnectOptions& options) noexcept {
@@ -52,14 +57,24 @@ Operation<Received> Worker::probe(Match match, const Options& options) noexcept 
   return Operation<Received>(engine_->matcher().probe(match, nullptr, options.timeout));
 }
 
-void Worker::set_handler(HandlerId id, Handler handler) { engine_->handlers().set(id, std::move(handler)); }
+void Worker::set_handler(HandlerId id, Handler handler) try {
+  engine_->handlers().set(id, std::move(handler));
+} catch (...) {
+  detail::raise_as_error();
+}
 
-void Worker::set_default_handler(Handler handler) { engine_->handlers().set(std::nullopt, std::move(handler)); }
+void Worker::set_default_handler(Handler handler) try {
+  engine_->handlers().set(std::nullopt, std::move(handler));
+} catch (...) {
+  detail::raise_as_error();
+}
 
-Region Worker::expose(MutableBytes memory, Access access, const ExposeOptions& options) {
+Region Worker::expose(MutableBytes memory, Access access, const ExposeOptions& options) try {
   Region region;
   region.exposure_ = std::make_unique<detail::Exposure>(*engine_, memory, access, options.device_atomics);
   return region;
+} catch (...) {
+  detail::raise_as_error();
 }
 
 Region Worker::expose(Bytes memory) {
@@ -70,7 +85,9 @@ Endpoint Worker::endpoint(EndpointId id) const noexcept { return engine_->endpoi
 
 Operation<> Worker::shutdown(const Options& options) noexcept { return Operation<>(engine_->drain(options.timeout)); }
 
-int Worker::descriptor() { return engine_->descriptor(); }
+int Worker::descriptor() try { return engine_->descriptor(); } catch (...) {
+  detail::raise_as_error();
+}
 
 bool Worker::arm() noexcept { return engine_->arm(); }
 
@@ -80,7 +97,9 @@ Mailbox Worker::mailbox() const noexcept {
   return mailbox;
 }
 
-std::vector<EndpointId> Worker::peers() const { return engine_->meters().peers(); }
+std::vector<EndpointId> Worker::peers() const try { return engine_->meters().peers(); } catch (...) {
+  detail::raise_as_error();
+}
 
 bool Worker::read_counters(EndpointId peer, Counters& counters) const noexcept {
   return engine_->meters().read(peer, counters);

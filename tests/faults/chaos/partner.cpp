@@ -38,9 +38,8 @@ Errand Partner::live() {
   has_ended_ = true;
   for (Region& region : regions_) {
     const Tracked revoke = tracker_.track(Deed::revoke, region.revoke());
-    if (co_await revoke) continue;
-    expect(!peer_.info().abortable, "a revoke failed, though its holder's connection has ended and can be aborted");
-    is_reachable_ = true;
+    const bool is_revoked = co_await revoke;
+    expect(is_revoked, "a revoke failed");
   }
 }
 
@@ -108,7 +107,7 @@ void Partner::start_exchange(unsigned lane) {
   }
 }
 
-std::unique_ptr<Pages> Partner::retire() {
+void Partner::retire() {
   for (const Buffer& buffer : quarantined_) {
     expect(buffer.fault(quarantine_pattern).empty(), "a buffer was written after its operation had failed");
   }
@@ -118,7 +117,6 @@ std::unique_ptr<Pages> Partner::retire() {
     expect(!ended_well_, "a message was left over");
     expect(peer_.recv(any_tag, {}).ready(), "a message that a probe found could not be discarded");
   }
-  return is_reachable_ ? std::move(pages_) : nullptr;
 }
 
 Tag Partner::make_tag(Topic topic, bool from_server, unsigned lane, std::uint32_t number) const {

@@ -28,8 +28,8 @@ class Partner {
   void on_reply(const Message& message);
 
   [[nodiscard]] bool is_over() const { return tracker_.is_idle(); }
-  /// The last checks. Returns the exposed memory if the peer may still reach it.
-  std::unique_ptr<Pages> retire();
+  /// The last checks.
+  void retire();
   [[nodiscard]] std::string describe() const { return tracker_.describe(); }
 
  private:
@@ -121,8 +121,8 @@ class Partner {
   Dice dice_;
   Tracker tracker_;
 
-  std::unique_ptr<Pages> pages_ = std::make_unique<Pages>(sizeof(Exposed));
-  Exposed& exposed_ = *reinterpret_cast<Exposed*>(pages_->bytes().data());
+  Pages pages_{sizeof(Exposed)};
+  Exposed& exposed_ = *reinterpret_cast<Exposed*>(pages_.bytes().data());
   /// What the slots should hold.
   Pages shadow_{sizeof exposed_.slots};
   std::array<Region, region_count> regions_;
@@ -145,7 +145,6 @@ class Partner {
   bool is_closing_ = false;
   bool has_ended_ = false;
   bool ended_well_ = false;
-  bool is_reachable_ = false;
 };
 
 }  // namespace heddle::test::chaos

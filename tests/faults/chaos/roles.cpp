@@ -1,7 +1,6 @@
 #include "faults/chaos/roles.hpp"
 
 #include <poll.h>
-#include <sys/mman.h>
 
 #include <cinttypes>
 #include <cstdio>
@@ -53,7 +52,7 @@ class Host {
       const auto current = next++;
       is_busy |= current->second.step();
       if (!current->second.is_over()) continue;
-      keep(current->second.retire());
+      current->second.retire();
       partners_.erase(current);
     }
     // The limit is for news on the board.
@@ -67,13 +66,6 @@ class Host {
   Partner* sender_of(const Message& message) {
     const auto found = partners_.find(message.sender_id());
     return found == partners_.end() ? nullptr : &found->second;
-  }
-
-  /// Memory that could not be revoked stays mapped, as its error asks, but needs no pages or heap.
-  static void keep(std::unique_ptr<Pages> pages) {
-    if (!pages) return;
-    ::madvise(pages->bytes().data(), pages->bytes().size(), MADV_DONTNEED);
-    ::operator delete(pages.release());
   }
 
   [[noreturn]] void explain_and_stop() const {

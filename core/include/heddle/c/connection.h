@@ -93,10 +93,10 @@ enum {
   HEDDLE_ENDPOINT_EMULATED = 1 << 0,  /* software stands in for a card on either side, so timings mean nothing */
   HEDDLE_ENDPOINT_ONE_SIDED = 1 << 1, /* put and get are the provider's own; otherwise messages carry them */
   /* The provider can cut this one connection. Otherwise, after a failure, operations may end only when the peer answers
-   * or dies, and a put that the peer had begun may go on landing until the worker is destroyed. */
+   * or dies. */
   HEDDLE_ENDPOINT_ABORTABLE = 1 << 2,
   HEDDLE_ENDPOINT_TARGET_FREE = 1 << 3,   /* put, get and flush end even if the peer makes no progress */
-  HEDDLE_ENDPOINT_REVOCABLE = 1 << 4,     /* revoking a region needs no word from this peer */
+  HEDDLE_ENDPOINT_REVOCABLE = 1 << 4,     /* always set: revoking a region needs no word from this peer */
   HEDDLE_ENDPOINT_CAN_SLEEP = 1 << 5,     /* the provider wakes its worker, which otherwise wakes every 200 us */
   HEDDLE_ENDPOINT_DEVICE_ATOMICS = 1 << 6 /* both sides' devices have atomics */
 };
@@ -104,8 +104,9 @@ enum {
 /* Its strings and details are valid while you hold a reference. */
 HEDDLE_C_API heddle_code heddle_endpoint_get_info(heddle_endpoint* endpoint, heddle_endpoint_info* info);
 
-/* Ends when every earlier operation that goes out on this endpoint has arrived or failed. If a detached put, get or
- * atomic has failed since the last flush, so does this, with HEDDLE_CODE_PRIOR_FAILED. Its timeout aborts nothing. */
+/* Ends when every earlier operation that goes out on this endpoint has arrived or failed. If one has failed that was
+ * detached, or released unread, this ends with HEDDLE_CODE_PRIOR_FAILED. So does every later flush, until the status of
+ * one has been read, or given to a callback. Its own timeout or cancel aborts nothing. */
 HEDDLE_C_API heddle_code heddle_endpoint_flush(heddle_endpoint* endpoint, const heddle_options* options, heddle_op* op);
 
 /* Ends when the backlog has room again, after HEDDLE_CODE_FULL. */
@@ -114,7 +115,8 @@ HEDDLE_C_API heddle_code heddle_endpoint_writable(heddle_endpoint* endpoint, con
 
 /* Refuses new posts on both sides, lets earlier ones finish, and succeeds only if all of them were delivered. It needs
  * the peer's progress, and aborts at its timeout or, without one, after close.timeout without headway. Messages that
- * have arrived stay receivable, and the endpoint must still be released. */
+ * have arrived stay receivable, and the endpoint must still be released. After a failure of which no caller has been
+ * told, it ends with HEDDLE_CODE_PRIOR_FAILED; so does the peer's, unless a handle still holds that failure. */
 HEDDLE_C_API heddle_code heddle_endpoint_close(heddle_endpoint* endpoint, const heddle_options* options, heddle_op* op);
 
 /* Drops the connection now. Its operations end with HEDDLE_CODE_ABORTED, each once its buffer is safe. */

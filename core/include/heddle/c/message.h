@@ -22,7 +22,7 @@ typedef struct heddle_send_options {
 enum {
   /* The peer sees the message only once this endpoint's earlier puts, gets and atomics are done. If one of those has
    * failed since the last flush, it is never seen, and fails with HEDDLE_CODE_PRIOR_FAILED. One whose very
-   * post failed may or may not count, so after that send nothing that depends on it, and flush. */
+   * post failed counts too, unless that was with HEDDLE_CODE_FULL. */
   HEDDLE_SEND_AFTER_PRIOR = 1 << 0
 };
 

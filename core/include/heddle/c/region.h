@@ -32,8 +32,7 @@ HEDDLE_C_API heddle_code heddle_region_create(heddle_worker* worker, void* data,
 /* Likewise, with HEDDLE_RIGHTS_READ. */
 HEDDLE_C_API heddle_code heddle_region_create_read_only(heddle_worker* worker, const void* data, size_t length,
                                                         heddle_region** region);
-/* Voids its keys, but on some providers a transfer that has already begun runs on. So revoke it before you free or
- * reuse the memory. */
+/* Revokes it, so the memory may then be freed or reused. */
 HEDDLE_C_API void heddle_region_destroy(heddle_region* region);
 
 HEDDLE_C_API void* heddle_region_data(const heddle_region* region);
@@ -44,9 +43,8 @@ HEDDLE_C_API size_t heddle_region_length(const heddle_region* region);
  * worker's. */
 HEDDLE_C_API heddle_code heddle_region_key(heddle_region* region, const heddle_endpoint* peer, heddle_key* key);
 
-/* Voids every key now: a peer that still uses one loses its connection. Succeeds once no peer can touch the memory.
- * Where that takes the holders' word, it asks them, and aborts those that are silent for its timeout, or else
- * revoke.timeout. It fails only if one is silent or dead whose endpoint lacks HEDDLE_ENDPOINT_ABORTABLE. */
+/* Voids every key now: no peer can touch the memory, and one that still uses a key loses its connection. The operation
+ * has already succeeded. */
 HEDDLE_C_API heddle_code heddle_region_revoke(heddle_region* region, const heddle_options* options, heddle_op* op);
 
 /* Any thread may make the calls below. */
