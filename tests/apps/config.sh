@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# config: each value with its origin, the same values however a file is saved, and the cause of each refusal.
+# config: each value with its origin, the same values however they are typed, and the cause of each refusal.
 # shellcheck source=tests/apps/common.sh
 source "$(dirname "$0")/common.sh"
 
@@ -41,15 +41,23 @@ expect_json "keys == [\"schema\", \"settings\"] and (.settings | length) == $row
 expect_json '.settings | .provider == "verbs,ofi:tcp" and .["memory.pool_spare"] == "65536" and .["wait.spin"] == "200000ns"'
 clean=$stdout
 
-printf '%b\r\n' '\xef\xbb\xbfProvider = Verbs, OFI:tcp' '[Verbs]' '\tMTU=4k' 'device = \xe2\x80\x9cmlx5_1\xe2\x80\x9d' \
-  '[memory]  # for caf\xc3\xa9' 'odp = yes' 'relaxed_ordering = Yes' 'pool_spare =\xc2\xa064\xc2\xa0KiB ' >typed.toml
-iconv -f UTF-8 -t UTF-16LE typed.toml >little.toml
-iconv -f UTF-8 -t UTF-16BE typed.toml >big.toml
-for file in typed little big; do
-  run "$heddle" config -c "$file.toml" --json
-  expect_status 0
-  expect_equal "$stdout$stderr" "$clean"
-done
+printf '%b\r\n' '\xef\xbb\xbfProvider = Verbs, OFI:tcp' '[Verbs]' '\tMTU=4k' 'device = mlx5_1' \
+  '[memory]  # for caf\xc3\xa9' 'odp = yes' 'relaxed_ordering = Yes' 'pool_spare = 64 KiB ' >typed.toml
+run "$heddle" config -c typed.toml --json
+expect_status 0
+expect_equal "$stdout$stderr" "$clean"
+
+# Valid TOML arrives as it is, and each value keeps to its row.
+printf '%s\n' '[plugin]' "path = '''" /opt/arch=x86/lib "'''" 'owl = {a = " a ", b = 0.1}' 'owl2.c = -1_000' >valid.toml
+run "$heddle" config -c valid.toml --json
+expect_json '.settings | [.["plugin.path", "plugin.owl.a", "plugin.owl.b", "plugin.owl2.c"]] ==
+  ["/opt/arch=x86/lib\n", " a ", "0.1", "-1000"]'
+run "$heddle" config -c valid.toml
+expect_equal "$(grep -v 'default$' <<<"$stdout" | tr -s ' ')" 'setting value from
+plugin.path "/opt/arch=x86/lib\n" valid.toml:2
+plugin.owl.a " a " valid.toml:5
+plugin.owl.b 0.1 valid.toml:5
+plugin.owl2.c -1000 valid.toml:6'
 
 for pair in VERBS_PTH:VERBS_PATH MTU:VERBS_MTU provider:PROVIDER CONFG:CONFIG; do
   run env "HEDDLE_${pair%:*}=1" "$heddle" config -c clean.toml --json
@@ -73,3 +81,14 @@ run "$heddle" config -c absent.toml
 expect_error 2 "absent.toml: No such file"
 run "$heddle" config --set verbs.port=0
 expect_error 2 '--set: verbs.port cannot be "0"'
+
+# A library whose own file is gone does not take the current folder for its own.
+mkdir links heddle
+echo 'no library' >heddle/heddle-owl.so
+library=$(ldd "$heddle" | awk '$1 ~ /^libheddle[.]/ { print $3 }')
+cp "$library" gone.so
+exec 7<gone.so
+rm gone.so
+ln -s /proc/self/fd/7 "links/${library##*/}"
+LD_LIBRARY_PATH=$PWD/links:${LD_LIBRARY_PATH:-/absent} run "$heddle" bw --bind 127.0.0.1 -p 0 -P owl
+expect_error 2 'there is no heddle-owl.so in any known folder'

@@ -53,6 +53,7 @@ apps_options = {
 on_loopback = {
   'usage': ['usage.sh'],
   'config': ['config.sh'],
+  'config-upgrade': ['config-upgrade.sh'],
   'compare-output': ['compare-output.sh'],
   'compare-baseline': ['compare-baseline.sh'],
   'measure-shm': ['measure.sh', 'shm', 'rings', 'false'],

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# The example provider builds against an installed Heddle alone, loads by its heddle.toml, and passes the conformance
-# suite.
+# The example provider builds against an installed Heddle alone, loads by its heddle.toml once that is named, and
+# passes the conformance suite.
 #
 # Usage: provider.sh BUILD_FOLDER BINDIR LIBDIR
 # shellcheck source=tests/rigs/expect.sh
@@ -37,8 +37,10 @@ refused() {
   expect_contains "$stderr" "$1"
 }
 
-runs_on seqpacket
+refused 'give the heddle command -c heddle.toml'
+runs_on seqpacket -c heddle.toml
 expect_equal "$(jq -r .details.message_size <<<"$stdout")" 65536
+export HEDDLE_CONFIG=$PWD/heddle.toml
 HEDDLE_PLUGIN_SEQPACKET_MESSAGE_SIZE=1K runs_on seqpacket
 expect_equal "$(jq -r .details.message_size <<<"$stdout")" 1024
 runs_on seqpacket -c /dev/null -P seqpacket --set plugin.path=.
@@ -51,7 +53,11 @@ refused 'plugin.seqpacket.message_size cannot be "1M": expected a size' --set pl
 refused 'The plugin seqpacket has plugin.seqpacket.message_size' --set plugin.seqpacket.size=1K
 refused 'there is no heddle-seqpacket.so in /absent or' --set plugin.path=/absent
 
+# The file finds its plugin from any folder.
 cd "$scratch"
+runs_on seqpacket
+unset HEDDLE_CONFIG
+
 run "${conform[@]}" own/heddle-seqpacket.so
 expect_status 0
 expect_contains "$stdout" "loading the plugin $scratch/own/heddle-seqpacket.so"

@@ -11,6 +11,7 @@ unit_exe = executable(
   'plugin_growth.cpp',
   'pool.cpp',
   'settings.cpp',
+  'settings_file.cpp',
   'tag_table.cpp',
   objects: libheddle.extract_all_objects(recursive: false),
   include_directories: [public_include, core_include],

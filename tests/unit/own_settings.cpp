@@ -41,6 +41,10 @@ TEST_CASE("a plugin reads its own settings, or their defaults, in plain form") {
   CHECK(values_for(settings) == "Ann,voles,true,10,1536,2000ns,");
 }
 
+TEST_CASE("a plugin reads its text as it was given") {
+  CHECK(values_for(Settings().set("plugin.owl.name", " Ann\n\tOwl "), {of_owl[0]}) == " Ann\n\tOwl ,");
+}
+
 TEST_CASE("a key that a plugin lacks, or a bad value, is refused with its origin") {
   CHECK(objection_to("plugin.owl.eggs", "13") == Mentions{"here: plugin.owl.eggs cannot be \"13\": expected a whole"});
   CHECK(objection_to("plugin.owl.egs", "1") == Mentions{"here: unknown setting \"plugin.owl.egs\""});

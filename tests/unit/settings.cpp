@@ -1,60 +1,21 @@
 #include "heddle/settings.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstdlib>
 #include <fstream>
 #include <set>
 
 #include "config/table.hpp"
+#include "heddle/context.hpp"
+#include "scratch.hpp"
 #include "support/checks.hpp"
 
 namespace heddle::test {
 namespace {
 
-namespace fs = std::filesystem;
-
-/// Works in an empty folder of its own, and takes back the variables that it set.
-class Scratch {
- public:
-  Scratch() : home_(fs::current_path()), folder_((fs::temp_directory_path() / "heddle-XXXXXX").string()) {
-    REQUIRE(::mkdtemp(folder_.data()) != nullptr);
-    fs::current_path(folder_);
-  }
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() {
-    for (const char* name : variables_) ::unsetenv(name);
-    fs::current_path(home_);
-    fs::remove_all(folder_);
-  }
-
-  void write(const char* name, std::string_view text) const { std::ofstream(fs::path(folder_) / name) << text; }
-  void set(const char* name, const char* value) { ::setenv(variables_.emplace_back(name), value, 1); }
-
- private:
-  fs::path home_;
-  std::string folder_;
-  std::vector<const char*> variables_;
-};
-
 std::string plain(std::string_view key, std::string_view value) { return Settings().set(key, value).get(key); }
 
 Status refusal(std::string_view key, std::string_view value) {
   return thrown_by([&] { plain(key, value); });
-}
-
-Status file_fault(std::string_view text) {
-  const Scratch scratch;
-  scratch.write("heddle.toml", text);
-  return thrown_by([] { Settings::load(); });
-}
-
-std::string from_file(std::string_view text, std::string_view key) {
-  const Scratch scratch;
-  scratch.write("heddle.toml", text);
-  return Settings::load().get(key);
 }
 
 }  // namespace
@@ -75,7 +36,6 @@ TEST_CASE("values are read as people write them") {
   CHECK(plain("memory.odp", "Yes") == "on");
   CHECK(plain("memory.cache", "false") == "off");
   CHECK(plain("verbs.mtu", "4k") == "4096");
-  CHECK(plain("memory.copy_limit", "\u00a064\u202fKiB\u200b") == "65536");
 }
 
 TEST_CASE("every default, in its plain and its readable form, is a value that can be set again") {
@@ -99,6 +59,7 @@ TEST_CASE("a bad value is refused with what was expected") {
   CHECK(refusal("memory.cache", "yes") == Mentions{"auto|manual|off"});
   CHECK(refusal("log.level", "0") == Mentions{"debug|info"});
   CHECK(refusal("verbs.device", std::string("mlx5_0\0x", 8)) == Mentions{"control character"});
+  CHECK(refusal("memory.copy_limit", "64\u202fKiB") == Mentions{"It has a no-break space (U+202F)"});
 }
 
 TEST_CASE("an unknown key is refused with the nearest that there is") {
@@ -108,36 +69,6 @@ TEST_CASE("an unknown key is refused with the nearest that there is") {
   CHECK(refusal("protocol.copy_limit", "") == Mentions{"Did you mean memory.copy_limit?"});
   CHECK(refusal("verbs.provider", "") == Mentions{"Did you mean provider? In a file it goes above"});
   CHECK(refusal("memory.how_much_there_is", "") == Mentions{"The nearest is memory."});
-}
-
-TEST_CASE("a file's values need no quotes, and may have curly ones") {
-  for (const char* value : {"64k", "64 KiB # or \"more\"", "65_536", "0x1_0000", "065536", "\u201c64K\u201d",
-                            "\u201864K\u2019", "\u201e64K\u201c", "\u201c64K\"", "\u00a064\u00a0KiB", "65536#"}) {
-    CAPTURE(std::string(value));
-    CHECK(from_file(std::string("memory.pool_spare = ") + value, "memory.pool_spare") == "65536");
-  }
-  CHECK(from_file("provider = [Verbs, ofi:tcp,]", "provider") == "verbs,ofi:tcp");
-  CHECK(from_file("provider = [\n  \u201cshm\u201d, # first\n  'ofi',\n]", "provider") == "shm,ofi");
-  CHECK(from_file("# gr\xf6\xdf"
-                  "er\rverbs = {device = 'a'}\r",
-                  "verbs.device") == "a");
-  CHECK(from_file("ofi.device = 1.10", "ofi.device") == "1.10");
-}
-
-TEST_CASE("what a file has in straight quotes is taken as it is") {
-  CHECK(from_file("plugin.path = \"/o\u2019b\u00a0\u201cc\u201d \\\" #1\"", "plugin.path") ==
-        "/o\u2019b\u00a0\u201cc\u201d \" #1");
-  CHECK(from_file("plugin.path = [\n'/a=b',\n'/c\\'\n]", "plugin.path") == "/a=b:/c\\");
-}
-
-TEST_CASE("a value without quotes whose meaning is in doubt is refused") {
-  for (const char* line : {"plugin.path = /opt/c#/lib", "verbs.device = mlx5_0 ; the first",
-                           "verbs.device =", "verbs.device = \u201cmlx5_0", "verbs.device = a verbs.port = 1"}) {
-    CAPTURE(std::string(line));
-    CHECK(file_fault(line) == Mentions{"heddle.toml:1: not valid TOML"});
-  }
-  CHECK(file_fault("verbs.send_queue = 1.024") == Mentions{"cannot be \"1.024\""});
-  CHECK(file_fault("verbs.send_queue = 1,024") == Mentions{"cannot be \"1,024\""});
 }
 
 TEST_CASE("a size is exact, or it is refused") {
@@ -170,46 +101,45 @@ TEST_CASE("the file overrides the defaults, the environment the file, and code t
   CHECK(Settings::load("heddle.toml").get("provider") == "verbs,ofi");
 }
 
-TEST_CASE("a fault in a file names the file and the line") {
-  CHECK(file_fault("\n[verbs]\nmtu = 1500") == Mentions{"heddle.toml:3: verbs.mtu cannot be \"1500\""});
-  CHECK(file_fault("\nprovder = 'ofi'") ==
-        Mentions{"heddle.toml:2: unknown setting \"provder\". Did you mean provider?"});
-  CHECK(file_fault("\r\n\r\nprovider verbs") == Mentions{"heddle.toml:3: not valid TOML"});
-  CHECK(file_fault("wait.spin = 5\nclose.timeout = 5") == Mentions{"heddle.toml:1: wait.spin"});
-  CHECK(file_fault("[verbs]\npath = mlx5\n[Verbs]\nPath = generic") ==
-        Mentions{"heddle.toml:4: verbs.path is already set on line 2"});
-  CHECK(file_fault("verbs.port = [1]") == Mentions{"takes no list"});
-  CHECK(file_fault(std::string("p\0r\0", 4)) == Mentions{"Save it as UTF-8"});
-  CHECK(file_fault("\xff\xfep") == Mentions{"Save it as UTF-8"});
-  CHECK(thrown_by([] { Settings::load("/no/such.toml"); }) == Mentions{"/no/such.toml: No such file"});
-  CHECK(thrown_by([] { Settings::load("/"); }) == Mentions{"Is a directory"});
-  CHECK(thrown_by([] { Settings::load("/dev/zero"); }) == Mentions{"at most 1 MiB"});
+TEST_CASE("only a file that was named may choose code to load") {
+  for (const std::string line : {"plugin.path = '.'", "Plugin = {PATH = ['/a']}", "'plugin.path' = '/a'",
+                                 "provider = [shm, Owl:tcp]", "plugin.owl.library = ./evil.so"}) {
+    CAPTURE(line);
+    Scratch scratch;
+    scratch.write("heddle.toml", "\n" + line);
+    const Status fault = thrown_by([] { Settings::load(); });
+    CHECK(fault == Code::invalid_setting);
+    CHECK(fault == Mentions{"heddle.toml:2: "});
+    CHECK(fault == Mentions{"set HEDDLE_CONFIG=heddle.toml, or give the heddle command -c heddle.toml"});
+    CHECK(thrown_by([] { Settings::load("heddle.toml"); }) == Code::ok);
+    scratch.set("HEDDLE_CONFIG", "heddle.toml");
+    CHECK(thrown_by([] { Settings::load(); }) == Code::ok);
+  }
+  for (const std::string providers : {"auto", "shm,verbs,ofi:tcp"}) {
+    const Scratch scratch;
+    scratch.write("heddle.toml", "plugin.path = ''\nprovider = " + providers);
+    CHECK(Settings::load().get("provider") == providers);
+  }
 }
 
-TEST_CASE("a file that nests without end is refused with its line, before it can exhaust the stack or memory") {
-  const auto repeated = [](std::string_view part, int times = 100'000) {
-    std::string text;
-    while (times-- > 0) text += part;
-    return text;
-  };
-  const std::string key = repeated("a.") + "a";
-  for (const std::string& line :
-       {key + " = 1", "[" + key + "]", "[[" + key + "]]", "x = {" + key + " = 1}", "x = [{" + key + " = 1}]",
-        repeated("'=' . ") + "a = 1", repeated(R"("\",#".)") + "a = 1", "x = {y = '''it's'''', " + key + " = 1}",
-        R"(x = {y = """\""" " """, z = '\', w = "", )" + key + " = 1}"}) {
-    CAPTURE(line.substr(0, 50));
-    CHECK(file_fault("wait.spin = 0#it's\n" + line) == Mentions{"heddle.toml:2: a key is more than 8 levels deep"});
-  }
-  CHECK(file_fault("x = '''\n'\n'''\n" + key + " = 1") == Mentions{"heddle.toml:4: a key is"});
-  CHECK(file_fault("x = 'a'#it's\n" + key + " = 1") == Mentions{"heddle.toml:2: a key is"});
-  CHECK(file_fault("\nx = " + repeated("[")) == Mentions{"heddle.toml:2: lists or tables are more than 8"});
-  CHECK(file_fault("\nx = " + repeated("{a.b = ")) == Mentions{"heddle.toml:2: lists or tables"});
-  CHECK(file_fault("x = " + repeated("[{a = [\n")) == Mentions{"heddle.toml:3: lists or tables"});
-  CHECK(file_fault("\n[" + repeated("a") + "]\nb = 1") == Mentions{"heddle.toml:2: a key has more than 256 bytes"});
-  CHECK(file_fault("plugin.path = [['/a']]") == Mentions{"heddle.toml:1: plugin.path takes a flat list"});
-  CHECK(file_fault("a.b.c.d.e.f.g.h = [[[[[[[[1]]]]]]]]") == Mentions{"unknown setting"});
-  CHECK(from_file("# " + key + "\nplugin.path = " + key, "plugin.path") == key);
-  CHECK(from_file("plugin.path = '" + repeated("[{") + "'", "plugin.path") == repeated("[{"));
+TEST_CASE("a file's relative plugin folders start from the file, not from the current folder") {
+  const Scratch scratch;
+  for (const char* folder : {"etc", "a:b"}) fs::create_directory(folder);
+  for (const char* file : {"etc/h.toml", "a:b/h.toml"})
+    scratch.write(file, "plugin.path = ['.', '/a', '', 'lib:../c']");
+  const std::string etc = fs::current_path() / "etc/";
+  CHECK(Settings::load("etc/h.toml").get("plugin.path") == etc + ":/a::" + etc + "lib:" + etc + "../c");
+  CHECK(thrown_by([] { Settings::load("a:b/h.toml"); }) == Mentions{"whose name has a colon"});
+}
+
+TEST_CASE("a context does not follow its program into another folder to look for plugins") {
+  const Scratch scratch;
+  const std::string first = fs::current_path() / "lib";
+  const Context context(Settings().set("plugin.path", ":lib:"));
+  fs::create_directories("later/lib");
+  for (const char* file : {"later/heddle-shm.so", "later/lib/heddle-shm.so"}) scratch.write(file, "no library");
+  fs::current_path("later");
+  CHECK(context.devices().at(0).problem == Mentions{"no heddle-shm.so in " + first + " or /"});
 }
 
 TEST_CASE("a device is auto, which is no choice, or a name without spaces") {
@@ -238,7 +168,7 @@ TEST_CASE("a plugin's own settings come from a file, the environment and code, a
   Scratch scratch;
   scratch.write("heddle.toml", "[plugin]\npath = '/a'\n[plugin.Pigeon]\nwing_span = 1\nloft = North Tower");
   scratch.set("HEDDLE_PLUGIN_PIGEON_WING_SPAN", "2");
-  Settings settings = Settings::load().set("plugin.owl.hoots", " 3 K ");
+  Settings settings = Settings::load("heddle.toml").set("plugin.owl.hoots", "3 K");
   std::string listed;
   for (const auto& entry : std::span(settings.entries()).subspan(detail::all_settings().size())) {
     listed += entry.key + "=" + entry.value + " from " + entry.origin + "\n";

@@ -18,6 +18,13 @@ struct ConfigOptions {
   bool json = false;
 };
 
+/// In quotes, as TOML has it, if a cell would hide part of it.
+std::string cell_for(const std::string& value) {
+  const bool is_plain = !value.empty() && value.front() != ' ' && value.front() != '"' && value.back() != ' ' &&
+                        std::ranges::none_of(value, [](unsigned char letter) { return letter < ' '; });
+  return is_plain ? value : Json(value).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
 std::string settings_table(const Settings& settings) {
   // One long path must not push every origin off the screen.
   constexpr std::size_t widest_value = 32;
@@ -25,13 +32,16 @@ std::string settings_table(const Settings& settings) {
   std::size_t value_width = 0;
   for (const Settings::Entry& entry : settings.entries()) {
     key_width = std::max(key_width, entry.key.size());
-    if (entry.readable.size() <= widest_value) value_width = std::max(value_width, entry.readable.size());
+    const std::size_t width = cell_for(entry.readable).size();
+    if (width <= widest_value) value_width = std::max(value_width, width);
   }
   const auto row = [&](std::string_view key, std::string_view value, std::string_view origin) {
-    return fmt::format("{:{}}  {:{}}  {}\n", key, key_width, value.empty() ? "\"\"" : value, value_width, origin);
+    return fmt::format("{:{}}  {:{}}  {}\n", key, key_width, value, value_width, origin);
   };
   std::string text = row("setting", "value", "from");
-  for (const Settings::Entry& entry : settings.entries()) text += row(entry.key, entry.readable, entry.origin);
+  for (const Settings::Entry& entry : settings.entries()) {
+    text += row(entry.key, cell_for(entry.readable), entry.origin);
+  }
   return printable(text);
 }
 

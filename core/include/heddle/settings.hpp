@@ -26,7 +26,8 @@ class HEDDLE_API Settings {
   Settings();
 
   /// The defaults, then a file, then the HEDDLE_* variables. The file is `file` if one is given, else the one named by
-  /// HEDDLE_CONFIG, else ./heddle.toml if it exists.
+  /// HEDDLE_CONFIG, else ./heddle.toml if it exists. That last one, which nobody named, is refused if it sets a
+  /// "plugin." key or lists a third party's provider.
   static Settings load(const std::filesystem::path& file = {});
 
   Settings& set(std::string_view key, std::string_view value, std::string_view origin = "code");

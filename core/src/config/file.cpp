@@ -1,17 +1,13 @@
 #include "config/file.hpp"
 
 #include <fcntl.h>
-#include <iconv.h>
-#include <toml++/toml.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <sstream>
 
 #include "base/descriptor.hpp"
 #include "base/failure.hpp"
-#include "config/nesting.hpp"
-#include "config/spelling.hpp"
+#include "config/document.hpp"
 #include "config/table.hpp"
 #include "config/values.hpp"
 
@@ -19,8 +15,6 @@ namespace heddle::detail {
 namespace {
 
 constexpr std::size_t max_file_size = 1 << 20;
-// Each key holds a copy of its section's name, so without this a small file could fill any memory.
-constexpr std::size_t max_key_size = 256;
 
 std::string read_file(const std::string& file) {
   const auto refuse = [&] {
@@ -40,99 +34,48 @@ std::string read_file(const std::string& file) {
   return text;
 }
 
-/// PowerShell and Notepad write UTF-16, with a mark at its start.
-std::string as_utf8(std::string text, const std::string& file) {
-  bool is_read = true;
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    std::string result(2 * text.size(), '\0');
-    char* from = text.data();
-    char* to = result.data();
-    std::size_t unread = text.size();
-    std::size_t room = result.size();
-    if (iconv_t converter = ::iconv_open("UTF-8", "UTF-16"); reinterpret_cast<std::intptr_t>(converter) != -1) {
-      ::iconv(converter, &from, &unread, &to, &room);
-      ::iconv_close(converter);
-    }
-    is_read = unread == 0;
-    text = result.substr(0, result.size() - room);
-  }
-  if (!is_read || text.find('\0') != std::string::npos) {
-    raise(Code::invalid_setting, "{}: cannot tell the file's encoding. Save it as UTF-8 text", file);
-  }
-  return text;
+/// A third party's own keys count too, since only its plugin knows whether one of them names a library or a command.
+bool chooses_code(std::string_view key, std::string_view plain) {
+  if (key == "plugin.path") return !plain.empty();
+  if (key != "provider") return !owner_of(key).empty();
+  return plain != "auto" && std::ranges::any_of(split(plain, ','), [](std::string_view name) {
+           return std::ranges::count(bundled_plugins, name.substr(0, name.find(':'))) == 0;
+         });
 }
 
-std::string text_of(const toml::node& node) {
-  if (const auto* text = node.as_string()) return text->get();
-  if (const auto* number = node.as_integer()) return std::to_string(number->get());
-  std::ostringstream text;
-  node.visit([&](const auto& value) { text << value; });
-  return text.str();
-}
-
-struct Assignment {
-  std::string key;
-  const toml::node* value;
-
-  [[nodiscard]] std::uint32_t line() const { return value->source().begin.line; }
-};
-
-void gather(const toml::table& table, const std::string& prefix, const std::string& file,
-            std::vector<Assignment>& assignments) {
-  for (const auto& [name, node] : table) {
-    const std::string key = prefix + lower(trim(name.str()));
-    if (key.size() > max_key_size) {
-      raise(Code::invalid_setting, "{}:{}: a key has more than {} bytes, which no setting has", file,
-            name.source().begin.line, max_key_size);
+/// A file's relative folders start from its own folder, so that it means the same wherever a program runs.
+std::string anchored_folders(std::string_view path, const std::filesystem::path& file, const std::string& origin) {
+  std::string anchored;
+  std::size_t done = 0;
+  for (const std::string_view folder : split(path, ':')) {
+    if (folder.empty() || folder.starts_with('/')) continue;
+    std::error_code error;
+    const std::string base = std::filesystem::absolute(file, error).remove_filename();
+    if (error || base.find(':') != std::string::npos) {
+      raise(Code::invalid_setting, "{}: plugin.path cannot start from this file's folder, {}. Name \"{}\" in full",
+            origin, error ? "which cannot be found" : "whose name has a colon", printable(folder));
     }
-    if (const auto* inner = node.as_table()) {
-      gather(*inner, key + ".", file, assignments);
-    } else {
-      assignments.push_back({key, &node});
-    }
+    const auto start = static_cast<std::size_t>(folder.data() - path.data());
+    anchored.append(path.substr(done, start - done)).append(base);
+    done = start + (folder == "." ? 1 : 0);
   }
-}
-
-std::string value_of(const Assignment& assignment, const std::string& origin) {
-  const auto* list = assignment.value->as_array();
-  if (!list) return text_of(*assignment.value);
-  if (assignment.key != "provider" && assignment.key != "plugin.path") {
-    raise(Code::invalid_setting, "{}: {} takes no list", origin, assignment.key);
-  }
-  std::vector<std::string> items;
-  for (const toml::node& item : *list) {
-    if (!item.is_value()) raise(Code::invalid_setting, "{}: {} takes a flat list", origin, assignment.key);
-    items.push_back(text_of(item));
-  }
-  return join(items, assignment.key == "provider" ? "," : ":");
-}
-
-void apply_table(Settings& settings, const toml::table& table, const std::string& file) {
-  std::vector<Assignment> assignments;
-  gather(table, "", file, assignments);
-  std::ranges::sort(assignments, {}, &Assignment::line);
-  for (const Assignment& each : assignments) {
-    const std::string origin = fmt::format("{}:{}", file, each.line());
-    check_key(each.key, origin);
-    // To the parser, keys that differ in case are two.
-    if (const Assignment& first = *std::ranges::find(assignments, each.key, &Assignment::key); &first != &each) {
-      raise(Code::invalid_setting, "{}: {} is already set on line {}", origin, each.key, first.line());
-    }
-    settings.set(each.key, value_of(each, origin), origin);
-  }
+  return anchored.append(path.substr(done));
 }
 
 }  // namespace
 
-void apply_file(Settings& settings, const std::filesystem::path& file) {
+void apply_file(Settings& settings, const std::filesystem::path& file, FileChoice choice) {
   const std::string name = file.string();
-  const std::string text = strict_toml(as_utf8(read_file(name), name));
-  check_nesting(text, name);
-  try {
-    apply_table(settings, toml::parse(text), name);
-  } catch (const toml::parse_error& error) {
-    raise(Code::invalid_setting, "{}:{}: not valid TOML: {}. Each line is [section], key = \"value\" or # a comment",
-          name, error.source().begin.line, error.description());
+  for (const auto& [key, line, value] : parse_assignments(read_file(name), name)) {
+    const std::string origin = fmt::format("{}:{}", name, line);
+    const std::string plain = settings.set(key, value, origin).get(key);
+    if (choice == FileChoice::implicit && chooses_code(key, plain)) {
+      raise(Code::invalid_setting,
+            "{0}: {1} = \"{2}\" can choose code to load, which a file may do only if it is named. If you trust this "
+            "one, set HEDDLE_CONFIG={3}, or give the heddle command -c {3}",
+            origin, key, printable(plain), name);
+    }
+    if (key == "plugin.path") settings.set(key, anchored_folders(plain, file, origin), origin);
   }
 }
 

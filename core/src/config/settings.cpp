@@ -21,11 +21,13 @@ constexpr const char* implicit_file = "heddle.toml";
 constexpr std::string_view variable_prefix = "HEDDLE_";
 constexpr std::size_t max_plugin_settings = 256;
 
-/// The settings can name code to load, so a file that someone else left in a shared folder is not obeyed.
+/// A file that someone else left in a shared folder is not obeyed.
 void apply_implicit_file(Settings& settings, std::vector<std::string>& warnings) {
   struct stat about = {};
   if (::stat(implicit_file, &about) != 0) return;
-  if (about.st_uid == ::geteuid() || about.st_uid == 0) return apply_file(settings, implicit_file);
+  if (about.st_uid == ::geteuid() || about.st_uid == 0) {
+    return apply_file(settings, implicit_file, FileChoice::implicit);
+  }
   warnings.emplace_back("./heddle.toml is ignored because another user owns it. Name it in HEDDLE_CONFIG to use it");
 }
 
@@ -92,9 +94,9 @@ Settings Settings::load(const std::filesystem::path& file) {
   // A set-user-id program must not take plugin folders from whoever starts it.
   const bool trusts_caller = ::getauxval(AT_SECURE) == 0;
   if (!file.empty()) {
-    apply_file(settings, file);
+    apply_file(settings, file, FileChoice::named);
   } else if (const char* named = ::secure_getenv("HEDDLE_CONFIG"); named && *named) {
-    apply_file(settings, named);
+    apply_file(settings, named, FileChoice::named);
   } else if (trusts_caller) {
     apply_implicit_file(settings, settings.warnings_);
   }

@@ -21,7 +21,7 @@ constexpr std::uint64_t day = 86'400 * second;
 // The bundled providers' settings are here too, so that they are checked without loading a plugin.
 constexpr auto table = std::to_array<Setting>({
     {"provider", Kind::providers, "auto"},
-    {"plugin.path", Kind::text, ""},
+    {"plugin.path", Kind::folders, ""},
     {"log.level", Kind::choice, "warning", "debug|info|warning|error|off"},
 
     {"connect.timeout", Kind::time, "30s", "", millisecond, day},

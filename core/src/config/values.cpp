@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/failure.hpp"
+#include "config/lookalikes.hpp"
 #include "heddle/settings.hpp"
 
 namespace heddle::detail {
@@ -29,8 +30,9 @@ constexpr auto time_units = std::to_array<Unit>({{"ns", 1},
                                                  {"min", 60'000'000'000},
                                                  {"h", 3'600'000'000'000}});
 
-constexpr auto spaces = std::to_array<std::string_view>(
-    {" ", "\t", "\r", "\n", "\u00a0", "\u2009", "\u200b", "\u202f", "\u3000", "\ufeff"});
+constexpr std::string_view spaces = " \t\r\n";
+// Each provider is asked for its devices, and each folder is searched for each plugin.
+constexpr std::ptrdiff_t max_list_items = 256;
 
 bool is_one_of(std::string_view word, std::string_view words) {
   const auto pieces = split(words, '|');
@@ -81,7 +83,14 @@ std::string plain_number(const Setting& setting, std::string_view text, std::spa
   return std::to_string(*number);
 }
 
+void check_list_length(std::string_view list, char separator) {
+  if (std::ranges::count(list, separator) >= max_list_items) {
+    raise(Code::invalid_setting, "expected a list of at most {} items", max_list_items);
+  }
+}
+
 std::string plain_providers(std::string_view text) {
+  check_list_length(text, ',');
   const auto is_name = [](std::string_view name) {
     return !name.empty() && std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c) || c == '_'; });
   };
@@ -116,28 +125,30 @@ std::string plain_choice(const Setting& setting, std::string_view word) {
   return choice;
 }
 
+/// As it is, but plugins read it as a C string.
 std::string plain_text(std::string_view text) {
-  if (std::ranges::any_of(text, [](unsigned char c) { return c < ' ' || c == 0x7f; })) {
-    raise(Code::invalid_setting, "expected text with no control character");
-  }
+  if (text.find('\0') != std::string_view::npos) raise(Code::invalid_setting, "expected text with no zero byte");
   return std::string(text);
 }
 
 /// Empty for no choice.
 std::string plain_device(std::string_view name) {
-  if (std::ranges::any_of(spaces, [&](std::string_view space) { return name.find(space) != name.npos; })) {
-    raise(Code::invalid_setting, "expected auto, or a device's name with no space. In a file, a comment starts with #");
+  const auto is_space_or_control = [](unsigned char c) { return c <= ' ' || c == 0x7f; };
+  if (std::ranges::any_of(name, is_space_or_control) || !first_lookalike(name).empty()) {
+    raise(Code::invalid_setting,
+          "expected auto, or a device's name with no space or control character. In a file, a comment starts with #");
   }
-  return lower(name) == "auto" ? "" : plain_text(name);
+  return lower(name) == "auto" ? "" : std::string(name);
 }
 
 }  // namespace
 
 std::string plain_value(const Setting& setting, std::string_view text) {
   std::string word = lower(trim(text));
-  if (is_one_of(word, setting.words)) return word;
+  if (setting.kind != Kind::text && is_one_of(word, setting.words)) return word;
   switch (setting.kind) {
-    case Kind::text: return plain_text(trim(text));
+    case Kind::text: return plain_text(text);
+    case Kind::folders: check_list_length(text, ':'); return plain_text(text);
     case Kind::device: return plain_device(trim(text));
     case Kind::providers: return plain_providers(word);
     case Kind::choice: return plain_choice(setting, word);
@@ -156,7 +167,9 @@ std::string plain_value(const Setting& setting, std::string_view text) {
 std::string checked_value(const Setting& setting, std::string_view text, std::string_view origin) try {
   return plain_value(setting, text);
 } catch (const Error& error) {
-  raise(Code::invalid_setting, "{}: {} cannot be \"{}\": {}", origin, setting.key, printable(text), error.what());
+  const std::string_view lookalike = first_lookalike(text);
+  raise(Code::invalid_setting, "{}: {} cannot be \"{}\": {}{}{}", origin, setting.key, printable(text), error.what(),
+        lookalike.empty() ? "" : ". It has ", lookalike);
 }
 
 std::string readable_value(const Setting& setting, const std::string& plain) {
@@ -165,18 +178,9 @@ std::string readable_value(const Setting& setting, const std::string& plain) {
   return setting.kind == Kind::time ? time_text(std::chrono::nanoseconds(std::stoll(plain))) : plain;
 }
 
-std::size_t space_length(std::string_view text) noexcept {
-  const auto found = std::ranges::find_if(spaces, [&](std::string_view space) { return text.starts_with(space); });
-  return found == spaces.end() ? 0 : found->size();
-}
-
 std::string_view trim(std::string_view text) noexcept {
-  while (const std::size_t length = space_length(text)) text.remove_prefix(length);
-  for (;;) {
-    const auto found = std::ranges::find_if(spaces, [&](std::string_view space) { return text.ends_with(space); });
-    if (found == spaces.end()) return text;
-    text.remove_suffix(found->size());
-  }
+  text.remove_prefix(std::min(text.find_first_not_of(spaces), text.size()));
+  return text.substr(0, text.find_last_not_of(spaces) + 1);
 }
 
 std::string lower(std::string_view text) {

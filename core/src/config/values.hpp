@@ -19,8 +19,7 @@ std::string checked_value(const Setting& setting, std::string_view text, std::st
 /// A plain value with the largest unit that keeps it exact.
 std::string readable_value(const Setting& setting, const std::string& plain);
 
-/// The bytes in the space that `text` starts with, or 0. Those that come with pasted text count, such as no-break ones.
-std::size_t space_length(std::string_view text) noexcept;
+/// Without its outer spaces, tabs and line ends. Even an empty result points into `text`.
 std::string_view trim(std::string_view text) noexcept;
 std::string lower(std::string_view text);
 /// The trimmed pieces, empty ones too. An empty text has none.

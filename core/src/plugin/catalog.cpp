@@ -54,17 +54,23 @@ std::string variant_of(const std::string& name) {
 }
 
 Catalog::Catalog(const Settings& settings, const heddle_host& host)
-    : settings_(settings), host_(host), own_settings_(settings), automatic_(settings.get("provider") == "auto") {
+    : settings_(settings),
+      host_(host),
+      folders_(plugin_folders(settings.get("plugin.path"))),
+      own_settings_(settings),
+      automatic_(settings.get("provider") == "auto") {
   for (const std::string_view entry : split(automatic_ ? automatic_order : settings.get("provider"), ',')) {
     preference_.emplace_back(entry);
     if (const std::string name = plugin_of(preference_.back()); !automatic_) own_settings_.adopt(name, plugin(name));
   }
-  for (const std::string& warning : own_settings_.strays()) host_.log(&host_, HEDDLE_LOG_WARNING, warning.c_str());
+  for (const std::string& warning : own_settings_.strays(folders_)) {
+    host_.log(&host_, HEDDLE_LOG_WARNING, warning.c_str());
+  }
 }
 
 const heddle_provider& Catalog::plugin(const std::string& name) {
   if (const auto loaded = plugins_.find(name); loaded != plugins_.end()) return loaded->second;
-  const std::string file = find_plugin(name, settings_.get("plugin.path"));
+  const std::string file = find_plugin(name, folders_);
   host_.log(&host_, HEDDLE_LOG_INFO, ("loading the plugin " + file).c_str());
   return plugins_.emplace(name, load_plugin(file)).first->second;
 }

@@ -59,6 +59,7 @@ class Catalog {
 
   const Settings& settings_;
   const heddle_host& host_;
+  std::vector<std::string> folders_;
   OwnSettings own_settings_;  ///< Fixed after construction, so plugins read it without the lock.
   bool automatic_;
   std::vector<std::string> preference_;

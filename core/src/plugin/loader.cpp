@@ -55,11 +55,9 @@ fs::path find_own_folder() {
 // Found as the library loads, since the name may be relative to a working folder that the program will leave.
 const fs::path own_folder = find_own_folder();
 
-std::vector<std::string> folders_for(const std::string& name, std::string_view path) {
-  std::vector<std::string> folders;
-  for (const std::string_view folder : split(path, ':')) {
-    if (!folder.empty()) folders.emplace_back(folder);
-  }
+std::vector<std::string> folders_for(const std::string& name, std::vector<std::string> folders) {
+  // Or what follows would start from the current folder.
+  if (!own_folder.is_absolute()) return folders;
   folders.push_back(own_folder / "heddle");
   std::error_code ignored;
   if (fs::exists(own_folder / "heddle-build-tree", ignored)) {
@@ -70,25 +68,36 @@ std::vector<std::string> folders_for(const std::string& name, std::string_view p
 
 }  // namespace
 
-std::string find_plugin(const std::string& name, std::string_view path) {
+std::vector<std::string> plugin_folders(std::string_view path) {
+  std::vector<std::string> folders;
+  for (const std::string_view folder : split(path, ':')) {
+    if (folder.empty()) continue;
+    std::error_code error;
+    // Nothing can be found from a current folder that is gone.
+    if (const fs::path full = fs::absolute(folder, error); !error) folders.push_back(full);
+  }
+  return folders;
+}
+
+std::string find_plugin(const std::string& name, const std::vector<std::string>& first_folders) {
   const std::string file = "heddle-" + name + ".so";
-  const std::vector<std::string> folders = folders_for(name, path);
+  const std::vector<std::string> folders = folders_for(name, first_folders);
   for (const std::string& folder : folders) {
     std::error_code ignored;
     if (fs::exists(fs::path(folder) / file, ignored)) return fs::path(folder) / file;
   }
+  const std::string searched = folders.empty() ? "any known folder" : join(folders, " or ");
   const std::vector<std::string> bundled(bundled_plugins.begin(), bundled_plugins.end());
   if (std::ranges::count(bundled, name) != 0) {
     raise(Code::provider_unavailable,
           "the {0} plugin is missing: no {1} in {2}. {3}, install the package heddle-plugin-{0}, or set plugin.path to "
           "its folder",
-          name, file, join(folders, " or "),
-          name == "shm" ? "Install Heddle again" : "Build Heddle with -D" + name + "=enabled");
+          name, file, searched, name == "shm" ? "Install Heddle again" : "Build Heddle with -D" + name + "=enabled");
   }
   raise(
       Code::invalid_setting,
       "unknown provider \"{}\": there is no {} in {}. Choose auto, {} or ofi:NAME, or set plugin.path to its folder{}",
-      name, file, join(folders, " or "), join(bundled, ", "), suggestion(name, bundled));
+      name, file, searched, join(bundled, ", "), suggestion(name, bundled));
 }
 
 heddle_provider load_plugin(const std::string& file) {

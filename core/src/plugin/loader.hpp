@@ -3,14 +3,18 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "heddle/provider.h"
 
 namespace heddle::detail {
 
-/// The first heddle-NAME.so in the folders of `path`, which is the plugin.path setting, and then beside the library.
+/// The folders of the plugin.path setting in full, so that they stay the same if the program changes its own.
+std::vector<std::string> plugin_folders(std::string_view path);
+
+/// The first heddle-NAME.so in `first_folders`, and then beside the library.
 /// Throws `Error`: `Code::provider_unavailable` if a bundled one is missing, and otherwise `Code::invalid_setting`.
-std::string find_plugin(const std::string& name, std::string_view path);
+std::string find_plugin(const std::string& name, const std::vector<std::string>& first_folders);
 
 /// Loads it for good. Throws `Error` with `Code::provider_unavailable` if it does not fit.
 heddle_provider load_plugin(const std::string& file);

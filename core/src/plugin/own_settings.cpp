@@ -53,12 +53,12 @@ const char* OwnSettings::find(std::string_view key) const noexcept {
   return found == values_.end() ? nullptr : found->second.c_str();
 }
 
-std::vector<std::string> OwnSettings::strays() const {
+std::vector<std::string> OwnSettings::strays(const std::vector<std::string>& folders) const {
   std::vector<std::string> warnings;
   for (const Settings::Entry& entry : settings_.entries()) {
     const std::string name(owner_of(entry.key));
     try {
-      if (!name.empty() && !find(entry.key)) find_plugin(name, settings_.get("plugin.path"));
+      if (!name.empty() && !find(entry.key)) find_plugin(name, folders);
     } catch (const Error&) {
       warnings.push_back(
           fmt::format("{}: {} is ignored, since no heddle-{}.so is found", entry.origin, entry.key, name));

@@ -20,7 +20,7 @@ class OwnSettings {
   /// In plain form. Null unless an adopted plugin declares the key.
   [[nodiscard]] const char* find(std::string_view key) const noexcept;
   /// A warning for each setting of a plugin that is nowhere to be found, since its name may be a slip.
-  [[nodiscard]] std::vector<std::string> strays() const;
+  [[nodiscard]] std::vector<std::string> strays(const std::vector<std::string>& folders) const;
 
  private:
   const Settings& settings_;

@@ -16,7 +16,8 @@ typedef struct heddle_setting {
 /* The defaults alone: no file or environment variable is read. */
 HEDDLE_C_API heddle_code heddle_settings_create(heddle_settings** settings);
 /* The defaults, then a file, then the HEDDLE_* variables. If `file` is NULL, it is the one named by HEDDLE_CONFIG, or
- * else ./heddle.toml if that exists. */
+ * else ./heddle.toml if that exists. That last one, which nobody named, is refused if it sets a "plugin." key or lists
+ * a third party's provider. */
 HEDDLE_C_API heddle_code heddle_settings_load(const char* file, heddle_settings** settings);
 HEDDLE_C_API heddle_code heddle_settings_copy(const heddle_settings* settings, heddle_settings** copy);
 HEDDLE_C_API void heddle_settings_destroy(heddle_settings* settings);
