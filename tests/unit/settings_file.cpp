@@ -156,6 +156,7 @@ TEST_CASE("a file with keys or items without end is refused before the work for 
   CHECK(file_fault(repeated("a.b.c=1\n")) == Mentions{"heddle.toml:1366: " + too_many});
   CHECK(file_fault(repeated("[[a]]\n")) == Mentions{too_many});
   CHECK(file_fault("provider = [" + repeated("a,") + "]") == Mentions{"heddle.toml:1: " + too_many});
+  CHECK(file_fault(repeated("'", 1 << 20)) == Mentions{"heddle.toml:1: not valid TOML"});
   CHECK(file_fault("provider = " + repeated("shm,", 256) + "shm") == Mentions{"a list of at most 256 items"});
   CHECK(file_fault("plugin.path = " + repeated("a:", 256) + "a") == Mentions{"a list of at most 256 items"});
 

@@ -1,7 +1,5 @@
 #include "config/document.hpp"
 
-#include <toml++/toml.h>
-
 #include <algorithm>
 #include <bit>
 #include <map>
@@ -10,6 +8,7 @@
 #include "base/failure.hpp"
 #include "config/lookalikes.hpp"
 #include "config/table.hpp"
+#include "config/toml.hpp"
 #include "config/unquoted.hpp"
 #include "config/values.hpp"
 

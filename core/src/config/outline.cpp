@@ -20,7 +20,8 @@ std::size_t end_of_string(std::string_view toml, std::size_t start) {
     at += quote == '"' && toml[at] == '\\' ? 2 : 1;
   }
   // A string in three quotes may itself end with one or two.
-  return quotes == 1 ? at + 1 : std::min(toml.find_first_not_of(quote, at), at + quotes + 2);
+  const std::size_t furthest = at + (quotes == 1 ? 1 : 5);
+  return std::min(toml.substr(0, furthest).find_first_not_of(quote, at), furthest);
 }
 
 std::size_t end_of_token(std::string_view toml, std::size_t at) {

@@ -1,12 +1,11 @@
 #include "config/unquoted.hpp"
 
-#include <toml++/toml.h>
-
 #include <algorithm>
 #include <vector>
 
 #include "config/lookalikes.hpp"
 #include "config/outline.hpp"
+#include "config/toml.hpp"
 #include "config/values.hpp"
 
 namespace heddle::detail {
