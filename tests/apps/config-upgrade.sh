@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The changelog's command converts each form of settings file that version 0.1 read, and changes no file that is accepted.
+# The changelog's command converts each form of settings file that version 0.1 read, and leaves a valid one alone.
 # shellcheck source=tests/apps/common.sh
 source "$(dirname "$0")/common.sh"
 
@@ -17,7 +17,8 @@ convert() {
 run "$heddle" config -c /dev/null --json --set provider=verbs,ofi:tcp --set wait.spin=5us --set verbs.mtu=4096 \
   --set verbs.device=mlx5_1 --set ofi.device=1.10 --set memory.pool_spare=65536 --set memory.copy_limit=1024 \
   --set 'plugin.path=/opt/c#:/josé' --set 'plugin.owl.name=North Tower' --set plugin.owl.age=1000 \
-  --set 'plugin.owl.call=it'\''s "who"' --set plugin.owl.prey=mice --set $'plugin.owl.kept=\xe2\x80\x9ca\xc2\xa0b\xe2\x80\x9d'
+  --set 'plugin.owl.call=it'\''s "who"' --set 'plugin.owl.prey=mice"' \
+  --set $'plugin.owl.kept=\xe2\x80\x9ca\xc2\xa0b\xe2\x80\x9d'
 expect_status 0
 expected=$stdout
 
@@ -44,7 +45,7 @@ path = [</opt/c#>,~(/josé)]
 owl.name = North~Tower
 owl.age =~1_000
 owl.call = <it's \<who\>>
-owl.prey = <<<mice>>>
+owl.prey = <<<mice>>>>
 END
   printf 'owl.kept = "\xe2\x80\x9ca\xc2\xa0b\xe2\x80\x9d"'
 )
@@ -67,7 +68,8 @@ encodings=(utf-8 marked UTF-16LE UTF-16BE "${!comments[@]}")
 write_form() {
   local text=$template marks
   read -ra marks <<<"${quotes[$1]}"
-  text=${text//</"${marks[0]}"} text=${text//>/"${marks[1]}"} text=${text//(/"${marks[2]}"} text=${text//)/"${marks[3]}"}
+  text=${text//</"${marks[0]}"} text=${text//>/"${marks[1]}"}
+  text=${text//(/"${marks[2]}"} text=${text//)/"${marks[3]}"}
   text=${text//\~/"${spaces[$2]}"} text=${text//$'\n'/"${ends[$3]}"} text=${text//%/"${comments[$4]:-café 🦉}"}
   case $4 in
     marked) printf '\xef\xbb\xbf%s' "$text" ;;
@@ -91,7 +93,7 @@ check_form() {
   [[ $stdout == "$expected" ]] || fail "other settings after converting: $*"
 }
 
-# Each form alone, and with each other form of another kind.
+# Each form alone, and combined with others.
 for quote in "${!quotes[@]}"; do
   for space in "${!spaces[@]}"; do check_form "$quote" "$space" lf utf-8; done
   for end in "${!ends[@]}"; do check_form "$quote" no-break "$end" UTF-16LE; done

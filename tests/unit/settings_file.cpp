@@ -41,7 +41,7 @@ TEST_CASE("valid TOML is never altered") {
        }) {
     // Alone, and among lines that are not TOML.
     for (const std::string other : {"", "wait.spin = 1 ms\r\n"}) {
-      const std::string text = "\ufeff" + other + "plugin.owl.k = " + written + "\r\n";
+      const std::string text = "\ufeff"s.append(other).append("plugin.owl.k = ").append(written).append("\r\n");
       CAPTURE(text);
       CHECK(from_file(text, "plugin.owl.k") == meant);
     }
@@ -63,6 +63,7 @@ TEST_CASE("a file's values need no quotes") {
     CHECK(from_file("memory.pool_spare = " + value + "\r\n", "memory.pool_spare") == "65536");
   }
   CHECK(from_file("provider = [Verbs, ofi:tcp,]") == "verbs,ofi:tcp");
+  CHECK(from_file("plugin.owl.k = 1979-05-27T+07:32:00", "plugin.owl.k") == "1979-05-27T+07:32:00");
   CHECK(from_file("wait.spin=5 \u00b5s", "wait.spin") == "5000ns");
   CHECK(from_file("plugin.owl.k = \u00e9t\u00e9 1979-05", "plugin.owl.k") == "\u00e9t\u00e9 1979-05");
   CHECK(from_file("plugin.owl.j = '''\n[\n''' # it's\n'plugin'.owl.k = a, b", "plugin.owl.k") == "a, b");
