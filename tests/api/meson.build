@@ -30,6 +30,33 @@ test(
   timeout: 120,
 )
 
+allocation_exe = executable(
+  'allocation',
+  'allocation.cpp',
+  '../c/operator_new.cpp',
+  dependencies: test_support_dep,
+  override_options: ['unity=off', 'optimization=0'],
+)
+allocation_rigs = [
+  ['shm', {'HEDDLE_PROVIDER': 'shm'}],
+  ['ofi tcp, connected', {'HEDDLE_PROVIDER': 'ofi:tcp', 'HEDDLE_OFI_ENDPOINT': 'msg'}],
+  ['ofi tcp, RDM', {'HEDDLE_PROVIDER': 'ofi:tcp', 'HEDDLE_OFI_ENDPOINT': 'rdm'}],
+]
+foreach rig : allocation_rigs
+  test('failed allocations on ' + rig[0], allocation_exe, env: rig[1], depends: plugins, suite: 'loopback', timeout: 120)
+endforeach
+if have_softnic
+  test(
+    'failed allocations on the software NIC',
+    softnic_exe,
+    args: ['--', allocation_exe],
+    env: {'HEDDLE_PROVIDER': 'verbs'},
+    depends: plugins,
+    suite: 'softnic',
+    timeout: 120,
+  )
+endif
+
 test(
   'a plugin that is a bad guest',
   executable(

@@ -131,6 +131,7 @@ TEST(a_put_notifies_with_its_tag) {
   heddle_op op;
   heddle_put_options options = {.size = sizeof options, .notify = 77};
   FAILS(heddle_put(arena.rig.near, "news", 5, &arena.key, 0, &options, &op), INVALID_ARGUMENT, "HEDDLE_PUT_NOTIFY");
+  land(arena.rig.near);
   options.flags = HEDDLE_PUT_NOTIFY;
   OK(heddle_put(arena.rig.near, "news", 5, &arena.key, 0, &options, NULL));
   OK(heddle_recv(arena.rig.far, 0, HEDDLE_MASK_ANY, NULL, 0, NULL, &op));

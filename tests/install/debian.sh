@@ -29,7 +29,7 @@ expect_delivery cmake/consumer "$tree"
 cp -r "$(find "$tree/usr/share/doc" -type d -path '*/examples/provider')" own
 PKG_CONFIG_PATH=$libdir/pkgconfig run make -C own
 expect_status 0
-(cd own && run ../consumer-c text && expect_equal "$stdout" "seqpacket: text")
+(cd own && HEDDLE_CONFIG=heddle.toml run ../consumer-c text && expect_equal "$stdout" "seqpacket: text")
 
 run env HEDDLE_PROVIDER=ofi:tcp ./consumer-cpp
 expect_status 3

@@ -33,8 +33,9 @@ class HEDDLE_API Mailbox {
   /// Has `job()` called on the worker's thread, like a callback, and wakes the worker if it sleeps. Jobs from one
   /// thread run in order. Those that still wait when the worker is destroyed are dropped without being called.
   ///
-  /// Fails with `Code::full` while `worker.mailbox` jobs wait, and with `Code::cancelled` once the worker is gone. A
-  /// job that is refused has not been moved from. A trivially copyable job of up to 48 bytes allocates nothing.
+  /// Fails with `Code::full` while `worker.mailbox` jobs wait, with `Code::cancelled` once the worker is gone, and
+  /// with `Code::out_of_resources`. A job that is refused has not been moved from. A trivially copyable job of up to 48
+  /// bytes allocates nothing.
   template <class Callable>
   [[nodiscard]] Status post(Callable&& job) const {
     using Stored = std::decay_t<Callable>;
@@ -54,6 +55,9 @@ class HEDDLE_API Mailbox {
           if (run) (*boxed)();
         };
       }
+    } catch (const std::bad_alloc&) {
+      deliver({.finish = [](void*, bool) {}});
+      return Status(Code::out_of_resources);
     } catch (...) {
       deliver({.finish = [](void*, bool) {}});
       throw;

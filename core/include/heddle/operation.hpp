@@ -132,7 +132,9 @@ class [[nodiscard]] Operation {
   template <class Callback>
   void then(Callback callback) {
     if constexpr (sizeof(Callback) > detail::callback_capacity || alignof(Callback) > alignof(std::max_align_t)) {
-      then([boxed = std::make_unique<Callback>(std::move(callback))](auto&&... arguments) {
+      std::unique_ptr<Callback> boxed(new (std::nothrow) Callback(std::move(callback)));
+      if (!boxed) throw Error(Status(Code::out_of_resources));
+      then([boxed = std::move(boxed)](auto&&... arguments) {
         (*boxed)(std::forward<decltype(arguments)>(arguments)...);
       });
     } else if (void* storage = detail::callback_storage(ticket_)) {

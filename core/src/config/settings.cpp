@@ -82,14 +82,16 @@ void apply_environment(Settings& settings, std::vector<std::string>& warnings) {
 
 }  // namespace
 
-Settings::Settings() {
+Settings::Settings() try {
   for (const Setting& setting : all_settings()) {
     const std::string value = plain_value(setting, setting.initial);
     entries_.push_back({std::string(setting.key), value, "default", readable_value(setting, value)});
   }
+} catch (...) {
+  detail::raise_as_error();
 }
 
-Settings Settings::load(const std::filesystem::path& file) {
+Settings Settings::load(const std::filesystem::path& file) try {
   Settings settings;
   // A set-user-id program must not take plugin folders from whoever starts it.
   const bool trusts_caller = ::getauxval(AT_SECURE) == 0;
@@ -102,9 +104,11 @@ Settings Settings::load(const std::filesystem::path& file) {
   }
   if (trusts_caller) apply_environment(settings, settings.warnings_);
   return settings;
+} catch (...) {
+  detail::raise_as_error();
 }
 
-Settings& Settings::set(std::string_view key, std::string_view value, std::string_view origin) {
+Settings& Settings::set(std::string_view key, std::string_view value, std::string_view origin) try {
   if (const std::string plain = lower(trim(key)); !owner_of(plain).empty()) {
     const std::string text = checked_value({plain, Kind::text}, value, origin);
     set_for_plugin(entries_, {plain, text, std::string(origin), text});
@@ -116,14 +120,18 @@ Settings& Settings::set(std::string_view key, std::string_view value, std::strin
   entry.origin = origin;
   entry.readable = readable_value(all_settings()[index], entry.value);
   return *this;
+} catch (...) {
+  detail::raise_as_error();
 }
 
-const std::string& Settings::get(std::string_view key) const {
+const std::string& Settings::get(std::string_view key) const try {
   const std::string plain = lower(trim(key));
   if (owner_of(plain).empty()) return entries_.at(setting_index(key, "code")).value;
   const auto found = std::ranges::find(entries_, plain, &Entry::key);
   if (found == entries_.end()) raise(Code::invalid_setting, "{} is not set, and only its plugin has a default", plain);
   return found->value;
+} catch (...) {
+  detail::raise_as_error();
 }
 
 }  // namespace heddle

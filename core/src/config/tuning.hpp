@@ -14,7 +14,6 @@ struct Tuning {
   explicit Tuning(const Settings& settings)
       : connect_timeout(number(settings, "connect.timeout")),
         close_timeout(number(settings, "close.timeout")),
-        revoke_timeout(number(settings, "revoke.timeout")),
         peer_timeout(number(settings, "peer.timeout")),
         listen_silence(number(settings, "listen.silence")),
         spin(number(settings, "wait.spin")),
@@ -38,7 +37,6 @@ struct Tuning {
 
   std::chrono::nanoseconds connect_timeout;
   std::chrono::nanoseconds close_timeout;
-  std::chrono::nanoseconds revoke_timeout;
   std::chrono::nanoseconds peer_timeout;
   std::chrono::nanoseconds listen_silence;
   std::chrono::nanoseconds spin;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/failure.hpp"
 #include "config/table.hpp"
 #include "memory/context_memory.hpp"
 
@@ -39,12 +40,17 @@ std::string_view version() noexcept { return HEDDLE_VERSION; }
 
 Context::Context() : Context(Settings::load()) {}
 
-Context::Context(Settings settings, LogHandler log)
-    : environment_(std::make_shared<detail::Environment>(std::move(settings), std::move(log))) {}
+Context::Context(Settings settings, LogHandler log) try
+    : environment_(std::make_shared<detail::Environment>(std::move(settings), std::move(log))) {
+} catch (...) {
+  detail::raise_as_error();
+}
 
 const Settings& Context::settings() const noexcept { return environment_->settings(); }
 
-std::vector<Device> Context::devices() const { return environment_->catalog().devices(); }
+std::vector<Device> Context::devices() const try { return environment_->catalog().devices(); } catch (...) {
+  detail::raise_as_error();
+}
 
 void Context::examine(const Device& device, const FindingHandler& report) const {
   environment_->catalog().examine(device, report);
