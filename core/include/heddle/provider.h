@@ -193,6 +193,13 @@ typedef struct heddle_segment {
   uint64_t flag_offset;
   /* Sets that word, and moves the memory to private pages. Thread-safe. */
   void (*make_private)(const struct heddle_segment* segment);
+  /* Opens the file anew for one peer, with only these HEDDLE_ACCESS_REMOTE_* rights. Returns a descriptor that the
+   * caller passes on and closes, or -1. Until `take_back`, `*guard` is set to 0 before the memory leaves the file:
+   * unlike the word in the file, no other peer can change it. Thread-safe. */
+  int (*lend)(const struct heddle_segment* segment, uint32_t access, uint64_t* guard);
+  /* Afterwards that peer cannot reach the memory, which moves to private pages unless the peer is trusted and soon has
+   * neither a mapping nor a descriptor left. Trust only one that could open our files anyway. Thread-safe. */
+  void (*take_back)(const struct heddle_segment* segment, uint64_t* guard, int is_trusted);
 } heddle_segment;
 
 /* The first 16 bytes of a message, passed in registers. */

@@ -56,7 +56,7 @@ HEDDLE_C_API void heddle_rule_destroy(heddle_rule* rule);
 /* Overwrites the front of `packets` with the frames that have arrived, oldest first, and returns how many. Each is
  * yours to send or release. Never blocks. */
 HEDDLE_C_API size_t heddle_packet_receive(heddle_packet_queue* queue, heddle_packet* packets, size_t capacity);
-/* Likewise, with as many free buffers as there are. They are `max_frame` long, and not cleared. Set each `length`. */
+/* Likewise, with as many free buffers as there are. They are `max_frame` long, and all zeros. Set each `length`. */
 HEDDLE_C_API size_t heddle_packet_allocate(heddle_packet_queue* queue, heddle_packet* packets, size_t capacity);
 /* Takes packets of this queue from the front, and zeroes them. `taken`, which may be NULL, tells how many, also after a
  * failure. HEDDLE_CODE_FULL means that a wait will find room. It pads a frame to 60 bytes. Never blocks. */
