@@ -2,6 +2,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "conformance/side.hpp"
 
 namespace heddle::test {
@@ -56,6 +58,49 @@ TEST_CASE("shared memory serves every operation, as a buffer and as a region") {
     const Memory target = side.context.allocate(large, {.kind = MemoryKind::shared});
     use_every_way(side, out.bytes(), in.bytes(), target.bytes());
   });
+}
+
+TEST_CASE("memory that is filled, freed and allocated again is zeros, for its owner and for a peer") {
+  run_both([](Side& side) {
+    for (const MemoryKind kind : {MemoryKind::host, MemoryKind::shared}) {
+      for (const std::size_t size : {std::size_t{100}, std::size_t{40'000}}) {
+        CAPTURE(size);
+        fill(side.context.allocate(size, {.kind = kind}).bytes(), 1);
+        const Memory again = side.context.allocate(size + 5000, {.kind = kind});
+        CHECK(std::ranges::count(again.bytes(), std::byte{0}) == size + 5000);
+        Region region = side.worker->expose(again.bytes(), Access::read);
+        Buffer in(size, 2);
+        CHECK(side.peer.get(in.bytes(), side.trade_keys(region.key_for(side.peer))).wait() == Code::ok);
+        CHECK(std::ranges::count(in.bytes(), std::byte{0}) == size);
+        side.sync();
+      }
+    }
+  });
+}
+
+TEST_CASE("a get that fails leaves no earlier transfer's bytes in its buffer") {
+  constexpr std::size_t size = 1000;  // short enough to be copied
+  run_pair(
+      [](Side& side) {
+        Buffer secret(size, 1);
+        Region region = side.worker->expose(secret.bytes(), Access::read);
+        side.trade_keys(region.key_for(side.peer));
+        side.sync();
+        region.revoke().get();
+        side.sync();
+        CHECK(!side.ending().ok());
+      },
+      [](Side& side) {
+        const Key key = side.trade_keys({});
+        Buffer first(size);
+        CHECK(side.peer.get(first.bytes(), key).wait() == Code::ok);
+        side.sync();
+        side.sync();
+        Buffer second(size);
+        CHECK(!side.peer.get(second.bytes(), key).wait().ok());
+        CHECK(second.is_blank());
+        CHECK(!side.ending().ok());
+      });
 }
 
 TEST_CASE("memory that is unmapped, or read-only and offered for writing, gives no key") {

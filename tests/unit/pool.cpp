@@ -47,6 +47,28 @@ TEST_CASE("pieces are aligned, registered and apart, and freeing them all frees 
   CHECK(device.live().empty());
 }
 
+TEST_CASE("a piece is zeros whatever was there, and fresh pages are not touched for that") {
+  Arenas arenas;
+  Pool pool(arenas, false, 8 * mib);
+  std::mt19937_64 random(2);
+  std::vector<Pool::Piece*> held(20);
+  for (int step = 0; step < 2000; ++step) {
+    Pool::Piece*& piece = held[random() % held.size()];
+    if (piece) pool.give_back(*piece);
+    const std::size_t size = 1 + random() % (std::size_t{1} << (random() % 17));
+    piece = &pool.take(size);
+    REQUIRE(std::ranges::count(piece->range.bytes().first(size), std::byte{0}) == size);
+    std::ranges::fill(piece->range.bytes().first(size), std::byte{0xee});
+  }
+  for (Pool::Piece* piece : held) pool.give_back(*piece);
+
+  Pool::Piece& fresh = pool.take(4 * mib);
+  std::vector<unsigned char> is_resident(4 * mib / page_size());
+  REQUIRE(::mincore(fresh.range.bytes().data(), 4 * mib, is_resident.data()) == 0);
+  CHECK(std::ranges::count(is_resident, 0) == is_resident.size());
+  pool.give_back(fresh);
+}
+
 TEST_CASE("free slabs stay registered up to the spare limit, until they are asked for") {
   FakeDevice device;
   Arenas arenas;

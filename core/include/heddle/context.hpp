@@ -45,7 +45,7 @@ class HEDDLE_API Context {
   /// Likewise for what the library itself needs of this host. That starts the unmap monitor.
   void examine_host(const FindingHandler& report) const;
 
-  /// `size` bytes of registered memory, not cleared, aligned to 64 bytes, or to 4096 if there are that many. A forked
+  /// `size` bytes of registered memory, all zeros, aligned to 64 bytes, or to 4096 if there are that many. A forked
   /// child does not inherit them. Throws `Error`.
   [[nodiscard]] Memory allocate(std::size_t size, const MemoryOptions& options = {}) const;
 

@@ -2,6 +2,8 @@
 
 #include <linux/mman.h>
 
+#include <cstring>
+
 namespace heddle::detail {
 namespace {
 
@@ -29,9 +31,20 @@ Mapping map_slab(std::size_t size, bool huge_pages) {
 
 Pool::Piece& Pool::take(std::size_t size) {
   const std::size_t alignment = size < block ? cache_line : block;
-  size = round_up(size, alignment);
+  const std::size_t rounded = round_up(size, alignment);
   std::unique_lock lock(mutex_);
-  if (Piece* piece = best_fit(size, alignment)) return carve(*piece, size, alignment);
+  Piece& piece = carve(find_or_add(rounded, alignment, lock), rounded, alignment);
+  const std::uintptr_t used_end = std::clamp(piece.slab->used_end, piece.range.start, piece.range.start + size);
+  piece.slab->used_end = std::max(piece.slab->used_end, piece.range.end);
+  lock.unlock();
+  // Not by discarding the pages: a device would keep the old ones.
+  std::memset(piece.range.bytes().data(), 0, used_end - piece.range.start);
+  return piece;
+}
+
+/// A free piece that is long enough. The lock is released while a slab is made.
+Pool::Piece& Pool::find_or_add(std::size_t size, std::size_t alignment, std::unique_lock<std::mutex>& lock) {
+  if (Piece* piece = best_fit(size, alignment)) return *piece;
 
   // Slabs grow with the pool, which keeps them few and their unused ends small.
   const std::size_t least = round_up(size, huge_page);
@@ -50,7 +63,7 @@ Pool::Piece& Pool::take(std::size_t size) {
   free_.insert(whole);
   total_ += whole.range.size();
   spare_ += whole.range.size();
-  return carve(whole, size, alignment);
+  return whole;
 }
 
 std::list<Pool::Slab> Pool::make_slab(std::size_t size) const {

@@ -34,7 +34,7 @@ class Pool {
   Pool& operator=(const Pool&) = delete;
   ~Pool() { drop_spare_slabs(); }
 
-  /// `size` is from 1 to `largest_piece`. Throws `Error`.
+  /// `size` is from 1 to `largest_piece`, and that many bytes are zeros. Throws `Error`.
   Piece& take(std::size_t size);
   void give_back(Piece& piece) noexcept;
 
@@ -45,13 +45,15 @@ class Pool {
   struct Slab {
     Mapping pages;
     Range range;
-    std::list<Piece> pieces;  ///< By address. No two free ones are neighbours.
+    std::list<Piece> pieces;      ///< By address. No two free ones are neighbours.
+    std::uintptr_t used_end = 0;  ///< Nothing from here on has been handed out, so it is still zeros.
   };
   struct BySize {
     using type = std::pair<std::size_t, std::uintptr_t>;
     type operator()(const Piece& piece) const noexcept { return {piece.range.size(), piece.range.start}; }
   };
 
+  Piece& find_or_add(std::size_t size, std::size_t alignment, std::unique_lock<std::mutex>& lock);
   Piece* best_fit(std::size_t size, std::size_t alignment) noexcept;
   Piece& carve(Piece& piece, std::size_t size, std::size_t alignment);
   [[nodiscard]] std::list<Slab> make_slab(std::size_t size) const;

@@ -17,7 +17,7 @@ typedef struct heddle_memory_options {
   uint64_t kind; /* HEDDLE_MEMORY_* */
 } heddle_memory_options;
 
-/* Not cleared. Aligned to 64 bytes, or to 4096 if there are that many. A forked child does not inherit it. */
+/* All zeros. Aligned to 64 bytes, or to 4096 if there are that many. A forked child does not inherit it. */
 HEDDLE_C_API heddle_code heddle_memory_allocate(const heddle_context* context, size_t length,
                                                 const heddle_memory_options* options, heddle_memory** memory);
 
