@@ -64,6 +64,39 @@ TEST_CASE("a short frame is padded with zeros, not with what its buffer held") {
   CHECK(receive_exactly(receiver, 2).back() == padded);
 }
 
+TEST_CASE("a packet that is allocated is zeros, whatever its buffer held") {
+  Queue queue("alpha", {.receive_slots = 0, .send_slots = 1, .spare_buffers = 0});
+  for (const bool sends : {false, true, false}) {
+    std::array<Packet, 1> packet;
+    REQUIRE(queue.allocate(packet).size() == 1);
+    CHECK(std::ranges::count(packet[0].bytes(), std::byte{0}) == 1518);
+    std::ranges::fill(packet[0].bytes(), std::byte{0xee});
+    packet[0].resize(60);
+    if (sends) CHECK(queue.send(packet).count == 1);
+    REQUIRE(queue.flush(patience) == Code::ok);
+  }
+}
+
+TEST_CASE("a received frame that is lengthened goes on with zeros, whatever its buffer held") {
+  Queue sender("alpha");
+  Queue receiver("beta", {.receive_slots = 1, .send_slots = 1, .spare_buffers = 0});
+  const Rule rule = receiver.steer("any");
+  // Each of the two buffers gets a long frame, then short ones: after a frame, and after what the program wrote.
+  for (const std::size_t length : {1500, 1500, 100, 100, 100, 100, 200, 200}) {
+    CAPTURE(length);
+    Octets frame = plain_frame(1, length);
+    send_all(sender, {frame});
+    std::array<Packet, 1> packet;
+    while (receiver.receive(packet).empty()) REQUIRE(receiver.wait_for(patience) == Code::ok);
+    if (length == 1500) continue;
+    frame.resize(1518);
+    packet[0].resize(1518);
+    CHECK(octets_of(packet[0]) == frame);
+    std::ranges::fill(packet[0].bytes(), std::byte{0xee});
+    packet[0].resize(60);
+  }
+}
+
 TEST_CASE("a frame that has arrived is changed and sent on in its own buffer") {
   Queue origin("alpha");
   Queue echo("beta", {.receive_slots = 1, .send_slots = 1, .spare_buffers = 0});

@@ -40,8 +40,8 @@ class HEDDLE_API Packet {
   explicit operator bool() const noexcept { return raw_.pool != nullptr; }
   /// Aligned to 64 bytes.
   [[nodiscard]] MutableBytes bytes() const noexcept { return {static_cast<std::byte*>(raw_.data), raw_.length}; }
-  /// Keeps the contents. Throws `Error` if the handle is empty, or unless `length` is from 14 to the queue's
-  /// `max_frame`.
+  /// Keeps the contents, and zeros follow a received frame. Throws `Error` if the handle is empty, or unless `length`
+  /// is from 14 to the queue's `max_frame`.
   void resize(std::size_t length);
   /// Gives the buffer back.
   void reset() noexcept {
@@ -118,7 +118,7 @@ class HEDDLE_API PacketQueue {
   /// Resets all of `packets`, puts the frames that have arrived at its front, oldest first, and returns that part.
   /// Never blocks.
   std::span<Packet> receive(std::span<Packet> packets) noexcept;
-  /// Likewise, with as many free buffers as there are. They are `max_frame` long, and not cleared.
+  /// Likewise, with as many free buffers as there are. They are `max_frame` long, and all zeros.
   std::span<Packet> allocate(std::span<Packet> packets) noexcept;
   /// Takes packets that came from either call on this queue, and leaves their handles empty. It pads a frame to 60
   /// bytes. Never blocks.

@@ -58,6 +58,7 @@ bool PacketEngine::harvest() noexcept {
         arrived_.push_back({buffer, length});
       } else {
         if (length != HEDDLE_BUFFER_UNUSED) count_oversized();
+        pool().note_used(buffer, info().max_frame);
         pool().put(buffer);
       }
     }
@@ -97,7 +98,7 @@ void PacketEngine::reap() noexcept {
 std::size_t PacketEngine::allocate(std::span<heddle_packet> packets) noexcept {
   reap();
   const std::span buffers = pool().take(packets.size());
-  std::ranges::transform(buffers, packets.begin(), [&](void* buffer) { return pool().lend(buffer, info().max_frame); });
+  std::ranges::transform(buffers, packets.begin(), [&](void* buffer) { return pool().lend_empty(buffer); });
   if (buffers.size() < packets.size()) wants_buffer_ = arm_owes_notice_ = true;
   return buffers.size();
 }

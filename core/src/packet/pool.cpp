@@ -11,6 +11,7 @@ PacketPool::PacketPool(std::size_t count, std::size_t max_frame, std::string lim
       stride_((max_frame + 63) / 64 * 64),
       limit_remedy_(std::move(limit_remedy)),
       pages_(map_pages(count * stride_)),
+      used_(count),
       free_(count) {
   // A fork would copy every pinned page, or before Linux 5.13 could leave the card with the child's.
   ::madvise(bytes().data(), bytes().size(), MADV_DONTFORK);
@@ -27,6 +28,7 @@ void PacketPool::release(heddle_packet& packet) noexcept {
   const heddle_packet lent = std::exchange(packet, {});
   auto* pool = static_cast<PacketPool*>(lent.pool);
   if (!pool) return;
+  pool->note_used(lent.data, lent.length);
   pool->put(lent.data);
   pool->drop_user();
 }

@@ -72,9 +72,10 @@ Rule& Rule::operator=(Rule&& other) noexcept = default;
 Rule::~Rule() = default;
 
 void Packet::resize(std::size_t length) {
-  const auto* pool = static_cast<const detail::PacketPool*>(raw_.pool);
+  auto* pool = static_cast<detail::PacketPool*>(raw_.pool);
   if (!pool) detail::raise(Code::invalid_argument, "cannot resize an empty packet");
   if (!pool->fits(length)) throw Error(pool->explain_misfit(length));
+  if (length > raw_.length) pool->note_used(raw_.data, length);
   raw_.length = length;
 }
 
