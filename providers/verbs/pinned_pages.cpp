@@ -15,6 +15,7 @@ std::byte* map_pages(std::size_t length) {
   if (const int error = errno; memory == MAP_FAILED) {
     throw Failure(HEDDLE_CAUSE_LIMIT, fmt::format("cannot map {}: {}", size_text(length), errno_text(error)));
   }
+  madvise(memory, length, MADV_DONTFORK);
   return static_cast<std::byte*>(memory);
 }
 

@@ -9,7 +9,8 @@
 
 namespace heddle::verbs {
 
-/// Zeroed pages that hold nothing else, since pinning changes what a fork does with a whole page.
+/// Zeroed pages that hold nothing else. A forked child does not inherit them, so the device never ends up with its
+/// copy.
 class PinnedPages {
  public:
   /// `access` holds HEDDLE_ACCESS_* bits. Throws `Failure`.

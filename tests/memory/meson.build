@@ -2,6 +2,7 @@ memory_exe = executable(
   'memory-test',
   'caching.cpp',
   'errors.cpp',
+  'forking.cpp',
   'hot_path.cpp',
   'limits.cpp',
   'paging.cpp',

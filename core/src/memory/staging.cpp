@@ -39,6 +39,8 @@ void StagingPool::grow() {
   const std::size_t length = std::max(chunk_size, stride_);
   Mapping pages = map_pages(length);
   std::byte* const start = pages.get();
+  // A fork would copy these messages for the child, or before Linux 5.13 could leave the card with the child's pages.
+  ::madvise(start, length, MADV_DONTFORK);
   Registration registration;
   if (transport_.can(HEDDLE_CAP_REGISTER_LOCAL)) {
     registration = transport_.memory().register_staging({start, length});
