@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cerrno>
 
@@ -22,10 +23,12 @@ std::byte* map_pages(std::size_t length) {
 }  // namespace
 
 PinnedPages::PinnedPages(const Device& device, std::size_t length, std::uint32_t access)
-    : memory_(map_pages(length), Unmapper{length}),
+    : memory_(map_pages(length), Unmapper{length, getpid()}),
       region_(
           device.register_memory({memory_.get(), length}, reinterpret_cast<std::uintptr_t>(memory_.get()), access)) {}
 
-void PinnedPages::Unmapper::operator()(std::byte* memory) const noexcept { munmap(memory, length); }
+void PinnedPages::Unmapper::operator()(std::byte* memory) const noexcept {
+  if (getpid() == process) munmap(memory, length);
+}
 
 }  // namespace heddle::verbs

@@ -1,6 +1,8 @@
 // Registered memory of the plugin's own.
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -23,6 +25,7 @@ class PinnedPages {
  private:
   struct Unmapper {
     std::size_t length;
+    pid_t process;  ///< A child may have put something of its own at that address.
     void operator()(std::byte* memory) const noexcept;
   };
 
