@@ -35,8 +35,8 @@ void Connection::connect(const Address& peer) {
   writer_ = {own, *peer_};
   reader_ = RingReader(other);
   bell_ = {*own_, *other.board, line_, address_.obeys_barriers != 0 && peer.obeys_barriers != 0};
-  windows_ = {*own_, *peer_};
-  grants_ = {*own_, *peer_, line_};
+  windows_ = Windows(*peer_);
+  grants_ = {*own_, line_};
   if (transport_.cross_memory() != CrossMemory::off) peer_memory_ = {line_.peer_process(), peer.registry, *peer_};
   largest_piece_ = std::min<std::size_t>(ring_size_ / 4, 64 << 10);
 
@@ -68,9 +68,12 @@ void Connection::fail(heddle_cause cause, const char* message) noexcept {
 /// The memory stays mapped, since the last batch of events may point into it.
 void Connection::leave() noexcept {
   if (own_) own_->has_left.store(1);
-  grants_.withdraw(nullptr);
+  // The peer's segments go first, since it may be waiting for that just as we are about to.
+  windows_.close_all();
+  if (grants_.withdraw(nullptr) && writer_.find_slot()) post_bare(Kind::look);
   transport_.unwatch(line_.descriptor());
   line_ = {};
+  grants_.take_back();
 }
 
 void Connection::disconnect() noexcept {
@@ -126,9 +129,10 @@ heddle_event* Connection::wind_down(heddle_event* out, heddle_event* end) noexce
 void Connection::read_line() noexcept {
   constexpr int most_packets = 1024;
   for (int packets = 0; packets < most_packets; ++packets) {
-    const std::optional<Line::Packet> packet = line_.receive();
+    std::optional<Line::Packet> packet = line_.receive();
     if (!packet) break;
-    if (packet->file && packet->length == sizeof(Grant)) windows_.open(snapshot<Grant>(&packet->bytes), packet->file);
+    if (!packet->file || packet->length != sizeof(Grant)) continue;
+    windows_.open(snapshot<Grant>(&packet->bytes), std::move(packet->file));
   }
   if (line_.has_ended()) transport_.unwatch(line_.descriptor());
 }

@@ -90,7 +90,9 @@ class Connection final : public heddle_connection {
   [[nodiscard]] bool is_open() const noexcept { return state_ == State::open; }
 
   void read_line() noexcept;
+  /// See `Grants`.
   void withdraw(const Registration& registration) noexcept;
+  void take_back() noexcept { grants_.take_back(); }
 
   /// See `Bell::set`.
   [[nodiscard]] bool set_bell() noexcept { return bell_.set(is_waiting_); }

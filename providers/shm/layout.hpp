@@ -11,7 +11,7 @@
 
 namespace heddle::shm {
 
-inline constexpr std::uint32_t format_version = 1;
+inline constexpr std::uint32_t format_version = 2;
 inline constexpr std::size_t cache_line = 64;
 inline constexpr std::size_t slot_count = 1024;
 /// Slots are freed at the end of each, which keeps that off the path of most messages.
@@ -92,12 +92,11 @@ struct Board {
   std::atomic<std::uint64_t> bytes_freed;
   std::atomic<std::uint64_t> flushes;
 
-  /// 1 + the index of the other's grant through which it is writing now, or 0.
-  alignas(2 * cache_line) std::atomic<std::uint64_t> writing;
-  /// The keys of the segments that the other may use.
+  /// The keys of the segments that the other may use. One that is withdrawn is inverted, and turns to 0 if the memory
+  /// leaves its file.
   alignas(2 * cache_line) std::array<std::atomic<std::uint64_t>, max_grants> grants;
 };
-static_assert(sizeof(Board) == 896);
+static_assert(sizeof(Board) == 768);
 
 /// Travels on the connection's socket, with a segment's descriptor.
 struct Grant {
@@ -106,9 +105,8 @@ struct Grant {
   std::uint64_t address;
   std::uint64_t length;
   std::uint64_t access;
-  std::uint64_t flag_offset;  ///< See heddle_segment.
 };
-static_assert(sizeof(Grant) == 48);
+static_assert(sizeof(Grant) == 40);
 
 /// One side's part of the memory.
 struct Half {

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 #include <linux/sockios.h>
-#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -42,6 +41,14 @@ Descriptor open_socket() {
   Descriptor socket(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (!socket) throw system_failure("cannot open a Unix socket");
   return socket;
+}
+
+/// All zeros if the kernel does not say.
+ucred credentials_of_peer(int socket) noexcept {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  ::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  return peer;
 }
 
 }  // namespace
@@ -120,15 +127,11 @@ bool Line::is_drained() const noexcept {
   return ::ioctl(descriptor(), SIOCOUTQ, &unread) == 0 && unread == 0;
 }
 
-bool Line::peer_has_gone() const noexcept {
-  pollfd state{.fd = descriptor()};
-  return ::poll(&state, 1, 0) == 1 && (state.revents & POLLHUP) != 0;
-}
+pid_t Line::peer_process() const noexcept { return credentials_of_peer(descriptor()).pid; }
 
-pid_t Line::peer_process() const noexcept {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  return ::getsockopt(descriptor(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 ? peer.pid : 0;
+bool Line::peer_is_same_user() const noexcept {
+  const ucred peer = credentials_of_peer(descriptor());
+  return peer.pid != 0 && peer.uid == ::geteuid();
 }
 
 }  // namespace heddle::shm

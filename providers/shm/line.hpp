@@ -37,10 +37,10 @@ class Line {
   [[nodiscard]] bool has_ended() const noexcept { return has_ended_; }
   /// Whether the peer has read all that we sent.
   [[nodiscard]] bool is_drained() const noexcept;
-  /// Whether the peer has closed its end, as it does after its last access to shared memory.
-  [[nodiscard]] bool peer_has_gone() const noexcept;
   /// 0 if it is outside our PID namespace.
   [[nodiscard]] pid_t peer_process() const noexcept;
+  /// Whether it is our own user's, within our PID namespace.
+  [[nodiscard]] bool peer_is_same_user() const noexcept;
 
   [[nodiscard]] int descriptor() const noexcept { return socket_.get(); }
 

@@ -31,12 +31,17 @@ Failure system_failure(std::string_view what) {
                       lacks_files ? ". Raise the limit on open files (ulimit -n)" : "")};
 }
 
+std::uint64_t file_size_limit() noexcept {
+  rlimit limit{.rlim_cur = RLIM_INFINITY};
+  ::getrlimit(RLIMIT_FSIZE, &limit);
+  return limit.rlim_cur;
+}
+
 Descriptor create_memory(std::size_t length) {
-  // Past this limit, the kernel would send a signal.
-  if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < length) {
+  if (const std::uint64_t limit = file_size_limit(); limit < length) {
     throw Failure(HEDDLE_CAUSE_LIMIT, fmt::format("cannot create {} bytes of shared memory: the limit on a file's "
                                                   "size is {}. Raise it (ulimit -f)",
-                                                  length, limit.rlim_cur));
+                                                  length, limit));
   }
   Descriptor file(::memfd_create("heddle-shm", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!file || ::ftruncate(file.get(), static_cast<off_t>(length)) != 0 ||
@@ -46,7 +51,7 @@ Descriptor create_memory(std::size_t length) {
   return file;
 }
 
-Mapping map_shared(const Descriptor& file, std::size_t length, bool writable) {
+void require_sealed_memory(const Descriptor& file, std::size_t length) {
   const int seals = ::fcntl(file.get(), F_GET_SEALS);
   struct stat status = {};
   struct statfs system = {};
@@ -54,6 +59,10 @@ Mapping map_shared(const Descriptor& file, std::size_t length, bool writable) {
       std::cmp_less(status.st_size, length) || ::fstatfs(file.get(), &system) != 0 || system.f_type != TMPFS_MAGIC) {
     throw Failure(HEDDLE_CAUSE_NONSENSE, fmt::format("the peer's file is not {} bytes of sealed memory", length));
   }
+}
+
+Mapping map_shared(const Descriptor& file, std::size_t length, bool writable) {
+  require_sealed_memory(file, length);
   return map(length, writable ? PROT_READ | PROT_WRITE : PROT_READ, MAP_SHARED, file.get());
 }
 

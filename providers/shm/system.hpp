@@ -49,11 +49,16 @@ struct Unmap {
 };
 using Mapping = std::unique_ptr<std::byte, Unmap>;
 
+/// A write past this offset of any file brings a signal.
+std::uint64_t file_size_limit() noexcept;
+
 // These throw `Failure`. A forked child inherits none of the mappings.
 
 /// Zeroes, with no name and a fixed size.
 Descriptor create_memory(std::size_t length);
-/// Refuses a file that could make an access fault, by being too short now or later.
+/// Refuses a file that could make an access fault or block, as by being too short now or later.
+void require_sealed_memory(const Descriptor& file, std::size_t length);
+/// Likewise.
 Mapping map_shared(const Descriptor& file, std::size_t length, bool writable);
 /// Takes memory only where it is touched.
 Mapping map_private(std::size_t length);

@@ -42,6 +42,8 @@ Connection& Transport::create_connection(void* owner, bool is_dialler) {
 void Transport::deregister(Registration& registration) noexcept {
   if (registration.is_granted) {
     for (const auto& [address, connection] : connections_) connection->withdraw(registration);
+    // Only now, so that all peers let go at once.
+    for (const auto& [address, connection] : connections_) connection->take_back();
   }
   registry_.remove(registration);
 }

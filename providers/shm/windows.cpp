@@ -1,34 +1,23 @@
 #include "windows.hpp"
 
-#include <fcntl.h>
-#include <fmt/core.h>
-#include <sched.h>
-
 #include <algorithm>
-#include <chrono>
 #include <cstring>
 
 namespace heddle::shm {
-namespace {
 
-// A writer that is running lets go after each piece, which takes a few microseconds.
-constexpr std::size_t largest_piece = std::size_t{128} << 10;
-constexpr std::chrono::milliseconds patience(2);
-
-}  // namespace
-
-void Windows::open(const Grant& grant, const Descriptor& file) noexcept try {
+void Windows::open(const Grant& grant, Descriptor file) noexcept try {
   prune();
-  if (grant.index >= max_grants || windows_.size() == max_grants || grant.length > grant.flag_offset ||
-      grant.flag_offset % sizeof(std::uint64_t) != 0 || grant.flag_offset > INT64_MAX) {
-    return;
+  if (grant.index >= max_grants || windows_.size() == max_grants) return;
+  Window window{{{grant.address, grant.key}, grant.length, grant.access}, grant.index, {}, Descriptor()};
+  if (!is_good(window)) return;
+  if ((grant.access & HEDDLE_ACCESS_REMOTE_READ) != 0) {
+    window.pages = map_shared(file, grant.length, (grant.access & HEDDLE_ACCESS_REMOTE_WRITE) != 0);
+  } else {
+    if (file_size_limit() < grant.length) return;
+    require_sealed_memory(file, grant.length);
+    window.file = std::move(file);
   }
-  Mapping pages =
-      map_shared(file, grant.flag_offset + sizeof(std::uint64_t), (grant.access & HEDDLE_ACCESS_REMOTE_WRITE) != 0);
-  // Other peers rely on the flag too.
-  ::mprotect(pages.get() + grant.flag_offset, sizeof(std::uint64_t), PROT_READ);
-  const auto* flag = reinterpret_cast<std::atomic<std::uint64_t>*>(pages.get() + grant.flag_offset);
-  windows_.push_back({{{grant.address, grant.key}, grant.length, grant.access}, grant.index, std::move(pages), flag});
+  windows_.push_back(std::move(window));
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the ring serves instead
 }
 
@@ -37,25 +26,29 @@ void Windows::prune() noexcept {
 }
 
 bool Windows::is_good(const Window& window) const noexcept {
-  return peer_->grants[window.index].load() == window.permit.remote_key && window.is_private->load() == 0;
+  return peer_->grants[window.index].load() == window.permit.remote_key;
+}
+
+bool Windows::Window::store(std::span<const std::byte> from, std::uint64_t address) const noexcept {
+  if (pages) [[likely]] {
+    std::memcpy(at(address), from.data(), from.size());
+    return true;
+  }
+  const auto offset = static_cast<off_t>(address - permit.remote_address);
+  return std::cmp_equal(::pwrite(file.get(), from.data(), from.size(), offset), from.size());
 }
 
 bool Windows::write(std::span<const std::byte> from, std::uint64_t address, std::uint64_t key) noexcept {
   const Window* window = find(key);
   if (!window || !window->permit.allows(key, address, from.size(), HEDDLE_ACCESS_REMOTE_WRITE)) return false;
-  bool counts = true;
-  for (std::size_t done = 0; done < from.size() && counts; done += largest_piece) {
-    // Either the owner sees this, or we see that the grant has gone.
-    own_->writing.store(window->index + 1);
-    counts = is_good(*window);
-    if (counts) std::memcpy(window->at(address + done), &from[done], std::min(from.size() - done, largest_piece));
-    own_->writing.store(0, std::memory_order_release);
+  if (is_good(*window) && window->store(from, address)) {
     // Either the bytes are there before the owner copies its pages, or we see that it does.
     std::atomic_thread_fence(std::memory_order_seq_cst);
-    counts &= window->is_private->load() == 0;
+    const std::uint64_t state = peer_->grants[window->index].load();
+    if (state == key || state == ~key) return true;
   }
-  if (!counts) prune();
-  return counts;
+  prune();
+  return false;
 }
 
 bool Windows::read(std::span<std::byte> to, std::uint64_t address, std::uint64_t key) noexcept {
@@ -72,30 +65,29 @@ bool Windows::read(std::span<std::byte> to, std::uint64_t address, std::uint64_t
 }
 
 bool Grants::give(const Registration& registration, const heddle_segment& segment) noexcept try {
+  if (segment.size < sizeof segment) return false;
   if (std::ranges::find(given_, &registration, &Given::registration) != given_.end()) return false;
-  const std::size_t index = std::ranges::find(given_, nullptr, &Given::registration) - given_.begin();
+  const std::size_t index = std::ranges::find(given_, nullptr, &Given::segment) - given_.begin();
   // Descriptors on their way count against the user's limit, so a peer that is stopped gets only so many.
   if (line_->is_drained()) unread_ = 0;
   if (index == max_grants || unread_ == max_grants) return false;
   if (index == given_.size()) given_.emplace_back();
 
-  const bool is_writable = (registration.access & HEDDLE_ACCESS_REMOTE_WRITE) != 0;
-  const std::string path = fmt::format("/proc/thread-self/fd/{}", segment.descriptor);
-  const Descriptor read_only(is_writable ? -1 : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  const Grant grant{index,
-                    registration.remote_key,
-                    registration.remote_address,
-                    registration.length,
-                    registration.access,
-                    segment.flag_offset};
+  const Grant grant{index, registration.remote_key, registration.remote_address, registration.length,
+                    registration.access};
   own_->grants[index].store(grant.key);
-  if (!line_->send(std::as_bytes(std::span(&grant, 1)), is_writable ? segment.descriptor : read_only.get())) {
-    own_->grants[index].store(0);
-    return false;
+  Descriptor file(segment.lend(&segment, static_cast<std::uint32_t>(grant.access), guard(index)));
+  if (file && line_->send(std::as_bytes(std::span(&grant, 1)), file.get())) {
+    ++unread_;
+    given_[index] = {&registration, &segment};
+    return true;
   }
-  ++unread_;
-  given_[index] = {&registration, &segment};
-  return true;
+  if (file) {
+    file = Descriptor();
+    segment.take_back(&segment, guard(index), 1);
+  }
+  own_->grants[index].store(0);
+  return false;
 } catch (const std::bad_alloc&) {
   return false;
 }
@@ -104,23 +96,19 @@ bool Grants::withdraw(const Registration* registration) noexcept {
   bool found = false;
   for (std::size_t index = 0; index < given_.size(); ++index) {
     if (!given_[index].registration || (registration && given_[index].registration != registration)) continue;
-    const Given given = std::exchange(given_[index], {});
+    std::uint64_t key = std::exchange(given_[index].registration, nullptr)->remote_key;
+    own_->grants[index].compare_exchange_strong(key, ~key);
     found = true;
-    own_->grants[index].store(0);
-    if ((given.registration->access & HEDDLE_ACCESS_REMOTE_WRITE) != 0 && !peer_lets_go_of(index)) {
-      given.segment->make_private(given.segment);
-    }
   }
   return found;
 }
 
-bool Grants::peer_lets_go_of(std::size_t index) const noexcept {
-  const auto deadline = std::chrono::steady_clock::now() + patience;
-  while (peer_->writing.load() == index + 1 && !line_->peer_has_gone()) {
-    if (std::chrono::steady_clock::now() > deadline) return false;
-    ::sched_yield();
+void Grants::take_back() noexcept {
+  for (std::size_t index = 0; index < given_.size(); ++index) {
+    if (given_[index].registration || !given_[index].segment) continue;
+    const heddle_segment* segment = std::exchange(given_[index].segment, nullptr);
+    segment->take_back(segment, guard(index), is_trusted_ ? 1 : 0);
   }
-  return true;
 }
 
 }  // namespace heddle::shm

@@ -1,8 +1,8 @@
 // Segments that one peer maps from the other, so that put and get are plain copies.
 //
-// A read counts only if its grant and its segment were still good afterwards, and a write if the segment was. Otherwise
-// it is done again through the ring. A writer shows which grant it is using. If it does not let go of one that is
-// withdrawn, it may be stopped and wake at any time, so the owner moves to private pages.
+// A read counts only if its grant was still good afterwards, and a write if the memory was still in the file. Otherwise
+// it is done again through the ring. A peer unmaps a segment when its grant is withdrawn. If it does not, the owner
+// moves to private pages.
 #pragma once
 
 #include <span>
@@ -17,12 +17,13 @@ namespace heddle::shm {
 class Windows {
  public:
   Windows() noexcept = default;
-  Windows(Board& own, const Board& peer) noexcept : own_(&own), peer_(&peer) {}
+  explicit Windows(const Board& peer) noexcept : peer_(&peer) {}
 
   /// One that makes no sense, or cannot be mapped, is left to the ring.
-  void open(const Grant& grant, const Descriptor& file) noexcept;
+  void open(const Grant& grant, Descriptor file) noexcept;
   /// Unmaps those that are no good any more.
   void prune() noexcept;
+  void close_all() noexcept { windows_.clear(); }
 
   [[nodiscard]] bool has(std::uint64_t key) const noexcept { return find(key) != nullptr; }
   /// False unless the copy counts. A read then leaves none of the peer's bytes in `to`.
@@ -34,11 +35,12 @@ class Windows {
     Permit permit;
     std::uint64_t index;
     Mapping pages;
-    const std::atomic<std::uint64_t>* is_private;
+    Descriptor file;  ///< In place of the pages, if we may only write: a mapping can always be read.
 
     [[nodiscard]] std::byte* at(std::uint64_t address) const noexcept {
       return pages.get() + (address - permit.remote_address);
     }
+    [[nodiscard]] bool store(std::span<const std::byte> from, std::uint64_t address) const noexcept;
   };
 
   [[nodiscard]] const Window* find(std::uint64_t key) const noexcept {
@@ -50,7 +52,6 @@ class Windows {
   [[nodiscard]] bool is_good(const Window& window) const noexcept;
 
   std::vector<Window> windows_;
-  Board* own_ = nullptr;
   const Board* peer_ = nullptr;
 };
 
@@ -58,25 +59,29 @@ class Windows {
 class Grants {
  public:
   Grants() noexcept = default;
-  Grants(Board& own, const Board& peer, const Line& line) noexcept : own_(&own), peer_(&peer), line_(&line) {}
+  Grants(Board& own, const Line& line) noexcept : own_(&own), line_(&line), is_trusted_(line.peer_is_same_user()) {}
 
-  /// Each returns whether the peer has anything to look at.
+  /// This and `withdraw` return whether the peer has anything to look at.
   bool give(const Registration& registration, const heddle_segment& segment) noexcept;
-  /// Null stands for all. Afterwards the peer cannot change the memory.
+  /// Null stands for all. Tell the peer, and then call `take_back`.
   bool withdraw(const Registration* registration) noexcept;
+  /// Afterwards the peer cannot reach the memory of those that were withdrawn.
+  void take_back() noexcept;
 
  private:
   struct Given {
-    const Registration* registration = nullptr;
+    const Registration* registration = nullptr;  ///< Null once it is withdrawn.
     const heddle_segment* segment = nullptr;
   };
-  [[nodiscard]] bool peer_lets_go_of(std::size_t index) const noexcept;
+  [[nodiscard]] std::uint64_t* guard(std::size_t index) const noexcept {
+    return reinterpret_cast<std::uint64_t*>(&own_->grants[index]);
+  }
 
   std::vector<Given> given_;
   std::size_t unread_ = 0;
   Board* own_ = nullptr;
-  const Board* peer_ = nullptr;
   const Line* line_ = nullptr;
+  bool is_trusted_ = false;
 };
 
 }  // namespace heddle::shm

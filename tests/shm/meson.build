@@ -3,6 +3,7 @@ shm_exe = executable(
   'attach.cpp',
   'nonsense.cpp',
   'rig.cpp',
+  'rights.cpp',
   'rings.cpp',
   'segments.cpp',
   shm_parts_for_tests,

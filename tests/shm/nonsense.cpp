@@ -151,8 +151,8 @@ TEST_CASE("a caller that lacks the secret is passed over, and none is heard afte
   shm::Line listener;
   listener.call(dialler, shm::create_memory(8192));
   CHECK(::lseek(line.answer(dialler.secret).get(), 0, SEEK_END) == 8192);
-  CHECK(stranger.peer_has_gone());
-  CHECK(!listener.peer_has_gone());
+  CHECK((!stranger.receive() && stranger.has_ended()));
+  CHECK((!listener.receive() && !listener.has_ended()));
   CHECK(failure_of([&] { stranger.call(dialler, shm::create_memory(4096)); }) == Mentions{"on another host"});
 }
 

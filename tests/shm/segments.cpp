@@ -3,40 +3,12 @@
 #include <atomic>
 #include <thread>
 
-#include "shm/rig.hpp"
+#include "shm/offer.hpp"
 
 namespace heddle::test {
 namespace {
 
 const Overrides without_attach = {{"shm.cross_memory", "off"}};
-
-/// A segment that the peer has mapped.
-struct Offered {
-  Offered(Side& side, std::size_t size, Access access)
-      : memory(side.context.allocate(size, {.kind = MemoryKind::shared})),
-        region(side.worker->expose(memory.bytes(), access)) {
-    fill(memory.bytes(), 1);
-    side.trade_keys(region.key_for(side.peer));
-    CHECK(side.peer.flush().wait() == Code::ok);
-    side.sync();
-  }
-  [[nodiscard]] bool is_shared() const {
-    const std::vector<Mapped> all = mappings_of("heddle-segment");
-    const auto own =
-        std::ranges::find(all, memory.bytes().data(), [](const Mapped& each) { return each.bytes.data(); });
-    REQUIRE(own != all.end());
-    return own->rights == "rw-s";
-  }
-
-  Memory memory;
-  Region region;
-};
-
-Key take_offer(Side& side) {
-  const Key key = side.trade_keys({});
-  side.sync();
-  return key;
-}
 
 /// Puts 8 KiB, and runs `action` when it has copied some.
 Status put_with_a_stop(Side& side, const Key& key, std::function<void()> action) {
@@ -78,7 +50,6 @@ TEST_CASE("a peer maps no segment that a region covers in part, one for reading 
         Region part = side.worker->expose(offered.memory.bytes().first(9999), Access::read_write);
         side.trade_keys(part.key_for(side.peer));
         CHECK(offered.region.revoke().status() == Code::ok);
-        CHECK(offered.is_shared());
         CHECK(side.peer.flush().wait() == Code::ok);
         side.sync();
         side.sync();
@@ -102,7 +73,7 @@ TEST_CASE("more segments than a connection can map are all reached") {
     std::vector<std::pair<Memory, Region>> own(70);
     for (auto& [memory, region] : own) {
       memory = side.context.allocate(100, {.kind = MemoryKind::shared});
-      region = side.worker->expose(memory.bytes(), Access::write);
+      region = side.worker->expose(memory.bytes(), Access::read_write);
       const Key key = side.trade_keys(region.key_for(side.peer));
       CHECK(side.peer.put(Buffer(100, 1).bytes(), key).wait() == Code::ok);
     }
@@ -158,15 +129,15 @@ TEST_CASE("C6: a writer that is stopped in a copy cannot change a segment after 
 TEST_CASE("a put that is in a copy when its segment turns private lands all the same, as do other peers' later") {
   run_pair(
       [](Side& side) {
-        Offered offered(side, 20'000, Access::write);
+        Offered offered(side, 20'000, Access::read_write);
         Region second = side.worker->expose(offered.memory.bytes(), Access::write);
         auto [dialled, accepted] = side.dial_self();
         const Key key = second.key_for(accepted);
         CHECK(accepted.flush().wait() == Code::ok);
         side.sync_idle();
-        // The stopped peer's own region stays, so only the segment's flag can tell it.
+        // The stopped peer's own region stays, so only the move itself can tell it.
         const Pages data(8192);
-        Region doomed = side.worker->expose(offered.memory.bytes(), Access::write);
+        Region doomed = side.worker->expose(offered.memory.bytes(), Access::read_write);
         const Key doomed_key = doomed.key_for(accepted);
         CHECK(accepted.flush().wait() == Code::ok);
         on_touching(data.bytes().data(), [&] { doomed = {}; });
@@ -198,7 +169,7 @@ TEST_CASE("a put that is in a copy when its segment turns private lands all the 
 TEST_CASE("a writer that is killed in a copy leaves the segment shared") {
   run_pair(
       [](Side& side) {
-        const Offered offered(side, 10'000, Access::write);
+        const Offered offered(side, 10'000, Access::read_write);
         side.sync_idle();
         // Its sockets close in no set order, so both are given time to.
         std::this_thread::sleep_for(300ms);
