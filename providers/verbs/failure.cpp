@@ -16,7 +16,8 @@ namespace heddle::verbs {
 namespace {
 
 std::uint64_t pinned_by_this_process() {
-  std::ifstream status("/proc/self/status");
+  // Not /proc/self, which says nothing of memory once the main thread has ended.
+  std::ifstream status("/proc/thread-self/status");
   for (std::string word; status >> word;) {
     if (std::uint64_t kibibytes = 0; word == "VmPin:" && status >> kibibytes) return kibibytes * 1024;
   }

@@ -1,7 +1,9 @@
 // Hosts that refuse or limit things. These change the process and the system, so they run in the Soft-RoCE guest.
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <linux/userfaultfd.h>
 #include <sys/fsuid.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -12,18 +14,22 @@
 #include <array>
 #include <deque>
 #include <fstream>
+#include <thread>
 
 #include "memory/rig.hpp"
+#include "support/processes.hpp"
 
 namespace heddle::test {
 namespace {
 
-/// As a container's default profile does.
-void forbid_userfaultfd() {
-  std::array<sock_filter, 4> rules{{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-                                    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_userfaultfd, 0, 1),
-                                    BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-                                    BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)}};
+/// Makes the system call fail, if its second argument has all of these bits.
+void refuse_call(std::uint32_t number, std::uint32_t bits, std::uint32_t error) {
+  std::array<sock_filter, 7> rules{
+      {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 4),
+       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[1])), BPF_STMT(BPF_ALU | BPF_AND | BPF_K, bits),
+       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, bits, 0, 1), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
+       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)}};
   const sock_fprog program{rules.size(), rules.data()};
   REQUIRE(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
   REQUIRE(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
@@ -50,7 +56,7 @@ constexpr std::pair short_queue{"verbs.receive_queue", "16"};
 
 TEST_CASE("M4: where userfaultfd is refused, the right bytes travel uncached, with one notice") {
   in_a_child([] {
-    forbid_userfaultfd();
+    refuse_call(SYS_userfaultfd, 0, EPERM);  // as a container's default profile does
     Rig rig;
     Rig second(rig.context);
     const Pages out(20 * kib);
@@ -70,6 +76,41 @@ TEST_CASE("M4: where userfaultfd is refused, the right bytes travel uncached, wi
     rig.context.examine_host([&](const Finding& finding) { found = finding; });
     CHECK(found.verdict == Verdict::warning);
     CHECK(found.cause == Mentions{"userfaultfd: Operation not permitted"});
+  });
+}
+
+TEST_CASE("where userfaultfd has no write-protect mode, as on arm64 before Linux 6.10, nothing is cached") {
+  in_a_child([] {
+    refuse_call(SYS_ioctl, UFFDIO_REGISTER, EINVAL);
+    Rig rig;
+    const Pages out(20 * kib);
+    const Pages in(20 * kib);
+    for (std::uint64_t round = 0; round < 3; ++round) {
+      for (const Pages* pages : {&out, &in}) ::madvise(pages->bytes().data(), 20 * kib, MADV_DONTNEED);
+      CHECK(rig.carries(out.bytes(), in.bytes(), round));
+    }
+    CHECK(rig.counters().cache_entries == 0);
+    CHECK(rig.log == Mentions{"on arm64 needs Linux 6.10"});
+  });
+}
+
+TEST_CASE("verbs still names the locked-memory limit once the main thread has ended") {
+  in_a_child([] {
+    become_nobody(3 * mib);
+    std::thread([] {
+      while (std::ifstream("/proc/self/maps").peek() != EOF) std::this_thread::yield();
+      Rig rig({{"provider", "verbs"}, short_queue});
+      const Pages arena(4 * mib);
+      Region fits = rig.worker.expose(arena.bytes().first(2 * mib), Access::write);
+      (void)fits.key_for(rig.far);
+      // This one is within the limit but for what is in use.
+      Region more = rig.worker.expose(arena.bytes().last(2 * mib), Access::write);
+      const Status refusal = thrown_by([&] { (void)more.key_for(rig.far); });
+      INFO(refusal);
+      CHECK(names_limit_need_and_remedy(refusal.message()));
+      die();
+    }).detach();
+    ::syscall(SYS_exit, 0);
   });
 }
 

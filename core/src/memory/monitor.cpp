@@ -67,7 +67,10 @@ UnmapMonitor& UnmapMonitor::get() {
 UnmapMonitor::UnmapMonitor() : probe_(map_pages(page_size())), events_(open_userfaultfd()) {
   const Range probe = Range::of({probe_.get(), page_size()});
   if (!private_mappings_around(probe)) raise(Code::system_error, "/proc/thread-self/maps cannot be read");
-  if (!watch_exactly(probe)) throw Error(system_failure(errno, "userfaultfd in write-protect mode"));
+  if (!watch_exactly(probe)) {
+    if (errno != EINVAL) throw Error(system_failure(errno, "userfaultfd in write-protect mode"));
+    raise(Code::system_error, "this kernel's userfaultfd has no write-protect mode, which on arm64 needs Linux 6.10");
+  }
   start_background_thread("heddle-unmap", [this] { run(); });
 }
 
