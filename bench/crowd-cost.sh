@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# What 1,000 idle peers cost a server. Fails if the core keeps 4 KiB or more for each, or if they multiply the
-# instructions of a busy peer's round trip. The times are reported, not judged. See docs/performance.md.
+# What 1,000 idle peers cost a server. Fails if the core keeps 4 KiB or more for each, if they multiply the
+# instructions of a busy peer's round trip, or if their full budgets add to those. The times are reported, not judged.
+# See docs/performance.md.
 #
 # Usage: crowd-cost.sh CROWD
 set -euo pipefail
@@ -20,9 +21,11 @@ LD_BIND_NOW=1 valgrind --quiet --tool=callgrind --collect-atstart=no --toggle-co
 each() { echo $(($(awk '$1 == "totals:" { print $2 }' "$scratch"/*."$1") / trips)); }
 alone=$(each 1)
 crowded=$(each 2)
+full=$(each 3)
 printf '%-24s %9d %12d\n' 'instructions, round trip' "$alone" "$crowded"
+printf '%-24s %22d\n' 'likewise, full budgets' "$full"
 # Under 1,000 would mean that callgrind missed the function.
-if ((alone < 1000 || crowded > 3 * alone)); then
+if ((alone < 1000 || crowded > 3 * alone || full < alone || full > crowded + 1000)); then
   echo "FAILED: the counts are out of range"
   exit 1
 fi

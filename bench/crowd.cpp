@@ -1,7 +1,8 @@
 // What 1,000 idle peers cost a server on ofi:tcp: its memory for each, and the time of one busy peer's round trips.
-// Two servers are compared, one with the busy peer alone. The idle peers live in a child process.
+// Two servers are compared, one with the busy peer alone. The idle peers live in a child process. At the
+// end they fill their budgets.
 //
-// Usage: crowd time | crowd count     The second makes one round on each server, for callgrind.
+// Usage: crowd time | crowd count     The second makes one round on each server, and one after that, for callgrind.
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -27,9 +28,12 @@ using namespace std::chrono_literals;
 constexpr std::ptrdiff_t idle_peers = 1000;
 constexpr std::ptrdiff_t core_limit = 4096;  // bytes a peer
 constexpr std::size_t rounds = 21;
-constexpr std::uint64_t trips = 500;  // in a round; crowd-cost.sh knows it too
+constexpr std::uint64_t trips = 500;   // in a round; crowd-cost.sh knows it too
+constexpr std::size_t filling = 1100;  // two such messages fill a budget
 
-heddle::Context tcp_context() { return heddle::Context(heddle::Settings().set("provider", "ofi:tcp")); }
+heddle::Context tcp_context() {
+  return heddle::Context(heddle::Settings().set("provider", "ofi:tcp").set("protocol.unexpected_budget", "4KiB"));
+}
 
 /// A server and its busy client. One thread drives both, so that no time depends on the scheduler.
 struct Shop {
@@ -47,13 +51,13 @@ struct Shop {
 
 std::uint64_t carry(Side& from, Side& to, std::uint64_t value) {
   std::uint64_t arrived = 0;
-  auto receive = to.worker.recv(1, std::as_writable_bytes(std::span(&arrived, 1)));
+  auto receive = to.peer.recv(1, std::as_writable_bytes(std::span(&arrived, 1)));
   from.peer.send(1, std::as_bytes(std::span(&value, 1))).get();
   receive.get();
   return arrived;
 }
 
-/// Connects, says one thing on each connection, and then does nothing until it is killed.
+/// Connects, says one thing on each connection, and then does nothing but fill its budgets when it is told to.
 [[noreturn]] void be_idle_peers(int line) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   std::uint16_t port = 0;
@@ -65,6 +69,12 @@ std::uint64_t carry(Side& from, Side& to, std::uint64_t value) {
     peer = side.worker.connect("127.0.0.1:" + std::to_string(port)).get();
     peer.send(2, word).get();
     peer.recv(2, word).get();
+  }
+  require(::read(line, &port, 1) == 1, "the server has gone");
+  const std::array<std::byte, filling> unwanted{};
+  for (heddle::Endpoint& peer : peers) {
+    for (int count = 0; count < 2; ++count) peer.send(3, unwanted).get();
+    peer.flush().get();
   }
   for (;;) ::pause();
 }
@@ -128,6 +138,14 @@ void compare_times(const char* name, void (*round)(Shop&), Shop& alone, Shop& cr
               ratios[rounds / 2], ratios.front(), ratios.back());
 }
 
+void let_budgets_fill(int line, Shop& shop) {
+  require(::write(line, "", 1) == 1, "the idle peers have gone");
+  while (shop.server.worker.counters().unexpected_bytes < idle_peers * 2 * (filling + 128)) {
+    require(shop.server.worker.wait_for(60s).ok(), "the idle peers did not fill their budgets");
+  }
+  poll_in_vain(shop);
+}
+
 void measure_crowd(int line, bool is_timed) {
   Shop alone;
   Shop crowded;
@@ -148,8 +166,12 @@ void measure_crowd(int line, bool is_timed) {
     std::printf("\n%-24s %9s %12s   %s\n", "", "alone, us", "crowded, us", "ratio (least to most)");
     compare_times("round trip", measured_round, alone, crowded);
     compare_times("progress, with no work", poll_in_vain, alone, crowded);
+    let_budgets_fill(line, crowded);
+    compare_times("round trip, full budgets", measured_round, alone, crowded);
   } else {
     for (Shop* shop : {&alone, &crowded}) measured_round(*shop);
+    let_budgets_fill(line, crowded);
+    measured_round(crowded);
   }
   for (heddle::Endpoint& peer : peers) require(!peer.closed().ready(), "an idle peer was lost");
 }

@@ -48,6 +48,8 @@ if have_softnic
   )
 endif
 
+executable('shared-cpu', 'shared_cpu.cpp', dependencies: [heddle_dep, threads_dep])
+
 request_cost_exe = executable('request-cost', 'request_cost.cpp', dependencies: [heddle_dep, threads_dep])
 if have_ofi
   test(

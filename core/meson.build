@@ -31,6 +31,7 @@ core_sources = files(
   'src/memory/key.cpp',
   'src/memory/monitor.cpp',
   'src/memory/pool.cpp',
+  'src/memory/record_heap.cpp',
   'src/memory/segment.cpp',
   'src/memory/staging.cpp',
   'src/memory/stale_ranges.cpp',

@@ -1,8 +1,11 @@
 // One peer, or a busy caller, must not cost the others their memory or their turn.
+#include <algorithm>
+#include <thread>
 #include <vector>
 
 #include "api/node.hpp"
 #include "support/buffer.hpp"
+#include "support/one_cpu.hpp"
 
 namespace heddle::test {
 
@@ -54,6 +57,56 @@ TEST_CASE("a full budget is reported when a receive comes to wait behind it, and
   CHECK(node.log == "");
   const auto behind = far.recv(2, {});
   CHECK(node.log == Mentions{"protocol.unexpected_budget"});
+}
+
+TEST_CASE("each full budget is reported once a receive waits for that peer or for anyone, unless it has been emptied") {
+  Node node({{"protocol.unexpected_budget", "4KiB"}});
+  std::vector<std::pair<Endpoint, Endpoint>> pairs(5);
+  std::vector<Message> kept;
+  node.worker.set_handler(1, [&](Message message) { kept.push_back(std::move(message)); });
+  Buffer data(1100);
+  const auto fill_budget = [&](std::size_t index, bool is_active) {
+    auto& [near, far] = pairs[index];
+    for (int i = 0; i < 2; ++i) (is_active ? near.send_active(1, {}, data.bytes()) : near.send(1, data.bytes())).get();
+    CHECK(near.flush().wait() == Code::ok);
+  };
+  const auto warnings = [&] { return std::ranges::count(node.log, '\n'); };
+  for (auto& [near, far] : pairs) {
+    near = node.worker.connect(node.listener.address()).get();
+    far = node.listener.accept().get();
+  }
+  pairs[1].second.recv(2, {}, {.timeout = 1h}).cancel();
+  const auto before_it_fills = pairs[4].second.recv(2, {});
+  for (std::size_t index = 0; index < 4; ++index) fill_budget(index, index % 2 == 0);
+  CHECK(warnings() == 0);
+  fill_budget(4, false);
+  CHECK(warnings() == 1);
+  const auto in_the_middle = pairs[2].second.recv(2, {}, {.timeout = 1h});
+  CHECK(warnings() == 2);
+  kept.clear();
+  const auto from_anyone = node.worker.recv(2, {});
+  CHECK(warnings() == 4);
+  fill_budget(0, true);
+  CHECK(warnings() == 5);
+}
+
+TEST_CASE("two waits that spin on one CPU hand it over long before their time slices end") {
+  Node server({{"provider", "shm"}, {"wait.spin", "60s"}});
+  Node client({{"provider", "shm"}, {"wait.spin", "60s"}});
+  Endpoint dialled = client.dial(server).get();
+  Endpoint accepted = server.listener.accept().get();
+  constexpr int trips = 300;
+  const OneCpu pinned(::sched_getcpu());
+  const std::jthread echo([&] {
+    for (int trip = 0; trip < trips; ++trip) accepted.send(accepted.recv(any_tag, {}).get().tag, {}).get();
+  });
+  const auto start = thread_cpu_time();
+  for (int trip = 0; trip < trips; ++trip) {
+    dialled.send(trip, {}).get();
+    dialled.recv(trip, {}).get();
+  }
+  // No slice is under 700 us.
+  CHECK((thread_cpu_time() - start) / trips / 1us < 350);
 }
 
 TEST_CASE("what ended connections leave unreceived is bounded, and receiving it makes room") {

@@ -58,6 +58,14 @@ if have_softnic
 endif
 
 test(
+  'keeping messages without memory',
+  executable('starving', 'starving.cpp', export_dynamic: true, dependencies: test_support_dep),
+  depends: plugins,
+  suite: 'loopback',
+  timeout: 120,
+)
+
+test(
   'a plugin that is a bad guest',
   executable(
     'guest',

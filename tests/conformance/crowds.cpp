@@ -1,17 +1,11 @@
 // Field cases that take many messages or connections.
-#include <malloc.h>
-
 #include <deque>
 
 #include "conformance/side.hpp"
+#include "support/resident.hpp"
 
 namespace heddle::test {
 namespace {
-
-std::size_t heap_in_use() {
-  const struct mallinfo2 heap = ::mallinfo2();
-  return heap.uordblks + heap.hblkhd;
-}
 
 /// Sends each number under its own tag, as fast as the backlog allows.
 void flood(Side& side, std::uint64_t count) {
@@ -52,12 +46,13 @@ TEST_CASE("T7: sends that nobody receives stay within the budget, a receive behi
           std::uint64_t number = 0;
           const MutableBytes in = std::as_writable_bytes(std::span(&number, 1));
           auto last = waits_for_last ? side.worker->recv(count - 1, in) : Operation<Received>();
-          const std::size_t heap = heap_in_use();
+          const std::size_t before = resident_baseline();
           side.sync();
           side.progress_until([&] { return side.peer.counters().unexpected_bytes > budget - 136; });
           side.linger();
           CHECK(side.peer.counters().unexpected_bytes <= budget);
-          CHECK(heap_in_use() < heap + budget * 5 / 4 + (1 << 20));  // a provider's pools grow too
+          // A provider's pools grow too.
+          if (resident_bytes_are_known()) CHECK(resident_bytes() < before + budget * 5 / 4 + (2 << 20));
           CHECK((side.log == Mentions{"protocol.unexpected_budget"}) == waits_for_last);
           last.cancel();
           for (std::uint64_t i = 0; i < count; ++i) {

@@ -14,6 +14,7 @@ conformance_exe = executable(
   'deadlines.cpp',
   'failure.cpp',
   'flow.cpp',
+  'footprint.cpp',
   'keys.cpp',
   'lists.cpp',
   'lost.cpp',
@@ -68,7 +69,7 @@ foreach rig : rigs
     arguments += [command[index]]
   endforeach
   # These do not depend on the threshold. A guest, which is slow, repeats only what depends on it most.
-  by_rendezvous = '--source-file-exclude=*asio.cpp,*atomics.cpp,*crowds.cpp,*memory.cpp,*revoke.cpp'
+  by_rendezvous = '--source-file-exclude=*asio.cpp,*atomics.cpp,*crowds.cpp,*footprint.cpp,*memory.cpp,*revoke.cpp'
   if rig[1] == 'softroce'
     by_rendezvous = '--source-file=*flow.cpp,*matching.cpp,*sizes.cpp'
   endif

@@ -1,4 +1,4 @@
-// A worker that sleeps only in its host's epoll loop.
+// A worker that sleeps only in its host's epoll loop, and one that spins on a shared CPU.
 #include <sys/epoll.h>
 #include <unistd.h>
 
@@ -6,6 +6,7 @@
 #include <random>
 
 #include "conformance/side.hpp"
+#include "support/one_cpu.hpp"
 
 namespace heddle::test {
 namespace {
@@ -111,6 +112,30 @@ TEST_CASE("C1: a worker that sleeps in epoll wakes for a connection, a deadline 
         die();
       },
       {{"close.timeout", "200ms"}});
+}
+
+TEST_CASE("a wait that spins leaves its CPU to the peer that computes there") {
+  run_both(
+      [](Side& side) {
+        const int own = ::sched_getcpu();
+        const int other = side.trade(own);
+        const OneCpu pinned(side.is_server ? own : other);
+        // Sharing the CPU evenly would cost the waiting side as much.
+        constexpr auto work = 300ms;
+        side.is_server ? void(side.peer.recv(1, {}).get()) : side.peer.send(1, {}).get();
+        side.sync();
+        const auto start = thread_cpu_time();
+        if (side.is_server) {
+          CHECK(side.peer.recv(1, {}).wait() == Code::ok);
+          CHECK((thread_cpu_time() - start) / 1ms < work / 3 / 1ms);
+        } else {
+          while (thread_cpu_time() - start < work) {
+          }
+          CHECK(side.peer.send(1, {}).wait() == Code::ok);
+        }
+        side.sync();
+      },
+      {{"wait.spin", "60s"}});
 }
 
 }  // namespace heddle::test

@@ -10,6 +10,7 @@ unit_exe = executable(
   'own_settings.cpp',
   'plugin_growth.cpp',
   'pool.cpp',
+  'record_heap.cpp',
   'settings.cpp',
   'settings_file.cpp',
   'tag_table.cpp',

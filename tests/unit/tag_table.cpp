@@ -28,7 +28,7 @@ struct Counting {
 
 }  // namespace
 
-TEST_CASE("the tag table gives each key's oldest item, whichever are removed and however it grows") {
+TEST_CASE("the tag table gives each key's oldest item, whichever are removed or moved, and whatever its size") {
   std::mt19937_64 random(4);
   std::deque<Keyed> items;
   std::map<std::pair<Tag, EndpointId>, std::list<Keyed*>> model;
@@ -41,8 +41,24 @@ TEST_CASE("the tag table gives each key's oldest item, whichever are removed and
       table.add(*queue.emplace_back(&items.emplace_back(Keyed{{}, tag, source})));
     } else {
       const auto leaving = std::next(queue.begin(), static_cast<long>(random() % queue.size()));
-      table.remove(**leaving);
-      queue.erase(leaving);
+      if (random() % 3 == 0) {
+        Keyed& copy = items.emplace_back(Keyed{{}, tag, source});
+        table.replace(**leaving, copy);
+        *std::exchange(*leaving, &copy) = {};
+      } else {
+        table.remove(**leaving);
+        queue.erase(leaving);
+      }
+    }
+    if (step % 10'000 == 9000) {
+      // Few enough are left for the first buckets, or for the smallest mapping.
+      for (auto& [key, others] : model) {
+        while (!others.empty() && key.first >> 40 >= (step < 20'000 ? 5U : 50U)) {
+          table.remove(*others.back());
+          others.pop_back();
+        }
+      }
+      table.shrink();
     }
     REQUIRE(table.oldest({tag, source}) == (queue.empty() ? nullptr : queue.front()));
   }

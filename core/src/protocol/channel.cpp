@@ -261,10 +261,6 @@ void Channel::forsake() noexcept {
   }
 }
 
-bool Channel::has_waiting_receive() const noexcept {
-  return std::ranges::any_of(incoming_, [](const Request& each) { return each.step == Step::unmatched; });
-}
-
 void Channel::report_full_budget() noexcept {
   reported_full_budget_ = true;
   engine_.log().write(LogLevel::warning,

@@ -168,7 +168,6 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   }
   void report_full_budget() noexcept;
   [[nodiscard]] bool has_reported_full_budget() const noexcept { return reported_full_budget_; }
-  [[nodiscard]] bool has_waiting_receive() const noexcept;
   [[gnu::cold, gnu::noinline]] void fail(const Status& cause) noexcept;
   /// Fails the connection because the peer broke the protocol.
   [[gnu::cold, gnu::noinline]] void reject(std::string_view why) noexcept;

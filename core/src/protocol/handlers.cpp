@@ -1,6 +1,7 @@
 #include "protocol/handlers.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "protocol/channel.hpp"
 
@@ -24,8 +25,13 @@ void destroy(Parcel& parcel) noexcept {
   const std::size_t size = parcel.size;
   const std::size_t withheld = parcel.is_refused ? wire::message_overhead : 0;
   std::destroy_at(&parcel);
-  engine.store().release(channel, &parcel, sizeof(Parcel), size, withheld);
+  engine.store().release(channel, &parcel, size, withheld);
   if (channel) channel->on_consumed(false);
+}
+
+void swap_places(Parcel& one, Parcel& other) noexcept {
+  one.Hook<InQueue>::swap_nodes(other);
+  one.Hook<OnChannel>::swap_nodes(other);
 }
 
 Ticket take_payload(Parcel& parcel, const Payload& buffers, std::chrono::nanoseconds timeout) noexcept {
@@ -53,10 +59,20 @@ Ticket take_payload(Parcel& parcel, const Payload& buffers, std::chrono::nanosec
 
 void Handlers::set(std::optional<HandlerId> id, Handler handler) {
   const std::size_t index = id ? index_of(*id) : default_index;
-  if (index >= table_.size()) table_.resize(index + 1);
-  auto other = handler ? std::make_unique<Handler>(std::move(handler)) : nullptr;
+  std::unique_ptr<Handler> other;
+  try {
+    if (index >= table_.size()) table_.resize(index + 1);
+    if (handler) other = std::make_unique<Handler>(std::move(handler));
+  } catch (const std::bad_alloc&) {
+    raise(Code::out_of_resources, "there is no memory to set a handler");
+  }
   table_[index].swap(other);
+  if (!other && table_[index]) claim_waiting();
   if (other && other.get() == running_) replaced_ = std::move(other);
+  engine_.disturb();
+}
+
+void Handlers::claim_waiting() noexcept {
   // They are older than any that are due.
   const auto first_due = due_.begin();
   for (auto next = unclaimed_.begin(); next != unclaimed_.end();) {
@@ -65,7 +81,6 @@ void Handlers::set(std::optional<HandlerId> id, Handler handler) {
     due_.splice(first_due, unclaimed_, parcel);
     ++due_count_;
   }
-  engine_.disturb();
 }
 
 const Handler* Handlers::find(HandlerId id) const noexcept {
@@ -79,7 +94,7 @@ const Handler* Handlers::find(HandlerId id) const noexcept {
   if (active.header_size > max_header || (is_offer ? body.size() != least : body.size() < least)) {
     return channel.reject("an active message has the wrong size");
   }
-  void* memory = engine_.store().keep(channel, sizeof(Parcel), body);
+  void* memory = engine_.store().keep(channel, MessageStore::active, sizeof(Parcel), body);
   if (!memory) return;
   auto* parcel = ::new (memory)
       Parcel{{}, {}, &engine_, &channel, channel.id(), static_cast<std::uint32_t>(body.size()), active, is_offer};
@@ -114,6 +129,7 @@ void Handlers::hand_over(Parcel& parcel) noexcept {
     }
     return unclaimed_.push_back(parcel);
   }
+  MessageStore::pin(&parcel);
   engine_.hold();
   try {
     (*running_)(Message(&parcel));
@@ -122,6 +138,17 @@ void Handlers::hand_over(Parcel& parcel) noexcept {
   }
   running_ = nullptr;
   replaced_.reset();
+}
+
+void Handlers::move_message(void* from, void* to) noexcept {
+  auto& parcel = *static_cast<Parcel*>(from);
+  const Bytes body = parcel.body();
+  Parcel stand_in = parcel;
+  swap_places(parcel, stand_in);
+  std::destroy_at(&parcel);
+  auto* moved = ::new (to) Parcel(stand_in);
+  std::memmove(static_cast<void*>(moved + 1), body.data(), body.size());
+  swap_places(stand_in, *moved);
 }
 
 void Handlers::shut_down() noexcept {

@@ -34,7 +34,7 @@ class Handlers {
  public:
   explicit Handlers(Engine& engine) noexcept : engine_(engine) {}
 
-  /// With no id, the default one.
+  /// With no id, the default one. Throws `Error`, and then nothing has changed.
   void set(std::optional<HandlerId> id, Handler handler);
   void on_message(Channel& channel, wire::Active active, Bytes body, bool is_offer) noexcept;
 
@@ -43,8 +43,12 @@ class Handlers {
   std::size_t run(std::size_t most) noexcept;
   void shut_down() noexcept;
 
+  /// For the store, when it compacts. `to` may overlap the message, which no handler has seen.
+  static void move_message(void* from, void* to) noexcept;
+
  private:
   [[nodiscard]] const Handler* find(HandlerId id) const noexcept;
+  void claim_waiting() noexcept;
   void hand_over(Parcel& parcel) noexcept;
 
   Engine& engine_;

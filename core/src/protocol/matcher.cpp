@@ -65,7 +65,7 @@ Ticket Matcher::receive_out_of_turn(Match match, MutableBytes buffer, Channel* s
   request->hold(buffer);
   if (must_wait(*request, match, source)) {
     line_up(*request, match, buffer, source);
-    if (!full_budgets_.empty()) report_full_budgets();
+    if (!full_budgets_.empty()) report_full_budgets(source);
   }
   is_clear_ = !fresh_messages_.front() && arrivals_.empty() && full_budgets_.empty() && !engine_.has_drained();
   return engine_.ticket(request);
@@ -115,7 +115,7 @@ void Matcher::post(Request& receive, Match match, Channel* source) noexcept {
   receive.channel = source;
   file_receives();
   file(receive);
-  if (!full_budgets_.empty()) report_full_budgets();
+  if (!full_budgets_.empty()) report_full_budgets(source);
 }
 
 /// Fills in what `line_up` left out.
@@ -131,7 +131,8 @@ void Matcher::file(Request& receive) noexcept {
   receive.source = source ? source->id() : 0;
   receive.order = next_order_++;
   ++filed_;
-  source ? source->adopt_receive(receive) : void(++from_anyone_);
+  ++(source ? source->matching().receives : from_anyone_);
+  if (source) source->adopt_receive(receive);
   if (is_exact(receive.match)) {
     (source ? exact_from_one_ : exact_from_anyone_).add(receive);
   } else {
@@ -156,7 +157,7 @@ void Matcher::file_messages() noexcept {
 
 void Matcher::unpost(Request& receive) noexcept {
   --filed_;
-  if (!receive.channel) --from_anyone_;
+  --(receive.channel ? receive.channel->matching().receives : from_anyone_);
   if (!is_exact(receive.match)) return leave<InQueue>(receive);
   (receive.channel ? exact_from_one_ : exact_from_anyone_).remove(receive);
 }
@@ -193,6 +194,7 @@ Request* Matcher::take_receive(Channel& channel, Tag tag, std::size_t length) no
 
 /// One that is fresh is left first in line.
 Matcher::Unexpected* Matcher::find_unexpected(Match match, Channel* source) noexcept {
+  if (source && !source->credits().keeps_any()) return nullptr;
   if (Unexpected* filed = find_filed(match, source)) return filed;
   while (fresh_messages_.front() && !fresh_messages_.front()->is_for(match, source)) file(fresh_messages_.pop());
   return fresh_messages_.front();
@@ -238,7 +240,7 @@ void Matcher::on_offer(Channel& channel, Tag tag, Bytes body) noexcept {
 
 void Matcher::keep(Channel& channel, Tag tag, Bytes body, bool is_offer) noexcept {
   static_assert(sizeof(Unexpected) <= wire::message_overhead);
-  void* memory = engine_.store().keep(channel, sizeof(Unexpected), body);
+  void* memory = engine_.store().keep(channel, MessageStore::tagged, sizeof(Unexpected), body);
   if (!memory) return;
   auto* message = ::new (memory) Unexpected;
   message->tag = tag;
@@ -252,21 +254,29 @@ void Matcher::keep(Channel& channel, Tag tag, Bytes body, bool is_offer) noexcep
 }
 
 void Matcher::check_budget(Channel& channel) noexcept {
-  if (!channel.credits().budget_is_full() || channel.has_reported_full_budget()) [[likely]]
-    return;
-  if (!is_in<FullBudget>(channel)) full_budgets_.push_back(channel);
-  is_clear_ = false;
-  report_full_budgets();
+  if (channel.credits().budget_is_full() && !channel.has_reported_full_budget()) [[unlikely]]
+    on_full_budget(channel);
 }
 
 /// A full budget is only back-pressure, until a receive waits for a message that cannot get past it.
-void Matcher::report_full_budgets() noexcept {
+void Matcher::on_full_budget(Channel& channel) noexcept {
+  if (!is_in<FullBudget>(channel)) full_budgets_.push_back(channel);
+  is_clear_ = false;
   file_receives();
-  for (auto next = full_budgets_.begin(); next != full_budgets_.end();) {
-    Channel& channel = *next++;
+  if (from_anyone_ != 0 || channel.matching().receives != 0) report_full_budgets(&channel);
+}
+
+/// A receive waits for `source`, or for anyone. Each channel that this visits leaves the list, but for one.
+void Matcher::report_full_budgets(Channel* source) noexcept {
+  if (source && is_in<FullBudget>(*source)) {
+    leave<FullBudget>(*source);
+    if (source->credits().budget_is_full()) source->report_full_budget();
+  }
+  while (!full_budgets_.empty()) {
+    Channel& channel = full_budgets_.front();
     const bool is_full = channel.credits().budget_is_full();
-    if (is_full && from_anyone_ == 0 && !channel.has_waiting_receive()) continue;
-    leave<FullBudget>(channel);
+    if (is_full && source) return;
+    full_budgets_.pop_front();
     if (is_full) channel.report_full_budget();
   }
 }
@@ -300,8 +310,32 @@ void Matcher::release(Unexpected& message) noexcept {
   const std::size_t size = message.size;
   const bool has_work = message.is_offer;
   std::destroy_at(&message);
-  engine_.store().release(channel, &message, sizeof(Unexpected), size);
+  engine_.store().release(channel, &message, size);
   if (channel) channel->on_consumed(has_work);
+}
+
+void Matcher::move_message(void* from, void* to) noexcept {
+  file_messages();  // a `Line` cannot find what points to an item
+  auto& message = *static_cast<Unexpected*>(from);
+  const Bytes body = message.body();
+  Unexpected stand_in = message;
+  replace(message, stand_in);
+  std::destroy_at(&message);
+  auto* moved = ::new (to) Unexpected(stand_in);
+  std::memmove(static_cast<void*>(moved + 1), body.data(), body.size());
+  replace(stand_in, *moved);
+}
+
+void Matcher::replace(Unexpected& message, Unexpected& copy) noexcept {
+  by_tag_.replace(message, copy);
+  by_source_tag_.replace(message, copy);
+  message.Hook<ByAge>::swap_nodes(copy);
+  message.Hook<BySourceAge>::swap_nodes(copy);
+}
+
+void Matcher::shrink_tables() noexcept {
+  by_tag_.shrink();
+  by_source_tag_.shrink();
 }
 
 void Matcher::forget(Channel& channel) noexcept {

@@ -32,6 +32,7 @@ class Matcher {
   struct Source {
     RequestQueue masked;
     List<Unexpected, BySourceAge> arrivals;
+    std::size_t receives = 0;  ///< The filed ones that name it.
   };
 
   explicit Matcher(Engine& engine);
@@ -64,6 +65,10 @@ class Matcher {
   void on_offer(Channel& channel, Tag tag, Bytes body) noexcept;
   /// A message of any kind has been kept for `channel`.
   void check_budget(Channel& channel) noexcept;
+
+  /// For the store, when it compacts. `to` may overlap the message.
+  void move_message(void* from, void* to) noexcept;
+  void shrink_tables() noexcept;
 
   /// `channel` has stopped. Its whole messages stay receivable.
   void forget(Channel& channel) noexcept;
@@ -110,7 +115,9 @@ class Matcher {
   Unexpected* find_unexpected(Match match, Channel* source) noexcept;
   Unexpected* find_filed(Match match, Channel* source) noexcept;
   void keep(Channel& channel, Tag tag, Bytes body, bool is_offer) noexcept;
-  [[gnu::noinline]] void report_full_budgets() noexcept;
+  [[gnu::noinline]] void on_full_budget(Channel& channel) noexcept;
+  [[gnu::noinline]] void report_full_budgets(Channel* source) noexcept;
+  void replace(Unexpected& message, Unexpected& copy) noexcept;
   void consume(Request& receive, Unexpected& message) noexcept;
   void discard(Unexpected& message) noexcept;
   void release(Unexpected& message) noexcept;

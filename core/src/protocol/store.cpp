@@ -5,72 +5,76 @@
 namespace heddle::detail {
 namespace {
 
-// Larger messages are rare enough to come straight from the heap.
-constexpr std::size_t largest_pooled_message = std::size_t{256} * 1024;
-constexpr std::size_t record_alignment = alignof(void*);
+// Memory goes back once a whole period has not needed it.
+constexpr std::chrono::milliseconds trim_period(500);
 
 }  // namespace
 
-MessageStore::MessageStore(Count& leftovers)
-    : leftovers_(leftovers),
-      pool_({.max_blocks_per_chunk = 64, .largest_required_pool_block = largest_pooled_message}) {}
-
-void* MessageStore::allocate(std::size_t size) noexcept {
-  const std::size_t kind = (size - 1) / grain;
-  if (kind >= spares_.size()) return take_from_pool(size);
-  Spare*& first = spares_[kind];
-  return first ? std::exchange(first, first->next) : take_from_pool((kind + 1) * grain);
-}
-
-void* MessageStore::take_from_pool(std::size_t size) noexcept try {
-  return pool_.allocate(size, record_alignment);
-} catch (const std::bad_alloc&) {
-  return nullptr;
-}
-
-void MessageStore::deallocate(void* record, std::size_t size) noexcept {
-  const std::size_t kind = (size - 1) / grain;
-  if (kind >= spares_.size()) return pool_.deallocate(record, size, record_alignment);
-  spares_[kind] = ::new (record) Spare{spares_[kind]};
-}
-
-void* MessageStore::keep(Channel& channel, std::size_t record_size, Bytes body) noexcept {
+void* MessageStore::keep(Channel& channel, Type type, std::size_t record_size, Bytes body) noexcept {
   const std::size_t cost = wire::cost_of(body.size());
   if (!channel.credits().keep(cost)) {
     channel.reject("it sent more than its budget");
     return nullptr;
   }
-  auto* record = static_cast<std::byte*>(allocate(record_size + body.size()));
+  auto* record = static_cast<std::byte*>(heap_.allocate(record_size + body.size(), type));
   if (!record) [[unlikely]] {
-    channel.fail(Status(Code::out_of_resources));
+    fail_for_memory(channel, body.size());
     return nullptr;
   }
   wire::copy(record + record_size, body);
   channel.meter().unexpected_bytes.add(cost);
-  ++count_;
   return record;
 }
 
-void MessageStore::release(Channel* channel, void* record, std::size_t record_size, std::size_t body_size,
-                           std::size_t withheld) noexcept {
+void MessageStore::fail_for_memory(Channel& channel, std::size_t size) noexcept {
+  const Status cause =
+      failure(Code::out_of_resources,
+              "there is no memory to keep a message of {} bytes from {}, so that connection has ended. "
+              "Raise the process's memory limit, or lower protocol.unexpected_budget",
+              size, channel.info().peer_address);
+  // A receive from anyone would hear of it in no other way.
+  engine_.log().write(LogLevel::error, "{}", cause.message());
+  channel.fail(cause);
+}
+
+void MessageStore::release(Channel* channel, void* record, std::size_t body_size, std::size_t withheld) noexcept {
   const std::size_t cost = wire::cost_of(body_size);
-  deallocate(record, record_size + body_size);
-  --count_;
-  (channel ? channel->meter().unexpected_bytes : leftovers_).subtract(cost);
+  (channel ? channel->meter() : engine_.meters().own).unexpected_bytes.subtract(cost);
   if (channel) channel->credits().let_go(cost - withheld);
+  if (!heap_.try_cache(record)) [[unlikely]]
+    deallocate(record);
+}
+
+void MessageStore::deallocate(void* record) noexcept {
+  heap_.deallocate(record);
+  if (!may_oversleep_ || !heap_.has_spare()) return;
+  may_oversleep_ = false;
+  engine_.disturb();
 }
 
 void MessageStore::inherit(Channel& channel) noexcept {
   Count& kept = channel.meter().unexpected_bytes;
   const std::uint64_t bytes = kept.get();
   kept.subtract(bytes);
-  leftovers_.add(bytes);
+  engine_.meters().own.unexpected_bytes.add(bytes);
 }
 
-void MessageStore::trim() noexcept {
-  if (count_ != 0) return;
-  spares_ = {};
-  pool_.release();
+void MessageStore::move(RecordHeap::Type type, void* from, void* to) noexcept {
+  type == tagged ? engine_.matcher().move_message(from, to) : Handlers::move_message(from, to);
+}
+
+void MessageStore::tidy() noexcept {
+  if (!heap_.has_spare()) return;
+  const Clock::time_point now = Clock::now();
+  if (now < next_trim_) return;
+  if (heap_.trim()) next_trim_ = now + trim_period;
+  // Only now, since tables that are about to fill again would shrink in vain.
+  if (!heap_.has_spare()) engine_.matcher().shrink_tables();
+}
+
+Clock::time_point MessageStore::next_tidy() noexcept {
+  may_oversleep_ = !heap_.has_spare();
+  return may_oversleep_ ? Clock::time_point::max() : next_trim_;
 }
 
 }  // namespace heddle::detail

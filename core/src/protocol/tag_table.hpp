@@ -1,10 +1,15 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
+#include <bit>
 #include <cstddef>
-#include <new>
-#include <vector>
+#include <exception>
+#include <span>
+#include <utility>
 
 #include "heddle/message.hpp"
+#include "memory/mapping.hpp"
 
 namespace heddle::detail {
 
@@ -29,6 +34,10 @@ struct TagLink {
 template <class T, class Role>
 class TagTable {
  public:
+  TagTable() noexcept = default;
+  TagTable(const TagTable&) = delete;
+  TagTable& operator=(const TagTable&) = delete;
+
   void add(T& item) noexcept {
     Link& link = item;
     if (Link*& first = slot(Role::key(item)); first) {
@@ -38,7 +47,7 @@ class TagTable {
     } else {
       link = {nullptr, &link, &link};
       first = &link;
-      if (++keys_ > buckets_.size()) [[unlikely]]
+      if (++keys_ > most_keys_) [[unlikely]]
         grow();
     }
   }
@@ -58,6 +67,25 @@ class TagTable {
     first = link.newer;
   }
 
+  /// `copy` takes the place of `item`, whose key it has.
+  void replace(T& item, T& copy) noexcept {
+    Link& old = item;
+    Link& link = copy;
+    if (Link*& first = slot(Role::key(item)); first == &old) first = &link;
+    if (old.newer == &old) {
+      link = {old.next_key, &link, &link};
+    } else {
+      link = old;
+      link.older->newer = link.newer->older = &link;
+    }
+  }
+
+  /// Returns to the system the buckets that it no longer needs.
+  void shrink() noexcept {
+    const std::size_t count = buckets_for(2 * keys_);
+    if (count < buckets_.size()) rehash(count);
+  }
+
   /// Null if there is none.
   T* oldest(TagKey key) noexcept { return keys_ == 0 ? nullptr : static_cast<T*>(slot(key)); }
 
@@ -72,6 +100,12 @@ class TagTable {
  private:
   using Link = TagLink<Role>;
   static constexpr int first_bits = 6;
+  static constexpr std::size_t first_count = std::size_t{1} << first_bits;
+  static constexpr std::size_t least_mapped = 4096 / sizeof(Link*);
+
+  static std::size_t buckets_for(std::size_t keys) noexcept {
+    return keys <= first_count ? first_count : std::max(std::bit_ceil(keys), least_mapped);
+  }
 
   Link*& bucket(TagKey key) noexcept {
     return buckets_[(key.tag * 0x9e3779b97f4a7c15 + key.source * 0xc2b2ae3d27d4eb4f) >> shift_];
@@ -84,27 +118,39 @@ class TagTable {
     return *at;
   }
 
-  /// Without memory the table stays as it is, and only gets slower.
   [[gnu::noinline]] void grow() noexcept {
-    std::vector<Link*> old;
+    most_keys_ *= 2;  // when to try again, if this fails
+    rehash(buckets_for(keys_));
+  }
+
+  /// Without memory the table stays as it is, and only gets slower.
+  void rehash(std::size_t count) noexcept {
+    // Pages of its own, since the C library may never return what is freed to it.
+    Mapping pages;
     try {
-      old.resize(buckets_.size() * 2);
-    } catch (const std::bad_alloc&) {
+      if (count != first_count) pages = map_pages(count * sizeof(Link*));
+    } catch (const std::exception&) {
       return;
     }
-    old.swap(buckets_);
-    --shift_;
-    for (Link* next : old) {
-      while (Link* link = next) {
+    Link** const start = pages ? reinterpret_cast<Link**>(pages.get()) : first_buckets_.data();
+    const std::span<Link*> old = std::exchange(buckets_, {start, count});
+    pages_.swap(pages);
+    shift_ = 64 - std::countr_zero(count);
+    most_keys_ = count;
+    for (Link*& chain : old) {
+      while (Link* link = chain) {
         Link*& first = bucket(Role::key(static_cast<T&>(*link)));
-        next = link->next_key;
+        chain = link->next_key;
         link->next_key = first;
         first = link;
       }
     }
   }
 
-  std::vector<Link*> buckets_ = std::vector<Link*>(std::size_t{1} << first_bits);
+  std::array<Link*, first_count> first_buckets_{};  ///< All null while others are in use.
+  Mapping pages_;
+  std::span<Link*> buckets_ = first_buckets_;
+  std::size_t most_keys_ = first_count;
   int shift_ = 64 - first_bits;
   std::size_t keys_ = 0;
 };

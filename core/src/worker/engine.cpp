@@ -30,7 +30,7 @@ Engine::Engine(std::shared_ptr<Environment> environment, std::string device)
       environment_(std::move(environment)),
       device_(std::move(device)),
       inbox_(std::make_shared<Inbox>(*this, tuning().mailbox)),
-      store_(meters_.own.unexpected_bytes),
+      store_(*this),
       matcher_(*this),
       handlers_(*this) {
   wake_for(reactor_.descriptor());

@@ -10,6 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/yielder.hpp"
 #include "plugin/environment.hpp"
 #include "protocol/handlers.hpp"
 #include "protocol/matcher.hpp"
@@ -229,6 +230,7 @@ class Engine {
   Descriptor host_epoll_;
   Descriptor alarm_;
   Clock::time_point alarm_time_ = Clock::time_point::max();
+  Yielder yielder_;
   Reactor reactor_;
   std::unordered_map<std::uint64_t, Exposure*> regions_;
   std::unordered_map<EndpointId, std::weak_ptr<Session>> endpoints_;

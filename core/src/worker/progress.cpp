@@ -111,6 +111,7 @@ void Engine::hasten_look() noexcept {
 
 void Engine::tidy_memory() noexcept {
   for (Transport& transport : transports_) transport.memory().tidy();
+  store_.tidy();
 }
 
 void Engine::schedule(Channel& channel) noexcept {
@@ -193,6 +194,7 @@ template <class Done>
   const bool is_bounded = deadline != Clock::time_point::max();
   constexpr Clock::time_point busy{};
   Clock::time_point sleep_at = busy;
+  Clock::time_point yield_at;
   unsigned idle_turns = 0;
   bool idle = true;
   while (!is_done(!idle)) {
@@ -204,8 +206,15 @@ template <class Done>
     const Clock::time_point now = Clock::now();
     if (now >= deadline) break;
     if (!idle) continue;
-    if (sleep_at == busy) sleep_at = now + tuning().spin;
-    if (now < sleep_at || is_done(false)) continue;
+    if (sleep_at == busy) {
+      sleep_at = now + tuning().spin;
+      yield_at = now + Yielder::interval;
+    }
+    if (now < std::min(sleep_at, yield_at) || is_done(false)) continue;
+    if (now < sleep_at && yielder_.yield(now)) {
+      yield_at = now + Yielder::interval;
+      continue;
+    }
     sleep(deadline, run_callbacks);
     idle_turns = 0;
   }

@@ -51,7 +51,7 @@ int Engine::descriptor() {
 std::optional<Clock::time_point> Engine::prepare_to_sleep(bool run_callbacks) noexcept {
   if (run_callbacks && (!callbacks_.empty() || handlers_.are_due())) return std::nullopt;
   tidy_memory();
-  Clock::time_point latest = std::min(reactor_.next_deadline(), next_timer());
+  Clock::time_point latest = std::min({reactor_.next_deadline(), next_timer(), store_.next_tidy()});
   for (Transport& transport : transports_) {
     if (!transport.arm()) return std::nullopt;
     if (transport.wait_descriptor() < 0) latest = std::min(latest, Clock::now() + nap_without_descriptor);
