@@ -2,6 +2,7 @@ core_sources = files(
   'src/base/failure.cpp',
   'src/base/log.cpp',
   'src/base/socket.cpp',
+  'src/base/standard_streams.cpp',
   'src/base/status.cpp',
   'src/base/thread.cpp',
   'src/config/document.cpp',

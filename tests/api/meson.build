@@ -77,6 +77,19 @@ test(
   suite: 'unit',
 )
 
+daemon_exe = executable('daemon', 'daemon.cpp', dependencies: test_support_dep)
+foreach provider : ['shm', 'ofi:tcp'] + (have_softnic ? ['verbs'] : [])
+  test(
+    'a daemon on ' + provider.replace(':', ' '),
+    find_program('env'),
+    args: [provider == 'verbs' ? [softnic_exe, '--'] : [], daemon_exe],
+    env: {'HEDDLE_PROVIDER': provider},
+    depends: plugins,
+    suite: provider == 'verbs' ? 'softnic' : 'loopback',
+    timeout: 120,
+  )
+endforeach
+
 if have_softnic
   test(
     'provider choice',

@@ -2,9 +2,10 @@
 
 #include <spdlog/logger.h>
 #include <spdlog/sinks/base_sink.h>
-#include <spdlog/sinks/stdout_sinks.h>
 
 #include <utility>
+
+#include "base/standard_streams.hpp"
 
 namespace heddle::detail {
 namespace {
@@ -25,9 +26,18 @@ class HandlerSink : public spdlog::sinks::base_sink<std::mutex> {
   LogHandler handler_;
 };
 
+class StandardErrorSink : public spdlog::sinks::base_sink<std::mutex> {
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    spdlog::memory_buf_t line;
+    formatter_->format(message, line);
+    write_to_standard_error({line.data(), line.size()});
+  }
+  void flush_() override {}
+};
+
 spdlog::sink_ptr make_sink(LogHandler handler) {
   if (handler) return std::make_shared<HandlerSink>(std::move(handler));
-  return std::make_shared<spdlog::sinks::stderr_sink_mt>();
+  return std::make_shared<StandardErrorSink>();
 }
 
 }  // namespace
@@ -36,6 +46,11 @@ Log::Log(std::string_view level, LogHandler handler)
     : logger_(std::make_shared<spdlog::logger>("heddle", make_sink(std::move(handler)))) {
   logger_->set_level(spdlog::level::from_str(std::string(level)));
   logger_->set_pattern("%n[%P] %l: %v");
+  // spdlog's own would print to whatever has descriptor 2.
+  logger_->set_error_handler(
+      [](const std::string& what) { write_to_standard_error("heddle: cannot log: " + what + "\n"); });
+  // A context makes its log first, and so before any plugin or the libraries behind it open a descriptor.
+  reserve_standard_descriptors();
 }
 
 void Log::emit(LogLevel level, fmt::string_view format, fmt::format_args arguments) noexcept {

@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "base/failure.hpp"
+#include "base/standard_streams.hpp"
 
 namespace heddle::detail {
 namespace {
@@ -45,6 +46,8 @@ Socket Socket::make(Create create, int& error) {
   OpenSockets& sockets = OpenSockets::get();
   Socket socket;
   const std::lock_guard lock(sockets.mutex);
+  // Beforehand, or another thread's printf could reach the peer before the socket has left that number.
+  reserve_standard_descriptors();
   Descriptor made(create());
   error = made ? 0 : errno;
   if (made) sockets.numbers.insert(made.get());
