@@ -68,6 +68,7 @@ bad "3: device.fault.kind takes one of refuse*not 'fire'" "$device" "$fault" "ki
 bad "2: device.fault.errno is missing" "$device" "$fault" "kind = 'refuse'" "resource = 'cq'"
 bad "4: device.fault.nth is not a key here" "$device" "$fault" "kind = 'fatal'" "nth = 2"
 bad " a host description may have at most 65536 bytes" "$(printf '%65536s' '')"
+bad " a host description may have at most 8192 dots" "$(printf 'a.%.0s' {1..32000})a = 1"
 expect 2 "cannot read $work/absent: No such file" --host "$work/absent" -- true
 expect 2 "cannot read $work: Is a directory" --host "$work" -- true
 exit $failed

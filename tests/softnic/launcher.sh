@@ -33,6 +33,9 @@ expect "the command's options are its own" 0 "--help" "$launcher" printf %s --he
 expect "the exit status is passed on" 7 "" "$launcher" -- sh -c 'exit 7'
 expect "so is death by a signal" 137 "" "$launcher" -- sh -c 'kill -KILL $$'
 expect "a failure outranks a violation" 7 "1 violation" "$launcher" -- sh -c '"$0" wrong-index; exit 7' "$planted"
+expect "even where nothing can be printed" 7 "" sh -c '"$@" <&- >&- 2>&-' - \
+  "$launcher" -- sh -c '"$0" wrong-index; exit 7' "$planted"
+expect "help that is lost is a failure" 1 "cannot write to standard output" sh -c '"$0" --help >/dev/full' "$launcher"
 expect "a PSN mismatch is explained" 0 "PSN mismatch: QP 0x100 sends 0x5" "$launcher" -- "$tests" -tc='a PSN mismatch*'
 expect "so is an MTU mismatch" 0 "MTU mismatch: QP 0x100 has 4096" "$launcher" -- "$tests" -tc='a path MTU mismatch*'
 expect "the device is marked as emulated" 0 HEDDLE_SOFTNIC \

@@ -32,8 +32,8 @@ constexpr unsigned first_node_minor = 192;
 constexpr unsigned max_devices = 10;  ///< So that N is one digit.
 
 enum class MessageKind : uint32_t {
-  open,     ///< Carries /proc/self/mem and the shared file. `queue` is the device. `value`: are doorbells trapped?
-  command,  ///< `body` is a uverbs command. May carry a pipe's write end; `value` numbers its read end.
+  open,           ///< Carries /proc/PID/mem and the shared file. `queue` is the device. `value`: are doorbells trapped?
+  command,        ///< `body` is a uverbs command. May carry a pipe's write end; `value` numbers its read end.
   send_doorbell,  ///< `queue` is a QP number, `value` its doorbell record at the moment of the store.
   arm_doorbell,   ///< `queue` is a CQ number, `value` its arm word.
   violation,      ///< `body` is text.

@@ -37,7 +37,7 @@ void append_to_variable(const char* name, const std::string& item) {
   sigprocmask(SIG_SETMASK, &mask, nullptr);
   execvp(arguments[0], arguments);
   const int error = errno;
-  fmt::print(stderr, "heddle-softnic: cannot run {}: {}\n", arguments[0], std::strerror(error));
+  std::fprintf(stderr, "heddle-softnic: cannot run %s: %s\n", arguments[0], std::strerror(error));
   _exit(error == ENOENT ? 127 : 126);
 }
 

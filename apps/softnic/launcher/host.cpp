@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 
+#include <algorithm>
 #include <bit>
 #include <cctype>
 #include <cerrno>
@@ -15,6 +16,8 @@ namespace softnic {
 namespace {
 
 constexpr size_t max_file_size = 1 << 16;
+// toml++ recurses once for each part of a dotted key, and sets no limit on them.
+constexpr std::ptrdiff_t max_dots = 8192;
 constexpr size_t max_faults = 64;
 
 toml::table parse_file(const std::string& file) {
@@ -24,6 +27,9 @@ toml::table parse_file(const std::string& file) {
   if (stream) throw BadHost(fmt::format("{}: a host description may have at most {} bytes", file, max_file_size));
   if (!stream.eof()) throw BadHost(fmt::format("cannot read {}: {}", file, std::strerror(errno)));
   text.resize(static_cast<size_t>(stream.gcount()));
+  if (std::ranges::count(text, '.') > max_dots) {
+    throw BadHost(fmt::format("{}: a host description may have at most {} dots", file, max_dots));
+  }
   try {
     return toml::parse(text);
   } catch (const toml::parse_error& error) {

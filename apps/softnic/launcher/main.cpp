@@ -1,9 +1,12 @@
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <getopt.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstdlib>
 #include <stdexcept>
+#include <system_error>
 
 #include "launcher/command.hpp"
 #include "launcher/host.hpp"
@@ -96,7 +99,15 @@ std::vector<Device> describe_devices(const Options& options) {
   return devices;
 }
 
+/// Keeps our reports out of a socket that took a closed stream's number. The command still finds that stream closed.
+void reserve_standard_descriptors() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY | O_CLOEXEC);
+  }
+}
+
 int run(const Options& options) {
+  reserve_standard_descriptors();
   Nic nic{.devices = describe_devices(options)};
   Command command;
   const Tree tree;
@@ -120,7 +131,7 @@ int run(const Options& options) {
 
   const size_t violations = nic.report.violations();
   if (violations == 0) return *status;
-  fmt::print(stderr, "heddle-softnic: the run failed with {} violation{}\n", violations, violations == 1 ? "" : "s");
+  std::fprintf(stderr, "heddle-softnic: the run failed with %zu violation%s\n", violations, violations == 1 ? "" : "s");
   return *status == 0 ? EXIT_FAILURE : *status;
 }
 
@@ -132,6 +143,8 @@ int main(int argc, char** argv) {
     const auto options = softnic::parse(argc, argv);
     if (!options.help) return softnic::run(options);
     fmt::print("{}", softnic::help);
+    if (std::fflush(stdout) != 0)
+      throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
     return EXIT_SUCCESS;
   } catch (const softnic::BadUsage& error) {
     std::fprintf(stderr, "heddle-softnic: %s\nTry 'heddle-softnic --help'.\n", error.what());

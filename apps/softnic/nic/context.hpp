@@ -22,7 +22,7 @@ Bytes bytes_of(const T& value) {
   return std::as_bytes(std::span{&value, 1});
 }
 
-/// DMA. The process opens its own /proc/self/mem and hands it over, which takes no ptrace right. The descriptor is
+/// DMA. The process opens its own /proc/PID/mem and hands it over, which takes no ptrace right. The descriptor is
 /// tied to the address space, so neither an exec nor a reused process id can redirect a late write.
 class Memory {
  public:

@@ -130,7 +130,8 @@ int Node::connect(unsigned index, int file) {
   shared_ = SharedFile{file};
   if (!shared_) return ENOMEM;
 
-  const Descriptor memory{::open("/proc/self/mem", O_RDWR | O_CLOEXEC)};
+  // Not /proc/self, which has no memory once the main thread has ended.
+  const Descriptor memory{::open("/proc/thread-self/mem", O_RDWR | O_CLOEXEC)};
   if (!memory) return errno;
   socket_ = Descriptor{socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)};
   if (!socket_) return errno;
