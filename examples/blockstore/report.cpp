@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cinttypes>
+#include <csignal>
 #include <cstdio>
 #include <nlohmann/json.hpp>
 #include <random>
@@ -23,6 +24,7 @@ struct Row {
 };
 
 std::string output_of(const std::string& command) {
+  std::signal(SIGCHLD, SIG_DFL);  // if it were ignored, pclose would get no exit status
   FILE* pipe = ::popen(command.c_str(), "re");
   if (!pipe) throw std::runtime_error("cannot run " + command);
   std::string output;
@@ -70,6 +72,7 @@ void print_table(const LoadOptions& options, const Client& client, const std::ve
     print_series(rows[index].write);
     std::printf("\n");
   }
+  if (std::fflush(stdout) != 0 || std::ferror(stdout)) throw std::runtime_error("cannot write to standard output");
 }
 
 void require_fit(const LoadOptions& options, const Client& client) {

@@ -73,3 +73,18 @@ expect_error 1 "wrong data at byte 5000,"
 kill -TERM "$server"
 collect server "$server"
 expect_status 0
+
+# Nothing that a server prints lands in its store, whichever streams it lacks.
+cp disk before
+"$program" serve disk --listen "$address" <&- >&- 2>&- &
+server=$!
+eventually "$program" read "$address" 0 1 >/dev/null 2>&1
+run env --ignore-signal=CHLD "$program" load "$address" --overwrite --offset 2M --working-set 1M --depth 4 -s 4K \
+  --seconds 0.001 --rounds 1 --against "$heddle bw --local"
+expect_status 0
+to_full_disk() { "$@" >/dev/full; }
+run to_full_disk load --offset 2M -s 4K
+expect_error 1 "cannot write to standard output"
+cmp --bytes 2M disk before
+kill -TERM "$server"
+wait "$server"
