@@ -1,6 +1,7 @@
 #include "measure/waiter.hpp"
 
 #include <poll.h>
+#include <sched.h>
 
 #include <string>
 
@@ -19,6 +20,8 @@ Waiter::Waiter(Worker& worker, const Settings& settings, bool sleeps_at_once)
 void Waiter::take_turn(Idleness& idleness) {
   // A message that arrives while the clock is read is seen that much later.
   constexpr unsigned turns_between_times = 16;
+  // An answer that takes longer may be held up by our spinning, and is hardly delayed by a system call.
+  constexpr std::chrono::microseconds yield_after(10);
   if (idleness.is_sleepy) sleep_on(*worker_);
   if (worker_->progress() != 0) {
     idleness = {};
@@ -26,6 +29,7 @@ void Waiter::take_turn(Idleness& idleness) {
     const Clock::time_point now = Clock::now();
     if (idleness.turns == 1) idleness.since = now;
     idleness.is_sleepy = now - idleness.since >= spin_;
+    if (!idleness.is_sleepy && now - idleness.since >= yield_after) sched_yield();
   }
 }
 
