@@ -51,3 +51,28 @@ stop_soon='(until (($(cut -d" " -f14 /proc/$$/stat) > 20)); do sleep 0.05; done;
 long=("$heddle" bw -D 100 --warmup 0 --timeout 1)
 run "${launch[@]}" -n 1 bash -c "$stop_soon" - "${long[@]}" : -n 1 "${long[@]}"
 expect_error 1 "rank 1 ($HOSTNAME): nothing has moved for 1 s while serving"
+
+# Like srun, this launcher lets the others run on when one rank has ended with an error.
+patient=("${launch[@]}" --mca orte_abort_on_non_zero_status 0)
+short=("$heddle" bw -n 5 -s 8)
+# expect_ended TEXT: in failure, and not by the timeout.
+expect_ended() {
+  ((status != 124)) || fail "the job hung"
+  expect_contains "$stderr" "$1"
+}
+run "${patient[@]}" -n 1 "${short[@]}" : -n 1 "${short[@]}" -c absent.toml
+expect_ended "rank 1 ($HOSTNAME): "
+expect_contains "$stderr" absent.toml
+run "${patient[@]}" -n 1 "$heddle" compare -c absent.toml : -n 1 "$heddle" compare
+expect_ended "rank 0 ($HOSTNAME): "
+# shellcheck disable=SC2016
+run "${patient[@]}" -n 1 bash -c 'exec "$@" >/dev/full' - "${short[@]}" : -n 1 "${short[@]}"
+expect_error 1 "cannot write to standard output"
+run "${patient[@]}" -n 1 bash -c "$stop_soon" - "${long[@]}" : -n 1 "${long[@]}"
+expect_error 1 "nothing has moved for 1 s while serving"
+
+# Ranks that differ would wait for each other, or put figures under the wrong size.
+run "${launch[@]}" -n 3 "${short[@]}" : -n 1 "${short[@]}" -s 16
+expect_error 2 "rank 0 runs \`bw --pattern pairs -s 8\`, and rank 3 ($HOSTNAME) \`bw --pattern pairs -s 8,16\`"
+run "${launch[@]}" -n 1 "${short[@]}" : -n 1 "$heddle" bw --pattern incast -s 8
+expect_error 2 "Give all ranks the same"

@@ -66,7 +66,10 @@ void be_server(const Benchmark& benchmark, const RunOptions& options, const Setu
              fmt::format(" and {} connections for all clients", max_connections));
     return server.serve([&](const Visit& visit) {
       if (!visit.failure().ok()) note(fmt::format("{}: {}", visit.address(), visit.failure().message()));
-      if (visit.report()) printer.add(*visit.report());
+      if (!visit.report()) return;
+      // The client has its results too, and the next one needs us.
+      const Status printed = status_of([&] { printer.add(*visit.report()); });
+      if (!printed.ok()) note(printed.message());
     });
   }
   Watchdog watchdog = start_watchdog(setup, options.json);
@@ -93,13 +96,13 @@ void require_fitting(const Benchmark& benchmark, const RunOptions& options) {
 int run_test(const Benchmark& benchmark, const TestOptions& all) {
   const RunOptions& options = all.run;
   require_fitting(benchmark, options);
-  const Setup setup = options.setup(true);
   if (all.pattern && options.names_a_role()) {
     throw_usage("with --pattern the ranks find each other, so it takes no host, --local or --serve");
   }
   if (!options.names_a_role() && (all.pattern || is_one_of_many_ranks())) {
-    return run_pattern(benchmark, all.pattern.value_or(Pattern::pairs), options, setup);
+    return run_pattern(benchmark, all.pattern.value_or(Pattern::pairs), options);
   }
+  const Setup setup = options.setup(true);
   options.host || options.local ? be_client(benchmark, options, setup) : be_server(benchmark, options, setup);
   return exit_success;
 }

@@ -136,21 +136,29 @@ int compare(const CompareOptions& options) {
   if (baseline && !comparison.interrupted) {
     comparison.judgement = baseline->judge(comparison, options.tolerance.value_or(default_tolerance));
   }
-  emit(options.run.json ? document(comparison) : options.run.csv ? sheet(comparison) : table(comparison));
+  // If that fails, the page may be all that is left of the results.
+  const Status printed = status_of([&] {
+    emit(options.run.json ? document(comparison) : options.run.csv ? sheet(comparison) : table(comparison));
+  });
+  if (!printed.ok()) note(printed.message());
   note_outcome(comparison);
   const bool is_saved = !file || save_page(*file, *options.html, comparison);
   if (is_interrupted()) end_as_interrupted();
   const bool has_passed = !comparison.judgement || comparison.judgement->passed();
-  return is_whole(comparison) && is_saved && has_passed ? exit_success : exit_failed_run;
+  return is_whole(comparison) && printed.ok() && is_saved && has_passed ? exit_success : exit_failed_run;
 }
 
 /// Rank 0 is the client, and rank 1 its server.
 int compare_ranks(CompareOptions options) {
-  Setup setup = options.run.setup();
   World world;
-  settle_in(world, options.run, setup);
   return as_one(world, options.run.json, [&] {
-    if (world.size() != 2) throw_usage(fmt::format("compare takes 2 ranks, not {}", world.size()));
+    Setup setup;
+    agree_on(world, [&] {
+      setup = options.run.setup();
+      if (world.size() != 2) throw_usage(fmt::format("compare takes 2 ranks, not {}", world.size()));
+      return "compare";
+    });
+    settle_in(world, options.run, setup);
     std::optional<CompareServer> server;
     const std::vector<Post> posts =
         call_the_roll(world, [&] { return world.rank() == 1 ? server.emplace(setup).address() : ""; });

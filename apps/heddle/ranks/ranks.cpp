@@ -1,10 +1,12 @@
 #include "ranks/ranks.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "common/text.hpp"
 #include "measure/client.hpp"
 #include "measure/server.hpp"
+#include "process/cpus.hpp"
 #include "ranks/roster.hpp"
 #include "side/json.hpp"
 
@@ -13,8 +15,9 @@ namespace heddle::app {
 namespace {
 
 Watchdog::Words last_words_of(const World& world) {
-  return [rank = world.rank()](const Status& stall) {
-    note(fmt::format("rank {} ({}): {}", rank, host_name(), stall.message()));
+  return [&world](const Status& stall) {
+    note(fmt::format("rank {} ({}): {}", world.rank(), host_name(), stall.message()));
+    world.abort(exit_failed_run);
   };
 }
 
@@ -66,12 +69,18 @@ int print_outcome(const PatternOutcome& outcome, Style style) {
 
 }  // namespace
 
-int run_pattern(const Benchmark& benchmark, Pattern pattern, const RunOptions& options, Setup setup) {
-  const Plan plan = options.plan(benchmark, {benchmark.default_size});
+int run_pattern(const Benchmark& benchmark, Pattern pattern, const RunOptions& options) {
   World world;
-  settle_in(world, options, setup);
   return as_one(world, options.json, [&] {
-    if (const auto objection = objection_to(pattern, world.size())) throw_usage(*objection);
+    Setup setup;
+    Plan plan;
+    agree_on(world, [&] {
+      setup = options.setup(true);
+      plan = options.plan(benchmark, {benchmark.default_size});
+      if (const auto objection = objection_to(pattern, world.size())) throw_usage(*objection);
+      return fmt::format("{} --pattern {} -s {}", benchmark.name, name_of(pattern), fmt::join(plan.sizes, ","));
+    });
+    settle_in(world, options, setup);
     const unsigned served = pattern == Pattern::incast ? world.size() - 1 : 1;
     const bool serves = is_server(pattern, world.size(), world.rank());
     const std::size_t own_threads = server_of(pattern, world.size(), 0, world.rank()) ? plan.threads : 0;

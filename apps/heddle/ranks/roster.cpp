@@ -7,6 +7,40 @@
 
 namespace heddle::app {
 
+namespace {
+
+/// All ranks throw it together.
+struct SharedFailure : Error {
+  using Error::Error;
+};
+
+struct RankAnswer {
+  std::string host = "unknown host";
+  std::string text;
+  Status status{Code::protocol_error, "it runs another version of heddle"};
+};
+
+/// Throws the first rank's failure, if there is one.
+std::vector<RankAnswer> ask_every_rank(World& world, const std::function<std::string()>& answer) {
+  std::string text;
+  const Status status = status_of([&] { text = answer(); });
+  const Json own{{"host", host_name()}, {"text", text}, {"code", status.code()}, {"failure", status.message()}};
+  std::vector<RankAnswer> answers;
+  for (const std::string& message : world.share(encode(own))) {
+    RankAnswer& it = answers.emplace_back();
+    (void)status_of([&] {
+      const Json json = parse_message(message);
+      it = {json.at("host"), json.at("text"), {json.at("code").get<Code>(), json.at("failure").get<std::string>()}};
+    });
+    if (it.status.ok()) continue;
+    throw SharedFailure(it.status.code(),
+                        fmt::format("rank {} ({}): {}", answers.size() - 1, it.host, it.status.message()));
+  }
+  return answers;
+}
+
+}  // namespace
+
 ServingThread::ServingThread(std::function<void()> serve, std::function<void()> stop)
     : stop_(std::move(stop)), thread_([body = std::move(serve)] {
         if (const Status status = status_of(body); !status.ok()) note(status.message());
@@ -18,31 +52,35 @@ void settle_in(const World& world, const RunOptions& options, Setup& setup) {
 }
 
 std::vector<Post> call_the_roll(World& world, const std::function<std::string()>& listen) {
-  std::string address;
-  const Status status = status_of([&] { address = listen(); });
-  const Json own{{"host", host_name()}, {"address", address}, {"failure", status.ok() ? "" : status.message()}};
   std::vector<Post> posts;
-  for (const std::string& text : world.share(encode(own))) {
-    Post& post = posts.emplace_back(Post{.host = "unknown host", .failure = "it runs another version of heddle"});
-    (void)status_of([&] {
-      const Json json = parse_message(text);
-      post = {json.at("host"), json.at("address"), json.at("failure")};
-    });
-    if (post.failure.empty()) continue;
-    throw Error(Code::provider_error, fmt::format("rank {} ({}): {}", posts.size() - 1, post.host, post.failure));
-  }
+  for (const RankAnswer& it : ask_every_rank(world, listen)) posts.push_back({it.host, it.text});
   return posts;
+}
+
+void agree_on(World& world, const std::function<std::string()>& prepare) {
+  const std::vector<RankAnswer> answers = ask_every_rank(world, prepare);
+  for (std::size_t rank = 1; rank < answers.size(); ++rank) {
+    if (answers[rank].text == answers.front().text) continue;
+    throw SharedFailure(Code::invalid_argument,
+                        fmt::format("rank 0 runs `{}`, and rank {} ({}) `{}`. Give all ranks the same",
+                                    answers.front().text, rank, answers[rank].host, answers[rank].text));
+  }
 }
 
 int as_one(const World& world, bool json, const std::function<int()>& body) {
   int exit_status = exit_success;
-  const Status status = status_of([&] { exit_status = body(); });
-  // That kind is this rank's alone, and the launcher ends the others.
-  if (status.code() == Code::system_error) return report_failure(status, json && world.rank() == 0);
-  if (world.rank() == 0 && !status.ok()) exit_status = report_failure(status, json);
-  // A launcher ends every rank as soon as one fails.
-  world.meet();
-  return exit_status;
+  const Status own_failure = status_of([&] {
+    try {
+      exit_status = body();
+    } catch (const SharedFailure& failure) {
+      if (world.rank() == 0) exit_status = report_failure(failure.status(), json);
+    }
+    // A launcher may end every rank as soon as one fails.
+    world.meet();
+  });
+  if (own_failure.ok()) return exit_status;
+  // Not every launcher would end the others, which wait for this one.
+  world.abort(report_failure(own_failure, json && world.rank() == 0));
 }
 
 }  // namespace heddle::app

@@ -15,7 +15,6 @@ namespace heddle::app {
 struct Post {
   std::string host;
   std::string address;  ///< Empty unless it listens.
-  std::string failure;  ///< Why it cannot.
 };
 
 /// Serves beside a rank's own work, for as long as it lives.
@@ -37,8 +36,12 @@ void settle_in(const World& world, const RunOptions& options, Setup& setup);
 /// `listen` returns this rank's address, or nothing. If it throws on any rank, so does this on all.
 std::vector<Post> call_the_roll(World& world, const std::function<std::string()>& listen);
 
-/// Runs `body`, whose failures all ranks share, but for those of the system. Only rank 0 reports those, and none ends
-/// before it has.
+/// `prepare` reads this rank's options, and returns in words what all ranks must have in common. If it throws on any
+/// rank, or two differ, this throws on all.
+void agree_on(World& world, const std::function<std::string()>& prepare);
+
+/// Runs `body`. What the two calls above throw on all ranks, only rank 0 reports, and none ends before it has. Any
+/// other failure is one rank's alone, which reports it and ends the job.
 int as_one(const World& world, bool json, const std::function<int()>& body);
 
 }  // namespace heddle::app

@@ -25,6 +25,9 @@ class World {
   /// Likewise, with what each of them gave.
   std::vector<std::string> share(const std::string& text);
 
+  /// Has the launcher end all ranks, this one too, with this exit status. One rank calls it alone, from any thread.
+  [[noreturn]] void abort(int exit_status) const;
+
  private:
   std::string job_;
   unsigned rank_ = 0;

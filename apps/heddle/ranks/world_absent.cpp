@@ -1,4 +1,6 @@
 // The world of a build without PMIx, which nobody can enter.
+#include <cstdlib>
+
 #include "common/text.hpp"
 #include "ranks/world.hpp"
 
@@ -13,6 +15,8 @@ World::World() {
 World::~World() = default;
 
 void World::meet() const {}
+
+void World::abort(int exit_status) const { std::_Exit(exit_status); }
 
 std::vector<std::string> World::share(const std::string& /*text*/) { return std::vector<std::string>(shares_++); }
 

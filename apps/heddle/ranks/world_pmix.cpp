@@ -68,6 +68,12 @@ World::~World() { PMIx_Finalize(nullptr, 0); }
 
 void World::meet() const { fence(job_, false); }
 
+void World::abort(int exit_status) const {
+  // Naming no process means the whole job.
+  PMIx_Abort(exit_status, fmt::format("heddle: rank {} has failed", rank_).c_str(), nullptr, 0);
+  std::_Exit(exit_status);
+}
+
 std::vector<std::string> World::share(const std::string& text) {
   const std::string key = fmt::format("heddle.{}", shares_++);
   std::string copy = text;
