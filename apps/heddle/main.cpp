@@ -10,11 +10,13 @@
 #include "packets/replay.hpp"
 #include "pingpong/pingpong.hpp"
 #include "probe/probe.hpp"
+#include "process/startup.hpp"
 #include "side/side.hpp"
 
 int main(int argc, char** argv) {
   using namespace heddle::app;
   return guarded(false, [&] {
+    reset_inherited_state();
     const std::array commands{pingpong_command(),         bw_command(),
                               compare_command(),          config_command(),
                               checkup::info_command(),    checkup::doctor_command(),

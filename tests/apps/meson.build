@@ -22,6 +22,18 @@ test(
   suite: 'apps',
 )
 
+test(
+  'apps-waiter',
+  executable(
+    'apps-waiter',
+    'waiter.cpp',
+    '../../apps/heddle/measure/waiter.cpp',
+    include_directories: heddle_app_include,
+    dependencies: [heddle_dep, threads_dep, test_main_dep],
+  ),
+  suite: 'apps',
+)
+
 faulty_plugin = shared_module(
   'heddle-faulty',
   'faulty_plugin.c',
@@ -60,6 +72,7 @@ on_loopback = {
   'shapes': ['shapes.sh'],
   'serve': ['serve.sh'],
   'output': ['output.sh'],
+  'inherited': ['inherited.sh'],
   'H9-buffers-shm': ['buffers.sh', 'shm'],
 }
 on_softnic = {}
@@ -73,6 +86,10 @@ if have_ofi
     'deaths': ['deaths.sh'],
     'faults': ['faults.sh'],
   }
+endif
+# A sanitizer cannot run under a limit on the address space.
+if get_option('b_sanitize') == 'none'
+  on_loopback += {'large-input': ['large-input.sh']}
 endif
 if pmix_dep.found()
   on_loopback += {'ranks': ['ranks.sh']}

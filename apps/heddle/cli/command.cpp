@@ -1,6 +1,7 @@
 #include "cli/command.hpp"
 
 #include <CLI/CLI.hpp>
+#include <sstream>
 
 #include "common/text.hpp"
 #include "heddle/context.hpp"
@@ -54,7 +55,10 @@ int dispatch(std::span<const Command> commands, int argc, const char* const* arg
   try {
     parser.parse(argc, argv);
   } catch (const CLI::Success& request) {
-    return parser.exit(request);
+    std::ostringstream text;
+    const int exit_status = parser.exit(request, text);
+    emit(text.str());
+    return exit_status;
   } catch (const CLI::ParseError& error) {
     throw_usage(std::string(error.what()) + ". See --help");
   }

@@ -1,6 +1,6 @@
 #include "cli/failure.hpp"
 
-#include <cstdio>
+#include <unistd.h>
 
 #include "cli/command.hpp"
 #include "common/json.hpp"
@@ -12,8 +12,7 @@ int report_failure(const Status& failure, bool json) {
   note(failure.message());
   if (failure.code() == Code::invalid_setting || failure.code() == Code::invalid_argument) return exit_bad_usage;
   // Not `emit`: the failure may be that standard output is broken.
-  if (json) std::fputs(error_document(failure.message()).c_str(), stdout);
-  std::fflush(stdout);
+  if (json) write_whole(STDOUT_FILENO, error_document(failure.message()));
   return exit_failed_run;
 }
 

@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <cstdio>
-
 #include "common/text.hpp"
 
 namespace heddle::app {
@@ -59,13 +57,14 @@ void Spectator::show_progress() {
   if (!is_terminal_ || !latest_ || latest_->results.size() == plan_->sizes.size()) return;
   const std::size_t index = latest_->results.size();
   const std::string stage = gauge_.is_warming_up ? "warming up" : fmt::format("{} posted", gauge_.posted.load());
-  fmt::print(stderr, "\r\033[Ksize {} of {}, {}: {:.0f} s, {}", index + 1, plan_->sizes.size(),
-             size_text(plan_->sizes[index]), Seconds(Clock::now() - size_start_).count(), stage);
+  write_whole(STDERR_FILENO,
+              fmt::format("\r\033[Ksize {} of {}, {}: {:.0f} s, {}", index + 1, plan_->sizes.size(),
+                          size_text(plan_->sizes[index]), Seconds(Clock::now() - size_start_).count(), stage));
   shows_progress_ = true;
 }
 
 void Spectator::clear_progress() {
-  if (std::exchange(shows_progress_, false)) std::fputs("\r\033[K", stderr);
+  if (std::exchange(shows_progress_, false)) write_whole(STDERR_FILENO, "\r\033[K");
 }
 
 void Spectator::end_if_interrupted() {

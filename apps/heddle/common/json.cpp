@@ -18,14 +18,6 @@ void require(bool condition) {
   if (!condition) throw std::invalid_argument("malformed message");
 }
 
-Json parse_json(std::string_view text) {
-  // Copying a value recurses, so deep nesting could overflow the stack.
-  return Json::parse(text, [](int depth, Json::parse_event_t, const Json&) {
-    require(depth <= 12);
-    return true;
-  });
-}
-
 std::string document(const Json& json) { return dump(json, 2) + "\n"; }
 
 std::string json_line(const Json& json) { return dump(json, -1) + "\n"; }

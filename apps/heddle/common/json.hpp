@@ -24,7 +24,8 @@ Integer whole(const Json& value) {
   return value.get<Integer>();
 }
 
-/// Throws if it is not JSON, or is nested deeply. It may come from anyone.
+/// Takes time and memory in proportion to the text, which may come from anyone. Throws if it is not JSON, is nested
+/// more than 12 deep, or has an object of more than 256 keys.
 Json parse_json(std::string_view text);
 
 /// What --json prints.

@@ -1,13 +1,13 @@
 #include "common/text.hpp"
 
 #include <fmt/core.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <climits>
-#include <cstdio>
 #include <system_error>
 
 namespace heddle::app {
@@ -20,12 +20,14 @@ std::string size_text(std::uint64_t bytes) {
 }
 
 std::string printable(std::string_view text) {
-  std::string result(text);
-  const auto is_control = [](unsigned char letter) { return (letter < ' ' && letter != '\n') || letter == 0x7f; };
-  std::replace_if(result.begin(), result.end(), is_control, '?');
-  // U+0080 to U+009F are controls too.
-  for (std::size_t at = 0; (at = result.find('\xc2', at)) != std::string::npos; ++at) {
-    if ((static_cast<unsigned char>(result[at + 1]) & 0xe0) == 0x80) result.replace(at, 2, "?");
+  std::string result;
+  for (const unsigned char letter : text) {
+    // U+0080 to U+009F are controls too.
+    if ((letter & 0xe0) == 0x80 && result.ends_with('\xc2')) {
+      result.back() = '?';
+    } else {
+      result += (letter < ' ' && letter != '\n') || letter == 0x7f ? '?' : static_cast<char>(letter);
+    }
   }
   return result;
 }
@@ -59,12 +61,24 @@ std::string host_name() {
   return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "unknown";
 }
 
-void note(std::string_view message) { std::fputs(fmt::format("heddle: {}\n", printable(message)).c_str(), stderr); }
+bool write_whole(int descriptor, std::string_view text) {
+  while (!text.empty()) {
+    if (const ssize_t count = write(descriptor, text.data(), text.size()); count >= 0) {
+      text.remove_prefix(count);
+    } else if (errno == EAGAIN) {
+      pollfd room{descriptor, POLLOUT, 0};
+      poll(&room, 1, -1);
+    } else if (errno != EINTR) {
+      return false;
+    }
+  }
+  return true;
+}
+
+void note(std::string_view message) { write_whole(STDERR_FILENO, fmt::format("heddle: {}\n", printable(message))); }
 
 void emit(std::string_view text) {
-  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
-    throw_errno("write to standard output");
-  }
+  if (!write_whole(STDOUT_FILENO, text)) throw_errno("write to standard output");
 }
 
 Status status_of(const std::function<void()>& body) {

@@ -27,6 +27,9 @@ std::string join_address(std::string_view host, std::uint16_t port);
 
 std::string host_name();
 
+/// Waits for room, also where another process has made the descriptor non-blocking. If it fails, `errno` says why.
+bool write_whole(int descriptor, std::string_view text);
+
 /// Writes one line to standard error.
 void note(std::string_view message);
 

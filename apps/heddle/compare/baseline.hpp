@@ -17,8 +17,8 @@ class Baseline {
   [[nodiscard]] Judgement judge(const Comparison& comparison, double tolerance) const;
 
  private:
-  std::vector<SavedFigure> figures_;  ///< Those that the contest should match.
-  std::vector<std::string> notes_;    ///< On the others.
+  std::vector<SavedRun> runs_;      ///< With the figures that the contest should match.
+  std::vector<std::string> notes_;  ///< On the others.
 };
 
 }  // namespace heddle::app

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdio>
 
 #include "common/text.hpp"
 #include "compare/remote.hpp"
@@ -18,7 +17,7 @@ namespace {
 
 /// Rewrites one line of a terminal. The cursor goes back to its start, so that a warning takes its place.
 void show_turn(std::string_view text) {
-  if (isatty(STDERR_FILENO) != 0) std::fputs(fmt::format("\r\033[K{:.72}\r", printable(text)).c_str(), stderr);
+  if (isatty(STDERR_FILENO) != 0) write_whole(STDERR_FILENO, fmt::format("\r\033[K{:.72}\r", printable(text)));
 }
 
 class Umpire {

@@ -49,46 +49,50 @@ std::string manner_in(const Json& run, bool verified) {
   return verified ? text + ", verified" : text;
 }
 
-void add_saved_run(const Json& run, std::vector<SavedFigure>& figures) {
+void add_saved_run(const Json& run, std::vector<SavedRun>& runs) {
   const std::string test = run.at("test");
   if (test != "pingpong" && test != "bw") return;
-  SavedFigure saved{
-      .contender = {run.at("provider")},
-      .metric = test == "bw" ? Metric::bandwidth : Metric::latency,
-      .emulated = run.at("emulated"),
-      .device = run.at("device"),
-      .hosts = run.at("hosts").at(0).get<std::string>() + " to " + run.at("hosts").at(1).get<std::string>()};
+  SavedRun saved{.contender = {run.at("provider")},
+                 .metric = test == "bw" ? Metric::bandwidth : Metric::latency,
+                 .emulated = run.at("emulated"),
+                 .device = run.at("device"),
+                 .hosts = run.at("hosts").at(0).get<std::string>() + " to " + run.at("hosts").at(1).get<std::string>()};
   if (saved.contender.provider == "verbs") saved.contender.path = run.at("path");
-  for (const Json& result : run.at("results")) {
-    const Json& figure = test == "bw" ? result.at("messages_per_second") : result.at("latency_ns").at("p50");
-    if (!figure.is_number() || figure <= 0 || !result.at("bytes").is_number_unsigned()) {
-      throw std::runtime_error(fmt::format("{} on {} has an impossible result", test, saved.contender.label()));
+  for (const bool verified : {false, true}) {
+    saved.figures.clear();
+    for (const Json& result : run.at("results")) {
+      const Json& figure = test == "bw" ? result.at("messages_per_second") : result.at("latency_ns").at("p50");
+      if (!figure.is_number() || figure <= 0 || !result.at("bytes").is_number_unsigned()) {
+        throw std::runtime_error(fmt::format("{} on {:.64} has an impossible result", test, saved.contender.label()));
+      }
+      if (result.at("verified").get<bool>() == verified) saved.figures.push_back({result.at("bytes"), figure});
     }
-    saved.manner = manner_in(run, result.at("verified"));
-    saved.bytes = result.at("bytes");
-    saved.figure = figure;
-    figures.push_back(saved);
+    if (saved.figures.empty()) continue;
+    saved.manner = manner_in(run, verified);
+    runs.push_back(saved);
   }
 }
 
-std::vector<SavedFigure> saved_figures(const Json& saved) {
+std::vector<SavedRun> saved_runs(const Json& saved) {
   if (!saved.contains("schema")) throw std::runtime_error("it is not what `heddle compare --json` prints");
   if (saved.at("schema") != 1) {
     throw std::runtime_error(fmt::format("it has schema {:.32}, and this release reads 1", saved.at("schema").dump()));
   }
-  std::vector<SavedFigure> figures;
-  if (saved.contains("results")) add_saved_run(saved, figures);
-  for (const Json& run : saved.value("runs", Json::array())) add_saved_run(run, figures);
-  if (figures.empty()) throw std::runtime_error("it has no results");
-  return figures;
+  std::vector<SavedRun> runs;
+  if (saved.contains("results")) add_saved_run(saved, runs);
+  if (saved.contains("runs")) {
+    for (const Json& run : saved.at("runs")) add_saved_run(run, runs);
+  }
+  if (runs.empty()) throw std::runtime_error("it has no results");
+  return runs;
 }
 
 }  // namespace
 
-std::vector<SavedFigure> read_saved(const std::string& file) {
+std::vector<SavedRun> read_saved(const std::string& file) {
   std::string cause;
   try {
-    return saved_figures(parse_json(saved_text(file)));
+    return saved_runs(parse_json(saved_text(file)));
   } catch (const Json::exception& error) {
     const std::string_view words = error.what();
     cause = fmt::format("it is not what `heddle compare --json` prints ({:.200})", words.substr(words.find("] ") + 2));

@@ -11,18 +11,23 @@
 namespace heddle::app {
 
 struct SavedFigure {
+  std::uint64_t bytes = 0;
+  double figure = 0;  ///< As `figure_of` gives it.
+};
+
+/// Figures that were measured alike. It has at least one.
+struct SavedRun {
   Contender contender;
   Metric metric = Metric::latency;
   std::string manner;  ///< As `planned_manner` gives it.
-  std::uint64_t bytes = 0;
-  double figure = 0;  ///< As `figure_of` gives it.
   bool emulated = false;
   std::string device;
   std::string hosts;  ///< "CLIENT to SERVER".
+  std::vector<SavedFigure> figures;
 };
 
 /// Throws the `Error` for bad usage if the file cannot be read, or is not such results.
-std::vector<SavedFigure> read_saved(const std::string& file);
+std::vector<SavedRun> read_saved(const std::string& file);
 
 /// All that must be the same for two figures of one size to be compared, in words.
 std::string planned_manner(const Plan& plan);

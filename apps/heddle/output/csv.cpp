@@ -17,7 +17,7 @@ bool looks_like_formula(std::string_view cell) {
 
 std::string csv_cell(std::string_view raw) {
   std::string text = printable(raw);
-  if (looks_like_formula(text)) text.insert(0, "'");
+  if (looks_like_formula(text)) text.insert(0, 1, '\'');
   // Some spreadsheets split at semicolons.
   if (text.find_first_of(",;\"\n") == std::string::npos) return text;
   std::string quoted = "\"";

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <csignal>
 #include <filesystem>
 #include <memory>
 
@@ -76,8 +75,6 @@ int capture(const CaptureOptions& options) {
   if (specs.empty()) specs.push_back({.kind = RuleKind::sniffer});
 
   PacketQueue queue(Context(options.port.settings.load()), options.port.queue);
-  // A reader that has gone is an error like a full disk, after which the counts are still told.
-  std::signal(SIGPIPE, SIG_IGN);
   std::optional<Recorder> recorder;
   // Opening this waits for a reader, and the rules should not take frames meanwhile.
   if (std::error_code ignored; std::filesystem::is_fifo(options.file, ignored)) recorder.emplace(queue, options);

@@ -33,8 +33,6 @@ namespace {
 }  // namespace
 
 Child::Child(std::string subcommand) {
-  // An ignored SIGCHLD is inherited, and would make the kernel discard the child's status.
-  std::signal(SIGCHLD, SIG_DFL);
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) throw_errno("make a socket pair");
   stream_ = LineStream(Descriptor(ends[0]));

@@ -6,7 +6,6 @@
 #include <cerrno>
 #include <chrono>
 #include <csignal>
-#include <cstdio>
 #include <cstdlib>
 #include <initializer_list>
 
@@ -48,7 +47,6 @@ bool is_interrupted() noexcept { return noted_signal.load(std::memory_order_rela
 int interrupt_descriptor() noexcept { return interrupt_bell; }
 
 void end_as_interrupted() {
-  std::fflush(stdout);
   std::signal(noted_signal, SIG_DFL);
   std::raise(noted_signal);
   std::_Exit(128 + noted_signal);

@@ -56,7 +56,8 @@ bool LineStream::receive(std::chrono::steady_clock::time_point start, double sec
 std::optional<std::string> LineStream::read(double seconds) {
   const auto start = std::chrono::steady_clock::now();
   std::size_t end = 0;
-  while ((end = unread_.find('\n')) == std::string::npos) {
+  for (std::size_t searched = 0; (end = unread_.find('\n', searched)) == std::string::npos;) {
+    searched = unread_.size();
     if (!receive(start, seconds)) return std::nullopt;
   }
   std::string line = unread_.substr(0, end);

@@ -31,15 +31,6 @@ int own_stream(const std::string& name) {
   return -1;
 }
 
-bool write_whole(const Descriptor& file, std::string_view text) {
-  while (file.get() >= 0 && !text.empty()) {
-    const ssize_t count = ::write(file.get(), text.data(), text.size());
-    if (count < 0) break;
-    text.remove_prefix(count);
-  }
-  return text.empty();
-}
-
 }  // namespace
 
 PageFile::PageFile(std::string name) : name_(std::move(name)), target_(name_) {
@@ -69,14 +60,14 @@ void PageFile::write(std::string_view text) const {
   if (is_stream()) {
     const int own = own_stream(name_);
     const Descriptor stream(own >= 0 ? fcntl(own, F_DUPFD_CLOEXEC, 0) : open(name_.c_str(), O_WRONLY | O_CLOEXEC));
-    if (!write_whole(stream, text)) throw_errno("write " + name_);
+    if (stream.get() < 0 || !write_whole(stream.get(), text)) throw_errno("write " + name_);
     return;
   }
   const std::string draft = draft_name();
   const Descriptor file = create_draft(draft);
   if (file.get() < 0) throw_errno("write " + name_);
   if (struct stat earlier{}; stat(target_.c_str(), &earlier) == 0) fchmod(file.get(), earlier.st_mode & 0777);
-  if (write_whole(file, text) && fsync(file.get()) == 0 && rename(draft.c_str(), target_.c_str()) == 0) return;
+  if (write_whole(file.get(), text) && fsync(file.get()) == 0 && rename(draft.c_str(), target_.c_str()) == 0) return;
   const int cause = errno;
   unlink(draft.c_str());
   errno = cause;
