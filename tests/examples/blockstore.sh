@@ -74,9 +74,9 @@ kill -TERM "$server"
 collect server "$server"
 expect_status 0
 
-# Nothing that a server prints lands in its store, whichever streams it lacks.
+# Nothing that a server prints lands in its store, which would get the number of a closed stream.
 cp disk before
-"$program" serve disk --listen "$address" <&- >&- 2>&- &
+"$program" serve disk --listen "$address" >&- 2>&- &
 server=$!
 eventually "$program" read "$address" 0 1 >/dev/null 2>&1
 run env --ignore-signal=CHLD "$program" load "$address" --overwrite --offset 2M --working-set 1M --depth 4 -s 4K \
