@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/failure.hpp"
+#include "base/standard_streams.hpp"
 #include "config/values.hpp"
 #include "plugin/extension.hpp"
 
@@ -72,6 +73,7 @@ PacketPort::PacketPort(std::shared_ptr<Environment> context, const PacketOptions
   heddle_port* opened = nullptr;
   heddle_port_facts facts{.size = sizeof facts};
   heddle_error error{};
+  reserve_standard_descriptors();
   if (calls.open(&params, &opened, &facts, &error) != HEDDLE_OK) {
     throw Error(provider_failure(error, "cannot open a packet queue"));
   }

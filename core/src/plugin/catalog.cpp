@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/failure.hpp"
+#include "base/standard_streams.hpp"
 #include "config/values.hpp"
 #include "plugin/extension.hpp"
 #include "plugin/inspection.hpp"
@@ -31,6 +32,7 @@ std::vector<Device> list_devices(const std::string& plugin, const heddle_provide
                        .automatic = (device.flags & HEDDLE_DEVICE_BY_NAME) == 0});
     if (with_details) devices.back().details = describe_device(table, given);
   });
+  reserve_standard_descriptors();
   if (heddle_error error{}; table.list_devices(&host, decltype(relay)::call, &relay, &error) != HEDDLE_OK) {
     throw Error(Code::provider_unavailable, {error.message, strnlen(error.message, sizeof error.message)});
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/failure.hpp"
+#include "base/standard_streams.hpp"
 #include "plugin/inspection.hpp"
 #include "plugin/loader.hpp"
 #include "protocol/fast_path.hpp"
@@ -19,6 +20,7 @@ Transport::Transport(Environment& environment, const Candidate& candidate, const
                                   .local = local_.get()};
   heddle_transport* opened = nullptr;
   heddle_error error{};
+  reserve_standard_descriptors();
   if (calls_.open(&params, &opened, &capabilities_, &error) != HEDDLE_OK) {
     throw Error(provider_failure(error, "cannot open " + name_));
   }
