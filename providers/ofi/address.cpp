@@ -12,7 +12,7 @@
 namespace heddle::ofi {
 namespace {
 
-constexpr uint32_t card_magic = 0x3249464f;  // "OFI2"
+constexpr uint32_t card_magic = 0x3349464f;  // "OFI3"
 
 // The endpoint's name follows.
 struct WireCard {
@@ -23,7 +23,8 @@ struct WireCard {
   uint32_t protocol;
   uint32_t serial;
   uint64_t secret;
-  uint64_t max_message;
+  uint32_t max_message;
+  uint32_t job;
 };
 static_assert(sizeof(WireCard) == 32);
 
@@ -124,7 +125,8 @@ heddle_address encode(const Card& card) {
                       .protocol = card.protocol,
                       .serial = card.token.serial,
                       .secret = card.token.secret,
-                      .max_message = card.max_message};
+                      .max_message = card.max_message,
+                      .job = card.job};
   heddle_address address{.length = static_cast<uint32_t>(sizeof wire + card.name.size())};
   std::memcpy(address.bytes, &wire, sizeof wire);
   card.name.copy(reinterpret_cast<char*>(address.bytes + sizeof wire), card.name.size());
@@ -143,6 +145,7 @@ Card decode(const heddle_address& address, const Card& ours, const std::optional
             .dialler = !ours.dialler,
             .token = {wire.secret, wire.serial},
             .max_message = wire.max_message,
+            .job = wire.job,
             .name = {reinterpret_cast<const char*>(address.bytes + sizeof wire), wire.name_length}};
   if (peer.endpoint_type != ours.endpoint_type) {
     throw Failure{
@@ -157,6 +160,11 @@ Card decode(const heddle_address& address, const Card& ours, const std::optional
                   "the peer's rdm endpoints speak libfabric protocol {} and ours speak {}. Use the same version of "
                   "libfabric on both sides, or set ofi.endpoint = \"msg\"",
                   peer.protocol, ours.protocol};
+  }
+  if (peer.job != ours.job) {
+    throw Failure{HEDDLE_CAUSE_SETTING,
+                  "the peer's psm3 UUID differs from ours, as it does by default for another user. Set FI_PSM3_UUID to "
+                  "the same value on both sides"};
   }
   if (local) {
     peer.name = checked_ip_name(peer.name, *local, is_rdm || ours.dialler);

@@ -66,7 +66,8 @@ struct Card {
   uint32_t protocol;  // FI_PROTO_*
   bool dialler;
   Token token;
-  uint64_t max_message;
+  uint32_t max_message;
+  uint32_t job;      // only peers with the same can talk; 0 where the fabric has no such notion
   std::string name;  // libfabric's address of the endpoint
 };
 

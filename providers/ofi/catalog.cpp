@@ -6,6 +6,9 @@
 #include <fstream>
 #include <tuple>
 
+#include "start_up.hpp"
+#include "variants.hpp"
+
 namespace heddle::ofi {
 namespace {
 
@@ -52,8 +55,8 @@ Info query(std::string_view variant, fi_ep_type type, uint64_t order) {
   if (!variant.empty()) hints->fabric_attr->prov_name = ::strndup(variant.data(), variant.size());
 
   Info found;
-  const int result = fi_getinfo(api_version, nullptr, nullptr, 0, hints.get(), Out{found});
-  if (result != 0 && result != -FI_ENODATA) throw Failure{HEDDLE_CAUSE_OTHER, "fi_getinfo: {}", fi_strerror(-result)};
+  const int result = fi_getinfo(api_version(), nullptr, nullptr, 0, hints.get(), Out{found});
+  if (result != 0 && result != -FI_ENODATA) throw Failure{cause_of(-result), "fi_getinfo: {}", fi_strerror(-result)};
   return found;
 }
 
@@ -68,9 +71,13 @@ std::string rdma_attribute(const std::string& device, std::string_view attribute
 uint32_t flags_of(std::string_view variant, const std::string& device) {
   if (variant == "tcp") return 0;
   if (is_among(untried_variants, variant)) return HEDDLE_DEVICE_RDMA | HEDDLE_DEVICE_BY_NAME;
-  // psm3 also runs over plain Ethernet, where it is no better than tcp.
+  // psm3 also runs over plain Ethernet.
   if (!is_among(hardware_variants, variant) || (variant == "psm3" && rdma_attribute(device, "node_type").empty())) {
     return HEDDLE_DEVICE_BY_NAME;
+  }
+  // psm3 aborts the process when it cannot reach a peer.
+  if (variant == "psm3" || (variant == "efa" && !efa::can_avoid_shared_memory())) {
+    return HEDDLE_DEVICE_RDMA | HEDDLE_DEVICE_BY_NAME;
   }
   const std::string description = rdma_attribute(device, "node_desc");
   const bool emulated = description == "rxe" || description.starts_with("Software iWARP") ||
@@ -93,8 +100,12 @@ std::optional<Offer> make_offer(const fi_info& info, const Settings& settings) {
     offer.address = IpAddress::parse(info.src_addr, info.src_addrlen);
     if (!offer.address) return {};
   }
+  if (variant == "verbs") note_cards_opened();
   if (variant == "shm" || variant == "sm2") {
     offer.problem = "libfabric's shared memory does not check remote keys, and can hang when a peer dies";
+  } else if (variant == "verbs" && parent_opened_cards()) {
+    offer.problem =
+        "this process was forked after libfabric had opened the cards, and would hang. Fork earlier, or call exec";
   } else if (!settings.device.empty() && settings.device != offer.device) {
     offer.problem = fmt::format("ofi.device is \"{}\"", settings.device);
   } else if (settings.endpoint_type && settings.endpoint_type != info.ep_attr->type) {
@@ -199,6 +210,8 @@ Offer choose_offer(std::string_view variant, const Settings& settings, const std
   Offer& best = *std::ranges::min_element(
       offers, {}, [&](const Offer& offer) { return std::pair{!offer.problem.empty(), distance(offer, local)}; });
   if (!best.problem.empty()) throw Failure{HEDDLE_CAUSE_SETTING, "cannot use ofi:{}: {}", variant, best.problem};
+  // Only a send that waits for the peer's word is then known to have left.
+  if (buffers_sends(best.variant)) best.info->tx_attr->op_flags |= FI_TRANSMIT_COMPLETE;
   if (best.address) {
     // libfabric lists only the addresses of interfaces, which leaves out 127.0.0.2 and the like.
     const bool any_address_serves = settings.device.empty() && is_among(socket_variants, best.variant);

@@ -9,8 +9,6 @@
 
 namespace heddle::ofi {
 
-inline constexpr uint32_t api_version = FI_VERSION(1, 17);
-
 struct Settings {
   static Settings read(const heddle_host& host);
 

@@ -2,15 +2,13 @@
 #include <array>
 
 #include "transport.hpp"
+#include "variants.hpp"
 
 namespace heddle::ofi {
 namespace {
 
 using State = Connection::State;
 using Role = Record::Role;
-
-// verbs passes on the status of the work completion, and this is IBV_WC_REM_ACCESS_ERR.
-constexpr int verbs_remote_access_error = 10;
 
 const char* name_of(Role role) noexcept {
   switch (role) {
@@ -107,8 +105,8 @@ size_t Transport::read_from(fid_cq* queue) noexcept {
   if (count == -FI_EAVAIL) [[unlikely]] {
     read_error(queue);
   } else if (count < 0) [[unlikely]] {
-    const heddle_error error = make_error(HEDDLE_CAUSE_OTHER, "fi_cq_read failed for {}: {}", domain_.label(),
-                                          fi_strerror(static_cast<int>(-count)));
+    const heddle_error error = make_error(cause_of(static_cast<int>(-count)), "fi_cq_read failed for {}: {}",
+                                          domain_.label(), fi_strerror(static_cast<int>(-count)));
     for (const auto& [serial, connection] : connections_) fail(*connection, error);
     return 0;
   }
@@ -148,17 +146,17 @@ void Transport::read_error(fid_cq* queue) noexcept {
 }
 
 heddle_error Transport::transfer_error(Role role, int code, int provider_code, const char* detail) const noexcept {
-  const bool is_verbs = domain_.offer().variant == "verbs";
-  const bool refused = code == FI_EACCES || code == FI_EKEYREJECTED || code == FI_ENOKEY ||
-                       (is_verbs && code == FI_EIO && provider_code == verbs_remote_access_error);
-  heddle_cause cause = HEDDLE_CAUSE_OTHER;
+  const bool is_one_sided = role == Role::write || role == Role::read;
+  heddle_cause cause = cause_of(code);
   const char* advice = "";
-  if (refused) {
+  if (code == FI_ENOMEM) {
+    advice = ". Free some memory, or raise ulimit -v";
+  } else if (is_one_sided && is_refusal(domain_.offer().variant, code, provider_code)) {
     cause = HEDDLE_CAUSE_ACCESS;
     advice = ". The peer refused the key, range or right; its region may be gone";
   } else if (means_peer_lost(code)) {
     cause = HEDDLE_CAUSE_PEER_LOST;
-    const bool may_be_refusal = (role == Role::write || role == Role::read) && detail == nullptr;
+    const bool may_be_refusal = is_one_sided && detail == nullptr;
     advice =
         may_be_refusal ? ". The peer has gone, or hung up because it refused a key or range" : ". The peer has gone";
   }
@@ -200,6 +198,10 @@ void Transport::doom(Connection& connection, const heddle_error& error) noexcept
   connection.state = State::doomed;
   connection.error = error;
   notify(connection, HEDDLE_EVENT_FAILED, unsettled_);
+}
+
+void Transport::doom_all(const heddle_error& error) noexcept {
+  for (const auto& [serial, connection] : connections_) doom(*connection, error);
 }
 
 // For use while reading the queue, when all that came earlier has been seen.

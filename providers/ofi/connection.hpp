@@ -3,7 +3,9 @@
 
 #include <rdma/fi_endpoint.h>
 
+#include <cerrno>
 #include <chrono>
+#include <ctime>
 #include <list>
 #include <type_traits>
 
@@ -12,6 +14,27 @@
 namespace heddle::ofi {
 
 using Clock = std::chrono::steady_clock;
+
+// Changes every few milliseconds, and costs no system call.
+inline long coarse_tick() noexcept {
+  timespec now{};
+  ::clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return now.tv_nsec;
+}
+
+// libfabric answers FI_EAGAIN also when it has no memory for a post, and only errno tells. That may be left over from
+// something that was got round, so it has to come several times in a row.
+class MemoryShortage {
+ public:
+  // Call right after each FI_EAGAIN.
+  bool persists() noexcept {
+    count_ = std::exchange(errno, 0) == ENOMEM ? count_ + 1 : 0;
+    return count_ >= 3;
+  }
+
+ private:
+  unsigned count_ = 0;
+};
 
 class Transport;
 struct Connection;
@@ -85,6 +108,7 @@ struct Connection {
   Records notices;   // set aside for CONNECTED, FAILED and RELEASED, so that reporting them cannot fail
   std::string peer_name;
   Handle<fid_ep> own_endpoint;  // MSG only; declared after the records, so that it lets go of them first
+  MemoryShortage shortage;
   heddle_error error{};
 };
 

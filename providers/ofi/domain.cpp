@@ -5,6 +5,8 @@
 
 #include <array>
 
+#include "variants.hpp"
+
 namespace heddle::ofi {
 namespace {
 
@@ -20,11 +22,16 @@ Domain::Domain(Offer offer)
     : offer_{std::move(offer)}, label_{fmt::format("ofi:{} on {}", offer_.variant, offer_.device)} {
   check(fi_fabric(info().fabric_attr, Out{fabric_}, nullptr), "fi_fabric");
   check(fi_domain(fabric(), &info(), Out{domain_}, nullptr), "fi_domain");
+  if (!is("cxi")) return;
+  if (has_mode(FI_MR_PROV_KEY)) check(cxi::make_keys_exact(*domain_), "turning off cached and optimised keys");
+  check(cxi::use_local_registrations(*domain_), "enable_hybrid_mr_desc");
 }
 
 void Domain::check(ssize_t result, std::string_view call) const {
-  if (result >= 0) return;
-  const int code = static_cast<int>(-result);
+  if (result < 0) fail(static_cast<int>(-result), call);
+}
+
+void Domain::fail(int code, std::string_view call) const {
   const std::string what = fmt::format("{} failed for {}: {}", call, label_, fi_strerror(code));
   if (code == FI_EMFILE || code == ENFILE) {
     throw Failure{HEDDLE_CAUSE_LIMIT, "{}. The limit is {} descriptors; raise it with ulimit -n", what,
@@ -35,7 +42,7 @@ void Domain::check(ssize_t result, std::string_view call) const {
                   "{}. The locked-memory limit in bytes is {}; raise it with ulimit -l, or LimitMEMLOCK= for a service",
                   what, limit_text(RLIMIT_MEMLOCK)};
   }
-  throw Failure{code == FI_ENOMEM || code == FI_ENOSPC ? HEDDLE_CAUSE_LIMIT : HEDDLE_CAUSE_OTHER, "{}", what};
+  throw Failure{cause_of(code), "{}", what};
 }
 
 std::string Domain::name_of(fid& endpoint) const {
@@ -48,9 +55,13 @@ std::string Domain::name_of(fid& endpoint) const {
 
 uint64_t Domain::rights_for(uint32_t access) const noexcept {
   // ofi_rxm turns FI_SEND and FI_RECV into remote rights, so they are asked for only where they are needed.
-  const bool local = has_mode(FI_MR_LOCAL);
+  const bool local = wants_local_registration();
+  const bool is_written = (access & HEDDLE_ACCESS_LOCAL_WRITE) != 0;
   uint64_t rights = FI_WRITE | (local ? FI_SEND : 0);
-  if ((access & HEDDLE_ACCESS_LOCAL_WRITE) != 0) rights |= FI_READ | (local ? FI_RECV : 0);
+  // efa sends from any region, and turns FI_SEND into remote read, as it does FI_WRITE on some cards, or no right at
+  // all.
+  if (is("efa")) rights = access == 0 ? FI_WRITE : 0;
+  if (is_written) rights |= FI_READ | (local ? FI_RECV : 0);
   if ((access & HEDDLE_ACCESS_REMOTE_READ) != 0) rights |= FI_REMOTE_READ;
   if ((access & HEDDLE_ACCESS_REMOTE_WRITE) != 0) rights |= FI_REMOTE_WRITE;
   return rights;
@@ -83,6 +94,11 @@ std::unique_ptr<Registration> Domain::register_memory(void* data, size_t length,
   return registration;
 }
 
+bool Domain::has_exact_keys() const {
+  return is("efa") ? efa::has_exact_rights() : !is("verbs") || !caches_registrations();
+}
+
+// A cache inside libfabric keeps a key alive after its region is closed.
 bool Domain::caches_registrations() const {
   // With a remote right, since Soft-RoCE gives every region without one the key 0.
   std::array<std::byte, 64> probe{};

@@ -28,6 +28,13 @@ class Failure : public std::runtime_error {
   heddle_cause cause_;
 };
 
+// `code` is one of libfabric's errors, made positive.
+inline heddle_cause cause_of(int code) noexcept {
+  const bool ran_out =
+      code == FI_ENOMEM || code == FI_ENOBUFS || code == FI_ENOSPC || code == FI_EMFILE || code == ENFILE;
+  return ran_out ? HEDDLE_CAUSE_LIMIT : HEDDLE_CAUSE_OTHER;
+}
+
 // Cuts a message that is too long, and allocates nothing.
 template <typename... Args>
 heddle_error make_error(heddle_cause cause, fmt::format_string<Args...> format, Args&&... args) noexcept {

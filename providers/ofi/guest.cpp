@@ -1,43 +1,35 @@
 #include "guest.hpp"
 
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <rdma/fi_cm.h>
+#include <sys/auxv.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include <atomic>
 #include <cinttypes>
+#include <climits>
 #include <cstdio>
-#include <cstdlib>
+#include <vector>
 
-#include "catalog.hpp"
+#include "fabric.hpp"
+#include "start_up.hpp"
 
 namespace heddle::ofi {
 namespace {
 
-// libfabric takes these from the environment only, once, at its first call.
-constexpr std::pair<const char*, const char*> start_up_variables[] = {
-    // Its registration cache may patch libc, and keeps a closed region's key alive.
-    {"FI_MR_CACHE_MAX_COUNT", "0"},
-    {"FI_MR_CACHE_MONITOR", "disabled"},
-    // Or a send that meets a full socket completes while its bytes still wait in this process for another poll.
-    {"FI_TCP_STAGING_SBUF_SIZE", "0"},
-    {"FI_NET_STAGING_SBUF_SIZE", "0"},
-};
-
-// The user's own values win, and ours do not stay for child processes to inherit.
-void initialise_libfabric() noexcept {
-  std::array<bool, std::size(start_up_variables)> added{};
-  for (size_t i = 0; i < added.size(); ++i) {
-    const auto [name, value] = start_up_variables[i];
-    added[i] = std::getenv(name) == nullptr && ::setenv(name, value, 0) == 0;
-  }
-  Info providers;
-  fi_getinfo(api_version, nullptr, nullptr, FI_PROV_ATTR_ONLY, nullptr, Out{providers});
-  for (size_t i = 0; i < added.size(); ++i) {
-    if (added[i]) ::unsetenv(start_up_variables[i].first);
-  }
-}
-
 std::mutex scope_mutex;
+std::atomic<int> scope_count;
+std::atomic<pid_t> scope_process;
+
+// libfabric installs only its libraries' functions, so anything else came from another thread meanwhile.
+bool may_be_libfabrics(void (*handler)(int)) noexcept {
+  Dl_info home{};
+  Dl_info program{};
+  return ::dladdr(reinterpret_cast<void*>(handler), &home) != 0 &&
+         ::dladdr(reinterpret_cast<void*>(::getauxval(AT_PHDR)), &program) != 0 && home.dli_fbase != program.dli_fbase;
+}
 
 struct CloseFile {
   void operator()(std::FILE* file) const noexcept { std::fclose(file); }
@@ -45,8 +37,8 @@ struct CloseFile {
 
 bool is_epoll(int descriptor) noexcept {
   std::array<char, 32> target{};
-  std::array<char, 32> path{};
-  fmt::format_to_n(path.data(), path.size() - 1, "/proc/self/fd/{}", descriptor);
+  std::array<char, 48> path{};
+  fmt::format_to_n(path.data(), path.size() - 1, "/proc/thread-self/fd/{}", descriptor);
   return ::readlink(path.data(), target.data(), target.size() - 1) > 0 &&
          std::string_view{target.data()} == "anon_inode:[eventpoll]";
 }
@@ -58,7 +50,7 @@ bool is_socket(int descriptor, struct stat& status) noexcept {
 std::vector<Watched> members_of(int epoll) {
   std::vector<Watched> found;
   const std::unique_ptr<std::FILE, CloseFile> file{
-      std::fopen(fmt::format("/proc/self/fdinfo/{}", epoll).c_str(), "re")};
+      std::fopen(fmt::format("/proc/thread-self/fdinfo/{}", epoll).c_str(), "re")};
   if (!file) return found;
   std::array<char, 256> line{};
   while (std::fgets(line.data(), line.size(), file.get()) != nullptr) {
@@ -94,27 +86,42 @@ std::vector<int> descriptors_under(int descriptor) {
   return found;
 }
 
+// Empty if the call fails.
+std::string_view address_from(auto query, auto object, auto length, sockaddr_storage& address) noexcept {
+  const bool found = query(object, reinterpret_cast<sockaddr*>(&address), &length) == 0;
+  return {reinterpret_cast<const char*>(&address), found ? length : 0};
+}
+
 bool has_address(int socket, auto query, std::string_view wanted) noexcept {
   sockaddr_storage address{};
-  socklen_t length = sizeof address;
-  return query(socket, reinterpret_cast<sockaddr*>(&address), &length) == 0 &&
-         std::string_view{reinterpret_cast<const char*>(&address), length} == wanted;
+  return address_from(query, socket, socklen_t{sizeof address}, address) == wanted;
 }
 
 }  // namespace
+
+GuestScope::Entry::Entry() {
+  if (scope_count > 0 && scope_process != ::getpid()) {
+    throw Failure{HEDDLE_CAUSE_OTHER,
+                  "this process was forked while another thread was setting libfabric up. Call exec first"};
+  }
+  scope_process = ::getpid();
+  ++scope_count;
+}
+
+GuestScope::Entry::~Entry() { --scope_count; }
 
 GuestScope::GuestScope() : lock_{scope_mutex}, has_cpus_{::sched_getaffinity(0, sizeof cpus_, &cpus_) == 0} {
   for (size_t signal = 1; signal < handlers_.size(); ++signal) {
     ::sigaction(static_cast<int>(signal), nullptr, &handlers_[signal]);
   }
-  static bool initialised = false;
-  if (!std::exchange(initialised, true)) initialise_libfabric();
+  start_libfabric();
 }
 
 GuestScope::~GuestScope() {
   for (size_t signal = 1; signal < handlers_.size(); ++signal) {
     struct sigaction now{};
-    if (::sigaction(static_cast<int>(signal), nullptr, &now) == 0 && now.sa_handler != handlers_[signal].sa_handler) {
+    if (::sigaction(static_cast<int>(signal), nullptr, &now) == 0 && now.sa_handler != handlers_[signal].sa_handler &&
+        may_be_libfabrics(now.sa_handler)) {
       ::sigaction(static_cast<int>(signal), &handlers_[signal], nullptr);
     }
   }
@@ -124,7 +131,7 @@ GuestScope::~GuestScope() {
   }
 }
 
-bool can_find_descriptors() noexcept { return ::access("/proc/self/fdinfo", F_OK) == 0; }
+bool can_find_descriptors() noexcept { return ::access("/proc/thread-self/fdinfo", F_OK) == 0; }
 
 void close_on_exec_under(int descriptor) noexcept try {
   for (const int found : descriptors_under(descriptor)) {
@@ -133,12 +140,18 @@ void close_on_exec_under(int descriptor) noexcept try {
     if (is_followed_by_its_pair(found)) ::fcntl(found + 1, F_SETFD, FD_CLOEXEC);
   }
 } catch (const std::bad_alloc&) {
-  return;  // The next connection tries again.
+  return;  // No reason to fail a connection.
 }
 
-int find_socket(int descriptor, std::string_view local, std::string_view peer) {
-  for (const int found : descriptors_under(descriptor)) {
-    if (has_address(found, ::getpeername, peer) && has_address(found, ::getsockname, local)) return found;
+int find_socket(fid_ep& endpoint) noexcept {
+  sockaddr_storage local_bytes{};
+  sockaddr_storage peer_bytes{};
+  const std::string_view local = address_from(fi_getname, &endpoint.fid, sizeof local_bytes, local_bytes);
+  // While it has a peer the socket is open, so the search reaches it.
+  for (int socket = 0; socket < INT_MAX && !local.empty(); ++socket) {
+    const std::string_view peer = address_from(fi_getpeer, &endpoint, sizeof peer_bytes, peer_bytes);
+    if (peer.empty()) break;
+    if (has_address(socket, ::getpeername, peer) && has_address(socket, ::getsockname, local)) return socket;
   }
   return -1;
 }

@@ -1,6 +1,7 @@
 // Undoes what libfabric does to the process that loads it.
 #pragma once
 
+#include <rdma/fabric.h>
 #include <sched.h>
 #include <sys/epoll.h>
 
@@ -8,12 +9,11 @@
 #include <csignal>
 #include <mutex>
 #include <optional>
-#include <string_view>
 
 namespace heddle::ofi {
 
 // Held around the calls in which libfabric starts its providers. Puts back the signal handlers and this thread's CPU
-// affinity. The first one also initialises libfabric.
+// affinity. The first one also starts libfabric. Throws in a child that was forked during one.
 class GuestScope {
  public:
   GuestScope();
@@ -22,6 +22,15 @@ class GuestScope {
   ~GuestScope();
 
  private:
+  // Counts the scopes that hold the lock or wait for it.
+  struct Entry {
+    Entry();
+    Entry(const Entry&) = delete;
+    Entry& operator=(const Entry&) = delete;
+    ~Entry();
+  };
+
+  Entry entry_;
   // Or one scope could save, and later put back, a handler that libfabric installed during another.
   std::lock_guard<std::mutex> lock_;
   std::array<struct sigaction, 32> handlers_{};
@@ -36,8 +45,6 @@ class GuestScope {
 bool can_find_descriptors() noexcept;
 // libfabric opens everything without O_CLOEXEC.
 void close_on_exec_under(int descriptor) noexcept;
-// The socket between two addresses, or -1.
-int find_socket(int descriptor, std::string_view local, std::string_view peer);
 
 struct Watched {
   int descriptor;
@@ -45,5 +52,8 @@ struct Watched {
 };
 // The one member of the epoll set `descriptor`. Nothing if it has more, or none.
 std::optional<Watched> find_sole_member(int descriptor);
+
+// The socket of a connected tcp endpoint, or -1 if its connection has ended. Needs no /proc, descriptor or memory.
+int find_socket(fid_ep& endpoint) noexcept;
 
 }  // namespace heddle::ofi

@@ -4,6 +4,7 @@ needs_own_fmt = cpp.get_id() == 'clang' and fmt_dep.version().version_compare('<
 ofi_plugin = shared_module(
   'heddle-ofi',
   'address.cpp',
+  'address_vector.cpp',
   'catalog.cpp',
   'completion.cpp',
   'domain.cpp',
@@ -14,11 +15,13 @@ ofi_plugin = shared_module(
   'queues.cpp',
   'rdm.cpp',
   'receive.cpp',
+  'start_up.cpp',
   'transport.cpp',
+  'variants.cpp',
   cpp_args: needs_own_fmt ? '-DFMT_HEADER_ONLY' : [],
   gnu_symbol_visibility: 'inlineshidden',
   include_directories: public_include,
-  dependencies: [fabric_dep, fmt_dep, threads_dep],
+  dependencies: [dl_dep, fabric_dep, fmt_dep, threads_dep],
   kwargs: plugin_options,
 )
 plugins += ofi_plugin

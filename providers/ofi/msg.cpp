@@ -6,7 +6,6 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
-#include <ctime>
 
 #include "guest.hpp"
 #include "transport.hpp"
@@ -27,16 +26,9 @@ bool is_offloaded(const fi_info& info) noexcept {
   return info.ep_attr->protocol == FI_PROTO_RDMA_CM_IB_RC || info.ep_attr->protocol == FI_PROTO_IWARP;
 }
 
-// Changes every few milliseconds, and costs no system call.
-long coarse_tick() noexcept {
-  timespec now{};
-  ::clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-  return now.tv_nsec;
-}
-
 class MsgTransport final : public Transport {
  public:
-  MsgTransport(Offer offer, const Settings& settings, size_t queue_size, const heddle_host& host);
+  MsgTransport(Offer offer, const Settings& settings, size_t queue_size);
   ~MsgTransport() override {
     // libfabric never closes the socket of a request that has no answer. It takes one in over a few reads of the queue.
     for (size_t reads = 0, empty = 0; listener_ && reads < card_queue_size && empty < 3; ++reads) {
@@ -55,13 +47,12 @@ class MsgTransport final : public Transport {
   bool may_sleep() noexcept override;
   void drained(Connection& connection) noexcept override;
 
-  void add_capabilities(const heddle_host& host);
+  void add_capabilities();
   void watch(int descriptor);
   void prepare_to_attach();
   void attach(Connection& connection, Handle<fid_ep> endpoint);
   bool hang_up_first(const Connection& connection) const noexcept;
   void close_endpoint(Connection& connection) noexcept;
-  void mark_new_sockets() noexcept;
   bool read_event() noexcept;
   void read_event_error() noexcept;
   void answer(fi_info& request, std::span<const std::byte> data) noexcept;
@@ -73,10 +64,11 @@ class MsgTransport final : public Transport {
   Descriptor waiter_;
   std::unordered_map<const fid*, Connection*> by_endpoint_;
   std::vector<Connection*> connecting_;
+  int events_descriptor_ = -1;  // watches each socket during its handshake
   long last_tick_ = -1;
 };
 
-MsgTransport::MsgTransport(Offer offer, const Settings& settings, size_t queue_size, const heddle_host& host)
+MsgTransport::MsgTransport(Offer offer, const Settings& settings, size_t queue_size)
     : Transport{std::move(offer), settings, queue_size},
       waiter_{queues_.first().descriptor >= 0 ? ::epoll_create1(EPOLL_CLOEXEC) : -1} {
   const bool waits = queues_.first().descriptor >= 0;
@@ -88,9 +80,8 @@ MsgTransport::MsgTransport(Offer offer, const Settings& settings, size_t queue_s
   fi_eq_attr attributes{.wait_obj = waits ? FI_WAIT_FD : FI_WAIT_NONE};
   domain_.check(fi_eq_open(domain_.fabric(), &attributes, Out{events_}, nullptr), "fi_eq_open");
   if (waits) {
-    int descriptor = -1;
-    domain_.check(fi_control(&events_->fid, FI_GETWAIT, &descriptor), "fi_control(FI_GETWAIT)");
-    watch(descriptor);
+    domain_.check(fi_control(&events_->fid, FI_GETWAIT, &events_descriptor_), "fi_control(FI_GETWAIT)");
+    watch(events_descriptor_);
     queues_.report_to(waiter_.get());
     if (domain_.offer().variant == "tcp" && fi_version() < FI_VERSION(1, 18)) queues_.spread();
   }
@@ -102,11 +93,11 @@ MsgTransport::MsgTransport(Offer offer, const Settings& settings, size_t queue_s
   } else {
     work_limit_ = card_work_limit;
   }
-  add_capabilities(host);
+  add_capabilities();
   close_on_exec_under(waiter_.get());
 }
 
-void MsgTransport::add_capabilities(const heddle_host& host) {
+void MsgTransport::add_capabilities() {
   const fi_info& info = domain_.info();
   if ((info.tx_attr->msg_order & info.rx_attr->msg_order & FI_ORDER_SAW) != 0) {
     flags_ |= HEDDLE_CAP_SEND_AFTER_WRITE;
@@ -117,13 +108,7 @@ void MsgTransport::add_capabilities(const heddle_host& host) {
   // Judged by the protocol, since tcp claims FI_PROGRESS_AUTO too, and yet serves nothing unless it is polled.
   if (!is_offloaded(info)) return;
   flags_ |= HEDDLE_CAP_SENDER_FREE | HEDDLE_CAP_TARGET_FREE;
-  if (!domain_.caches_registrations()) {
-    flags_ |= HEDDLE_CAP_REVOKE;
-    return;
-  }
-  host.log(&host, HEDDLE_LOG_WARNING,
-           "libfabric's registration cache is on, so the key of a revoked region may still work. "
-           "Set FI_MR_CACHE_MAX_COUNT=0");
+  if ((flags_ & HEDDLE_CAP_ONE_SIDED) != 0) flags_ |= HEDDLE_CAP_REVOKE;
 }
 
 void MsgTransport::watch(int descriptor) {
@@ -167,6 +152,7 @@ void MsgTransport::start(Connection& connection) {
     attach(connection, std::move(endpoint));
     domain_.check(fi_connect(connection.endpoint, info->dest_addr, &connection.outgoing, sizeof(Envelope)),
                   "fi_connect");
+    close_on_exec_under(events_descriptor_);
   }
   connecting_.push_back(&connection);
 }
@@ -197,21 +183,14 @@ void MsgTransport::stop(Connection& connection) noexcept {
 // If the tcp provider of libfabric 1.17 is closed while the answer to a read is arriving, it frees that read twice,
 // which wrecks the other connections. It cleans up properly after a socket that has ended. Returns whether to wait for
 // that.
-bool MsgTransport::hang_up_first(const Connection& connection) const noexcept try {
+bool MsgTransport::hang_up_first(const Connection& connection) const noexcept {
   const auto is_read = [](const Record& record) { return record.role == Record::Role::read; };
   if (fi_version() >= FI_VERSION(1, 18) || domain_.info().ep_attr->protocol != FI_PROTO_SOCK_TCP ||
       std::ranges::none_of(connection.work, is_read)) {
     return false;
   }
-  std::string peer(sizeof(sockaddr_in6), '\0');
-  size_t length = peer.size();
-  if (fi_getpeer(connection.endpoint, peer.data(), &length) != 0) return true;  // it has ended already
-  peer.resize(length);
-  const int socket = find_socket(connection.queue->descriptor, domain_.name_of(connection.endpoint->fid), peer);
-  if (socket >= 0) ::shutdown(socket, SHUT_RDWR);
-  return socket >= 0;
-} catch (const std::exception&) {
-  return false;
+  if (const int socket = find_socket(*connection.endpoint); socket >= 0) ::shutdown(socket, SHUT_RDWR);
+  return true;
 }
 
 void MsgTransport::drained(Connection& connection) noexcept {
@@ -235,18 +214,7 @@ void MsgTransport::tend() noexcept {
     return;
   last_tick_ = tick;
   for (size_t count = 0; count < batch_size && read_event(); ++count) continue;
-  mark_new_sockets();
-}
-
-// A search takes a system call or two for each socket that it passes, so it covers no more than it must.
-void MsgTransport::mark_new_sockets() noexcept {
-  int searched = -1;
-  std::erase_if(connecting_, [&](const Connection* connection) {
-    if (connection->state == State::connecting) return false;
-    const int set = queues_.is_spread() && connection->queue != nullptr ? connection->queue->descriptor : waiter_.get();
-    if (std::exchange(searched, set) != set) close_on_exec_under(set);
-    return true;
-  });
+  std::erase_if(connecting_, [](const Connection* connection) { return connection->state != State::connecting; });
 }
 
 bool MsgTransport::may_sleep() noexcept {
@@ -287,6 +255,10 @@ void MsgTransport::read_event_error() noexcept {
   Connection* connection = connection_of(entry.fid);
   if (connection == nullptr) return;
   const char* reason = fi_strerror(std::abs(entry.err));
+  if (cause_of(std::abs(entry.err)) == HEDDLE_CAUSE_LIMIT) {
+    doom(*connection, make_error(HEDDLE_CAUSE_LIMIT, "the connection of {} failed: {}", domain_.label(), reason));
+    return;
+  }
   if (connection->state != State::connecting) {
     doom(*connection, make_error(HEDDLE_CAUSE_PEER_LOST, "the connection of {} broke: {}", domain_.label(), reason));
     return;
@@ -315,6 +287,7 @@ void MsgTransport::answer(fi_info& request, std::span<const std::byte> data) noe
     domain_.check(fi_endpoint(domain_.get(), &request, Out{endpoint}, nullptr), "fi_endpoint");
     attach(*connection, std::move(endpoint));
     domain_.check(fi_accept(connection->endpoint, nullptr, 0), "fi_accept");
+    close_on_exec_under(events_descriptor_);
   } catch (const std::exception& failure) {
     if (!connection->own_endpoint) fi_reject(listener_.get(), request.handle, nullptr, 0);
     doom(*connection, error_from(failure));
@@ -323,9 +296,9 @@ void MsgTransport::answer(fi_info& request, std::span<const std::byte> data) noe
 
 }  // namespace
 
-std::unique_ptr<Transport> open_msg(Offer offer, const Settings& settings, const heddle_host& host) {
+std::unique_ptr<Transport> open_msg(Offer offer, const Settings& settings) {
   const size_t queue_size = is_stream(offer) ? socket_queue_size : card_queue_size;
-  return std::make_unique<MsgTransport>(std::move(offer), settings, queue_size, host);
+  return std::make_unique<MsgTransport>(std::move(offer), settings, queue_size);
 }
 
 }  // namespace heddle::ofi

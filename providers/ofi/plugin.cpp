@@ -47,13 +47,17 @@ heddle_result open(const heddle_open_params* params, heddle_transport** result, 
     Offer offer = choose_offer(params->variant, settings, IpAddress::parse(params->local));
     const bool is_connected = offer.info->ep_attr->type == FI_EP_MSG;
     auto transport =
-        is_connected ? open_msg(std::move(offer), settings, *params->host) : open_rdm(std::move(offer), settings);
+        is_connected ? open_msg(std::move(offer), settings) : open_rdm(std::move(offer), settings, *params->host);
     if (transport->wait_descriptor() >= 0 && !can_find_descriptors()) {
       params->host->log(params->host, HEDDLE_LOG_WARNING,
-                        "/proc is not mounted, so libfabric's descriptors will survive exec, and with the tcp provider "
-                        "of libfabric 1.17 a connection that ends during a get can corrupt memory. Mount /proc");
+                        "/proc is not mounted, so libfabric's descriptors will survive exec. Mount /proc");
     }
     transport->describe(*capabilities);
+    if (transport->domain().is("verbs") && (capabilities->flags & HEDDLE_CAP_ONE_SIDED) == 0) {
+      params->host->log(params->host, HEDDLE_LOG_WARNING,
+                        "libfabric's registration cache is on and would keep old keys alive, so ofi:verbs copies all "
+                        "data through messages. Set FI_MR_CACHE_MAX_COUNT=0");
+    }
     *result = reinterpret_cast<heddle_transport*>(transport.release());
   });
 }

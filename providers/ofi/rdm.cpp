@@ -1,10 +1,11 @@
 // Connectionless (RDM) endpoints: one serves every connection, and cannot abort any single one.
 #include <algorithm>
 #include <chrono>
-#include <map>
 
+#include "address_vector.hpp"
 #include "guest.hpp"
 #include "transport.hpp"
+#include "variants.hpp"
 
 namespace heddle::ofi {
 namespace {
@@ -18,18 +19,12 @@ constexpr auto patience = std::chrono::seconds{1};
 
 class RdmTransport final : public Transport {
  public:
-  RdmTransport(Offer offer, const Settings& settings);
+  RdmTransport(Offer offer, const Settings& settings, const heddle_host& host);
   ~RdmTransport() override { close_endpoint(); }
 
   int wait_descriptor() const noexcept override { return queues_.first().descriptor; }
 
  private:
-  // Connections to one transport share its slot in the address vector.
-  struct Peer {
-    fi_addr_t slot;
-    size_t users;
-  };
-
   std::string name_for(bool dialler) override;
   void start(Connection& connection) override;
   void stop(Connection& connection) noexcept override;
@@ -40,40 +35,52 @@ class RdmTransport final : public Transport {
 
   void open_endpoint();
   void close_endpoint() noexcept;
+  void discard_endpoint() noexcept;
   void limit_to_eager_size() noexcept;
+  void read_events() noexcept;
   bool greet(Connection& connection) noexcept;
   void finish_handshake(Connection& connection) noexcept;
   void leave(Connection& connection) noexcept;
   bool only_closing_remain() const noexcept { return closing_ > 0 && closing_ == connections_.size(); }
   void abandon_work() noexcept;
 
-  Handle<fid_av> addresses_;
+  const heddle_host& host_;
+  Handle<fid_eq> events_;  // efa only
+  long last_tick_ = -1;
+  std::unique_ptr<AddressVector> addresses_;
   Handle<fid_ep> endpoint_;
   std::string name_;
-  std::map<std::string, Peer> peers_;
   std::vector<Connection*> to_greet_;
   size_t closing_ = 0;
   Clock::time_point last_stop_;
 };
 
-RdmTransport::RdmTransport(Offer offer, const Settings& settings) : Transport{std::move(offer), settings, queue_size} {
+RdmTransport::RdmTransport(Offer offer, const Settings& settings, const heddle_host& host)
+    : Transport{std::move(offer), settings, queue_size}, host_{host} {
   const fi_info& info = domain_.info();
   shared_limit_ = std::min(info.rx_attr->size, queue_size / 2);
   work_limit_ = std::min(info.tx_attr->size, queue_size / 2);
   connection_work_limit_ = std::clamp<size_t>(work_limit_ / 8, 1, connection_work_limit_);
   // Even where FI_ORDER_SAW is granted: a link that is reset can lose a write, and deliver the message after it.
   write_flags_ |= FI_DELIVERY_COMPLETE;
+  // efa aborts the process if it has nowhere to report an error, such as a peer's use of a closed key.
+  if (domain_.is("efa")) {
+    fi_eq_attr attributes{.wait_obj = FI_WAIT_NONE};
+    domain_.check(fi_eq_open(domain_.fabric(), &attributes, Out{events_}, nullptr), "fi_eq_open");
+  }
   open_endpoint();
   limit_to_eager_size();
 }
 
 void RdmTransport::open_endpoint() {
-  fi_av_attr attributes{.type = domain_.info().domain_attr->av_type};
-  Handle<fid_av> addresses;
+  auto addresses = std::make_unique<AddressVector>(domain_);
   Handle<fid_ep> endpoint;
-  domain_.check(fi_av_open(domain_.get(), &attributes, Out{addresses}, nullptr), "fi_av_open");
   domain_.check(fi_endpoint(domain_.get(), &domain_.info(), Out{endpoint}, nullptr), "fi_endpoint");
-  domain_.check(fi_ep_bind(endpoint.get(), &addresses->fid, 0), "fi_ep_bind");
+  if (domain_.is("efa") && efa::can_avoid_shared_memory()) {
+    domain_.check(efa::avoid_shared_memory(*endpoint), "fi_setopt(FI_OPT_SHARED_MEMORY_PERMITTED)");
+  }
+  if (events_) domain_.check(fi_ep_bind(endpoint.get(), &events_->fid, 0), "fi_ep_bind");
+  domain_.check(fi_ep_bind(endpoint.get(), addresses->object(), 0), "fi_ep_bind");
   domain_.check(fi_ep_bind(endpoint.get(), &queues_.first().handle->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
   domain_.check(fi_enable(endpoint.get()), "fi_enable");
   name_ = domain_.name_of(endpoint->fid);
@@ -90,8 +97,16 @@ void RdmTransport::close_endpoint() noexcept {
     for (Chunk& chunk : chunks_) chunk.registration.reset();
   }
   shared_receiver_ = nullptr;
+  if (addresses_) addresses_->prepare_to_close();
   endpoint_.reset();
   addresses_.reset();
+}
+
+// The next connection opens another, with a new address.
+void RdmTransport::discard_endpoint() noexcept {
+  close_endpoint();
+  drain();
+  idle_buffers_.splice(idle_buffers_.begin(), shared_receives_);
 }
 
 // ofi_rxm sends a longer message in steps, and never completes it if the peer dies between them.
@@ -104,6 +119,7 @@ void RdmTransport::limit_to_eager_size() noexcept {
 }
 
 std::string RdmTransport::name_for(bool /*dialler*/) {
+  if (connections_.empty() && addresses_ && addresses_->has_evicted()) discard_endpoint();
   if (!endpoint_) {
     const GuestScope scope;
     open_endpoint();
@@ -115,18 +131,8 @@ std::string RdmTransport::name_for(bool /*dialler*/) {
 // libfabric has made its own connection while both sides were still polling.
 void RdmTransport::start(Connection& connection) {
   to_greet_.reserve(connections_.size());
-  const auto [peer, is_new] = peers_.try_emplace(connection.peer_name, Peer{FI_ADDR_NOTAVAIL, 0});
-  if (is_new) {
-    const int result = fi_av_insert(addresses_.get(), connection.peer_name.data(), 1, &peer->second.slot, 0, nullptr);
-    if (result != 1) {
-      peers_.erase(peer);
-      domain_.check(result < 0 ? result : -FI_EADDRNOTAVAIL, "fi_av_insert of the peer's address");
-      return;
-    }
-  }
-  ++peer->second.users;
+  connection.destination = addresses_->acquire(connection.peer_name);
   connection.endpoint = endpoint_.get();
-  connection.destination = peer->second.slot;
   if (connection.dialler) to_greet_.push_back(&connection);
 }
 
@@ -137,8 +143,7 @@ bool RdmTransport::greet(Connection& connection) noexcept try {
   Record& record = idle_buffers_.front();
   const ssize_t result =
       transmit(connection, {.data = record.buffer + sizeof(Envelope)}, 0, record.descriptor, &record);
-  if (result == -FI_EAGAIN) return false;
-  domain_.check(result, "fi_send");
+  if (result != 0) return refuse(connection, Record::Role::send, result) != HEDDLE_FULL;
   record.role = Record::Role::greeting;
   add_work(record, idle_buffers_, connection);
   return true;
@@ -172,15 +177,8 @@ void RdmTransport::drained(Connection& connection) noexcept {
   if (connection.state == State::closing && connection.work.empty()) leave(connection);
 }
 
-// fi_av_remove cancels nothing, so the slot is given up only now that no work uses it.
 void RdmTransport::leave(Connection& connection) noexcept {
-  if (connection.endpoint != nullptr) {
-    const auto peer = peers_.find(connection.peer_name);
-    if (--peer->second.users == 0) {
-      if (addresses_) fi_av_remove(addresses_.get(), &peer->second.slot, 1, 0);
-      peers_.erase(peer);
-    }
-  }
+  if (connection.endpoint != nullptr && addresses_) addresses_->release(connection.peer_name);
   --closing_;
   release(connection);
 }
@@ -190,15 +188,32 @@ void RdmTransport::tend() noexcept {
     std::erase_if(to_greet_, [&](Connection* waiting) { return greet(*waiting); });
   if (only_closing_remain() && Clock::now() - last_stop_ > patience) [[unlikely]]
     abandon_work();
+  if (events_) read_events();
+}
+
+// These errors name no peer. Most are some peer's fault, and harm only it, but a packet that found no memory was
+// anyone's.
+void RdmTransport::read_events() noexcept {
+  const long tick = coarse_tick();
+  if (std::exchange(last_tick_, tick) == tick) return;
+  fi_eq_entry event{};
+  uint32_t kind = 0;
+  while (fi_eq_read(events_.get(), &kind, &event, sizeof event, 0) == -FI_EAVAIL) {
+    fi_eq_err_entry entry{};
+    if (fi_eq_readerr(events_.get(), &entry, 0) < 0) return;
+    const int code = std::abs(entry.err);
+    const heddle_error error = make_error(cause_of(code), "{} dropped a packet: {} (efa's error {})", domain_.label(),
+                                          fi_strerror(code), entry.prov_errno);
+    if (error.cause == HEDDLE_CAUSE_LIMIT) doom_all(error);
+    host_.log(&host_, HEDDLE_LOG_INFO, error.message);
+  }
 }
 
 // A stopped peer's work stays out, and on some fabrics a dead peer's too. Only closing the endpoint takes it back.
 void RdmTransport::abandon_work() noexcept {
   // That would cost the core its registrations. Such fabrics (cxi) time out by themselves.
   if (domain_.has_mode(FI_MR_ENDPOINT)) return;
-  close_endpoint();
-  drain();
-  idle_buffers_.splice(idle_buffers_.begin(), shared_receives_);
+  discard_endpoint();
   for (const auto& [serial, connection] : connections_) {
     if (connection->state == State::closing) leave(*connection);
   }
@@ -211,8 +226,8 @@ bool RdmTransport::may_sleep() noexcept {
 
 }  // namespace
 
-std::unique_ptr<Transport> open_rdm(Offer offer, const Settings& settings) {
-  return std::make_unique<RdmTransport>(std::move(offer), settings);
+std::unique_ptr<Transport> open_rdm(Offer offer, const Settings& settings, const heddle_host& host) {
+  return std::make_unique<RdmTransport>(std::move(offer), settings, host);
 }
 
 }  // namespace heddle::ofi

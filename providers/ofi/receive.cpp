@@ -53,8 +53,10 @@ void Transport::post_receives(fid_ep* endpoint, Records& posted, size_t depth, C
     const ssize_t result = fi_recv(endpoint, record.buffer, sizeof(Envelope) + max_message_, record.descriptor,
                                    FI_ADDR_UNSPEC, &record.scratch);
     // A shared queue is topped up at each poll. A connection's own is never asked for more than its size.
-    if (result == -FI_EAGAIN && connection == nullptr) [[unlikely]]
+    if (result == -FI_EAGAIN && connection == nullptr) [[unlikely]] {
+      if (receive_shortage_.persists() && posted.empty()) domain_.fail(FI_ENOMEM, "fi_recv");
       return;
+    }
     if (result != 0) [[unlikely]]
       domain_.check(result, "fi_recv");
     record.role = Role::receive;
@@ -77,8 +79,7 @@ void Transport::refill_shared() noexcept try {
 } catch (const std::exception& failure) {
   // A shorter queue only slows things down, but an empty one would hang them.
   if (!shared_receives_.empty()) return;
-  const heddle_error error = make_error(HEDDLE_CAUSE_LIMIT, "no receive can be posted: {}", failure.what());
-  for (const auto& [serial, connection] : connections_) doom(*connection, error);
+  doom_all(make_error(HEDDLE_CAUSE_LIMIT, "no receive can be posted: {}", failure.what()));
 }
 
 // The core may return a message's credit while it still holds the buffer, so a spare takes its place at once.

@@ -7,6 +7,8 @@
 #include <array>
 #include <cstring>
 
+#include "variants.hpp"
+
 namespace heddle::ofi {
 namespace {
 
@@ -32,9 +34,12 @@ Transport::Transport(Offer offer, const Settings& settings, size_t queue_size)
                    sizeof(Envelope)},
       receive_slots_{std::min(settings.receive_slots.value_or(default_receive_slots(domain_.offer())),
                               domain_.info().rx_attr->size)},
-      connection_work_limit_{std::min<size_t>(domain_.info().tx_attr->size, 256)} {
-  flags_ = HEDDLE_CAP_ONE_SIDED;
-  if (domain_.has_mode(FI_MR_LOCAL)) flags_ |= HEDDLE_CAP_REGISTER_LOCAL;
+      connection_work_limit_{std::min<size_t>(domain_.info().tx_attr->size, 256)},
+      job_{domain_.is("psm3") ? psm3::job_digest() : 0} {
+  if (domain_.is("efa")) max_message_ = std::min(max_message_, efa::largest_message);
+  write_flags_ |= domain_.info().tx_attr->op_flags & FI_TRANSMIT_COMPLETE;
+  if (domain_.has_exact_keys()) flags_ |= HEDDLE_CAP_ONE_SIDED;
+  if (domain_.wants_local_registration()) flags_ |= HEDDLE_CAP_REGISTER_LOCAL;
   const bool is_software = !domain_.has_mode(FI_MR_LOCAL) && (domain_.offer().flags & HEDDLE_DEVICE_RDMA) == 0;
   if (is_software) flags_ |= HEDDLE_CAP_CHEAP_REGISTRATION;
   if (is_software && is_stream(domain_.offer()) && domain_.info().tx_attr->iov_limit >= 2) flags_ |= HEDDLE_CAP_TAIL;
@@ -57,7 +62,8 @@ Card Transport::card_for(const Connection& connection) {
           .protocol = domain_.info().ep_attr->protocol,
           .dialler = connection.dialler,
           .token = connection.token,
-          .max_message = max_message_,
+          .max_message = static_cast<uint32_t>(max_message_),
+          .job = job_,
           .name = name_for(connection.dialler)};
 }
 
@@ -141,7 +147,10 @@ bool Transport::add_idle_work() noexcept try {
 }
 
 heddle_result Transport::refuse(Connection& connection, Role role, ssize_t result) noexcept {
-  if (result == -FI_EAGAIN) {
+  // Work that libfabric has will give memory back. Without any, there is nothing to wait for.
+  const bool has_work_out = connection.work.size() > (connection.pack != nullptr ? 1 : 0);
+  if (result == -FI_EAGAIN && connection.shortage.persists()) result = -FI_ENOMEM;
+  if (result == -FI_EAGAIN || (result == -FI_ENOMEM && has_work_out)) {
     refused_ = true;
     return HEDDLE_FULL;
   }
@@ -159,7 +168,7 @@ heddle_result Transport::post(Connection& connection, const heddle_work& work, R
   if (!has_room(connection)) [[unlikely]]
     return HEDDLE_FULL;
   if (idle_work_.empty() && !add_idle_work()) [[unlikely]]
-    return refuse(connection, role, -FI_EAGAIN);
+    return refuse(connection, role, -FI_ENOMEM);
   Record& record = idle_work_.front();
   const ssize_t result = call(&record.scratch, descriptor_of(work.registration));
   if (result != 0) [[unlikely]]

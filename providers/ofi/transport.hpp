@@ -59,11 +59,14 @@ class Transport {
   // Puts the next envelope in front of the data, and sends both. Returns what fi_send does.
   static ssize_t transmit(Connection& connection, const heddle_work& work, uint16_t packed, void* descriptor,
                           void* context) noexcept;
+  // libfabric has answered a post with `result`. Dooms the connection, unless the post is worth trying again.
+  heddle_result refuse(Connection& connection, Record::Role role, ssize_t result) noexcept;
   // libfabric has taken the record.
   void add_work(Record& record, Records& from, Connection& connection) noexcept;
   void establish(Connection& connection) noexcept;
   // Reports FAILED once the completions that are already queued have been seen.
   void doom(Connection& connection, const heddle_error& error) noexcept;
+  void doom_all(const heddle_error& error) noexcept;
   // libfabric has let go of the connection: returns its remaining work, and reports RELEASED.
   void release(Connection& connection) noexcept;
   // Reads all that the completion queues hold now.
@@ -108,7 +111,6 @@ class Transport {
   bool has_room(const Connection& connection) const noexcept;
   void require_free_slot() const;
   bool add_idle_work() noexcept;
-  heddle_result refuse(Connection& connection, Record::Role role, ssize_t result) noexcept;
   heddle_result send_alone(Connection& connection, const heddle_work& work) noexcept;
 
   void note_burst(Connection& connection) const noexcept;
@@ -158,10 +160,12 @@ class Transport {
   uint32_t last_serial_ = 0;
   uint64_t last_ticket_ = 0;
   size_t shared_depth_ = 0;
+  MemoryShortage receive_shortage_;
+  uint32_t job_;
   bool refused_ = false;  // by libfabric, since the last `arm`
 };
 
-std::unique_ptr<Transport> open_msg(Offer offer, const Settings& settings, const heddle_host& host);
-std::unique_ptr<Transport> open_rdm(Offer offer, const Settings& settings);
+std::unique_ptr<Transport> open_msg(Offer offer, const Settings& settings);
+std::unique_ptr<Transport> open_rdm(Offer offer, const Settings& settings, const heddle_host& host);
 
 }  // namespace heddle::ofi

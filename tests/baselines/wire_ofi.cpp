@@ -9,7 +9,8 @@ int main() {
                                                 .protocol = 0x11121314,
                                                 .dialler = !is_rdm,
                                                 .token = {.secret = 0x2122232425262728, .serial = 0x31323334},
-                                                .max_message = 0x4142434445464748,
+                                                .max_message = 0x41424344,
+                                                .job = 0x51525354,
                                                 .name = "name"});
     baseline::show(is_rdm ? "a listener's rdm address" : "a dialler's msg address",
                    baseline::hex(std::span(address.bytes, address.length)));

@@ -137,7 +137,8 @@ TEST_CASE("a wrong key fails the connection and reads nothing") {
   CHECK(ab.returned == 1);
   CHECK(copy.view() == "......");
   CHECK(ab.failure->message == doctest::Contains("peer"));
-  if (a.has(HEDDLE_CAP_TARGET_FREE)) CHECK(ab.failure->cause == HEDDLE_CAUSE_ACCESS);
+  if (a.has(HEDDLE_CAP_TARGET_FREE) || poses_as("efa") || poses_as("cxi"))
+    CHECK(ab.failure->cause == HEDDLE_CAUSE_ACCESS);
   CHECK(ab.try_send("more") == HEDDLE_FAILED);
 }
 

@@ -1,13 +1,11 @@
 // Choosing a variant, a device and an address, and being a good guest.
 #include <doctest/doctest.h>
-#include <fcntl.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <sched.h>
 
 #include <csignal>
 #include <cstring>
-#include <filesystem>
 #include <set>
 
 #include "rig.hpp"
@@ -15,37 +13,6 @@
 using namespace rig;
 
 namespace {
-
-struct Device {
-  std::string variant;
-  std::string name;
-  bool usable;
-  uint32_t flags;
-};
-
-std::vector<Device> list_devices(const Host& host = {}) {
-  std::vector<Device> devices;
-  const auto visit = [](void* list, const heddle_device* device) {
-    static_cast<std::vector<Device>*>(list)->push_back(
-        {device->variant, device->name, device->problem == nullptr, device->flags});
-  };
-  heddle_error error{};
-  if (plugin().list_devices(&host, visit, &devices, &error) != HEDDLE_OK) throw Refusal{error};
-  return devices;
-}
-
-std::set<int> numbers_in(const char* folder) {
-  std::set<int> numbers;
-  for (const auto& entry : std::filesystem::directory_iterator{folder})
-    numbers.insert(std::stoi(entry.path().filename()));
-  return numbers;
-}
-
-std::set<int> inheritable_descriptors() {
-  std::set<int> descriptors = numbers_in("/proc/self/fd");
-  std::erase_if(descriptors, [](int descriptor) { return ::fcntl(descriptor, F_GETFD) != 0; });
-  return descriptors;
-}
 
 std::vector<void (*)(int)> signal_handlers() {
   std::vector<void (*)(int)> handlers;
@@ -66,12 +33,6 @@ int cpu_count() {
 // Taken before any test has loaded the plugin.
 const int cpus_at_start = cpu_count();
 const bool had_cache_setting = std::getenv("FI_MR_CACHE_MAX_COUNT") != nullptr;
-
-void exchange(const Pair& pair) {
-  pair.dialler.send("hello");
-  until([&] { return !pair.listener.messages.empty() && pair.dialler.is_idle(); });
-  CHECK(pair.listener.messages == std::vector<std::string>{"hello"});
-}
 
 // The endpoint's name follows a header of 32 bytes.
 std::string host_in(const heddle_address& address) {
@@ -102,6 +63,19 @@ TEST_CASE("signal handlers, CPU affinity, the environment and the thread count a
   std::signal(SIGTERM, previous);
 }
 
+TEST_CASE("a signal handler that the program installs while libfabric is being set up stays") {
+  static constexpr auto handler = +[](int) {};
+  static const Host plain;
+  Host host;
+  // Settings are read during the set-up, as another thread might act.
+  host.setting = [](const heddle_host*, const char* key) {
+    std::signal(SIGUSR1, handler);
+    return plain.setting(&plain, key);
+  };
+  list_devices(host);
+  CHECK((std::signal(SIGUSR1, SIG_DFL) == handler));
+}
+
 TEST_CASE("devices are listed once each, the automatic ones first, and the best can be opened") {
   const std::vector<Device> devices = list_devices();
   std::set<std::string> seen;
@@ -111,9 +85,9 @@ TEST_CASE("devices are listed once each, the automatic ones first, and the best 
     CHECK(seen.insert(device.variant + " " + device.name).second);
     CHECK(device.variant.find(';') == std::string::npos);
     const bool automatic = device.usable && (device.flags & HEDDLE_DEVICE_BY_NAME) == 0;
-    const bool untried = device.variant == "opx" || device.variant == "psm2";
+    const bool by_name = device.variant == "opx" || device.variant == "psm2" || device.variant == "psm3";
     const bool is_card = (device.flags & HEDDLE_DEVICE_RDMA) != 0;
-    CHECK(automatic == (device.usable && !untried && (device.variant == "tcp" || is_card)));
+    CHECK(automatic == (device.usable && !by_name && (device.variant == "tcp" || is_card)));
     CHECK((automatic_so_far || !automatic));
     automatic_so_far = automatic && automatic_so_far;
     CHECK(((device.flags & HEDDLE_DEVICE_EMULATED) != 0) == device.name.starts_with("rxe"));
@@ -201,6 +175,14 @@ TEST_SUITE("tcp") {
     CHECK(node.capabilities.flags == (HEDDLE_CAP_ONE_SIDED | HEDDLE_CAP_ADDRESS_BOUND | HEDDLE_CAP_CHEAP_REGISTRATION |
                                       (node.capabilities.path == std::string{"msg"} ? connected : 0)));
     CHECK(plugin().wait_descriptor(node.transport) >= 0);
+  }
+
+  TEST_CASE("a connected endpoint's socket closes on exec from the moment that it is dialled") {
+    const std::set<int> before = inheritable_descriptors();
+    Node a{{.settings = {{"ofi.endpoint", "msg"}}}};
+    Node b{{.settings = {{"ofi.endpoint", "msg"}}}};
+    a.create(true).connect(b.create(false).address);
+    CHECK((inheritable_descriptors() == before));
   }
 
   TEST_CASE("descriptors close on exec") {

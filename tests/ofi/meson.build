@@ -26,6 +26,7 @@ fabric_shim = shared_module(
   'shim/endpoint.cpp',
   'shim/memory.cpp',
   'shim/profile.cpp',
+  'shim/variants.cpp',
   dependencies: [fabric_dep.partial_dependency(compile_args: true, includes: true), dl_dep, threads_dep],
 )
 ofi_parts = [ofi_plugin, ofi_peer, fabric_shim]
@@ -37,6 +38,37 @@ test(
   depends: fabric_shim,
   suite: 'ofi',
   is_parallel: false,
+)
+
+# Each case starts libfabric afresh, in a child.
+ofi_process_test = executable(
+  'ofi-process-test',
+  'child.cpp',
+  'memory_limit_test.cpp',
+  'start_up_test.cpp',
+  'variants_test.cpp',
+  dependencies: [ofi_rig, fabric_dep, test_main_dep],
+)
+# Or Debian's psm library turns a crash into an exit, and leaves a file.
+plain_signals = {'IPATH_NO_BACKTRACE': '1'}
+test(
+  'ofi-variants',
+  ofi_process_test,
+  args: '--test-suite=shim',
+  env: plain_signals + {'LD_PRELOAD': fabric_shim.full_path(), 'FI_OFI_RXM_MSG_RX_SIZE': '512'},
+  depends: ofi_parts,
+  suite: 'ofi',
+  timeout: 120,
+)
+test(
+  'ofi-start-up',
+  ofi_process_test,
+  # The sanitizers cannot work under a limit on address space.
+  args: '--test-suite=start-up' + (get_option('b_sanitize') == 'none' ? ',memory-limit' : ''),
+  env: plain_signals,
+  depends: ofi_parts,
+  suite: 'ofi',
+  timeout: 120,
 )
 
 foreach endpoint : ['msg', 'rdm']
@@ -101,7 +133,13 @@ endif
 test(
   'ofi-plugin-verbs-softroce',
   softroce_vm,
-  args: [ofi_test, '--test-suite-exclude=tcp,faults,rdm'],
+  args: [
+    'sh',
+    '-c',
+    '"$0" --test-suite-exclude=tcp,faults,rdm && "$1" --test-suite=softroce',
+    ofi_test,
+    ofi_process_test,
+  ],
   env: {'HEDDLE_PROVIDER': 'ofi:verbs'},
   depends: ofi_parts,
   suite: ['ofi', 'softroce'],

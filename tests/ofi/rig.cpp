@@ -1,6 +1,7 @@
 #include "rig.hpp"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <netdb.h>
 #include <poll.h>
 #include <spawn.h>
@@ -14,6 +15,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <utility>
 
 namespace rig {
@@ -245,7 +247,42 @@ void settle() {
   until([&] { return Clock::now() > end; });
 }
 
+void exchange(const Pair& pair) {
+  pair.listener.messages.clear();
+  pair.dialler.send("hello");
+  until([&] { return !pair.listener.messages.empty() && pair.dialler.is_idle(); });
+  require(pair.listener.messages == std::vector<std::string>{"hello"}, "another message came than was sent");
+}
+
+std::vector<Device> list_devices(const Host& host) {
+  std::vector<Device> devices;
+  const auto visit = [](void* list, const heddle_device* device) {
+    static_cast<std::vector<Device>*>(list)->push_back(
+        {device->variant, device->name, device->problem == nullptr, device->flags});
+  };
+  heddle_error error{};
+  if (plugin().list_devices(&host, visit, &devices, &error) != HEDDLE_OK) throw Refusal{error};
+  return devices;
+}
+
+std::set<int> numbers_in(const char* folder) {
+  std::set<int> numbers;
+  for (const auto& entry : std::filesystem::directory_iterator{folder})
+    numbers.insert(std::stoi(entry.path().filename()));
+  return numbers;
+}
+
+std::set<int> inheritable_descriptors() {
+  std::set<int> descriptors = numbers_in("/proc/thread-self/fd");
+  std::erase_if(descriptors, [](int descriptor) { return ::fcntl(descriptor, F_GETFD) != 0; });
+  return descriptors;
+}
+
 bool poses_as(std::string_view profile) { return variable("FABRIC_SHIM", "") == profile; }
+
+long shim_count(const char* name) {
+  return reinterpret_cast<long (*)(const char*)>(::dlsym(RTLD_DEFAULT, "fabric_shim_count"))(name);
+}
 
 Fault::Fault(const char* name) { set_fault(name); }
 Fault::~Fault() { set_fault(""); }

@@ -9,6 +9,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -120,8 +121,25 @@ void until(const std::function<bool()>& done);
 // Polls every node for long enough that whatever was on its way has arrived.
 void settle();
 
+// The dialler sends one message, which must arrive.
+void exchange(const Pair& pair);
+
+struct Device {
+  std::string variant;
+  std::string name;
+  bool usable;
+  uint32_t flags;
+};
+std::vector<Device> list_devices(const Host& host = {});
+
+std::set<int> numbers_in(const char* folder);
+std::set<int> inheritable_descriptors();
+
 // Whether the shim is loaded, with this profile.
 bool poses_as(std::string_view profile);
+
+// One of the shim's counters.
+long shim_count(const char* name);
 
 // One of the shim's faults, for as long as this lives.
 struct Fault {

@@ -125,19 +125,19 @@ const Offence offences[] = {
     {"verbs", "has no descriptor", [](Fabric& f) { f.receive(8, nullptr, 0); }},
     {"verbs", "outside its descriptor", [](Fabric& f) { f.receive(f.bytes.size() + 1, f.region, 0); }},
     {"efa", "lacks the right", [](Fabric& f) { f.receive(8, f.enrol(0, FI_SEND), 0); }},
-    {"cxi", "before it was bound", [](Fabric& f) { fi_mr_enable(f.enrol(2)); }},
+    {"cxi", "before it was bound", [](Fabric& f) { fi_mr_enable(f.enrol(0)); }},
     {"cxi", "unbound or not enabled",
      [](Fabric& f) {
-       fi_mr_bind(f.enrol(2), &f.endpoint->fid, 0);
+       fi_mr_bind(f.enrol(0), &f.endpoint->fid, 0);
        f.poll_until_a_completion();
      }},
     {"cxi", "before its region was enabled",
      [](Fabric& f) {
-       f.region = f.enrol(2);
+       f.region = f.enrol(0);
        f.write(0, FI_DELIVERY_COMPLETE);
      }},
     {"cxi", "while a region was bound", [](Fabric& f) { fi_close(&f.endpoint->fid); }},
-    {"cxi", "wider than mr_key_size", [](Fabric& f) { f.enrol(uint64_t{1} << 32); }},
+    {"opx", "wider than mr_key_size", [](Fabric& f) { f.enrol(uint64_t{1} << 32); }},
     {"efa", "the caller chose a key", [](Fabric& f) { f.enrol(7); }},
     {"psm3", "still in use",
      [](Fabric& f) {
@@ -171,6 +171,22 @@ const Offence offences[] = {
      [](Fabric& f) {
        f.write(f.base, FI_DELIVERY_COMPLETE);
        fi_av_remove(f.addresses, &f.self, 1, 0);
+     }},
+    {"efa", "efa aborts",
+     [](Fabric& f) {
+       f.region->key ^= 1;
+       f.write(f.base, FI_DELIVERY_COMPLETE);
+     }},
+    {"efa", "would wait for ever",
+     [](Fabric& f) {
+       ::setenv("FABRIC_SHIM_VERSION", "2.4", 1);
+       f.write(f.base, FI_DELIVERY_COMPLETE);
+       fi_close(&f.endpoint->fid);
+     }},
+    {"psm3", "psm3 aborts",
+     [](Fabric& f) {
+       const std::array<char, 64> nobody{};
+       fi_av_insert(f.addresses, nobody.data(), 1, &f.self, 0, nullptr);
      }},
     {"psm3", "does not model", [](Fabric& f) { fi_inject(f.endpoint, "", 1, f.self); }},
 };

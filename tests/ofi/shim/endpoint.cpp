@@ -1,26 +1,17 @@
 // Endpoints, address vectors and completion queues. On RDM they are as awkward as the manuals allow: posts are refused
 // now and then, sends overtake writes, and completions come out of order.
+#include "endpoint.hpp"
+
 #include <netinet/in.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
-#include <rdma/fi_rma.h>
 
-#include <chrono>
-#include <deque>
-#include <set>
-#include <string>
 #include <utility>
-#include <vector>
-
-#include "shim.hpp"
 
 namespace shim {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 constexpr char scribble = 0x5a;
-std::string fault;  // see fabric_shim_fault
 
 bool is_rdm() { return profile().endpoint_type == FI_EP_RDM; }
 
@@ -28,59 +19,6 @@ size_t context_size() {
   if ((profile().mode & FI_CONTEXT2) != 0) return sizeof(fi_context2);
   return (profile().mode & FI_CONTEXT) != 0 ? sizeof(fi_context) : 0;
 }
-
-struct Endpoint;
-
-struct Operation {
-  Endpoint* endpoint;
-  bool is_receive;
-  fi_addr_t peer;
-};
-
-struct HeldWrite {
-  fid_ep* endpoint;
-  iovec local;
-  fi_rma_iov remote;
-  fi_addr_t peer;
-  void* context;
-  uint64_t flags;
-  Clock::time_point deadline;
-};
-
-struct Queue : Object {
-  Patch<fi_ops_cq> ops;
-  const fid_domain* domain;
-  size_t size;
-  std::map<void*, Operation> posted;  // by context
-  std::deque<HeldWrite> writes;
-  std::vector<fi_cq_msg_entry> done;
-  std::deque<fi_cq_err_entry> errors;
-};
-
-struct Addresses : Object {
-  Patch<fi_ops_av> ops;
-  std::multiset<fi_addr_t> slots;
-};
-
-struct Endpoint : Object {
-  // Like verbs, it drops the completions of a closed endpoint.
-  void closing() {
-    require(!has_bound_regions(self), "an endpoint was closed while a region was bound to it");
-    if (queue == nullptr) return;
-    std::erase_if(queue->posted, [&](const auto& entry) { return entry.second.endpoint == this; });
-    std::erase_if(queue->writes, [&](const HeldWrite& write) { return write.endpoint == self; });
-  }
-  Patch<fi_ops_msg> messages;
-  Patch<fi_ops_rma> rma;
-  Patch<fi_ops_cm> names;
-  fid_ep* self;
-  Queue* queue;
-  Addresses* addresses;
-  size_t transmits;
-  size_t receives;
-  size_t attempts;
-  std::set<fi_addr_t> unconfirmed;  // peers that were written to without FI_DELIVERY_COMPLETE
-};
 
 template <typename Call>
 ssize_t post(fid_ep* object, uint64_t kind, iovec local, void* descriptor, fi_addr_t peer, void* context, Call call) {
@@ -102,6 +40,7 @@ ssize_t post(fid_ep* object, uint64_t kind, iovec local, void* descriptor, fi_ad
   std::memset(context, scribble, context_size());
   queue.posted[context] = {&endpoint, is_receive, peer};
   ++count;
+  note_post(endpoint, kind, descriptor);
   return 0;
 }
 
@@ -115,9 +54,16 @@ ssize_t send(fid_ep* object, const void* data, size_t length, void* descriptor, 
   return post(object, FI_SEND, {const_cast<void*>(data), length}, descriptor, peer, context, [&](Endpoint& endpoint) {
     require(!endpoint.unconfirmed.contains(peer), "a send may overtake a write that was not delivery-complete");
     if (fault == "refuse-sends") return ssize_t{-FI_EAGAIN};
+    if (fault == "stall-sends") return ssize_t{0};
     if (fault == "break-sends") return ssize_t{-FI_EIO};
-    if (fault != "lose-send") return endpoint.messages.real->send(object, data, length, nullptr, peer, context);
-    fault.clear();
+    const bool is_lost = !takes_message(endpoint, peer) || fault == "lose-send";
+    if (!is_lost) {
+      const ssize_t result = endpoint.messages.real->send(object, data, length, nullptr, peer, context);
+      if (result == 0) note_message(endpoint, peer, true);
+      return result;
+    }
+    note_message(endpoint, peer, fault == "lose-send");
+    if (fault == "lose-send") fault.clear();
     endpoint.queue->done.push_back({.op_context = context});
     return ssize_t{0};
   });
@@ -126,6 +72,7 @@ ssize_t send(fid_ep* object, const void* data, size_t length, void* descriptor, 
 ssize_t read(fid_ep* object, void* data, size_t length, void* descriptor, fi_addr_t peer, uint64_t address,
              uint64_t key, void* context) {
   return post(object, FI_READ, {data, length}, descriptor, peer, context, [&](Endpoint& endpoint) {
+    if (refuses_access(endpoint, peer, key, FI_REMOTE_READ, context)) return ssize_t{0};
     return endpoint.rma.real->read(object, data, length, nullptr, peer, offset_of(address, key), key, context);
   });
 }
@@ -142,6 +89,8 @@ ssize_t write(fid_ep* object, const fi_msg_rma* message, uint64_t flags) {
               [&](Endpoint& endpoint) {
                 HeldWrite write{object, *message->msg_iov, *message->rma_iov, message->addr, message->context, flags};
                 write.remote.addr = offset_of(write.remote.addr, write.remote.key);
+                if (refuses_access(endpoint, write.peer, write.remote.key, FI_REMOTE_WRITE, write.context))
+                  return ssize_t{0};
                 write.deadline = Clock::now() + std::chrono::seconds{2};
                 if ((profile().order & FI_ORDER_SAW) != 0) return start_write(write);
                 if ((flags & FI_DELIVERY_COMPLETE) == 0) endpoint.unconfirmed.insert(write.peer);
@@ -213,14 +162,16 @@ ssize_t read_error(fid_cq* object, fi_cq_err_entry* entry, uint64_t /*flags*/) {
   return 1;
 }
 
-// A posed address is the first 8 bytes of the IPv4 one, which hold all of it, padded with zeros.
+// A posed address is the first 8 bytes of the IPv4 one, which hold all of it, and then the provider's own.
 int get_name(fid* object, void* name, size_t* length) {
   const auto held = lock();
   sockaddr_in address{};
   size_t address_length = sizeof address;
-  const int result = state_of<Endpoint>(object).names.real->getname(object, &address, &address_length);
+  auto& endpoint = state_of<Endpoint>(object);
+  const int result = endpoint.names.real->getname(object, &address, &address_length);
   if (std::exchange(*length, profile().address_size) < profile().address_size) return -FI_ETOOSMALL;
-  std::memcpy(std::memset(name, 0, *length), &address, 8);
+  if (endpoint.name.empty()) complete_name(endpoint.name.assign(reinterpret_cast<const char*>(&address), 8));
+  endpoint.name.copy(static_cast<char*>(name), *length);
   return result;
 }
 
@@ -229,10 +180,16 @@ int insert_address(fid_av* object, const void* name, size_t count, fi_addr_t* sl
   require(count == 1, "the shim inserts one address at a time");
   sockaddr_in address{};
   std::memcpy(&address, name, 8);
-  if (address.sin_family != AF_INET || address.sin_addr.s_addr != htonl(INADDR_LOOPBACK)) return 0;
+  const std::string whole{static_cast<const char*>(name), profile().address_size};
+  const bool is_reachable = address.sin_family == AF_INET && address.sin_addr.s_addr == htonl(INADDR_LOOPBACK);
+  check_reachable(whole, is_reachable);
+  if (!is_reachable) return 0;
   auto& addresses = state_of<Addresses>(object);
   const int result = addresses.ops.real->insert(object, &address, 1, slot, flags, context);
-  if (result == 1) addresses.slots.insert(*slot);
+  if (result != 1) return result;
+  addresses.slots.insert(*slot);
+  addresses.names[*slot] = whole;
+  ++counts()["addresses"];
   return result;
 }
 
@@ -240,10 +197,15 @@ int remove_address(fid_av* object, fi_addr_t* slot, size_t count, uint64_t flags
   const auto held = lock();
   auto& addresses = state_of<Addresses>(object);
   require(count == 1 && !addresses.slots.extract(*slot).empty(), "a peer is not in the address vector");
-  for (const auto& [queue_object, queue] : states<Queue>()) {
-    for (const auto& [context, operation] : queue.posted) {
-      require(operation.is_receive || operation.endpoint->addresses != &addresses || operation.peer != *slot,
-              "an address was removed while work for it was out");
+  --counts()["addresses"];
+  for (auto& [endpoint_object, endpoint] : states<Endpoint>()) {
+    if (endpoint.addresses != &addresses) continue;
+    forget_peer(endpoint, *slot);
+    for (const auto& [context, operation] : endpoint.queue->posted) {
+      if (operation.is_receive || operation.endpoint != &endpoint || operation.peer != *slot) continue;
+      // efa drops that work, which tcp cannot.
+      require(poses_as("efa"), "an address was removed while work for it was out");
+      return 0;
     }
   }
   return addresses.ops.real->remove(object, slot, count, flags);
@@ -254,6 +216,10 @@ int bind_endpoint(fid* object, fid* other, uint64_t flags) {
   auto& endpoint = state_of<Endpoint>(object);
   if (other->fclass == FI_CLASS_CQ) endpoint.queue = &state_of<Queue>(other);
   if (other->fclass == FI_CLASS_AV) endpoint.addresses = &state_of<Addresses>(other);
+  if (other->fclass == FI_CLASS_EQ && is_rdm()) {
+    endpoint.events = &state_of<Events>(other);
+    return 0;
+  }
   return endpoint.base.real->bind(object, other, flags);
 }
 
@@ -268,6 +234,15 @@ void forbid(ssize_t (*&entry)(Arguments...)) {
 
 }  // namespace
 
+// Like verbs, it drops the completions of a closed endpoint.
+void Endpoint::closing() {
+  require(!has_bound_regions(self), "an endpoint was closed while a region was bound to it");
+  if (queue == nullptr) return;
+  check_can_close(*this);
+  std::erase_if(queue->posted, [&](const auto& entry) { return entry.second.endpoint == this; });
+  std::erase_if(queue->writes, [&](const HeldWrite& write) { return write.endpoint == self; });
+}
+
 void adopt_queue(fid_cq& queue, const fid_domain* domain, size_t size) {
   auto& state = adopt<Queue>(queue.fid);
   state.domain = domain;
@@ -275,6 +250,7 @@ void adopt_queue(fid_cq& queue, const fid_domain* domain, size_t size) {
   fi_ops_cq& ops = state.ops.install(queue.ops);
   ops.read = read_queue;
   ops.readerr = read_error;
+  ops.strerror = [](fid_cq*, int, const void*, char*, size_t) { return "the card's status"; };
 }
 
 void adopt_addresses(fid_av& addresses) {
@@ -287,6 +263,7 @@ void adopt_endpoint(fid_ep& endpoint) {
   auto& state = adopt<Endpoint>(endpoint.fid);
   state.self = &endpoint;
   state.base.copy.bind = bind_endpoint;
+  if (poses_as("efa")) state.options.install(endpoint.ops).setopt = set_option;
   if (is_rdm()) state.names.install(endpoint.cm).getname = get_name;
   fi_ops_msg& messages = state.messages.install(endpoint.msg);
   messages.recv = receive;
@@ -300,10 +277,3 @@ void adopt_endpoint(fid_ep& endpoint) {
 }
 
 }  // namespace shim
-
-// "lose-send": the next send completes and never arrives. "swallow-errors": failed work never comes back.
-// "refuse-sends" and "break-sends": every send is refused, as full or as failed. "": none.
-extern "C" __attribute__((visibility("default"))) void fabric_shim_fault(const char* name) {
-  const auto held = shim::lock();
-  shim::fault = name;
-}

@@ -1,10 +1,11 @@
-// The profiles, and the two functions of libfabric that the shim stands in for.
+// The profiles, and the functions that the shim stands in for.
 #include <dlfcn.h>
 #include <netinet/in.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 
@@ -20,13 +21,13 @@ constexpr size_t gib = size_t{1} << 30;
 // port. The queues are far shorter than real ones, so that tests reach their ends.
 constexpr Profile profiles[] = {
     {"efa", "rdmap0s6-rdm", FI_EP_RDM, FI_ADDR_EFA, 32, FI_CONTEXT2, card_mr_mode, 8, FI_ORDER_SAS, 8928, 64, 48},
-    {"cxi", "cxi0", FI_EP_RDM, FI_ADDR_CXI, 8, 0, FI_MR_ENDPOINT | FI_MR_ALLOCATED, 4, FI_ORDER_SAS | FI_ORDER_WAW,
-     4 * gib - 1, 256, 128},
+    {"cxi", "cxi0", FI_EP_RDM, FI_ADDR_CXI, 8, 0, FI_MR_ENDPOINT | FI_MR_ALLOCATED | FI_MR_PROV_KEY, 8,
+     FI_ORDER_SAS | FI_ORDER_WAW, 4 * gib - 1, 256, 128},
     {"psm3", "autoselect_one", FI_EP_RDM, FI_ADDR_PSMX3, 32, FI_CONTEXT, 0, 8, FI_ORDER_SAS, 4 * gib - 4096, 128, 64},
     {"verbs", "shim_0", FI_EP_MSG, FI_SOCKADDR_IN, 0, FI_RX_CQ_DATA, card_mr_mode, 8,
      FI_ORDER_SAS | FI_ORDER_SAW | FI_ORDER_RAW | FI_ORDER_WAW, size_t{1} << 20, 48, 24},
-    // Only the name is opx's, for a test of what is listed.
-    {"opx", "hfi1_0", FI_EP_RDM, FI_ADDR_PSMX3, 32, FI_CONTEXT, 0, 8, FI_ORDER_SAS, gib, 128, 64},
+    // Only the name is opx's, for tests of what is listed and of short keys.
+    {"opx", "hfi1_0", FI_EP_RDM, FI_ADDR_PSMX3, 32, FI_CONTEXT, 0, 4, FI_ORDER_SAS, gib, 128, 64},
 };
 
 // Not linked, so that libfabric is loaded when and how it would be without the shim.
@@ -99,14 +100,43 @@ Info posed_info() {
   return info;
 }
 
+struct Environment {
+  bool has_monitor;
+  bool has_cache;
+  pid_t process;
+};
+
+bool variable_is(const char* name, std::string_view value) {
+  const char* found = std::getenv(name);
+  return found != nullptr && found == value;
+}
+
+const Environment& environment_at_start() {
+  static const Environment first{!variable_is("FI_MR_CACHE_MONITOR", "disabled"),
+                                 !variable_is("FI_MR_CACHE_MAX_COUNT", "0"), ::getpid()};
+  return first;
+}
+
+std::atomic<uint32_t> last_asked_version;
+
 struct Fabric : Object {
   Patch<fi_ops_fabric> ops;
 };
 
 int open_domain(fid_fabric* fabric, fi_info* info, fid_domain** domain, void* context) {
   const auto held = lock();
+  // efa then needs a cache of its own.
+  if (poses_as("efa") && (info->domain_attr->mr_mode & FI_MR_LOCAL) == 0 && !has_memory_monitor()) return -FI_ENOSYS;
+  require(!poses_as("verbs") || environment_at_start().process == ::getpid(), "verbs would hang in this forked child");
   const int result = state_of<Fabric>(fabric).ops.real->domain(fabric, real_info(*info).get(), domain, context);
   if (result == 0) adopt_domain(**domain);
+  return result;
+}
+
+int open_events(fid_fabric* fabric, fi_eq_attr* attributes, fid_eq** events, void* context) {
+  const auto held = lock();
+  const int result = state_of<Fabric>(fabric).ops.real->eq_open(fabric, attributes, events, context);
+  if (result == 0 && profile().endpoint_type == FI_EP_RDM) adopt_events(**events);
   return result;
 }
 
@@ -126,6 +156,15 @@ const Profile& profile() {
     return found;
   }();
   return *chosen;
+}
+
+bool is_at_least(uint32_t major, uint32_t minor) { return fi_version() >= FI_VERSION(major, minor); }
+uint32_t asked_version() { return last_asked_version; }
+bool has_memory_monitor() { return environment_at_start().has_monitor; }
+
+bool caches_registrations() {
+  const bool looks_again = poses_as("cxi") && is_at_least(2, 2) && std::getenv("FI_MR_CACHE_MAX_COUNT") == nullptr;
+  return has_memory_monitor() && (environment_at_start().has_cache || looks_again);
 }
 
 void require(bool condition, const char* offence) {
@@ -151,11 +190,42 @@ Info real_info(const fi_info& info) {
 
 }  // namespace shim
 
+uint32_t fi_version() {
+  using namespace shim;
+  auto* const truth = real<decltype(fi_version)>("fi_version");
+  // libfabric checks its providers against this too.
+  Dl_info caller{};
+  Dl_info library{};
+  ::dladdr(__builtin_return_address(0), &caller);
+  ::dladdr(reinterpret_cast<void*>(truth), &library);
+  if (caller.dli_fbase == library.dli_fbase || (!poses_as("efa") && !poses_as("cxi"))) return truth();
+  const char* text = std::getenv("FABRIC_SHIM_VERSION");
+  uint32_t major = 0;
+  uint32_t minor = 0;
+  require(std::sscanf(text != nullptr ? text : "2.6", "%u.%u", &major, &minor) == 2,
+          "FABRIC_SHIM_VERSION is no version");
+  return FI_VERSION(major, minor);
+}
+
+// This is how an ifstream opens a file.
+FILE* fopen64(const char* path, const char* mode) {
+  if (std::string_view{path} != "/sys/class/infiniband/autoselect_one/node_type" || shim::fault != "psm3-on-a-card") {
+    return reinterpret_cast<decltype(&fopen64)>(::dlsym(RTLD_NEXT, "fopen64"))(path, mode);
+  }
+  FILE* file = std::tmpfile();
+  shim::require(file != nullptr && ::pwrite(::fileno(file), "1: CA\n", 6, 0) == 6, "no temporary file can be made");
+  return file;
+}
+
 int fi_getinfo(uint32_t version, const char* node, const char* service, uint64_t flags, const fi_info* hints,
                fi_info** info) {
   using namespace shim;
+  environment_at_start();
+  if (flags == FI_PROV_ATTR_ONLY) version = FI_VERSION(1, 17);
   // libfabric's layers ask for the provider under them with flags of their own.
   if (flags != 0) return real<decltype(fi_getinfo)>("fi_getinfo")(version, node, service, flags, hints, info);
+  if (version > fi_version()) return -FI_ENOSYS;
+  last_asked_version = version;
   *info = hints == nullptr || satisfies(*hints) ? posed_info().release() : nullptr;
   return *info != nullptr ? 0 : -FI_ENODATA;
 }
@@ -169,6 +239,7 @@ int fi_fabric(fi_fabric_attr* attr, fid_fabric** fabric, void* context) {
   if (result != 0 || !is_posed) return result;
   fi_ops_fabric& ops = adopt<Fabric>((*fabric)->fid).ops.install((*fabric)->ops);
   ops.domain = open_domain;
+  ops.eq_open = open_events;
   ops.passive_ep = open_listener;
   return 0;
 }

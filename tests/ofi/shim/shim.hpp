@@ -12,6 +12,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <string_view>
 
 namespace shim {
@@ -32,6 +33,18 @@ struct Profile {
 };
 
 const Profile& profile();
+inline bool poses_as(std::string_view name) { return name == profile().name; }
+// efa and cxi pose as libfabric 2.6, or as FABRIC_SHIM_VERSION.
+bool is_at_least(uint32_t major, uint32_t minor);
+// What the caller last passed to fi_getinfo.
+uint32_t asked_version();
+// These two follow from the environment at libfabric's first call.
+bool has_memory_monitor();
+bool caches_registrations();
+
+inline std::string fault;               // see fabric_shim_fault
+std::map<std::string, long>& counts();  // see fabric_shim_count
+
 inline bool has_mr_mode(int bit) { return (profile().mr_mode & bit) != 0; }
 
 // Ends the process with status 99 unless `condition` holds.
@@ -99,10 +112,15 @@ void check_local(const void* descriptor, const void* data, size_t length, uint64
 uint64_t offset_of(uint64_t remote_address, uint64_t key);
 void check_regions_enabled(const fid_domain* domain);
 bool has_bound_regions(const void* endpoint);
+bool grants(const void* domain, uint64_t key, uint64_t right);
+bool uses_descriptors(const void* domain);
 
 // endpoint.cpp
 void adopt_queue(fid_cq& queue, const fid_domain* domain, size_t size);
 void adopt_addresses(fid_av& addresses);
 void adopt_endpoint(fid_ep& endpoint);
+
+// variants.cpp
+void adopt_events(fid_eq& events);
 
 }  // namespace shim

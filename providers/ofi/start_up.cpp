@@ -1,0 +1,99 @@
+#include "start_up.hpp"
+
+#include <rdma/providers/fi_prov.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdlib>
+#include <vector>
+
+#include "fabric.hpp"
+
+namespace heddle::ofi {
+namespace {
+
+struct Variable {
+  const char* name;
+  const char* entry;
+};
+// The registration cache of verbs may patch libc, and keeps a closed region's key alive. The monitor is left alone,
+// since other users of efa cannot open a domain without one.
+constexpr Variable cache_count{"FI_MR_CACHE_MAX_COUNT", "FI_MR_CACHE_MAX_COUNT=0"};
+constexpr Variable tcp_buffer{"FI_TCP_STAGING_SBUF_SIZE", "FI_TCP_STAGING_SBUF_SIZE=0"};
+constexpr Variable net_buffer{"FI_NET_STAGING_SBUF_SIZE", "FI_NET_STAGING_SBUF_SIZE=0"};
+constexpr std::array start_up_variables{cache_count, tcp_buffer, net_buffer};
+
+bool has_started = false;
+bool tcp_buffers_sends = true;
+bool net_buffers_sends = true;
+pid_t cards_opener = 0;
+
+// libfabric defines its parameters as it starts.
+bool libfabric_is_running() noexcept {
+  char* value = nullptr;
+  return fi_param_get_str(nullptr, "provider", &value) != -FI_ENOENT;
+}
+
+bool is_zero(const Variable& variable) noexcept {
+  const char* value = std::getenv(variable.name);
+  return value != nullptr && std::string_view{value} == "0";
+}
+
+void note_send_buffers() noexcept {
+  tcp_buffers_sends = !is_zero(tcp_buffer);
+  net_buffers_sends = !is_zero(net_buffer);
+}
+
+// Another thread may be in getenv, and setenv would free the list under it. So lists are replaced whole, and never
+// freed. The user's own values win, and ours do not stay for child processes to inherit.
+void start_with_our_variables() {
+  char** const original = environ;
+  std::vector<char*> entries;
+  for (char** entry = original; entry != nullptr && *entry != nullptr; ++entry) entries.push_back(*entry);
+  for (const Variable& variable : start_up_variables) {
+    if (std::getenv(variable.name) == nullptr) entries.push_back(const_cast<char*>(variable.entry));
+  }
+  entries.push_back(nullptr);
+  static auto* const ours = new std::vector<char*>;
+  *ours = entries;
+
+  std::atomic_ref{environ}.store(ours->data());
+  note_send_buffers();
+  Info providers;
+  fi_getinfo(api_version(), nullptr, nullptr, FI_PROV_ATTR_ONLY, nullptr, Out{providers});
+  if (environ == ours->data() && *ours == entries) return std::atomic_ref{environ}.store(original);
+  // Some provider has changed the environment itself, and may have freed the original.
+  for (const Variable& variable : start_up_variables) {
+    if (std::ranges::count(entries, variable.entry) != 0) ::unsetenv(variable.name);
+  }
+}
+
+}  // namespace
+
+// From 1.18 on, efa lets all its cards do reads and writes themselves. 1.20 lengthens structs that we pass in.
+uint32_t api_version() noexcept { return std::min<uint32_t>(fi_version(), FI_VERSION(1, 18)); }
+
+void start_libfabric() {
+  if (has_started) return;
+  if (libfabric_is_running()) {
+    note_send_buffers();
+  } else {
+    start_with_our_variables();
+  }
+  has_started = true;
+  // These versions list the cards as they start.
+  if (fi_version() < FI_VERSION(1, 19)) note_cards_opened();
+}
+
+bool buffers_sends(std::string_view variant) noexcept {
+  return (variant == "tcp" && tcp_buffers_sends) || (variant == "net" && net_buffers_sends);
+}
+
+void note_cards_opened() noexcept {
+  if (cards_opener == 0) cards_opener = ::getpid();
+}
+
+bool parent_opened_cards() noexcept { return cards_opener != 0 && cards_opener != ::getpid(); }
+
+}  // namespace heddle::ofi
