@@ -17,6 +17,9 @@ heddle_result guarded(heddle_error* error, Body body) noexcept {
   try {
     body();
     return HEDDLE_OK;
+  } catch (const std::bad_alloc&) {
+    *error = {HEDDLE_CAUSE_LIMIT, "out of memory"};
+    return HEDDLE_FAILED;
   } catch (const std::exception& thrown) {
     const auto* failure = dynamic_cast<const Failure*>(&thrown);
     error->cause = failure ? failure->cause : HEDDLE_CAUSE_LIMIT;

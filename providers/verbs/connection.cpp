@@ -76,7 +76,7 @@ void Connection::on_fault(const Fault& fault) noexcept {
   if (state_ == State::connected) {
     // A peer cannot answer through a port that is down, and is not to blame.
     const auto outage = fault.status == IBV_WC_RETRY_EXC_ERR ? transport_.port_outage() : std::nullopt;
-    fail(outage.value_or(explain(fault)));
+    fail(outage.value_or(failure_from([&] { return explain(fault); })));
   }
   if (!fault.send) return;
   while (const SendWindow::Signal* oldest = window_.oldest()) {
@@ -86,22 +86,36 @@ void Connection::on_fault(const Fault& fault) noexcept {
 }
 
 void Connection::on_stray_completion(std::uint16_t index) noexcept {
-  fail({HEDDLE_CAUSE_OTHER, fmt::format("the device completed WQE {}, which was not the next one due", index)});
+  fail(failure_from([&] {
+    return Failure(HEDDLE_CAUSE_OTHER,
+                   fmt::format("the device completed WQE {}, which was not the next one due", index));
+  }));
 }
 
 void Connection::read_mailbox() noexcept {
-  if (const char* news = bad_news_in(mailbox_)) fail({HEDDLE_CAUSE_OTHER, news});
+  if (const char* news = bad_news_in(mailbox_)) fail(failure_from([&] { return Failure(HEDDLE_CAUSE_OTHER, news); }));
 }
 
 void Connection::fail(const Failure& failure) noexcept {
   if (state_ == State::failed || state_ == State::closing) return;
   state_ = State::failed;
   stop_posting();
+  transport_.notify(HEDDLE_EVENT_FAILED, *this, &error_for(failure));
+}
+
+const heddle_error& Connection::error_for(const Failure& failure) noexcept try {
   error_ = std::make_unique<heddle_error>();
   store_error(*error_, failure.cause(),
               fmt::format("{} [device {}, {}; peer {}; MTU {}]", failure.what(), transport_.route().place(),
                           local_.text(), peer_ ? peer_->text() : "not yet known", mtu()));
-  transport_.notify(HEDDLE_EVENT_FAILED, *this, error_.get());
+  return *error_;
+} catch (const std::bad_alloc&) {
+  static const heddle_error plain = [] {
+    heddle_error error{};
+    store_error(error, unexplained.cause(), unexplained.what());
+    return error;
+  }();
+  return plain;
 }
 
 void Connection::stop_posting() noexcept {
@@ -152,8 +166,11 @@ const char* Connection::overdue_step() const noexcept {
 
 void Connection::release() noexcept {
   if (silent_from() == halted_at_ + teardown_limit) {
-    transport_.log().warn(fmt::format("verbs: {} did not {} for queue pair {:#x} within {} s; destroying it anyway",
-                                      transport_.device().name(), overdue_step(), number(), teardown_limit.count()));
+    std::array<char, 256> text{};
+    fmt::format_to_n(text.data(), text.size() - 1,
+                     "verbs: {} did not {} for queue pair {:#x} within {} s; destroying it anyway",
+                     transport_.device().name(), overdue_step(), number(), teardown_limit.count());
+    transport_.log().warn(text.data());
   }
   pair_.reset();
   while (window_.oldest()) return_oldest();

@@ -87,6 +87,7 @@ class Connection : public heddle_connection {
   void stop_posting() noexcept;
   [[nodiscard]] const char* overdue_step() const noexcept;
   void settle_tail() noexcept;
+  const heddle_error& error_for(const Failure& failure) noexcept;
   void return_oldest() noexcept;
 
   SendWindow window_;

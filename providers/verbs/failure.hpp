@@ -23,6 +23,17 @@ class Failure : public std::runtime_error {
   heddle_cause cause_;
 };
 
+/// Made in advance. Copying a failure allocates nothing.
+inline const Failure unexplained(HEDDLE_CAUSE_LIMIT, "it has failed, and there is no memory left to say why");
+
+/// What `describe` returns, for a fault that must be reported even if memory has run out.
+template <class Describe>
+Failure failure_from(Describe describe) noexcept try {
+  return describe();
+} catch (const std::bad_alloc&) {
+  return unexplained;
+}
+
 /// Fills in `error`, cutting a message that does not fit.
 void store_error(heddle_error& error, heddle_cause cause, std::string_view message) noexcept;
 

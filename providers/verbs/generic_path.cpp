@@ -131,7 +131,7 @@ class GenericTransport : public Transport {
   }
 
   void request_event(std::uint32_t) noexcept override {
-    if (const int error = ibv_req_notify_cq(completions(), 0)) break_down("refuses to notify: " + errno_text(error));
+    if (const int error = ibv_req_notify_cq(completions(), 0)) break_down("refuses to notify", error);
   }
 
   /// libibverbs cannot look without taking, so what it finds is held for the next `reap`.
@@ -178,7 +178,7 @@ class SharingTransport final : public GenericTransport<SharingTransport> {
   void refill() noexcept override {
     if (!requests_.any_spent()) return;
     if (const int error = post_receives()) [[unlikely]]
-      break_down("refuses receives: " + errno_text(error));
+      break_down("refuses receives", error);
   }
 
   const std::byte* take_slot(std::uint32_t, std::uint32_t index) noexcept {
@@ -207,7 +207,8 @@ class SeparateTransport final : public GenericTransport<SeparateTransport> {
     for (const Drawn& drawn : drawn_) {
       const int error = drawn.queue->refill();
       if (Connection* connection = error != 0 ? find(drawn.queue_pair) : nullptr) {
-        connection->fail({HEDDLE_CAUSE_OTHER, "ibv_post_recv failed: " + errno_text(error)});
+        connection->fail(
+            failure_from([&] { return Failure(HEDDLE_CAUSE_OTHER, "ibv_post_recv failed: " + errno_text(error)); }));
       }
     }
     drawn_.clear();

@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <memory>
 #include <optional>
 #include <span>
@@ -103,7 +102,8 @@ class Transport : public heddle_transport {
   void settle_shape();
   void drop_connections() noexcept { connections_.clear(); }
   /// Fails every connection, and refuses new ones.
-  void break_down(const std::string& reason) noexcept;
+  /// `error` is an errno, or 0.
+  void break_down(std::string_view reason, int error = 0) noexcept;
 
   // What `reap` does with a completion. Those that take `next` may store an event there, and return the new end.
   heddle_event* on_message(heddle_event* next, std::uint32_t queue_pair, const std::byte* data,
@@ -174,7 +174,7 @@ class Transport : public heddle_transport {
 
   QueueShape shape_;
   std::size_t max_connections_ = 0;
-  std::deque<Notice> notices_;
+  std::vector<Notice> notices_;
   std::vector<Teardown> teardowns_;
   std::uint64_t passed_ = 0;
   Clock::time_point last_look_;

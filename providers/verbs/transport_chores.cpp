@@ -1,4 +1,6 @@
 // What a transport does besides taking completions: rare events, teardown, and getting ready to sleep.
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -46,9 +48,12 @@ void Transport::on_fault(const Fault& fault) noexcept {
   if (Connection* connection = connections_.find(fault.queue_pair)) connection->on_fault(fault);
 }
 
-void Transport::break_down(const std::string& reason) noexcept {
+void Transport::break_down(std::string_view reason, int error) noexcept {
   if (breakdown_) return;
-  breakdown_.emplace(HEDDLE_CAUSE_OTHER, device().name() + " " + reason);
+  breakdown_ = failure_from([&] {
+    return Failure(HEDDLE_CAUSE_OTHER,
+                   fmt::format("{} {}{}", device().name(), reason, error == 0 ? "" : ": " + errno_text(error)));
+  });
   waiter_.ignore_device();
   connections_.for_each([&](Connection& connection) { connection.fail(*breakdown_); });
 }
@@ -83,9 +88,11 @@ void Transport::advance_teardowns(Clock::time_point now) noexcept {
 
 std::optional<Failure> Transport::port_outage() const {
   if (!device().port_is_down(route().port.number)) return std::nullopt;
-  return Failure(
-      HEDDLE_CAUSE_OTHER,
-      route().place() + " has gone down. Check its cable, its switch and, on InfiniBand, the subnet manager");
+  return failure_from([&] {
+    return Failure(
+        HEDDLE_CAUSE_OTHER,
+        route().place() + " has gone down. Check its cable, its switch and, on InfiniBand, the subnet manager");
+  });
 }
 
 /// A connection that sends nothing would never learn of it by itself.
@@ -124,7 +131,9 @@ heddle_event* Transport::do_chores(heddle_event* next, heddle_event* end, std::s
     connections_.for_each([](Connection& connection) { connection.yield_slots_if_idle(); });
   }
 
-  for (; next != end && !notices_.empty(); notices_.pop_front()) *next++ = notices_.front().event;
+  const auto given = notices_.begin() + std::min(end - next, std::ssize(notices_));
+  next = std::transform(notices_.begin(), given, next, [](const Notice& notice) { return notice.event; });
+  notices_.erase(notices_.begin(), given);
   quiet_tick_ = notices_.empty() && teardowns_.empty() ? coarse_tick() : no_tick;
   return next;
 }

@@ -130,6 +130,11 @@ Connection& Transport::create_connection(void* owner) {
                               "Raise verbs.completion_queue",
                               device().name(), lap(), max_connections_));
   }
+  // So that a connection can fail and be torn down without memory. Each has three notices, and all their work fits the
+  // completion queue.
+  const std::size_t most = std::bit_ceil(connections_.size() + 1);
+  teardowns_.reserve(most);
+  notices_.reserve(notices_.size() + 3 * most + lap());
   return connections_.add(make_connection(owner));
 }
 

@@ -1,5 +1,5 @@
 // Each allocation of a call fails in turn, alone or with all that follow it.
-#include <algorithm>
+#include <cstring>
 #include <optional>
 
 #include "api/node.hpp"
@@ -99,7 +99,7 @@ TEST_CASE("a set-up call that runs out of memory throws out_of_resources, and ca
   }
 }
 
-TEST_CASE("traffic that runs out of memory at any step ends with a status, and what succeeds is right") {
+TEST_CASE("traffic, or a connection that breaks, may run out of memory at any step, and what succeeds is right") {
   const Context context(chosen_provider());
   std::optional<Worker> worker;
   Endpoint near;
@@ -114,8 +114,8 @@ TEST_CASE("traffic that runs out of memory at any step ends with a status, and w
   };
   bool is_right = true;
   const auto note_and_clear = [&] {
-    is_right &= std::ranges::equal(in, out.bytes());
-    std::ranges::fill(in, std::byte{0});
+    is_right &= std::memcmp(in.data(), out.bytes().data(), in.size()) == 0;
+    std::memset(in.data(), 0, in.size());
   };
   const auto traffic = [&] {
     // Enough at once that the pool of requests must grow.
@@ -142,6 +142,13 @@ TEST_CASE("traffic that runs out of memory at any step ends with a status, and w
           const bool is_second_hand = error.code() == Code::peer_lost || error.code() == Code::prior_failed;
           throw Error(is_second_hand ? Status(Code::out_of_resources) : error.status());
         }
+      },
+      connect_afresh);
+  fail_each_allocation(
+      [&] {
+        const Key revoked = worker->expose(in, Access::write).key_for(far);
+        near.put(out.bytes(), revoked).detach();
+        is_right &= !near.close().wait().ok() && !far.closed().wait().ok();
       },
       connect_afresh);
   CHECK(is_right);

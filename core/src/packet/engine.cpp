@@ -194,12 +194,17 @@ template <class Condition>
 Status PacketEngine::await(Condition is_met, std::uint32_t wake_for, Clock::time_point deadline) noexcept {
   using namespace std::chrono_literals;
   const Clock::time_point spin_until = from_now(port_.environment->tuning().spin);
+  Clock::time_point yield_at = from_now(Yielder::interval);
   for (bool is_armed = false;;) {
     if (is_met()) return {};
     if (!status().ok()) return failure_;
     const Clock::time_point now = Clock::now();
     if (now >= deadline) return Status(Code::pending);
-    if (now < spin_until) continue;
+    if (now < std::min(spin_until, yield_at)) continue;
+    if (now < spin_until && yielder_.yield(now)) {
+      yield_at = now + Yielder::interval;
+      continue;
+    }
     if (std::exchange(is_armed, !is_armed)) {
       const auto left = std::min<std::chrono::nanoseconds>(deadline - now, 1h);
       const timespec timeout{.tv_sec = left / 1s, .tv_nsec = (left % 1s).count()};

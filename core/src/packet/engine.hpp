@@ -4,6 +4,7 @@
 #include <span>
 
 #include "base/clock.hpp"
+#include "base/yielder.hpp"
 #include "packet/port.hpp"
 
 namespace heddle::detail {
@@ -63,6 +64,7 @@ class PacketEngine {
   bool wants_slot_ = false;    ///< A send fell short, and no wait has found room since.
   bool wants_buffer_ = false;  ///< Likewise an allocation.
   bool arm_owes_notice_ = false;
+  Yielder yielder_;
   Status failure_;
   PacketCounters counters_;
 };

@@ -79,14 +79,17 @@ void Packet::resize(std::size_t length) {
   raw_.length = length;
 }
 
-PacketQueue::PacketQueue(const Context& context, const PacketOptions& options)
-    : engine_(std::make_shared<detail::PacketEngine>(context.environment_, options)) {}
+PacketQueue::PacketQueue(const Context& context, const PacketOptions& options) try
+    : engine_(std::make_shared<detail::PacketEngine>(context.environment_, options)) {
+} catch (...) {
+  detail::raise_as_error();
+}
 
 PacketQueue::~PacketQueue() = default;
 
 const PacketInfo& PacketQueue::info() const noexcept { return engine_->info(); }
 
-Rule PacketQueue::steer(const RuleSpec& spec) {
+Rule PacketQueue::steer(const RuleSpec& spec) try {
   const int flags = (spec.copy ? HEDDLE_RULE_COPY : 0) | (spec.any ? HEDDLE_RULE_ANY : 0);
   heddle_rule_spec plain{.flags = static_cast<std::uint16_t>(flags)};
   detail::copy_matches(spec, plain);
@@ -95,6 +98,8 @@ Rule PacketQueue::steer(const RuleSpec& spec) {
   rule.steering_->flow = engine_->add_rule(plain);
   rule.steering_->engine = engine_;
   return rule;
+} catch (...) {
+  detail::raise_as_error();
 }
 
 std::span<Packet> PacketQueue::receive(std::span<Packet> packets) noexcept {
