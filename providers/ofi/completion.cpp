@@ -36,6 +36,7 @@ bool is_stale(const Record& record) noexcept {
 
 size_t Transport::poll(std::span<heddle_event> events) noexcept {
   ++turn_;
+  errno = 0;  // so that a MemoryShortage does not count what the host program has left there
   if (!packing_.empty()) send_packs();
   take_back();
   if (ready_.empty()) {

@@ -73,7 +73,11 @@ void Connection::leave() noexcept {
   if (grants_.withdraw(nullptr) && writer_.find_slot()) post_bare(Kind::look);
   transport_.unwatch(line_.descriptor());
   line_ = {};
-  grants_.take_back();
+  take_back();
+}
+
+void Connection::take_back() noexcept {
+  grants_.take_back([](void* transport) { static_cast<Transport*>(transport)->unmap_withdrawn(); }, &transport_);
 }
 
 void Connection::disconnect() noexcept {

@@ -92,7 +92,8 @@ class Connection final : public heddle_connection {
   void read_line() noexcept;
   /// See `Grants`.
   void withdraw(const Registration& registration) noexcept;
-  void take_back() noexcept { grants_.take_back(); }
+  void take_back() noexcept;
+  void unmap_withdrawn() noexcept { windows_.prune(); }
 
   /// See `Bell::set`.
   [[nodiscard]] bool set_bell() noexcept { return bell_.set(is_waiting_); }

@@ -48,6 +48,10 @@ void Transport::deregister(Registration& registration) noexcept {
   registry_.remove(registration);
 }
 
+void Transport::unmap_withdrawn() noexcept {
+  for (const auto& [address, connection] : connections_) connection->unmap_withdrawn();
+}
+
 void Transport::admit(Connection& connection, int line) {
   epoll_event event{.events = EPOLLIN, .data = {.ptr = &connection}};
   if (::epoll_ctl(descriptor(), EPOLL_CTL_ADD, line, &event) != 0) throw system_failure("cannot add to an epoll");

@@ -21,6 +21,8 @@ class Transport final : public heddle_transport {
 
   Connection& create_connection(void* owner, bool is_dialler);
   void deregister(Registration& registration) noexcept;
+  /// Lets go of every segment that a peer has taken back.
+  void unmap_withdrawn() noexcept;
 
   std::size_t poll(heddle_event* events, std::size_t capacity) noexcept {
     if (!needs_attention_ && polled_.size() == 1 && polled_.front()->receive_lone(*events)) [[likely]]

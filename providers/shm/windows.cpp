@@ -84,7 +84,7 @@ bool Grants::give(const Registration& registration, const heddle_segment& segmen
   }
   if (file) {
     file = Descriptor();
-    segment.take_back(&segment, guard(index), 1);
+    segment.take_back(&segment, guard(index), [](void*) {}, nullptr);
   }
   own_->grants[index].store(0);
   return false;
@@ -103,11 +103,11 @@ bool Grants::withdraw(const Registration* registration) noexcept {
   return found;
 }
 
-void Grants::take_back() noexcept {
+void Grants::take_back(void (*meanwhile)(void* context), void* context) noexcept {
   for (std::size_t index = 0; index < given_.size(); ++index) {
     if (given_[index].registration || !given_[index].segment) continue;
     const heddle_segment* segment = std::exchange(given_[index].segment, nullptr);
-    segment->take_back(segment, guard(index), is_trusted_ ? 1 : 0);
+    segment->take_back(segment, guard(index), is_trusted_ ? meanwhile : nullptr, context);
   }
 }
 

@@ -66,7 +66,8 @@ class Grants {
   /// Null stands for all. Tell the peer, and then call `take_back`.
   bool withdraw(const Registration* registration) noexcept;
   /// Afterwards the peer cannot reach the memory of those that were withdrawn.
-  void take_back() noexcept;
+  /// `meanwhile(context)` is called while this waits for the peer.
+  void take_back(void (*meanwhile)(void* context), void* context) noexcept;
 
  private:
   struct Given {

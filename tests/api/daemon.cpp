@@ -174,7 +174,7 @@ TEST_CASE("the log stays out of the program's own socket or file that has the nu
     for (const bool is_before_context : {true, false}) {
       CAPTURE(is_before_context);
       CHECK(after_logging_to(tcp_sockets(), 0, is_before_context) == "");
-      CHECK(after_logging_to(unix_sockets(SOCK_NONBLOCK), 0, is_before_context) == "");
+      CHECK(after_logging_to(unix_sockets(0), 0, is_before_context) == "");
       CHECK(after_logging_to(unix_sockets(0), O_CLOEXEC, is_before_context) == "");
       CHECK(after_logging_to(pipe_ends(), O_CLOEXEC, is_before_context) == "");
       CHECK(after_logging_to(file_with("data", O_RDWR), 0, is_before_context) == "data");
@@ -194,7 +194,12 @@ TEST_CASE("the log follows standard error to a file, a pipe or the journal's soc
       CHECK(after_logging_to(file_with("earlier\n", O_RDWR | O_APPEND), 0, is_before_context) == line);
       CHECK(after_logging_to(file_with("", O_RDWR), 0, is_before_context) == line);
       CHECK(after_logging_to(pipe_ends(), 0, is_before_context) == line);
-      CHECK(after_logging_to(unix_sockets(0), 0, is_before_context) == line);
+      const Outlet journal = unix_sockets(0);
+      const int output = ::dup(STDOUT_FILENO);
+      ::dup2(journal.in, STDOUT_FILENO);
+      const std::string text = after_logging_to(journal, 0, is_before_context);
+      ::dup2(output, STDOUT_FILENO);
+      CHECK(text == line);
     }
   });
 }

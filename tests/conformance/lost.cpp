@@ -6,18 +6,17 @@
 namespace heddle::test {
 namespace {
 
-/// Other providers may copy a buffer without checking it.
-bool checks_buffers(const Side& side) {
-  const std::string& provider = side.peer.info().provider;
-  return side.peer.info().transfer_limit != 0 &&
-         (provider == "shm" || provider == "verbs" || provider.starts_with("ofi:"));
-}
-
-void lose_a_put(Side& side, const Key& key) {
+Operation<> put_from_unreadable_memory(Side& side, const Key& key) {
   const Pages source(large);
   REQUIRE(::mprotect(source.bytes().data(), large, PROT_NONE) == 0);
-  side.peer.put(source.bytes(), key, checks_buffers(side) ? 0 : key.size()).detach();
+  // The tests' own provider may claim to register memory, and yet not look at it.
+  const bool is_checked = !side.peer.info().one_sided || !side.peer.info().provider.starts_with("unruly");
+  Operation<> put = side.peer.put(source.bytes(), key, is_checked ? 0 : key.size());
+  REQUIRE(put.ready());
+  return put;
 }
+
+void lose_a_put(Side& side, const Key& key) { put_from_unreadable_memory(side, key).detach(); }
 
 /// Each ends a flush, or leaves it, with no caller told of an earlier failure.
 using Evasion = void (*)(Endpoint& peer, Operation<>& kept);
@@ -123,6 +122,75 @@ TEST_CASE("a shutdown fails if a put was lost, though the endpoint has no handle
         side.peer = {};
         CHECK(side.worker->shutdown().wait() == Code::prior_failed);
       });
+}
+
+TEST_CASE("a shutdown fails for a put that was lost on an endpoint that has ended, unless its caller was told") {
+  enum class Way : std::uint8_t { kept, dropped, unread_until_the_end, told };
+  for (const Way way : {Way::kept, Way::dropped, Way::unread_until_the_end, Way::told}) {
+    run_pair(
+        [](Side& side) {
+          const Window window(side, large);
+          side.sync();
+          (void)side.peer.close().wait();
+          (void)side.ending();
+          side.sync();
+        },
+        [&](Side& side) {
+          const Window window(side, large);
+          Operation<> put = put_from_unreadable_memory(side, window.key);
+          if (way != Way::unread_until_the_end) put.detach();
+          side.sync();
+          side.sync();
+          side.progress_until([&] { return side.peer.closed().ready(); });
+          put = {};
+          if (way == Way::told) CHECK(side.ending() == Code::prior_failed);
+          side.has_seen_ending = true;
+          if (way == Way::dropped) side.peer = {};
+          CHECK(side.worker->shutdown().wait() == (way == Way::told ? Code::ok : Code::prior_failed));
+        });
+  }
+}
+
+TEST_CASE("a message is held back until the caller has seen a failure, in its handle or in a flush's callback") {
+  run_both([](Side& side) {
+    const Window window(side, large);
+    const auto follow = [&] { return side.peer.send(1, {}, {.after_prior = true}).status(); };
+    Operation<> put = put_from_unreadable_memory(side, window.key);
+    CHECK(side.peer.flush().wait() == Code::ok);
+    CHECK(follow() == Code::prior_failed);
+    put.detach();
+    Operation<> flush = side.peer.flush();
+    side.progress_until([&] { return flush.ready(); });
+    Status told;
+    flush.then([&](const Status& status) { told = status; });
+    CHECK(follow() == Code::prior_failed);
+    side.progress_until([&] { return told == Code::prior_failed; });
+    auto receive = side.peer.recv(2, {});
+    CHECK(side.peer.send(2, {}, {.after_prior = true}).wait() == Code::ok);
+    CHECK(receive.wait() == Code::ok);
+  });
+}
+
+TEST_CASE("a long buffer that messages carry fails its own operation if it is bad") {
+  run_both(
+      [](Side& side) {
+        const Window window(side, large);
+        const Pages bad(large);
+        REQUIRE(::mprotect(bad.bytes().data(), large, PROT_NONE) == 0);
+        CHECK(side.peer.put(bad.bytes(), window.key).wait() == Code::invalid_argument);
+        CHECK(side.peer.get(bad.bytes(), window.key).wait() == Code::invalid_argument);
+        CHECK(side.peer.send(1, bad.bytes()).wait() == Code::invalid_argument);
+        Buffer out(large, 1);
+        Buffer in(large);
+        const Pages read_only(large);
+        read_only.make_read_only();
+        auto send = side.peer.send(1, out.bytes());
+        CHECK(side.peer.recv(1, read_only.bytes()).wait() == Code::invalid_argument);
+        CHECK(side.peer.recv(1, in.bytes()).wait() == Code::ok);
+        CHECK(in.fault(1) == "");
+        CHECK(send.wait() == Code::ok);
+      },
+      {{"protocol.one_sided", "false"}});
 }
 
 TEST_CASE("a close fails if a detached send came too late for a peer that had closed") {

@@ -20,6 +20,7 @@ class OrderingModel {
     Code expected = Code::ok;
     bool has_handle = true;  ///< or a callback
     bool is_told = false;
+    bool can_be_read = false;     ///< It has ended, and its handle is still held.
     std::vector<Post*> tells_of;  ///< What a flush's status stands for.
 
     [[nodiscard]] bool is_untold() const { return kind != Kind::flush && expected != Code::ok && !is_told; }
@@ -27,7 +28,7 @@ class OrderingModel {
   };
 
   Post& post(Kind kind, bool after_prior = false) {
-    const bool is_refused = after_prior && (has_failed_since_flush_ || std::ranges::any_of(posts, is_lost_transfer));
+    const bool is_refused = after_prior && (has_failed_since_flush_ || std::ranges::any_of(posts, holds_back));
     Post& added = posts.emplace_back(Post{posts.size(), kind, after_prior, is_refused ? Code::prior_failed : Code::ok});
     if (kind == Kind::flush) {
       last_flush_ = added.order;
@@ -65,7 +66,9 @@ class OrderingModel {
   std::deque<Post> posts;
 
  private:
-  static bool is_lost_transfer(const Post& post) { return post.kind == Kind::transfer && post.is_lost(); }
+  static bool holds_back(const Post& post) {
+    return post.kind == Kind::transfer && post.is_untold() && (!post.has_handle || post.can_be_read);
+  }
   [[nodiscard]] Code fails_if(bool (Post::*holds)() const) const {
     return std::ranges::any_of(posts, holds) ? Code::prior_failed : Code::ok;
   }

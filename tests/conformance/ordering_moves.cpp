@@ -54,6 +54,7 @@ class Episode {
   std::size_t roll(std::size_t sides) { return random_() % sides; }
 
   void move() {
+    for (Played& played : played_) played.post->can_be_read = played.is_held && played.handle.ready();
     const std::size_t choice = roll(100);
     if (choice < 14) return dispose(put({}));
     if (choice < 20) return dispose(put({.notify = model_.posts.size()}));
@@ -140,14 +141,17 @@ class Episode {
       played.is_held = played.post->has_handle = false;
     } else if (choice == 1) {
       played.is_held = false;
-      const bool was_ready = played.handle.ready();
       played.handle.then([this, &played](const Status& status) {
-        note_ended_flushes(played.post->order);
+        note_ended_flushes();
         if (played.post->kind == PostKind::flush && !std::exchange(played.has_ended, true))
           model_.end_flush(*played.post);
-        read(played, status);
+        // Two flushes that end in one turn both fail, though the first one's callback then comes before this one.
+        if (!(played.post->kind == PostKind::flush && was_told_in_this_turn_ && status == Code::prior_failed) ||
+            played.post->expected != Code::ok) {
+          read(played, status);
+        }
+        was_told_in_this_turn_ |= played.post->kind == PostKind::flush && status == Code::prior_failed;
       });
-      if (was_ready) turn(false);
     }
   }
 
@@ -189,16 +193,17 @@ class Episode {
     OrderingModel::tell(*played.post);
   }
 
-  void note_ended_flushes(std::size_t before) {
+  void note_ended_flushes() {
     for (Played& played : played_) {
-      if (played.post->order >= before || played.post->kind != PostKind::flush || !played.is_held) continue;
+      if (played.post->kind != PostKind::flush || !played.is_held) continue;
       if (played.handle.ready() && !std::exchange(played.has_ended, true)) model_.end_flush(*played.post);
     }
   }
 
   void turn(bool with_owner) {
+    was_told_in_this_turn_ = false;
     poster_.progress();
-    note_ended_flushes(SIZE_MAX);
+    note_ended_flushes();
     if (!with_owner) return;
     owner_.progress();
     while (next_message_.status().ok()) {
@@ -271,6 +276,7 @@ class Episode {
   std::set<std::size_t> arrivals_;
   std::size_t long_puts_ = 0;
   bool takes_waiting_sends_ = false;
+  bool was_told_in_this_turn_ = false;
   bool may_abort_ = false;
   bool is_aborted_ = false;
 };

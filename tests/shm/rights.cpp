@@ -1,6 +1,7 @@
 // What a peer can do with a segment if it goes round its library: only what it was given, and only for so long.
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -153,6 +154,29 @@ TEST_CASE("a segment whose peer lets go is not copied, and is mapped again") {
         side.sync();
         CHECK(side.ending() == Code::ok);
       });
+}
+
+TEST_CASE("two peers that revoke at the same time both keep their segments") {
+  run_both([](Side& side) {
+    Offered offered(side, std::size_t{1} << 30, Access::read_write, false);
+    side.sync_idle();
+    offered.region = {};
+    CHECK(offered.is_shared());
+  });
+}
+
+TEST_CASE("a forked child that destroys a segment leaves its parent's bytes alone") {
+  Memory memory = Context(Settings()).allocate(odd_size, {.kind = MemoryKind::shared});
+  fill(memory.bytes(), 1);
+  const pid_t child = ::fork();
+  if (child == 0) {
+    memory = {};
+    ::_exit(0);
+  }
+  int status = -1;
+  REQUIRE(::waitpid(child, &status, 0) == child);
+  CHECK(status == 0);
+  CHECK(has_pattern(memory.bytes(), 1));
 }
 
 TEST_CASE("a peer that leaves costs the others nothing") {

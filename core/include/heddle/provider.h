@@ -198,8 +198,11 @@ typedef struct heddle_segment {
    * unlike the word in the file, no other peer can change it. Thread-safe. */
   int (*lend)(const struct heddle_segment* segment, uint32_t access, uint64_t* guard);
   /* Afterwards that peer cannot reach the memory, which moves to private pages unless the peer is trusted and soon has
-   * neither a mapping nor a descriptor left. Trust only one that could open our files anyway. Thread-safe. */
-  void (*take_back)(const struct heddle_segment* segment, uint64_t* guard, int is_trusted);
+   * neither a mapping nor a descriptor left. Trust only one that could open our files anyway. While it waits it
+   * calls `meanwhile(context)`, which should unmap what peers have taken back: they may be waiting too. With NULL, the
+   * peer is not trusted. Thread-safe. */
+  void (*take_back)(const struct heddle_segment* segment, uint64_t* guard, void (*meanwhile)(void* context),
+                    void* context);
 } heddle_segment;
 
 /* The first 16 bytes of a message, passed in registers. */

@@ -86,8 +86,10 @@ class HEDDLE_API Worker {
   [[nodiscard]] Endpoint endpoint(EndpointId id) const noexcept;
 
   /// Stops listening and dialling, closes every endpoint with these options, and then ends the receives that are left.
-  /// It ends after all their callbacks have run, and succeeds only if each close did. After one that failed
-  /// where `info().abortable` is not set, operations without a timeout may end later, as with `Endpoint::close`.
+  /// It ends after all their callbacks have run, and succeeds only if each close did, and no endpoint that ended
+  /// earlier had lost an operation unnoticed. (One whose connection had failed is no failure of the shutdown.) After
+  /// one that failed where `info().abortable` is not set, operations without a timeout may end later, as with
+  /// `Endpoint::close`.
   Operation<> shutdown(const Options& options = {}) noexcept;
 
   /// Does the work that is ready, runs handlers, callbacks and posted jobs, and returns how many things happened. Never

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/epoll.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -29,10 +28,9 @@ std::optional<FileIdentity> identify_standard_error() noexcept {
 // Found as the library loads, which is before a daemon closes it.
 const std::optional<FileIdentity> inherited_standard_error = identify_standard_error();
 
-bool is_unix_socket(int fd) noexcept {
-  int domain = AF_UNSPEC;
-  socklen_t size = sizeof domain;
-  return ::getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &domain, &size) == 0 && domain == AF_UNIX;
+bool is_standard_output_too(const struct stat& file) noexcept {
+  struct stat output = {};
+  return ::fstat(STDOUT_FILENO, &output) == 0 && output.st_dev == file.st_dev && output.st_ino == file.st_ino;
 }
 
 /// Tells a standard error, inherited or redirected, from whatever took the number after the program had closed it.
@@ -45,8 +43,8 @@ bool is_standard_error(int fd) noexcept {
   switch (file.st_mode & S_IFMT) {
     case S_IFCHR:
     case S_IFIFO: return true;
-    // As the journal's is. Network sockets and those of an event loop, libfabric's among them, carry a protocol.
-    case S_IFSOCK: return is_unix_socket(fd) && (flags & O_NONBLOCK) == 0;
+    // As the journal's is. A socket that merely took the number has no second one.
+    case S_IFSOCK: return is_standard_output_too(file);
     // A file that is also read, and in which a write would replace bytes, holds data.
     case S_IFREG: return (flags & (O_ACCMODE | O_APPEND)) != O_RDWR || ::lseek(fd, 0, SEEK_CUR) >= file.st_size;
     default: return false;

@@ -35,6 +35,7 @@ std::string_view first_lookalike(std::string_view text) noexcept {
     for (const Lookalike& each : lookalikes) {
       if (text.starts_with(each.bytes)) return each.name;
     }
+    if (text[0] != '\t' && text[0] != '\n' && static_cast<unsigned char>(text[0]) < 0x80) return "a control character";
   }
   return {};
 }

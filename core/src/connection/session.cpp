@@ -33,7 +33,9 @@ Endpoint Session::start(Engine& engine, std::unique_ptr<ControlSocket>& socket, 
 }
 
 Session::~Session() {
-  if (channel_) engine_->meters().retire(channel_->id());
+  if (!channel_) return;
+  engine_->meters().retire(channel_->id());
+  engine_->note_loss(channel_->fence().lost());
 }
 
 void Session::drop_last_handle() noexcept {
@@ -59,7 +61,7 @@ Ticket Session::close(std::chrono::nanoseconds timeout) noexcept {
     guarded([&] { engine_->reactor().set_deadline(*this, timeout); });
   }
   const bool has_ended = outcome_ && (!socket_ || !channel_->is_abortable());
-  return has_ended ? engine_->ended(result_of_close()) : engine_->wait_in(closers_);
+  return has_ended ? ended(result_of_close()) : engine_->wait_in(closers_);
 }
 
 /// Unlike `closed()`, it also answers for failures that a handle still holds, and for posts that came too late for a
@@ -74,7 +76,20 @@ Ticket Session::wind_up(const Status& /*cause*/, std::chrono::nanoseconds timeou
   return closing;
 }
 
-Ticket Session::closed() noexcept { return socket_ ? engine_->wait_in(watchers_) : engine_->ended(*outcome_); }
+Ticket Session::closed() noexcept { return socket_ ? engine_->wait_in(watchers_) : ended(*outcome_); }
+
+Ticket Session::ended(const Status& status) noexcept {
+  const Ticket ticket = engine_->ended(status);
+  if (ticket.request && ticket.request->engine) channel_->fence().hold_ending(ticket.request->fence_entry);
+  return ticket;
+}
+
+void Session::end_all(RequestQueue& waiters, const Status& status) noexcept {
+  while (!waiters.empty()) {
+    if (!status.ok()) channel_->fence().hold_ending(waiters.front().fence_entry);
+    engine_->end(waiters.front(), status);
+  }
+}
 
 void Session::on_ready() {
   if (outcome_) {
@@ -218,7 +233,7 @@ void Session::on_released() noexcept {
 /// end. That takes as long as the peer likes, so a `close`, which has a deadline, does not wait for it.
 void Session::wind_down() noexcept {
   const bool abortable = channel_->is_abortable();
-  if (!abortable) engine_->end_all(closers_, result_of_close());
+  if (!abortable) end_all(closers_, result_of_close());
   if (!abortable && peer_let_go_) channel_->reclaim_lent();
   if (!channel_->is_released()) return;
   const bool peer_may_reach_us = !abortable && !ended_in_good_order_ && !peer_let_go_ && channel_->has_shared_memory();
@@ -235,8 +250,8 @@ void Session::shut_down(const Status& cause) noexcept {
 void Session::depart() noexcept {
   socket_.reset();
   channel_->watch(nullptr);
-  engine_->end_all(closers_, result_of_close());
-  engine_->end_all(watchers_, *outcome_);
+  end_all(closers_, result_of_close());
+  end_all(watchers_, *outcome_);
   engine_->reactor().remove(*this);
 }
 

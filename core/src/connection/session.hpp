@@ -48,6 +48,9 @@ class Session final : public Task, private ChannelWatcher {
   void advance_close();
   void end(const Status& outcome) noexcept;
   [[nodiscard]] Status result_of_close() const noexcept;
+  /// For a `close` or a `closed()`, whose failure tells its caller of all that was lost.
+  Ticket ended(const Status& status) noexcept;
+  void end_all(RequestQueue& waiters, const Status& status) noexcept;
   void wind_down() noexcept;
   void depart() noexcept;
   [[nodiscard]] const std::string& peer() const noexcept { return channel_->info().peer_address; }

@@ -7,6 +7,7 @@
 #include <array>
 #include <chrono>
 #include <thread>
+#include <tuple>
 
 namespace heddle::detail {
 namespace {
@@ -51,8 +52,8 @@ Segment::Segment(std::size_t length, Log& log)
                      .make_private = [](const heddle_segment* self) { segment_of(self).move_to_private_pages(); },
                      .lend = [](const heddle_segment* self, std::uint32_t access,
                                 std::uint64_t* guard) { return segment_of(self).add_loan(access, guard); },
-                     .take_back = [](const heddle_segment* self, std::uint64_t* guard,
-                                     int is_trusted) { segment_of(self).end_loan(guard, is_trusted != 0); }},
+                     .take_back = [](const heddle_segment* self, std::uint64_t* guard, Meanwhile meanwhile,
+                                     void* context) { segment_of(self).end_loan(guard, meanwhile, context); }},
       log_(log),
       length_(length) {
   const std::size_t whole = flag_offset + page_size();
@@ -74,6 +75,15 @@ Segment::Segment(std::size_t length, Log& log)
   ::madvise(pages_.get(), whole, MADV_DONTFORK);
 }
 
+Segment::~Segment() {
+  if (is_own()) {
+    empty_file(0, flag_offset);
+  } else {
+    // A forked child has none of these pages, and may have put others in their place.
+    std::ignore = pages_.release();
+  }
+}
+
 int Segment::add_loan(std::uint32_t access, std::uint64_t* guard) const noexcept try {
   const bool reads = (access & HEDDLE_ACCESS_REMOTE_READ) != 0;
   const bool writes = (access & HEDDLE_ACCESS_REMOTE_WRITE) != 0;
@@ -92,21 +102,22 @@ int Segment::add_loan(std::uint32_t access, std::uint64_t* guard) const noexcept
   return -1;
 }
 
-void Segment::end_loan(std::uint64_t* guard, bool is_trusted) const noexcept {
+void Segment::end_loan(std::uint64_t* guard, Meanwhile meanwhile, void* context) const noexcept {
   std::unique_lock lock(mutex_);
   const bool is_locked = std::ranges::find(loans_, guard, &Loan::guard)->is_locked;
   lock.unlock();
   // A peer can drop the lock and keep the file.
-  if (!is_trusted || !is_locked || !peer_lets_go(guard)) move_to_private_pages();
+  if (!meanwhile || !is_locked || !peer_lets_go(guard, meanwhile, context)) move_to_private_pages();
   lock.lock();
   loans_.erase(std::ranges::find(loans_, guard, &Loan::guard));
 }
 
 /// Waits about as long as the move would take, and long enough for a peer to wake.
-bool Segment::peer_lets_go(const std::uint64_t* guard) const noexcept {
+bool Segment::peer_lets_go(const std::uint64_t* guard, Meanwhile meanwhile, void* context) const noexcept {
   using namespace std::chrono_literals;
   const auto deadline = std::chrono::steady_clock::now() + 1ms + std::chrono::nanoseconds(length_);
   for (; is_shared_; std::this_thread::sleep_for(20us)) {
+    meanwhile(context);
     const bool is_late = std::chrono::steady_clock::now() > deadline;
     struct flock byte = lock_of_loan(guard, F_WRLCK);
     if (::fcntl(descriptor, F_OFD_GETLK, &byte) == 0 && byte.l_type == F_UNLCK) return true;
@@ -141,6 +152,7 @@ void Segment::empty_file(std::size_t offset, std::size_t length) const noexcept 
 
 /// A private mapping of the same file shows the same bytes, until a write makes the kernel copy the page.
 void Segment::move_to_private_pages() const noexcept {
+  if (!is_own()) return;
   const std::lock_guard lock(mutex_);
   if (!stop_sharing() || !remap(MAP_PRIVATE, descriptor)) return;
   for (std::size_t offset = 0; offset < flag_offset; offset += moved_at_once) {
@@ -153,6 +165,7 @@ void Segment::move_to_private_pages() const noexcept {
 }
 
 void Segment::discard() const noexcept {
+  if (!is_own()) return;
   const std::lock_guard lock(mutex_);
   if (stop_sharing() && remap(MAP_PRIVATE | MAP_ANONYMOUS, -1)) empty_file(0, flag_offset);
 }

@@ -1,6 +1,8 @@
 // Allocations that peers on this host can map.
 #pragma once
 
+#include <unistd.h>
+
 #include <atomic>
 #include <map>
 #include <memory>
@@ -24,7 +26,7 @@ class Segment : public heddle_segment {
   /// Throws `Error`.
   Segment(std::size_t length, Log& log);
   /// Frees the pages, which a peer that makes no progress would otherwise keep.
-  ~Segment() { empty_file(0, flag_offset); }
+  ~Segment();
 
   [[nodiscard]] Range range() const noexcept { return Range::of({pages_.get(), length_}); }
   [[nodiscard]] bool is_shared() const noexcept { return is_shared_; }
@@ -35,6 +37,8 @@ class Segment : public heddle_segment {
   void discard() const noexcept;
 
  private:
+  using Meanwhile = void (*)(void* context);
+
   /// One peer's open file.
   struct Loan {
     std::uint64_t* guard;
@@ -42,13 +46,16 @@ class Segment : public heddle_segment {
   };
 
   [[nodiscard]] int add_loan(std::uint32_t access, std::uint64_t* guard) const noexcept;
-  void end_loan(std::uint64_t* guard, bool is_trusted) const noexcept;
-  [[nodiscard]] bool peer_lets_go(const std::uint64_t* guard) const noexcept;
+  void end_loan(std::uint64_t* guard, Meanwhile meanwhile, void* context) const noexcept;
+  [[nodiscard]] bool peer_lets_go(const std::uint64_t* guard, Meanwhile meanwhile, void* context) const noexcept;
+  /// False in a forked child, which shares the file with its parent, and must leave it alone.
+  [[nodiscard]] bool is_own() const noexcept { return ::getpid() == process_; }
   bool stop_sharing() const noexcept;
   [[nodiscard]] bool remap(int flags, int file) const noexcept;
   void empty_file(std::size_t offset, std::size_t length) const noexcept;
 
   Log& log_;
+  const pid_t process_ = ::getpid();
   std::size_t length_;
   Descriptor file_;
   Mapping pages_;

@@ -56,6 +56,15 @@ TransportMemory::Loan TransportMemory::lend(MutableBytes buffer, std::uint32_t a
   }
 }  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): a lease frees its lender through a virtual call
 
+Status TransportMemory::check(MutableBytes buffer, bool is_written) noexcept try {
+  const Range range = Range::of(buffer);
+  if (registers_each_use_ && from_arena(range, is_written)) return {};
+  check_ ? check_->require_mapped(range, is_written) : require_mapped(range, is_written);
+  return {};
+} catch (...) {
+  return current_failure();
+}
+
 Lease TransportMemory::from_arena(Range buffer, bool writes) noexcept try {
   if (!arenas_) return {};
   auto found = environment_.memory().with_room(&cache_, buffer.size(), [&] { return arenas_->find(buffer, writes); });

@@ -30,6 +30,9 @@ class TransportMemory final : private Watcher {
   /// `copy_limit` bytes is not worth registering, unless it already is.
   Loan lend(MutableBytes buffer, std::uint32_t access, std::size_t copy_limit) noexcept;
 
+  /// For a buffer that is copied: fails if it is unmapped or lacks the right.
+  Status check(MutableBytes buffer, bool is_written) noexcept;
+
   /// With exactly these bounds and rights. Throws `Error`.
   Registration register_region(MutableBytes memory, std::uint32_t access);
   /// Always pinned, so that the hot path meets no page fault. Throws `Error`.

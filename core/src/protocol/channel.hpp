@@ -100,7 +100,7 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   /// Whether the peer has been offered a send that it has not released, or its device may have a region's key.
   [[nodiscard]] bool has_shared_memory() const noexcept;
   [[nodiscard]] bool has_staged_work() const noexcept { return staged_count_ != 0; }
-  [[nodiscard]] const Fence& fence() const noexcept { return fence_; }
+  [[nodiscard]] Fence& fence() noexcept { return fence_; }
   /// Grows while a close is getting somewhere: our operations move, or they have all ended and messages arrive.
   [[nodiscard]] std::uint64_t movement() const noexcept { return steps_ + (outstanding() ? 0 : credits_.received()); }
   [[nodiscard]] std::size_t outstanding() const noexcept { return meter_.backlog.get(); }
@@ -296,6 +296,8 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   void launch_transfer(Request& request, const PutOptions& options) noexcept;
   [[nodiscard]] bool register_once(Request& request, std::size_t length, std::uint32_t access,
                                    const char* verb) noexcept;
+  [[nodiscard]] bool check_once(Request& request, std::size_t length, bool is_written, const char* verb) noexcept;
+  bool end_for_bad_buffer(Request& request, const Status& fault, const char* verb) noexcept;
   Outcome transfer(Request& request) noexcept;
   Outcome transfer_by_messages(Request& request) noexcept;
   Outcome transfer_direct(Request& request) noexcept;

@@ -16,7 +16,7 @@ Status not_sent_after(const Status& why) noexcept {
 }  // namespace
 
 Fence::~Fence() {
-  for (Entries* entries : {&pending_flushes_, &failed_flushes_, &held_}) {
+  for (Entries* entries : {&pending_flushes_, &failed_flushes_, &held_transfers_, &held_messages_}) {
     while (!entries->empty()) forget(entries->front());
   }
 }
@@ -25,6 +25,14 @@ void Fence::forget(Entry& operation) noexcept {
   leave<Entry>(operation);
   operation.fence_ = nullptr;
   operation.failure_ = {};
+}
+
+Status Fence::refusal() const noexcept {
+  if (!lost_transfer_.ok()) return lost_transfer_;
+  if (!failed_transfer_.ok() || held_transfers_.empty()) return failed_transfer_;
+  return failure(Code::prior_failed,
+                 "not sent, since a transfer before it failed, and its status has not been read: {}",
+                 held_transfers_.front().failure_.message());
 }
 
 Status Fence::fail_dependents(std::uint64_t order, const Status& why) noexcept {
@@ -38,7 +46,7 @@ void Fence::hold(Entry& operation, Kind kind, std::uint64_t order, const Status&
   operation.order_ = order;
   operation.kind_ = kind;
   operation.failure_ = why;
-  held_.push_back(operation);
+  (kind == Kind::transfer ? held_transfers_ : held_messages_).push_back(operation);
 }
 
 void Fence::lose(Kind kind, std::uint64_t order, const Status& why) noexcept {
@@ -51,6 +59,11 @@ void Fence::lose(Kind kind, std::uint64_t order, const Status& why) noexcept {
 }
 
 void Fence::leave_for_next_flush(std::uint64_t order, const Status& verdict) noexcept {
+  if (order < last_ended_flush_) {
+    due_ = verdict;
+    due_until_ = last_ended_flush_ + 1;
+    return;
+  }
   Status* place = &tail_;
   for (auto flush = pending_flushes_.rbegin(); flush != pending_flushes_.rend() && flush->order_ > order; ++flush) {
     place = &flush->failure_;
@@ -104,11 +117,19 @@ void Fence::withdraw_flush(Entry& flush) noexcept {
   if (!verdict.ok()) leave_for_next_flush(flush.order_, verdict);
 }
 
+void Fence::hold_ending(Entry& ending) noexcept {
+  ending.fence_ = this;
+  ending.order_ = UINT64_MAX;
+  ending.kind_ = Kind::flush;
+  failed_flushes_.push_back(ending);
+}
+
 Status Fence::unreported() const noexcept {
   if (!due_.ok()) return due_;
-  if (!tail_.ok() || held_.empty()) return tail_;
+  const Entries& held = held_transfers_.empty() ? held_messages_ : held_transfers_;
+  if (!tail_.ok() || held.empty()) return tail_;
   return failure(Code::prior_failed, "an operation failed, and its status has not been read: {}",
-                 held_.front().failure_.message());
+                 held.front().failure_.message());
 }
 
 }  // namespace heddle::detail

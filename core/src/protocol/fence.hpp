@@ -17,7 +17,7 @@ class Fence {
  public:
   enum class Kind : std::uint8_t { message, transfer, flush };
 
-  /// What the fence keeps in an operation. It is known to the fence from `hold` or `begin_flush`, until `report`,
+  /// What the fence keeps in an operation. It is known to the fence from a `hold` or `begin_flush`, until `report`,
   /// `abandon`, or the end of a flush that has nothing to say.
   class Entry : public Hook<Entry> {
     friend class Fence;
@@ -36,9 +36,7 @@ class Fence {
   std::uint64_t next_order() noexcept { return ++last_order_; }
 
   /// Why a new message marked `after_prior` is refused, if it is.
-  [[nodiscard]] const Status& refusal() const noexcept {
-    return lost_transfer_.ok() ? failed_transfer_ : lost_transfer_;
-  }
+  [[nodiscard]] Status refusal() const noexcept;
   /// A transfer has failed. Returns how the `after_prior` messages end that were already queued behind it.
   Status fail_dependents(std::uint64_t order, const Status& why) noexcept;
 
@@ -57,6 +55,9 @@ class Fence {
   /// The flush has timed out, been cancelled, or failed with its connection.
   void withdraw_flush(Entry& flush) noexcept;
 
+  /// A failed `close` or `closed()` tells of every loss, as a flush does of those before it.
+  void hold_ending(Entry& ending) noexcept;
+
   /// A lost failure before a flush that has ended, unless a caller has been told.
   [[nodiscard]] const Status& lost() const noexcept { return due_; }
   /// Any failure of which no caller has been told.
@@ -70,7 +71,8 @@ class Fence {
 
   Entries pending_flushes_;  ///< Oldest first.
   Entries failed_flushes_;
-  Entries held_;
+  Entries held_transfers_;
+  Entries held_messages_;
 
   Status failed_transfer_;  ///< Since the last flush was posted.
   Status lost_transfer_;

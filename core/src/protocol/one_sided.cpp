@@ -70,8 +70,19 @@ bool Channel::register_once(Request& request, std::size_t length, std::uint32_t 
   if (std::exchange(request.tried_to_register, true)) return true;
   TransportMemory::Loan loan = transport_.memory().lend({request.data, length}, access, info_.copy_limit);
   request.lease = std::move(loan.lease);
-  if (loan.fault.ok()) return true;
-  request.status = failure(loan.fault.code(), "cannot {}: {}", verb, loan.fault.message());
+  return loan.fault.ok() || end_for_bad_buffer(request, loan.fault, verb);
+}
+
+/// Likewise for a buffer that messages carry. A short one is not checked, as `memcpy` would not check it.
+bool Channel::check_once(Request& request, std::size_t length, bool is_written, const char* verb) noexcept {
+  const std::size_t unchecked = has(feature::pull) ? info_.copy_limit : engine_.tuning().copy_limit;
+  if (length <= unchecked || !request.pieces.empty() || std::exchange(request.tried_to_register, true)) return true;
+  const Status fault = transport_.memory().check({request.data, length}, is_written);
+  return fault.ok() || end_for_bad_buffer(request, fault, verb);
+}
+
+bool Channel::end_for_bad_buffer(Request& request, const Status& fault, const char* verb) noexcept {
+  request.status = failure(fault.code(), "cannot {}: {}", verb, fault.message());
   finish(request);
   return false;
 }
@@ -86,7 +97,10 @@ Channel::Outcome Channel::transfer(Request& request) noexcept {
     if (outcome == Outcome::posted) note_copied(request, request.length);
     return outcome;
   }
-  if (must_copy(request)) return transfer_staged(request);
+  if (must_copy(request)) {
+    return check_once(request, request.length, !writes, writes ? "put" : "get") ? transfer_staged(request)
+                                                                                : Outcome::posted;
+  }
   if (!register_once(request, request.length, writes ? 0 : HEDDLE_ACCESS_LOCAL_WRITE, writes ? "put" : "get")) {
     return Outcome::posted;
   }
@@ -96,11 +110,7 @@ Channel::Outcome Channel::transfer(Request& request) noexcept {
 
 Channel::Outcome Channel::transfer_by_messages(Request& request) noexcept {
   const bool writes = request.step == Step::put;
-  // Only to find a bad buffer, which must fail this transfer alone.
-  if (has(feature::pull) &&
-      !register_once(request, request.length, writes ? 0 : HEDDLE_ACCESS_LOCAL_WRITE, writes ? "put" : "get")) {
-    return Outcome::posted;
-  }
+  if (!check_once(request, request.length, !writes, writes ? "put" : "get")) return Outcome::posted;
   if (!writes) {
     const wire::Get get{.request = request.id, .offset = request.remote_address, .length = request.length};
     return ask_question(request, wire::Kind::get, request.remote_key, bytes_of(get), Step::await_data);

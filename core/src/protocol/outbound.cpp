@@ -20,7 +20,9 @@ Status Channel::room_within(std::size_t limit) const noexcept {
 }
 
 Status Channel::admission(bool after_prior) const noexcept {
-  if (after_prior && refusal_.ok() && !fence_.refusal().ok()) return fence_.refusal();
+  if (after_prior && refusal_.ok()) {
+    if (Status held_back = fence_.refusal(); !held_back.ok()) return held_back;
+  }
   return room_within(engine_.tuning().backlog);
 }
 

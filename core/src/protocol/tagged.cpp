@@ -106,10 +106,10 @@ Channel::Outcome Channel::send_as_tail(Request& request, wire::Kind kind, Bytes 
 Channel::Outcome Channel::send_offer(Request& request, wire::Kind kind, Bytes header) noexcept {
   const std::size_t cost = wire::cost_of(header.size() + sizeof(wire::Offer));
   if (!credits_.can_spend(cost)) return Outcome::wait;
-  if (request.length != 0 && may_lend(request) &&
-      !register_once(request, request.length, HEDDLE_ACCESS_REMOTE_READ, "send")) {
-    return Outcome::posted;
-  }
+  const bool is_usable = request.length != 0 && may_lend(request)
+                             ? register_once(request, request.length, HEDDLE_ACCESS_REMOTE_READ, "send")
+                             : check_once(request, request.length, false, "send");
+  if (!is_usable) return Outcome::posted;
   wire::Offer offer{.request = request.id, .length = request.length};
   if (request.lease) {
     offer.address = request.lease.remote_address();
@@ -123,7 +123,7 @@ Channel::Outcome Channel::send_offer(Request& request, wire::Kind kind, Bytes he
 
 bool Channel::prepare_for_offer(Request& receive, const wire::Offer& offer) noexcept {
   const std::size_t length = std::min<std::uint64_t>(receive.length, offer.length);
-  if (length == 0 || !offer.pullable || !may_lend(receive)) return true;
+  if (length == 0 || !offer.pullable || !may_lend(receive)) return check_once(receive, length, true, "receive");
   return register_once(receive, length, HEDDLE_ACCESS_LOCAL_WRITE, "receive");
 }
 

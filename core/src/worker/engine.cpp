@@ -150,7 +150,9 @@ void Engine::end_all(RequestQueue& queue, const Status& status) noexcept {
 
 void Engine::notify(Request& request) noexcept {
   if (request.owner == Owner::callback || request.owner == Owner::awaiter) {
-    if (!request.status.ok() && request.owner == Owner::callback) Fence::report(request.fence_entry);
+    // A callback is sure to tell of its own failure. What a flush holds back must wait until it has.
+    if (request.owner == Owner::callback && !request.status.ok() && !request.is_flush)
+      Fence::report(request.fence_entry);
     disturb();
     return callbacks_.push_back(request);
   }

@@ -107,6 +107,10 @@ class Engine {
   Ticket drain(std::chrono::nanoseconds timeout) noexcept;
   /// Why no connection may be made, once draining has begun.
   [[nodiscard]] const Status& refusal() const noexcept { return refusal_; }
+  /// An endpoint has gone, and no caller was told that it had lost an operation. So a shutdown fails.
+  void note_loss(const Status& loss) noexcept {
+    if (untold_loss_.ok()) untold_loss_ = loss;
+  }
   [[nodiscard]] bool has_drained() const noexcept { return has_drained_; }
 
   std::size_t progress(std::size_t max_events) noexcept;
@@ -236,6 +240,7 @@ class Engine {
   std::unordered_map<EndpointId, std::weak_ptr<Session>> endpoints_;
   std::shared_ptr<Lobby> lobby_;
   Status refusal_;
+  Status untold_loss_;
   RequestQueue drainers_;
   std::optional<Status> drain_outcome_;
 };

@@ -161,6 +161,7 @@ void Engine::run_callback(Request& request, bool call) noexcept {
       forget_awaiter(&request);
       if (call) coroutine.resume(coroutine.frame);
     } else {
+      if (request.is_flush && call) Fence::report(request.fence_entry);
       request.thunk(request.callable, call ? &request.status : nullptr, request.result);
     }
   } catch (...) {

@@ -1,4 +1,5 @@
 // Draining a worker.
+#include "connection/session.hpp"
 #include "worker/engine.hpp"
 
 namespace heddle::detail {
@@ -28,8 +29,11 @@ void Engine::finish_draining(const Status& outcome) {
   matcher_.end_receives(refusal_);
   // Behind the callbacks of those receives.
   Operation<>(ended({})).then([this, outcome](const Status&) {
-    drain_outcome_ = outcome;
-    end_all(drainers_, outcome);
+    for (const auto& [id, handle] : endpoints_) {
+      if (const auto session = handle.lock()) note_loss(session->channel().fence().lost());
+    }
+    drain_outcome_ = outcome.ok() ? untold_loss_ : outcome;
+    end_all(drainers_, *drain_outcome_);
   });
 }
 
