@@ -83,12 +83,14 @@ core_deps = [
 subdir('src/c')
 subdir('src/packet')
 
+# It rises with each break of the binary interface, as do exports.map's version and the Debian package's name.
+soversion = '1'
 core_map = meson.current_source_dir() / 'exports.map'
 libheddle = shared_library(
   'heddle',
   core_sources,
   link_whole: [c_api, packet_queues],
-  soversion: 1,
+  soversion: soversion,
   include_directories: [public_include, core_include],
   cpp_args: ['-DHEDDLE_VERSION="@0@"'.format(meson.project_version()), '-DBOOST_DISABLE_ASSERTS', fuzz_args, hot_args],
   dependencies: core_deps,

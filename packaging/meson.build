@@ -22,6 +22,7 @@ endforeach
 
 package_facts = {
   'VERSION': meson.project_version(),
+  'SOVERSION': soversion,
   'MAJOR': meson.project_version().split('.')[0],
   'POINTER_SIZE': cpp.sizeof('void*'),
   'TO_INCLUDEDIR': routes['libdir to includedir'],

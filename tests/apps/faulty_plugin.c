@@ -75,6 +75,8 @@ static const heddle_provider* wrap(const heddle_provider* table) {
 static heddle_result open_transport(const heddle_open_params* params, heddle_transport** transport,
                                     heddle_capabilities* capabilities, heddle_error* error) {
   const heddle_result result = inner.open(params, transport, capabilities, error);
+  /* So that puts and gets reach the calls above. */
+  capabilities->flags |= HEDDLE_CAP_REVOKE;
   if (result == HEDDLE_OK && capabilities->table) capabilities->table = wrap(capabilities->table);
   return result;
 }

@@ -177,7 +177,8 @@ TEST_CASE("a transfer with a revoked key harms no other connection between the s
         [](Side& side) {
           Endpoint doomed = side.listener.accept().get();
           Buffer target(1000);
-          side.trade_keys(side.worker->expose(target.bytes(), Access::read_write).key_for(doomed));
+          const Key revoked = side.worker->expose(target.bytes(), Access::read_write).key_for(doomed);
+          side.trade_keys(revoked);
           // So that the message is right behind the transfer when that is refused.
           side.sync_idle();
           CHECK(side.peer.recv(1, {}, {.timeout = 20s}).wait() == Code::ok);

@@ -118,6 +118,8 @@ TEST_CASE("counters say what each endpoint has done, and a worker's outlast its 
     CHECK(side.worker->peers() == std::vector{side.peer.id()});
     CHECK(!side.worker->counters(gone));
     side.sync();
+    CHECK(side.peer.flush().wait() == Code::prior_failed);
+    side.sync();
   });
 }
 

@@ -131,19 +131,26 @@ TEST_CASE("a put that is in a copy when its segment turns private lands all the 
       [](Side& side) {
         Offered offered(side, 20'000, Access::read_write);
         Region second = side.worker->expose(offered.memory.bytes(), Access::write);
-        auto [dialled, accepted] = side.dial_self();
+        // A worker of its own, which is in its copy and so cannot let go of the segment.
+        Worker other(side.context);
+        const auto finish = [&](auto operation) {
+          side.progress_until([&] { return other.progress(), operation.ready(); });
+          return operation;
+        };
+        Endpoint dialled = finish(other.connect(side.listener.address())).get();
+        Endpoint accepted = side.listener.accept().get();
         const Key key = second.key_for(accepted);
-        CHECK(accepted.flush().wait() == Code::ok);
+        CHECK(finish(accepted.flush()).status() == Code::ok);
         side.sync_idle();
         // The stopped peer's own region stays, so only the move itself can tell it.
         const Pages data(8192);
         Region doomed = side.worker->expose(offered.memory.bytes(), Access::read_write);
         const Key doomed_key = doomed.key_for(accepted);
-        CHECK(accepted.flush().wait() == Code::ok);
+        CHECK(finish(accepted.flush()).status() == Code::ok);
         on_touching(data.bytes().data(), [&] { doomed = {}; });
         (void)dialled.put(data.bytes().first(100), doomed_key, 10'000);
         CHECK(!offered.is_shared());
-        CHECK(!dialled.closed().wait().ok());
+        CHECK(!finish(dialled.closed()).status().ok());
 
         auto [later, its_peer] = side.dial_self();
         CHECK(later.put(Buffer(100, 4).bytes(), second.key_for(its_peer), key.size() - 100).wait() == Code::ok);
