@@ -7,8 +7,9 @@ namespace heddle::test {
 namespace {
 
 Operation<> put_from_unreadable_memory(Side& side, const Key& key) {
-  const Pages source(large);
-  REQUIRE(::mprotect(source.bytes().data(), large, PROT_NONE) == 0);
+  const Pages source(1 << 20);
+  // Not by mprotect, since Linux 6.1 pins such pages for a card all the same.
+  source.unmap_last_page();
   // The tests' own provider may claim to register memory, and yet not look at it.
   const bool is_checked = !side.peer.info().one_sided || !side.peer.info().provider.starts_with("unruly");
   Operation<> put = side.peer.put(source.bytes(), key, is_checked ? 0 : key.size());

@@ -142,15 +142,10 @@ class Episode {
     } else if (choice == 1) {
       played.is_held = false;
       played.handle.then([this, &played](const Status& status) {
-        note_ended_flushes();
+        note_ended_flushes(played.post->order);
         if (played.post->kind == PostKind::flush && !std::exchange(played.has_ended, true))
           model_.end_flush(*played.post);
-        // Two flushes that end in one turn both fail, though the first one's callback then comes before this one.
-        if (!(played.post->kind == PostKind::flush && was_told_in_this_turn_ && status == Code::prior_failed) ||
-            played.post->expected != Code::ok) {
-          read(played, status);
-        }
-        was_told_in_this_turn_ |= played.post->kind == PostKind::flush && status == Code::prior_failed;
+        read(played, status);
       });
     }
   }
@@ -193,17 +188,16 @@ class Episode {
     OrderingModel::tell(*played.post);
   }
 
-  void note_ended_flushes() {
+  void note_ended_flushes(std::size_t before) {
     for (Played& played : played_) {
-      if (played.post->kind != PostKind::flush || !played.is_held) continue;
+      if (played.post->order >= before || played.post->kind != PostKind::flush || !played.is_held) continue;
       if (played.handle.ready() && !std::exchange(played.has_ended, true)) model_.end_flush(*played.post);
     }
   }
 
   void turn(bool with_owner) {
-    was_told_in_this_turn_ = false;
     poster_.progress();
-    note_ended_flushes();
+    note_ended_flushes(SIZE_MAX);
     if (!with_owner) return;
     owner_.progress();
     while (next_message_.status().ok()) {
@@ -276,7 +270,6 @@ class Episode {
   std::set<std::size_t> arrivals_;
   std::size_t long_puts_ = 0;
   bool takes_waiting_sends_ = false;
-  bool was_told_in_this_turn_ = false;
   bool may_abort_ = false;
   bool is_aborted_ = false;
 };

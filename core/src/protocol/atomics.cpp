@@ -30,7 +30,7 @@ Ticket Channel::atomic(wire::Atomic what, const KeyFields& key, std::uint64_t of
         Code::invalid_argument,
         "cannot do an atomic at offset {}: that is {} past a multiple of 8 in the owner's memory", offset, past));
   }
-  if (Status refusal = admission(); !refusal.ok()) return refuse_transfer(std::move(refusal));
+  if (Status refusal = admission(); !refusal.ok()) return refuse_transfer(refusal);
   const bool by_device = key.device_atomics && info_.device_atomics;
   Request* request = begin_transfer(by_device ? Step::device_atomic : Step::atomic);
   if (!request) return refuse_transfer(Status(Code::out_of_resources));

@@ -30,7 +30,7 @@ Step piece_step(Step batch) noexcept { return batch == Step::put_batch ? Step::p
 /// `posted` counts the pieces that have already gone.
 template <class Fill>
 Ticket Channel::start_batch(Step step, const PutOptions& options, std::size_t posted, Fill fill) noexcept {
-  if (Status refusal = admission(options.notify.has_value()); !refusal.ok()) return refuse_transfer(std::move(refusal));
+  if (Status refusal = admission(options.notify.has_value()); !refusal.ok()) return refuse_transfer(refusal);
   Request* batch = begin_transfer(step);
   if (!batch) return refuse_transfer(Status(Code::out_of_resources));
   try {

@@ -128,7 +128,7 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   Ticket flush(std::chrono::nanoseconds timeout) noexcept;
   Ticket writable() noexcept;
   /// A send or transfer that ends at once, with nothing done.
-  Ticket refuse_post(Fence::Kind kind, Status why) noexcept;
+  Ticket refuse_post(Fence::Kind kind, const Status& why) noexcept;
   /// Ends a request that has not started.
   void withdraw(Request& request, const Status& why) noexcept;
   /// Ends a receive that has all its data, and leaves the sender's release to follow.
@@ -291,7 +291,7 @@ class Channel : public Hook<Scheduled>, public Hook<FullBudget> {
   Ticket queue_transfer(Step step, MutableBytes buffer, const KeyFields& key, std::uint64_t offset,
                         const PutOptions& options) noexcept;
   [[nodiscard]] Status denial(Step step, const KeyFields& key, std::uint64_t offset, std::size_t length) const noexcept;
-  Ticket refuse_transfer(Status why) noexcept { return refuse_post(Fence::Kind::transfer, std::move(why)); }
+  Ticket refuse_transfer(const Status& why) noexcept { return refuse_post(Fence::Kind::transfer, why); }
   Request* begin_transfer(Step step, MutableBytes buffer = {}) noexcept;
   void launch_transfer(Request& request, const PutOptions& options) noexcept;
   [[nodiscard]] bool register_once(Request& request, std::size_t length, std::uint32_t access,

@@ -71,13 +71,18 @@ void Fence::leave_for_next_flush(std::uint64_t order, const Status& verdict) noe
   if (place->ok()) *place = verdict;
 }
 
-void Fence::report(Entry& operation) noexcept {
+void Fence::expect_report(Entry& operation) noexcept {
   Fence* const fence = operation.fence_;
   if (!fence) return;
-  if (operation.kind_ == Kind::flush) {
-    if (operation.order_ >= fence->due_until_) fence->due_ = {};
-    if (operation.order_ >= fence->lost_transfer_until_) fence->lost_transfer_ = {};
-  }
+  if (operation.kind_ != Kind::flush) return forget(operation);
+  if (operation.order_ >= fence->due_until_) fence->due_ = {};
+}
+
+void Fence::report(Entry& operation) noexcept {
+  expect_report(operation);
+  Fence* const fence = operation.fence_;
+  if (!fence) return;
+  if (operation.order_ >= fence->lost_transfer_until_) fence->lost_transfer_ = {};
   forget(operation);
 }
 

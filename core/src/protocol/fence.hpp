@@ -44,6 +44,8 @@ class Fence {
   void hold(Entry& operation, Kind kind, std::uint64_t order, const Status& why) noexcept;
   /// An operation has failed, and nothing is left to say so.
   void lose(Kind kind, std::uint64_t order, const Status& why) noexcept;
+  /// A callback is due, and will be given the operation's status. What a flush holds back waits for its `report`.
+  static void expect_report(Entry& operation) noexcept;
   /// A caller has been given the operation's status.
   static void report(Entry& operation) noexcept;
   /// No caller can read the operation's status any more.

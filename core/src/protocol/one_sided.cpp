@@ -8,7 +8,7 @@ namespace heddle::detail {
 
 Ticket Channel::put(Bytes data, const KeyFields& key, std::uint64_t offset, const PutOptions& options) noexcept {
   if (!options.notify) return queue_transfer(Step::put, writable_view(data), key, offset, options);
-  if (Status refusal = admission(true); !refusal.ok()) return refuse_transfer(std::move(refusal));
+  if (Status refusal = admission(true); !refusal.ok()) return refuse_transfer(refusal);
   return notify_after(queue_transfer(Step::put, writable_view(data), key, offset, options), options);
 }
 
@@ -23,7 +23,7 @@ Ticket Channel::queue_transfer(Step step, MutableBytes buffer, const KeyFields& 
     return refuse_transfer(denial(step, key, offset, buffer.size()));
   }
   if (buffer.empty()) return refuse(refusal_);
-  if (Status refusal = admission(); !refusal.ok()) return refuse_transfer(std::move(refusal));
+  if (Status refusal = admission(); !refusal.ok()) return refuse_transfer(refusal);
   Request* request = begin_transfer(step, buffer);
   if (!request) return refuse_transfer(Status(Code::out_of_resources));
   request->remote_address = key.address + offset;

@@ -44,7 +44,7 @@ void Channel::tell_fence(Request& request) noexcept {
   }
 }
 
-Ticket Channel::refuse_post(Fence::Kind kind, Status why) noexcept {
+Ticket Channel::refuse_post(Fence::Kind kind, const Status& why) noexcept {
   const std::uint64_t order = fence_.next_order();
   // A full backlog fails no message, since the caller will post again.
   const bool has_dependents = kind == Fence::Kind::transfer && why.code() != Code::full;

@@ -50,8 +50,7 @@ bool Channel::try_send_active(wire::Active active, const Body& body) noexcept {
 
 Ticket Channel::start_send(Step step, std::uint64_t word, Bytes header, const Payload& data,
                            const SendOptions& options) noexcept {
-  if (Status refusal = admission(options.after_prior); !refusal.ok())
-    return refuse_post(Fence::Kind::message, std::move(refusal));
+  if (Status refusal = admission(options.after_prior); !refusal.ok()) return refuse_post(Fence::Kind::message, refusal);
   Request* request = begin_outgoing(step);
   if (!request) return refuse_post(Fence::Kind::message, Status(Code::out_of_resources));
   if (engine_.load(*request, data) && (step == Step::send || copy_header(*request, header))) {

@@ -150,9 +150,7 @@ void Engine::end_all(RequestQueue& queue, const Status& status) noexcept {
 
 void Engine::notify(Request& request) noexcept {
   if (request.owner == Owner::callback || request.owner == Owner::awaiter) {
-    // A callback is sure to tell of its own failure. What a flush holds back must wait until it has.
-    if (request.owner == Owner::callback && !request.status.ok() && !request.is_flush)
-      Fence::report(request.fence_entry);
+    if (request.owner == Owner::callback && !request.status.ok()) Fence::expect_report(request.fence_entry);
     disturb();
     return callbacks_.push_back(request);
   }
