@@ -58,7 +58,9 @@ TransportMemory::Loan TransportMemory::lend(MutableBytes buffer, std::uint32_t a
 
 Status TransportMemory::check(MutableBytes buffer, bool is_written) noexcept try {
   const Range range = Range::of(buffer);
-  if (registers_each_use_ && from_arena(range, is_written)) return {};
+  if (!known_good_)
+    known_good_.emplace(environment_.memory().arenas, 0, [](Range, std::uint32_t) { return Registration{}; });
+  if (known_good_->find(range, is_written).lease) return {};
   check_ ? check_->require_mapped(range, is_written) : require_mapped(range, is_written);
   return {};
 } catch (...) {
@@ -148,6 +150,7 @@ void TransportMemory::tidy() noexcept {
   stale_ranges::deliver();
   cache_.reap(&cache_);
   if (arenas_) arenas_->catch_up();
+  if (known_good_) known_good_->catch_up();
 }
 
 }  // namespace heddle::detail

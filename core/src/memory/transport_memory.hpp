@@ -80,6 +80,7 @@ class TransportMemory final : private Watcher {
   UnmapMonitor* monitor_ = nullptr;
   Cache cache_;
   std::optional<ArenaView> arenas_;
+  std::optional<ArenaView> known_good_;  ///< For `check`, which must register nothing.
   std::deque<Sole> soles_;
   Sole* spare_sole_ = nullptr;
   std::optional<BufferCheck> check_;  ///< Where registering checks nothing.
