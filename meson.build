@@ -60,6 +60,8 @@ have_ofi = fabric_dep.found()
 have_softnic = have_verbs and build_apps
 
 public_include = include_directories('core/include')
+# For the headers in common/, which the core, the providers and the apps share.
+common_include = include_directories('.')
 # The core looks for plugins here, relative to itself, so an installed tree can be moved.
 plugin_dir = get_option('libdir') / 'heddle'
 plugins = []

@@ -69,7 +69,7 @@ core_sources = files(
   'src/worker/worker.cpp',
 )
 
-core_include = include_directories('src')
+core_include = [include_directories('src'), common_include]
 boost_dep = dependency('boost', include_type: 'system')
 core_deps = [
   boost_dep,

@@ -337,6 +337,10 @@ typedef struct heddle_provider {
   /* The table of an optional feature, such as HEDDLE_INSPECTION, or NULL if the provider lacks it. Each starts with its
    * size, and lives for ever. Thread-safe. May be NULL. */
   const void* (*extension)(const char* name);
+
+  /* Like `inject`, for a payload in two parts, which arrive as one. Either may be empty. May be NULL. */
+  heddle_result (*inject_pair)(heddle_connection* connection, heddle_header header, const void* first,
+                               size_t first_length, const void* second, size_t second_length);
 } heddle_provider;
 
 /* The extension through which a provider tells people about itself. */
