@@ -43,12 +43,12 @@ typedef enum heddle_result {
 
 typedef enum heddle_cause {
   HEDDLE_CAUSE_OTHER = 0,
-  HEDDLE_CAUSE_NO_DEVICE = 1, /* this host has nothing for the provider to use, which is no fault */
+  HEDDLE_CAUSE_NO_DEVICE = 1, /* this host has nothing for the provider to use; not an error */
   HEDDLE_CAUSE_SETTING = 2,   /* a setting asks for what does not exist or cannot be done */
   HEDDLE_CAUSE_LIMIT = 3,     /* locked memory, descriptors or device resources ran out */
   HEDDLE_CAUSE_PEER_LOST = 4, /* the peer hung up or does not answer */
   HEDDLE_CAUSE_ACCESS = 5,    /* the peer's side refused a key, range or right, or we lack a privilege */
-  HEDDLE_CAUSE_TRESPASS = 6,  /* our side refused the peer's */
+  HEDDLE_CAUSE_TRESPASS = 6,  /* our side refused the peer's key, range or right */
   HEDDLE_CAUSE_NONSENSE = 7   /* the peer broke the provider's protocol */
 } heddle_cause;
 
@@ -171,8 +171,8 @@ enum {
   /* Writes to this memory may land in any order, as long as all have landed before a later message, flush or
    * completion says so. A provider may ignore it. */
   HEDDLE_ACCESS_RELAXED = 1 << 4,
-  /* Only peers will use it, never local work. A provider whose keys come round again should then give it a remote
-   * address that none has had, so that a revoked key cannot reach a later region in the same memory. */
+  /* Only peers will use it, never local work. A provider that reuses keys should then give it a remote address that has
+   * never been used, so that a revoked key cannot reach a later region in the same memory. */
   HEDDLE_ACCESS_REMOTE_ONLY = 1 << 5,
   /* Only with HEDDLE_CAP_ATOMICS, and never on demand. The remote address must equal the local one modulo 8. */
   HEDDLE_ACCESS_REMOTE_ATOMIC = 1 << 6
@@ -180,7 +180,7 @@ enum {
 
 /* Owned by the provider, which may embed it in something larger. */
 typedef struct heddle_registration {
-  uint64_t remote_address; /* what a peer calls the first byte: its address, or 0 where peers use offsets */
+  uint64_t remote_address; /* a peer's address for the first byte, or 0 where peers use offsets */
   uint64_t remote_key;
   uint64_t local_key; /* for the provider's own use */
 } heddle_registration;
@@ -189,7 +189,7 @@ typedef struct heddle_registration {
 typedef struct heddle_segment {
   size_t size;
   int descriptor;
-  /* Of a 64-bit word in the file, past the memory. Once that is not 0, the file is no longer the memory. */
+  /* Of a 64-bit word in the file, past the memory. Once it is not 0, the file no longer backs the memory. */
   uint64_t flag_offset;
   /* Sets that word, and moves the memory to private pages. Thread-safe. */
   void (*make_private)(const struct heddle_segment* segment);
@@ -197,10 +197,10 @@ typedef struct heddle_segment {
    * caller passes on and closes, or -1. Until `take_back`, `*guard` is set to 0 before the memory leaves the file:
    * unlike the word in the file, no other peer can change it. Thread-safe. */
   int (*lend)(const struct heddle_segment* segment, uint32_t access, uint64_t* guard);
-  /* Afterwards that peer cannot reach the memory, which moves to private pages unless the peer is trusted and soon has
-   * neither a mapping nor a descriptor left. Trust only one that could open our files anyway. While it waits it
-   * calls `meanwhile(context)`, which should unmap what peers have taken back: they may be waiting too. With NULL, the
-   * peer is not trusted. Thread-safe. */
+  /* Ends that peer's access. The memory moves to private pages, unless the peer is trusted and soon drops both its
+   * mapping and its descriptor. Trust only a peer that could open our files anyway. While it waits it calls
+   * `meanwhile(context)`, which should unmap what peers have taken back: they may be waiting too. With NULL, the peer
+   * is not trusted. Thread-safe. */
   void (*take_back)(const struct heddle_segment* segment, uint64_t* guard, void (*meanwhile)(void* context),
                     void* context);
 } heddle_segment;
@@ -212,7 +212,8 @@ typedef struct heddle_header {
 } heddle_header;
 
 enum {
-  /* More follows: the device need not be told until a post without this flag, or `ring`, on the same connection. */
+  /* More posts follow: the doorbell may be deferred until a post without this flag, or `ring`, on the same
+   * connection. */
   HEDDLE_POST_MORE = 1 << 0
 };
 
@@ -307,10 +308,11 @@ typedef struct heddle_provider {
   heddle_result (*read)(heddle_connection* connection, const heddle_work* work);
   /* Completes, like work, once all earlier messages and writes have arrived. If NULL, the core asks the peer. */
   heddle_result (*flush)(heddle_connection* connection, void* context);
-  /* Tells the device of work that was posted with HEDDLE_POST_MORE. May be NULL if that flag is ignored. */
+  /* Rings the doorbell for work that was posted with HEDDLE_POST_MORE. May be NULL if that flag is ignored. */
   void (*ring)(heddle_connection* connection);
 
-  /* Takes back the buffers of the last batch, and stores up to `capacity` (at least 8) events. Returns how many. */
+  /* Reuses the receive buffers of the last call's events, and stores up to `capacity` (at least 8) events. Returns how
+   * many. */
   size_t (*poll)(heddle_transport* transport, heddle_event* events, size_t capacity);
   /* A descriptor for epoll, the same each time, or -1 if there is none. May be NULL. */
   int (*wait_descriptor)(heddle_transport* transport);
@@ -323,8 +325,8 @@ typedef struct heddle_provider {
   heddle_result (*atomic)(heddle_connection* connection, const heddle_work* work, heddle_atomic_kind kind,
                           uint64_t operand, uint64_t expected);
 
-  /* For a provider whose `poll` looks at idle connections only now and then: the polls that follow must not overlook
-   * anything that has arrived by now. May be NULL. */
+  /* For a provider whose `poll` checks idle connections only now and then: the next polls must report everything that
+   * has arrived by now. May be NULL. */
   void (*look_everywhere)(heddle_transport* transport);
   /* The peer is about to get the key of a registration that covers exactly this segment, which outlives it. The
    * provider may let the peer map it. May be NULL. */
@@ -338,7 +340,8 @@ typedef struct heddle_provider {
    * size, and lives for ever. Thread-safe. May be NULL. */
   const void* (*extension)(const char* name);
 
-  /* Like `inject`, for a payload in two parts, which arrive as one. Either may be empty. May be NULL. */
+  /* Like `inject` with no flags, for a payload in two parts, which arrive as one message. The header and both parts
+   * together are at most max_inject. Either part may be empty, with any pointer. May be NULL. */
   heddle_result (*inject_pair)(heddle_connection* connection, heddle_header header, const void* first,
                                size_t first_length, const void* second, size_t second_length);
 } heddle_provider;
@@ -351,7 +354,7 @@ typedef void (*heddle_detail_visitor)(void* visitor, const char* name, const cha
 
 typedef enum heddle_verdict {
   HEDDLE_VERDICT_OK = 0,
-  HEDDLE_VERDICT_NOTE = 1,    /* the step does not apply, which is no fault */
+  HEDDLE_VERDICT_NOTE = 1,    /* the step does not apply; not an error */
   HEDDLE_VERDICT_WARNING = 2, /* the device is slow or out of use, perhaps on purpose */
   HEDDLE_VERDICT_FAILED = 3
 } heddle_verdict;
@@ -410,7 +413,7 @@ typedef struct heddle_own_settings {
   size_t count;
 } heddle_own_settings;
 
-/* The one symbol that a plugin exports. The table lives for ever: plugins are never unloaded. */
+/* The one symbol that a plugin exports. The table must stay valid: plugins are never unloaded. */
 __attribute__((visibility("default"))) const heddle_provider* heddle_provider_table(void);
 
 #ifdef __cplusplus

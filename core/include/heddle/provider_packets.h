@@ -75,7 +75,7 @@ typedef struct heddle_packets {
   heddle_result (*add_rule)(heddle_port* port, const heddle_rule_spec* spec, heddle_flow** flow, heddle_error* error);
   void (*remove_rule)(heddle_port* port, heddle_flow* flow);
 
-  /* These two take all that they are given, or else break the port. Frames have at least 60 bytes. */
+  /* These two accept every entry, or else the port fails. Frames have at least 60 bytes. */
   void (*fill)(heddle_port* port, void* const* buffers, size_t count);
   void (*send)(heddle_port* port, const heddle_packet* packets, size_t count);
   /* Gives back up to `capacity` of the oldest buffers from `fill`, as the lengths of their frames. Returns how many. */
@@ -88,7 +88,7 @@ typedef struct heddle_packets {
   /* Clears earlier wake-ups. The descriptor turns readable once `failure`, or a ring that HEDDLE_WAKE_* names, has
    * something new. The core looks at those once more before it sleeps. */
   void (*arm)(heddle_port* port, uint32_t wake_for);
-  /* Why the port is broken for good, or NULL. Called for each burst that is sent. */
+  /* Why the port has failed permanently, or NULL. Called for each burst that is sent. */
   const heddle_error* (*failure)(heddle_port* port);
   void (*count)(heddle_port* port, heddle_port_counters* counters);
 } heddle_packets;

@@ -25,34 +25,35 @@ typedef void (*heddle_handler_fn)(void* user, heddle_message* message);
  * stay valid until the handler is replaced or removed, or the worker is destroyed. */
 HEDDLE_C_API heddle_code heddle_worker_set_handler(heddle_worker* worker, heddle_handler_id id,
                                                    heddle_handler_fn handler, void* user);
-/* Likewise for all ids that have none of their own. */
+/* Sets the handler for all ids that have none of their own. */
 HEDDLE_C_API heddle_code heddle_worker_set_default_handler(heddle_worker* worker, heddle_handler_fn handler,
                                                            void* user);
 
-/* Refuses a payload that was not taken. */
+/* Frees the message. A payload that was not received is refused. */
 HEDDLE_C_API void heddle_message_release(heddle_message* message);
 
 HEDDLE_C_API heddle_handler_id heddle_message_handler(const heddle_message* message);
 /* Aligned to 8 bytes, and valid until the message is released. */
 HEDDLE_C_API const void* heddle_message_header(const heddle_message* message);
 HEDDLE_C_API size_t heddle_message_header_length(const heddle_message* message);
-/* The payload, if it was short enough to come with the header, and otherwise NULL. Valid likewise. */
+/* The payload, if it was short enough to come with the header, and otherwise NULL. Valid until the message is
+ * released. */
 HEDDLE_C_API const void* heddle_message_payload(const heddle_message* message);
-/* Of the payload, wherever it is. */
+/* The payload's length, even if it is still with the sender. */
 HEDDLE_C_API size_t heddle_message_length(const heddle_message* message);
 
 HEDDLE_C_API heddle_endpoint_id heddle_message_sender_id(const heddle_message* message);
 /* A reference for a reply, as from heddle_worker_endpoint. It allocates nothing if you already hold one. */
 HEDDLE_C_API heddle_code heddle_message_sender(const heddle_message* message, heddle_endpoint** endpoint);
 
-/* Takes the payload, of any size, once. It ends as a receive does, with the handler's id for a tag, and may outlive the
- * message. */
+/* Receives the payload, of any size. Call it at most once. It ends like a receive, with the handler's id as its tag,
+ * and may outlive the message. */
 HEDDLE_C_API heddle_code heddle_message_recv(heddle_message* message, void* buffer, size_t length,
                                              const heddle_options* options, heddle_op* op);
 HEDDLE_C_API heddle_code heddle_message_recvv(heddle_message* message, const struct iovec* list, size_t count,
                                               const heddle_options* options, heddle_op* op);
 
-/* Gives the payload up, and keeps the message. If the payload is still with the sender, that send ends with
+/* Declines the payload, without releasing the message. If the payload is still with the sender, that send ends with
  * HEDDLE_CODE_REFUSED. */
 HEDDLE_C_API heddle_code heddle_message_refuse(heddle_message* message);
 

@@ -2,7 +2,7 @@
  *
  * Failure. A call that can fail returns a heddle_code, and leaves its message for heddle_last_error. A handle, key or
  * operation that it was to give is then NULL or zero. A NULL where something is needed is HEDDLE_CODE_INVALID_ARGUMENT.
- * A call that returns a plain value gives 0, false or NULL for it instead, with the same message. Destroying or
+ * A call that returns a plain value then returns 0, false or NULL, with the same message. Destroying or
  * releasing NULL does nothing.
  *
  * Structs that start with `size` may grow. Set it to the struct's sizeof, and all that you do not use to zero, which
@@ -14,7 +14,7 @@
  * destroy or release, once. Any handle may outlive what it was made from.
  *
  * Threads. A worker, and its listeners, endpoints, messages, regions and operations, are used by one thread at a time.
- * Each call that another thread may make says so. A function that Heddle calls must return: it may not longjmp,
+ * Calls that any thread may make are marked. A function that Heddle calls must return: it may not longjmp,
  * or end its thread. Nor may a thread be cancelled inside a call.
  */
 #ifndef HEDDLE_C_BASE_H
@@ -44,7 +44,7 @@ typedef struct heddle_region heddle_region;
 typedef int heddle_code;
 enum {
   HEDDLE_CODE_OK = 0,
-  HEDDLE_CODE_PENDING = 1,               /* the operation has not ended yet, which is no failure */
+  HEDDLE_CODE_PENDING = 1,               /* the operation has not ended yet; not an error */
   HEDDLE_CODE_CANCELLED = 2,             /* withdrawn, or its worker or listener was destroyed */
   HEDDLE_CODE_TIMED_OUT = 3,             /* a deadline expired */
   HEDDLE_CODE_FULL = 4,                  /* not accepted: the endpoint's backlog, or the mailbox, is full */
@@ -52,14 +52,14 @@ enum {
   HEDDLE_CODE_CLOSED = 6,                /* the endpoint was closed in good order, by either side */
   HEDDLE_CODE_ABORTED = 7,               /* the endpoint was aborted on this side */
   HEDDLE_CODE_PEER_LOST = 8,             /* the peer died, aborted or cannot be reached */
-  HEDDLE_CODE_REFUSED = 9,               /* nothing listens at the address, or the listener or a handler said no */
+  HEDDLE_CODE_REFUSED = 9,               /* nothing listens at the address, or the listener or a handler refused */
   HEDDLE_CODE_ADDRESS_IN_USE = 10,       /* something else listens at the address */
   HEDDLE_CODE_ACCESS_DENIED = 11,        /* a key lacks the range or the right, or the process a privilege */
   HEDDLE_CODE_INVALID_ARGUMENT = 12,     /* a NULL, or a malformed address, key or struct */
   HEDDLE_CODE_INVALID_SETTING = 13,      /* an unknown setting or provider, or a bad value */
   HEDDLE_CODE_PROVIDER_UNAVAILABLE = 14, /* a plugin or device is missing, or the peers have no provider in common */
   HEDDLE_CODE_PROVIDER_ERROR = 15,       /* the provider or its device failed */
-  HEDDLE_CODE_PROTOCOL_ERROR = 16,       /* the peer sent something that makes no sense */
+  HEDDLE_CODE_PROTOCOL_ERROR = 16,       /* the peer sent malformed data */
   HEDDLE_CODE_OUT_OF_RESOURCES = 17,     /* memory, locked memory or descriptors ran out */
   HEDDLE_CODE_WOULD_DEADLOCK = 18,       /* a wait was called inside a callback */
   HEDDLE_CODE_SYSTEM_ERROR = 19,         /* any other failure of a system call */
@@ -84,7 +84,7 @@ HEDDLE_C_API const char* heddle_version(void);
 /* The code's name, such as "peer_lost", or "unknown". A constant. */
 HEDDLE_C_API const char* heddle_code_name(heddle_code code);
 
-/* The message of the last failure that this thread was told of, by a call or in a callback. It names the cause. Never
+/* The message of the last failure that a call or a callback reported on this thread. It names the cause. Never
  * NULL, and at most 4095 bytes long. The next such failure overwrites it, and nothing else does. */
 HEDDLE_C_API const char* heddle_last_error(void);
 

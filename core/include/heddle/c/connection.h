@@ -6,7 +6,7 @@
 
 #define HEDDLE_MAX_GREETING 4096
 
-/* Someone who wants a connection. It and its strings are valid during the call that is given it. */
+/* A client that is connecting. It and its strings are valid during the call that is given it. */
 typedef struct heddle_dialler {
   size_t size;
   const char* address;
@@ -17,7 +17,7 @@ typedef struct heddle_dialler {
 /* Both functions run inside progress, and must not call Heddle. What they return is copied at once. */
 typedef struct heddle_listen_options {
   size_t size;
-  /* Returns a reason to refuse the dialler, which is told it, or NULL to admit it. */
+  /* Returns NULL to admit the dialler, or a reason to refuse it, which is sent to the dialler. */
   const char* (*screen)(void* user, const heddle_dialler* dialler);
   /* Then chooses the worker that takes the connection, for heddle_worker_accept. NULL keeps it here. */
   const heddle_mailbox* (*assign)(void* user, const heddle_dialler* dialler);
@@ -54,8 +54,8 @@ typedef struct heddle_connect_options {
 HEDDLE_C_API heddle_code heddle_worker_connect(heddle_worker* worker, const char* address,
                                                const heddle_connect_options* options, heddle_op* op);
 
-/* An endpoint counts its references, and is the same pointer for as long as you hold any. This takes another, and
- * returns `endpoint`. */
+/* An endpoint is reference-counted, and its pointer stays the same while you hold a reference. This adds a reference,
+ * and returns `endpoint`. */
 HEDDLE_C_API heddle_endpoint* heddle_endpoint_retain(heddle_endpoint* endpoint);
 /* When the last is released, the connection closes in the background. */
 HEDDLE_C_API void heddle_endpoint_release(heddle_endpoint* endpoint);
@@ -69,7 +69,7 @@ HEDDLE_C_API heddle_endpoint_id heddle_endpoint_get_id(const heddle_endpoint* en
 HEDDLE_C_API void* heddle_endpoint_get_user(const heddle_endpoint* endpoint);
 HEDDLE_C_API heddle_code heddle_endpoint_set_user(heddle_endpoint* endpoint, void* user);
 
-/* What a connection runs on, and where its protocols change. */
+/* What a connection runs on, and the sizes at which it changes protocol. */
 typedef struct heddle_endpoint_info {
   size_t size;
   const char* provider; /* such as "verbs" or "ofi:tcp" */
@@ -80,7 +80,7 @@ typedef struct heddle_endpoint_info {
   const char* greeting;     /* the dialler's, on both sides, followed by a zero byte that is not counted */
   size_t greeting_length;
   uint64_t flags;               /* HEDDLE_ENDPOINT_* */
-  size_t inline_limit;          /* a send of up to this size goes to the device within its descriptor */
+  size_t inline_limit;          /* a send of up to this size is inlined in the device's work request */
   size_t inline_put_limit;      /* likewise for a put */
   size_t rendezvous_threshold;  /* a send of this size or more waits for its receive */
   size_t fragment_size;         /* data that is copied moves in pieces of this size; a longer list waits too */
@@ -92,11 +92,11 @@ typedef struct heddle_endpoint_info {
 enum {
   HEDDLE_ENDPOINT_EMULATED = 1 << 0,  /* software stands in for a card on either side, so timings mean nothing */
   HEDDLE_ENDPOINT_ONE_SIDED = 1 << 1, /* put and get are the provider's own; otherwise messages carry them */
-  /* The provider can cut this one connection. Otherwise, after a failure, operations may end only when the peer answers
-   * or dies. */
+  /* The provider can abort this one connection. Otherwise, after a failure, operations may end only when the peer
+   * answers or dies. */
   HEDDLE_ENDPOINT_ABORTABLE = 1 << 2,
   HEDDLE_ENDPOINT_TARGET_FREE = 1 << 3,   /* put, get and flush end even if the peer makes no progress */
-  HEDDLE_ENDPOINT_REVOCABLE = 1 << 4,     /* always set: revoking a region needs no word from this peer */
+  HEDDLE_ENDPOINT_REVOCABLE = 1 << 4,     /* always set: revoking a region needs no reply from this peer */
   HEDDLE_ENDPOINT_CAN_SLEEP = 1 << 5,     /* the provider wakes its worker, which otherwise wakes every 200 us */
   HEDDLE_ENDPOINT_DEVICE_ATOMICS = 1 << 6 /* both sides' devices have atomics */
 };
@@ -114,16 +114,17 @@ HEDDLE_C_API heddle_code heddle_endpoint_writable(heddle_endpoint* endpoint, con
                                                   heddle_op* op);
 
 /* Refuses new posts on both sides, lets earlier ones finish, and succeeds only if all of them were delivered. It needs
- * the peer's progress, and aborts at its timeout or, without one, after close.timeout without headway. Messages that
- * have arrived stay receivable, and the endpoint must still be released. After a failure of which no caller has been
- * told, it ends with HEDDLE_CODE_PRIOR_FAILED; so does the peer's, unless a handle still holds that failure. */
+ * the peer's progress, and aborts at its timeout or, without one, after close.timeout without progress. Messages that
+ * have arrived stay receivable, and the endpoint must still be released. If an operation has failed and its status was
+ * never read, it ends with HEDDLE_CODE_PRIOR_FAILED; so does the peer's close, unless a handle still holds that
+ * failure. */
 HEDDLE_C_API heddle_code heddle_endpoint_close(heddle_endpoint* endpoint, const heddle_options* options, heddle_op* op);
 
 /* Drops the connection now. Its operations end with HEDDLE_CODE_ABORTED, each once its buffer is safe. */
 HEDDLE_C_API heddle_code heddle_endpoint_abort(heddle_endpoint* endpoint);
 
-/* Ends when the connection has: successfully after an orderly close, and otherwise with the cause. If it has already
- * failed, the post itself does. By then its operations have ended. */
+/* Ends when the connection has: successfully after an orderly close, and otherwise with the cause. If the connection
+ * has already failed, this call returns the cause. By then its operations have ended. */
 HEDDLE_C_API heddle_code heddle_endpoint_closed(heddle_endpoint* endpoint, const heddle_options* options,
                                                 heddle_op* op);
 

@@ -20,13 +20,13 @@ typedef struct heddle_context_options {
 
 /* Fails if `provider` names a plugin that is unknown, missing or built for another ABI. */
 HEDDLE_C_API heddle_code heddle_context_create(const heddle_context_options* options, heddle_context** context);
-/* Its workers and memory carry on. */
+/* Its workers and memory stay usable. */
 HEDDLE_C_API void heddle_context_destroy(heddle_context* context);
 
 /* They belong to the context. */
 HEDDLE_C_API const heddle_settings* heddle_context_settings(const heddle_context* context);
 
-/* Something that a provider could run on, or the reason why a provider has nothing. */
+/* A device of a provider, or the reason why that provider has none. */
 typedef struct heddle_device_info {
   size_t size;
   const char* provider;         /* a value for the `provider` setting, such as "verbs" or "ofi:tcp" */
@@ -51,12 +51,12 @@ HEDDLE_C_API heddle_code heddle_context_devices(const heddle_context* context, h
 typedef int heddle_grade;
 enum {
   HEDDLE_GRADE_OK = 0,
-  HEDDLE_GRADE_NOTE = 1,    /* the step does not apply, which is no fault */
+  HEDDLE_GRADE_NOTE = 1,    /* the step does not apply; not an error */
   HEDDLE_GRADE_WARNING = 2, /* something is slow or out of use, perhaps on purpose */
   HEDDLE_GRADE_FAILED = 3
 };
 
-/* What trying one step showed. */
+/* The result of one diagnostic step. */
 typedef struct heddle_report {
   size_t size;
   const char* step;   /* such as "completion_queue" */
@@ -70,7 +70,7 @@ typedef struct heddle_report {
 typedef void (*heddle_report_fn)(void* user, const heddle_report* report);
 
 /* Has a provider try each step on a device, both as heddle_context_devices names them, and reports each as it is made.
- * A provider need not have any. It may take seconds, and sends nothing beyond this host. A failed step does not fail
+ * A provider may have no steps. It may take seconds, and sends nothing beyond this host. A failed step does not fail
  * the call. */
 HEDDLE_C_API heddle_code heddle_context_examine(const heddle_context* context, const char* provider, const char* device,
                                                 heddle_report_fn report, void* user);

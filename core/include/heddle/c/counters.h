@@ -1,5 +1,5 @@
 /* What has been done so far. Any thread may make these calls, on a handle that is not destroyed or released meanwhile.
- * Each figure is exact, but those that another thread reads may be from slightly different moments. */
+ * Each counter is exact, but when another thread reads them they are not one atomic snapshot. */
 #ifndef HEDDLE_C_COUNTERS_H
 #define HEDDLE_C_COUNTERS_H
 
@@ -29,7 +29,7 @@ typedef struct heddle_counters {
   uint64_t unexpected_bytes; /* what counts against the unexpected and leftover budgets now */
 
   /* For a worker only. */
-  uint64_t detached_failures; /* errors that had no handle or callback to go to */
+  uint64_t detached_failures; /* failures of detached operations */
   uint64_t connections;       /* ever established */
   uint64_t lost_connections;  /* those that ended without an orderly close */
   uint64_t dropped_diallers;  /* refused, silent, or failed in their handshake */

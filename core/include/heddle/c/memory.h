@@ -21,8 +21,8 @@ typedef struct heddle_memory_options {
 HEDDLE_C_API heddle_code heddle_memory_allocate(const heddle_context* context, size_t length,
                                                 const heddle_memory_options* options, heddle_memory** memory);
 
-/* Keeps the caller's own memory registered. Its pages must stay as they are mapped until the handle is destroyed. Fails
- * if it is not mapped and writable, overlaps other such memory, or exceeds a limit. */
+/* Keeps the caller's own memory registered. Its mapping must not change until the handle is destroyed.
+ * Fails if it is not mapped and writable, overlaps other such memory, or exceeds a limit. */
 HEDDLE_C_API heddle_code heddle_memory_register(const heddle_context* context, void* data, size_t length,
                                                 const heddle_memory_options* options, heddle_memory** memory);
 /* Likewise, for memory that is only sent or put from, and so need not be writable. */
@@ -36,8 +36,9 @@ HEDDLE_C_API void heddle_memory_destroy(heddle_memory* memory);
 HEDDLE_C_API void* heddle_memory_data(const heddle_memory* memory);
 HEDDLE_C_API size_t heddle_memory_length(const heddle_memory* memory);
 
-/* Tells the registration cache that these pages are going, or have gone. Call it before their address can be used
- * again. Given valid arguments, it takes no lock and never allocates, so an allocator's hook may call it. */
+/* Tells the registration cache that these pages are about to be unmapped, or have been. Call it before their address
+ * can be used again. Given valid arguments, it takes no lock and never allocates, so an allocator's hook may call
+ * it. */
 HEDDLE_C_API heddle_code heddle_memory_invalidate(const heddle_context* context, const void* data, size_t length);
 
 #endif

@@ -7,7 +7,7 @@
 
 #include "heddle/c/operation.h"
 
-/* In a list or batch. One of up to 64 allocates nothing. */
+/* The most pieces in a list or batch. With up to 64, nothing is allocated. */
 #define HEDDLE_MAX_PIECES 1048576
 
 /* A receive or probe selects the messages whose tag equals its own in the bits that are set in its mask. */
@@ -21,8 +21,8 @@ typedef struct heddle_send_options {
 } heddle_send_options;
 enum {
   /* The peer sees the message only once this endpoint's earlier puts, gets and atomics are done. If one of those has
-   * failed since the last flush, it is never seen, and fails with HEDDLE_CODE_PRIOR_FAILED. One whose very
-   * post failed counts too, unless that was with HEDDLE_CODE_FULL. */
+   * failed since the last flush, it is never seen, and fails with HEDDLE_CODE_PRIOR_FAILED. A post that failed at once
+   * counts too, unless that was with HEDDLE_CODE_FULL. */
   HEDDLE_SEND_AFTER_PRIOR = 1 << 0
 };
 
@@ -40,7 +40,7 @@ HEDDLE_C_API heddle_code heddle_recv(heddle_endpoint* endpoint, heddle_tag tag, 
 HEDDLE_C_API heddle_code heddle_recvv(heddle_endpoint* endpoint, heddle_tag tag, heddle_tag mask,
                                       const struct iovec* list, size_t count, const heddle_options* options,
                                       heddle_op* op);
-/* Like a receive, but it takes nothing: the message stays for the next one. It has ended at once if one is here. */
+/* Like a receive, but the message stays for the next receive. It ends at once if a matching message has arrived. */
 HEDDLE_C_API heddle_code heddle_probe(heddle_endpoint* endpoint, heddle_tag tag, heddle_tag mask,
                                       const heddle_options* options, heddle_op* op);
 

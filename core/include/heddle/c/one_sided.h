@@ -19,7 +19,7 @@ enum {
   HEDDLE_PUT_NOTIFY = 1 << 0
 };
 
-/* Ends when `data` is reusable. heddle_endpoint_flush tells of arrival. */
+/* Ends when `data` is reusable. Use heddle_endpoint_flush to wait for arrival. */
 HEDDLE_C_API heddle_code heddle_put(heddle_endpoint* endpoint, const void* data, size_t length, const heddle_key* key,
                                     uint64_t offset, const heddle_put_options* options, heddle_op* op);
 HEDDLE_C_API heddle_code heddle_putv(heddle_endpoint* endpoint, const struct iovec* list, size_t count,

@@ -2,9 +2,9 @@
  *
  * A post is a call whose last argument is a heddle_op*. It never blocks. If it fails, say with HEDDLE_CODE_FULL or
  * because the endpoint is dead, nothing is under way, the buffer is yours, and the operation is empty. Otherwise the
- * buffer belongs to the operation until that ends, and you owe the operation one of heddle_op_finish, heddle_op_then,
- * heddle_op_detach and heddle_op_release. A receive that has met a message always succeeds as a post, even if it
- * has ended with HEDDLE_CODE_TRUNCATED.
+ * buffer belongs to the operation until that ends, and you must pass the operation to one of heddle_op_finish,
+ * heddle_op_then, heddle_op_detach and heddle_op_release. Posting a receive that matches a message at once always
+ * succeeds, even if it has ended with HEDDLE_CODE_TRUNCATED.
  *
  * NULL in place of the operation detaches it at once. A receive, probe, accept or connect refuses that.
  */
@@ -14,8 +14,8 @@
 #include "heddle/c/base.h"
 
 /* The handle of something that was posted. It may be moved by assignment, even while it is under way, but only one copy
- * may then be used. A post overwrites it without looking. All zero, it is empty, which any call but heddle_op_release
- * refuses. It may outlive its worker, whose destruction ends it. */
+ * may then be used. A post overwrites it without releasing what it held. A handle of all zeros is empty, and only
+ * heddle_op_release accepts that. It may outlive its worker, whose destruction ends it. */
 typedef struct heddle_op {
   uint64_t opaque[3];
 } heddle_op;
@@ -24,9 +24,9 @@ typedef struct heddle_op {
 typedef struct heddle_outcome {
   heddle_code code;
   int reserved;
-  heddle_tag tag;            /* of the message that a receive or probe has met, even if it then failed */
+  heddle_tag tag;            /* of the message that a receive or probe matched, even if it then failed */
   size_t length;             /* as sent; with HEDDLE_CODE_TRUNCATED it exceeds the buffer, which has the first bytes */
-  heddle_endpoint_id sender; /* 0 if it has met none */
+  heddle_endpoint_id sender; /* 0 if none was matched */
   uint64_t value;            /* the word before an atomic changed it */
   heddle_endpoint* endpoint; /* from an accept or connect: a reference that you must release */
   uint64_t spare[2];         /* zero; it is where later versions add fields */
@@ -55,7 +55,7 @@ HEDDLE_C_API heddle_code heddle_op_wait_for(heddle_op* op, uint64_t limit_ns);
 /* Withdraws the operation if it has not started, and otherwise lets it finish. Its status tells which. */
 HEDDLE_C_API heddle_code heddle_op_cancel(heddle_op* op);
 
-/* The four calls below give the operation up, and leave its handle empty. */
+/* The four calls below consume the operation, and leave its handle empty. */
 
 /* Waits, and returns how it ended. `outcome` may be NULL. After HEDDLE_CODE_WOULD_DEADLOCK, and only then, the
  * operation is still yours. A callback may cancel or release it meanwhile, but not free `op` or post into it. */
@@ -70,8 +70,9 @@ typedef void (*heddle_callback_fn)(void* user, const heddle_outcome* outcome);
  * ended. If this fails, as it does once the worker is gone, there will be no call, and the operation is still yours. */
 HEDDLE_C_API heddle_code heddle_op_then(heddle_op* op, heddle_callback_fn callback, void* user);
 
-/* Lets it run on unwatched. A failure is logged and counted. The buffer of a send, put or get must stay valid until a
- * later flush or close has succeeded, or heddle_endpoint_closed has ended. For a receive, use heddle_op_then. */
+/* Lets it finish without a handle. A failure is logged and counted. The buffer of a send, put or get must stay valid
+ * until a later flush or close has succeeded, or heddle_endpoint_closed has ended. For a receive, use
+ * heddle_op_then. */
 HEDDLE_C_API heddle_code heddle_op_detach(heddle_op* op);
 
 /* Cancels it if it has not ended. If the device or the peer holds its buffer, that aborts its endpoint, and waits until

@@ -15,7 +15,7 @@ enum {
 
 typedef struct heddle_packet_options {
   size_t size;
-  const char* device;   /* such as "mlx5_0", or its interface; by default the provider's setting, or the first to do */
+  const char* device;   /* such as "mlx5_0", or its interface; by default the setting's, or the first usable one */
   size_t receive_slots; /* frames that may wait to be received: 1,024 by default, up to 32,768 */
   size_t send_slots;    /* frames that may wait to leave: 256 by default, up to 32,768 */
   size_t spare_buffers; /* further buffers, for the packets that you hold: 768 by default, up to 2^20 */
@@ -65,9 +65,9 @@ HEDDLE_C_API heddle_code heddle_packet_send(heddle_packet_queue* queue, heddle_p
 /* Gives the buffers back and zeroes the packets. Some may be zero already, and their queue may be gone. */
 HEDDLE_C_API void heddle_packet_release(heddle_packet* packets, size_t count);
 
-/* Spins briefly and then sleeps, until there is a frame to receive, or room after a send or an allocation that fell
- * short. Gives HEDDLE_CODE_PENDING after `limit_ns`, which may be UINT64_MAX. Fails if there is no frame and the queue
- * is broken. */
+/* Spins briefly and then sleeps, until there is a frame to receive, or there is room again after a partial send or
+ * allocation. Gives HEDDLE_CODE_PENDING after `limit_ns`, which may be UINT64_MAX. Fails if there is no frame and the
+ * queue is broken. */
 HEDDLE_C_API heddle_code heddle_packet_queue_wait_for(heddle_packet_queue* queue, uint64_t limit_ns);
 /* Likewise, until all that was sent has left. */
 HEDDLE_C_API heddle_code heddle_packet_queue_flush(heddle_packet_queue* queue, uint64_t limit_ns);
@@ -75,9 +75,10 @@ HEDDLE_C_API heddle_code heddle_packet_queue_flush(heddle_packet_queue* queue, u
 /* For the host's event loop, which must only wait for it to be readable. The queue owns it. */
 HEDDLE_C_API heddle_code heddle_packet_queue_descriptor(const heddle_packet_queue* queue, int* descriptor);
 /* Whether it is safe to sleep on the descriptor, which then turns readable when a wait would return, or sooner. Call it
- * last, after sending and releasing. It is false while a frame waits or the queue is broken, and once for room. */
+ * last, after sending and releasing. It is false while a frame waits or the queue is broken, and once when room has
+ * become free. */
 HEDDLE_C_API bool heddle_packet_queue_arm(heddle_packet_queue* queue);
-/* Fails if the queue is broken for good, as when its device has failed. */
+/* Fails if the queue has failed permanently, as when its device has failed. */
 HEDDLE_C_API heddle_code heddle_packet_queue_status(heddle_packet_queue* queue);
 
 typedef struct heddle_packet_counters {

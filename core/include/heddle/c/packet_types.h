@@ -43,7 +43,7 @@ enum {
   HEDDLE_RULE_ANY = 1 << 1   /* every frame matches; a normal rule needs either this or a mask */
 };
 
-/* Which frames a rule selects. All after `kind` is for normal rules only. */
+/* Which frames a rule selects. The fields after `kind` are for normal rules only. */
 typedef struct heddle_rule_spec {
   size_t size;
   uint32_t kind;     /* HEDDLE_RULE_NORMAL and so on */

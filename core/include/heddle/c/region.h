@@ -43,8 +43,8 @@ HEDDLE_C_API size_t heddle_region_length(const heddle_region* region);
  * worker's. */
 HEDDLE_C_API heddle_code heddle_region_key(heddle_region* region, const heddle_endpoint* peer, heddle_key* key);
 
-/* Voids every key now: no peer can touch the memory, and one that still uses a key loses its connection. The operation
- * has already succeeded. */
+/* Invalidates every key now: no peer can touch the memory, and one that still uses a key loses its connection. The
+ * operation has already succeeded. */
 HEDDLE_C_API heddle_code heddle_region_revoke(heddle_region* region, const heddle_options* options, heddle_op* op);
 
 /* Any thread may make the calls below. */
@@ -54,8 +54,8 @@ HEDDLE_C_API heddle_code heddle_key_serialize(const heddle_key* key, void* buffe
 /* Fails unless these are exactly the bytes of a key. */
 HEDDLE_C_API heddle_code heddle_key_parse(const void* data, size_t length, heddle_key* key);
 
-/* The key for part of this range. `part` may be `key`. The holder's library checks a slice; the owner's side checks
- * only the region. Fails with HEDDLE_CODE_ACCESS_DENIED if the part reaches past the end. */
+/* The key for part of this range. `part` may be `key`. A slice is checked on the side that uses the key; the owner's
+ * side checks only the whole region. Fails with HEDDLE_CODE_ACCESS_DENIED if the part reaches past the end. */
 HEDDLE_C_API heddle_code heddle_key_slice(const heddle_key* key, uint64_t offset, uint64_t length, heddle_key* part);
 
 HEDDLE_C_API uint64_t heddle_key_length(const heddle_key* key);

@@ -9,14 +9,14 @@ typedef struct heddle_setting {
   size_t size;
   const char* key;
   const char* value;    /* in plain form: sizes in bytes, times in nanoseconds with "ns", choices in lower case */
-  const char* origin;   /* "default", a file and line, an environment variable, or what heddle_settings_set was told */
+  const char* origin;   /* "default", a file and line, an environment variable, or the one given with the value */
   const char* readable; /* the value for people, such as "64 KiB" */
 } heddle_setting;
 
 /* The defaults alone: no file or environment variable is read. */
 HEDDLE_C_API heddle_code heddle_settings_create(heddle_settings** settings);
 /* The defaults, then a file, then the HEDDLE_* variables. If `file` is NULL, it is the one named by HEDDLE_CONFIG, or
- * else ./heddle.toml if that exists. That last one, which nobody named, is refused if it sets a "plugin." key or lists
+ * else ./heddle.toml if that exists. A ./heddle.toml that was not named is refused if it sets a "plugin." key or lists
  * a third party's provider. */
 HEDDLE_C_API heddle_code heddle_settings_load(const char* file, heddle_settings** settings);
 HEDDLE_C_API heddle_code heddle_settings_copy(const heddle_settings* settings, heddle_settings** copy);
@@ -31,7 +31,7 @@ HEDDLE_C_API size_t heddle_settings_count(const heddle_settings* settings);
 /* `index` must be below that count. */
 HEDDLE_C_API heddle_code heddle_settings_entry(const heddle_settings* settings, size_t index, heddle_setting* entry);
 
-/* What loading passed over, such as an unknown HEDDLE_* variable, or NULL after the last. A context logs these. */
+/* A warning from loading, such as an unknown HEDDLE_* variable, or NULL after the last. A context logs these. */
 HEDDLE_C_API const char* heddle_settings_warning(const heddle_settings* settings, size_t index);
 
 /* Reads a size as settings do: "65537", "64K", "1 MiB". K, M and G count in 1024s. */

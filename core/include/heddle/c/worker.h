@@ -25,8 +25,8 @@ HEDDLE_C_API heddle_code heddle_worker_shutdown(heddle_worker* worker, const hed
 /* Does the work that is ready, runs handlers, callbacks and jobs, and returns how many things happened. Never blocks.
  * Inside a callback it does nothing. */
 HEDDLE_C_API size_t heddle_worker_progress(heddle_worker* worker);
-/* Likewise, but runs at most `max_events` of each of those three, and takes no more events than that, or 8, from each
- * provider. */
+/* Likewise, but runs at most `max_events` handlers, as many callbacks and as many jobs, and takes at most that many
+ * events, or 8 if that is more, from each provider. */
 HEDDLE_C_API size_t heddle_worker_progress_some(heddle_worker* worker, size_t max_events);
 
 /* Makes progress until something has happened, spinning briefly and then sleeping. Inside a callback it gives
@@ -38,15 +38,15 @@ HEDDLE_C_API heddle_code heddle_worker_wait_for(heddle_worker* worker, uint64_t 
 /* For the host's event loop, which must only wait for it to be readable. The worker owns it, and it is the same each
  * time. It is -1 after a failure. */
 HEDDLE_C_API heddle_code heddle_worker_descriptor(heddle_worker* worker, int* descriptor);
-/* Whether it is safe to sleep on that descriptor, which must have been asked for. It then turns readable when there is
- * something to do. Either way, make progress next. */
+/* Whether it is safe to sleep on the worker's descriptor. Ask for the descriptor first. It then turns readable when
+ * there is something to do. Either way, make progress next. */
 HEDDLE_C_API bool heddle_worker_arm(heddle_worker* worker);
 
 /* Any thread may make the calls below. */
 
 /* A new handle of the worker's mailbox. */
 HEDDLE_C_API heddle_code heddle_mailbox_create(const heddle_worker* worker, heddle_mailbox** mailbox);
-/* Its jobs still run. */
+/* Jobs that were posted through it still run. */
 HEDDLE_C_API void heddle_mailbox_destroy(heddle_mailbox* mailbox);
 
 /* With HEDDLE_CODE_OK, it runs like a callback. With HEDDLE_CODE_CANCELLED the worker was destroyed first, and it runs
@@ -55,7 +55,7 @@ typedef void (*heddle_job_fn)(void* user, heddle_code code);
 
 /* Has `job` called exactly once, and wakes the worker if it sleeps. It takes no lock and allocates nothing. Jobs from
  * one thread run in order. It fails with HEDDLE_CODE_FULL while worker.mailbox jobs wait, and with
- * HEDDLE_CODE_CANCELLED once the worker is gone. There is then no call. */
+ * HEDDLE_CODE_CANCELLED once the worker is gone. The job is then not called. */
 HEDDLE_C_API heddle_code heddle_mailbox_post(const heddle_mailbox* mailbox, heddle_job_fn job, void* user);
 
 #endif
