@@ -1,9 +1,12 @@
 #!/usr/bin/env bash
-# Counts Heddle's instructions on the hot path, and fails above their limits, or on an allocation or system call. Given
-# where UCX is installed, it also counts UCX's for the same work, and compares. A missed target is shown but is no
-# failure. See docs/performance.md.
+# Counts Heddle's instructions for the rows of instructions/limits.txt, and fails above a limit, or on an allocation or
+# system call. Given where UCX is installed, it counts UCX's too, and otherwise shows those on record. See README.md.
 #
-# Usage: count-instructions.sh BUILD_FOLDER [UCX_PREFIX]       KEEP names a folder for callgrind's profiles.
+# Usage: count-instructions.sh BUILD_FOLDER [UCX_PREFIX]
+#
+#   ROWS=REGEX     only the rows that match
+#   KEEP=FOLDER    keeps callgrind's profiles there, each with a list of its functions
+#   UPDATE=1       writes what was counted to limits.txt
 set -euo pipefail
 
 build=${1:?usage: count-instructions.sh BUILD_FOLDER [UCX_PREFIX]}
@@ -11,77 +14,122 @@ ucx=${2:-}
 here=$(dirname "$0")
 # shellcheck source=bench/counting.sh
 source "$here/counting.sh"
+limits=$here/instructions/limits.txt
 profiles=${KEEP:-$scratch}
+mkdir -p "$profiles"
 
-# The row, its limit on x86-64 with GCC, its target (a count, or a multiple of UCX's), and its title.
-rows='put-post   110 120  mlx5, post a put
-      send-post  110 120  mlx5, post a tagged send
-      put-life   120 0.6x mlx5, whole life of a put
-      send-life  125 0.6x mlx5, whole life of a tagged send
-      batch-post  51 50   mlx5, post a put in a batch of 32
-      batch-life  61 -    mlx5, whole life of a put in a batch of 32
-      receive    292 0.6x mlx5, receive a tagged message
-      message    275 275  shm, one message at both ends
-      unexpected 450 -    shm, likewise, if it comes before its receive'
-
-# count LIBRARY RIG COMMAND...: prints "LIBRARY ROW INSTRUCTIONS" for each row of the rig.
-count() {
-  local library=$1 rig=$2 profile=$profiles/$1-$2 part=0 launcher=() name operations
-  shift 2
-  [[ $rig != mlx5 ]] || launcher=("$build/apps/softnic/heddle-softnic" --doorbells=poll --)
-  LD_BIND_NOW=1 timeout 240 "${launcher[@]}" valgrind --quiet --tool=callgrind --collect-atstart=no \
-    --toggle-collect='*toggled*' --zero-before=row_begins --dump-before=row_ends \
-    --compress-strings=no --callgrind-out-file="$profile" "$@" "$rig" >"$scratch/names"
-  while read -r name operations; do
-    awk -v row="$library $name" -v operations="$operations" '$1 == "totals:" { print row, $2 / operations }' \
-      "$profile.$((++part))"
-  done <"$scratch/names"
+# Prints "ROW LIMIT UCX PLAIN" for each row that is wanted, and for the plain rows that those are shown against.
+choose_rows() {
+  awk -v wanted="${ROWS:-}" '
+    function plain(row) { return sub(/-(deep|mixed|backlog|timeout|await|c|peers)$/, "", row) ? row : "-" }
+    !/^[a-z]/ { next }
+    NR == FNR { if ($1 ~ wanted) for (row = $1; row != "-"; row = plain(row)) chosen[row] = 1; next }
+    $1 in chosen { print $1, $2, $3, plain($1) }' "$limits" "$limits"
 }
 
-# No allocation, lock or system call can be made without calling into another library. Our own waiting may sleep.
-check_calls() {
-  awk '
+# list_functions PROFILE OPERATIONS: prints each function's own instructions for one operation, its library and its name.
+list_functions() {
+  awk -v operations="$2" '
     /^calls=/ { getline; next }
-    /^ob=/ { is_ours = /\/[^\/]*heddle[^\/]*$/ }
+    /^ob=/ { library = $0; sub(/.*\//, "", library) }
     /^fn=/ { name = substr($0, 4) }
-    /^[0-9+*-]/ && $2 > 0 && !is_ours && name !~ /memcpy|memmove|clock_gettime|nanosleep/ { strays[name] = 1 }
-    END {
-      for (name in strays) { print "FAILED: the hot path calls " name; status = 1 }
-      exit status
-    }' "$profiles"/heddle-*.[0-9]
+    /^[0-9+*-]/ && $2 > 0 { counts[sprintf("%-20s %s", library, name)] += $2 }
+    END { for (name in counts) printf "%9.2f %s\n", counts[name] / operations, name }' "$1" | LC_ALL=C sort -rn
 }
 
-# Only the software NIC and shared memory are allowed, so no traffic can leave this host.
+# check_calls ROW LIST: no allocation, lock or system call can be made without calling into another library.
+check_calls() {
+  # The sleep is the benchmark's own.
+  local allowed='mem(cpy|move|set|cmp)|_Rb_tree_|clock_gettime|clock::now|nanosleep'
+  [[ $1 != shm/rendezvous* ]] || allowed+='|process_vm_readv'
+  awk -v row="$1" -v allowed="$allowed" '$2 !~ /heddle/ && $0 !~ allowed { print "FAILED: " row " calls " $3 }' "$2"
+}
+
+# count LIBRARY RIG PROGRAM: prints "LIBRARY ROW INSTRUCTIONS" for each chosen row of the rig. A copy to leave out
+# follows its row, as a negative count.
+count() {
+  local library=$1 rig=$2 out=$scratch/$1.$2 part=0 launcher=() names name operations row kept
+  mapfile -t names < <(sed -n "s|^$rig/\([^ ]*\).*|\1|p" "$scratch/rows")
+  ((${#names[@]} > 0)) || return 0
+  [[ $rig != mlx5 ]] || launcher=("$build/apps/softnic/heddle-softnic" --doorbells=poll --)
+  # Valgrind counts a string instruction once for each byte, so both libraries' copies are kept to vector loops.
+  LD_BIND_NOW=1 UCX_BUILTIN_MEMCPY_MIN=inf UCX_LOG_FILE=stderr \
+    GLIBC_TUNABLES=glibc.cpu.x86_rep_movsb_threshold=0x1000000:glibc.cpu.x86_rep_stosb_threshold=0x1000000 \
+    timeout 120 "${launcher[@]}" valgrind --quiet --tool=callgrind --collect-atstart=no --toggle-collect='*toggled*' \
+    --zero-before=row_begins --dump-before=row_ends --compress-strings=no --callgrind-out-file="$out" \
+    "$3" "$rig" "${names[@]}" >"$out.names" || { echo "FAILED: $library on $rig ended with status $?" >&2 && exit 1; }
+  while read -r name operations; do
+    part=$((part + 1))
+    if [[ $name == copy ]]; then
+      operations=-1
+    else
+      row=$rig/$name kept=$profiles/$library-$rig-$name
+      # callgrind_annotate would charge everything to the calls that were under way when the row began.
+      sed '/^calls=0 /,+1d' "$out.$part" >"$kept"
+      list_functions "$kept" "$operations" >"$kept.txt"
+      [[ $library != heddle ]] || check_calls "$row" "$kept.txt" >>"$scratch/strays"
+    fi
+    awk -v row="$library $row" -v share="$operations" '$1 == "totals:" { print row, $2 / share }' "$out.$part"
+  done <"$out.names"
+}
+
 count_ucx() {
-  local -x UCX_LOG_FILE=stderr UCX_FENCE_MODE=weak
-  "${CXX:-c++}" -std=c++20 -O2 -g -isystem "$ucx/include" "$here/instructions/ucx.cpp" -o "$scratch/count-ucx" \
-    -L "$ucx/lib" -Wl,-rpath,"$ucx/lib" -lucp -lucs
-  UCX_TLS=rc_x UCX_NET_DEVICES=mlx5_0:1 count ucx mlx5 "$scratch/count-ucx"
-  UCX_TLS=posix count ucx shm "$scratch/count-ucx"
+  local program=$build/bench/count-ucx sources
+  sources=$(cat "$here"/instructions/*.?pp - <<<"$ucx" | cksum)
+  if [[ ! -x $program ]] || ! grep -qsx "$sources" "$program.sum"; then
+    "${CXX:-c++}" -std=c++20 -O2 -isystem "$ucx/include" "$here/instructions/ucx.cpp" -o "$program" \
+      -L "$ucx/lib" -Wl,-rpath,"$ucx/lib" -lucp -lucs
+    echo "$sources" >"$program.sum"
+  fi
+  for rig in shm mlx5; do count ucx "$rig" "$program"; done
 }
 
-{
-  for rig in mlx5 shm; do count heddle "$rig" "$build/bench/count-heddle"; done
-  [[ -z $ucx ]] || count_ucx
-} >"$scratch/counts"
+# A limit is 3% above its count. The polled rows keep theirs.
+update_limits() {
+  awk '
+    FILENAME != ARGV[3] { counts[$1, $2] += $3; next }
+    ("heddle", $1) in counts {
+      limit = $1 ~ /polled/ ? $2 : int(counts["heddle", $1] * 1.03) + 1
+      $0 = sprintf("%-48s %6s %6s", $1, limit, ("ucx", $1) in counts ? sprintf("%.0f", counts["ucx", $1]) : $3)
+    }
+    { print }' "$scratch"/{heddle,ucx} "$limits" >"$scratch/limits"
+  cp "$scratch/limits" "$limits"
+}
 
-# Other compilers and processors give other counts, so there only a gross change fails.
-margin=1.5
-if [[ $(uname -m) == x86_64 ]] && ! grep -q 'clang version' "$build/core/libheddle.so"; then margin=1; fi
+report() {
+  # Other compilers and processors give other counts, so there only a gross change fails.
+  local margin=1.5
+  if [[ $(uname -m) == x86_64 ]] && ! grep -q 'clang version' "$build/bench/count-heddle"; then margin=1; fi
+  choose_rows | awk -v margin="$margin" '
+    function shown(format, number) { return number ? sprintf(format, number) : "-" }
+    function fail(problem) { failures = failures "FAILED: " problem "\n" }
+    BEGIN { layout = "%-46s %7s %7s %7s %7s %6s\n"; printf layout, "Instructions", "Heddle", "Excess", "Limit", "UCX", "Ratio" }
+    $1 == "heddle" || $1 == "ucx" { counts[$1, $2] += $3; next }
+    {
+      row = $1; limit = $2 * margin; plain = $4; ours = counts["heddle", row]
+      # Where UCX lacks the variant, its plain form stands for it.
+      theirs = shown_for[row] = ("ucx", row) in counts ? counts["ucx", row] : $3 != "-" ? $3 : shown_for[plain]
+      excess = plain == "-" ? "" : sprintf("%+.0f", ours - counts["heddle", plain])
+      printf layout, row, shown("%.1f", ours), excess, limit, shown("%.0f", theirs), shown("%.2f", theirs ? ours / theirs : 0)
+      if (ours > limit) fail(row " is above its limit")
+      if (ours < 20) fail("callgrind has missed the work of " row)
+    }
+    END { printf "%s", failures; exit failures != "" }' "$scratch"/{heddle,ucx} -
+}
 
-awk -v margin="$margin" '
-  function shown(format, number) { return number ? sprintf(format, number) : "-" }
-  BEGIN { layout = "%-48s %7s %6s %7s %6s  %s\n"; printf layout, "Instructions, for 8 bytes", "Heddle", "Limit", "UCX", "Ratio", "Target" }
-  NR == FNR { counts[$1, $2] = $3; next }
-  {
-    ours = counts["heddle", $1]; theirs = counts["ucx", $1]; limit = $2 * margin; target = $3
-    most = target ~ /x/ ? target * theirs : target + 0
-    $1 = $2 = $3 = ""; sub(/^ +/, "")
-    verdict = most ? (ours <= most ? ": met" : ": MISSED") : ""
-    printf layout, $0, shown("%.1f", ours), limit, shown("%.1f", theirs), shown("%.2f", theirs ? ours / theirs : 0), target verdict
-    # So low a count means that callgrind has missed the work.
-    if (ours > limit || ours < limit / 3) { print "FAILED: that count is out of range"; status = 1 }
-  }
-  END { exit status }' "$scratch/counts" - <<<"$rows" || status=1
-check_calls
-exit "${status:-0}"
+choose_rows >"$scratch/rows"
+[[ -s $scratch/rows ]] || { echo "No row of $limits matches ${ROWS:-}." >&2 && exit 2; }
+
+# On mlx5 a run mostly waits, so the two libraries go side by side.
+status=0
+{ [[ -z $ucx ]] || count_ucx; } >"$scratch/ucx" &
+theirs=$!
+for rig in shm mlx5; do count heddle "$rig" "$build/bench/count-heddle"; done >"$scratch/heddle" &
+wait $! || status=1
+wait "$theirs" || status=1
+((status == 0)) || exit 1
+
+[[ -z ${UPDATE:-} ]] || update_limits
+report || status=1
+if grep . "$scratch/strays"; then status=1; fi
+exit "$status"

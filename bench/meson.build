@@ -1,7 +1,14 @@
 # Name, program, arguments, and what else it runs.
 counts = []
 if have_softnic and have_mlx5_path
-  instructions_exe = executable('count-heddle', 'instructions/heddle.cpp', export_dynamic: true, dependencies: [heddle_dep, dl_dep])
+  instructions_exe = executable(
+    'count-heddle',
+    'instructions/heddle.cpp',
+    'instructions/held_clock.cpp',
+    export_dynamic: true,
+    dependencies: [heddle_dep, dl_dep],
+  )
+  alias_target('count-programs', [instructions_exe, softnic_exe, plugins])
   counts += [['instructions on the hot path', find_program('count-instructions.sh'), [meson.project_build_root()], [softnic_exe, instructions_exe]]]
 endif
 
@@ -21,11 +28,11 @@ if have_ofi
 endif
 
 foreach count : counts
-  if get_option('optimization') in ['2', '3'] and not get_option('b_coverage') and get_option('unity') == 'on'
+  if get_option('optimization') in ['2', '3'] and not get_option('b_coverage')
     test(count[0], count[1], args: count[2], depends: plugins + count.get(3, []), suite: 'bench', is_parallel: false, timeout: 300)
   else
     # Not a failure even in CI, since no rig is missing: the count would mean nothing.
-    skip = 'echo "SKIP: instructions are counted in optimised unity builds without instrumentation"; exit 77'
+    skip = 'echo "SKIP: instructions are counted in optimised builds without instrumentation"; exit 77'
     test(count[0], find_program('sh'), args: ['-c', skip], suite: 'bench')
   endif
 endforeach

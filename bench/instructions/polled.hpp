@@ -1,91 +1,55 @@
-// The work behind each instruction count, the same for every library. See count-instructions.sh.
+// The loops of the rows of 8 bytes whose handles are polled, which are the same for every library.
 //
 // A `Link` is a sender and a receiver in one thread, with the calls that these rows make. Each of those returns whether
 // it succeeded, and leaves no handle behind.
 #pragma once
 
 #include <array>
-#include <chrono>
-#include <cstdint>
-#include <cstdio>
-#include <stdexcept>
-#include <string>
-#include <string_view>
-#include <thread>
 
-/// Callgrind starts afresh at the first of these, and writes its count at the second.
-extern "C" [[gnu::noinline]] inline void row_begins() { asm volatile("# begins"); }
-extern "C" [[gnu::noinline]] inline void row_ends() { asm volatile("# ends"); }
+#include "row.hpp"
 
-namespace heddle::bench {
+namespace heddle::bench::polled {
 
 inline constexpr std::size_t burst = 32;
 inline constexpr std::uint64_t tag = 7;
 using Words = std::array<std::uint64_t, burst>;
 
-inline void require(bool holds, const char* problem) {
-  if (!holds) throw std::runtime_error(problem);
-}
-
-/// Callgrind counts from the first instruction of this to its return, but not within a second one.
-template <class Work, class... Arguments>
-[[gnu::noinline]] auto toggled(Work work, Arguments&... arguments) {
-  return work(arguments...);
-}
-
-[[gnu::noinline]] inline void nap(int naps) {
-  require(naps < 300'000, "what was posted did not arrive");
-  std::this_thread::sleep_for(std::chrono::microseconds(50));
-}
-
-/// Where a row has waited well, the first poll is the last.
-template <class Condition, class Poll>
-[[gnu::always_inline]] inline void poll_until(Condition done, Poll poll) {
-  poll();
-  for (int naps = 0; !done(); poll()) nap(++naps);
-}
-
-/// Prints the row's name, and how many operations its count covers. Each `round` makes a burst of them.
-template <class Round, class Finish>
-void run_row(const char* name, std::size_t rounds, Round round, Finish finish) {
-  constexpr std::size_t warm_up = 16;  // until protocols are chosen, pools have grown and windows are open
-  for (std::size_t i = 0; i < warm_up; ++i) round();
-  finish();
-  row_begins();
-  for (std::size_t i = 0; i < rounds; ++i) round();
-  finish();
-  row_ends();
-  std::printf("%s %zu\n", name, rounds * burst);
-}
-
 template <class Link>
-class Rows {
+class Loops {
  public:
-  explicit Rows(Link& link) : link_(link) {}
+  explicit Loops(const Row& row) : row_(row), link_(row) {}
 
-  void run_mlx5() {
-    sender_rows("put", [&] { put_burst(); });
-    sender_rows("send", [&] { send_burst(); });
-    if constexpr (requires { &Link::put_batch; }) sender_rows("batch", [&] { batch_burst(); });
-    run_row("receive", short_run / 2, [&] { receive_burst(); }, [] {});
-  }
-
-  void run_shm() {
-    run_row("message", long_run, [&] { message_burst<true>(); }, [] {});
-    run_row("unexpected", long_run, [&] { message_burst<false>(); }, [] {});
+  void run() {
+    if (row_.has("put")) return count_sender([&] { put_burst(); });
+    if (row_.has("send")) return count_sender([&] { send_burst(); });
+    if (row_.has("receive")) return count(short_run / 2, [&] { receive_burst(); }, [] {});
+    if (row_.has("message")) return count(long_run, [&] { message_burst<true>(); }, [] {});
+    if (row_.has("unexpected")) return count(long_run, [&] { message_burst<false>(); }, [] {});
+    if constexpr (requires { &Link::put_batch; }) count_sender([&] { batch_burst(); });
   }
 
  private:
   static constexpr std::size_t long_run = 10'000 / burst + 1;
   static constexpr std::size_t short_run = 32;
 
-  /// The posts alone, and then their whole life: the sender also polls dry after each burst, and flushes at the end.
+  /// Each `round` makes a burst of operations.
+  template <class Round, class Finish>
+  void count(std::size_t rounds, Round round, Finish finish) {
+    constexpr std::size_t warm_up = 16;  // until protocols are chosen, pools have grown and windows are open
+    for (std::size_t i = 0; i < warm_up; ++i) round();
+    finish();
+    profile(row_.name, rounds * burst, [&] {
+      for (std::size_t i = 0; i < rounds; ++i) round();
+      finish();
+    });
+  }
+
+  /// The posts alone, or their whole life: the sender then also polls dry after each burst, and flushes at the end.
   template <class Post>
-  void sender_rows(const std::string& name, Post post) {
+  void count_sender(Post post) {
     const auto flush = [&] { require(link_.flush([&] { toggled([] { await_device(20); }); }), "a flush failed"); };
-    run_row((name + "-post").c_str(), 4 * short_run, [&] { (post(), await_device(), poll_sender_dry(link_)); }, [] {});
-    run_row((name + "-life").c_str(), long_run, [&] { (post(), await_device(), toggled(poll_sender_dry, link_)); },
-            [&] { toggled(flush); });
+    if (row_.has("post")) return count(4 * short_run, [&] { (post(), await_device(), poll_sender_dry(link_)); }, [] {});
+    count(long_run, [&] { (post(), await_device(), toggled(poll_sender_dry, link_)); }, [&] { toggled(flush); });
   }
 
   static constexpr auto poll_sender_dry = [](Link& link) {
@@ -171,24 +135,11 @@ class Rows {
 
   void check_messages() const { require(arrived_ == values_, "the wrong bytes arrived"); }
 
-  Link& link_;
+  const Row& row_;
+  Link link_;
   Words values_{};
   std::uint64_t last_value_ = 0x0102030405060708;
   Words arrived_{};
 };
 
-/// Takes the rig from the command line.
-template <class Link>
-int run_rows(int argc, char** argv) try {
-  const std::string_view rig = argc == 2 ? argv[1] : "";
-  require(rig == "mlx5" || rig == "shm", "the one argument must be mlx5 or shm");
-  Link link(rig == "mlx5");
-  Rows rows(link);
-  rig == "mlx5" ? rows.run_mlx5() : rows.run_shm();
-  return 0;
-} catch (const std::exception& error) {
-  std::fprintf(stderr, "%s: %s\n", argv[0], error.what());
-  return 1;
-}
-
-}  // namespace heddle::bench
+}  // namespace heddle::bench::polled
