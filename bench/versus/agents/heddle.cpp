@@ -3,8 +3,8 @@
 
 #include <fmt/core.h>
 
+#include "agents/loops.hpp"
 #include "agents/own.hpp"
-#include "agents/tagged.hpp"
 
 namespace heddle::versus {
 
@@ -23,11 +23,16 @@ class HeddleLink {
       agent.swap(listener.address());
       peer_ = listener.accept().get();
     }
+    worker_.set_handler(request_handler, [this](Message request) { serve(request); });
+    worker_.set_handler(reply_handler, [this](Message reply) { calls.note(header_of<std::uint64_t>(reply)); });
   }
 
-  void expect(Pattern /*pattern*/) {}
+  void expect(const Trial& /*trial*/) {}
   void send(Send& slot, Bytes data) { slot = peer_.send(tag, data); }
   void recv(Recv& slot, MutableBytes buffer) { slot = worker_.recv(tag, buffer); }
+  void request(Send& slot, const RequestHeader& header, Bytes payload) {
+    slot = peer_.send_active(request_handler, bytes_of(header), payload);
+  }
   void progress() { worker_.progress(); }
 
   template <class T>
@@ -36,6 +41,8 @@ class HeddleLink {
     if (Status status = slot.status(); !status.ok()) throw Error(std::move(status));
   }
 
+  [[nodiscard]] const std::string& provider() const { return peer_.info().provider; }
+
   [[nodiscard]] std::string thresholds() const {
     const EndpointInfo& info = peer_.info();
     return fmt::format("inline_limit {} rendezvous_threshold {} fragment_size {} copy_limit {} transfer_limit {}",
@@ -43,8 +50,24 @@ class HeddleLink {
                        info.copy_limit, info.transfer_limit);
   }
 
+  Calls calls;
+
  private:
   static constexpr Tag tag = 1;
+
+  template <class Header>
+  Header header_of(const Message& message) {
+    const std::optional header = message.header_as<Header>();
+    if (!header) calls.has_failed = true;
+    return header.value_or(Header{});
+  }
+
+  void serve(Message& request) {
+    const std::uint64_t id = header_of<RequestHeader>(request).id;
+    if (!request.receive_into(calls.into).status().ok()) calls.has_failed = true;
+    request.sender().send_active(reply_handler, bytes_of(id)).detach();
+    calls.note(id);
+  }
 
   Context context_;
   Worker worker_{context_};
@@ -53,14 +76,15 @@ class HeddleLink {
 
 }  // namespace
 
-void heddle_agent(Agent& agent, std::span<char*> settings) {
+void heddle_agent(Agent& agent, std::span<char*> arguments) {
   Settings chosen;
-  for (const std::string_view setting : settings) {
+  for (const std::string_view setting : arguments.subspan(1)) {
     const std::size_t equals = setting.find('=');
     chosen.set(setting.substr(0, equals), setting.substr(equals + 1), "--set");
   }
   HeddleLink link(agent, chosen);
-  Tagged subject(link, agent.is_client());
+  if (link.provider() != arguments.front()) throw std::runtime_error("it has connected by " + link.provider());
+  Loops subject(link, agent.is_client());
   agent.serve(subject, link.thresholds());
 }
 

@@ -5,8 +5,9 @@
 
 namespace heddle::versus {
 
-/// Takes settings as KEY=VALUE. Describes itself by the sizes after which its protocol changes: "NAME SIZE ...".
-void heddle_agent(Agent& agent, std::span<char*> settings);
+/// Takes the provider that it must come to use, and then settings as KEY=VALUE.
+/// Describes itself by the sizes after which its protocol changes: "NAME SIZE ...".
+void heddle_agent(Agent& agent, std::span<char*> arguments);
 
 /// Takes "line", "ring", "pipeline" or "read".
 void bare_agent(Agent& agent, std::span<char*> arguments);

@@ -17,18 +17,19 @@ inline constexpr std::size_t largest_window = 1024;
 enum class Pattern : char {
   pingpong = 'p',  ///< One message at a time, each way in turn.
   stream = 's',    ///< One way, with a window of operations under way on each side.
+  request = 'r',   ///< Active messages with a header and a payload, a window of them awaiting their replies.
 };
 
 struct Trial {
   Pattern pattern = Pattern::pingpong;
   std::size_t size = 0;
   std::size_t window = 0;
-  std::uint64_t count = 0;  ///< Round trips or messages.
+  std::uint64_t count = 0;  ///< Round trips, messages or requests.
   std::uint64_t seed = 0;   ///< Of the bytes sent.
 };
 
 struct Timing {
-  double seconds = 0;      ///< For one message: in a ping-pong, half a round trip.
+  double seconds = 0;      ///< For one message: in a ping-pong, half a round trip. For a request, with its reply.
   double line_before = 0;  ///< Seconds for a cache line to cross between the two CPUs.
   double line_after = 0;
 };

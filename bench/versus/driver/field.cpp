@@ -19,7 +19,7 @@ struct Tuning {
   std::string variables;
 };
 
-// No one setting is best at every size, so each size is judged against the best of these.
+// No one setting is best at every size, so each size is compared with the best of these.
 std::vector<Tuning> tunings(const Options& options, Medium medium) {
   std::vector<Tuning> all{
       {Medium::shm, "default", ""},
@@ -92,20 +92,22 @@ std::vector<Ucx> find_ucx(const Options& options) {
 
 std::vector<Entrant> field_for(const Row& row, const Options& options, const std::vector<Ucx>& installed) {
   const CpuPair cpus = options.cpus;
-  const bool against_libfabric = row.medium == Medium::tcp && row.measure == Measure::latency && !row.is_sweep();
+  const bool against_libfabric = row.medium == Medium::tcp && row.measure == Measure::latency && row.has_one_size();
   std::vector<Entrant> field;
   if (against_libfabric) field.push_back({"fi_pingpong", Part::rival, [=] { return fi_pingpong(cpus); }});
   for (const Ucx& ucx : installed) add_ucx(field, row, options, ucx, against_libfabric ? Part::reference : Part::rival);
-  if (!row.is_sweep()) add_references(field, row, options, installed);
+  if (row.has_one_size()) add_references(field, row, options, installed);
   std::erase_if(field, [&](const Entrant& entrant) {
     const auto names_it = [&](const std::string& text) { return entrant.name.find(text) != std::string::npos; };
     return !options.peers.empty() && std::ranges::none_of(options.peers, names_it);
   });
 
-  Words settings{fmt::format("provider={}", row.provider())};
-  settings.insert(settings.end(), options.settings.begin(), options.settings.end());
+  // Between two processes of one host, the default settings choose shm.
+  Words arguments{std::string(row.provider())};
+  if (row.medium != Medium::shm) arguments.push_back(fmt::format("provider={}", row.provider()));
+  arguments.insert(arguments.end(), options.settings.begin(), options.settings.end());
   field.insert(field.begin(),
-               {"Heddle", Part::ours, [=] { return start_agents({own_program(), "heddle"}, settings, {}, cpus); }});
+               {"Heddle", Part::ours, [=] { return start_agents({own_program(), "heddle"}, arguments, {}, cpus); }});
   return field;
 }
 

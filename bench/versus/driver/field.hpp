@@ -12,7 +12,7 @@ namespace heddle::versus {
 struct Entrant {
   enum class Part {
     ours,
-    rival,      ///< The target is against the best of these.
+    rival,      ///< Ratios are to the best of these.
     reference,  ///< Only shown, and left out if it fails.
   };
 

@@ -1,4 +1,4 @@
-// Heddle beside its peers. `run` installs them and starts this; docs/performance.md gives the method.
+// Heddle beside its peers. `run` installs them and starts this; bench/README.md gives the method.
 #include <fmt/format.h>
 
 #include <algorithm>

@@ -18,22 +18,23 @@ constexpr std::string_view usage = R"(Usage: bench/versus/run [ROW...] [OPTION..
 
 Runs Heddle and its peers in alternating rounds, on the first two cores that are allowed (see taskset).
 
-Rows, by default all. The start or the end of a name, such as "shm" or "sweep", stands for all that have it.
+Rows, by default all. A part of a name, such as "shm", "request" or "sweep", stands for all that have it.
   shm-latency  shm-rate  shm-bandwidth  shm-latency-sweep  shm-bandwidth-sweep
-  tcp-latency  tcp-rate  tcp-bandwidth  tcp-latency-sweep  tcp-bandwidth-sweep  instructions
+  tcp-latency  tcp-rate  tcp-bandwidth  tcp-latency-sweep  tcp-bandwidth-sweep
+  shm-request-latency  shm-request-rate  shm-rate-sweep  instructions
 
-  --rounds N          default 21, or 7 in a sweep
-  --time MS           of one trial; default 20, or 8 in a sweep
-  --sizes SIZE,...    of a sweep; default 8 to 8M, and either side of each of Heddle's thresholds
-  --window N          operations under way in a stream; default 64
+  --rounds N          default 21, or 7 in a sweep of latency or bandwidth
+  --time MS           of one trial; default 20, or 8 in a row of several sizes
+  --sizes SIZE,...    of a sweep; default 8 to 8M and either side of each of Heddle's thresholds, or 8 to 64 for the rate
+  --window N          operations under way, except for a latency; default 64, or 32 requests
   --far NS            the latency of a cache line from which the CPUs count as far apart; default 150
   --peers TEXT,...    only the peers with one of these in their name, such as "default" or "bare"
-  --verbose           show every peer in a sweep, and every round in a row
+  --verbose           show every peer at every size, and every round in a row of one size
   --set KEY=VALUE     a setting for Heddle, which otherwise has its defaults
   --tune 'A=B C=D'    one more setting of UCX's variables to try
   --ucx PREFIX        a UCX to run, which `run` supplies
 
-The exit status is 0 if all was measured, whether or not the targets hold; 1 if not; and 2 for bad usage.
+The exit status is 0 if all was measured, 1 if not, and 2 for bad usage.
 )";
 
 std::size_t number(std::string_view text, std::size_t most) {
@@ -74,7 +75,7 @@ void take_rows(Options& options, const std::string& word) {
   bool found = false;
   for (const Row& row : all_rows()) {
     const bool is_whole_name = std::ranges::count(all_rows(), word, &Row::name) > 0;
-    if (is_whole_name ? row.name == word : row.name.starts_with(word) || row.name.ends_with(word)) {
+    if (is_whole_name ? row.name == word : row.name.find(word) != std::string_view::npos) {
       options.rows.emplace_back(row.name);
       found = true;
     }

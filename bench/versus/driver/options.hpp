@@ -14,7 +14,7 @@ struct Options {
   std::vector<std::size_t> sizes;  ///< Empty for the whole sweep.
   std::optional<std::size_t> rounds;
   std::optional<double> seconds;  ///< Of one trial.
-  std::size_t window = 64;
+  std::optional<std::size_t> window;
   double far = 150e-9;
   Words peers;
   bool verbose = false;

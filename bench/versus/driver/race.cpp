@@ -89,9 +89,9 @@ class Runner {
 };
 
 void plan_sizes(Results& results, const Row& row, const Options& options, const std::string& description) {
-  if (!row.is_sweep()) return void(results.heats[row.size]);
-  for (const std::size_t size : options.sizes) results.heats[size];
-  const bool whole = options.sizes.empty();
+  const std::vector<std::size_t>& listed = row.is_sweep() && !options.sizes.empty() ? options.sizes : row.sizes;
+  for (const std::size_t size : listed) results.heats[size];
+  const bool whole = listed.empty();
   for (std::size_t size = sweep_start; whole && size <= sweep_end; size *= 2) results.heats[size];
 
   std::istringstream thresholds(description);
@@ -106,11 +106,16 @@ void plan_sizes(Results& results, const Row& row, const Options& options, const 
   }
 }
 
+std::size_t window_for(const Row& row, const Options& options) {
+  if (row.measure == Measure::latency) return 1;
+  return options.window.value_or(row.pattern == Pattern::request ? 32 : 64);
+}
+
 }  // namespace
 
 Results race(const Row& row, const Options& options, const std::vector<Entrant>& field) {
-  const std::size_t rounds = options.rounds.value_or(row.is_sweep() ? 7 : 21);
-  const double seconds = options.seconds.value_or(row.is_sweep() ? 0.008 : 0.02);
+  const std::size_t rounds = options.rounds.value_or(row.sizes.empty() ? 7 : 21);
+  const double seconds = options.seconds.value_or(row.has_one_size() ? 0.02 : 0.008);
   std::vector<Runner> runners(field.begin(), field.end());
   Runner& ours = runners.front();
 
@@ -129,7 +134,7 @@ Results race(const Row& row, const Options& options, const std::vector<Entrant>&
     }
     if (round == 0) plan_sizes(results, row, options, ours.description());
     for (const auto& [size, heat] : results.heats) {
-      for (Runner* runner : order) runner->run({row.pattern(), size, options.window}, seconds);
+      for (Runner* runner : order) runner->run({row.pattern, size, window_for(row, options)}, seconds);
     }
     std::ranges::reverse(order);
   }

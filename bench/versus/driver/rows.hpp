@@ -1,9 +1,9 @@
-// What is measured, and the targets.
+// What is measured.
 #pragma once
 
-#include <array>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "agents/trial.hpp"
 
@@ -16,27 +16,33 @@ struct Row {
   std::string_view name;
   Medium medium;
   Measure measure;
-  std::size_t size;  ///< 0 for a sweep.
-  double target;     ///< See `holds`.
+  Pattern pattern;
+  std::vector<std::size_t> sizes;  ///< None for all from 8 bytes to 8 MiB.
 
-  [[nodiscard]] bool is_sweep() const { return size == 0; }
-  [[nodiscard]] Pattern pattern() const { return measure == Measure::latency ? Pattern::pingpong : Pattern::stream; }
+  [[nodiscard]] bool is_sweep() const { return name.ends_with("sweep"); }
+  [[nodiscard]] bool has_one_size() const { return sizes.size() == 1; }
   [[nodiscard]] std::string_view provider() const { return medium == Medium::shm ? "shm" : "ofi:tcp"; }
 };
 
 inline std::span<const Row> all_rows() {
-  static constexpr auto rows = std::to_array<Row>({
-      {"shm-latency", Medium::shm, Measure::latency, 8, 0.85},
-      {"shm-rate", Medium::shm, Measure::rate, 8, 2},
-      {"shm-bandwidth", Medium::shm, Measure::bandwidth, 1 << 20, 1.5},
-      {"tcp-latency", Medium::tcp, Measure::latency, 8, 1.05},
-      {"tcp-rate", Medium::tcp, Measure::rate, 8, 5},
-      {"tcp-bandwidth", Medium::tcp, Measure::bandwidth, 1 << 20, 1},
-      {"shm-latency-sweep", Medium::shm, Measure::latency, 0, 1.1},
-      {"shm-bandwidth-sweep", Medium::shm, Measure::bandwidth, 0, 0.9},
-      {"tcp-latency-sweep", Medium::tcp, Measure::latency, 0, 1.1},
-      {"tcp-bandwidth-sweep", Medium::tcp, Measure::bandwidth, 0, 0.9},
-  });
+  using enum Medium;
+  using enum Measure;
+  using enum Pattern;
+  static const std::vector<Row> rows{
+      {"shm-latency", shm, latency, pingpong, {8}},
+      {"shm-rate", shm, rate, stream, {8}},
+      {"shm-bandwidth", shm, bandwidth, stream, {1 << 20}},
+      {"shm-request-latency", shm, latency, request, {24, 400, 4096}},
+      {"shm-request-rate", shm, rate, request, {24, 400, 4096}},
+      {"tcp-latency", tcp, latency, pingpong, {8}},
+      {"tcp-rate", tcp, rate, stream, {8}},
+      {"tcp-bandwidth", tcp, bandwidth, stream, {1 << 20}},
+      {"shm-rate-sweep", shm, rate, stream, {8, 16, 24, 32, 40, 48, 56, 64}},
+      {"shm-latency-sweep", shm, latency, pingpong, {}},
+      {"shm-bandwidth-sweep", shm, bandwidth, stream, {}},
+      {"tcp-latency-sweep", tcp, latency, pingpong, {}},
+      {"tcp-bandwidth-sweep", tcp, bandwidth, stream, {}},
+  };
   return rows;
 }
 

@@ -57,12 +57,6 @@ std::optional<Comparison> compare_with_best(const Series& ours, const std::vecto
   return worst;
 }
 
-Spread quoted(Spread ratio, Pattern pattern) {
-  return pattern == Pattern::pingpong ? ratio : Spread{1 / ratio.high, 1 / ratio.median, 1 / ratio.low};
-}
-
-bool holds(double ratio, double target, Pattern pattern) {
-  return pattern == Pattern::pingpong ? ratio <= target : ratio >= target;
-}
+Spread inverse(Spread ratio) { return {1 / ratio.high, 1 / ratio.median, 1 / ratio.low}; }
 
 }  // namespace heddle::versus

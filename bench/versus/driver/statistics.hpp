@@ -1,4 +1,4 @@
-// From timings to verdicts.
+// From timings to ratios.
 #pragma once
 
 #include <optional>
@@ -44,10 +44,7 @@ std::optional<Comparison> compare(const Series& ours, const Series& theirs, Dist
 std::optional<Comparison> compare_with_best(const Series& ours, const std::vector<Series>& rivals,
                                             Distance distance = Distance::any, double far = 0);
 
-/// A ratio of times, as it is quoted: of latencies for a ping-pong, and of rates for a stream.
-Spread quoted(Spread ratio, Pattern pattern);
-
-/// Whether a quoted ratio is at most `target` for a ping-pong, or at least that for a stream.
-bool holds(double ratio, double target, Pattern pattern);
+/// Turns a ratio of times into one of rates.
+Spread inverse(Spread ratio);
 
 }  // namespace heddle::versus

@@ -28,8 +28,12 @@ doctest::String summary(std::string_view name, const Results& results) {
   return report_on(row(name), {}, results).summary.c_str();
 }
 
+doctest::String details(std::string_view name, const Results& results) {
+  return report_on(row(name), {}, results).details.c_str();
+}
+
 doctest::String summary(std::string_view name, double ours, double theirs) {
-  return summary(name, {.heats = {{row(name).size, {series("", {ours}), {series("X", {theirs})}}}}});
+  return summary(name, {.heats = {{row(name).sizes.front(), {series("", {ours}), {series("X", {theirs})}}}}});
 }
 
 TEST_CASE("quartiles lie between their neighbours") {
@@ -58,30 +62,39 @@ TEST_CASE("a pair is near or far only if it was so throughout") {
   CHECK_FALSE(compare(ours, theirs, Distance::far, 400e-9));
 }
 
-TEST_CASE("a row is judged against its best rival, and never against a reference") {
+TEST_CASE("a row is compared with its best rival, and never with a reference") {
   const Heat heat{
       series("", {1}), {series("slow", {9}), series("fast", {4}), series("slower", {10})}, {series("", {1})}};
   CHECK(summary("tcp-rate", {.heats = {{8, heat}}}) == Contains("1.00 M/s against 0.25 M/s of fast: 4.00"));
-  CHECK(summary("tcp-rate", {.heats = {{8, {heat.ours, {}, heat.references}}}}) == Contains("not judged"));
+  CHECK(summary("tcp-rate", {.heats = {{8, {heat.ours, {}, heat.references}}}}) == Contains("no rival"));
 }
 
-TEST_CASE("a latency must be low enough, and a rate high enough") {
-  CHECK(summary("shm-latency", 0.084, 0.1) ==
-        Contains("84 ns against 100 ns of X: 0.84 (0.84 to 0.84); target at most 0.85: holds"));
-  CHECK(summary("shm-latency", 0.086, 0.1) == Contains("MISSED"));
-  CHECK(summary("shm-bandwidth", 100, 151) ==
-        Contains("10.49 GB/s against 6.94 GB/s of X: 1.51 (1.51 to 1.51); target at least 1.5: holds"));
-  CHECK(summary("shm-bandwidth", 100, 149) == Contains("MISSED"));
+TEST_CASE("a latency's ratio is of times, and any other is of rates") {
+  CHECK(summary("shm-latency", 0.084, 0.1) == Contains("84 ns against 100 ns of X: 0.84 (0.84 to 0.84)"));
+  CHECK(summary("shm-request-latency", 0.5, 1) == Contains("500 ns against 1.00 us of X: 0.50"));
+  CHECK(summary("shm-request-rate", 0.5, 1) == Contains("2.00 M/s against 1.00 M/s of X: 2.00"));
+  CHECK(summary("shm-bandwidth", 100, 151) == Contains("10.49 GB/s against 6.94 GB/s of X: 1.51 (1.51 to 1.51)"));
 }
 
-TEST_CASE("a sweep names the sizes that are behind, and the thresholds that dip") {
-  Results results{.thresholds = {{100, "first"}, {200, "second"}}};
-  for (const auto& [size, ours] : {std::pair{100, 1.0}, {101, 1.05}, {200, 1.5}, {201, 2.0}, {300, 2.4}}) {
+TEST_CASE("a sweep gives its least and greatest ratios, and the step at each threshold") {
+  Results results{.thresholds = {{200, "a limit"}}};
+  for (const auto& [size, ours] : {std::pair{100, 1.5}, {200, 1.0}, {201, 4.0}, {300, 2.4}}) {
     results.heats[size] = {series("", {ours}), {series("X", {2})}};
   }
-  for (const char* name : {"shm-latency-sweep", "shm-bandwidth-sweep"}) {
-    CHECK(summary(name, results) == Contains(": MISSED, dips after 200 B, behind at 300 B"));
+  CHECK(summary("shm-latency-sweep", results) == Contains("4 sizes: ratios from 0.50 at 200 B to 2.00 at 201 B"));
+  CHECK(summary("shm-bandwidth-sweep", results) == Contains("4 sizes: ratios from 0.50 at 201 B to 2.00 at 200 B"));
+  CHECK(details("shm-latency-sweep", results) == Contains("From 200 to 201 B (a limit): 1.00 us to 4.00 us, 4.00"));
+}
+
+TEST_CASE("each size is shown for near and for far CPUs") {
+  Heat heat{series("", {1, 4}), {series("X", {2, 5})}};
+  CHECK_FALSE(details("shm-rate-sweep", {.heats = {{16, heat}}}) == Contains("far"));
+  for (Timing* timing : {&heat.ours.rounds[1], &heat.rivals[0].rounds[1]}) {
+    timing->line_before = timing->line_after = far_line;
   }
+  const doctest::String text = details("shm-rate-sweep", {.heats = {{16, heat}}});
+  CHECK(text == Contains("near        1.00 M/s    0.50 M/s  2.00"));
+  CHECK(text == Contains("far         0.25 M/s    0.20 M/s  1.25"));
 }
 
 TEST_CASE("a trial whose bytes do not all arrive fails") {

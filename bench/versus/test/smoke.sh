@@ -25,24 +25,34 @@ expect() { grep -qE -- "$1" <<<"$output" || { echo "FAILED: nothing matches $1" 
 ratio='[0-9.]+ \([0-9.]+ to [0-9.]+\)'
 
 run 0 tcp-latency --peers fi_pingpong --rounds 1
-expect "^tcp-latency +[0-9.]+ us against [0-9.]+ us of fi_pingpong: $ratio; target at most 1.05: (holds|MISSED)$"
+expect "^tcp-latency +[0-9.]+ us against [0-9.]+ us of fi_pingpong: $ratio$"
 
 run 0 shm-rate shm-bandwidth --peers bare
-for limit in ring pipeline; do expect "beside .* $ratio +2 +[0-9]+ ns +bare $limit$"; done
-expect '^shm-rate +not judged'
+for limit in ring pipeline; do expect "beside.* $ratio +2 +[0-9]+ ns +bare $limit$"; done
+expect '^shm-rate +no rival'
 
 run 0 tcp-bandwidth-sweep --peers default --sizes 1023,1K --set protocol.rendezvous_threshold=1K
 expect "From 1023 to 1024 B \(rendezvous_threshold\): .*$ratio"
 
 if [[ -n ${2:-} ]]; then
   expect "^  1 KiB .* $ratio +2 .* UCX [0-9.]+ default$"
+fi
+
+run 0 request shm-rate-sweep --peers default
+expect '^  4 KiB +[a-z]* +[0-9.]+ [nu]s'
+expect '^  64 B +[a-z]* +[0-9.]+ M/s'
+
+if [[ -n ${2:-} ]]; then
+  expect '^shm-request-rate +3 sizes: ratios from [0-9.]+ at'
   run 0 tcp-rate --peers default,perftest
-  expect "^tcp-rate .* M/s of UCX [0-9.]+ default: $ratio; target at least 5: (holds|MISSED)$"
-  expect "beside .* $ratio +2 .* ucx_perftest"
+  expect "^tcp-rate .* M/s of UCX [0-9.]+ default: $ratio$"
+  expect "beside.* $ratio +2 .* ucx_perftest"
 fi
 
 run 1 tcp-rate --set no.such=setting
 expect 'Heddle failed: .*no.such'
+run 1 shm-rate --peers none --set provider=ofi:tcp
+expect 'Heddle failed: it has connected by ofi:tcp'
 run 2 no-such-row
 expect 'no row is called "no-such-row"'
 run 2 --rounds 0
