@@ -89,6 +89,7 @@ class Bursts {
     // The rows that move most take fewer bursts, to save time.
     const std::size_t bursts = row_.memory_size() > std::size_t{1} << 20 ? 8 : 32;
     leave_waiting();
+    if (row_.on_mlx5 && row_.size > 64 && !row_.is_zero_copy()) post_deep_burst();
     // Until protocols are chosen, pools have grown and windows are open.
     for (std::size_t i = 0; i < bursts / 2; ++i) run_burst();
     is_counting_ = true;
@@ -126,6 +127,14 @@ class Bursts {
     }
     require(!row_.has("request") || link_.sum_of_replies == sum_of_ids, "the wrong replies arrived");
     require(has_arrived(), "the wrong bytes arrived");
+  }
+
+  /// How many staging buffers a burst needs depends on when the card reports completions. This takes the most.
+  void post_deep_burst() {
+    constexpr std::size_t bursts = 5;
+    for (Step& step : steps_) renew_tag(step);
+    for (std::size_t i = 0; i < bursts; ++i) post_burst();
+    finish(bursts * 2 * steps_.size());
   }
 
   [[nodiscard]] bool has_arrived() const {

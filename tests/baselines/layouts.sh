@@ -41,7 +41,7 @@ case $1 in
     ;;
   wire-structs)
     # Active and Half do not travel as they are.
-    printf '#include "%s"\n' protocol/wire.hpp shm/layout.hpp | cpp_types '^heddle::(detail::wire|shm)::' |
+    printf '#include "%s"\n' wire/messages.hpp shm/layout.hpp | cpp_types '^heddle::(detail::wire|shm)::' |
       grep -Ev '::(Active|Half)[. ]'
     ;;
   *) exit 2 ;;

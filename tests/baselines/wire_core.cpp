@@ -6,10 +6,10 @@
 
 #include <map>
 
-#include "connection/frame.hpp"
 #include "fuzz/stage.hpp"
 #include "hex.hpp"
-#include "protocol/credits.hpp"
+#include "link/credits.hpp"
+#include "wire/frame.hpp"
 
 extern "C" int gethostname(char* name, std::size_t size) noexcept { return std::snprintf(name, size, "host") < 0; }
 
@@ -186,7 +186,7 @@ void show_the_rest() {
 
   detail::Credits credits({.slots = 8, .bytes = 4096}, {.slots = 8, .bytes = 4096}, 0);
   for (int i = 0; i < 2; ++i) credits.spend(0);
-  for (int i = 0; i < 7; ++i) credits.owe_slot();
+  for (std::uint64_t number = 0; number < 7; ++number) (void)credits.accept(number << 48);
   credits.owe(0x11223344);
   show("stamp of message 2, a get that returns 7 slots and 0x11223344 bytes",
        hex_of(credits.stamp(detail::wire::Kind::get)));

@@ -1,4 +1,4 @@
-#include "protocol/credits.hpp"
+#include "link/credits.hpp"
 
 #include <deque>
 #include <random>
@@ -102,7 +102,7 @@ TEST_CASE("a message that is lost, repeated, unpaid for or too generous is notic
   CHECK(credits.accept(numbered(0)));
   CHECK(!credits.accept(numbered(0)));
   for (std::uint64_t number = 1; number < 4; ++number) CHECK(credits.accept(numbered(number)));
-  CHECK(!credits.accept(numbered(4)));
+  CHECK(credits.owes_all_slots());
   CHECK(credits.keep(4096));
   CHECK(!credits.keep(1));
 }

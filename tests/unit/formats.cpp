@@ -1,8 +1,8 @@
 // Keys, control frames and addresses: all that is parsed from outside.
-#include "connection/address.hpp"
-#include "connection/frame.hpp"
+#include "base/address.hpp"
 #include "heddle/key.hpp"
 #include "support/checks.hpp"
+#include "wire/frame.hpp"
 
 namespace heddle::test {
 

@@ -45,6 +45,15 @@ class HeapUser final : detail::RecordHeap::Mover {
     return records.erase(place);
   }
 
+  /// Halves each record that is pinned.
+  void shrink_pinned() {
+    for (auto& [start, record] : records) {
+      if (!record.is_pinned || record.size < 128) continue;
+      spent_ -= record.size / 2;
+      heap.shrink(start, record.size -= record.size / 2);
+    }
+  }
+
   void remove_all() {
     while (!records.empty()) remove(records.begin());
   }
@@ -120,7 +129,7 @@ std::size_t most_resident_when_fragmented(HeapUser& user, bool is_pinned) {
 
 }  // namespace
 
-TEST_CASE("records keep their bytes, and pinned ones their place, whatever comes, goes and is compacted") {
+TEST_CASE("records keep their bytes, and pinned ones their place, whatever comes, goes, shrinks and is compacted") {
   std::mt19937_64 random(7);
   HeapUser user;
   for (int round = 0; round < 40; ++round) {
@@ -128,6 +137,7 @@ TEST_CASE("records keep their bytes, and pinned ones their place, whatever comes
     for (int count = 0; count < 3000 && user.add(64 + random() % spread, random() % 16 == 0); ++count) {
     }
     CHECK(user.resident() < 2 * HeapUser::budget + (1 << 20));
+    user.shrink_pinned();
     const auto one_in = 2 + random() % 30;
     for (auto place = user.records.begin(); place != user.records.end();) {
       place = random() % one_in == 0 ? std::next(place) : user.remove(place);

@@ -1,4 +1,4 @@
-#include "protocol/tag_table.hpp"
+#include "match/tag_table.hpp"
 
 #include <deque>
 #include <list>
@@ -10,29 +10,24 @@
 namespace heddle::test {
 namespace {
 
-struct Counting;
-
-struct Keyed : detail::TagLink<Counting> {
-  Tag tag = 0;
-  EndpointId source = 0;
-};
-
-struct Counting {
-  static detail::TagKey key(const Keyed& item) noexcept {
+struct Keyed : detail::TagLink {
+  [[nodiscard]] detail::TagKey key() const noexcept {
     ++looks;
-    return {item.tag, item.source};
+    return {tag, 0, source};
   }
 
+  Tag tag = 0;
+  EndpointId source = 0;
   static inline std::size_t looks = 0;
 };
 
 }  // namespace
 
-TEST_CASE("the tag table gives each key's oldest item, whichever are removed or moved, and whatever its size") {
+TEST_CASE("the tag table gives each key's oldest item, whichever are removed, and whatever its size") {
   std::mt19937_64 random(4);
   std::deque<Keyed> items;
   std::map<std::pair<Tag, EndpointId>, std::list<Keyed*>> model;
-  detail::TagTable<Keyed, Counting> table;
+  detail::TagTable<Keyed> table;
   for (int step = 0; step < 50'000; ++step) {
     const Tag tag = random() % 300 << 40;
     const EndpointId source = random() % 3;
@@ -41,14 +36,8 @@ TEST_CASE("the tag table gives each key's oldest item, whichever are removed or 
       table.add(*queue.emplace_back(&items.emplace_back(Keyed{{}, tag, source})));
     } else {
       const auto leaving = std::next(queue.begin(), static_cast<long>(random() % queue.size()));
-      if (random() % 3 == 0) {
-        Keyed& copy = items.emplace_back(Keyed{{}, tag, source});
-        table.replace(**leaving, copy);
-        *std::exchange(*leaving, &copy) = {};
-      } else {
-        table.remove(**leaving);
-        queue.erase(leaving);
-      }
+      table.remove(**leaving);
+      queue.erase(leaving);
     }
     if (step % 10'000 == 9000) {
       // Few enough are left for the first buckets, or for the smallest mapping.
@@ -60,28 +49,22 @@ TEST_CASE("the tag table gives each key's oldest item, whichever are removed or 
       }
       table.shrink();
     }
-    REQUIRE(table.oldest({tag, source}) == (queue.empty() ? nullptr : queue.front()));
+    REQUIRE(table.oldest({tag, 0, source}) == (queue.empty() ? nullptr : queue.front()));
   }
-  table.drain([&](Keyed& item) {
-    REQUIRE(model[{item.tag, item.source}].front() == &item);
-    model[{item.tag, item.source}].pop_front();
-    table.remove(item);
-  });
-  for (const auto& [key, queue] : model) REQUIRE(queue.empty());
 }
 
 TEST_CASE("among 100,000 items a lookup compares a few keys, whether they share a tag, a source or both") {
   constexpr std::size_t count = 100'000;
   for (const auto& [tag_step, source_step] : {std::pair<Tag, EndpointId>{1, 0}, {Tag{1} << 32, 0}, {0, 1}, {0, 0}}) {
     std::vector<Keyed> items(count);
-    detail::TagTable<Keyed, Counting> table;
+    detail::TagTable<Keyed> table;
     for (std::size_t i = 0; i < count; ++i) table.add(items[i] = {{}, i * tag_step, i * source_step});
-    Counting::looks = 0;
+    Keyed::looks = 0;
     for (std::size_t i = 0; i < count; ++i) {
-      REQUIRE(table.oldest({items[i].tag, items[i].source}) != nullptr);
-      REQUIRE(table.oldest({~i, i}) == nullptr);
+      REQUIRE(table.oldest({items[i].tag, 0, items[i].source}) != nullptr);
+      REQUIRE(table.oldest({~i, 0, i}) == nullptr);
     }
-    CHECK(Counting::looks < 4 * count);
+    CHECK(Keyed::looks < 4 * count);
   }
 }
 

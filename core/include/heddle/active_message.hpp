@@ -12,8 +12,23 @@
 namespace heddle {
 
 namespace detail {
-struct Parcel;
-}
+
+/// How every active message starts, so that its handle can read it without a call.
+struct MessageHead {
+  const std::byte* header;
+  std::size_t size;
+  EndpointId sender;
+  EndpointHead* endpoint;  ///< Null once its connection has stopped.
+  HandlerId handler;
+  std::uint16_t header_size;
+  bool is_in_poll;  ///< The poll that runs its handler will free it, once its handle has cleared this.
+};
+
+HEDDLE_API void release(MessageHead* message) noexcept;
+HEDDLE_API HEDDLE_HOT Ticket take_payload(MessageHead* message, MutableBytes buffer,
+                                          std::chrono::nanoseconds timeout) noexcept;
+
+}  // namespace detail
 
 /// An active message that has arrived. A handler may deal with it at once, or move it somewhere for later. It is used
 /// on its worker's thread, and counts against its sender's protocol.unexpected_budget for as long as it lives.
@@ -21,19 +36,24 @@ struct Parcel;
 class HEDDLE_API Message {
  public:
   Message() noexcept = default;
-  explicit Message(detail::Parcel* parcel) noexcept : parcel_(parcel) {}
-  Message(Message&& other) noexcept : parcel_(std::exchange(other.parcel_, nullptr)) {}
+  explicit Message(detail::MessageHead* message) noexcept : message_(message) {}
+  Message(Message&& other) noexcept : message_(std::exchange(other.message_, nullptr)) {}
   Message& operator=(Message&& other) noexcept {
-    const Message old(std::exchange(parcel_, std::exchange(other.parcel_, nullptr)));
+    const Message old(std::exchange(message_, std::exchange(other.message_, nullptr)));
     return *this;
   }
-  ~Message();
+  ~Message() {
+    if (!message_) return;
+    message_->is_in_poll ? void(message_->is_in_poll = false) : detail::release(message_);
+  }
 
-  explicit operator bool() const noexcept { return parcel_ != nullptr; }
+  explicit operator bool() const noexcept { return message_ != nullptr; }
 
-  [[nodiscard]] HandlerId handler() const noexcept;
+  [[nodiscard]] HandlerId handler() const noexcept { return message_ ? message_->handler : 0; }
   /// Aligned to 8 bytes, and valid while the message lives.
-  [[nodiscard]] Bytes header() const noexcept;
+  [[nodiscard]] Bytes header() const noexcept {
+    return message_ ? Bytes(message_->header, message_->header_size) : Bytes();
+  }
   /// A copy of the header, if it has the size of a `T`.
   template <PlainValue T>
   [[nodiscard]] std::optional<T> header_as() const noexcept {
@@ -44,24 +64,31 @@ class HEDDLE_API Message {
     return value;
   }
   /// Of the payload.
-  [[nodiscard]] std::size_t size() const noexcept;
+  [[nodiscard]] std::size_t size() const noexcept { return message_ ? message_->size : 0; }
   /// The payload, if it was short enough to come with the header. Valid while the message lives.
   [[nodiscard]] std::optional<Bytes> payload() const noexcept;
 
-  [[nodiscard]] EndpointId sender_id() const noexcept;
+  [[nodiscard]] EndpointId sender_id() const noexcept { return message_ ? message_->sender : 0; }
   /// For a reply. Empty if no handle of that endpoint is left.
-  [[nodiscard]] Endpoint sender() const noexcept;
+  [[nodiscard]] Endpoint sender() const noexcept {
+    detail::EndpointHead* const live = message_ ? message_->endpoint : nullptr;
+    return live && live->handles.load(std::memory_order_relaxed) != 0 ? Endpoint(live) : look_up_sender();
+  }
 
   /// Takes the payload, of any size, once. It ends as a receive does, with the handler's id for a tag, and may outlive
   /// the message.
-  Operation<Received> receive_into(MutableBytes buffer, const Options& options = {}) noexcept;
+  Operation<Received> receive_into(MutableBytes buffer, const Options& options = {}) noexcept {
+    return Operation<Received>(detail::take_payload(message_, buffer, options.timeout));
+  }
   Operation<Received> receive_into(Scatter buffers, const Options& options = {}) noexcept;
 
   /// Gives the payload up. If it is still with the sender, that send ends with `Code::refused`.
   void refuse() noexcept;
 
  private:
-  detail::Parcel* parcel_ = nullptr;
+  [[nodiscard]] Endpoint look_up_sender() const noexcept;
+
+  detail::MessageHead* message_ = nullptr;
 };
 
 /// Runs like a callback: it may post, but not wait.

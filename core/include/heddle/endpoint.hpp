@@ -1,8 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -20,17 +20,31 @@ namespace heddle {
 class Endpoint;
 
 namespace detail {
-class Channel;
-class Session;
 
-// The commonest calls, whose results come back in registers. The channel may be null. A `try` gives the home of a
-// ticket that has succeeded, or null if it has done nothing.
-HEDDLE_API HEDDLE_HOT Engine* const* try_send(Channel* channel, Tag tag, Bytes data) noexcept;
-HEDDLE_API HEDDLE_HOT Engine* const* try_put(Channel* channel, Bytes data, const KeyFields& key,
-                                             std::uint64_t offset) noexcept;
-HEDDLE_API Ticket send(Channel* channel, Tag tag, Bytes data) noexcept;
-HEDDLE_API Ticket put(Channel* channel, Bytes data, const KeyFields& key, std::uint64_t offset) noexcept;
-HEDDLE_API HEDDLE_HOT Ticket receive(Channel* channel, Match match, MutableBytes buffer) noexcept;
+/// How every `Channel` starts, so that a handle can be copied without a call.
+struct EndpointHead {
+  std::atomic<std::size_t> handles = 0;
+  void* user = nullptr;
+};
+
+/// Begins the close, and may free the channel.
+HEDDLE_API void drop_last_handle(EndpointHead* channel) noexcept;
+
+// The commonest calls, whose arguments and results stay in registers. The channel may be null. A `try` returns the home
+// of its ticket if the operation completed inline, and otherwise null, having done nothing.
+HEDDLE_API HEDDLE_HOT Completions* const* try_send(EndpointHead* channel, Tag tag, Bytes data) noexcept;
+HEDDLE_API HEDDLE_HOT Completions* const* try_send_active(EndpointHead* channel, HandlerId handler, Bytes header,
+                                                          Bytes payload) noexcept;
+HEDDLE_API HEDDLE_HOT Completions* const* try_put(EndpointHead* channel, Bytes data, const KeyFields& key,
+                                                  std::uint64_t offset) noexcept;
+HEDDLE_API Ticket send(EndpointHead* channel, Tag tag, Bytes data, const SendOptions& options) noexcept;
+HEDDLE_API Ticket send_active(EndpointHead* channel, HandlerId handler, Bytes header, Bytes payload,
+                              const SendOptions& options) noexcept;
+HEDDLE_API Ticket put(EndpointHead* channel, Bytes data, const KeyFields& key, std::uint64_t offset,
+                      const PutOptions& options) noexcept;
+HEDDLE_API Ticket get(EndpointHead* channel, MutableBytes buffer, const KeyFields& key, std::uint64_t offset,
+                      std::chrono::nanoseconds timeout) noexcept;
+HEDDLE_API HEDDLE_HOT Ticket receive(EndpointHead* channel, Match match, MutableBytes buffer) noexcept;
 /// For the C API, which has refused a transfer's arguments and told its caller so.
 void note_refused_transfer(Endpoint& endpoint, const Status& why) noexcept;
 }  // namespace detail
@@ -74,16 +88,18 @@ struct EndpointInfo {
 class HEDDLE_API Endpoint {
  public:
   Endpoint() noexcept = default;
-  Endpoint(detail::Channel* channel, std::shared_ptr<detail::Session> session) noexcept;
-  Endpoint(const Endpoint& other) noexcept = default;
-  Endpoint(Endpoint&& other) noexcept
-      : channel_(std::exchange(other.channel_, nullptr)), session_(std::move(other.session_)) {}
+  explicit Endpoint(detail::EndpointHead* channel) noexcept : channel_(channel) {
+    if (channel_) channel_->handles.fetch_add(1, std::memory_order_relaxed);
+  }
+  Endpoint(const Endpoint& other) noexcept : Endpoint(other.channel_) {}
+  Endpoint(Endpoint&& other) noexcept : channel_(std::exchange(other.channel_, nullptr)) {}
   Endpoint& operator=(Endpoint other) noexcept {
     std::swap(channel_, other.channel_);
-    session_.swap(other.session_);
     return *this;
   }
-  ~Endpoint() = default;
+  ~Endpoint() {
+    if (channel_ && channel_->handles.fetch_sub(1, std::memory_order_acq_rel) == 1) detail::drop_last_handle(channel_);
+  }
 
   explicit operator bool() const noexcept { return channel_ != nullptr; }
 
@@ -92,16 +108,28 @@ class HEDDLE_API Endpoint {
   Operation<> send(Tag tag, Bytes data) noexcept {
     if (auto* home = detail::try_send(channel_, tag, data)) [[likely]]
       return Operation<>(detail::Ticket{nullptr, home});
-    return Operation<>(detail::send(channel_, tag, data));
+    return Operation<>(detail::send(channel_, tag, data, {}));
   }
-  Operation<> send(Tag tag, Bytes data, const SendOptions& options) noexcept;
+  Operation<> send(Tag tag, Bytes data, const SendOptions& options) noexcept {
+    if (auto* home = options.after_prior ? nullptr : detail::try_send(channel_, tag, data)) [[likely]]
+      return Operation<>(detail::Ticket{nullptr, home});
+    return Operation<>(detail::send(channel_, tag, data, options));
+  }
   Operation<> send(Tag tag, Gather data, const SendOptions& options = {}) noexcept;
 
   /// Sends an active message to the peer's handler. The header, of up to `max_header` bytes, is copied now. It ends
   /// when `payload` is reusable, which may be only once the handler has taken or refused it. Handlers run in the order
   /// sent.
-  Operation<> send_active(HandlerId handler, Bytes header, Bytes payload = {},
-                          const SendOptions& options = {}) noexcept;
+  Operation<> send_active(HandlerId handler, Bytes header, Bytes payload = {}) noexcept {
+    if (auto* home = detail::try_send_active(channel_, handler, header, payload)) [[likely]]
+      return Operation<>(detail::Ticket{nullptr, home});
+    return Operation<>(detail::send_active(channel_, handler, header, payload, {}));
+  }
+  Operation<> send_active(HandlerId handler, Bytes header, Bytes payload, const SendOptions& options) noexcept {
+    if (auto* home = options.after_prior ? nullptr : detail::try_send_active(channel_, handler, header, payload))
+      return Operation<>(detail::Ticket{nullptr, home});
+    return Operation<>(detail::send_active(channel_, handler, header, payload, options));
+  }
   Operation<> send_active(HandlerId handler, Bytes header, Gather payload, const SendOptions& options = {}) noexcept;
 
   /// Receives from this peer only. Fails if the endpoint dies with no such message left.
@@ -118,14 +146,20 @@ class HEDDLE_API Endpoint {
   Operation<> put(Bytes data, const Key& key, std::uint64_t offset = 0) noexcept {
     if (auto* home = detail::try_put(channel_, data, key.fields_, offset)) [[likely]]
       return Operation<>(detail::Ticket{nullptr, home});
-    return Operation<>(detail::put(channel_, data, key.fields_, offset));
+    return Operation<>(detail::put(channel_, data, key.fields_, offset, {}));
   }
-  Operation<> put(Bytes data, const Key& key, std::uint64_t offset, const PutOptions& options) noexcept;
+  Operation<> put(Bytes data, const Key& key, std::uint64_t offset, const PutOptions& options) noexcept {
+    if (auto* home = options.notify ? nullptr : detail::try_put(channel_, data, key.fields_, offset))
+      return Operation<>(detail::Ticket{nullptr, home});
+    return Operation<>(detail::put(channel_, data, key.fields_, offset, options));
+  }
   Operation<> put(Bytes data, const Key& key, const PutOptions& options) noexcept { return put(data, key, 0, options); }
   Operation<> put(Gather data, const Key& key, std::uint64_t offset = 0, const PutOptions& options = {}) noexcept;
 
   /// Fills `buffer` from `offset` within the key's range.
-  Operation<> get(MutableBytes buffer, const Key& key, std::uint64_t offset = 0, const Options& options = {}) noexcept;
+  Operation<> get(MutableBytes buffer, const Key& key, std::uint64_t offset = 0, const Options& options = {}) noexcept {
+    return Operation<>(detail::get(channel_, buffer, key.fields_, offset, options.timeout));
+  }
   Operation<> get(MutableBytes buffer, const Key& key, const Options& options) noexcept {
     return get(buffer, key, 0, options);
   }
@@ -180,16 +214,17 @@ class HEDDLE_API Endpoint {
   }
 
   /// A pointer for the caller's own use, shared by all copies of the handle.
-  [[nodiscard]] void* user() const noexcept;
-  void set_user(void* pointer) noexcept;
+  [[nodiscard]] void* user() const noexcept { return channel_ ? channel_->user : nullptr; }
+  void set_user(void* pointer) noexcept {
+    if (channel_) channel_->user = pointer;
+  }
 
  private:
   friend class Region;
   friend void detail::note_refused_transfer(Endpoint& endpoint, const Status& why) noexcept;
   void read_counters(Counters& counters) const noexcept;
 
-  detail::Channel* channel_ = nullptr;  // owned by the session; kept here to save the hot path a load
-  std::shared_ptr<detail::Session> session_;
+  detail::EndpointHead* channel_ = nullptr;
 };
 
 }  // namespace heddle

@@ -10,7 +10,7 @@
 namespace heddle {
 
 namespace detail {
-class Channel;
+class Batches;
 
 struct KeyFields {
   std::uint64_t address = 0;
@@ -54,7 +54,7 @@ class HEDDLE_API Key {
   [[nodiscard]] bool has_device_atomics() const noexcept { return fields_.device_atomics != 0; }
 
  private:
-  friend class detail::Channel;
+  friend class detail::Batches;
   friend class Endpoint;
   detail::KeyFields fields_;
 };

@@ -10,7 +10,7 @@
 namespace heddle {
 
 namespace detail {
-class Tenure;
+class MemoryOwner;
 }
 
 /// Where memory lives. More may be added.
@@ -43,9 +43,9 @@ class HEDDLE_API Memory {
 
  private:
   friend class Context;
-  explicit Memory(std::unique_ptr<detail::Tenure> tenure) noexcept;
+  explicit Memory(std::unique_ptr<detail::MemoryOwner> owner) noexcept;
 
-  std::unique_ptr<detail::Tenure> tenure_;
+  std::unique_ptr<detail::MemoryOwner> owner_;
 };
 
 /// What registration has cost a context so far. Transfers that are copied because they are short, and those on a

@@ -15,48 +15,81 @@
 namespace heddle {
 
 namespace detail {
-class Engine;
+class Completions;
 struct Request;
-
-/// How every `Request` starts, so that a handle can ask about it without a call.
-struct Verdict {
-  enum class Fate : std::uint8_t { pending, succeeded, failed };
-
-  void* result = nullptr;  ///< To be read only after success. Null if there is none.
-  Fate fate = Fate::failed;
-};
-inline const Verdict& verdict_on(const Request* request) noexcept { return *reinterpret_cast<const Verdict*>(request); }
 
 /// An operation without its result type. With no request it has succeeded, or, with no home either, is empty.
 struct Ticket {
   Request* request = nullptr;
-  Engine* const* home = nullptr;  ///< Valid for ever. Points to null once the worker is gone.
+  Completions* const* home = nullptr;  ///< Valid for ever. Points to null once the worker is gone.
 };
 
 /// Runs the callable that lives in `storage`, if there is a status, and then destroys it.
 using Thunk = void (*)(void* storage, const Status* status, void* result);
 inline constexpr std::size_t callback_capacity = 48;
 
-inline bool has_ended(const Request* request) noexcept { return verdict_on(request).fate != Verdict::Fate::pending; }
-/// Here and in `wait`, null stands for an empty handle.
-[[gnu::cold]] HEDDLE_API Status status_of(const Request* request) noexcept;
-[[gnu::cold]] HEDDLE_API void* result_of(Request* request) noexcept;
-HEDDLE_API Status wait(Request* request, std::chrono::nanoseconds limit) noexcept;
-HEDDLE_API void cancel(Request* request) noexcept;
-HEDDLE_API void detach(Request* request) noexcept;
-HEDDLE_API HEDDLE_HOT void abandon(Request* request) noexcept;
-/// Gives the ticket a request if it has none, and returns where its callable goes: null if the worker is gone.
-HEDDLE_API void* callback_storage(Ticket& ticket);
-HEDDLE_API void attach_callback(Request* request, Thunk thunk) noexcept;
 /// A suspended coroutine. `request` is null once it has been resumed, or never will be.
 struct Resumption {
   Request* request = nullptr;
   void (*resume)(void* frame) = nullptr;
   void* frame = nullptr;
 };
-/// Like `attach_callback`, but the handle stays. Destroying either it or the coroutine withdraws the call.
-HEDDLE_API void attach_awaiter(Resumption& coroutine) noexcept;
+
+/// Who learns that a request has ended.
+enum class Owner : std::uint8_t { handle, awaiter, callback, detached, core, parent };
+
+/// How every `Request` starts, so that a handle can read it, and attach a callback, without a call.
+struct RequestHead {
+  enum class State : std::uint8_t { pending, succeeded, failed };
+
+  alignas(std::max_align_t) std::byte callable[callback_capacity]{};
+  union {
+    Thunk thunk = nullptr;
+    Resumption* coroutine;
+  };
+  void* result = nullptr;  ///< Null if there is none, or none yet.
+  State state = State::failed;
+  Owner owner = Owner::handle;
+};
+
+inline RequestHead& head_of(Request* request) noexcept { return *reinterpret_cast<RequestHead*>(request); }
+inline bool has_ended(Request* request) noexcept { return head_of(request).state != RequestHead::State::pending; }
+
+/// Whether it is pending, and nothing but its handle waits for it.
+inline bool is_unclaimed(Request* request) noexcept {
+  return request && !has_ended(request) && head_of(request).owner == Owner::handle;
+}
+
+/// Here and in `wait`, null stands for an empty handle.
+[[gnu::cold]] HEDDLE_API Status status_of(const Request* request) noexcept;
+HEDDLE_API Status wait(Request* request, std::chrono::nanoseconds limit) noexcept;
+HEDDLE_API void cancel(Request* request) noexcept;
+HEDDLE_API void detach(Request* request) noexcept;
+HEDDLE_API HEDDLE_HOT void abandon(Request* request) noexcept;
+/// Readies any ticket for a callback, and returns its request, which may be new. Null if the worker is gone.
+HEDDLE_API Request* request_for_callback(Ticket ticket);
+/// Queues the callback of a request that has ended.
+HEDDLE_API void queue_callback(Request* request) noexcept;
+/// Gives an awaited request back to its handle, so that its coroutine is not resumed.
 HEDDLE_API void forget_awaiter(Request* request) noexcept;
+
+/// Moves `callback` into the ticket's request, and empties the ticket. False if the worker is gone. Throws `Error`.
+template <class Callback>
+[[gnu::always_inline]] inline bool attach_callback(Ticket& ticket, Callback& callback, Thunk thunk) {
+  const bool is_pending = is_unclaimed(ticket.request);
+  if (!is_pending) {
+    Request* const ready = request_for_callback(ticket);
+    if (!ready) return false;
+    ticket.request = ready;
+  }
+  ::new (head_of(ticket.request).callable) Callback(std::move(callback));
+  Request* const request = std::exchange(ticket, {}).request;
+  head_of(request).thunk = thunk;
+  head_of(request).owner = Owner::callback;
+  if (!is_pending && has_ended(request)) queue_callback(request);
+  return true;
+}
+
 }  // namespace detail
 
 /// The handle of something that was posted, yielding a `T`. It ends exactly once, and then its buffer is the caller's
@@ -99,8 +132,9 @@ class [[nodiscard]] Operation {
   }
 
   /// Waits, and returns the result or throws `Error`.
-  T get() {
-    if (Status outcome = wait(); !outcome.ok()) throw Error(std::move(outcome));
+  [[gnu::always_inline]] T get() {
+    if (!has_succeeded()) [[unlikely]]
+      wait_or_throw();
     if constexpr (!std::is_void_v<T>) return result();
   }
 
@@ -108,9 +142,7 @@ class [[nodiscard]] Operation {
   [[nodiscard]] T result() const noexcept
     requires(!std::is_void_v<T>)
   {
-    if (!ticket_.request) return {};
-    return copy_result(has_succeeded() ? detail::verdict_on(ticket_.request).result
-                                       : detail::result_of(ticket_.request));
+    return copy_result(ticket_.request ? detail::head_of(ticket_.request).result : nullptr);
   }
 
   /// Withdraws the operation if it has not started, and otherwise lets it finish.
@@ -137,10 +169,7 @@ class [[nodiscard]] Operation {
       then([boxed = std::move(boxed)](auto&&... arguments) {
         (*boxed)(std::forward<decltype(arguments)>(arguments)...);
       });
-    } else if (void* storage = detail::callback_storage(ticket_)) {
-      ::new (storage) Callback(std::move(callback));
-      detail::attach_callback(std::exchange(ticket_, {}).request, &run<Callback>);
-    } else {
+    } else if (!detail::attach_callback(ticket_, callback, &run<Callback>)) {
       *this = Operation();
     }
   }
@@ -166,7 +195,10 @@ class [[nodiscard]] Operation {
     void await_suspend(std::coroutine_handle<> coroutine) noexcept {
       const auto resume = [](void* frame) { std::coroutine_handle<>::from_address(frame).resume(); };
       waiting_ = {operation_.ticket_.request, resume, coroutine.address()};
-      detail::attach_awaiter(waiting_);
+      detail::RequestHead& head = detail::head_of(waiting_.request);
+      if (head.owner != detail::Owner::handle) detail::forget_awaiter(waiting_.request);
+      head.owner = detail::Owner::awaiter;
+      head.coroutine = &waiting_;
     }
     auto await_resume() {
       if constexpr (Throws) {
@@ -183,7 +215,11 @@ class [[nodiscard]] Operation {
 
   [[nodiscard]] bool has_succeeded() const noexcept {
     if (!ticket_.request) return ticket_.home != nullptr;
-    return detail::verdict_on(ticket_.request).fate == detail::Verdict::Fate::succeeded;
+    return detail::head_of(ticket_.request).state == detail::RequestHead::State::succeeded;
+  }
+
+  [[gnu::noinline]] void wait_or_throw() {
+    if (Status outcome = wait(); !outcome.ok()) throw Error(std::move(outcome));
   }
 
   static T copy_result(void* result) noexcept {

@@ -19,8 +19,9 @@
 namespace heddle {
 
 namespace detail {
+class Engine;
 HEDDLE_API HEDDLE_HOT Ticket receive(Engine& engine, Match match, MutableBytes buffer) noexcept;
-}
+}  // namespace detail
 
 struct WorkerOptions {
   std::size_t size = sizeof(WorkerOptions);  ///< Leave it: it lets later versions add fields.

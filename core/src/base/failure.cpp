@@ -6,7 +6,7 @@
 #include <new>
 #include <system_error>
 
-#include "base/descriptor.hpp"
+#include "common/descriptor.hpp"
 
 namespace heddle::detail {
 namespace {

@@ -11,8 +11,11 @@ using Hook = boost::intrusive::list_base_hook<boost::intrusive::tag<Tag>,
                                               boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
 
 template <class T, class Tag>
-using List =
-    boost::intrusive::list<T, boost::intrusive::base_hook<Hook<Tag>>, boost::intrusive::constant_time_size<false>>;
+struct List
+    : boost::intrusive::list<T, boost::intrusive::base_hook<Hook<Tag>>, boost::intrusive::constant_time_size<false>> {
+  /// One comparison, where Boost's makes two.
+  [[nodiscard]] bool empty() const noexcept { return this->begin() == this->end(); }
+};
 
 /// Does nothing if the item is in no such list.
 template <class Tag>
@@ -20,9 +23,24 @@ void leave(Hook<Tag>& item) noexcept {
   item.unlink();
 }
 
+/// Likewise, for an item that is known to be in one.
+template <class Tag>
+void unlink(Hook<Tag>& item) noexcept {
+  if (!item.is_linked()) __builtin_unreachable();
+  item.unlink();
+}
+
 template <class Tag>
 bool is_in(const Hook<Tag>& item) noexcept {
   return item.is_linked();
+}
+
+/// Takes the first item out of a list that has one.
+template <class AnyList>
+auto& pop_front(AnyList& list) noexcept {
+  auto& item = list.front();
+  list.pop_front();
+  return item;
 }
 
 }  // namespace heddle::detail

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/standard_streams.hpp"
+#include "common/descriptor.hpp"
 
 namespace heddle::detail {
 namespace {

@@ -8,7 +8,7 @@
 #include <unordered_set>
 
 #include "base/failure.hpp"
-#include "base/standard_streams.hpp"
+#include "common/descriptor.hpp"
 
 namespace heddle::detail {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "base/descriptor.hpp"
+#include "common/descriptor.hpp"
 
 namespace heddle::detail {
 

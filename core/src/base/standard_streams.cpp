@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <pthread.h>
-#include <sys/epoll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -83,18 +82,6 @@ void write_without_signals(int fd, std::string_view text) noexcept {
 }
 
 }  // namespace
-
-void reserve_standard_descriptors() noexcept {
-  const int saved = errno;
-  // The kernel gives the lowest free number, so this never replaces what another thread has just opened. An epoll set
-  // can be neither read nor written, and unlike /dev/null it is there in a chroot.
-  for (int tries = 0; tries <= STDERR_FILENO; ++tries) {
-    const int placeholder = ::epoll_create1(EPOLL_CLOEXEC);
-    if (placeholder > STDERR_FILENO) ::close(placeholder);
-    if (placeholder < 0 || placeholder >= STDERR_FILENO) break;
-  }
-  errno = saved;
-}
 
 void write_to_standard_error(std::string_view text) noexcept {
   const int saved = errno;

@@ -5,16 +5,16 @@ namespace {
 
 static_assert(HEDDLE_MAX_HEADER == max_header && std::is_same_v<heddle_handler_id, HandlerId>);
 
-// A `heddle_message` is the parcel itself, so that a handler may keep one at no cost. The pointer to it is a message's
-// only member, and so has its address.
-static_assert(std::is_standard_layout_v<Message> && sizeof(Message) == sizeof(detail::Parcel*));
+// A `heddle_message` is the core's record itself, so that a handler may keep one at no cost. The pointer to it is a
+// message's only member, and so has its address.
+static_assert(std::is_standard_layout_v<Message> && sizeof(Message) == sizeof(detail::MessageHead*));
 
 heddle_message* give_away(Message& message) noexcept {
-  return reinterpret_cast<heddle_message*>(std::exchange(reinterpret_cast<detail::Parcel*&>(message), nullptr));
+  return reinterpret_cast<heddle_message*>(std::exchange(reinterpret_cast<detail::MessageHead*&>(message), nullptr));
 }
 
 Message take_back(const heddle_message* message) noexcept {
-  return Message(reinterpret_cast<detail::Parcel*>(const_cast<heddle_message*>(message)));
+  return Message(reinterpret_cast<detail::MessageHead*>(const_cast<heddle_message*>(message)));
 }
 
 /// The message for the length of one call.
@@ -50,9 +50,12 @@ heddle_code heddle_send_active(heddle_endpoint* endpoint, heddle_handler_id id, 
                                size_t header_length, const void* payload, size_t length,
                                const heddle_send_options* options, heddle_op* op) {
   return capi::post(__func__, op, [&] {
-    return capi::need(endpoint, "endpoint")
-        .send_active(id, capi::need_bytes(header, header_length, "header"),
-                     capi::need_bytes(payload, length, "payload"), capi::options_of(options));
+    heddle::Endpoint& peer = capi::need(endpoint, "endpoint");
+    const heddle::Bytes head = capi::need_bytes(header, header_length, "header");
+    const heddle::Bytes bytes = capi::need_bytes(payload, length, "payload");
+    if (!options) [[likely]]
+      return peer.send_active(id, head, bytes);
+    return peer.send_active(id, head, bytes, capi::options_of(options));
   });
 }
 

@@ -93,12 +93,8 @@ void write_struct(Bytes known, void* wanted, const char* name) {
   std::memcpy(wanted, &size, sizeof size);
 }
 
-std::uint64_t known_flags(std::uint64_t flags, std::uint64_t known) {
-  if ((flags & ~known) != 0) {
-    detail::raise(Code::invalid_argument, "options->flags has {:#x}, which Heddle {} does not know", flags & ~known,
-                  version());
-  }
-  return flags;
+void raise_unknown_flags(std::uint64_t flags) {
+  detail::raise(Code::invalid_argument, "options->flags has {:#x}, which Heddle {} does not know", flags, version());
 }
 
 }  // namespace heddle::c

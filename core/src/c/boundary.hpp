@@ -26,6 +26,7 @@ inline heddle_code code_of_wait(const Status& status) noexcept {
   return status.ok() || status.code() == Code::pending ? static_cast<heddle_code>(status.code()) : fail(status);
 }
 
+[[noreturn, gnu::cold]] void raise_unknown_flags(std::uint64_t flags);
 [[noreturn, gnu::cold]] void raise_null(const char* name);
 [[noreturn, gnu::cold]] void raise_null_array(const char* name, std::size_t length);
 
@@ -91,7 +92,10 @@ void write_struct(Bytes known, void* wanted, const char* name);
 template <Growable T>
 T read_options(const T* given) {
   T known{};
-  if (given) read_struct(given, std::as_writable_bytes(std::span(&known, 1)));
+  if (!given) return known;
+  if (given->size == sizeof known) [[likely]]
+    return *given;
+  read_struct(given, std::as_writable_bytes(std::span(&known, 1)));
   return known;
 }
 
@@ -101,7 +105,11 @@ void write_result(const T& known, T* wanted, const char* name) {
 }
 
 /// Returns `flags`, and throws if any is not among `known`.
-std::uint64_t known_flags(std::uint64_t flags, std::uint64_t known);
+inline std::uint64_t known_flags(std::uint64_t flags, std::uint64_t known) {
+  if ((flags & ~known) != 0) [[unlikely]]
+    raise_unknown_flags(flags & ~known);
+  return flags;
+}
 
 constexpr std::uint64_t flag_if(bool is_set, std::uint64_t flag) noexcept { return is_set ? flag : 0; }
 

@@ -1,4 +1,3 @@
-# A unit of its own, so that it cannot change what the compiler inlines on the core's hot path.
 c_api = static_library(
   'heddle-c',
   'active_message.cpp',
@@ -15,9 +14,10 @@ c_api = static_library(
   'settings.cpp',
   'worker.cpp',
   include_directories: [public_include, core_include],
-  cpp_args: ['-DBOOST_DISABLE_ASSERTS', hot_args],
+  cpp_args: core_args,
   dependencies: [boost_dep, fmt_dep],
-  override_options: library_options,
+  override_options: core_options,
+  cpp_pch: core_pch,
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
 )

@@ -7,20 +7,25 @@ static_assert(HEDDLE_MAX_PIECES == max_pieces && HEDDLE_MASK_EXACT == Match(0).m
 
 /// `Source` is an endpoint or a worker.
 template <class Source>
-[[gnu::always_inline]] inline Operation<Received> receive_from(Source& source, Match match, MutableBytes buffer,
-                                                               const heddle_options* options) {
-  if (!options) [[likely]]
-    return source.recv(match, buffer);
-  return source.recv(match, buffer, options_of(options));
+[[gnu::noinline]] heddle_code check_and_receive(Source* source, Match match, void* buffer, std::size_t length,
+                                                const heddle_options* options, heddle_op* op) noexcept {
+  constexpr bool is_worker = std::is_same_v<Source, heddle_worker>;
+  return post<Received>(is_worker ? "heddle_worker_recv" : "heddle_recv", op, [&] {
+    Source& self = need(source, is_worker ? "worker" : "endpoint");
+    return self.recv(match, need_bytes(buffer, length, "buffer"), options_of(options));
+  });
+}
+
+template <class Source>
+[[gnu::always_inline]] inline heddle_code receive(const char* call, Source* source, Match match, void* buffer,
+                                                  std::size_t length, const heddle_options* options,
+                                                  heddle_op* op) noexcept {
+  if (!source || !buffer || options || !op) [[unlikely]]
+    return check_and_receive(source, match, buffer, length, options, op);
+  return post<Received>(call, op, [&] { return source->recv(match, {static_cast<std::byte*>(buffer), length}); });
 }
 
 }  // namespace
-
-SendOptions options_of(const heddle_send_options* given) {
-  const heddle_send_options options = read_options(given);
-  return {.after_prior = known_flags(options.flags, HEDDLE_SEND_AFTER_PRIOR) != 0,
-          .timeout = timeout_of(options.timeout_ns)};
-}
 
 }  // namespace heddle::c
 
@@ -45,10 +50,7 @@ heddle_code heddle_sendv(heddle_endpoint* endpoint, heddle_tag tag, const iovec*
 
 heddle_code heddle_recv(heddle_endpoint* endpoint, heddle_tag tag, heddle_tag mask, void* buffer, size_t length,
                         const heddle_options* options, heddle_op* op) {
-  return capi::post<heddle::Received>(__func__, op, [&] {
-    heddle::Endpoint& peer = capi::need(endpoint, "endpoint");
-    return capi::receive_from(peer, {tag, mask}, capi::need_bytes(buffer, length, "buffer"), options);
-  });
+  return capi::receive(__func__, endpoint, {tag, mask}, buffer, length, options, op);
 }
 
 heddle_code heddle_recvv(heddle_endpoint* endpoint, heddle_tag tag, heddle_tag mask, const iovec* list, size_t count,
@@ -67,10 +69,7 @@ heddle_code heddle_probe(heddle_endpoint* endpoint, heddle_tag tag, heddle_tag m
 
 heddle_code heddle_worker_recv(heddle_worker* worker, heddle_tag tag, heddle_tag mask, void* buffer, size_t length,
                                const heddle_options* options, heddle_op* op) {
-  return capi::post<heddle::Received>(__func__, op, [&] {
-    heddle::Worker& self = capi::need(worker, "worker");
-    return capi::receive_from(self, {tag, mask}, capi::need_bytes(buffer, length, "buffer"), options);
-  });
+  return capi::receive(__func__, worker, {tag, mask}, buffer, length, options, op);
 }
 
 heddle_code heddle_worker_recvv(heddle_worker* worker, heddle_tag tag, heddle_tag mask, const iovec* list, size_t count,

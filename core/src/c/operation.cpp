@@ -1,15 +1,17 @@
+#include <array>
+
 #include "c/posting.hpp"
 
 namespace heddle::c {
 namespace {
 
-using Fate = detail::Verdict::Fate;
+using State = detail::RequestHead::State;
 
 static_assert(sizeof(heddle_op) == 24 && sizeof(heddle_outcome) == 64, "callers allocate these, and give no size");
 
-Fate fate_of(const Op& op) noexcept {
-  if (op.ticket.request) return detail::verdict_on(op.ticket.request).fate;
-  return op.ticket.home ? Fate::succeeded : Fate::failed;
+State state_of(const Op& op) noexcept {
+  if (op.ticket.request) return detail::head_of(op.ticket.request).state;
+  return op.ticket.home ? State::succeeded : State::failed;
 }
 
 bool is_held(const heddle_op* op) noexcept { return op && unpack(*op).ticket.home; }
@@ -24,10 +26,10 @@ bool is_held(const heddle_op* op) noexcept { return op && unpack(*op).ticket.hom
 }
 
 heddle_code code_of(const Op& op) noexcept {
-  const Fate fate = fate_of(op);
-  if (fate == Fate::failed) [[unlikely]]
+  const State state = state_of(op);
+  if (state == State::failed) [[unlikely]]
     return report_failure(op.ticket.request);
-  return fate == Fate::succeeded ? HEDDLE_CODE_OK : HEDDLE_CODE_PENDING;
+  return state == State::succeeded ? HEDDLE_CODE_OK : HEDDLE_CODE_PENDING;
 }
 
 [[gnu::cold, gnu::noinline]] void yield_endpoint(const Endpoint& endpoint, heddle_outcome& outcome) noexcept try {
@@ -53,12 +55,7 @@ heddle_code code_of(const Op& op) noexcept {
 }
 
 [[gnu::always_inline]] inline heddle_code read_outcome(const Op& op, heddle_outcome& outcome) noexcept {
-  detail::Request* const request = op.ticket.request;
-  if (fate_of(op) == Fate::succeeded) [[likely]] {
-    describe(HEDDLE_CODE_OK, op.yield, request ? detail::verdict_on(request).result : nullptr, outcome);
-  } else {
-    describe(code_of(op), op.yield, detail::result_of(request), outcome);
-  }
+  describe(code_of(op), op.yield, op.ticket.request ? detail::head_of(op.ticket.request).result : nullptr, outcome);
   return outcome.code;
 }
 
@@ -66,7 +63,7 @@ heddle_code wait_on(const char* call, heddle_op* op, std::chrono::nanoseconds li
   if (!is_held(op)) [[unlikely]]
     return fail_for_empty(call, op);
   const Op held = unpack(*op);
-  if (fate_of(held) != Fate::pending) return code_of(held);
+  if (state_of(held) != State::pending) return code_of(held);
   return code_of_wait(detail::wait(held.ticket.request, limit));
 }
 
@@ -81,7 +78,7 @@ heddle_code wait_on(const char* call, heddle_op* op, std::chrono::nanoseconds li
 [[gnu::noinline]] heddle_code wait_and_collect(const char* call, heddle_op* op, heddle_outcome* outcome) noexcept {
   const heddle_code code = wait_on(call, op, no_timeout);
   // A callback may have given the operation up meanwhile.
-  if (is_held(op) && fate_of(unpack(*op)) != Fate::pending) return collect(*op, outcome);
+  if (is_held(op) && state_of(unpack(*op)) != State::pending) return collect(*op, outcome);
   if (outcome) *outcome = {.code = code};
   return code;
 }
@@ -90,25 +87,49 @@ heddle_code wait_on(const char* call, heddle_op* op, std::chrono::nanoseconds li
 struct Callback {
   heddle_callback_fn function;
   void* user;
-  Yield yield;
 
+  template <Yield Yields>
   static void run(void* storage, const Status* status, void* result) {
-    const Callback self = *std::launder(static_cast<Callback*>(storage));
-    heddle_outcome outcome{};
-    if (status) [[likely]] {
-      describe(status->ok() ? HEDDLE_CODE_OK : fail(*status), self.yield, result, outcome);
-    } else {
-      outcome.code = fail(Code::cancelled, nullptr, "the worker was destroyed");
-    }
+    const Callback& self = *std::launder(static_cast<Callback*>(storage));
+    if (!status || !status->ok()) [[unlikely]]
+      return self.report_failure(status, Yields, result);
+    heddle_outcome outcome;
+    describe(HEDDLE_CODE_OK, Yields, result, outcome);
     self.function(self.user, &outcome);
+  }
+
+  [[gnu::noinline]] void report_failure(const Status* status, Yield yield, void* result) const {
+    heddle_outcome outcome;
+    describe(status ? fail(*status) : fail(Code::cancelled, nullptr, "the worker was destroyed"), yield,
+             status ? result : nullptr, outcome);
+    function(user, &outcome);
+  }
+
+  /// False if the worker is gone. Throws `Error`.
+  [[gnu::always_inline]] bool attach(heddle_op& op) {
+    static constexpr std::array<detail::Thunk, 4> by_yield{run<Yield::nothing>, run<Yield::value>, run<Yield::received>,
+                                                           run<Yield::endpoint>};
+    Op held = unpack(op);
+    if (!detail::attach_callback(held.ticket, *this, by_yield[static_cast<std::size_t>(held.yield) % by_yield.size()]))
+      return false;
+    op = {};
+    return true;
   }
 };
 static_assert(sizeof(Callback) <= detail::callback_capacity);
 
+[[gnu::noinline]] heddle_code check_and_attach(const char* call, heddle_op* op, Callback callback) noexcept {
+  if (!is_held(op)) return fail_for_empty(call, op);
+  return guarded(call, [&] {
+    need(callback.function, "callback");
+    if (!callback.attach(*op)) throw Error(Code::cancelled, "the worker was destroyed");
+  });
+}
+
 }  // namespace
 
 heddle_code hand_over_failed(const char* call, detail::Ticket ticket, Yield yield, heddle_op* op) noexcept {
-  const void* const result = yield == Yield::received ? detail::result_of(ticket.request) : nullptr;
+  const void* const result = yield == Yield::received ? detail::head_of(ticket.request).result : nullptr;
   if (result && static_cast<const Received*>(result)->sender != 0) {
     *op = pack({ticket, yield});
     return HEDDLE_CODE_OK;
@@ -145,21 +166,15 @@ heddle_code heddle_op_cancel(heddle_op* op) {
 }
 
 heddle_code heddle_op_finish(heddle_op* op, heddle_outcome* outcome) {
-  if (op && capi::fate_of(capi::unpack(*op)) == capi::Fate::succeeded) return capi::collect(*op, outcome);
+  if (op && capi::state_of(capi::unpack(*op)) == capi::State::succeeded) return capi::collect(*op, outcome);
   return capi::wait_and_collect(__func__, op, outcome);
 }
 
 heddle_code heddle_op_then(heddle_op* op, heddle_callback_fn callback, void* user) {
-  if (!capi::is_held(op)) return capi::fail_for_empty(__func__, op);
-  return capi::guarded(__func__, [&] {
-    capi::need(callback, "callback");
-    capi::Op held = capi::unpack(*op);
-    void* const storage = heddle::detail::callback_storage(held.ticket);
-    if (!storage) throw heddle::Error(heddle::Code::cancelled, "the worker was destroyed");
-    ::new (storage) capi::Callback{callback, user, held.yield};
-    *op = {};
-    heddle::detail::attach_callback(held.ticket.request, capi::Callback::run);
-  });
+  if (!op || !callback || !heddle::detail::is_unclaimed(capi::unpack(*op).ticket.request)) [[unlikely]]
+    return capi::check_and_attach(__func__, op, {callback, user});
+  capi::Callback{callback, user}.attach(*op);
+  return HEDDLE_CODE_OK;
 }
 
 heddle_code heddle_op_detach(heddle_op* op) {

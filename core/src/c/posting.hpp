@@ -22,8 +22,9 @@ struct Op {
 };
 
 inline Op unpack(const heddle_op& op) noexcept {
-  return {{reinterpret_cast<detail::Request*>(op.opaque[0]), reinterpret_cast<detail::Engine* const*>(op.opaque[1])},
-          static_cast<Yield>(op.opaque[2])};
+  return {
+      {reinterpret_cast<detail::Request*>(op.opaque[0]), reinterpret_cast<detail::Completions* const*>(op.opaque[1])},
+      static_cast<Yield>(op.opaque[2])};
 }
 inline heddle_op pack(const Op& op) noexcept {
   return {{reinterpret_cast<std::uintptr_t>(op.ticket.request), reinterpret_cast<std::uintptr_t>(op.ticket.home),
@@ -47,7 +48,7 @@ template <class T = void, class Start>
   constexpr Yield yield = yield_of<T>;
   if constexpr (yield == Yield::received || yield == Yield::endpoint) need(op, "op");
   const detail::Ticket ticket = take_ticket<T>(start());
-  if (ticket.request && detail::verdict_on(ticket.request).fate == detail::Verdict::Fate::failed) [[unlikely]]
+  if (ticket.request && detail::head_of(ticket.request).state == detail::RequestHead::State::failed) [[unlikely]]
     return hand_over_failed(call, ticket, yield, op);
   if (op) {
     *op = pack({ticket, yield});
@@ -63,7 +64,12 @@ template <class T = void, class Start>
 inline Options options_of(const heddle_options* given) {
   return {.timeout = timeout_of(read_options(given).timeout_ns)};
 }
-SendOptions options_of(const heddle_send_options* given);
+
+inline SendOptions options_of(const heddle_send_options* given) {
+  const heddle_send_options options = read_options(given);
+  return {.after_prior = known_flags(options.flags, HEDDLE_SEND_AFTER_PRIOR) != 0,
+          .timeout = timeout_of(options.timeout_ns)};
+}
 
 /// As long as those that the core copies without allocating.
 template <class Piece>

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "base/descriptor.hpp"
 #include "base/failure.hpp"
+#include "common/descriptor.hpp"
 #include "config/document.hpp"
 #include "config/table.hpp"
 #include "config/values.hpp"

@@ -6,8 +6,7 @@
 
 #include <cerrno>
 
-namespace heddle {
-namespace detail {
+namespace heddle::detail {
 namespace {
 
 constexpr std::chrono::milliseconds rest_after_failure(100);
@@ -46,16 +45,16 @@ bool has_dialler(const Socket& listening) noexcept {
 
 }  // namespace
 
-std::shared_ptr<Acceptor> Acceptor::start(Engine& engine, std::string_view address, ListenOptions options) {
-  auto acceptor = std::make_shared<Acceptor>(engine, address, std::move(options));
-  engine.reactor().add(acceptor);
+std::shared_ptr<Acceptor> Acceptor::start(WorkerParts& worker, std::string_view address, ListenOptions options) {
+  auto acceptor = std::make_shared<Acceptor>(worker, address, std::move(options));
+  worker.reactor.add(acceptor);
   acceptor->guarded([&] { acceptor->on_deadline(); });
   if (!acceptor->stopped().ok()) throw Error(acceptor->stopped());
   return acceptor;
 }
 
-Acceptor::Acceptor(Engine& engine, std::string_view address, ListenOptions options)
-    : Lobby(engine),
+Acceptor::Acceptor(WorkerParts& worker, std::string_view address, ListenOptions options)
+    : Lobby(worker),
       options_(std::move(options)),
       socket_(listen_at_first(Address::resolve(address))),
       address_(Address::local_of(socket_.get())) {}
@@ -69,7 +68,7 @@ Mailbox Acceptor::direct(std::string_view address, std::string_view greeting) co
 
 void Acceptor::on_ready() {
   for (int i = 0; i < accepts_a_turn && has_dialler(socket_); ++i) {
-    if (has_room(places_, engine_->tuning())) {
+    if (has_room(places_, worker_->tuning)) {
       if (!take_one()) return rest(rest_after_failure);
     } else if (!evict_one()) {
       return rest(rest_while_full);
@@ -79,13 +78,13 @@ void Acceptor::on_ready() {
 
 /// The dialler stays queued, and the socket readable: trying again at once would only spin.
 void Acceptor::rest(Clock::duration time) {
-  engine_->reactor().watch(socket_.get(), 0, *this);
-  engine_->reactor().set_deadline(*this, time);
+  worker_->reactor.watch(socket_.get(), 0, *this);
+  worker_->reactor.set_deadline(*this, time);
 }
 
 void Acceptor::on_deadline() {
   if (!spare_) spare_ = Descriptor::any();
-  engine_->reactor().watch(socket_.get(), EPOLLIN, *this);
+  worker_->reactor.watch(socket_.get(), EPOLLIN, *this);
 }
 
 /// False if a dialler waits and nothing can be done for it now.
@@ -103,10 +102,10 @@ bool Acceptor::take_one() try {
   const bool lacks_descriptor = error == EMFILE || error == ENFILE;
   if (lacks_descriptor && evict_one()) return true;
   const Status why = system_failure(error, "cannot accept connections for now");
-  engine_->log().warn_once("accept", why.message());
+  worker_->log.warn_once("accept", why.message());
   return lacks_descriptor && refuse_one(why);
 } catch (const std::bad_alloc&) {
-  engine_->meters().dropped_diallers.add();
+  worker_->meters.dropped_diallers.add();
   return false;
 }
 
@@ -116,46 +115,17 @@ bool Acceptor::refuse_one(const Status& why) {
   int error = 0;
   if (Socket socket = socket_.accept(peer, error)) {
     ControlSocket(std::move(socket), {}).hang_up(why);
-    engine_->meters().dropped_diallers.add();
+    worker_->meters.dropped_diallers.add();
   }
   spare_ = Descriptor::any();
   return error == 0;
 }
 
 void Acceptor::stop(const Status& cause) noexcept {
-  if (socket_) engine_->reactor().unwatch(socket_.get());
+  if (socket_) worker_->reactor.unwatch(socket_.get());
   socket_ = {};
   spare_ = {};
   Lobby::stop(cause);
 }
 
-}  // namespace detail
-
-Listener::Listener() noexcept = default;
-Listener::Listener(Listener&& other) noexcept = default;
-
-Listener& Listener::operator=(Listener&& other) noexcept {
-  Listener old(std::move(other));
-  acceptor_.swap(old.acceptor_);
-  return *this;
-}
-
-Listener::~Listener() {
-  if (acceptor_) acceptor_->stop(Status(Code::cancelled, "the listener was closed"));
-}
-
-Operation<Endpoint> Listener::accept(const Options& options) noexcept {
-  return Operation<Endpoint>(acceptor_ ? acceptor_->accept(options.timeout) : detail::Ticket{});
-}
-
-std::string Listener::address() const try {
-  if (!acceptor_) return "";
-  const detail::Address& bound = acceptor_->address();
-  return bound.is_wildcard() ? fmt::format("{}:{}", detail::host_name(), bound.port()) : bound.text();
-} catch (...) {
-  detail::raise_as_error();
-}
-
-std::uint16_t Listener::port() const noexcept { return acceptor_ ? acceptor_->address().port() : 0; }
-
-}  // namespace heddle
+}  // namespace heddle::detail

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string_view>
 
-#include "connection/address.hpp"
+#include "base/address.hpp"
 #include "connection/lobby.hpp"
 #include "heddle/listener.hpp"
 
@@ -14,8 +14,8 @@ namespace heddle::detail {
 class Acceptor final : public Lobby {
  public:
   /// Throws `Error`.
-  static std::shared_ptr<Acceptor> start(Engine& engine, std::string_view address, ListenOptions options);
-  Acceptor(Engine& engine, std::string_view address, ListenOptions options);
+  static std::shared_ptr<Acceptor> start(WorkerParts& worker, std::string_view address, ListenOptions options);
+  Acceptor(WorkerParts& worker, std::string_view address, ListenOptions options);
 
   [[nodiscard]] const Address& address() const noexcept { return address_; }
   void stop(const Status& cause) noexcept override;

@@ -24,10 +24,10 @@ Status read_abort(Frame& frame) {
   return {code, printable(frame.text())};
 }
 
-void ControlSocket::attach(Engine& engine) {
-  engine_ = &engine;
+void ControlSocket::attach(WorkerParts& worker) {
+  worker_ = &worker;
   // The peer's kernel answers the probes, so a peer that is busy, or even stopped, is not taken for dead.
-  const auto timeout = std::chrono::duration_cast<std::chrono::milliseconds>(engine.tuning().peer_timeout).count();
+  const auto timeout = std::chrono::duration_cast<std::chrono::milliseconds>(worker.tuning.peer_timeout).count();
   set_option(socket_, IPPROTO_TCP, TCP_NODELAY, 1);
   set_option(socket_, SOL_SOCKET, SO_KEEPALIVE, 1);
   set_option(socket_, IPPROTO_TCP, TCP_KEEPIDLE, std::max(timeout / 2000, 1L));
@@ -42,9 +42,9 @@ std::chrono::milliseconds ControlSocket::silence() const noexcept {
   return std::chrono::milliseconds(info.tcpi_last_data_recv);
 }
 
-std::unique_ptr<ControlSocket> ControlSocket::dial(Engine& engine, const Address& peer, const Address* from) {
+std::unique_ptr<ControlSocket> ControlSocket::dial(WorkerParts& worker, const Address& peer, const Address* from) {
   auto dialled = std::make_unique<ControlSocket>(Socket::open(peer.family()), peer);
-  dialled->attach(engine);
+  dialled->attach(worker);
   const int fd = dialled->socket_.get();
   if (from && ::bind(fd, from->get(), from->size()) != 0) {
     const int error = errno;
@@ -65,9 +65,9 @@ void ControlSocket::check_dialled() const {
   if (error != 0) throw Error(system_failure(error, "the control socket"));
 }
 
-void ControlSocket::watch_input(const Task& task) { engine_->reactor().watch(socket_.get(), EPOLLIN, task); }
+void ControlSocket::watch_input(const Task& task) { worker_->reactor.watch(socket_.get(), EPOLLIN, task); }
 
-void ControlSocket::watch_dialling(const Task& task) { engine_->reactor().watch(socket_.get(), EPOLLOUT, task); }
+void ControlSocket::watch_dialling(const Task& task) { worker_->reactor.watch(socket_.get(), EPOLLOUT, task); }
 
 void ControlSocket::write(const std::string& frame) noexcept {
   // All that one side ever sends fits in the socket's buffers, so a short write means that the peer is not Heddle.

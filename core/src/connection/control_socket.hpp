@@ -4,10 +4,10 @@
 #include <optional>
 #include <string>
 
+#include "base/address.hpp"
 #include "base/socket.hpp"
-#include "connection/address.hpp"
-#include "connection/frame.hpp"
-#include "worker/engine.hpp"
+#include "peer/worker_parts.hpp"
+#include "wire/frame.hpp"
 
 namespace heddle::detail {
 
@@ -20,15 +20,15 @@ class ControlSocket {
   ~ControlSocket() { unwatch(); }
 
   /// Gives it to a worker, under that worker's settings. Throws `Error`.
-  void attach(Engine& engine);
+  void attach(WorkerParts& worker);
   /// Takes it away again, for another thread.
   void detach() noexcept {
     unwatch();
-    engine_ = nullptr;
+    worker_ = nullptr;
   }
 
   /// Starts to connect. `from` may be null. Throws `Error`.
-  static std::unique_ptr<ControlSocket> dial(Engine& engine, const Address& peer, const Address* from);
+  static std::unique_ptr<ControlSocket> dial(WorkerParts& worker, const Address& peer, const Address* from);
   /// Once a dialled socket is writable: throws `Error` if it did not connect.
   void check_dialled() const;
 
@@ -36,7 +36,7 @@ class ControlSocket {
   void watch_input(const Task& task);
   void watch_dialling(const Task& task);
   void unwatch() noexcept {
-    if (engine_) engine_->reactor().unwatch(socket_.get());
+    if (worker_) worker_->reactor.unwatch(socket_.get());
   }
 
   /// A failure is not reported here: the peer's last words may still be waiting, and `receive` finds the end after
@@ -66,7 +66,7 @@ class ControlSocket {
   void write(const std::string& frame) noexcept;
   bool read_more();
 
-  Engine* engine_ = nullptr;
+  WorkerParts* worker_ = nullptr;
   Socket socket_;
   Address peer_;
   std::string input_;

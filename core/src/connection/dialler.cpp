@@ -11,27 +11,27 @@ constexpr std::uint32_t max_restarts = 64;
 
 }  // namespace
 
-Ticket Dialler::start(Engine& engine, std::string_view address, const ConnectOptions& options) {
-  const auto dialler = std::make_shared<Dialler>(engine, address, options);
-  const Ticket ticket = engine.wait_in(dialler->waiter_);
+Ticket Dialler::start(WorkerParts& worker, std::string_view address, const ConnectOptions& options) {
+  const auto dialler = std::make_shared<Dialler>(worker, address, options);
+  const Ticket ticket = worker.completions.wait_in(dialler->waiter_);
   if (dialler->waiter_.empty()) return ticket;
-  ticket.request->result = &ticket.request->endpoint;
-  ticket.request->task = dialler.get();
+  ticket.request->expect_endpoint();
+  ticket.request->driver = dialler.get();
   dialler->guarded([&] {
-    engine.reactor().add(dialler);
-    engine.reactor().set_deadline(*dialler, dialler->time_limit_);
+    worker.reactor.add(dialler);
+    worker.reactor.set_deadline(*dialler, dialler->time_limit_);
     dialler->dial_next();
   });
   return ticket;
 }
 
-Dialler::Dialler(Engine& engine, std::string_view address, const ConnectOptions& options)
-    : Handshake(engine), address_(printable(address)) {
+Dialler::Dialler(WorkerParts& worker, std::string_view address, const ConnectOptions& options)
+    : Handshake(worker), address_(printable(address)) {
   if (options.greeting.size() > max_greeting) {
     raise(Code::invalid_argument, "the greeting has {} bytes, and the limit is {}", options.greeting.size(),
           max_greeting);
   }
-  if (!engine.refusal().ok()) throw Error(engine.refusal());
+  if (!worker.refusal.ok()) throw Error(worker.refusal);
   if (options.timeout != no_timeout) time_limit_ = options.timeout;
   check_leftovers();
   greeting_ = options.greeting;
@@ -40,7 +40,7 @@ Dialler::Dialler(Engine& engine, std::string_view address, const ConnectOptions&
     raise(Code::invalid_argument, "cannot connect to {}: 0 is no port to dial", address_);
   std::ranges::reverse(targets_);
   if (!options.from.empty()) sources_ = Address::resolve_host(options.from, 0);
-  engine.environment().catalog().require_a_device();
+  worker.environment->catalog().require_a_device();
 }
 
 void Dialler::dial_next() {
@@ -52,7 +52,7 @@ void Dialler::dial_next() {
       if (!sources_.empty() && source == sources_.end()) {
         raise(Code::invalid_argument, "the address to dial from is not of the same IP version as {}", target.text());
       }
-      socket_ = ControlSocket::dial(*engine_, target, sources_.empty() ? nullptr : &*source);
+      socket_ = ControlSocket::dial(*worker_, target, sources_.empty() ? nullptr : &*source);
     } catch (const Error&) {
       if (targets_.empty()) throw;
     }
@@ -96,7 +96,7 @@ void Dialler::start_over(Frame& frame) {
 /// Looks at an entry of the preference list only when those before it have failed, so that its plugin may stay
 /// unloaded.
 bool Dialler::find_candidate() {
-  Catalog& catalog = engine_->environment().catalog();
+  Catalog& catalog = worker_->environment->catalog();
   while (candidates_.empty() && next_entry_ < catalog.preference().size()) {
     Choices choices = catalog.choices(catalog.preference()[next_entry_++]);
     candidates_.assign(choices.candidates.begin(), choices.candidates.end());
@@ -111,7 +111,7 @@ void Dialler::propose_next() {
   while (attempt_ < max_attempts && find_candidate()) {
     try {
       const std::string address = create_channel(candidates_.front(), true);
-      socket_->send(FrameKind::propose, ++attempt_, candidates_.front().name, channel_->own_terms(), address);
+      socket_->send(FrameKind::propose, ++attempt_, candidates_.front().name, channel_->link.terms, address);
       stage_ = Stage::proposed;
       return;
     } catch (const Error& error) {
@@ -189,15 +189,15 @@ void Dialler::on_early_message() noexcept {
 }
 
 void Dialler::succeed() {
-  if (passed_over_a_card_ && engine_->environment().catalog().is_automatic()) {
+  if (passed_over_a_card_ && worker_->environment->catalog().is_automatic()) {
     const std::string& chosen = candidates_.front().name;
-    engine_->log().warn_once(
+    worker_->log.warn_once(
         "auto " + chosen, fmt::format("provider auto passed over an RDMA card and took {} for {}. {}", chosen, address_,
                                       join(problems_, "; ")));
   }
   Request& request = waiter_.front();
   request.endpoint = establish(broken_);
-  engine_->end(request);
+  worker_->completions.end(request);
 }
 
 Ticket Dialler::wind_up(const Status& cause, std::chrono::nanoseconds /*timeout*/) noexcept {
@@ -205,9 +205,13 @@ Ticket Dialler::wind_up(const Status& cause, std::chrono::nanoseconds /*timeout*
   return {};
 }
 
+void Dialler::withdraw(Request& /*connect*/, const Status& why) noexcept {
+  guarded([&] { stop(why); });
+}
+
 void Dialler::stop(const Status& cause) noexcept {
   hang_up(cause);
-  engine_->end_all(waiter_, failure(cause.code(), "cannot connect to {}: {}", address_, cause.message()));
+  worker_->completions.end_all(waiter_, failure(cause.code(), "cannot connect to {}: {}", address_, cause.message()));
 }
 
 }  // namespace heddle::detail

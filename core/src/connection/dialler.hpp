@@ -10,11 +10,11 @@
 namespace heddle::detail {
 
 /// The dialling side of the handshake: it tries each of a host's addresses, and then each provider.
-class Dialler final : public Handshake {
+class Dialler final : public Handshake, private Driver {
  public:
   /// Throws `Error` on what is wrong before anything is dialled.
-  static Ticket start(Engine& engine, std::string_view address, const ConnectOptions& options);
-  Dialler(Engine& engine, std::string_view address, const ConnectOptions& options);
+  static Ticket start(WorkerParts& worker, std::string_view address, const ConnectOptions& options);
+  Dialler(WorkerParts& worker, std::string_view address, const ConnectOptions& options);
 
  private:
   enum class Stage { dialling, proposed, connecting, ready };
@@ -22,6 +22,7 @@ class Dialler final : public Handshake {
   void on_ready() override;
   void stop(const Status& cause) noexcept override;
   Ticket wind_up(const Status& cause, std::chrono::nanoseconds timeout) noexcept override;
+  void withdraw(Request& connect, const Status& why) noexcept override;
   void on_broken(const Status& cause) noexcept override;
   void on_connected() noexcept override;
   void on_early_message() noexcept override;

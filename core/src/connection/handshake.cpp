@@ -13,9 +13,9 @@ void Handshake::on_ready() {
 }
 
 void Handshake::on_deadline() {
-  const std::string stage = channel_ ? ", while trying " + channel_->info().provider : "";
+  const std::string stage = channel_ ? ", while trying " + channel_->link.info.provider : "";
   stop(failure(Code::timed_out, "the handshake took more than {}, {}{}. Both sides must make progress",
-               time_limit_ == engine_->tuning().connect_timeout ? "connect.timeout" : "its timeout",
+               time_limit_ == worker_->tuning.connect_timeout ? "connect.timeout" : "its timeout",
                time_text(time_limit_), stage));
 }
 
@@ -28,23 +28,25 @@ void Handshake::on_failure(const Status& cause) noexcept {
 }
 
 void Handshake::check_leftovers() const {
-  const std::size_t kept = engine_->meters().own.unexpected_bytes.get();
-  if (kept <= engine_->tuning().leftover_budget) return;
+  const std::size_t kept = worker_->meters.own.unexpected_bytes.get();
+  if (kept <= worker_->tuning.leftover_budget) return;
   const Status refusal =
       failure(Code::out_of_resources,
               "no new connections while {} of messages from ended ones wait for a receive or a handler. Receive "
               "them, or raise protocol.leftover_budget from {}",
-              size_text(kept), size_text(engine_->tuning().leftover_budget));
-  engine_->log().warn_once("leftovers", refusal.message());
+              size_text(kept), size_text(worker_->tuning.leftover_budget));
+  worker_->log.warn_once("leftovers", refusal.message());
   throw Error(refusal);
 }
 
 std::string Handshake::create_channel(const Candidate& candidate, bool is_dialler) {
   const Address local = socket_->local();
   heddle_address address{};
-  channel_ = Channel::create(*engine_, engine_->transport_for(candidate, local), local, is_dialler, address);
-  channel_->watch(this);
-  channel_->info().peer_address = socket_->peer().text();
+  auto channel = std::make_shared<Channel>(*worker_, worker_->rail_for(candidate, local));
+  worker_->poller.add(channel, local, is_dialler, address);
+  channel_ = std::move(channel);
+  channel_->link.watcher = this;
+  channel_->link.info.peer_address = socket_->peer().text();
   return {reinterpret_cast<const char*>(address.bytes), std::min<std::size_t>(address.length, sizeof address.bytes)};
 }
 
@@ -62,18 +64,18 @@ void Handshake::connect_channel(Frame& frame) {
 
 void Handshake::drop_channel(const Status& why) noexcept {
   if (!channel_) return;
-  channel_->watch(nullptr);
+  channel_->link.watcher = nullptr;
   std::exchange(channel_, nullptr)->stop(why);
 }
 
 Endpoint Handshake::establish(const Status& broken) {
-  EndpointInfo& info = channel_->info();
+  EndpointInfo& info = channel_->link.info;
   info.greeting = std::move(greeting_);
   info.peer_host = std::move(peer_host_);
-  engine_->log().write(LogLevel::info, "connected to {} over {} on {}, path {}", info.peer_address, info.provider,
-                       info.device, info.path);
-  Endpoint endpoint = Session::start(*engine_, socket_, channel_, broken);
-  engine_->reactor().remove(*this);
+  worker_->log.write(LogLevel::info, "connected to {} over {} on {}, path {}", info.peer_address, info.provider,
+                     info.device, info.path);
+  Endpoint endpoint = Session::start(*worker_, socket_, channel_, broken);
+  worker_->reactor.remove(*this);
   return endpoint;
 }
 
@@ -81,7 +83,7 @@ void Handshake::hang_up(const Status& cause) noexcept {
   drop_channel(cause);
   if (socket_) socket_->hang_up(cause);
   socket_.reset();
-  engine_->reactor().remove(*this);
+  worker_->reactor.remove(*this);
 }
 
 }  // namespace heddle::detail

@@ -15,16 +15,16 @@
 #include <string>
 
 #include "connection/control_socket.hpp"
-#include "protocol/channel.hpp"
+#include "peer/worker_parts.hpp"
 
 namespace heddle::detail {
 
-class Handshake : public Task, protected ChannelWatcher {
+class Handshake : public Task, protected LinkWatcher {
  public:
   static constexpr std::uint32_t max_attempts = 16;
 
  protected:
-  explicit Handshake(Engine& engine) noexcept : engine_(engine), time_limit_(engine.tuning().connect_timeout) {}
+  explicit Handshake(WorkerParts& worker) noexcept : worker_(&worker), time_limit_(worker.tuning.connect_timeout) {}
 
   virtual void handle(Frame& frame) = 0;
   /// The current attempt has failed on this side.
@@ -47,7 +47,7 @@ class Handshake : public Task, protected ChannelWatcher {
   /// Tells the peer, and lets go of everything.
   void hang_up(const Status& cause) noexcept;
 
-  EngineRef engine_;
+  Ref<WorkerParts> worker_;
   std::chrono::nanoseconds time_limit_;
   std::unique_ptr<ControlSocket> socket_;
   std::shared_ptr<Channel> channel_;

@@ -5,25 +5,25 @@
 namespace heddle::detail {
 
 Ticket Lobby::accept(std::chrono::nanoseconds timeout) noexcept {
-  if (!stopped_.ok()) return engine_->ended(stopped_);
-  const Ticket ticket = engine_->wait_in(waiters_);
+  if (!stopped_.ok()) return worker_->completions.ended(stopped_);
+  const Ticket ticket = worker_->completions.wait_in(waiters_);
   Request& request = *ticket.request;
-  if (request.step == Step::ended) return ticket;
-  request.result = &request.endpoint;
+  if (request.has_ended()) return ticket;
+  request.expect_endpoint();
   if (!established_.empty()) {
     request.endpoint = std::move(established_.front().first);
     established_.pop_front();
-    engine_->end(request);
+    worker_->completions.end(request);
   }
-  return engine_->with_timeout(ticket, timeout);
+  return worker_->completions.with_timeout(ticket, timeout);
 }
 
 void Lobby::admit(Arrival arrival) noexcept try {
-  const auto responder = std::make_shared<Responder>(*engine_, *this);
+  const auto responder = std::make_shared<Responder>(*worker_, *this);
   responders_.push_back(*responder);
   responder->guarded([&] { responder->start(std::move(arrival), stopped_); });
 } catch (const std::bad_alloc&) {
-  engine_->meters().dropped_diallers.add();
+  worker_->meters.dropped_diallers.add();
 }
 
 void Lobby::on_heard(Responder& responder) noexcept {
@@ -36,7 +36,7 @@ void Lobby::on_established(Endpoint endpoint, Place place) {
     established_.emplace_back(std::move(endpoint), std::move(place));
   } else {
     waiters_.front().endpoint = std::move(endpoint);
-    engine_->end(waiters_.front());
+    worker_->completions.end(waiters_.front());
   }
 }
 
@@ -64,8 +64,8 @@ void Lobby::stop(const Status& cause) noexcept {
   }
   for (auto& [endpoint, place] : established_) endpoint.abort();
   established_.clear();
-  engine_->end_all(waiters_, cause);
-  engine_->reactor().remove(*this);
+  worker_->completions.end_all(waiters_, cause);
+  worker_->reactor.remove(*this);
 }
 
 }  // namespace heddle::detail

@@ -13,7 +13,7 @@ namespace heddle::detail {
 /// the place where a worker takes those that listeners assign to it.
 class Lobby : public Task {
  public:
-  explicit Lobby(Engine& engine) : engine_(engine) {}
+  explicit Lobby(WorkerParts& worker) : worker_(&worker) {}
 
   Ticket accept(std::chrono::nanoseconds timeout) noexcept;
   /// Begins or goes on with a handshake.
@@ -32,7 +32,7 @@ class Lobby : public Task {
   /// Sends away a dialler that only holds its place, if there is one.
   bool evict_one() noexcept;
 
-  EngineRef engine_;
+  Ref<WorkerParts> worker_;
 
  private:
   void on_ready() override {}

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "connection/control_socket.hpp"
-#include "protocol/channel.hpp"
+#include "peer/worker_parts.hpp"
 
 namespace heddle::detail {
 

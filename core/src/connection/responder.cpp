@@ -20,18 +20,18 @@ void Responder::start(Arrival arrival, const Status& refusal) {
   greeting_ = std::move(arrival.greeting);
   if (!refusal.ok()) throw Error(refusal);
   if (greeted_) check_leftovers();
-  socket_->attach(*engine_);
+  socket_->attach(*worker_);
   heard_ = Clock::now() - socket_->silence();
-  engine_->reactor().add(shared_from_this());
+  worker_->reactor.add(shared_from_this());
   expiry_ = from_now(time_limit_);
-  look_again_in(greeted_ ? between_looks : engine_->tuning().listen_silence);
+  look_again_in(greeted_ ? between_looks : worker_->tuning.listen_silence);
   socket_->watch_input(*this);
   on_ready();
 }
 
 bool Responder::is_idle(Clock::time_point now) const noexcept {
   // Once the dialler is ready, it is our own provider that we wait for.
-  return !dialler_is_ready_ && now - heard_ >= (greeted_ ? engine_->tuning().listen_silence : grace_for_hello);
+  return !dialler_is_ready_ && now - heard_ >= (greeted_ ? worker_->tuning.listen_silence : grace_for_hello);
 }
 
 void Responder::make_way() {
@@ -41,7 +41,7 @@ void Responder::make_way() {
 }
 
 void Responder::look_again_in(Clock::duration delay) {
-  engine_->reactor().set_deadline(*this, std::min(delay, expiry_ - Clock::now()));
+  worker_->reactor.set_deadline(*this, std::min(delay, expiry_ - Clock::now()));
 }
 
 void Responder::on_deadline() {
@@ -49,7 +49,7 @@ void Responder::on_deadline() {
     on_ready();
     if (!socket_ || greeted_) return;
     return send_away(failure(Code::timed_out, "it sent no hello within listen.silence, {}",
-                             time_text(std::min(time_limit_, engine_->tuning().listen_silence))));
+                             time_text(std::min(time_limit_, worker_->tuning.listen_silence))));
   }
   if (Clock::now() >= expiry_) return Handshake::on_deadline();
   if (is_paused_) return hand_over();
@@ -59,7 +59,7 @@ void Responder::on_deadline() {
     give_up_attempt(with_descriptor_shortage({Code::out_of_resources, "the provider cannot accept the connection"}));
   }
   // Its listener cannot reach it here.
-  if (was_assigned_ && !has_room(engine_->inbox()->places, engine_->tuning())) make_way();
+  if (was_assigned_ && !has_room(worker_->inbox->places, worker_->tuning)) make_way();
 }
 
 void Responder::send_away(const Status& why) {
@@ -84,9 +84,8 @@ void Responder::handle(Frame& frame) {
 void Responder::on_abort(Frame& frame) {
   // Otherwise a listener that can serve nobody would never say so.
   if (!declined_.ok()) {
-    engine_->log().warn_once("declined",
-                             fmt::format("the dialler at {} left without a provider in common. Its last: {}",
-                                         socket_->peer().text(), declined_.message()));
+    worker_->log.warn_once("declined", fmt::format("the dialler at {} left without a provider in common. Its last: {}",
+                                                   socket_->peer().text(), declined_.message()));
   }
   raise(Code::peer_lost, "it gave up: {}", read_abort(frame).message());
 }
@@ -108,7 +107,7 @@ void Responder::on_hello(Frame& frame) {
 /// here, where it can be sent away: so a worker that has stalled cannot keep all the listener's places.
 void Responder::hand_over() {
   const Inbox& inbox = *Inbox::of(destination_);
-  is_paused_ = !has_room(inbox.places, engine_->tuning());
+  is_paused_ = !has_room(inbox.places, worker_->tuning);
   if (is_paused_) {
     socket_->unwatch();
     return look_again_in(between_looks_for_room);
@@ -117,8 +116,8 @@ void Responder::hand_over() {
   socket_->detach();
   arrival->socket = std::move(socket_);
   // A job runs only on its worker's thread, and only while that worker lives.
-  Engine* const other = inbox.engine();
-  const Status posted = destination_.post([other, arrival] { other->lobby().admit(std::move(*arrival)); });
+  auto* const other = static_cast<WorkerParts*>(inbox.worker());
+  const Status posted = destination_.post([other, arrival] { other->lobby->admit(std::move(*arrival)); });
   if (!posted.ok()) {
     socket_ = std::move(arrival->socket);
     raise(Code::refused, "the worker that was to take the connection {}",
@@ -126,7 +125,7 @@ void Responder::hand_over() {
   }
   place_.reset();
   leave<Responder>(*this);
-  engine_->reactor().remove(*this);
+  worker_->reactor.remove(*this);
 }
 
 void Responder::on_propose(Frame& frame) {
@@ -136,16 +135,16 @@ void Responder::on_propose(Frame& frame) {
   connected_ = dialler_is_ready_ = false;
   const std::string provider = frame.text();
   try {
-    const std::string address = create_channel(engine_->environment().catalog().admit(provider), false);
+    const std::string address = create_channel(worker_->environment->catalog().admit(provider), false);
     connect_channel(frame);
-    socket_->send(FrameKind::agree, attempt_, host_name(), channel_->own_terms(), address);
+    socket_->send(FrameKind::agree, attempt_, host_name(), channel_->link.terms, address);
   } catch (const Error& error) {
     give_up_attempt(with_descriptor_shortage(error.status()));
   }
 }
 
 void Responder::give_up_attempt(const Status& why) {
-  engine_->log().write(LogLevel::info, "declined a provider for {}: {}", socket_->peer().text(), why.message());
+  worker_->log.write(LogLevel::info, "declined a provider for {}: {}", socket_->peer().text(), why.message());
   drop_channel(why);
   declined_ = why;
   connected_ = false;
@@ -168,11 +167,11 @@ void Responder::finish_if_ready() {
 
 void Responder::stop(const Status& cause) noexcept {
   if (socket_)
-    engine_->log().write(LogLevel::info, "dropped the dialler at {}: {}", socket_->peer().text(), cause.message());
+    worker_->log.write(LogLevel::info, "dropped the dialler at {}: {}", socket_->peer().text(), cause.message());
   hang_up(cause);
   place_.reset();
   leave<Responder>(*this);
-  engine_->meters().dropped_diallers.add();
+  worker_->meters.dropped_diallers.add();
 }
 
 }  // namespace heddle::detail

@@ -26,7 +26,7 @@ struct Arrival {
 /// The listening side of one handshake.
 class Responder final : public Handshake, public Hook<Responder> {
  public:
-  Responder(Engine& engine, Lobby& lobby) noexcept : Handshake(engine), lobby_(lobby) {}
+  Responder(WorkerParts& worker, Lobby& lobby) noexcept : Handshake(worker), lobby_(lobby) {}
 
   /// Throws `refusal` unless it is a success.
   void start(Arrival arrival, const Status& refusal);

@@ -2,30 +2,30 @@
 
 namespace heddle::detail {
 
-Endpoint Session::start(Engine& engine, std::unique_ptr<ControlSocket>& socket, std::shared_ptr<Channel>& channel,
+Endpoint Session::start(WorkerParts& worker, std::unique_ptr<ControlSocket>& socket, std::shared_ptr<Channel>& channel,
                         const Status& broken) {
-  const auto session = std::make_shared<Session>(engine);
+  const auto session = std::make_shared<Session>(worker);
   session->socket_ = std::move(socket);
   session->channel_ = std::move(channel);
-  session->channel_->watch(session.get());
+  session->channel_->link.watcher = session.get();
   session->channel_->open();
   try {
-    engine.meters().add(session->channel_->id(), session->channel_->meter());
-    engine.reactor().add(session);
-    if (session->channel_->has(feature::idle_counts)) {
+    worker.meters.add(session->channel_->link.id, session->channel_->link.meter);
+    worker.reactor.add(session);
+    if (session->channel_->link.has(feature::idle_counts)) {
       session->loss_detector_ = std::make_shared<LossDetector>(session->channel_, *session->socket_);
-      engine.reactor().add(session->loss_detector_);
+      worker.reactor.add(session->loss_detector_);
     }
     session->socket_->watch_input(*session);
-    // Handles count apart from the reactor's reference, so that the last one can start the close.
-    std::shared_ptr<Session> handle(
-        session.get(), [owner = session](Session*) mutable { std::exchange(owner, nullptr)->drop_last_handle(); });
-    engine.endpoints().emplace(session->channel_->id(), handle);
+    worker.endpoints.emplace(session->channel_->link.id, session->channel_.get());
+    session->channel_->session = session.get();
+    session->while_held_ = session;
+    Endpoint handle(session->channel_.get());
     // Frames may have come in the same read as the handshake's last.
     broken.ok() ? session->read_frames() : session->on_broken(broken);
-    // Acting on a verdict needs a poll, and this may be running inside one.
-    if (session->verdict_ && !session->outcome_) engine.reactor().set_deadline(*session, {});
-    return {session->channel_.get(), std::move(handle)};
+    // Acting on the peer's failure needs a poll, and this may be running inside one.
+    if (session->peer_failure_ && !session->outcome_) worker.reactor.set_deadline(*session, {});
+    return handle;
   } catch (...) {
     session->shut_down(current_failure());
     throw;
@@ -34,22 +34,23 @@ Endpoint Session::start(Engine& engine, std::unique_ptr<ControlSocket>& socket, 
 
 Session::~Session() {
   if (!channel_) return;
-  engine_->meters().retire(channel_->id());
-  engine_->note_loss(channel_->fence().lost());
+  worker_->meters.retire(channel_->link.id);
+  worker_->note_loss(channel_->backlog.ordering.fence.lost());
 }
 
 void Session::drop_last_handle() noexcept {
-  engine_->endpoints().erase(channel_->id());
+  const std::shared_ptr<Session> alive = std::move(while_held_);
+  worker_->endpoints.erase(channel_->link.id);
   begin_close();
 }
 
 void Session::begin_close() noexcept {
-  channel_->note_own_close();
+  channel_->backlog.note_own_close();
   if (outcome_ || std::exchange(has_close_deadline_, true)) return;
   guarded([&] {
-    engine_->disturb();
-    movement_ = channel_->movement();
-    engine_->reactor().set_deadline(*this, engine_->tuning().close_timeout);
+    worker_->activity.request_turn();
+    headway_ = channel_->headway();
+    worker_->reactor.set_deadline(*this, worker_->tuning.close_timeout);
     channel_->begin_close(failure(Code::closed, "the connection to {} is closed", peer()));
   });
 }
@@ -58,36 +59,39 @@ Ticket Session::close(std::chrono::nanoseconds timeout) noexcept {
   begin_close();
   if (timeout != no_timeout && !outcome_ && (!own_timeout_ || from_now(timeout) < deadline())) {
     own_timeout_ = timeout;
-    guarded([&] { engine_->reactor().set_deadline(*this, timeout); });
+    guarded([&] { worker_->reactor.set_deadline(*this, timeout); });
   }
-  const bool has_ended = outcome_ && (!socket_ || !channel_->is_abortable());
-  return has_ended ? ended(result_of_close()) : engine_->wait_in(closers_);
+  const bool has_ended = outcome_ && (!socket_ || !channel_->link.info.abortable);
+  return has_ended ? ended(result_of_close()) : worker_->completions.wait_in(closers_);
 }
 
 /// Unlike `closed()`, it also answers for failures that a handle still holds, and for posts that came too late for a
 /// peer that was closing.
-Status Session::result_of_close() const noexcept { return outcome_->ok() ? channel_->fence().unreported() : *outcome_; }
+Status Session::result_of_close() const noexcept {
+  return outcome_->ok() ? channel_->backlog.ordering.fence.unreported() : *outcome_;
+}
 
 /// A connection that had ended already is waited for, but is no failure of the shutdown.
 Ticket Session::wind_up(const Status& /*cause*/, std::chrono::nanoseconds timeout) noexcept {
   const bool had_ended = outcome_.has_value();
   const Ticket closing = close(timeout);
-  if (closing.request && closing.request->engine) closing.request->is_excused = had_ended;
+  if (closing.request && closing.request->completions) closing.request->is_excused = had_ended;
   return closing;
 }
 
-Ticket Session::closed() noexcept { return socket_ ? engine_->wait_in(watchers_) : ended(*outcome_); }
+Ticket Session::closed() noexcept { return socket_ ? worker_->completions.wait_in(watchers_) : ended(*outcome_); }
 
 Ticket Session::ended(const Status& status) noexcept {
-  const Ticket ticket = engine_->ended(status);
-  if (ticket.request && ticket.request->engine) channel_->fence().hold_ending(ticket.request->fence_entry);
+  const Ticket ticket = worker_->completions.ended(status);
+  if (ticket.request && ticket.request->completions)
+    channel_->backlog.ordering.fence.hold_ending(ticket.request->fence_entry);
   return ticket;
 }
 
 void Session::end_all(RequestQueue& waiters, const Status& status) noexcept {
   while (!waiters.empty()) {
-    if (!status.ok()) channel_->fence().hold_ending(waiters.front().fence_entry);
-    engine_->end(waiters.front(), status);
+    if (!status.ok()) channel_->backlog.ordering.fence.hold_ending(waiters.front().fence_entry);
+    worker_->completions.end(waiters.front(), status);
   }
 }
 
@@ -96,28 +100,28 @@ void Session::on_ready() {
     if (!socket_->skip_to_end()) return;
     socket_->unwatch();
     // Lets what the peer had already sent land first.
-    channel_->transport().poll_dry();
+    channel_->worker.poller.poll_until_empty();
     peer_let_go_ = true;
     if (socket_) wind_down();
     return;
   }
   read_frames();
-  if (!verdict_) return;
+  if (!peer_failure_) return;
   // What the peer sent before it went stays receivable.
-  channel_->transport().poll_dry();
-  end(*verdict_);
+  channel_->worker.poller.poll_until_empty();
+  end(*peer_failure_);
 }
 
 void Session::read_frames() noexcept {
   try {
-    while (!outcome_ && !verdict_) {
+    while (!outcome_ && !peer_failure_) {
       std::optional<Frame> frame = socket_->receive();
       if (!frame) return;
       handle(*frame);
     }
   } catch (...) {
     const Status cause = current_failure();
-    verdict_ = failure(cause.code(), "lost {}: {}", peer(), cause.message());
+    peer_failure_ = failure(cause.code(), "lost {}: {}", peer(), cause.message());
   }
 }
 
@@ -125,7 +129,7 @@ void Session::handle(Frame& frame) {
   if (frame.kind() == FrameKind::abort) {
     const Status told = read_abort(frame);
     const Code code = told.code() == Code::access_denied ? Code::access_denied : Code::peer_lost;
-    verdict_ = failure(code, "{} gave up the connection, saying: {}", peer(), told.message());
+    peer_failure_ = failure(code, "{} gave up the connection, saying: {}", peer(), told.message());
     return;
   }
   // The listener's first message can overtake its `ready`, and then stands in for it.
@@ -154,22 +158,22 @@ void Session::on_activity() noexcept {
 
 /// The deadline is for a close that is stuck, not for one that has much to deliver.
 bool Session::renew_deadline() {
-  const std::uint64_t now = channel_->movement() + (sent_closed_ ? 1 : 0);
-  if (outcome_ || !has_close_deadline_ || own_timeout_ || std::exchange(movement_, now) == now) return false;
-  engine_->reactor().set_deadline(*this, engine_->tuning().close_timeout);
+  const std::uint64_t now = channel_->headway() + (sent_closed_ ? 1 : 0);
+  if (outcome_ || !has_close_deadline_ || own_timeout_ || std::exchange(headway_, now) == now) return false;
+  worker_->reactor.set_deadline(*this, worker_->tuning.close_timeout);
   return true;
 }
 
 void Session::advance_close() {
   if (outcome_) return;
-  if (!sent_closing_ && channel_->outstanding() == 0) {
-    const Status& lost = channel_->fence().lost();
+  if (!sent_closing_ && channel_->backlog.size() == 0) {
+    const Status& lost = channel_->backlog.ordering.fence.lost();
     if (!lost.ok()) loss_ = lost;
-    socket_->send(FrameKind::closing, channel_->credits().sent(), printable(lost.ok() ? "" : lost.message()));
+    socket_->send(FrameKind::closing, channel_->link.credits().sent(), printable(lost.ok() ? "" : lost.message()));
     if (loss_detector_) loss_detector_->stop_telling();
     sent_closing_ = true;
   }
-  if (sent_closing_ && !sent_closed_ && peer_count_ && channel_->credits().received() >= *peer_count_) {
+  if (sent_closing_ && !sent_closed_ && peer_count_ && channel_->link.credits().received() >= *peer_count_) {
     socket_->send(FrameKind::closed);
     sent_closed_ = true;
   }
@@ -178,27 +182,27 @@ void Session::advance_close() {
 
 void Session::on_deadline() {
   // The deadline may have passed while our own caller was busy, with the peer's answer waiting here.
-  channel_->transport().poll_dry();
+  channel_->worker.poller.poll_until_empty();
   if (!outcome_) on_ready();
-  if (!outcome_) channel_->pump();
+  if (!outcome_) channel_->link.outbox.pump();
   advance_close();
   if (renew_deadline()) return;
   // The close's own flush is outstanding too.
-  const std::size_t unfinished = std::max<std::size_t>(channel_->outstanding(), 1) - 1;
+  const std::size_t unfinished = std::max<std::size_t>(channel_->backlog.size(), 1) - 1;
   stop(failure(Code::timed_out,
                "closing the connection to {} {}, {}, with {} of our operations unfinished. "
                "The peer must make progress, and each large send needs its receive",
                peer(), own_timeout_ ? "took more than its timeout" : "made no headway for close.timeout",
-               time_text(own_timeout_.value_or(engine_->tuning().close_timeout)), unfinished));
+               time_text(own_timeout_.value_or(worker_->tuning.close_timeout)), unfinished));
 }
 
 void Session::on_broken(const Status& cause) noexcept {
   guarded([&] {
     // The control socket often knows better why.
     read_frames();
-    if (verdict_ && cause.code() != Code::access_denied) return end(*verdict_);
+    if (peer_failure_ && cause.code() != Code::access_denied) return end(*peer_failure_);
     // A peer that has our `closed` disconnects, and its own may still be on the way.
-    if (sent_closed_ && !outcome_) return channel_->stop(channel_->cause());
+    if (sent_closed_ && !outcome_) return channel_->stop(channel_->link.refusal);
     stop(cause);
   });
 }
@@ -213,12 +217,12 @@ void Session::end(const Status& outcome) noexcept {
   if (outcome_) return;
   outcome_ = outcome.ok() ? loss_ : outcome;
   ended_in_good_order_ = outcome.ok();
-  if (!outcome.ok()) engine_->meters().lost_connections.add();
-  engine_->log().write(outcome.ok() ? LogLevel::debug : LogLevel::info, "{}",
-                       outcome.ok() ? channel_->cause().message() : outcome.message());
-  engine_->reactor().clear_deadline(*this);
-  channel_->stop(outcome.ok() ? channel_->cause() : outcome);
-  if (loss_detector_) engine_->reactor().remove(*loss_detector_);
+  if (!outcome.ok()) worker_->meters.lost_connections.add();
+  worker_->log.write(outcome.ok() ? LogLevel::debug : LogLevel::info, "{}",
+                     outcome.ok() ? channel_->link.refusal.message() : outcome.message());
+  worker_->reactor.clear_deadline(*this);
+  channel_->stop(outcome.ok() ? channel_->link.refusal : outcome);
+  if (loss_detector_) worker_->reactor.remove(*loss_detector_);
   wind_down();
 }
 
@@ -232,10 +236,10 @@ void Session::on_released() noexcept {
 /// ends its half of the control socket only once the provider has given its own work back, and waits for the other's
 /// end. That takes as long as the peer likes, so a `close`, which has a deadline, does not wait for it.
 void Session::wind_down() noexcept {
-  const bool abortable = channel_->is_abortable();
+  const bool abortable = channel_->link.info.abortable;
   if (!abortable) end_all(closers_, result_of_close());
-  if (!abortable && peer_let_go_) channel_->reclaim_lent();
-  if (!channel_->is_released()) return;
+  if (!abortable && peer_let_go_) channel_->backlog.reclaim_lent();
+  if (!channel_->link.lane.is_released()) return;
   const bool peer_may_reach_us = !abortable && !ended_in_good_order_ && !peer_let_go_ && channel_->has_shared_memory();
   peer_may_reach_us ? socket_->finish_sending() : depart();
 }
@@ -243,16 +247,16 @@ void Session::wind_down() noexcept {
 void Session::shut_down(const Status& cause) noexcept {
   stop(cause);
   // The transport, which is about to close, knows only the channels that it has not released.
-  if (channel_->is_released()) channel_->reclaim_lent();
+  if (channel_->link.lane.is_released()) channel_->backlog.reclaim_lent();
   depart();
 }
 
 void Session::depart() noexcept {
   socket_.reset();
-  channel_->watch(nullptr);
+  channel_->link.watcher = nullptr;
   end_all(closers_, result_of_close());
   end_all(watchers_, *outcome_);
-  engine_->reactor().remove(*this);
+  worker_->reactor.remove(*this);
 }
 
 }  // namespace heddle::detail

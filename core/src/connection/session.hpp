@@ -5,7 +5,7 @@
 
 #include "connection/control_socket.hpp"
 #include "connection/loss_detector.hpp"
-#include "protocol/channel.hpp"
+#include "peer/worker_parts.hpp"
 
 namespace heddle::detail {
 
@@ -14,19 +14,18 @@ namespace heddle::detail {
 /// To close, each side finishes its own operations and sends `closing` with its count of messages. Once that many have
 /// arrived it sends `closed`. A side that has both sent and received `closed` may disconnect.
 /// The close fails on both sides if either says, in its `closing`, that it has lost an operation: see `Fence`.
-class Session final : public Task, private ChannelWatcher {
+class Session final : public Task, private LinkWatcher {
  public:
   /// Takes over from a handshake. `broken` is a failure that the provider has already reported, if any.
-  static Endpoint start(Engine& engine, std::unique_ptr<ControlSocket>& socket, std::shared_ptr<Channel>& channel,
+  static Endpoint start(WorkerParts& worker, std::unique_ptr<ControlSocket>& socket, std::shared_ptr<Channel>& channel,
                         const Status& broken);
-  explicit Session(Engine& engine) noexcept : engine_(engine) {}
+  explicit Session(WorkerParts& worker) noexcept : worker_(&worker) {}
   ~Session() override;
 
-  [[nodiscard]] Channel& channel() const noexcept { return *channel_; }
   Ticket close(std::chrono::nanoseconds timeout) noexcept;
   Ticket closed() noexcept;
-
-  void* user = nullptr;
+  /// Begins the close, and may destroy the session.
+  void drop_last_handle() noexcept;
 
  private:
   void on_ready() override;
@@ -40,7 +39,6 @@ class Session final : public Task, private ChannelWatcher {
   void on_all_sent() noexcept override { loss_detector_->on_all_sent(); }
   void on_released() noexcept override;
 
-  void drop_last_handle() noexcept;
   void begin_close() noexcept;
   bool renew_deadline();
   void read_frames() noexcept;
@@ -53,19 +51,20 @@ class Session final : public Task, private ChannelWatcher {
   void end_all(RequestQueue& waiters, const Status& status) noexcept;
   void wind_down() noexcept;
   void depart() noexcept;
-  [[nodiscard]] const std::string& peer() const noexcept { return channel_->info().peer_address; }
+  [[nodiscard]] const std::string& peer() const noexcept { return channel_->link.info.peer_address; }
 
-  EngineRef engine_;
+  Ref<WorkerParts> worker_;
   std::unique_ptr<ControlSocket> socket_;
   std::shared_ptr<Channel> channel_;
+  std::shared_ptr<Session> while_held_;          ///< Itself, while its endpoint has a handle.
   std::shared_ptr<LossDetector> loss_detector_;  ///< Only with feature::idle_counts.
   RequestQueue closers_;
   RequestQueue watchers_;
-  std::optional<Status> verdict_;  ///< What the control socket says has become of the peer.
-  std::optional<Status> outcome_;  ///< How the connection ended.
-  Status loss_;                    ///< What a `closing` has said was lost.
+  std::optional<Status> peer_failure_;  ///< What the control socket says has become of the peer.
+  std::optional<Status> outcome_;       ///< How the connection ended.
+  Status loss_;                         ///< What a `closing` has said was lost.
   std::optional<std::uint64_t> peer_count_;
-  std::uint64_t movement_ = 0;                           ///< When the close's deadline was last set.
+  std::uint64_t headway_ = 0;                            ///< When the close's deadline was last set.
   std::optional<std::chrono::nanoseconds> own_timeout_;  ///< A close's, in place of close.timeout.
   bool has_close_deadline_ = false;
   bool ended_in_good_order_ = false;

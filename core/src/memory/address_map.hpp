@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "base/descriptor.hpp"
+#include "common/descriptor.hpp"
 #include "heddle/status.hpp"
 #include "memory/range.hpp"
 

@@ -35,6 +35,10 @@ ArenaView::Found ArenaView::find(Range buffer, bool writes) {
   const bool was_registered = !is_gone && binding->registration;
   if (is_gone || (!was_registered && !arenas_.bind(*this, *binding))) return {};
   ++binding->users;
+  last_ = binding;
+  last_start_ = binding->range.start;
+  last_size_ = binding->range.size();
+  last_writable_size_ = binding->writable ? last_size_ : 0;
   return {{*binding, *binding->registration, buffer.start - binding->range.start}, was_registered};
 }
 
@@ -48,6 +52,7 @@ void ArenaView::catch_up() noexcept {
     const std::lock_guard lock(news_mutex_);
     departures_.clear_and_dispose([&](Binding* gone) { lingering_.insert(known_.extract(gone->range.start)); });
     known_.merge(arrivals_);
+    last_size_ = last_writable_size_ = 0;
     has_news_ = false;
   }
   if (!lingering_.empty()) [[unlikely]]

@@ -32,6 +32,23 @@ class ArenaView : public Hook<ArenaView> {
 
   /// Registers the arena if this is its first use on the device. Throws `Error` if that fails.
   Found find(Range buffer, bool writes);
+  /// Whether the arena that `find` last gave holds the buffer too, and allows its use. It must not be empty.
+  [[nodiscard]] bool last_covers(Bytes buffer, bool writes) const noexcept {
+    return lies_within(offset_in_last(buffer), buffer.size(), writes ? last_writable_size_ : last_size_) &&
+           !has_news_.load(std::memory_order_acquire);
+  }
+  /// After `last_covers`. False if that arena has just gone.
+  bool lend_last(Bytes buffer, Lease& lease) noexcept {
+    Binding& binding = *last_;
+    const std::size_t offset = offset_in_last(buffer);
+    if ((binding.users++ & Binding::gone) != 0) [[unlikely]] {
+      --binding.users;
+      return false;
+    }
+    lease.take(binding, *binding.registration, offset);
+    return true;
+  }
+
   /// Stops `find` from trying again soon to register the arena around `buffer`.
   void skip_for_a_while(Range buffer) noexcept;
   /// Learns of arenas that have come and gone. Takes no lock if there are none.
@@ -54,8 +71,15 @@ class ArenaView : public Hook<ArenaView> {
   };
   using Bindings = std::multimap<std::uintptr_t, Binding>;
 
+  [[nodiscard]] std::size_t offset_in_last(Bytes buffer) const noexcept {
+    return reinterpret_cast<std::uintptr_t>(buffer.data()) - last_start_;
+  }
   Binding* binding_around(Range buffer) noexcept;
 
+  Binding* last_ = nullptr;
+  std::uintptr_t last_start_ = 0;
+  std::size_t last_size_ = 0;
+  std::size_t last_writable_size_ = 0;
   Arenas& arenas_;
   const std::uint64_t domain_;
   const Registrar registrar_;

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "base/descriptor.hpp"
+#include "common/descriptor.hpp"
 #include "memory/mapping.hpp"
 #include "memory/range.hpp"
 

@@ -145,6 +145,17 @@ void RecordHeap::deallocate(void* record) noexcept {
   merge(record);
 }
 
+void RecordHeap::shrink(void* record, std::size_t size) noexcept {
+  constexpr std::size_t least_freed = 4 * grain;
+  Header& header = header_of(record);
+  const std::size_t kept = (size + sizeof(Header) + grain - 1) / grain * grain;
+  if (header.size < kept + least_freed) return;
+  std::byte* const rest = reinterpret_cast<std::byte*>(&header) + kept;
+  chunk_of(rest - kept).write_header(rest, header.size - kept, pinned);
+  header.size = static_cast<std::uint32_t>(kept);
+  merge(rest + sizeof(Header));
+}
+
 void RecordHeap::merge(void* record) noexcept {
   const Header header = header_of(record);
   auto* start = reinterpret_cast<std::byte*>(&header_of(record));

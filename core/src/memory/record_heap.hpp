@@ -3,6 +3,8 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
+#include <memory>
 #include <utility>
 
 #include "base/list.hpp"
@@ -58,6 +60,8 @@ class RecordHeap {
     return true;
   }
   void deallocate(void* record) noexcept;
+  /// Frees all of a record but its first `size` bytes, if that is worth it. `size` is at least 64.
+  void shrink(void* record, std::size_t size) noexcept;
 
   /// Whether `trim` may come to give something back.
   [[nodiscard]] bool has_spare() const noexcept;
@@ -116,5 +120,19 @@ class RecordHeap {
   List<Chunk, Chunk> chunks_;
   List<Chunk, Sparse> sparse_;  ///< Those where enough has been freed to pay for compacting them.
 };
+
+/// For a `Mover`: moves a `T`, which is in the lists that `Tags` name, and the `body_size` bytes that follow it.
+template <class T, class... Tags>
+T& move_record(void* from, void* to, std::size_t body_size) noexcept {
+  const auto swap_places = [](T& one, T& other) { (static_cast<Hook<Tags>&>(one).swap_nodes(other), ...); };
+  T& old = *static_cast<T*>(from);
+  T stand_in = old;
+  swap_places(old, stand_in);
+  std::destroy_at(&old);
+  T& moved = *::new (to) T(stand_in);
+  std::memmove(static_cast<std::byte*>(to) + sizeof(T), static_cast<std::byte*>(from) + sizeof(T), body_size);
+  swap_places(stand_in, moved);
+  return moved;
+}
 
 }  // namespace heddle::detail

@@ -80,6 +80,13 @@ class Lease {
   }
   ~Lease() { reset(); }
 
+  /// Like assigning a new one, to one that is empty.
+  void take(Lender& lender, const Registration& registration, std::size_t offset) noexcept {
+    lender_ = &lender;
+    handle_ = registration.get();
+    offset_ = offset;
+  }
+
   void reset() noexcept {
     if (!lender_) return;
     handle_ = nullptr;

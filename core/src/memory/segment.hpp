@@ -9,8 +9,8 @@
 #include <mutex>
 #include <vector>
 
-#include "base/descriptor.hpp"
 #include "base/log.hpp"
+#include "common/descriptor.hpp"
 #include "heddle/provider.h"
 #include "memory/mapping.hpp"
 #include "memory/range.hpp"

@@ -10,7 +10,8 @@ packet_queues = static_library(
   include_directories: [public_include, core_include],
   cpp_args: '-DBOOST_DISABLE_ASSERTS',
   dependencies: [boost_dep, fmt_dep],
-  override_options: library_options,
+  override_options: core_options,
+  cpp_pch: core_pch,
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
 )

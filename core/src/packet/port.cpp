@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/failure.hpp"
-#include "base/standard_streams.hpp"
+#include "common/descriptor.hpp"
 #include "config/values.hpp"
 #include "plugin/extension.hpp"
 

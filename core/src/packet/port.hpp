@@ -2,10 +2,10 @@
 
 #include <memory>
 
+#include "context/environment.hpp"
 #include "heddle/packet.hpp"
 #include "heddle/provider_packets.h"
 #include "packet/pool.hpp"
-#include "plugin/environment.hpp"
 
 namespace heddle::detail {
 

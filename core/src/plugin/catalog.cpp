@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "base/failure.hpp"
-#include "base/standard_streams.hpp"
+#include "common/descriptor.hpp"
 #include "config/values.hpp"
 #include "plugin/extension.hpp"
 #include "plugin/inspection.hpp"

@@ -1,94 +1,78 @@
-// 64-bit atomics: a question that the region's worker answers or, where the key says so, work for its device.
-#include <atomic>
+#include "protocol/atomics.hpp"
 
-#include "memory/exposure.hpp"
-#include "protocol/channel.hpp"
+#include "base/failure.hpp"
+#include "protocol/transfers.hpp"
 
 namespace heddle::detail {
-namespace {
 
-constexpr std::size_t word_size = sizeof(std::uint64_t);
-
-/// Other workers, and the owner's own threads, may use the word too.
-std::uint64_t apply(const wire::Atomic& atomic, std::atomic_ref<std::uint64_t> word) noexcept {
-  if (atomic.kind == wire::AtomicKind::fetch_add) return word.fetch_add(atomic.operand);
-  if (atomic.kind == wire::AtomicKind::swap) return word.exchange(atomic.operand);
-  std::uint64_t old = atomic.expected;
-  word.compare_exchange_strong(old, atomic.operand);
-  return old;
+Ticket Atomics::start(wire::Atomic what, const KeyFields& key, std::uint64_t offset,
+                      std::chrono::nanoseconds timeout) noexcept {
+  constexpr std::size_t size = sizeof what.operand;
+  if (!permits(link_, key, Access::read_write, offset, size)) {
+    return backlog_.refuse_post(Fence::Kind::transfer, denial(link_, key, Access::read_write, offset, size));
+  }
+  if (const auto past = (key.address + offset + key.skew) % size; past != 0) {
+    return backlog_.refuse_post(
+        Fence::Kind::transfer,
+        failure(Code::invalid_argument,
+                "cannot do an atomic at offset {}: that is {} past a multiple of 8 in the owner's memory", offset,
+                past));
+  }
+  Request* atomic = backlog_.has_room() ? backlog_.begin_transfer(*this) : nullptr;
+  if (!atomic) return backlog_.refuse_unstarted(Fence::Kind::transfer);
+  const bool by_device = key.device_atomics && link_.info.device_atomics;
+  what.request = atomic->id;
+  what.address = key.address + offset;
+  State& state = atomic->emplace<State>() = {what, by_device ? key.secret : key.region, 0};
+  atomic->step = by_device ? posting_to_device : asking;
+  atomic->result = &state.old_value;
+  link_.meter.atomics.add();
+  completions().set_timeout(*atomic, timeout);
+  link_.outbox.submit(*atomic, Outbox::transfers);
+  return completions().ticket(atomic);
 }
 
-}  // namespace
+Posting Atomics::post(Request& atomic) noexcept {
+  if (atomic.step == posting_to_device) return post_to_device(atomic);
+  const State& state = atomic.get<State>();
+  const Posting result = link_.stream.ask(wire::Kind::atomic, state.key, bytes_of(state.what));
+  if (result == Posting::posted) park(atomic, awaiting_answer);
+  return result;
+}
 
-Ticket Channel::atomic(wire::Atomic what, const KeyFields& key, std::uint64_t offset,
-                       std::chrono::nanoseconds timeout) noexcept {
-  if (!permits(key, Access::read_write, offset, word_size)) {
-    return refuse_transfer(denial(Step::atomic, key, offset, word_size));
-  }
-  if (const auto past = (key.address + offset + key.skew) % word_size; past != 0) {
-    return refuse_transfer(failure(
-        Code::invalid_argument,
-        "cannot do an atomic at offset {}: that is {} past a multiple of 8 in the owner's memory", offset, past));
-  }
-  if (Status refusal = admission(); !refusal.ok()) return refuse_transfer(refusal);
-  const bool by_device = key.device_atomics && info_.device_atomics;
-  Request* request = begin_transfer(by_device ? Step::device_atomic : Step::atomic);
-  if (!request) return refuse_transfer(Status(Code::out_of_resources));
-  request->atomic = what;
-  request->atomic.request = request->id;
-  request->atomic.address = key.address + offset;
-  request->remote_key = by_device ? key.secret : key.region;
-  request->value = 0;
-  request->result = &request->value;
-  meter_.atomics.add();
-  launch(*request, timeout);
-  return engine_.ticket(request);
+void Atomics::on_fetched(std::uint64_t id, std::uint64_t value) noexcept {
+  Request* atomic = named(id, awaiting_answer);
+  if (!atomic) return link_.reject("it answered an atomic that was not sent");
+  link_.stream.note_answer();
+  atomic->get<State>().old_value = value;
+  backlog_.finish(*atomic);
+}
+
+Posting Atomics::post_to_device(Request& atomic) noexcept {
+  Staged* buffer = link_.lane.take_staging();
+  if (!buffer) return link_.lane.staging_shortage();
+  auto& state = atomic.get<State>();
+  buffer->destination = bytes_of(state.old_value);
+  const auto call = [&](heddle_connection* connection, const heddle_work* work) {
+    const bool adds = state.what.kind == wire::AtomicKind::fetch_add;
+    return link_.rail().calls().atomic(connection, work, adds ? HEDDLE_ATOMIC_FETCH_ADD : HEDDLE_ATOMIC_COMPARE_SWAP,
+                                       state.what.operand, state.what.expected);
+  };
+  const heddle_work work{
+      .length = sizeof state.old_value, .remote_address = state.what.address, .remote_key = state.key};
+  const Posting result = link_.lane.post_staged(call, *buffer, work, &atomic);
+  if (result == Posting::posted) park(atomic, awaiting_device);
+  return result;
 }
 
 /// Devices have no swap. It is a compare-swap, repeated with what the last one found until that was right.
-Channel::Outcome Channel::post_device_atomic(Request& request) noexcept {
-  Outcome outcome{};
-  Staged* buffer = take_staging(outcome);
-  if (!buffer) return outcome;
-  buffer->destination = std::as_writable_bytes(std::span(&request.value, 1));
-  const wire::Atomic& what = request.atomic;
-  const auto call = [&](heddle_connection* connection, const heddle_work* work) {
-    const bool adds = what.kind == wire::AtomicKind::fetch_add;
-    return transport_.calls().atomic(connection, work, adds ? HEDDLE_ATOMIC_FETCH_ADD : HEDDLE_ATOMIC_COMPARE_SWAP,
-                                     what.operand, what.expected);
-  };
-  const heddle_work work{.length = word_size, .remote_address = what.address, .remote_key = request.remote_key};
-  outcome = post_staged(call, *buffer, work, &request);
-  if (outcome == Outcome::posted) park(request, Step::await_device_atomic);
-  return outcome;
-}
-
-void Channel::finish_device_atomic(Request& request) noexcept {
-  wire::Atomic& what = request.atomic;
-  if (what.kind != wire::AtomicKind::swap || request.value == what.expected) return finish(request);
-  what.expected = request.value;
-  enqueue(request, Step::device_atomic);
-}
-
-void Channel::on_atomic(std::uint64_t secret, const wire::Atomic& atomic) noexcept {
-  if (atomic.kind > wire::AtomicKind::compare_swap) return reject("an atomic is of an unknown kind");
-  std::uint64_t* word = Exposure::resolve_word(*this, secret, atomic.address);
-  if (!word) {
-    return fail(failure(Code::access_denied,
-                        "an atomic from {} is not on an aligned word of a live region that allows it",
-                        info_.peer_address));
-  }
-  if (Request* answer = begin_answer(Step::answer_atomic, atomic.request)) {
-    answer->value = apply(atomic, std::atomic_ref(*word));
-  }
-}
-
-void Channel::on_fetched(std::uint64_t id, std::uint64_t value) noexcept {
-  Request* request = named_request(id, Step::await_value);
-  if (!request) return reject("it answered an atomic that was not sent");
-  --questions_;
-  request->value = value;
-  finish(*request);
+void Atomics::on_work_done(Request& atomic) noexcept {
+  auto& state = atomic.get<State>();
+  if (state.what.kind != wire::AtomicKind::swap || state.old_value == state.what.expected)
+    return backlog_.finish(atomic);
+  state.what.expected = state.old_value;
+  atomic.step = posting_to_device;
+  link_.outbox.enqueue(atomic, Outbox::transfers);
 }
 
 }  // namespace heddle::detail

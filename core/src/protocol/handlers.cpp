@@ -1,202 +1,214 @@
 #include "protocol/handlers.hpp"
 
 #include <algorithm>
-#include <cstring>
 
-#include "protocol/channel.hpp"
-
-namespace heddle {
-namespace detail {
-namespace {
-
-constexpr std::size_t default_index = 0;
-std::size_t index_of(HandlerId id) noexcept { return std::size_t{id} + 1; }
-
-void refuse_payload(Parcel& parcel) noexcept {
-  if (std::exchange(parcel.is_settled, true) || !parcel.is_offer || !parcel.channel) return;
-  parcel.is_refused = true;
-  parcel.channel->refuse_offer(parcel.offer());
-}
-
-void destroy(Parcel& parcel) noexcept {
-  refuse_payload(parcel);
-  Engine& engine = *parcel.engine;
-  Channel* const channel = parcel.channel;
-  const std::size_t size = parcel.size;
-  const std::size_t withheld = parcel.is_refused ? wire::message_overhead : 0;
-  std::destroy_at(&parcel);
-  engine.store().release(channel, &parcel, size, withheld);
-  if (channel) channel->on_consumed(false);
-}
-
-void swap_places(Parcel& one, Parcel& other) noexcept {
-  one.Hook<InQueue>::swap_nodes(other);
-  one.Hook<OnChannel>::swap_nodes(other);
-}
-
-Ticket take_payload(Parcel& parcel, const Payload& buffers, std::chrono::nanoseconds timeout) noexcept {
-  Engine& engine = *parcel.engine;
-  if (parcel.is_settled) return engine.ended({Code::invalid_argument, "the payload was already taken or refused"});
-  Request* receive = engine.begin(Step::waiting);
-  if (!receive || !engine.load(*receive, buffers)) return engine.ticket(receive);
-  receive->expect_message();
-  const Tag tag = parcel.active.handler;
-  if (!parcel.is_offer) {
-    deliver(*receive, parcel.sender, tag, parcel.rest());
-  } else if (Channel* channel = parcel.channel) {
-    engine.set_timeout(*receive, timeout);
-    if (!channel->prepare_for_offer(*receive, parcel.offer())) return engine.ticket(receive);
-    channel->accept_offer(*receive, tag, parcel.offer());
-    channel->pump();
-  } else {
-    deliver_lost(*receive, {tag, parcel.offer().length, parcel.sender});
-  }
-  parcel.is_settled = true;
-  return engine.ticket(receive);
-}
-
-}  // namespace
+namespace heddle::detail {
 
 void Handlers::set(std::optional<HandlerId> id, Handler handler) {
-  const std::size_t index = id ? index_of(*id) : default_index;
   std::unique_ptr<Handler> other;
   try {
-    if (index >= table_.size()) table_.resize(index + 1);
+    if (id && *id >= own_.size()) own_.resize(*id + 1);
+    own_count_ = own_.size();
     if (handler) other = std::make_unique<Handler>(std::move(handler));
   } catch (const std::bad_alloc&) {
     raise(Code::out_of_resources, "there is no memory to set a handler");
   }
-  table_[index].swap(other);
-  if (!other && table_[index]) claim_waiting();
-  if (other && other.get() == running_) replaced_ = std::move(other);
-  engine_.disturb();
+  const bool is_set = other != nullptr;
+  (id ? own_[*id] : default_).swap(other);
+  if (is_set && !other) claim_waiting();
+  activity_.request_turn();
+  retire(std::move(other));
+}
+
+/// Destroys a handler, once it has returned.
+void Handlers::retire(std::unique_ptr<Handler> handler) noexcept {
+  if (handler && handler.get() == running_) replaced_ = std::move(handler);
 }
 
 void Handlers::claim_waiting() noexcept {
-  // They are older than any that are due.
+  // They are older than any that are due, or yet to come.
   const auto first_due = due_.begin();
   for (auto next = unclaimed_.begin(); next != unclaimed_.end();) {
-    const auto parcel = next++;
-    if (!find(parcel->active.handler)) continue;
-    due_.splice(first_due, unclaimed_, parcel);
+    const auto message = next++;
+    if (!find(message->handler)) continue;
+    due_.splice(first_due, unclaimed_, message);
     ++due_count_;
   }
 }
 
-const Handler* Handlers::find(HandlerId id) const noexcept {
-  if (index_of(id) < table_.size() && table_[index_of(id)]) return table_[index_of(id)].get();
-  return table_.empty() ? nullptr : table_[default_index].get();
+ActiveMessage& Handlers::construct(void* record) noexcept {
+  static_assert(sizeof(ActiveMessage) <= wire::message_overhead && sizeof(ActiveMessage) % 8 == 0);
+  auto& message = *::new (record) ActiveMessage;
+  message.header = message.body();
+  message.handlers = this;
+  message.borrowed = nullptr;
+  message.is_in_poll = message.is_offer = message.is_refused = false;
+  return message;
 }
 
-[[gnu::flatten]] void Handlers::on_message(Channel& channel, wire::Active active, Bytes body, bool is_offer) noexcept {
-  static_assert(sizeof(Parcel) <= wire::message_overhead);
+/// One that only needs a larger spare record still runs at once.
+void Handlers::on_unusual_message(Sender& peer, wire::Active active, Bytes body) noexcept {
+  const bool may_run = allowance_ != 0 && due_count_ == 0 && find(active.handler);
+  if (may_run && body.size() >= spare_bound_ && grow_spare(body.size())) {
+    return on_message(peer, peer.source.link, active, body);
+  }
+  enqueue(peer, active, body, false);
+}
+
+void Handlers::settle_borrowed() noexcept {
+  if (borrowed_) settle(*borrowed_, borrowed_->peer->source.link, borrowed_->body_size());
+}
+
+bool Handlers::grow_spare(std::size_t body_size) noexcept {
+  drop_spare();
+  void* record = store_.allocate_pinned(sizeof(ActiveMessage) + body_size);
+  if (!record) return false;
+  spare_ = &construct(record);
+  spare_bound_ = body_size + 1;
+  return true;
+}
+
+void Handlers::drop_spare() noexcept {
+  if (spare_) store_.deallocate(std::exchange(spare_, nullptr));
+  spare_bound_ = 0;
+}
+
+void Handlers::keep(ActiveMessage& borrowed) noexcept {
+  spare_ = nullptr;
+  spare_bound_ = 0;
+  borrowed.is_in_poll = false;
+  borrowed.own_payload();
+  store_.shrink(&borrowed, sizeof borrowed + borrowed.body_size());
+  worker().hold();
+  Sender& peer = *borrowed.peer;
+  Link& link = peer.source.link;
+  if (MessageStore::charge(link, borrowed.body_size())) {
+    peer.kept.push_back(borrowed);
+    matcher_.check_budget(peer.source);
+    return link.note_arrival();
+  }
+  borrowed.peer = nullptr;
+  borrowed.endpoint = nullptr;
+  store_.charge_leftovers(borrowed.body_size());
+  link.reject("it sent more than its budget");
+}
+
+void Handlers::enqueue(Sender& peer, wire::Active active, Bytes body, bool is_offer) noexcept {
+  Link& link = peer.source.link;
   const std::size_t least = active.header_size + (is_offer ? sizeof(wire::Offer) : 0);
   if (active.header_size > max_header || (is_offer ? body.size() != least : body.size() < least)) {
-    return channel.reject("an active message has the wrong size");
+    return link.reject("an active message has the wrong size");
   }
-  void* memory = engine_.store().keep(channel, MessageStore::active, sizeof(Parcel), body);
-  if (!memory) return;
-  auto* parcel = ::new (memory)
-      Parcel{{}, {}, &engine_, &channel, channel.id(), static_cast<std::uint32_t>(body.size()), active, is_offer};
-  channel.meter().received.note(is_offer ? active.header_size + parcel->offer().length : body.size());
-  channel.parcels().push_back(*parcel);
-  due_.push_back(*parcel);
+  void* record = store_.keep(link, MessageStore::active, sizeof(ActiveMessage), body);
+  if (!record) return;
+  ActiveMessage& message = construct(record);
+  describe(message, peer, link.id, active, body.size() - active.header_size);
+  message.is_offer = is_offer;
+  if (is_offer) message.size = message.offer().length;
+  link.meter.received.note(active.header_size + message.size);
+  peer.kept.push_back(message);
+  due_.push_back(message);
   ++due_count_;
-  engine_.disturb();
-  engine_.matcher().check_budget(channel);
+  activity_.request_turn();
+  matcher_.check_budget(peer.source);
+  link.note_arrival();
 }
 
-std::size_t Handlers::run(std::size_t most) noexcept {
-  most = std::min(most, due_count_);
-  std::size_t count = 0;
-  for (; count < most && !due_.empty(); ++count) {
-    Parcel& parcel = due_.front();
-    due_.pop_front();
+void Handlers::run() noexcept {
+  for (std::size_t left = due_count_; left != 0 && allowance_ != 0 && due_count_ != 0; --left) {
+    --allowance_;
     --due_count_;
-    hand_over(parcel);
+    hand_over(pop_front(due_));
   }
-  return count;
 }
 
-void Handlers::hand_over(Parcel& parcel) noexcept {
-  const HandlerId id = parcel.active.handler;
-  running_ = find(id);
-  if (!running_) [[unlikely]] {
-    if (unclaimed_.empty()) {
-      const Status notice =
-          failure(Code::ok, "active messages wait for handler {}, which is not set. Set it, or a default handler", id);
-      engine_.log().warn_once("handler", notice.message());
-    }
-    return unclaimed_.push_back(parcel);
+void Handlers::hand_over(ActiveMessage& message) noexcept {
+  if (const Handler* handler = find(message.handler)) {
+    MessageStore::pin(&message);
+    worker().hold();
+    return call(*handler, message);
   }
-  MessageStore::pin(&parcel);
-  engine_.hold();
-  try {
-    (*running_)(Message(&parcel));
-  } catch (...) {
-    engine_.log().write(LogLevel::error, "an exception left handler {}: {}", id, current_failure().message());
+  if (unclaimed_.empty()) {
+    const Status notice =
+        failure(Code::ok, "active messages wait for handler {}, which is not set. Set it, or a default handler",
+                message.handler);
+    log_.warn_once("handler", notice.message());
   }
-  running_ = nullptr;
-  replaced_.reset();
+  unclaimed_.push_back(message);
+}
+
+void Handlers::log_exception() noexcept {
+  log_.write(LogLevel::error, "an exception left handler {}: {}", running_id_, current_failure().message());
+}
+
+Ticket Handlers::take_payload(ActiveMessage& message, const Payload& buffers,
+                              std::chrono::nanoseconds timeout) noexcept {
+  if (message.is_settled)
+    return completions_.ended({Code::invalid_argument, "the payload was already taken or refused"});
+  Request* receive = completions_.begin(nullptr);
+  const Ticket ticket = completions_.ticket(receive);
+  if (!receive) return ticket;
+  if (Status fault = Completions::load(*receive, buffers); !fault.ok()) {
+    completions_.end(*receive, std::move(fault));
+    return ticket;
+  }
+  if (!message.is_offer) {
+    deliver(completions_, *receive, message.sender, message.handler, message.peek_payload());
+  } else if (message.peer) {
+    Source& source = message.peer->source;
+    completions_.set_timeout(*receive, timeout);
+    if (!source.offers.prepare(*receive, message.offer())) return ticket;
+    source.offers.accept(*receive, message.handler, message.offer());
+    source.link.outbox.pump();
+  } else {
+    deliver_lost(*receive, {message.handler, message.size, message.sender});
+  }
+  message.is_settled = true;
+  return ticket;
+}
+
+void Handlers::refuse_payload(ActiveMessage& message) noexcept {
+  if (std::exchange(message.is_settled, true) || !message.is_offer || !message.peer) return;
+  message.is_refused = true;
+  message.peer->source.offers.refuse(message.offer());
+}
+
+void Handlers::release(ActiveMessage& message) noexcept {
+  destroy(message);
+  worker().release();
+}
+
+void Handlers::destroy(ActiveMessage& message) noexcept {
+  refuse_payload(message);
+  Link* const link = message.peer ? &message.peer->source.link : nullptr;
+  const std::size_t size = message.body_size();
+  const std::size_t withheld = message.is_refused ? wire::message_overhead : 0;
+  std::destroy_at(&message);
+  store_.release(link, &message, size, withheld);
+  if (link) link->note_consumed();
+}
+
+void Handlers::forget(Sender& peer) noexcept {
+  if (borrowed_ && borrowed_->peer == &peer) settle_borrowed();
+  peer.kept.clear_and_dispose([](ActiveMessage* message) {
+    message->peer = nullptr;
+    message->endpoint = nullptr;
+  });
 }
 
 void Handlers::move_message(void* from, void* to) noexcept {
-  auto& parcel = *static_cast<Parcel*>(from);
-  const Bytes body = parcel.body();
-  Parcel stand_in = parcel;
-  swap_places(parcel, stand_in);
-  std::destroy_at(&parcel);
-  auto* moved = ::new (to) Parcel(stand_in);
-  std::memmove(static_cast<void*>(moved + 1), body.data(), body.size());
-  swap_places(stand_in, *moved);
+  auto& moved = move_record<ActiveMessage, InQueue, Sender>(from, to, static_cast<ActiveMessage*>(from)->body_size());
+  moved.header = moved.body();
 }
 
 void Handlers::shut_down() noexcept {
-  due_count_ = 0;
-  for (auto* parcels : {&due_, &unclaimed_}) {
-    while (!parcels->empty()) destroy(parcels->front());
+  due_count_ = own_count_ = 0;
+  drop_spare();
+  for (auto* messages : {&due_, &unclaimed_}) {
+    while (!messages->empty()) destroy(messages->front());
   }
-  for (auto& handler : std::exchange(table_, {})) {
-    if (handler && handler.get() == running_) replaced_ = std::move(handler);
-  }
+  for (auto& handler : std::exchange(own_, {})) retire(std::move(handler));
+  retire(std::move(default_));
 }
 
-}  // namespace detail
-
-Message::~Message() {
-  if (!parcel_) return;
-  detail::Engine& engine = *parcel_->engine;
-  detail::destroy(*parcel_);
-  engine.release();
-}
-
-HandlerId Message::handler() const noexcept { return parcel_ ? parcel_->active.handler : 0; }
-
-Bytes Message::header() const noexcept { return parcel_ ? parcel_->header() : Bytes{}; }
-
-std::size_t Message::size() const noexcept {
-  if (!parcel_) return 0;
-  return parcel_->is_offer ? parcel_->offer().length : parcel_->rest().size();
-}
-
-std::optional<Bytes> Message::payload() const noexcept {
-  return parcel_ && !parcel_->is_offer ? std::optional(parcel_->rest()) : std::nullopt;
-}
-
-EndpointId Message::sender_id() const noexcept { return parcel_ ? parcel_->sender : 0; }
-
-Endpoint Message::sender() const noexcept { return parcel_ ? parcel_->engine->endpoint(parcel_->sender) : Endpoint{}; }
-
-Operation<Received> Message::receive_into(MutableBytes buffer, const Options& options) noexcept {
-  return Operation<Received>(parcel_ ? detail::take_payload(*parcel_, buffer, options.timeout) : detail::Ticket{});
-}
-
-Operation<Received> Message::receive_into(Scatter buffers, const Options& options) noexcept {
-  return Operation<Received>(parcel_ ? detail::take_payload(*parcel_, buffers, options.timeout) : detail::Ticket{});
-}
-
-void Message::refuse() noexcept {
-  if (parcel_) detail::refuse_payload(*parcel_);
-}
-
-}  // namespace heddle
+}  // namespace heddle::detail

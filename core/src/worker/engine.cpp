@@ -1,194 +1,190 @@
-// The life of an engine and of its requests. Progress is in progress.cpp.
 #include "worker/engine.hpp"
 
-#include <deque>
-#include <mutex>
+#include <algorithm>
 
 #include "connection/lobby.hpp"
-#include "connection/session.hpp"
-#include "memory/context_memory.hpp"
-#include "memory/exposure.hpp"
-#include "protocol/channel.hpp"
-#include "worker/transport.hpp"
 
 namespace heddle::detail {
 namespace {
 
-/// An operation that succeeds at once holds nothing, yet must be able to tell later that its worker is gone. So each
-/// worker leaves these eight bytes behind for good.
-Engine*& new_home(Engine* engine) {
-  static std::mutex mutex;
-  static auto& homes = *new std::deque<Engine*>;
-  const std::lock_guard lock(mutex);
-  return homes.emplace_back(engine);
-}
+// A message that arrives while a wait reads the time is seen that much later.
+constexpr unsigned turns_between_times = 16;
 
 }  // namespace
 
-Engine::Engine(std::shared_ptr<Environment> environment, std::string device)
-    : home_(new_home(this)),
-      environment_(std::move(environment)),
-      device_(std::move(device)),
-      inbox_(std::make_shared<Inbox>(*this, tuning().mailbox)),
-      store_(*this),
-      matcher_(*this),
-      handlers_(*this) {
-  wake_for(reactor_.descriptor());
-  wake_for(inbox_->descriptor());
-  lobby_ = std::make_shared<Lobby>(*this);
-  reactor_.add(lobby_);
+Engine::Engine(std::shared_ptr<Environment> context, std::string device)
+    : WorkerParts(std::move(context), std::move(device)) {
+  const auto own = std::make_shared<Lobby>(*this);
+  reactor.add(own);
+  lobby = own;
 }
 
-Engine::~Engine() = default;
-
-void Engine::destroy() noexcept { delete this; }
+Rail& Engine::rail_for(const Candidate& candidate, const Address& local) {
+  if (Rail* rail = poller.find(candidate, local)) return *rail;
+  activity.request_turn();
+  return poller.open(candidate, local, [this](Rail& rail) { sleeper.wake_for(rail.wait_descriptor()); });
+}
 
 void Engine::shut_down() noexcept {
-  home_ = nullptr;
-  holds_ += requests_.leave_fast_path();
   const Status cause(Code::cancelled, "the worker was destroyed");
-  reactor_.shut_down(cause);
-  lobby_.reset();
-  end_all(drainers_, cause);
-  for (const auto& [secret, region] : regions_) region->shut_down();
-  disturb();
-  transports_.clear();
-  matcher_.shut_down(cause);
+  completions.close();
+  reactor.shut_down(cause);
+  lobby.reset();
+  shutdown.cancel(cause);
+  for (const auto& [secret, region] : regions) region->shut_down();
+  activity.request_turn();
+  poller.close();
+  matcher.close(cause);
+  matcher.drop_messages();
   // Last, because a callable's destructor is the caller's code, and may use any handle.
-  handlers_.shut_down();
-  store_.trim();
-  callbacks_.splice(callbacks_.begin(), due_callbacks_);
-  while (!callbacks_.empty()) {
-    Request& request = callbacks_.front();
-    callbacks_.pop_front();
-    run_callback(request, false);
+  handlers.shut_down();
+  store.trim();
+  completions.drop_callbacks();
+  inbox->close();
+  sleeper.close();
+  is_orphaned_ = activity.in_callback;
+  if (!is_orphaned_) release();
+}
+
+[[gnu::always_inline]] inline std::size_t Engine::turn(bool is_spinning) noexcept {
+  const std::size_t events = poller.poll_for_turn();
+  if ((events != 0 || is_spinning) && activity.is_poll_only() && !inbox->has_waiting() && pacer_.may_skip_clock()) {
+    return events;
   }
-  inbox_->close();
-  host_epoll_ = {};
-  alarm_ = {};
+  return finish_turn(events, is_spinning);
 }
 
-Request& Engine::no_memory() noexcept {
-  static Request request{.status = Status(Code::out_of_resources)};
-  return request;
-}
-
-Ticket Engine::ended(Status status, Meter* meter) noexcept {
-  if (status.ok()) return {nullptr, &home_};
-  (meter ? *meter : meters_.own).note_failure(status.code());
-  return ticket(begin_ended(std::move(status)));
-}
-
-Request* Engine::begin_ended(Status status) noexcept {
-  Request* request = begin(Step::ended);
-  if (!request) return nullptr;
-  request->status = std::move(status);
-  request->mark_ended();
-  return request;
-}
-
-Ticket Engine::wait_in(RequestQueue& queue) noexcept {
-  Request* request = begin(Step::waiting);
-  if (request) queue.push_back(*request);
-  return ticket(request);
-}
-
-bool Engine::load_list(Request& request, const Payload& list) noexcept try {
-  request.length = list.append_to(request.pieces);
-  if (!request.pieces.empty()) request.data = request.pieces.front().data;
-  if (request.pieces.size() == 1) request.pieces.clear();
-  return true;
-} catch (...) {
-  return !withdraw(request, current_failure());
-}
-
-void Engine::adopt(Request& parent, Request& child) noexcept {
-  if (!child.engine) {
-    parent.status = child.status;
-    return;
+inline bool Engine::may_begin_turn() noexcept {
+  if (activity.is_poll_only()) [[likely]]
+    return true;
+  if (activity.is_armed() && !activity.in_callback) [[unlikely]] {
+    // Whatever woke the host, a control socket or a deadline included, is not to wait for the next tick.
+    pacer_.hasten();
+    activity.request_turn();
   }
-  ++parent.in_flight;
-  child.owner = Owner::parent;
-  child.parent = parent.id;
-  if (child.step == Step::ended) child.engine->notify(child);
+  return !activity.in_callback;
 }
 
-void Engine::tell_parent(const Request& child) noexcept {
-  Request* parent = requests_.find(child.parent);
-  if (!parent || parent->step == Step::ended) return;
-  if (parent->status.ok() && !child.is_excused) parent->status = child.status;
-  if (parent->companion == &child) {
-    parent->companion = nullptr;
-    parent->started = true;
+std::size_t Engine::progress() noexcept { return may_begin_turn() ? turn(false) : 0; }
+
+std::size_t Engine::progress(std::size_t most) noexcept {
+  if (activity.in_callback) return 0;
+  const Ref<Engine> alive(this);
+  const auto limit = [this](std::size_t value) {
+    handlers.allow(most_ = value);
+    poller.limit_batches(value);
+  };
+  limit(most);
+  const std::size_t events = progress();
+  limit(SIZE_MAX);
+  return events;
+}
+
+/// The steps after the poll that run none of the caller's code. A spinning turn comes straight after an idle one.
+[[gnu::always_inline]] inline std::size_t Engine::do_own_work(std::size_t events, bool is_spinning) noexcept {
+  const bool is_timed = has_deadline();
+  if ((events == 0 && !is_spinning) || (is_timed && !activity.is_poll_only()) || !pacer_.may_skip_clock()) {
+    const Pacer::Due due = pacer_.read_clock(is_timed);
+    if (due.tick) tidy();
+    if (due.control) events += serve_control();
   }
-  --parent->in_flight;
-  if (parent->channel) return parent->channel->on_child_ended(*parent);
-  if (parent->in_flight == 0) end(*parent);
+  return scheduler.empty() ? events : events + scheduler.run();
 }
 
-void Engine::end(Request& request) noexcept {
-  if (!request.status.ok() && request.owner != Owner::core && request.owner != Owner::parent) [[unlikely]]
-    (request.channel ? request.channel->meter() : meters_.own).note_failure(request.status.code());
-  if (request.is_timed) [[unlikely]]
-    request.TimerHook::unlink();
-  request.mark_ended();
-  request.channel = nullptr;
-  request.lease.reset();
-  leave<InQueue>(request);
-  leave<OnChannel>(request);
-  if (request.owner != Owner::handle) notify(request);
-}
-
-void Engine::end(Request& request, Status status) noexcept {
-  request.status = std::move(status);
-  end(request);
-}
-
-void Engine::end_all(RequestQueue& queue, const Status& status) noexcept {
-  while (!queue.empty()) end(queue.front(), status);
-}
-
-void Engine::notify(Request& request) noexcept {
-  if (request.owner == Owner::callback || request.owner == Owner::awaiter) {
-    if (request.owner == Owner::callback && !request.status.ok()) Fence::expect_report(request.fence_entry);
-    disturb();
-    return callbacks_.push_back(request);
-  }
-  if (request.owner == Owner::parent) tell_parent(request);
-  if (request.owner == Owner::detached && !request.status.ok()) {
-    meters_.detached_failures.add();
-    log().write(LogLevel::warning, "a detached operation failed: {}", request.status.message());
-  }
-  recycle(request);
-}
-
-void Engine::recycle(Request& request) noexcept {
-  if (request.endpoint) [[unlikely]]
-    request.endpoint = {};
-  requests_.give_back(request);
-  if (!home_) [[unlikely]]
+[[gnu::noinline]] std::size_t Engine::finish_turn(std::size_t events, bool is_spinning) noexcept {
+  events = do_own_work(events, is_spinning);
+  if (activity.is_poll_only() && !inbox->has_waiting()) return events;
+  activity.note_turn();
+  events += run_callers_code();
+  if (scheduler.empty() && !handlers.are_due() && !completions.has_callbacks()) activity.note_no_work_left();
+  if (std::exchange(is_orphaned_, false)) [[unlikely]]
     release();
+  return events;
 }
 
-Endpoint Engine::endpoint(EndpointId id) const noexcept {
-  const auto found = endpoints_.find(id);
-  std::shared_ptr<Session> session = found == endpoints_.end() ? nullptr : found->second.lock();
-  Channel* channel = session ? &session->channel() : nullptr;
-  return {channel, std::move(session)};
+std::size_t Engine::serve_control() noexcept {
+  const std::size_t served = reactor.run();
+  pacer_.note_control(served != 0);
+  if (completions.timers.empty()) return served;
+  const Clock::time_point now = Clock::now();
+  if (!completions.timers.any_is_due(now)) return served;
+  // The time may have run out while our own caller was busy, with the answer waiting here.
+  poller.poll_until_empty();
+  scheduler.run();
+  return served + completions.expire(now);
 }
 
-Transport& Engine::transport_for(const Candidate& candidate, const Address& local) {
-  for (Transport& transport : transports_) {
-    if (transport.serves(candidate.name, local)) return transport;
+/// Its count includes the handlers that have run in the poll.
+[[gnu::always_inline]] inline std::size_t Engine::run_callers_code() noexcept {
+  if (handlers.are_due()) handlers.run();
+  std::size_t count = most_ - handlers.allowance();
+  handlers.allow(most_);
+  activity.in_callback = true;
+  if (completions.has_callbacks()) count += completions.run_callbacks(most_);
+  if (inbox->has_waiting()) count += run_jobs();
+  activity.in_callback = false;
+  if (count != 0) pacer_.read_clock_next();  // that code may have taken any time
+  return count;
+}
+
+std::size_t Engine::run_jobs() noexcept {
+  // Only those that wait now, so that a job which posts another cannot starve polling.
+  const std::size_t most = std::min(most_, inbox->waiting());
+  std::size_t count = 0;
+  for (Job job{}; count < most && !completions.is_closed() && inbox->take(job); ++count) {
+    try {
+      job.finish(job.storage, true);
+    } catch (...) {
+      log.write(LogLevel::error, "an exception left a posted job: {}", current_failure().message());
+    }
   }
-  std::forward_list<Transport> opened;
-  const auto open = [&] { opened.emplace_front(*environment_, candidate, device_, local); };
-  environment_->memory().with_room(nullptr, ContextMemory::queues, open);
-  wake_for(opened.front().wait_descriptor());
-  // This may be in the middle of a walk over them, which a list survives.
-  transports_.splice_after(transports_.before_begin(), opened);
-  disturb();
-  return transports_.front();
+  return count;
+}
+
+/// `is_done` is told whether the last turn did anything, which is also the result.
+template <class Done>
+bool Engine::turn_until(Done is_done, Clock::time_point deadline, bool runs_callbacks) noexcept {
+  const Ref<Engine> alive(this);
+  if (activity.is_armed()) activity.request_turn();
+  const bool is_bounded = deadline != Clock::time_point::max();
+  constexpr Clock::time_point busy{};
+  Clock::time_point sleep_at = busy;
+  Clock::time_point yield_at;
+  unsigned idle_turns = 0;
+  bool idle = true;
+  while (!is_done(!idle)) {
+    const bool is_spinning = idle_turns != 0;
+    idle = (runs_callbacks ? turn(is_spinning) : do_own_work(poller.poll(), is_spinning)) == 0;
+    idle_turns = idle ? idle_turns + 1 : 0;
+    if (!idle) sleep_at = busy;
+    if (idle ? idle_turns % turns_between_times != 1 : !is_bounded) continue;
+    const Clock::time_point now = Clock::now();
+    if (now >= deadline) break;
+    if (!idle) continue;
+    if (sleep_at == busy) {
+      sleep_at = now + tuning.spin;
+      yield_at = now + Yielder::interval;
+    }
+    if (now < std::min(sleep_at, yield_at) || is_done(false)) continue;
+    if (now < sleep_at && yielder_.yield(now)) {
+      yield_at = now + Yielder::interval;
+      continue;
+    }
+    if (sleeper.sleep(deadline, runs_callbacks)) pacer_.hasten();
+    idle_turns = 0;
+  }
+  return !idle;
+}
+
+void Engine::drive(const Request& request, Clock::time_point deadline, bool runs_callbacks) noexcept {
+  // A callback may drop the handle that is being waited on, after which the request is someone else's.
+  const auto is_over = [&request, id = request.id](bool) { return request.has_ended() || request.id != id; };
+  turn_until(is_over, deadline, runs_callbacks);
+}
+
+Status Engine::wait(std::chrono::nanoseconds limit) noexcept {
+  if (activity.in_callback) return Status(Code::would_deadlock);
+  return Status(turn_until([](bool was_busy) { return was_busy; }, from_now(limit), true) ? Code::ok : Code::pending);
 }
 
 }  // namespace heddle::detail

@@ -1,39 +1,35 @@
-// Draining a worker.
-#include "connection/session.hpp"
-#include "worker/engine.hpp"
+#include "worker/shutdown.hpp"
 
 namespace heddle::detail {
 
-Ticket Engine::drain(std::chrono::nanoseconds timeout) noexcept {
-  if (drain_outcome_) return ended(*drain_outcome_);
-  const Ticket waiter = wait_in(drainers_);
-  if (!refusal_.ok() || waiter.request->step == Step::ended) return with_timeout(waiter, timeout);
+Ticket Shutdown::start(std::chrono::nanoseconds timeout) noexcept {
+  Completions& completions = worker_.completions;
+  if (outcome_) return completions.ended(*outcome_);
+  const Ticket waiter = completions.wait_in(waiters_);
+  if (!worker_.refusal.ok() || waiter.request->has_ended()) return completions.with_timeout(waiter, timeout);
   try {
-    const std::vector<std::shared_ptr<Task>> tasks = reactor_.tasks();
-    Request* const all = begin(Step::waiting);
-    Operation<>(ticket(all)).then([this](const Status& outcome) { finish_draining(outcome); });
-    refusal_ = Status(Code::closed, "the worker has been shut down");
+    const std::vector<std::shared_ptr<Task>> tasks = worker_.reactor.tasks();
+    Request* const all = completions.begin(nullptr);
+    Operation<>(completions.ticket(all)).then([this](const Status& outcome) { on_all_closed(outcome); });
+    worker_.refusal = Status(Code::closed, "the worker has been shut down");
     ++all->in_flight;  // so that it does not end with its first child
     for (const auto& task : tasks) {
-      if (Request* closing = task->wind_up(refusal_, timeout).request) adopt(*all, *closing);
+      if (Request* closing = task->wind_up(worker_.refusal, timeout).request) Completions::adopt(*all, *closing);
     }
-    if (--all->in_flight == 0) end(*all);
+    if (--all->in_flight == 0) completions.end(*all);
   } catch (...) {
-    end_all(drainers_, current_failure());
+    completions.end_all(waiters_, current_failure());
   }
   return waiter;
 }
 
-void Engine::finish_draining(const Status& outcome) {
-  has_drained_ = true;
-  matcher_.end_receives(refusal_);
+void Shutdown::on_all_closed(const Status& outcome) {
+  worker_.matcher.close(worker_.refusal);
   // Behind the callbacks of those receives.
-  Operation<>(ended({})).then([this, outcome](const Status&) {
-    for (const auto& [id, handle] : endpoints_) {
-      if (const auto session = handle.lock()) note_loss(session->channel().fence().lost());
-    }
-    drain_outcome_ = outcome.ok() ? untold_loss_ : outcome;
-    end_all(drainers_, *drain_outcome_);
+  Operation<>(worker_.completions.succeeded()).then([this, outcome](const Status&) {
+    for (const auto& [id, channel] : worker_.endpoints) worker_.note_loss(channel->backlog.ordering.fence.lost());
+    outcome_ = outcome.ok() ? worker_.untold_loss : outcome;
+    worker_.completions.end_all(waiters_, *outcome_);
   });
 }
 

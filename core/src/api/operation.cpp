@@ -1,0 +1,79 @@
+// What the operation handle calls.
+#include "heddle/operation.hpp"
+
+#include "worker/engine.hpp"
+
+namespace heddle::detail {
+namespace {
+
+[[gnu::noinline]] void give_up(Request& request) noexcept {
+  Completions* const completions = request.completions;
+  if (!completions) return;
+  Completions::forget_awaiter(request);
+  if (!request.has_ended()) {
+    // Unlike `cancel`, this tells nobody that the operation was not carried out.
+    completions->withdraw(
+        request, request.is_outgoing ? Status(Code::cancelled, "its handle was destroyed") : Status(Code::cancelled));
+    if (!request.has_ended() && !request.holds_buffer()) return detach(&request);
+  }
+  if (!request.has_ended()) {
+    request.driver->abort("an operation's handle was destroyed while the device or the peer held its buffer");
+    Engine::of(*completions).drive(request, Clock::time_point::max(), false);
+  }
+  completions->pool.give_back(request);
+}
+
+}  // namespace
+
+void abandon(Request* request) noexcept {
+  if (request->state != Request::State::succeeded || request->owner != Owner::handle) [[unlikely]]
+    return give_up(*request);
+  request->completions->pool.give_back(*request);
+}
+
+Status status_of(const Request* request) noexcept {
+  if (!request) return Status(Code::invalid_argument);
+  if (!request->has_ended()) return Status(Code::pending);
+  Fence::report(request->fence_entry);
+  return request->status;
+}
+
+Status wait(Request* request, std::chrono::nanoseconds limit) noexcept {
+  if (!request || request->has_ended()) return status_of(request);
+  const Ref<Engine> engine(&Engine::of(*request->completions));
+  if (engine->activity.in_callback) return Status(Code::would_deadlock);
+  const std::uint64_t id = request->id;
+  engine->drive(*request, from_now(limit), true);
+  if (request->id != id) return Status(Code::cancelled);
+  return request->state == Request::State::succeeded ? Status{} : status_of(request);
+}
+
+void cancel(Request* request) noexcept {
+  if (request->has_ended()) return;
+  request->completions->withdraw(*request, Status(Code::cancelled));
+  if (request->has_ended()) Fence::report(request->fence_entry);
+}
+
+void detach(Request* request) noexcept {
+  if (!request->completions) return;
+  Completions::forget_awaiter(*request);
+  request->owner = Owner::detached;
+  request->is_unusual = true;
+  if (request->has_ended()) request->completions->notify(*request);
+}
+
+Request* request_for_callback(Ticket ticket) {
+  if (!ticket.home) raise(Code::invalid_argument, "cannot attach a callback to an empty operation handle");
+  Completions* const completions = *ticket.home;
+  if (!completions) return nullptr;
+  if (!ticket.request) ticket = completions->ticket(completions->begin_ended({}));
+  if (!ticket.request->completions) throw Error(ticket.request->status);
+  Completions::forget_awaiter(*ticket.request);
+  return ticket.request;
+}
+
+void queue_callback(Request* request) noexcept { request->completions->notify(*request); }
+
+void forget_awaiter(Request* request) noexcept { Completions::forget_awaiter(*request); }
+
+}  // namespace heddle::detail

@@ -1,0 +1,146 @@
+#include "base/address.hpp"
+
+#include <ifaddrs.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+#include <climits>
+#include <cstring>
+#include <memory>
+
+#include "base/failure.hpp"
+
+namespace heddle::detail {
+namespace {
+
+template <class T>
+T as(const void* address) noexcept {
+  T typed;
+  std::memcpy(&typed, address, sizeof typed);
+  return typed;
+}
+
+bool is_ip(const sockaddr* address) noexcept {
+  return address && (address->sa_family == AF_INET || address->sa_family == AF_INET6);
+}
+
+std::vector<Address> look_up(const std::string& host, int flags, int& error) {
+  const addrinfo hints{.ai_flags = flags, .ai_socktype = SOCK_STREAM};
+  addrinfo* first = nullptr;
+  error = ::getaddrinfo(host.empty() ? nullptr : host.c_str(), "0", &hints, &first);
+  if (error != 0) return {};
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(first, ::freeaddrinfo);
+  std::vector<Address> found;
+  for (const addrinfo* each = first; each; each = each->ai_next) {
+    if (is_ip(each->ai_addr)) found.emplace_back(each->ai_addr);
+  }
+  return found;
+}
+
+std::vector<Address> addresses_of_interface(std::string_view name) {
+  ifaddrs* first = nullptr;
+  if (::getifaddrs(&first) != 0) return {};
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, ::freeifaddrs);
+  std::vector<Address> found;
+  bool exists = false;
+  for (const ifaddrs* each = first; each; each = each->ifa_next) {
+    exists |= name == each->ifa_name;
+    if (name == each->ifa_name && is_ip(each->ifa_addr)) found.emplace_back(each->ifa_addr);
+  }
+  if (exists && found.empty()) raise(Code::invalid_argument, "the interface {} has no IP address", name);
+  return found;
+}
+
+}  // namespace
+
+Address::Address(const sockaddr* address) noexcept {
+  storage_.ss_family = address->sa_family;
+  std::memcpy(&storage_, address, size());
+  if (family() != AF_INET6) return;
+  const auto six = as<sockaddr_in6>(address);
+  if (!IN6_IS_ADDR_V4MAPPED(&six.sin6_addr)) return;
+  const sockaddr_in four{AF_INET, six.sin6_port, as<in_addr>(six.sin6_addr.s6_addr + 12)};
+  storage_ = {};
+  std::memcpy(&storage_, &four, sizeof four);
+}
+
+std::vector<Address> Address::resolve(std::string_view text) {
+  const std::size_t colon = text.rfind(':');
+  std::string_view host = text.substr(0, colon);
+  const std::string_view digits = colon == std::string_view::npos ? "" : text.substr(colon + 1);
+  const bool bracketed = host.size() > 2 && host.front() == '[' && host.back() == ']';
+  if (bracketed) host = host.substr(1, host.size() - 2);
+  std::uint16_t port = 0;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), port);
+  if (error != std::errc{} || end != digits.data() + digits.size() ||
+      host.find_first_of(std::string_view(":[] \0", 5).substr(bracketed ? 1 : 0)) != std::string_view::npos) {
+    raise(Code::invalid_argument, "\"{}\" is not an address: write HOST:PORT or [IPV6]:PORT, with a port up to 65535",
+          printable(text));
+  }
+  return resolve_host(host, port);
+}
+
+std::vector<Address> Address::resolve_host(std::string_view host, std::uint16_t port) {
+  int error = 0;
+  std::vector<Address> found = look_up(std::string(host), AI_NUMERICHOST | AI_PASSIVE, error);
+  // An IPv6 wildcard serves IPv4 too, so it goes first.
+  if (host.empty()) std::ranges::sort(found, std::greater{}, &Address::family);
+  if (found.empty()) found = addresses_of_interface(host);
+  if (found.empty()) found = look_up(std::string(host), 0, error);
+  if (found.empty()) {
+    raise(Code::invalid_argument, "\"{}\" is no interface here, and no known host: {}", printable(host),
+          ::gai_strerror(error));
+  }
+  for (Address& address : found) address.set_port(port);
+  return found;
+}
+
+Address Address::local_of(int socket) {
+  sockaddr_storage storage{};
+  socklen_t size = sizeof storage;
+  if (::getsockname(socket, reinterpret_cast<sockaddr*>(&storage), &size) != 0) {
+    throw Error(system_failure(errno, "cannot read a socket's address"));
+  }
+  return Address(reinterpret_cast<sockaddr*>(&storage));
+}
+
+socklen_t Address::size() const noexcept { return family() == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr_in); }
+
+// Both families keep the port in the same place.
+static_assert(offsetof(sockaddr_in, sin_port) == offsetof(sockaddr_in6, sin6_port));
+
+std::uint16_t Address::port() const noexcept { return ntohs(as<sockaddr_in>(&storage_).sin_port); }
+
+void Address::set_port(std::uint16_t port) noexcept {
+  const in_port_t swapped = htons(port);
+  std::memcpy(reinterpret_cast<char*>(&storage_) + offsetof(sockaddr_in, sin_port), &swapped, sizeof swapped);
+}
+
+bool Address::is_wildcard() const noexcept {
+  Address wildcard;
+  wildcard.storage_.ss_family = storage_.ss_family;
+  return same_host(wildcard);
+}
+
+bool Address::same_host(const Address& other) const noexcept {
+  Address same_port = other;
+  same_port.set_port(port());
+  return std::memcmp(get(), same_port.get(), size()) == 0;
+}
+
+std::string Address::text() const {
+  char host[NI_MAXHOST] = "?";
+  ::getnameinfo(get(), size(), host, sizeof host, nullptr, 0, NI_NUMERICHOST);
+  return family() == AF_INET6 ? fmt::format("[{}]:{}", host, port()) : fmt::format("{}:{}", host, port());
+}
+
+std::string host_name() {
+  char name[HOST_NAME_MAX + 1] = "";
+  return ::gethostname(name, sizeof name - 1) == 0 ? name : "localhost";
+}
+
+}  // namespace heddle::detail

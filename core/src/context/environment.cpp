@@ -1,0 +1,36 @@
+#include "context/environment.hpp"
+
+#include <algorithm>
+
+#include "base/failure.hpp"
+#include "config/table.hpp"
+#include "memory/context_memory.hpp"
+
+namespace heddle::detail {
+
+Environment::Environment(Settings settings, LogHandler handler)
+    : heddle_host{sizeof(heddle_host), find_setting, write_log},
+      settings_(std::move(settings)),
+      tuning_(settings_),
+      log_(settings_.get("log.level"), std::move(handler)),
+      catalog_(settings_, *this),
+      memory_(std::make_unique<ContextMemory>(tuning_)) {
+  for (const std::string& warning : settings_.warnings()) log_.write(LogLevel::warning, "{}", warning);
+}
+
+Environment::~Environment() = default;
+
+const char* Environment::find_setting(const heddle_host* host, const char* key) noexcept {
+  const auto& self = *static_cast<const Environment*>(host);
+  if (!owner_of(key).empty()) return self.catalog_.own_settings().find(key);
+  const auto& entries = self.settings_.entries();
+  const auto found = std::ranges::find(entries, std::string_view(key), &Settings::Entry::key);
+  return found == entries.end() ? nullptr : found->value.c_str();
+}
+
+void Environment::write_log(const heddle_host* host, heddle_log_level level, const char* message) noexcept {
+  const auto known = static_cast<LogLevel>(std::min(level, HEDDLE_LOG_ERROR));
+  static_cast<const Environment*>(host)->log_.write(known, "{}", message);
+}
+
+}  // namespace heddle::detail

@@ -1,0 +1,63 @@
+#include "link/lane.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/failure.hpp"
+
+namespace heddle::detail {
+
+void Lane::create(void* owner, const Address& local, bool is_dialler, heddle_address& address) {
+  const heddle_connection_params params{sizeof params, owner, is_dialler ? 1U : 0U, local.get()};
+  heddle_error error{};
+  if (rail_.calls().create_connection(rail_.handle(), &params, &connection_, &address, &error) != HEDDLE_OK) {
+    throw Error(provider_failure(error, "cannot create a connection"));
+  }
+}
+
+void Lane::connect(const heddle_address& peer) {
+  heddle_error error{};
+  if (rail_.calls().connect(connection_, &peer, &error) != HEDDLE_OK) {
+    throw Error(provider_failure(error, "cannot connect"));
+  }
+}
+
+void Lane::disconnect() noexcept {
+  rail_.calls().disconnect(connection_);
+  owes_doorbell_ = false;
+  for (Staged& buffer : staged_) {
+    if (buffer.has_tail) continue;
+    if (Request* request = std::exchange(buffer.request, nullptr)) --request->in_flight;
+  }
+}
+
+bool Lane::join_and_inject(heddle_header header, const Body& body) const noexcept {
+  std::array<std::byte, longest_joined> joined;
+  body.copy_to(joined.data());
+  return inject(header, {joined.data(), body.size()});
+}
+
+std::size_t Lane::inject_writes(std::span<const heddle_short_write> writes, std::size_t longest) noexcept {
+  if (const auto call = rail_.calls().inject_writes) return call(connection_, writes.data(), writes.size(), longest);
+  const auto refused = std::ranges::find_if(writes, [&](const heddle_short_write& each) {
+    const Bytes data(static_cast<const std::byte*>(each.data), each.length);
+    return data.empty() || data.size() > longest ||
+           !inject_write(data, each.remote_address, each.remote_key, defer_doorbell());
+  });
+  ring_doorbell();
+  return refused - writes.begin();
+}
+
+bool Lane::flush(Request& request) const noexcept {
+  if (rail_.calls().flush(connection_, &request.direct) != HEDDLE_OK) return false;
+  ++request.in_flight;
+  return true;
+}
+
+void Lane::forget_waiter(const Request& request) noexcept {
+  for (Staged& buffer : staged_) {
+    if (buffer.request == &request) buffer.request = nullptr;
+  }
+}
+
+}  // namespace heddle::detail

@@ -1,0 +1,153 @@
+#pragma once
+
+#include "rail/rail.hpp"
+
+namespace heddle::detail {
+
+/// What became of an attempt to post.
+enum class Posting : std::uint8_t {
+  posted,
+  wait,   ///< for a message from the peer, or a completion of our own
+  retry,  ///< after the next poll: the provider or the staging pool is full
+};
+
+/// One provider connection, on one rail. Only a lane calls a provider's data functions.
+///
+/// A post that fails counts as a full queue. The provider's event, which follows, says what went wrong.
+class Lane {
+ public:
+  explicit Lane(Rail& rail) noexcept
+      : inject_(rail.calls().inject),
+        inject_pair_(rail.calls().inject_pair),
+        inject_write_(rail.calls().inject_write),
+        rail_(rail) {}
+  Lane(const Lane&) = delete;
+  Lane& operator=(const Lane&) = delete;
+
+  /// Creates the connection, whose events will name `owner`, and gives its address. Throws `Error`.
+  void create(void* owner, const Address& local, bool is_dialler, heddle_address& address);
+  /// Throws `Error`.
+  void connect(const heddle_address& peer);
+  /// Requests cease to wait for work that touches only staging buffers.
+  void disconnect() noexcept;
+  /// The provider has freed the connection, or is closing.
+  void forget_connection() noexcept {
+    connection_ = nullptr;
+    staged_.clear();
+  }
+
+  // These copy their bytes at once, and give no event.
+
+  [[nodiscard]] bool inject(heddle_header header, Bytes body) const noexcept {
+    return inject_(connection_, header, body.data(), body.size(), 0) == HEDDLE_OK;
+  }
+  /// Only for a body of up to `longest_pair()`.
+  [[nodiscard]] bool inject(heddle_header header, Bytes first, Bytes second) const noexcept {
+    if (!inject_pair_) [[unlikely]]
+      return join_and_inject(header, {second, first});
+    return inject_pair_(connection_, header, first.data(), first.size(), second.data(), second.size()) == HEDDLE_OK;
+  }
+  [[nodiscard]] bool join_and_inject(heddle_header header, const Body& body) const noexcept;
+  [[nodiscard]] bool inject_write(Bytes data, std::uint64_t address, std::uint64_t key,
+                                  std::uint32_t flags = 0) const noexcept {
+    return inject_write_(connection_, data.data(), data.size(), address, key, flags) == HEDDLE_OK;
+  }
+  /// Only if the provider has the call.
+  [[nodiscard]] bool write_now(Bytes data, std::uint64_t address, std::uint64_t key) const noexcept {
+    return rail_.calls().write_now(connection_, data.data(), data.size(), address, key) == HEDDLE_OK;
+  }
+  /// Stops at one that is empty or longer than `longest`. Returns how many the provider has taken.
+  std::size_t inject_writes(std::span<const heddle_short_write> writes, std::size_t longest) noexcept;
+
+  // Work on a request's own buffer.
+
+  [[nodiscard]] bool transfer(bool writes, heddle_work& work, Request& request) const noexcept {
+    work.context = &request.direct;
+    if ((writes ? rail_.calls().write : rail_.calls().read)(connection_, &work) != HEDDLE_OK) return false;
+    ++request.in_flight;
+    return true;
+  }
+  [[nodiscard]] bool flush(Request& request) const noexcept;
+
+  // Work on a staging buffer.
+
+  /// Null if none may be had now. `staging_shortage` then says what to wait for.
+  Staged* take_staging() noexcept {
+    return staged_count_ < most_staged ? rail_.staging().take(staged_count_) : nullptr;
+  }
+  [[nodiscard]] Posting staging_shortage() const noexcept {
+    return staged_count_ == 0 ? Posting::retry : Posting::wait;
+  }
+
+  /// `call` is the provider's function. Unless it is null, `waiter` does not end before the work has.
+  template <class Call>
+  Posting post_staged(Call call, Staged& buffer, heddle_work work, Request* waiter) noexcept {
+    work.data = buffer.data;
+    work.registration = buffer.registration;
+    work.context = static_cast<Work*>(&buffer);
+    if (call(connection_, &work) != HEDDLE_OK) [[unlikely]] {
+      rail_.staging().give_back(buffer);
+      return Posting::retry;
+    }
+    buffer.request = waiter;
+    if (waiter) ++waiter->in_flight;
+    staged_.push_back(buffer);
+    ++staged_count_;
+    return Posting::posted;
+  }
+
+  /// The provider has given work back. Returns the request that waits for it, if any.
+  [[gnu::always_inline]] Request* take_back(Work& work) noexcept {
+    if (!work.is_staged) return work.request;
+    auto& buffer = static_cast<Staged&>(work);
+    if (buffer.request) copy(buffer.destination.data(), {buffer.data, buffer.destination.size()});
+    leave<Staged>(buffer);
+    rail_.staging().give_back(buffer);
+    --staged_count_;
+    return buffer.request;
+  }
+
+  /// The request will end without waiting for its staged work.
+  void forget_waiter(const Request& request) noexcept;
+
+  /// The flags for a post that more follow. `ring_doorbell` must come after the last.
+  std::uint32_t defer_doorbell() noexcept {
+    owes_doorbell_ = rail_.calls().ring != nullptr;
+    return owes_doorbell_ ? HEDDLE_POST_MORE : 0;
+  }
+  void ring_doorbell() noexcept {
+    if (std::exchange(owes_doorbell_, false)) rail_.calls().ring(connection_);
+  }
+
+  /// Lets the peer map the segment, if the provider can.
+  void share(const heddle_registration& registration, const heddle_segment& segment) const noexcept {
+    rail_.calls().share(connection_, &registration, &segment);
+  }
+  /// Throws `Error`.
+  [[nodiscard]] std::shared_ptr<const std::vector<Detail>> describe() const { return rail_.describe(connection_); }
+
+  [[nodiscard]] bool is_released() const noexcept { return connection_ == nullptr; }
+  [[nodiscard]] unsigned staged_count() const noexcept { return staged_count_; }
+  /// Gone once the worker is.
+  [[nodiscard]] Rail& rail() const noexcept { return rail_; }
+
+  /// A body in several parts is joined on the stack up to this size, and otherwise in a staging buffer.
+  static constexpr std::size_t longest_joined = 4096;
+  /// The longest body in two parts that may be injected, if the provider takes so much.
+  [[nodiscard]] std::size_t longest_pair() const noexcept { return inject_pair_ ? SIZE_MAX - 1 : longest_joined; }
+
+ private:
+  /// The most that one lane takes from the staging pool, however large that is.
+  static constexpr unsigned most_staged = 64;
+
+  heddle_connection* connection_ = nullptr;
+  decltype(heddle_provider::inject) inject_;
+  decltype(heddle_provider::inject_pair) inject_pair_;
+  decltype(heddle_provider::inject_write) inject_write_;
+  Rail& rail_;
+  List<Staged, Staged> staged_;
+  unsigned staged_count_ = 0;
+  bool owes_doorbell_ = false;
+};
+
+}  // namespace heddle::detail

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "heddle/status.hpp"
+
+namespace heddle::detail {
+
+/// How the data plane of a connection calls its control plane: first the handshake, then the session.
+class LinkWatcher {
+ public:
+  virtual void on_connected() noexcept {}
+  /// A message has come before the channel was opened. It is refused unless the watcher opens the channel now.
+  virtual void on_early_message() noexcept {}
+  /// The provider reports the connection broken. The watcher must stop the channel.
+  virtual void on_broken(const Status& cause) noexcept = 0;
+  /// This side gives the connection up. The watcher must stop the channel.
+  virtual void on_failure(const Status& cause) noexcept = 0;
+  /// While closing: something has arrived or ended.
+  virtual void on_activity() noexcept {}
+  /// With `feature::idle_counts`: the provider has finished every message that was posted.
+  virtual void on_all_sent() noexcept {}
+  virtual void on_released() noexcept {}
+
+ protected:
+  ~LinkWatcher() = default;
+};
+
+}  // namespace heddle::detail

@@ -1,0 +1,48 @@
+// Ending a receive with its message.
+#pragma once
+
+#include "base/failure.hpp"
+#include "request/completions.hpp"
+
+namespace heddle::detail {
+
+[[gnu::cold, gnu::noinline]] inline void note_truncation(Request& receive) noexcept {
+  receive.status = failure(Code::truncated, "a message of {} bytes with tag {:#x} does not fit the buffer of {} bytes",
+                           receive.received.length, receive.received.tag, receive.buffer.length);
+}
+
+/// Fills in a receive's result, and its status if the message does not fit. Returns how many bytes do.
+inline std::size_t note_match(Request& receive, const Received& message) noexcept {
+  receive.set_result(message);
+  if (message.length <= receive.buffer.length) [[likely]]
+    return message.length;
+  note_truncation(receive);
+  return receive.buffer.length;
+}
+
+[[gnu::noinline]] inline void deliver_in_part_or_pieces(Request& receive, Bytes data) noexcept {
+  receive.buffer.store(0, data.first(note_match(receive, receive.received)));
+  receive.completions->end(receive);
+}
+
+/// The receive must be in no queue.
+[[gnu::always_inline]] inline void deliver(Completions& completions, Request& receive, EndpointId sender, Tag tag,
+                                           Bytes data) noexcept {
+  receive.set_result({tag, data.size(), sender});
+  // A list needs a reset.
+  if (data.size() > receive.buffer.length || receive.needs_reset) [[unlikely]]
+    return deliver_in_part_or_pieces(receive, data);
+  std::byte* const to = receive.buffer.data;
+  // No caller's code runs in between, and with the copy last, nothing has to be kept across it.
+  completions.succeed(receive);
+  copy(to, data);
+}
+
+/// For a message that was offered by a connection that has since stopped.
+inline void deliver_lost(Request& receive, const Received& message) noexcept {
+  receive.set_result(message);
+  receive.completions->end(
+      receive, failure(Code::peer_lost, "a message of {} bytes was lost with its connection", message.length));
+}
+
+}  // namespace heddle::detail

@@ -1,0 +1,118 @@
+#pragma once
+
+#include "match/delivery.hpp"
+#include "match/message_store.hpp"
+#include "match/source.hpp"
+
+namespace heddle::detail {
+
+/// Pairs a worker's receives with its peers' messages, each in the order that it came, and keeps those that wait.
+/// Throughout, a null `source` stands for a receive from anyone.
+class Matcher final : private Driver {
+ public:
+  Matcher(Completions& completions, MessageStore& store, Log& log) noexcept
+      : completions_(completions), store_(store), log_(log) {}
+
+  [[gnu::always_inline]] Ticket receive(Match match, MutableBytes buffer, Source* source) noexcept {
+    if (must_look(source)) [[unlikely]]
+      return receive_or_take(match, buffer, source);
+    return wait_for_message(match, buffer, source);
+  }
+  [[gnu::always_inline]] Ticket receive(Match match, MutableBytes buffer, Source* source,
+                                        std::chrono::nanoseconds timeout) noexcept {
+    if (must_look(source)) [[unlikely]]
+      return receive_or_take(match, buffer, source, timeout);
+    const Ticket ticket = wait_for_message(match, buffer, source);
+    completions_.set_timeout(*ticket.request, timeout);
+    return ticket;
+  }
+  Ticket receive(Match match, Scatter buffers, Source* source, std::chrono::nanoseconds timeout) noexcept;
+  Ticket probe(Match match, Source* source, std::chrono::nanoseconds timeout) noexcept;
+
+  /// A whole message has come, in a poll. Every call is a tail call, so that few registers have to be saved.
+  [[gnu::always_inline]] void on_eager(Source& source, Link& link, Tag tag, Bytes data) noexcept {
+    link.meter.received.note(data.size());
+    Request* receive = from_anyone_.scan(tag);
+    if (!source.receives.empty()) {
+      Request* const named = source.receives.scan(tag);
+      if (named && (!receive || named->order < receive->order)) receive = named;
+    }
+    if (!receive || receive->is_unusual || data.size() > receive->buffer.length) [[unlikely]]
+      return deliver_or_keep(source, tag, data, receive != nullptr);
+    unlink<InQueue>(*receive);
+    receive->set_result({tag, data.size(), link.id});
+    link.credits().owe(wire::cost_of(data.size()));
+    completions_.succeed_in_poll(*receive);
+    if (link.may_need_turn()) [[unlikely]]
+      return copy_and_schedule(receive->buffer.data, data, link);
+    copy(receive->buffer.data, data);
+  }
+  /// `body` is a wire::Offer.
+  void on_offer(Source& source, Tag tag, Bytes body) noexcept;
+
+  /// A message of any kind has been kept for `source`.
+  void check_budget(Source& source) noexcept {
+    if (source.link.credits().budget_is_full() && !source.has_reported_full_budget) [[unlikely]]
+      on_full_budget(source);
+  }
+
+  /// Its connection has stopped. Its whole messages stay receivable.
+  void forget(Source& source) noexcept;
+  /// Ends the receives that wait, and from now on those that would, once no connection is left running.
+  void close(const Status& cause) noexcept;
+  void drop_messages() noexcept;
+  void shrink() noexcept { unexpected_.shrink(); }
+
+  [[nodiscard]] ReceiveTable& table() noexcept { return table_; }
+
+ private:
+  void withdraw(Request& receive, const Status& why) noexcept override;
+  Meter* meter(Request& receive) noexcept override { return ReceiveQueue::of(receive).meter; }
+
+  /// Whether a new receive may have more to do than wait.
+  [[nodiscard]] bool must_look(const Source* source) const noexcept {
+    return must_look_ || (source && source->link.is_stopped) || !completions_.pool.has_spare();
+  }
+
+  [[gnu::always_inline]] Ticket wait_for_message(Match match, MutableBytes buffer, Source* source) noexcept {
+    Completions& completions = completions_;
+    Request& receive = completions.pool.take_spare();
+    receive.start(this);
+    receive.buffer.hold(buffer);
+    enqueue(receive, match, source);
+    return {&receive, completions.home()};
+  }
+
+  void enqueue(Request& receive, Match match, Source* source) noexcept {
+    receive.order = next_order_++;
+    (source ? source->receives : from_anyone_).push(receive, match);
+  }
+
+  Ticket receive_or_take(Match match, MutableBytes buffer, Source* source) noexcept;
+  Ticket receive_or_take(Match match, MutableBytes buffer, Source* source, std::chrono::nanoseconds timeout) noexcept;
+  Ticket post(Match match, MutableBytes buffer, Source* source, std::chrono::nanoseconds timeout) noexcept;
+  Ticket post(Request& receive, Match match, Source* source, std::chrono::nanoseconds timeout) noexcept;
+  void deliver_or_keep(Source& source, Tag tag, Bytes data, bool may_match) noexcept;
+  static void copy_and_schedule(std::byte* to, Bytes data, Link& link) noexcept;
+  Request* take_receive(Source& source, Tag tag, std::size_t length) noexcept;
+  void keep(Source& source, Tag tag, Bytes body, bool is_offer) noexcept;
+  void take(Request& receive, Unexpected& message) noexcept;
+  void take_offer(Request& receive, Unexpected& message) noexcept;
+  void discard(Unexpected& message) noexcept;
+  void on_full_budget(Source& source) noexcept;
+  void report_full_budgets(Source* source) noexcept;
+  void report_full_budget(Source& source) noexcept;
+
+  Completions& completions_;
+  bool must_look_ = false;  ///< Messages may be waiting, a budget may be full, or receives may be refused.
+  std::uint64_t next_order_ = 0;
+  ReceiveQueue from_anyone_{table_, nullptr};
+  UnexpectedQueue unexpected_;
+  MessageStore& store_;
+  Log& log_;
+  List<Source, Source> full_budgets_;  ///< Those that have not been reported.
+  Status refusal_;
+  ReceiveTable table_;
+};
+
+}  // namespace heddle::detail

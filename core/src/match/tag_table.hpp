@@ -1,0 +1,135 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <exception>
+#include <span>
+#include <utility>
+
+#include "heddle/message.hpp"
+#include "memory/mapping.hpp"
+
+namespace heddle::detail {
+
+struct TagKey {
+  Tag tag;
+  Tag mask;
+  std::uint64_t scope;  ///< Keeps apart the items of different queues or senders.
+
+  bool operator==(const TagKey&) const = default;
+};
+
+/// The base class of an item. Adding the item sets it.
+struct TagLink {
+  TagLink* next_key;  ///< In the same bucket. Only the oldest item of a key is in that chain.
+  TagLink* older;     ///< The items of one key form a ring.
+  TagLink* newer;
+};
+
+/// Finds the oldest item with a key in constant expected time, however many share that key or any other.
+/// `T::key()` gives an item's key.
+template <class T>
+class TagTable {
+ public:
+  TagTable() noexcept = default;
+  TagTable(const TagTable&) = delete;
+  TagTable& operator=(const TagTable&) = delete;
+
+  void add(T& item) noexcept {
+    TagLink& link = item;
+    if (TagLink*& first = slot(item.key()); first) {
+      link.newer = first;
+      link.older = first->older;
+      link.older->newer = first->older = &link;
+    } else {
+      link = {nullptr, &link, &link};
+      first = &link;
+      if (++keys_ > most_keys_) [[unlikely]]
+        grow();
+    }
+  }
+
+  void remove(T& item) noexcept {
+    TagLink& link = item;
+    TagLink*& first = slot(item.key());
+    if (link.newer == &link) {
+      first = link.next_key;
+      --keys_;
+      return;
+    }
+    link.older->newer = link.newer;
+    link.newer->older = link.older;
+    if (first != &link) return;
+    link.newer->next_key = link.next_key;
+    first = link.newer;
+  }
+
+  /// Returns to the system the buckets that it no longer needs.
+  void shrink() noexcept {
+    const std::size_t count = buckets_for(2 * keys_);
+    if (count < buckets_.size()) rehash(count);
+  }
+
+  /// Null if there is none.
+  T* oldest(TagKey key) noexcept { return keys_ == 0 ? nullptr : static_cast<T*>(slot(key)); }
+
+ private:
+  static constexpr int first_bits = 6;
+  static constexpr std::size_t first_count = std::size_t{1} << first_bits;
+  static constexpr std::size_t least_mapped = 4096 / sizeof(TagLink*);
+
+  static std::size_t buckets_for(std::size_t keys) noexcept {
+    return keys <= first_count ? first_count : std::max(std::bit_ceil(keys), least_mapped);
+  }
+
+  TagLink*& bucket(TagKey key) noexcept {
+    return buckets_[(key.tag * 0x9e3779b97f4a7c15 + (key.scope + key.mask) * 0xc2b2ae3d27d4eb4f) >> shift_];
+  }
+
+  /// What points to the key's oldest item, or else the null that ends its bucket.
+  TagLink*& slot(TagKey key) noexcept {
+    TagLink** at = &bucket(key);
+    while (*at && static_cast<T&>(**at).key() != key) at = &(*at)->next_key;
+    return *at;
+  }
+
+  [[gnu::noinline]] void grow() noexcept {
+    most_keys_ *= 2;  // when to try again, if this fails
+    rehash(buckets_for(keys_));
+  }
+
+  /// Without memory the table stays as it is, and only gets slower.
+  void rehash(std::size_t count) noexcept {
+    // Pages of its own, since the C library may never return what is freed to it.
+    Mapping pages;
+    try {
+      if (count != first_count) pages = map_pages(count * sizeof(TagLink*));
+    } catch (const std::exception&) {
+      return;
+    }
+    TagLink** const start = pages ? reinterpret_cast<TagLink**>(pages.get()) : first_buckets_.data();
+    const std::span<TagLink*> old = std::exchange(buckets_, {start, count});
+    pages_.swap(pages);
+    shift_ = 64 - std::countr_zero(count);
+    most_keys_ = count;
+    for (TagLink*& chain : old) {
+      while (TagLink* link = chain) {
+        TagLink*& first = bucket(static_cast<T&>(*link).key());
+        chain = link->next_key;
+        link->next_key = first;
+        first = link;
+      }
+    }
+  }
+
+  std::array<TagLink*, first_count> first_buckets_{};  ///< All null while others are in use.
+  Mapping pages_;
+  std::span<TagLink*> buckets_ = first_buckets_;
+  std::size_t most_keys_ = first_count;
+  int shift_ = 64 - first_bits;
+  std::size_t keys_ = 0;
+};
+
+}  // namespace heddle::detail

@@ -1,0 +1,198 @@
+#include "peer/channel.hpp"
+
+#include "peer/worker_parts.hpp"
+
+namespace heddle::detail {
+namespace {
+
+constexpr std::string_view out_of_turn = "a message was lost, repeated or sent without credit";
+
+}  // namespace
+
+Channel::Channel(WorkerParts& parts, Rail& rail)
+    : home(parts.completions.home()),
+      link(rail, parts.scheduler, parts.tuning),
+      backlog(link, parts.completions),
+      target(link, backlog, parts.regions),
+      source(link, rendezvous_receiver, parts.matcher.table()),
+      worker(parts) {}
+
+void Channel::connect(const Terms& peer, const heddle_address& address) {
+  link.agree(peer);
+  link.lane.connect(address);
+  unread_details_ = link.lane.describe();
+  sends.open();
+  transfers.open();
+}
+
+const EndpointInfo& Channel::whole_info() noexcept try {
+  if (unread_details_) link.info.details = std::vector(*unread_details_);
+  unread_details_.reset();
+  return link.info;
+} catch (const std::bad_alloc&) {
+  return link.info;
+}
+
+void Channel::refuse_posts(const Status& refusal) noexcept {
+  link.refusal = refusal;
+  sends.close();
+  transfers.close();
+}
+
+void Channel::begin_close(const Status& refusal) noexcept {
+  if (!link.refusal.ok()) return;
+  refuse_posts(refusal);
+  link.outbox.begin_close(*link.watcher);
+  backlog.refuse_writers();
+  flushes.start_last();
+  link.outbox.schedule();
+}
+
+void Channel::stop(const Status& cause) noexcept {
+  if (std::exchange(link.is_stopped, true)) return;
+  refuse_posts(cause);
+  link.body_bound = 0;
+  link.outbox.stop();
+  link.lane.disconnect();
+  worker.activity.request_turn();
+  worker.handlers.forget(sender_);
+  worker.store.inherit(link);
+  worker.matcher.forget(source);
+  backlog.fail_all();
+}
+
+void Channel::on_message(const std::byte* message, std::size_t length) noexcept {
+  const Bytes body(message + wire::header_size, length - wire::header_size);
+  if (body.size() >= link.body_bound) [[unlikely]]
+    return check_message(message, length);
+  const std::uint64_t stamp = wire::read_word(message);
+  if (!link.credits().accept(stamp)) [[unlikely]]
+    return link.reject(out_of_turn);
+  const std::uint64_t word = wire::read_word(message + offsetof(heddle_header, second));
+  const wire::Kind kind = Credits::kind_of(stamp);
+  if (kind == wire::Kind::eager) return on_eager(word, body);
+  return kind == wire::Kind::active ? on_active(word, body) : on_other_kind(word, body, kind);
+}
+
+/// For a message that the link's bound has stopped: refuses it, or renews the bound and goes on.
+[[gnu::noinline]] void Channel::check_message(const std::byte* message, std::size_t length) noexcept {
+  if (!is_open_ && !link.is_stopped) link.watcher->on_early_message();
+  if (link.is_stopped) return;
+  if (!is_open_ || length < wire::header_size || length > link.max_message) {
+    return link.reject("a message has an impossible size");
+  }
+  if (link.credits().owes_all_slots()) return link.reject(out_of_turn);
+  link.body_bound = link.max_message - wire::header_size + 1;
+  on_message(message, length);
+}
+
+// Each kind has a function of its own, which saves only the registers that it needs.
+
+[[gnu::noinline]] void Channel::on_eager(Tag tag, Bytes data) noexcept {
+  worker.matcher.on_eager(source, link, tag, data);
+}
+
+[[gnu::noinline]] void Channel::on_active(std::uint64_t word, Bytes body) noexcept {
+  worker.handlers.on_message(sender_, link, wire::Active::from(word), body);
+}
+
+[[gnu::noinline]] void Channel::on_other_kind(std::uint64_t word, Bytes body, wire::Kind kind) noexcept {
+  dispatch(kind, word, body);
+  link.note_arrival();
+}
+
+[[gnu::always_inline]] inline void Channel::dispatch(wire::Kind kind, std::uint64_t word, Bytes body) noexcept {
+  switch (kind) {
+    case wire::Kind::credit: return;
+    case wire::Kind::data:
+      if (!rendezvous_receiver.on_data(word, body)) transfers.on_data(word, body);
+      return;
+    case wire::Kind::release: return rendezvous_sender.on_release(word, false);
+    case wire::Kind::refuse: return rendezvous_sender.on_release(word, true);
+    case wire::Kind::active_offer: return worker.handlers.on_offer(sender_, wire::Active::from(word), body);
+    case wire::Kind::flush: return target.on_flush(word);
+    case wire::Kind::flushed: return flushes.on_flushed(word);
+    case wire::Kind::offer:
+      if (body.size() == sizeof(wire::Offer)) return worker.matcher.on_offer(source, word, body);
+      break;
+    case wire::Kind::ask:
+      if (const auto ask = wire::read<wire::Ask>(body)) return rendezvous_sender.on_ask(word, *ask);
+      break;
+    case wire::Kind::get:
+      if (const auto get = wire::read<wire::Get>(body)) return target.on_get(word, *get);
+      break;
+    case wire::Kind::put:
+      if (const auto offset = wire::read<std::uint64_t>(body))
+        return target.on_put(word, *offset, body.subspan(sizeof *offset));
+      break;
+    case wire::Kind::atomic:
+      if (const auto atomic = wire::read<wire::Atomic>(body)) return target.on_atomic(word, *atomic);
+      break;
+    case wire::Kind::fetched:
+      if (const auto value = wire::read<std::uint64_t>(body)) return atomics.on_fetched(word, *value);
+      break;
+    default: return link.reject("a message is of an unknown kind");
+  }
+  link.reject("a message has the wrong size for its kind");
+}
+
+void Channel::on_work_done(Work& work) noexcept {
+  if (Request* const request = link.lane.take_back(work)) {
+    if (--request->in_flight != 0) {
+      backlog.note_headway(*request);
+    } else if (request->is_draining) {
+      backlog.finish_inline(*request);
+    } else {
+      backlog.note_headway(*request);
+      static_cast<Protocol*>(request->driver)->on_work_done(*request);
+    }
+  }
+  if (link.is_stopped) [[unlikely]]
+    return backlog.end_failed_flushes();
+  if (link.outbox.awaits_events()) link.outbox.schedule();
+  if (link.has(feature::idle_counts) && link.lane.staged_count() == 0) link.watcher->on_all_sent();
+}
+
+void Channel::on_work_returned(Work& work) noexcept {
+  // Work comes back undone only once the connection has stopped, so this is the provider's fault.
+  if (!link.is_stopped) {
+    link.fail(failure(Code::provider_error, "{} gave up work for {} without saying why", link.info.provider,
+                      link.info.peer_address));
+  }
+  on_work_done(work);
+}
+
+void Channel::on_connected() const noexcept {
+  if (!link.is_stopped) link.watcher->on_connected();
+}
+
+void Channel::on_failed(const heddle_error& error) const noexcept {
+  if (link.is_stopped) return;
+  const Status what = failure(Code::ok, "the {} connection to {} broke", link.info.provider, link.info.peer_address);
+  Status cause = provider_failure(error, what.message());
+  if (error.cause == HEDDLE_CAUSE_ACCESS) {
+    // A dying process can lose its registrations before its connections, and then no device can tell the two apart.
+    cause = failure(cause.code(), "{}. The peer has destroyed the region, or its process is ending", cause.message());
+  }
+  link.watcher->on_broken(cause);
+}
+
+void Channel::on_released() noexcept {
+  // Such a loss would otherwise show only much later, when the staging buffers have run out.
+  if (link.lane.staged_count() != 0) {
+    worker.log.write(LogLevel::error,
+                     "the provider {} breaks the plugin ABI: it released a connection, but never gave back {} of "
+                     "its posts with COMPLETED or RETURNED",
+                     link.info.provider, link.lane.staged_count());
+  }
+  link.lane.forget_connection();
+  if (link.info.abortable) backlog.reclaim_lent();
+  if (link.watcher) link.watcher->on_released();
+}
+
+void Channel::drop_in_flight() noexcept {
+  link.lane.forget_connection();
+  backlog.drop_in_flight();
+}
+
+}  // namespace heddle::detail

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <memory>
+
+#include "protocol/atomics.hpp"
+#include "protocol/batches.hpp"
+#include "protocol/flushes.hpp"
+#include "protocol/handlers.hpp"
+#include "protocol/rendezvous_receiver.hpp"
+#include "protocol/sends.hpp"
+#include "protocol/target.hpp"
+
+namespace heddle::detail {
+
+class Session;
+struct WorkerParts;
+
+/// The data plane of one connection. It owns the link and the protocols, and hands each event to the one that it is
+/// for. A message is whatever the peer chose to send, so every length and id in it is checked.
+class Channel : public EndpointHead {
+ public:
+  Channel(WorkerParts& parts, Rail& rail);
+
+  // For the control plane.
+
+  /// Both come from the peer. Throws `Error`.
+  void connect(const Terms& peer, const heddle_address& address);
+  /// The handshake is over: messages may be delivered.
+  void open() noexcept { is_open_ = true; }
+  /// Refuses new posts, and flushes the earlier ones.
+  void begin_close(const Status& refusal) noexcept;
+  /// Disconnects, and fails every operation as soon as its buffer is safe.
+  void stop(const Status& cause) noexcept;
+
+  /// Whether the peer has been offered a send that it has not released, or its device may have a region's key.
+  [[nodiscard]] bool has_shared_memory() const noexcept { return link.info.one_sided || backlog.has_lent(); }
+  /// Grows while a close is getting somewhere: our operations move, or they have all ended and messages arrive.
+  [[nodiscard]] std::uint64_t headway() const noexcept {
+    return backlog.headway() + (backlog.size() != 0 ? 0 : link.stream.credits.received());
+  }
+  /// With the details, which take no memory of this channel's until they are asked for.
+  [[nodiscard]] const EndpointInfo& whole_info() noexcept;
+
+  // For the poller.
+
+  /// The channel may be gone when this returns.
+  void on_message(const std::byte* message, std::size_t length) noexcept;
+  void on_work_done(Work& work) noexcept;
+  void on_work_returned(Work& work) noexcept;
+  void on_connected() const noexcept;
+  void on_failed(const heddle_error& error) const noexcept;
+  void on_released() noexcept;
+  /// The rail is closing, and will give nothing back.
+  void drop_in_flight() noexcept;
+
+  Completions* const* const home;  ///< For tickets.
+  Link link;
+  Backlog backlog;
+  RendezvousSender rendezvous_sender{link, backlog};
+  RendezvousReceiver rendezvous_receiver{link, backlog};
+  Sends sends{link, backlog, rendezvous_sender};
+  Transfers transfers{link, backlog};
+  Batches batches{link, backlog, transfers};
+  Atomics atomics{link, backlog};
+  Flushes flushes{link, backlog};
+  Target target;
+  Source source;
+
+  WorkerParts& worker;
+  Session* session = nullptr;  ///< It lives while the endpoint has a handle.
+
+ private:
+  void check_message(const std::byte* message, std::size_t length) noexcept;
+  void on_eager(Tag tag, Bytes data) noexcept;
+  void on_active(std::uint64_t word, Bytes body) noexcept;
+  void on_other_kind(std::uint64_t word, Bytes body, wire::Kind kind) noexcept;
+  void dispatch(wire::Kind kind, std::uint64_t word, Bytes body) noexcept;
+  void refuse_posts(const Status& refusal) noexcept;
+
+  bool is_open_ = false;
+  Sender sender_{source, *this, {}};
+  std::shared_ptr<const std::vector<Detail>> unread_details_;
+};
+
+}  // namespace heddle::detail

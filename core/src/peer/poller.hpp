@@ -1,0 +1,111 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <list>
+#include <optional>
+#include <unordered_map>
+
+#include "peer/channel.hpp"
+
+namespace heddle::detail {
+
+/// Opens a worker's rails, polls those that have a lane, and hands each event to its channel.
+class Poller {
+ public:
+  /// `device` is the worker's own choice, if it has one.
+  Poller(Environment& environment, std::string device, Handlers& handlers) noexcept
+      : handlers_(handlers), environment_(environment), device_(std::move(device)) {}
+
+  /// The open rail that serves the candidate from this address, or null.
+  Rail* find(const Candidate& candidate, const Address& local) noexcept;
+  /// `on_open` may throw to have it closed again. Throws `Error`.
+  Rail& open(const Candidate& candidate, const Address& local, const std::function<void(Rail&)>& on_open);
+  /// Creates the channel's connection and gives its address. The channel lives until the provider has released that.
+  /// Throws `Error`.
+  void add(const std::shared_ptr<Channel>& channel, const Address& local, bool is_dialler, heddle_address& address);
+  /// Ends what the providers still hold, and closes them. Every channel must have been stopped.
+  void close() noexcept;
+
+  /// Handles one batch of events from each rail that has a lane, and returns how many in all. Only this poll runs
+  /// handlers, so it must not be called from one.
+  [[gnu::always_inline]] std::size_t poll_for_turn() noexcept {
+    const std::size_t count = poll(first_);
+    return first_.next ? count + poll_others() : count;
+  }
+  /// A batch has up to `most` events from now on, but at least 8 fit.
+  void limit_batches(std::size_t most) noexcept { capacity_ = std::clamp<std::size_t>(most, 8, events_.size()); }
+  /// Like `poll_for_turn`, from anywhere but an event.
+  std::size_t poll() noexcept;
+  /// Handles all that has arrived so far.
+  void poll_until_empty() noexcept;
+  /// A rail with no lane has nothing to report, but may have chores of its own.
+  void poll_idle_rails() noexcept;
+
+  template <class Visit>
+  void for_each_rail(Visit visit) {
+    for (Entry& entry : entries_) {
+      if (entry.rail) visit(*entry.rail);
+    }
+  }
+
+ private:
+  static constexpr std::size_t most_events = 32;
+
+  struct Entry;
+
+  /// How to poll a rail, and the next one that has a lane.
+  struct Polled {
+    decltype(heddle_provider::poll) poll = [](heddle_transport*, heddle_event*, std::size_t) { return std::size_t{0}; };
+    heddle_transport* handle = nullptr;
+    Entry* next = nullptr;
+  };
+
+  /// It outlives its rail, since a handler may destroy the worker in the middle of a poll.
+  struct Entry : Polled {
+    std::unordered_map<const Channel*, std::shared_ptr<Channel>> channels;
+    std::optional<Rail> rail;
+  };
+
+  [[gnu::always_inline]] std::size_t poll(const Polled& rail) noexcept {
+    const std::size_t count = rail.poll(rail.handle, events_.data(), capacity_);
+    if (count == 0) return 0;
+    end_ = events_.data() + count;
+    handle_from(events_.data());
+    return count;
+  }
+
+  /// The place in the batch is a member, so that a poll from inside a handler can finish the batch first.
+  [[gnu::always_inline]] void handle_from(const heddle_event* event) noexcept {
+    do {
+      next_ = event + 1;
+      auto* const channel = static_cast<Channel*>(event->owner);
+      if (event->kind == HEDDLE_EVENT_MESSAGE) [[likely]] {
+        channel->on_message(static_cast<const std::byte*>(event->data), event->length);
+      } else if (event->kind == HEDDLE_EVENT_COMPLETED) {
+        channel->on_work_done(*static_cast<Work*>(const_cast<void*>(event->data)));
+      } else {
+        on_other_event(*event);
+      }
+      event = next_;
+    } while (event != end_);
+  }
+
+  std::size_t poll_others() noexcept;
+  std::size_t poll_aside(const Entry& entry) noexcept;
+  void on_other_event(const heddle_event& event) noexcept;
+  Entry& entry_of(const Channel& channel) noexcept;
+  void list_rails_in_use() noexcept;
+
+  Polled first_;  ///< A copy, to save the hot path a step.
+  std::size_t capacity_ = most_events;
+  const heddle_event* next_ = nullptr;
+  const heddle_event* end_ = nullptr;
+  Handlers& handlers_;
+  std::array<heddle_event, most_events> events_{};
+  Environment& environment_;
+  std::string device_;
+  std::list<Entry> entries_;
+};
+
+}  // namespace heddle::detail

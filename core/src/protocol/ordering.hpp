@@ -1,0 +1,50 @@
+#pragma once
+
+#include "link/link.hpp"
+
+namespace heddle::detail {
+
+/// Holds one connection's `after_prior` messages back until the transfers before them have landed, and fails them if
+/// one of those fails. What a failure means for later messages and flushes is the fence's to say.
+class Ordering {
+ public:
+  explicit Ordering(Link& link) noexcept : link_(link) {}
+
+  void add_transfer(Request& transfer) noexcept { unlanded_.push_back(transfer); }
+  void add_piece(Request& piece, Request& batch) noexcept { unlanded_.insert(unlanded_.iterator_to(batch), piece); }
+
+  bool must_wait(const Request& message) noexcept {
+    message_waits_ = !unlanded_.empty() && unlanded_.front().order < message.order;
+    return message_waits_;
+  }
+
+  /// A message that is posted from now on cannot overtake the transfer.
+  void note_landed(Request& transfer) noexcept {
+    leave<Unlanded>(transfer);
+    if (!message_waits_) [[likely]]
+      return;
+    message_waits_ = false;
+    link_.outbox.note_unblocked();
+  }
+
+  /// An outgoing request is about to end.
+  void note_end(Request& request) noexcept {
+    if (request.is_flush || !request.status.ok()) [[unlikely]]
+      tell_fence(request);
+    if (is_in<Unlanded>(request)) note_landed(request);
+  }
+
+  /// The transfer with this place in the order has failed, and the connection has not.
+  void fail_dependents(std::uint64_t order, const Status& why) noexcept;
+
+  Fence fence;
+
+ private:
+  void tell_fence(Request& request) noexcept;
+
+  Link& link_;
+  List<Request, Unlanded> unlanded_;
+  bool message_waits_ = false;
+};
+
+}  // namespace heddle::detail

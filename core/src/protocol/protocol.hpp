@@ -1,0 +1,73 @@
+#pragma once
+
+#include "protocol/backlog.hpp"
+
+namespace heddle::detail {
+
+/// One state machine of a connection. It keeps its steps in `Request::step`, and the rest in the request's driver
+/// state. This base has what is the same for all of them: giving up, and the care of the caller's buffer.
+class Protocol : public Poster {
+ public:
+  /// The provider has given back all the work of a request that is not draining.
+  virtual void on_work_done(Request& /*request*/) noexcept {}
+
+  void withdraw(Request& request, const Status& why) noexcept final;
+  void time_out(Request& request, const Status& why) noexcept override;
+  void abort(std::string_view why) noexcept final { link_.abort(why); }
+  void on_child_ended(Request& parent) noexcept final;
+  Meter* meter(Request& /*request*/) noexcept final { return &link_.meter; }
+
+ protected:
+  Protocol(Link& link, Backlog& backlog) noexcept : link_(link), backlog_(backlog) {}
+  ~Protocol() = default;
+
+  [[nodiscard]] Completions& completions() const noexcept { return backlog_.completions; }
+
+  /// The request that the peer names. Null unless it is this protocol's, and waits at that step.
+  Request* named(std::uint64_t id, std::uint8_t step) noexcept {
+    Request* request = completions().pool.find(id);
+    return request && request->driver == this && request->step == step ? request : nullptr;
+  }
+
+  /// Takes a request out of its queue, to wait for the peer or the provider.
+  static void park(Request& request, std::uint8_t step) noexcept {
+    leave<InQueue>(request);
+    request.step = step;
+    request.started = true;
+  }
+
+  /// A deadline can be kept only if the buffer can be had back.
+  [[nodiscard]] bool must_copy(const Request& request) const noexcept {
+    return request.is_timed && !link_.info.abortable;
+  }
+  /// Whether a rendezvous may use the caller's buffer as it is.
+  [[nodiscard]] bool may_lend(const Request& request) const noexcept {
+    return link_.has(feature::pull) && request.buffer.pieces.empty() && !must_copy(request);
+  }
+
+  /// Gets a lease on the first `length` bytes of the buffer. One that cannot be registered is copied, and not tried
+  /// again for each piece. False if it cannot be copied either, and then the request has ended.
+  [[nodiscard, gnu::always_inline]] bool register_once(Request& request, std::size_t length, std::uint32_t access,
+                                                       const char* verb) noexcept {
+    if (request.is_checked) return true;
+    request.is_checked = true;
+    const MutableBytes memory(request.buffer.data, length);
+    return link_.rail().memory().try_lend(memory, access, request.buffer.lease) || lend(request, length, access, verb);
+  }
+  /// Likewise for a buffer that messages carry. A short one is not checked, as `memcpy` would not check it.
+  [[nodiscard]] bool check_once(Request& request, std::size_t length, bool is_written, const char* verb) noexcept;
+
+  /// `size` more bytes have left the caller's buffer for one of ours. After the last, the request drains.
+  void note_copied(Request& request, std::size_t size) noexcept;
+  /// Stores the next bytes that the peer has sent for a request, which may be null. True if they were its last.
+  bool store_data(Request* request, Bytes data) noexcept;
+
+  Link& link_;
+  Backlog& backlog_;
+
+ private:
+  bool lend(Request& request, std::size_t length, std::uint32_t access, const char* verb) noexcept;
+  [[gnu::cold]] bool end_for_bad_buffer(Request& request, const Status& fault, const char* verb) noexcept;
+};
+
+}  // namespace heddle::detail

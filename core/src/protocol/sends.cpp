@@ -1,0 +1,137 @@
+#include "protocol/sends.hpp"
+
+#include <algorithm>
+
+#include "base/failure.hpp"
+
+namespace heddle::detail {
+
+bool Sends::set_bounds() noexcept {
+  if (!link_.refusal.ok() || !link_.outbox.queue(Outbox::sends).empty()) return false;
+  const EndpointInfo& info = link_.info;
+  injected_below_ = link_.can_inject ? std::min(info.inline_limit + 1, info.rendezvous_threshold) : 0;
+  pair_injected_below_ = std::min(injected_below_, link_.lane.longest_pair() + 1);
+  copied_below_ = link_.rail().can(HEDDLE_CAP_SENDER_FREE) ? std::min(info.fragment_size + 1, info.rendezvous_threshold)
+                                                           : injected_below_;
+  return copied_below_ != 0;
+}
+
+inline void Sends::submit(Request& send) noexcept {
+  link_.outbox.submit(send, Outbox::sends);
+  if (!link_.outbox.queue(Outbox::sends).empty()) close();
+}
+
+[[gnu::always_inline]] inline bool Sends::try_stage(wire::Kind kind, std::uint64_t word, const Body& body) noexcept {
+  Link& link = link_;
+  const std::size_t cost = wire::cost_of(body.size());
+  if (!link.credits().can_spend(cost)) return false;
+  completions().request_turn();  // to take the staging buffer back
+  return note_sent(link, link.stream.send_staged(kind, word, body, nullptr, cost) == Posting::posted, body.size());
+}
+
+bool Sends::try_copy(Tag tag, Bytes data) noexcept { return try_stage(wire::Kind::eager, tag, data); }
+
+bool Sends::try_copy_active(std::uint64_t word, Bytes header, Bytes payload) noexcept {
+  return try_stage(wire::Kind::active, word, {payload, header});
+}
+
+[[gnu::always_inline]] inline Ticket Sends::start(State message, Bytes header, const Payload& data,
+                                                  const SendOptions& options) noexcept {
+  if (!backlog_.has_room() || options.after_prior) [[unlikely]] {
+    if (Status refusal = backlog_.admission(options.after_prior); !refusal.ok())
+      return backlog_.refuse_post(Fence::Kind::message, refusal);
+  }
+  Request* send = backlog_.begin(*this, data.whole);
+  if (!send) [[unlikely]]
+    return backlog_.refuse_unstarted(Fence::Kind::message);
+  const Ticket ticket{send, completions().home()};
+  if (data.is_list() || message.kind == wire::Kind::active) {
+    if (Status fault = Completions::load(*send, data, header); !fault.ok()) {
+      withdraw(*send, fault);
+      return ticket;
+    }
+  }
+  send->emplace<State>() = message;
+  send->after_prior = options.after_prior;
+  link_.meter.sent.note(header.size() + send->buffer.length);
+  completions().set_timeout(*send, options.timeout);
+  submit(*send);
+  return ticket;
+}
+
+Ticket Sends::send(Tag tag, const Payload& data, const SendOptions& options) noexcept {
+  return start({wire::Kind::eager, tag}, {}, data, options);
+}
+
+Ticket Sends::send_active(HandlerId handler, Bytes header, const Payload& data, const SendOptions& options) noexcept {
+  if (header.size() > max_header) {
+    return backlog_.refuse_post(
+        Fence::Kind::message,
+        failure(Code::invalid_argument, "the header of an active message has {} bytes, and the limit is {}",
+                header.size(), max_header));
+  }
+  const wire::Active active{handler, static_cast<std::uint16_t>(header.size())};
+  return start({wire::Kind::active, active.word()}, header, data, options);
+}
+
+Ticket Sends::notify_after(Ticket put, const PutOptions& options) noexcept {
+  Request* companion = put.request;
+  if (companion && companion->has_ended()) {
+    if (!companion->status.ok()) return put;
+    completions().pool.give_back(*std::exchange(companion, nullptr));
+  }
+  Request* notice = link_.is_stopped ? nullptr : backlog_.begin(*this);
+  if (!notice) {
+    link_.fail(Status(Code::out_of_resources));
+    return companion ? put : backlog_.ended(link_.refusal);
+  }
+  notice->emplace<State>() = {wire::Kind::eager, *options.notify};
+  notice->is_transfer = notice->after_prior = true;
+  notice->status = companion && !companion->status.ok() ? companion->status : backlog_.ordering.fence.refusal();
+  notice->started = !companion;
+  notice->companion = companion;
+  if (companion) Completions::adopt(*notice, *companion);
+  link_.meter.sent.note(0);
+  completions().set_timeout(*notice, options.timeout);
+  submit(*notice);
+  return completions().ticket(notice);
+}
+
+Posting Sends::post(Request& send) noexcept {
+  if (send.after_prior) [[unlikely]] {
+    if (!send.status.ok()) {
+      backlog_.drain(send);
+      return Posting::posted;
+    }
+    if (backlog_.ordering.must_wait(send)) return Posting::wait;
+  }
+  const State message = send.get<State>();
+  const bool is_active = message.kind == wire::Kind::active;
+  const Bytes header = is_active ? send.header : Bytes{};
+  const std::size_t size = header.size() + send.buffer.length;
+  const bool is_long =
+      size >= link_.info.rendezvous_threshold || (size > link_.info.fragment_size && !send.buffer.pieces.empty());
+  const bool has_nothing_to_offer = send.buffer.length == 0 && (is_active || send.is_transfer);
+  if (!is_long || has_nothing_to_offer) return post_whole(send, message, header);
+  return rendezvous_.offer(send, is_active ? wire::Kind::active_offer : wire::Kind::offer, message.word, header);
+}
+
+Posting Sends::post_whole(Request& send, State message, Bytes header) noexcept {
+  Buffer& buffer = send.buffer;
+  const std::size_t size = header.size() + buffer.length;
+  const std::size_t cost = wire::cost_of(size);
+  if (size <= link_.info.fragment_size) {
+    const Posting result =
+        link_.stream.send(message.kind, message.word, buffer.next(buffer.length, header), &send, cost);
+    if (result == Posting::posted) note_copied(send, buffer.length);
+    return result;
+  }
+  // Only a provider that takes tails has messages longer than a fragment.
+  if (!link_.credits().can_spend(cost)) return Posting::wait;
+  if (!register_once(send, buffer.length, 0, "send")) return Posting::posted;
+  const Posting result = link_.stream.send_with_tail(message.kind, message.word, header, send, buffer.length, cost);
+  if (result == Posting::posted) backlog_.drain(send);
+  return result;
+}
+
+}  // namespace heddle::detail

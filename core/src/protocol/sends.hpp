@@ -1,0 +1,78 @@
+#pragma once
+
+#include "protocol/rendezvous_sender.hpp"
+
+namespace heddle::detail {
+
+/// Tagged and active messages on their way out, in the order that they must match. A short one travels whole, and a
+/// long one is handed to the `RendezvousSender`.
+class Sends final : public Protocol {
+ public:
+  Sends(Link& link, Backlog& backlog, RendezvousSender& rendezvous) noexcept
+      : Protocol(link, backlog), rendezvous_(rendezvous) {}
+
+  /// Lets the `try` calls succeed, unless posts are refused or sends are queued. Returns whether that is new.
+  bool open() noexcept { return copied_below_ == 0 && set_bounds(); }
+  /// Until the next `open`, they do nothing.
+  void close() noexcept { injected_below_ = pair_injected_below_ = copied_below_ = 0; }
+
+  // A message that the provider takes at once needs no request. These return false if they have done nothing.
+
+  [[gnu::always_inline]] bool try_send(Link& link, Tag tag, Bytes data) noexcept {
+    if (data.size() >= injected_below_) [[unlikely]]
+      return data.size() < copied_below_ && try_copy(tag, data);
+    return note_sent(link, link.stream.inject(wire::Kind::eager, tag, wire::cost_of(data.size()), data), data.size());
+  }
+
+  [[gnu::always_inline]] bool try_send_active(Link& link, HandlerId handler, Bytes header, Bytes payload) noexcept {
+    if (header.size() > max_header) [[unlikely]]
+      return false;
+    const std::uint64_t word = wire::Active{handler, static_cast<std::uint16_t>(header.size())}.word();
+    const std::size_t size = header.size() + payload.size();
+    if (size >= pair_injected_below_) [[unlikely]]
+      return size < copied_below_ && size >= injected_below_ && try_copy_active(word, header, payload);
+    const std::size_t cost = wire::cost_of(size);
+    return note_sent(link,
+                     payload.empty() ? link.stream.inject(wire::Kind::active, word, cost, header)
+                                     : link.stream.inject(wire::Kind::active, word, cost, header, payload),
+                     size);
+  }
+
+  /// Whether only the lack of credits keeps a message of this size from going at once.
+  [[nodiscard]] bool lacks_credit_for(std::size_t size) const noexcept {
+    return size < copied_below_ && !link_.credits().can_spend(wire::cost_of(size));
+  }
+
+  Ticket send(Tag tag, const Payload& data, const SendOptions& options) noexcept;
+  Ticket send_active(HandlerId handler, Bytes header, const Payload& data, const SendOptions& options) noexcept;
+  /// Follows a put with its notification, which takes over the handle and has the put as its child.
+  Ticket notify_after(Ticket put, const PutOptions& options) noexcept;
+
+ private:
+  struct State {
+    wire::Kind kind;
+    std::uint64_t word;
+  };
+
+  static bool note_sent(Link& link, bool is_sent, std::size_t size) noexcept {
+    if (is_sent) [[likely]]
+      link.meter.sent.note(size);
+    return is_sent;
+  }
+
+  bool set_bounds() noexcept;
+  void submit(Request& send) noexcept;
+  bool try_copy(Tag tag, Bytes data) noexcept;
+  bool try_copy_active(std::uint64_t word, Bytes header, Bytes payload) noexcept;
+  bool try_stage(wire::Kind kind, std::uint64_t word, const Body& body) noexcept;
+  Ticket start(State message, Bytes header, const Payload& data, const SendOptions& options) noexcept;
+  Posting post(Request& send) noexcept override;
+  Posting post_whole(Request& send, State message, Bytes header) noexcept;
+
+  std::size_t injected_below_ = 0;
+  std::size_t pair_injected_below_ = 0;
+  std::size_t copied_below_ = 0;  ///< A shorter message is injected, or staged with nothing left to wait for.
+  RendezvousSender& rendezvous_;
+};
+
+}  // namespace heddle::detail

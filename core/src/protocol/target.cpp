@@ -1,0 +1,102 @@
+#include "protocol/target.hpp"
+
+#include <algorithm>
+#include <atomic>
+
+#include "base/failure.hpp"
+
+namespace heddle::detail {
+namespace {
+
+/// Other workers, and the owner's own threads, may use the word too.
+std::uint64_t apply(const wire::Atomic& atomic, std::atomic_ref<std::uint64_t> word) noexcept {
+  if (atomic.kind == wire::AtomicKind::fetch_add) return word.fetch_add(atomic.operand);
+  if (atomic.kind == wire::AtomicKind::swap) return word.exchange(atomic.operand);
+  std::uint64_t old = atomic.expected;
+  word.compare_exchange_strong(old, atomic.operand);
+  return old;
+}
+
+}  // namespace
+
+const Exposure* Target::find(std::uint64_t secret) const noexcept {
+  const auto found = regions_.find(secret);
+  return found == regions_.end() ? nullptr : found->second;
+}
+
+std::byte* Target::resolve(std::uint64_t secret, std::uint64_t offset, std::uint64_t length, Access wanted) noexcept {
+  const Exposure* region = find(secret);
+  if (std::byte* bytes = region ? region->resolve(offset, length, wanted) : nullptr) return bytes;
+  link_.fail(failure(Code::access_denied,
+                     "a {} of {} bytes at offset {} from {} is not within a live region that allows it",
+                     wanted == Access::write ? "put" : "get", length, offset, link_.info.peer_address));
+  return nullptr;
+}
+
+/// Null if the connection has failed instead.
+Request* Target::begin_answer(Step step, std::uint64_t question) noexcept {
+  if (unanswered_++ >= wire::max_questions) {
+    link_.reject("it has too many gets, atomics and flushes unanswered");
+    return nullptr;
+  }
+  Request* answer = backlog_.begin_answer(*this);
+  if (!answer) return nullptr;
+  answer->step = step;
+  answer->emplace<State>().question = question;
+  link_.outbox.enqueue(*answer, step == returning_data ? Outbox::service : Outbox::control);
+  return answer;
+}
+
+void Target::on_put(std::uint64_t secret, std::uint64_t offset, Bytes data) noexcept {
+  if (std::byte* to = resolve(secret, offset, data.size(), Access::write)) copy(to, data);
+}
+
+void Target::on_get(std::uint64_t secret, const wire::Get& get) noexcept {
+  if (get.length == 0) return link_.reject("it sent an empty get");
+  Request* answer = begin_answer(returning_data, get.request);
+  if (!answer) return;
+  answer->get<State>().secret = secret;
+  answer->get<State>().offset = get.offset;
+  answer->buffer.length = get.length;
+}
+
+void Target::on_atomic(std::uint64_t secret, const wire::Atomic& atomic) noexcept {
+  if (atomic.kind > wire::AtomicKind::compare_swap) return link_.reject("an atomic is of an unknown kind");
+  const Exposure* region = find(secret);
+  std::uint64_t* word = region ? region->resolve_word(link_, atomic.address) : nullptr;
+  if (!word) {
+    return link_.fail(failure(Code::access_denied,
+                              "an atomic from {} is not on an aligned word of a live region that allows it",
+                              link_.info.peer_address));
+  }
+  if (Request* answer = begin_answer(returning_value, atomic.request)) {
+    answer->get<State>().old_value = apply(atomic, std::atomic_ref(*word));
+  }
+}
+
+Posting Target::post(Request& answer) noexcept {
+  if (answer.step == returning_data) return return_data(answer);
+  const State& state = answer.get<State>();
+  const Posting result = answer.step == confirming
+                             ? link_.stream.send(wire::Kind::flushed, state.question, {})
+                             : link_.stream.send(wire::Kind::fetched, state.question, bytes_of(state.old_value));
+  if (result != Posting::posted) return result;
+  --unanswered_;
+  backlog_.finish(answer);
+  return result;
+}
+
+Posting Target::return_data(Request& answer) noexcept {
+  const State& state = answer.get<State>();
+  // Looked up for each fragment, since the region may be destroyed between two of them.
+  const std::byte* from = resolve(state.secret, state.offset, answer.buffer.length, Access::read);
+  if (!from) return Posting::wait;
+  const std::size_t size = std::min(answer.buffer.left(), link_.info.fragment_size);
+  const Posting result = link_.stream.send(wire::Kind::data, state.question, Bytes(from + answer.buffer.offset, size));
+  if (result != Posting::posted) return result;
+  if (size == answer.buffer.left()) --unanswered_;
+  note_copied(answer, size);
+  return result;
+}
+
+}  // namespace heddle::detail

@@ -1,0 +1,181 @@
+#include "protocol/transfers.hpp"
+
+#include <algorithm>
+
+#include "base/failure.hpp"
+
+namespace heddle::detail {
+
+Status denial(const Link& link, const KeyFields& key, Access access, std::uint64_t offset,
+              std::size_t length) noexcept {
+  const char* const transfers_verb = access == Access::write ? "put" : "get";
+  const char* const verb = access == Access::read_write ? "do an atomic on" : transfers_verb;
+  if (key.connection != link.peer_token) {
+    return failure(Code::invalid_argument,
+                   "cannot {} {} bytes: the key is empty, or {} did not make it for this connection", verb, length,
+                   link.info.peer_address);
+  }
+  if (!lies_within(offset, length, key.length)) {
+    return failure(Code::access_denied, "cannot {} {} bytes at offset {}: the key covers {} bytes", verb, length,
+                   offset, key.length);
+  }
+  const bool lacks_writing = access != Access::read && !Key(key).allows(Access::write);
+  return failure(Code::access_denied, "cannot {} {} bytes: the key does not allow {}", verb, length,
+                 lacks_writing ? "writing" : "reading");
+}
+
+void Transfers::open() noexcept {
+  longest_injected_ = link_.info.inline_put_limit;
+  longest_whole_ = link_.info.one_sided ? link_.info.transfer_limit : 0;
+  longest_inline_ = link_.rail().calls().write_now ? longest_whole_ : longest_injected_;
+  writes_land_in_order_ = !link_.info.one_sided || link_.rail().can(HEDDLE_CAP_SEND_AFTER_WRITE);
+}
+
+/// All of it has been posted.
+inline void Transfers::note_put_posted(Request& put) noexcept {
+  if (writes_land_in_order_) backlog_.ordering.note_landed(put);
+  backlog_.drain(put);
+}
+
+Posting Transfers::post_by_provider(Request& transfer, bool writes) noexcept {
+  const std::size_t length = transfer.buffer.length;
+  if (writes && length <= link_.info.inline_put_limit) return inject_put(transfer);
+  const char* const verb = writes ? "put" : "get";
+  const bool copies = must_copy(transfer);
+  if (!(copies ? check_once(transfer, length, !writes, verb)
+               : register_once(transfer, length, writes ? 0 : HEDDLE_ACCESS_LOCAL_WRITE, verb))) [[unlikely]] {
+    return Posting::posted;
+  }
+  const Remote remote = transfer.get<Remote>();
+  const Posting result = !copies && is_usable_in_place(link_, transfer)
+                             ? post_in_place(link_, transfer, remote, writes)
+                             : post_through_staging(link_, transfer, remote, writes);
+  if (transfer.buffer.left() == 0) {
+    writes ? note_put_posted(transfer) : backlog_.drain(transfer);
+  } else if (result == Posting::posted) {
+    backlog_.note_headway(transfer);
+  }
+  return result;
+}
+
+Posting Transfers::post(Request& transfer) noexcept {
+  const bool writes = transfer.step == putting;
+  if (link_.info.one_sided) return post_by_provider(transfer, writes);
+  return writes ? send_put(transfer) : send_get(transfer);
+}
+
+/// A transfer of one piece, in memory that is already registered, needs no queue. False if it has not been posted.
+[[gnu::always_inline]] inline bool Transfers::post_whole(Link& link, Request& transfer, MutableBytes buffer,
+                                                         Remote remote, bool writes) noexcept {
+  if (buffer.size() > longest_whole_ || !link.outbox.queue(Outbox::transfers).empty() || must_copy(transfer) ||
+      !link.rail().memory().try_lend(buffer, writes ? 0 : HEDDLE_ACCESS_LOCAL_WRITE, transfer.buffer.lease)) {
+    return false;
+  }
+  heddle_work work{buffer.data(), buffer.size(), transfer.buffer.lease.get(), remote.address, remote.key};
+  if (!link.lane.transfer(writes, work, transfer)) [[unlikely]] {
+    transfer.is_checked = true;
+    return false;
+  }
+  transfer.started = transfer.is_draining = true;
+  return true;
+}
+
+template <Transfers::Step First>
+[[gnu::always_inline]] inline Ticket Transfers::start(MutableBytes buffer, const KeyFields& key, std::uint64_t offset,
+                                                      std::chrono::nanoseconds timeout, bool has_own_timer) noexcept {
+  constexpr bool writes = First == putting;
+  constexpr Access access = writes ? Access::write : Access::read;
+  Link& link = link_;
+  Backlog& backlog = backlog_;
+  const bool is_admitted = permits(link, key, access, offset, buffer.size()) && !buffer.empty() && backlog.has_room();
+  Request* transfer = is_admitted ? backlog.begin(*this, buffer) : nullptr;
+  if (!transfer) [[unlikely]]
+    return refuse(access, key, offset, buffer.size());
+  transfer->is_transfer = true;
+  transfer->step = First;
+  const Remote remote = transfer->emplace<Remote>() = {key.address + offset, key.secret};
+  (writes ? link.meter.put : link.meter.got).note(buffer.size());
+  if (timeout != no_timeout) {
+    transfer->is_timed = true;
+    if (has_own_timer) backlog.completions.set_timeout(*transfer, timeout);
+  }
+  const bool is_posted = post_whole(link, *transfer, buffer, remote, writes);
+  if (!is_posted || !writes || !writes_land_in_order_) backlog.ordering.add_transfer(*transfer);
+  if (!is_posted) link.outbox.submit(*transfer, Outbox::transfers);
+  return {transfer, backlog.completions.home()};
+}
+
+Ticket Transfers::put(Bytes data, const KeyFields& key, std::uint64_t offset, const PutOptions& options) noexcept {
+  return start<putting>(writable_view(data), key, offset, options.timeout, !options.notify);
+}
+
+Ticket Transfers::get(MutableBytes buffer, const KeyFields& key, std::uint64_t offset,
+                      std::chrono::nanoseconds timeout) noexcept {
+  return start<getting>(buffer, key, offset, timeout, true);
+}
+
+/// An empty transfer has nothing to do, and succeeds on an open connection.
+Ticket Transfers::refuse(Access access, const KeyFields& key, std::uint64_t offset, std::size_t length) noexcept {
+  if (!permits(link_, key, access, offset, length)) {
+    return backlog_.refuse_post(Fence::Kind::transfer, denial(link_, key, access, offset, length));
+  }
+  return length == 0 ? backlog_.ended(link_.refusal) : backlog_.refuse_unstarted(Fence::Kind::transfer);
+}
+
+Request* Transfers::begin_piece(Request& batch, const Piece& piece, bool writes) noexcept {
+  Request* child = backlog_.begin_child(batch, *this, {piece.data, piece.length});
+  if (!child) return nullptr;
+  child->step = writes ? putting : getting;
+  child->is_timed = batch.is_timed;
+  child->emplace<Remote>() = {piece.address, piece.key};
+  backlog_.ordering.add_piece(*child, batch);
+  return child;
+}
+
+Posting Transfers::inject_put(Request& put) noexcept {
+  const Remote remote = put.get<Remote>();
+  if (!link_.lane.inject_write({put.buffer.data, put.buffer.length}, remote.address, remote.key)) return Posting::retry;
+  note_put_posted(put);
+  return Posting::posted;
+}
+
+Posting Transfers::send_put(Request& put) noexcept {
+  Buffer& buffer = put.buffer;
+  if (!check_once(put, buffer.length, false, "put")) return Posting::posted;
+  const Remote remote = put.get<Remote>();
+  const std::uint64_t target = remote.address + buffer.offset;
+  const std::size_t size = std::min(buffer.left(), link_.max_message - wire::header_size - sizeof target);
+  // Only a provider that takes tails has messages longer than a fragment.
+  const bool is_copied = sizeof target + size <= link_.info.fragment_size;
+  const Posting result = is_copied
+                             ? link_.stream.send(wire::Kind::put, remote.key, buffer.next(size, bytes_of(target)), &put)
+                             : link_.stream.send_with_tail(wire::Kind::put, remote.key, bytes_of(target), put, size, 0);
+  if (result != Posting::posted) return result;
+  backlog_.note_headway(put);
+  put.started = true;
+  buffer.offset += size;
+  if (buffer.left() != 0) return result;
+  // Otherwise the provider is still reading a tail.
+  if (is_copied && (size == buffer.length || link_.max_message - wire::header_size == link_.info.fragment_size))
+    buffer.data = nullptr;
+  note_put_posted(put);
+  return result;
+}
+
+Posting Transfers::send_get(Request& get) noexcept {
+  if (!check_once(get, get.buffer.length, true, "get")) return Posting::posted;
+  const Remote remote = get.get<Remote>();
+  const wire::Get question{.request = get.id, .offset = remote.address, .length = get.buffer.length};
+  const Posting result = link_.stream.ask(wire::Kind::get, remote.key, bytes_of(question));
+  if (result == Posting::posted) park(get, awaiting_data);
+  return result;
+}
+
+void Transfers::on_data(std::uint64_t id, Bytes data) noexcept {
+  Request* get = named(id, awaiting_data);
+  if (!store_data(get, data)) return;
+  link_.stream.note_answer();
+  backlog_.finish(*get);
+}
+
+}  // namespace heddle::detail

@@ -1,0 +1,164 @@
+#include "rail/rail_memory.hpp"
+
+#include "base/failure.hpp"
+#include "memory/context_memory.hpp"
+#include "memory/monitor.hpp"
+#include "rail/rail.hpp"
+
+namespace heddle::detail {
+RailMemory::RailMemory(Environment& environment, const Rail& rail)
+    : environment_(environment),
+      rail_(rail),
+      registers_local_(rail.can(HEDDLE_CAP_REGISTER_LOCAL)),
+      is_cheap_(rail.can(HEDDLE_CAP_CHEAP_REGISTRATION)),
+      registers_each_use_(is_cheap_ && !registers_local_),
+      pins_(!is_cheap_ && !rail.can(HEDDLE_CAP_ON_DEMAND)),
+      manner_((rail.can(HEDDLE_CAP_ON_DEMAND) ? HEDDLE_ACCESS_ON_DEMAND : 0) |
+              (environment.tuning().relaxed_ordering ? HEDDLE_ACCESS_RELAXED : 0)),
+      policy_(pins_ ? Policy::keep_watched : Policy::keep_all),
+      cache_(environment.memory().budget, *this,
+             [this](Range range, std::uint32_t access) { return register_buffer(range, access); },
+             {.pins = pins_, .any_thread = rail.capabilities().registration_domain != 0}) {
+  if (is_cheap_) check_.emplace();
+  const Settings& settings = environment.settings();
+  if (settings.get("memory.cache") == "manual") policy_ = Policy::keep_all;
+  if (settings.get("memory.cache") == "off") policy_ = Policy::keep_none;
+  if (!rail.can(HEDDLE_CAP_ONE_SIDED) || !environment.tuning().one_sided) return;
+  if (pins_ && settings.get("memory.odp") == "on") {
+    raise(Code::invalid_setting, "memory.odp is \"on\", but {} cannot page on demand. Set it to \"auto\"", rail.name());
+  }
+  arenas_.emplace(environment.memory().arenas, rail.capabilities().registration_domain,
+                  [this](Range range, std::uint32_t access) {
+                    return registers_each_use_ ? Registration{} : register_now(range, access | manner_);
+                  });
+}
+
+Status RailMemory::lend(MutableBytes buffer, std::uint32_t access, std::size_t copy_limit, Lease& lease) noexcept {
+  const Range range = Range::of(buffer);
+  const bool writes = access == HEDDLE_ACCESS_LOCAL_WRITE;
+  if (!needs_registration(access) && !is_cheap_) return {};
+  Lease of_arena = from_arena(range, writes);
+  if (of_arena && !registers_each_use_) {
+    if (needs_registration(access)) lease = std::move(of_arena);
+    return {};
+  }
+  if (buffer.size() <= copy_limit) return {};
+  try {
+    // Such a provider copies the buffer or hands it to a socket, and then hangs or crashes on a bad one.
+    if (check_ && !of_arena) check_->require_mapped(range, writes);
+    if (!needs_registration(access)) return {};
+    lease = is_cheap_ ? register_for_one_use(range, access) : cache_.acquire(range, access);
+    return {};
+  } catch (...) {
+    // The provider's errno cannot tell a bad buffer from a good one that cannot be pinned, such as a mapped file.
+    if (Status fault = check_and_fault_in(range, writes); !fault.ok()) return fault;
+    const Status notice = failure(Code::ok, "copying what cannot be registered. {}", current_failure().message());
+    environment_.logger().warn_once("registration", notice.message());
+    return {};
+  }
+}  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): a lease frees its lender through a virtual call
+
+Status RailMemory::check(MutableBytes buffer, bool is_written) noexcept try {
+  const Range range = Range::of(buffer);
+  if (!known_good_)
+    known_good_.emplace(environment_.memory().arenas, 0, [](Range, std::uint32_t) { return Registration{}; });
+  if (known_good_->find(range, is_written).lease) return {};
+  check_ ? check_->require_mapped(range, is_written) : require_mapped(range, is_written);
+  return {};
+} catch (...) {
+  return current_failure();
+}
+
+Lease RailMemory::from_arena(Range buffer, bool writes) noexcept try {
+  if (!arenas_) return {};
+  auto found = environment_.memory().with_room(&cache_, buffer.size(), [&] { return arenas_->find(buffer, writes); });
+  if (found.lease && !is_cheap_) cache_.count(found.was_registered);
+  return std::move(found.lease);
+} catch (...) {
+  arenas_->skip_for_a_while(buffer);
+  const Status notice =
+      failure(Code::ok, "treating allocated or registered memory as ordinary buffers. {}", current_failure().message());
+  environment_.logger().warn_once("arena", notice.message());
+  return {};
+}
+
+[[gnu::flatten]] bool RailMemory::try_register(MutableBytes buffer, std::uint32_t access, Lease& lease) noexcept try {
+  lease = register_for_one_use(Range::of(buffer), access);
+  return true;
+} catch (...) {
+  return false;
+}
+
+Lease RailMemory::register_for_one_use(Range buffer, std::uint32_t access) {
+  if (!spare_sole_) spare_sole_ = &soles_.emplace_back(spare_sole_);
+  spare_sole_->registration = register_now(buffer, access | manner_);
+  Sole& sole = *std::exchange(spare_sole_, spare_sole_->next_spare);
+  return {sole, sole.registration, 0};
+}
+
+Registration RailMemory::register_buffer(Range range, std::uint32_t access) {
+  // Registering on demand succeeds at any address, and the transfer would then break its connection.
+  if (!pins_) require_mapped(range, access == HEDDLE_ACCESS_LOCAL_WRITE);
+  return register_with_room(range, access | manner_);
+}
+
+Registration RailMemory::register_region(MutableBytes memory, std::uint32_t access) {
+  const std::uint32_t barred = (access & HEDDLE_ACCESS_REMOTE_ATOMIC) != 0 ? HEDDLE_ACCESS_ON_DEMAND : 0;
+  return register_with_room(Range::of(memory), access | (manner_ & ~barred) | HEDDLE_ACCESS_REMOTE_ONLY);
+}
+
+Registration RailMemory::register_staging(MutableBytes memory) {
+  return register_with_room(Range::of(memory), HEDDLE_ACCESS_LOCAL_WRITE);
+}
+
+Registration RailMemory::register_with_room(Range range, std::uint32_t access) {
+  return environment_.memory().with_room(&cache_, range.size(), [&] { return register_now(range, access); });
+}
+
+Registration RailMemory::register_now(Range range, std::uint32_t access) const {
+  heddle_registration* handle = nullptr;
+  heddle_error error;
+  error.cause = HEDDLE_CAUSE_OTHER;
+  error.message[0] = '\0';
+  const heddle_provider& calls = rail_.calls();
+  const bool pins = !is_cheap_ && (access & HEDDLE_ACCESS_ON_DEMAND) == 0;
+  if (pins) environment_.memory().segments.before_pinning(range);
+  if (calls.register_memory(rail_.handle(), range.bytes().data(), range.size(), access, &handle, &error) != HEDDLE_OK) {
+    throw Error(provider_failure(error, rail_.name()));
+  }
+  Registration registration(handle, calls.deregister);
+  if (pins) registration.count_in(environment_.memory().pinned, range.pages().size());
+  return registration;
+}
+
+bool RailMemory::is_up_to_date() noexcept {
+  if (policy_ != Policy::keep_watched) return policy_ == Policy::keep_all;
+  return !monitor_ || monitor_->is_up_to_date();
+}
+
+bool RailMemory::watch(Range range) noexcept try {
+  if (policy_ != Policy::keep_watched) return policy_ == Policy::keep_all;
+  if (!monitor_) monitor_ = &UnmapMonitor::get();
+  if (monitor_->has_room()) return monitor_->watch(range);
+  environment_.logger().warn_once("mappings",
+                                  "new buffers are not cached while this process has over half of the mappings that "
+                                  "vm.max_map_count allows. Raise that, or use Context::allocate");
+  return false;
+} catch (...) {
+  policy_ = Policy::keep_none;
+  const Status notice = failure(Code::ok,
+                                "ordinary buffers are registered anew for each transfer, because unmapping cannot be "
+                                "watched ({}). Allow userfaultfd, or use Context::allocate or register_memory",
+                                current_failure().message());
+  environment_.logger().warn_once("monitor", notice.message());
+  return false;
+}
+
+void RailMemory::tidy() noexcept {
+  stale_ranges::deliver();
+  cache_.reap(&cache_);
+  if (arenas_) arenas_->catch_up();
+  if (known_good_) known_good_->catch_up();
+}
+
+}  // namespace heddle::detail

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <vector>
+
+#include "base/list.hpp"
+#include "memory/mapping.hpp"
+#include "memory/registration.hpp"
+#include "request/request.hpp"
+
+namespace heddle::detail {
+
+class Rail;
+
+/// One of Heddle's own registered buffers, through which a message or a piece of a transfer is copied. While the
+/// provider has it, it is in the list of the lane that posted it.
+struct Staged : Work, Hook<Staged> {
+  Staged* next_free = nullptr;
+  std::byte* data = nullptr;
+  const heddle_registration* registration = nullptr;
+  MutableBytes destination;  ///< Where a read's bytes go once they are here.
+  bool has_tail = false;     ///< The message goes on in its request's buffer.
+};
+
+/// A rail's staging buffers. It grows on demand, up to memory.staging_budget, and does not shrink.
+class StagingPool {
+ public:
+  /// Throws `Error` if even the first few buffers cannot be had.
+  StagingPool(Rail& rail, std::size_t capacity, std::size_t budget);
+
+  /// For a lane that already holds `held`. Null unless more than that many are free, so that a stuck peer always
+  /// leaves some for the others, however small the pool.
+  Staged* take(std::size_t held) noexcept {
+    if (free_count_ <= held) [[unlikely]]
+      try_to_grow();
+    if (free_count_ <= held) [[unlikely]]
+      return nullptr;
+    --free_count_;
+    Staged* buffer = std::exchange(free_, free_->next_free);
+    buffer->destination = {};
+    buffer->has_tail = false;
+    return buffer;
+  }
+
+  void give_back(Staged& buffer) noexcept {
+    buffer.next_free = std::exchange(free_, &buffer);
+    ++free_count_;
+  }
+
+  /// For a rail that is about to close. The memory stays, since the provider may still be using it.
+  void deregister() noexcept { registrations_.clear(); }
+
+ private:
+  void try_to_grow() noexcept;
+  void grow();
+
+  Rail& rail_;
+  std::size_t stride_;
+  std::size_t budget_;
+  std::size_t free_count_ = 0;
+  unsigned attempts_to_skip_ = 0;
+  std::vector<Mapping> chunks_;
+  std::vector<Registration> registrations_;
+  std::deque<Staged> buffers_;
+  Staged* free_ = nullptr;
+};
+
+}  // namespace heddle::detail

@@ -1,0 +1,181 @@
+#include "request/completions.hpp"
+
+#include <deque>
+#include <mutex>
+
+#include "base/failure.hpp"
+
+namespace heddle::detail {
+namespace {
+
+/// An operation that succeeds at once holds nothing, yet must be able to tell later that its worker is gone. So each
+/// worker leaves these eight bytes behind for good.
+Completions** new_home(Completions* completions) {
+  static std::mutex mutex;
+  static auto& homes = *new std::deque<Completions*>;
+  const std::lock_guard lock(mutex);
+  return &homes.emplace_back(completions);
+}
+
+}  // namespace
+
+Completions::Completions(Counted& worker, Activity& activity, Meters& meters, Log& log)
+    : pool(*this, worker), home_(new_home(this)), worker_(worker), activity_(activity), meters_(meters), log_(log) {}
+
+Request& Completions::no_memory() noexcept {
+  static Request request{.status = Status(Code::out_of_resources)};
+  return request;
+}
+
+Request* Completions::begin_ended(Status status) noexcept {
+  Request* request = begin(nullptr);
+  if (!request) return nullptr;
+  request->state = status.ok() ? Request::State::succeeded : Request::State::failed;
+  request->needs_reset |= !status.ok();
+  request->status = std::move(status);
+  return request;
+}
+
+Ticket Completions::ended(Status status, Meter* meter) noexcept {
+  if (status.ok()) return succeeded();
+  (meter ? *meter : meters_.own).note_failure(status.code());
+  return ticket(begin_ended(std::move(status)));
+}
+
+Ticket Completions::wait_in(RequestQueue& queue) noexcept {
+  Request* request = begin(nullptr);
+  if (request) queue.push_back(*request);
+  return ticket(request);
+}
+
+Status Completions::load(Request& request, const Payload& payload, Bytes header) noexcept try {
+  request.needs_reset |= payload.is_list();
+  request.is_unusual = true;
+  request.buffer.hold(payload);
+  request.header.assign(header.begin(), header.end());
+  return {};
+} catch (...) {
+  return current_failure();
+}
+
+void Completions::adopt(Request& parent, Request& child) noexcept {
+  if (!child.completions) {
+    parent.status = child.status;
+    return;
+  }
+  ++parent.in_flight;
+  child.owner = Owner::parent;
+  child.parent = parent.id;
+  if (child.has_ended()) child.completions->notify(child);
+}
+
+void Completions::fail(Request& request) noexcept {
+  if (request.owner != Owner::core && request.owner != Owner::parent) {
+    Meter* meter = request.driver ? request.driver->meter(request) : nullptr;
+    (meter ? *meter : meters_.own).note_failure(request.status.code());
+  }
+  Timers::stop(request);
+  request.state = Request::State::failed;
+  request.needs_reset = true;
+  if (request.owner != Owner::handle) notify(request);
+}
+
+void Completions::end(Request& request, Status status) noexcept {
+  request.status = std::move(status);
+  end(request);
+}
+
+void Completions::end_all(RequestQueue& queue, const Status& status) noexcept {
+  while (!queue.empty()) end(queue.front(), status);
+}
+
+bool Completions::withdraw(Request& request, const Status& why) noexcept {
+  if (request.has_started()) return false;
+  request.driver ? request.driver->withdraw(request, why) : end(request, why);
+  return true;
+}
+
+std::size_t Completions::expire(Clock::time_point now) noexcept {
+  std::size_t count = 0;
+  for (; timers.any_is_due(now); ++count) {
+    Request& request = timers.take_earliest();
+    const Status why =
+        failure(Code::timed_out, "the operation did not end within its timeout, {}", time_text(request.timeout));
+    request.driver ? request.driver->time_out(request, why) : end(request, why);
+  }
+  return count;
+}
+
+void Completions::notify(Request& request) noexcept {
+  if (request.owner == Owner::callback && !request.status.ok()) Fence::expect_report(request.fence_entry);
+  if (request.owner == Owner::callback || request.owner == Owner::awaiter) return queue_callback(request);
+  if (request.owner == Owner::parent) tell_parent(request);
+  if (request.owner == Owner::detached && !request.status.ok()) {
+    meters_.detached_failures.add();
+    log_.write(LogLevel::warning, "a detached operation failed: {}", request.status.message());
+  }
+  pool.give_back(request);
+}
+
+void Completions::tell_parent(const Request& child) noexcept {
+  Request* parent = pool.find(child.parent);
+  if (!parent) return;
+  if (parent->status.ok() && !child.is_excused) parent->status = child.status;
+  if (parent->companion == &child) {
+    parent->companion = nullptr;
+    parent->started = true;
+  }
+  --parent->in_flight;
+  if (parent->driver) return parent->driver->on_child_ended(*parent);
+  if (parent->in_flight == 0) end(*parent);
+}
+
+void Completions::forget_awaiter(Request& request) noexcept {
+  if (request.owner != Owner::awaiter) return;
+  request.owner = Owner::handle;
+  request.coroutine->request = nullptr;
+  if (request.has_ended()) leave<InQueue>(request);
+}
+
+[[gnu::always_inline]] inline void Completions::run_callback(Request& request, bool call) noexcept {
+  const bool is_awaited = request.owner == Owner::awaiter;
+  try {
+    if (is_awaited) {
+      request.owner = Owner::handle;
+      request.coroutine->request = nullptr;
+      if (call) request.coroutine->resume(request.coroutine->frame);
+      return;
+    }
+    if (request.is_flush && call) [[unlikely]]
+      Fence::report(request.fence_entry);
+    request.thunk(request.callable, call ? &request.status : nullptr, request.result);
+  } catch (...) {
+    log_.write(LogLevel::error, "an exception left a callback: {}", current_failure().message());
+  }
+  if (!is_awaited) pool.give_back(request);
+}
+
+std::size_t Completions::run_callbacks(std::size_t most) noexcept {
+  if (is_closed()) {
+    drop_callbacks();
+    return 0;
+  }
+  // Only those that are due now, so that a callback which chains on itself cannot starve polling.
+  running_.splice(running_.end(), callbacks_);
+  std::size_t left = most;
+  for (; left != 0 && !running_.empty(); --left) run_callback(pop_front(running_), true);
+  callbacks_.splice(callbacks_.begin(), running_);
+  return most - left;
+}
+
+void Completions::close() noexcept {
+  *home_ = nullptr;
+  pool.outlive_worker();
+}
+
+void Completions::drop_callbacks() noexcept {
+  callbacks_.splice(callbacks_.begin(), running_);
+  while (!callbacks_.empty()) run_callback(pop_front(callbacks_), false);
+}
+
+}  // namespace heddle::detail

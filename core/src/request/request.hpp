@@ -1,0 +1,145 @@
+// The state behind an operation handle.
+#pragma once
+
+#include <boost/intrusive/set_hook.hpp>
+#include <cstddef>
+#include <cstdint>
+#include <new>
+#include <vector>
+
+#include "base/clock.hpp"
+#include "base/list.hpp"
+#include "heddle/endpoint.hpp"
+#include "memory/buffer.hpp"
+#include "request/fence.hpp"
+
+namespace heddle::detail {
+
+struct Meter;
+
+/// What a pending request is in the hands of: the matcher, a protocol or a dialler.
+class Driver {
+ public:
+  /// Ends a request that has not started.
+  virtual void withdraw(Request& request, const Status& why) noexcept = 0;
+  /// The deadline of a request has passed.
+  virtual void time_out(Request& request, const Status& why) noexcept { withdraw(request, why); }
+  /// Cuts the connection that holds the buffers of its requests.
+  virtual void abort(std::string_view /*why*/) noexcept {}
+  virtual void on_child_ended(Request& /*parent*/) noexcept {}
+  /// Where a failure counts. Null stands for the worker's own meter.
+  virtual Meter* meter(Request& /*request*/) noexcept { return nullptr; }
+
+ protected:
+  ~Driver() = default;
+};
+
+/// The context that a provider gives back when work completes.
+struct Work {
+  Request* request = nullptr;  ///< Null if nothing waits for it.
+  bool is_staged = false;
+};
+
+struct InQueue;    ///< The one queue that a request waits in: an outbox's, the matcher's, the callbacks'.
+struct InBacklog;  ///< A connection's lists of its unfinished requests.
+struct Unlanded;   ///< A connection's transfers that a message could still overtake.
+struct NewTimer;   ///< The timers that are not yet sorted.
+
+using TimerHook = boost::intrusive::set_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
+
+/// All zero in a new request. They lie beside the head's state, so that one store sets both.
+struct RequestFlags {
+  std::uint8_t step;     ///< Its driver's.
+  bool started : 1;      ///< The provider or the peer has seen it, so it cannot be withdrawn.
+  bool is_draining : 1;  ///< It ends when the provider has given all its work back, and its children have ended.
+  bool is_outgoing : 1;  ///< A later flush waits for it, and it counts against the backlog unless it is a piece.
+  bool is_piece : 1;     ///< Of a batch or a flush.
+  bool is_transfer : 1;  ///< A put, get or atomic, or a notification of one.
+  bool is_flush : 1;
+  bool after_prior : 1;
+  bool is_timed : 1;         ///< It has a deadline, or its parent has.
+  bool is_checked : 1;       ///< Its buffer has been registered or checked, or that has been tried.
+  bool status_is_final : 1;  ///< Its status stands even if the connection fails now.
+  bool is_excused : 1;       ///< Its parent does not fail with it.
+  bool is_probe : 1;
+  bool is_unusual : 1;      ///< A receive that is a probe, a list, indexed or detached, or whose timer has been sorted.
+  bool awaits_earlier : 1;  ///< A flush that is not yet the oldest outgoing request.
+  bool is_lent : 1;         ///< A send that has been offered to the peer, which has not yet answered.
+  std::uint8_t spare_bit : 1;
+  std::uint8_t padding[3];
+};
+
+/// What all operations have in common, and room for the state of whichever driver has this one.
+struct Request : RequestHead, RequestFlags, Hook<InQueue>, Hook<InBacklog>, Hook<Unlanded>, Hook<NewTimer>, TimerHook {
+  /// Begins a new use of it: held by a handle, with no result yet.
+  void start(Driver* first_driver, State first_state = State::pending) noexcept {
+    state = first_state;
+    owner = Owner::handle;
+    static_cast<RequestFlags&>(*this) = {};
+    result = nullptr;
+    driver = first_driver;
+  }
+
+  /// Readies it to post work or to have children, which a receive that matches a whole message never does.
+  void start_work() noexcept {
+    buffer.offset = 0;
+    in_flight = 0;
+    companion = nullptr;
+  }
+
+  /// Replaces the driver's state with a `T`, which the caller fills in.
+  template <class T>
+  T& emplace() noexcept {
+    static_assert(sizeof(T) <= sizeof driver_state && std::is_trivially_destructible_v<T>);
+    return *::new (driver_state) T;
+  }
+  template <class T>
+  T& get() noexcept {
+    return *std::launder(reinterpret_cast<T*>(driver_state));
+  }
+
+  void set_result(const Received& message) noexcept { result = &(received = message); }
+
+  void expect_endpoint() noexcept {
+    result = &endpoint;
+    needs_reset = true;
+  }
+
+  [[nodiscard]] bool has_ended() const noexcept { return state != State::pending; }
+
+  /// A flush holds no buffer, and so can always be withdrawn.
+  [[nodiscard]] bool has_started() const noexcept {
+    return !is_flush && (started || (is_outgoing && companion && companion->has_started()));
+  }
+
+  /// The caller's memory, or its notification's, may be in use.
+  [[nodiscard]] bool holds_buffer() const noexcept {
+    return (buffer.data && buffer.length != 0) || (companion && companion->holds_buffer());
+  }
+
+  bool needs_reset = false;  ///< It has failed, or holds a list or an endpoint, or its worker is gone.
+  Request* next_spare = nullptr;
+  Completions* completions = nullptr;
+  Driver* driver = nullptr;  ///< Null if it only waits in a queue, or for its children.
+  std::uint64_t id = 0;      ///< How peers name it: its place in the pool, and how often that place has been used.
+  std::uint64_t order = 0;   ///< Among the matcher's receives, or what goes out on its connection.
+  Received received;
+  alignas(std::uint64_t) std::byte driver_state[56]{};
+  Buffer buffer;
+
+  Work direct{this};             ///< The context of work on the caller's own buffer.
+  std::uint32_t in_flight = 0;   ///< Work that the provider has, and children.
+  std::uint64_t parent = 0;      ///< The id of the request that fails if it does. One with no buffer may end first.
+  Request* companion = nullptr;  ///< A notification's put or a batch's first piece, until that ends.
+
+  Status status;
+  mutable Fence::Entry fence_entry;  ///< Reading the status changes it.
+  Clock::time_point deadline;
+  std::chrono::nanoseconds timeout{};
+  Endpoint endpoint;              ///< The result of a connect or an accept.
+  std::vector<std::byte> header;  ///< Of an active message that has to wait.
+};
+
+using RequestQueue = List<Request, InQueue>;
+
+}  // namespace heddle::detail

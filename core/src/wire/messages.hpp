@@ -1,0 +1,114 @@
+// The messages that travel over a provider. All fields are little-endian.
+//
+// A message is a 16-byte header and a body. The header's first word is the stamp (see Credits), whose low bits are the
+// kind. Its second word, and the body, depend on the kind.
+#pragma once
+
+#include <atomic>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <optional>
+
+#include "heddle/message.hpp"
+#include "heddle/provider.h"
+
+namespace heddle::detail::wire {
+
+static_assert(std::endian::native == std::endian::little);
+
+inline constexpr std::size_t header_size = 16;
+static_assert(sizeof(heddle_header) == header_size);
+
+enum class Kind : std::uint8_t {
+  //              second word         body
+  eager = 0,          // tag                the data
+  offer = 1,          // tag                Offer
+  ask = 2,            // sender's request   Ask: the receiver wants the data as messages
+  data = 3,           // receiver's request the next bytes
+  release = 4,        // sender's request   none: the receiver has pulled what it wanted
+  credit = 5,         // 0                  none
+  put = 6,            // region's secret    the offset (8 bytes), then the data
+  get = 7,            // region's secret    Get, answered by `data`
+  flush = 8,          // asker's request    none
+  flushed = 9,        // asker's request    none
+  active = 11,        // Active   the header, then the data
+  active_offer = 12,  // Active   the header, then Offer
+  refuse = 13,        // sender's request   none: the handler does not want what was offered
+  atomic = 14,        // region's secret    Atomic, answered by `fetched`
+  fetched = 15,       // asker's request    the word's old value (8 bytes)
+};
+
+/// The second word of an active message.
+struct Active {
+  static Active from(std::uint64_t word) noexcept {
+    return {static_cast<HandlerId>(word), static_cast<std::uint16_t>(word >> 16)};
+  }
+  [[nodiscard]] std::uint64_t word() const noexcept { return handler | std::uint64_t{header_size} << 16; }
+
+  HandlerId handler;
+  std::uint16_t header_size;
+};
+
+/// Announces a message that waits for its receive.
+struct Offer {
+  std::uint64_t request;
+  std::uint64_t length;
+  std::uint64_t address;
+  std::uint64_t key;
+  std::uint64_t pullable;  ///< 1 if address and key are valid.
+};
+static_assert(sizeof(Offer) == 40);
+
+struct Ask {
+  std::uint64_t request;
+  std::uint64_t length;
+};
+static_assert(sizeof(Ask) == 16);
+
+struct Get {
+  std::uint64_t request;
+  std::uint64_t offset;
+  std::uint64_t length;
+};
+static_assert(sizeof(Get) == 24);
+
+enum class AtomicKind : std::uint64_t { fetch_add = 0, swap = 1, compare_swap = 2 };
+
+struct Atomic {
+  std::uint64_t request;
+  std::uint64_t address;  ///< As the region's key counts.
+  AtomicKind kind;
+  std::uint64_t operand;
+  std::uint64_t expected;
+};
+static_assert(sizeof(Atomic) == 40);
+
+static_assert(header_size + max_header + sizeof(Offer) <= HEDDLE_MIN_MESSAGE);
+
+/// How many `get`, `atomic` and `flush` messages may be unanswered. They spend no byte credit, so this bounds them.
+inline constexpr unsigned max_questions = 64;
+
+/// What a message that may have to be kept costs in byte credits, beyond its body. It covers the receiver's record.
+inline constexpr std::size_t message_overhead = 128;
+constexpr std::size_t cost_of(std::size_t body_size) noexcept { return body_size + message_overhead; }
+
+/// Reads a `T` from the front, at any alignment. Nothing if there are too few bytes.
+template <class T>
+std::optional<T> read(Bytes bytes) noexcept {
+  if (bytes.size() < sizeof(T)) return std::nullopt;
+  T value;
+  std::memcpy(&value, bytes.data(), sizeof value);
+  // The peer may be changing the bytes, so the compiler must not go back to them in place of the copy.
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  return value;
+}
+
+/// Likewise, for a word that is known to be there.
+inline std::uint64_t read_word(const std::byte* at) noexcept {
+  using Word [[gnu::aligned(1), gnu::may_alias]] = std::uint64_t;
+  return *reinterpret_cast<const volatile Word*>(at);
+}
+
+}  // namespace heddle::detail::wire
