@@ -3,19 +3,17 @@
 #include <arpa/inet.h>
 #include <sys/random.h>
 
-#include <cerrno>
 #include <cstdlib>
-#include <cstring>
 
 #include "catalog.hpp"
 
 namespace heddle::ofi {
 namespace {
 
-constexpr uint32_t card_magic = 0x3349464f;  // "OFI3"
+constexpr uint32_t address_magic = 0x3349464f;  // "OFI3"
 
 // The endpoint's name follows.
-struct WireCard {
+struct WireAddress {
   uint32_t magic;
   uint8_t is_rdm;
   uint8_t dialler;
@@ -26,7 +24,7 @@ struct WireCard {
   uint32_t max_message;
   uint32_t job;
 };
-static_assert(sizeof(WireCard) == 32);
+static_assert(sizeof(WireAddress) == 32);
 
 Failure bad_address(std::string_view why) { return {HEDDLE_CAUSE_OTHER, "the peer's ofi address {}", why}; }
 
@@ -113,40 +111,41 @@ void assign_address(void*& address, size_t& length, std::string_view bytes) {
   length = bytes.size();
 }
 
-heddle_address encode(const Card& card) {
-  if (card.name.size() > HEDDLE_MAX_ADDRESS - sizeof(WireCard)) {
-    throw Failure{HEDDLE_CAUSE_LIMIT, "libfabric's address has {} bytes, and only {} fit", card.name.size(),
-                  HEDDLE_MAX_ADDRESS - sizeof(WireCard)};
+heddle_address encode(const ConnectionInfo& info) {
+  if (info.name.size() > HEDDLE_MAX_ADDRESS - sizeof(WireAddress)) {
+    throw Failure{HEDDLE_CAUSE_LIMIT, "libfabric's address has {} bytes, and only {} fit", info.name.size(),
+                  HEDDLE_MAX_ADDRESS - sizeof(WireAddress)};
   }
-  const WireCard wire{.magic = card_magic,
-                      .is_rdm = card.endpoint_type == FI_EP_RDM,
-                      .dialler = card.dialler,
-                      .name_length = static_cast<uint16_t>(card.name.size()),
-                      .protocol = card.protocol,
-                      .serial = card.token.serial,
-                      .secret = card.token.secret,
-                      .max_message = card.max_message,
-                      .job = card.job};
-  heddle_address address{.length = static_cast<uint32_t>(sizeof wire + card.name.size())};
+  const WireAddress wire{.magic = address_magic,
+                         .is_rdm = info.endpoint_type == FI_EP_RDM,
+                         .dialler = info.dialler,
+                         .name_length = static_cast<uint16_t>(info.name.size()),
+                         .protocol = info.protocol,
+                         .serial = info.token.serial,
+                         .secret = info.token.secret,
+                         .max_message = info.max_message,
+                         .job = info.job};
+  heddle_address address{.length = static_cast<uint32_t>(sizeof wire + info.name.size())};
   std::memcpy(address.bytes, &wire, sizeof wire);
-  card.name.copy(reinterpret_cast<char*>(address.bytes + sizeof wire), card.name.size());
+  info.name.copy(reinterpret_cast<char*>(address.bytes + sizeof wire), info.name.size());
   return address;
 }
 
-Card decode(const heddle_address& address, const Card& ours, const std::optional<IpAddress>& local) {
-  WireCard wire{};
+ConnectionInfo decode(const heddle_address& address, const ConnectionInfo& ours,
+                      const std::optional<IpAddress>& local) {
+  WireAddress wire{};
   std::memcpy(&wire, address.bytes, sizeof wire);
   if (address.length > HEDDLE_MAX_ADDRESS || address.length != sizeof wire + wire.name_length ||
-      wire.magic != card_magic || wire.is_rdm > 1 || wire.dialler != (ours.dialler ? 0 : 1)) {
+      wire.magic != address_magic || wire.is_rdm > 1 || wire.dialler != (ours.dialler ? 0 : 1)) {
     throw bad_address("is malformed, or comes from an incompatible version of Heddle");
   }
-  Card peer{.endpoint_type = wire.is_rdm != 0 ? FI_EP_RDM : FI_EP_MSG,
-            .protocol = wire.protocol,
-            .dialler = !ours.dialler,
-            .token = {wire.secret, wire.serial},
-            .max_message = wire.max_message,
-            .job = wire.job,
-            .name = {reinterpret_cast<const char*>(address.bytes + sizeof wire), wire.name_length}};
+  ConnectionInfo peer{.endpoint_type = wire.is_rdm != 0 ? FI_EP_RDM : FI_EP_MSG,
+                      .protocol = wire.protocol,
+                      .dialler = !ours.dialler,
+                      .token = {wire.secret, wire.serial},
+                      .max_message = wire.max_message,
+                      .job = wire.job,
+                      .name = {reinterpret_cast<const char*>(address.bytes + sizeof wire), wire.name_length}};
   if (peer.endpoint_type != ours.endpoint_type) {
     throw Failure{
         HEDDLE_CAUSE_SETTING,

@@ -3,7 +3,7 @@
 
 #include <netinet/in.h>
 
-#include <cstdint>
+#include <cstring>
 #include <optional>
 #include <span>
 #include <string>
@@ -60,8 +60,15 @@ static_assert(sizeof(Envelope) == HEDDLE_SEND_HEADROOM);
 // Precedes each message in a pack.
 using PackedLength = uint32_t;
 
+template <typename Value>
+Value load(const std::byte* unaligned) noexcept {
+  Value value;
+  std::memcpy(&value, unaligned, sizeof value);
+  return value;
+}
+
 // One end of a connection, as its heddle_address describes it.
-struct Card {
+struct ConnectionInfo {
   fi_ep_type endpoint_type;
   uint32_t protocol;  // FI_PROTO_*
   bool dialler;
@@ -71,9 +78,9 @@ struct Card {
   std::string name;  // libfabric's address of the endpoint
 };
 
-heddle_address encode(const Card& card);
+heddle_address encode(const ConnectionInfo& info);
 // Throws unless `address` describes a peer that `ours` can talk to. `local` is our address, where names are IP.
-Card decode(const heddle_address& address, const Card& ours, const std::optional<IpAddress>& local);
+ConnectionInfo decode(const heddle_address& address, const ConnectionInfo& ours, const std::optional<IpAddress>& local);
 
 uint64_t random_bits();
 

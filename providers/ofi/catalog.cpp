@@ -116,7 +116,7 @@ std::optional<Offer> make_offer(const fi_info& info, const Settings& settings) {
 }
 
 // Less is better.
-auto standing(const Offer& offer) {
+auto preference(const Offer& offer) {
   const auto rank = std::ranges::find(hardware_variants, offer.variant) - std::begin(hardware_variants);
   return std::tuple{!offer.problem.empty(), (offer.flags & HEDDLE_DEVICE_BY_NAME) != 0,
                     (offer.flags & HEDDLE_DEVICE_EMULATED) != 0, rank};
@@ -133,7 +133,7 @@ std::vector<Offer> collect(std::string_view variant, const Settings& settings) {
       auto offer = make_offer(*info, settings);
       if (!offer || (!variant.empty() && offer->variant != variant)) continue;
       // Clang 19 warns inside libstdc++ 12's stable_sort.
-      const auto place = std::ranges::upper_bound(offers, standing(*offer), {}, standing);
+      const auto place = std::ranges::upper_bound(offers, preference(*offer), {}, preference);
       offers.insert(place, std::move(*offer));
     }
   }

@@ -27,10 +27,6 @@ Domain::Domain(Offer offer)
   check(cxi::use_local_registrations(*domain_), "enable_hybrid_mr_desc");
 }
 
-void Domain::check(ssize_t result, std::string_view call) const {
-  if (result < 0) fail(static_cast<int>(-result), call);
-}
-
 void Domain::fail(int code, std::string_view call) const {
   const std::string what = fmt::format("{} failed for {}: {}", call, label_, fi_strerror(code));
   if (code == FI_EMFILE || code == ENFILE) {

@@ -30,7 +30,9 @@ class Domain {
   bool wants_local_registration() const noexcept { return has_mode(FI_MR_LOCAL) || is("cxi"); }
 
   // Throws if `result` is one of libfabric's errors.
-  void check(ssize_t result, std::string_view call) const;
+  void check(ssize_t result, std::string_view call) const {
+    if (result < 0) fail(static_cast<int>(-result), call);
+  }
   [[noreturn]] void fail(int code, std::string_view call) const;
   // libfabric's address of an endpoint.
   std::string name_of(fid& endpoint) const;

@@ -4,8 +4,8 @@
 #include <fmt/core.h>
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
-#include <unistd.h>
 
+#include <cerrno>
 #include <memory>
 #include <stdexcept>
 #include <string_view>
@@ -86,19 +86,18 @@ class Out {
   typename Owner::pointer raw_ = nullptr;
 };
 
-class Descriptor {
+// libfabric answers FI_EAGAIN also when it has no memory for a post, and only errno tells. That may be left over from
+// a failure that it recovered from, so it has to come several times in a row.
+class MemoryShortage {
  public:
-  explicit Descriptor(int number) noexcept : number_{number} {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (number_ >= 0) ::close(number_);
+  // Call right after each FI_EAGAIN.
+  bool persists() noexcept {
+    count_ = std::exchange(errno, 0) == ENOMEM ? count_ + 1 : 0;
+    return count_ >= 3;
   }
 
-  int get() const noexcept { return number_; }
-
  private:
-  int number_;
+  unsigned count_ = 0;
 };
 
 }  // namespace heddle::ofi

@@ -1,5 +1,5 @@
 // The plugin's table. No exception gets past it.
-#include "guest.hpp"
+#include "start_up.hpp"
 #include "transport.hpp"
 
 namespace heddle::ofi {
@@ -23,7 +23,7 @@ struct ListedDevice : heddle_device {
 heddle_result list_devices(const heddle_host* host, heddle_device_visitor visit, void* visitor, heddle_error* error) {
   return attempt(error, [&] {
     const std::vector<Offer> offers = [&] {
-      const GuestScope scope;
+      const ProcessGuard guard;
       return list_offers(Settings::read(*host));
     }();
     for (const Offer& offer : offers) {
@@ -38,21 +38,32 @@ heddle_result list_devices(const heddle_host* host, heddle_device_visitor visit,
   });
 }
 
+void describe(const Transport& transport, heddle_capabilities& capabilities) noexcept {
+  const Offer& offer = transport.domain().offer();
+  capabilities.device = offer.device.c_str();
+  capabilities.path = name_of(offer.info->ep_attr->type);
+  capabilities.flags = transport.limits().capabilities;
+  capabilities.device_flags = offer.flags;
+  capabilities.max_message = static_cast<uint32_t>(transport.limits().max_message);
+  capabilities.receive_slots = static_cast<uint32_t>(transport.limits().receive_slots);
+  // Some providers claim no limit, and yet count bytes in an int.
+  capabilities.max_transfer = std::min(offer.info->ep_attr->max_msg_size, size_t{1} << 30);
+}
+
 heddle_result open(const heddle_open_params* params, heddle_transport** result, heddle_capabilities* capabilities,
                    heddle_error* error) {
   return attempt(error, [&] {
-    const GuestScope scope;
+    const ProcessGuard guard;
     Settings settings = Settings::read(*params->host);
     if (params->device != nullptr && *params->device != '\0') settings.device = params->device;
     Offer offer = choose_offer(params->variant, settings, IpAddress::parse(params->local));
-    const bool is_connected = offer.info->ep_attr->type == FI_EP_MSG;
-    auto transport =
-        is_connected ? open_msg(std::move(offer), settings) : open_rdm(std::move(offer), settings, *params->host);
+    auto transport = offer.info->ep_attr->type == FI_EP_MSG ? open_msg(std::move(offer), settings)
+                                                            : open_rdm(std::move(offer), settings, *params->host);
     if (transport->wait_descriptor() >= 0 && !can_find_descriptors()) {
       params->host->log(params->host, HEDDLE_LOG_WARNING,
                         "/proc is not mounted, so libfabric's descriptors will survive exec. Mount /proc");
     }
-    transport->describe(*capabilities);
+    describe(*transport, *capabilities);
     if (transport->domain().is("verbs") && (capabilities->flags & HEDDLE_CAP_ONE_SIDED) == 0) {
       params->host->log(params->host, HEDDLE_LOG_WARNING,
                         "libfabric's registration cache is on and would keep old keys alive, so ofi:verbs copies all "
@@ -107,10 +118,6 @@ heddle_result describe_device(const heddle_device* device, heddle_detail_visitor
 constexpr heddle_inspection inspection{
     .size = sizeof inspection, .describe_connection = describe_connection, .describe_device = describe_device};
 
-const void* find_extension(const char* name) {
-  return std::string_view{name} == HEDDLE_INSPECTION ? &inspection : nullptr;
-}
-
 template <auto method>
 heddle_result post(heddle_connection* connection, const heddle_work* work) {
   return (unwrap(connection).transport.*method)(unwrap(connection), *work);
@@ -130,13 +137,15 @@ constexpr heddle_provider table{
     .register_memory = register_memory,
     .deregister = [](heddle_registration* registration) { delete static_cast<Registration*>(registration); },
     .send = post<&Transport::send>,
-    .write = post<&Transport::write>,
-    .read = post<&Transport::read>,
+    .write = post<&Transport::transfer<&Sender::write>>,
+    .read = post<&Transport::transfer<&Sender::read>>,
     .poll = [](heddle_transport* transport, heddle_event* events,
                size_t capacity) { return unwrap(transport).poll({events, capacity}); },
     .wait_descriptor = [](heddle_transport* transport) { return unwrap(transport).wait_descriptor(); },
     .arm = [](heddle_transport* transport) { return unwrap(transport).arm() ? 1 : 0; },
-    .extension = find_extension,
+    .extension = [](const char* name) -> const void* {
+      return std::strcmp(name, HEDDLE_INSPECTION) == 0 ? &inspection : nullptr;
+    },
 };
 
 }  // namespace

@@ -1,9 +1,10 @@
 #include "start_up.hpp"
 
+#include <dlfcn.h>
 #include <rdma/providers/fi_prov.h>
+#include <sys/auxv.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <vector>
@@ -28,6 +29,18 @@ bool has_started = false;
 bool tcp_buffers_sends = true;
 bool net_buffers_sends = true;
 pid_t cards_opener = 0;
+
+std::mutex guard_mutex;
+std::atomic<int> guard_count;
+std::atomic<pid_t> guard_process;
+
+// libfabric installs only its libraries' functions, so anything else came from another thread meanwhile.
+bool may_be_libfabrics(void (*handler)(int)) noexcept {
+  Dl_info home{};
+  Dl_info program{};
+  return ::dladdr(reinterpret_cast<void*>(handler), &home) != 0 &&
+         ::dladdr(reinterpret_cast<void*>(::getauxval(AT_PHDR)), &program) != 0 && home.dli_fbase != program.dli_fbase;
+}
 
 // libfabric defines its parameters as it starts.
 bool libfabric_is_running() noexcept {
@@ -69,21 +82,49 @@ void start_with_our_variables() {
   }
 }
 
+void start_libfabric() {
+  if (has_started) return;
+  libfabric_is_running() ? note_send_buffers() : start_with_our_variables();
+  has_started = true;
+  // These versions list the cards as they start.
+  if (fi_version() < FI_VERSION(1, 19)) note_cards_opened();
+}
+
 }  // namespace
 
 // From 1.18 on, efa lets all its cards do reads and writes themselves. 1.20 lengthens structs that we pass in.
 uint32_t api_version() noexcept { return std::min<uint32_t>(fi_version(), FI_VERSION(1, 18)); }
 
-void start_libfabric() {
-  if (has_started) return;
-  if (libfabric_is_running()) {
-    note_send_buffers();
-  } else {
-    start_with_our_variables();
+ProcessGuard::Entry::Entry() {
+  if (guard_count > 0 && guard_process != ::getpid()) {
+    throw Failure{HEDDLE_CAUSE_OTHER,
+                  "this process was forked while another thread was setting libfabric up. Call exec first"};
   }
-  has_started = true;
-  // These versions list the cards as they start.
-  if (fi_version() < FI_VERSION(1, 19)) note_cards_opened();
+  guard_process = ::getpid();
+  ++guard_count;
+}
+
+ProcessGuard::Entry::~Entry() { --guard_count; }
+
+ProcessGuard::ProcessGuard() : lock_{guard_mutex}, has_cpus_{::sched_getaffinity(0, sizeof cpus_, &cpus_) == 0} {
+  for (size_t signal = 1; signal < handlers_.size(); ++signal) {
+    ::sigaction(static_cast<int>(signal), nullptr, &handlers_[signal]);
+  }
+  start_libfabric();
+}
+
+ProcessGuard::~ProcessGuard() {
+  for (size_t signal = 1; signal < handlers_.size(); ++signal) {
+    struct sigaction now{};
+    if (::sigaction(static_cast<int>(signal), nullptr, &now) == 0 && now.sa_handler != handlers_[signal].sa_handler &&
+        may_be_libfabrics(now.sa_handler)) {
+      ::sigaction(static_cast<int>(signal), &handlers_[signal], nullptr);
+    }
+  }
+  cpu_set_t now{};
+  if (has_cpus_ && ::sched_getaffinity(0, sizeof now, &now) == 0 && !CPU_EQUAL(&now, &cpus_)) {
+    ::sched_setaffinity(0, sizeof cpus_, &cpus_);
+  }
 }
 
 bool buffers_sends(std::string_view variant) noexcept {

@@ -1,224 +1,151 @@
-// The life of a connection, and posting work.
 #include "transport.hpp"
 
-#include <rdma/fi_rma.h>
-
-#include <algorithm>
-#include <array>
-#include <cstring>
-
-#include "variants.hpp"
+#include "transfer_error.hpp"
 
 namespace heddle::ofi {
-namespace {
 
-using State = Connection::State;
-using Role = Record::Role;
-
-// Some providers claim no limit, and yet count bytes in an int.
-constexpr size_t largest_transfer = size_t{1} << 30;
-
-// Over sockets a round trip costs as much as copying 256 KiB, and a slot costs no memory.
-size_t default_message_size(const Offer& offer) noexcept {
-  return sizeof(heddle_header) + (is_stream(offer) ? 262144 : 16384);
-}
-size_t default_receive_slots(const Offer& offer) noexcept { return is_stream(offer) ? 128 : 32; }
-
-}  // namespace
-
-Transport::Transport(Offer offer, const Settings& settings, size_t queue_size)
-    : domain_{std::move(offer)},
-      queues_{domain_, queue_size},
-      max_message_{std::min(settings.message_size.value_or(default_message_size(domain_.offer())) + sizeof(Envelope),
-                            domain_.info().ep_attr->max_msg_size) -
-                   sizeof(Envelope)},
-      receive_slots_{std::min(settings.receive_slots.value_or(default_receive_slots(domain_.offer())),
-                              domain_.info().rx_attr->size)},
-      connection_work_limit_{std::min<size_t>(domain_.info().tx_attr->size, 256)},
-      job_{domain_.is("psm3") ? psm3::job_digest() : 0} {
-  if (domain_.is("efa")) max_message_ = std::min(max_message_, efa::largest_message);
-  write_flags_ |= domain_.info().tx_attr->op_flags & FI_TRANSMIT_COMPLETE;
-  if (domain_.has_exact_keys()) flags_ |= HEDDLE_CAP_ONE_SIDED;
-  if (domain_.wants_local_registration()) flags_ |= HEDDLE_CAP_REGISTER_LOCAL;
-  const bool is_software = !domain_.has_mode(FI_MR_LOCAL) && (domain_.offer().flags & HEDDLE_DEVICE_RDMA) == 0;
-  if (is_software) flags_ |= HEDDLE_CAP_CHEAP_REGISTRATION;
-  if (is_software && is_stream(domain_.offer()) && domain_.info().tx_attr->iov_limit >= 2) flags_ |= HEDDLE_CAP_TAIL;
-  packs_ = is_software;
-  if (domain_.offer().address) flags_ |= HEDDLE_CAP_ADDRESS_BOUND;
-}
-
-void Transport::describe(heddle_capabilities& capabilities) const noexcept {
-  capabilities.device = domain_.offer().device.c_str();
-  capabilities.path = name_of(domain_.info().ep_attr->type);
-  capabilities.flags = flags_;
-  capabilities.device_flags = domain_.offer().flags;
-  capabilities.max_message = static_cast<uint32_t>(max_message_);
-  capabilities.receive_slots = static_cast<uint32_t>(receive_slots_);
-  capabilities.max_transfer = std::min(domain_.info().ep_attr->max_msg_size, largest_transfer);
-}
-
-Card Transport::card_for(const Connection& connection) {
+ConnectionInfo Transport::local_info(bool dialler, Token token) {
   return {.endpoint_type = domain_.info().ep_attr->type,
           .protocol = domain_.info().ep_attr->protocol,
-          .dialler = connection.dialler,
-          .token = connection.token,
-          .max_message = static_cast<uint32_t>(max_message_),
+          .dialler = dialler,
+          .token = token,
+          .max_message = static_cast<uint32_t>(limits_.max_message),
           .job = job_,
-          .name = name_for(connection.dialler)};
+          .name = name_for(dialler)};
 }
 
 Connection& Transport::create_connection(const heddle_connection_params& params, heddle_address& address) {
-  require_free_slot();
-  while (connections_.contains(++last_serial_)) continue;  // only after 2^32 connections
-  auto connection = std::make_unique<Connection>(Connection{.transport = *this,
-                                                            .owner = params.owner,
-                                                            .dialler = params.dialler != 0,
-                                                            .token = {random_bits(), last_serial_}});
-  for (int i = 0; i < 3; ++i) append(connection->notices, Role::notice).connection = connection.get();
-  address = encode(card_for(*connection));
-  return *connections_.emplace(last_serial_, std::move(connection)).first->second;
+  sender_.require_free_slot();
+  const ConnectionInfo ours = local_info(params.dialler != 0, connections_.new_token());
+  address = encode(ours);
+  return connections_.add(*this, params.owner, ours.dialler, ours.token);
 }
 
 void Transport::connect(Connection& connection, const heddle_address& peer) {
-  Card card = decode(peer, card_for(connection), domain_.offer().address);
-  connection.outgoing = {.secret = card.token.secret, .serial = card.token.serial};
-  connection.largest_message = std::min<uint64_t>(max_message_, card.max_message);
-  connection.peer_name = std::move(card.name);
-  if (shared_receiver_ != nullptr) {
-    // Here rather than in `poll`, so that a lack of memory is reported.
-    const size_t depth = std::max(shared_depth_, shared_depth());
-    post_receives(shared_receiver_, shared_receives_, depth, nullptr);
-    shared_depth_ = depth;
-  }
-  start(connection);
+  ConnectionInfo theirs = decode(peer, local_info(connection.dialler, connection.token), domain_.offer().address);
+  connection.outgoing = {.secret = theirs.token.secret, .serial = theirs.token.serial};
+  connection.largest_message = std::min<uint64_t>(limits_.max_message, theirs.max_message);
+  connection.peer_name = std::move(theirs.name);
+  receiver_.deepen_shared();
+  start_connecting(connection);
   connection.state = State::connecting;
 }
 
 void Transport::disconnect(Connection& connection) noexcept {
-  end_packing(connection);
-  drop_early(connection);
-  stop(connection);
+  if (packer_.flush(connection) != HEDDLE_OK) complete(packer_.close_pack(connection), HEDDLE_EVENT_RETURNED);
+  receiver_.drop_early(connection);
+  connection.state = State::closing;
+  start_closing(connection);
 }
 
-Connection* Transport::find(const Envelope& envelope) noexcept {
-  const auto found = connections_.find(envelope.serial);
-  return found != connections_.end() && found->second->token.secret == envelope.secret ? found->second.get() : nullptr;
-}
-
-// A stopped peer keeps the slots that it has, so each connection owns one and only borrows more. It may borrow as many
-// as it leaves for others to borrow, and the last quarter is never lent: that is for new connections.
-bool Transport::has_room(const Connection& connection) const noexcept {
-  const size_t held = connection.work.size();
-  return held == 0 || (held < connection_work_limit_ && held + claimed_slots() < work_limit_ - work_limit_ / 4);
-}
-
-void Transport::require_free_slot() const {
-  if (claimed_slots() < work_limit_) return;
-  size_t live = 0;
-  size_t stranded = 0;
-  for (const auto& [serial, connection] : connections_) {
-    if (connection->is_disconnected()) {
-      stranded += connection->work.size();
+size_t Transport::poll(std::span<heddle_event> events) noexcept {
+  errno = 0;  // so that a MemoryShortage does not count what the host program has left there
+  packer_.end_bursts();
+  reclaim();
+  if (!events_.has_ready()) {
+    progress_connections();
+    if (events_.has_deferred()) [[unlikely]] {
+      report_deferred();
     } else {
-      ++live;
+      read_batch();
     }
   }
-  throw Failure{HEDDLE_CAUSE_LIMIT,
-                "{} has no send slot for another connection: of {}, closed connections whose peers do not answer hold "
-                "{}, and {} live ones have the rest. Resume or end stopped peers, or use another worker",
-                domain_.label(),
-                work_limit_,
-                stranded,
-                live};
+  return events_.report(events);
 }
 
-void Transport::add_work(Record& record, Records& from, Connection& connection) noexcept {
-  ++posted_work_;
-  if (!connection.work.empty()) ++borrowed_slots_;
-  record.connection = &connection;
-  move_to_back(record, from, connection.work);
+bool Transport::arm() noexcept {
+  // The next send must go at once, since only its completion can wake the caller for those that wait behind it.
+  packer_.end_bursts();
+  reclaim();
+  // libfabric signals nothing when it stops refusing work, for example because it has finished connecting.
+  const bool refused = sender_.was_refused();
+  return may_sleep() && !refused && !receiver_.is_starved() && !events_.has_ready() && !events_.has_deferred();
 }
 
-bool Transport::add_idle_work() noexcept try {
-  append(idle_work_, Role::send);
-  return true;
-} catch (const std::bad_alloc&) {
-  return false;
-}
-
-heddle_result Transport::refuse(Connection& connection, Role role, ssize_t result) noexcept {
-  // Work that libfabric has will give memory back. Without any, there is nothing to wait for.
-  const bool has_work_out = connection.work.size() > (connection.pack != nullptr ? 1 : 0);
-  if (result == -FI_EAGAIN && connection.shortage.persists()) result = -FI_ENOMEM;
-  if (result == -FI_EAGAIN || (result == -FI_ENOMEM && has_work_out)) {
-    refused_ = true;
-    return HEDDLE_FULL;
-  }
-  doom(connection, transfer_error(role, static_cast<int>(-result), 0, nullptr));
-  return HEDDLE_FAILED;
-}
-
-template <typename Call>
-heddle_result Transport::post(Connection& connection, const heddle_work& work, Role role, Call call) noexcept {
-  if (connection.state != State::open) [[unlikely]]
-    return HEDDLE_FAILED;
-  if (connection.pack != nullptr) {
-    if (const heddle_result result = send_pack(connection); result != HEDDLE_OK) return result;
-  }
-  if (!has_room(connection)) [[unlikely]]
-    return HEDDLE_FULL;
-  if (idle_work_.empty() && !add_idle_work()) [[unlikely]]
-    return refuse(connection, role, -FI_ENOMEM);
-  Record& record = idle_work_.front();
-  const ssize_t result = call(&record.scratch, descriptor_of(work.registration));
-  if (result != 0) [[unlikely]]
-    return refuse(connection, role, result);
-  record.role = role;
-  record.event = {.owner = connection.owner, .data = work.context};
-  add_work(record, idle_work_, connection);
-  return HEDDLE_OK;
-}
-
-ssize_t Transport::transmit(Connection& connection, const heddle_work& work, uint16_t packed, void* descriptor,
-                            void* context) noexcept {
-  Envelope envelope = connection.outgoing;
-  envelope.packed = packed;
-  std::byte* message = static_cast<std::byte*>(work.data) - sizeof envelope;
-  std::memcpy(message, &envelope, sizeof envelope);
-  const std::array parts{iovec{message, sizeof envelope + work.length},
-                         iovec{const_cast<void*>(work.tail), work.tail_length}};
-  const ssize_t result =
-      work.tail_length == 0
-          ? fi_send(connection.endpoint, message, parts[0].iov_len, descriptor, connection.destination, context)
-          : fi_sendv(connection.endpoint, parts.data(), nullptr, parts.size(), connection.destination, context);
-  if (result == 0) ++connection.outgoing.sequence;
-  return result;
-}
-
-heddle_result Transport::send_alone(Connection& connection, const heddle_work& work) noexcept {
-  return post(connection, work, Role::send,
-              [&](void* context, void* descriptor) { return transmit(connection, work, 0, descriptor, context); });
-}
-
-heddle_result Transport::write(Connection& connection, const heddle_work& work) noexcept {
-  return post(connection, work, Role::write, [&](void* context, void* descriptor) {
-    const iovec local{work.data, work.length};
-    const fi_rma_iov remote{work.remote_address, work.length, work.remote_key};
-    const fi_msg_rma message{.msg_iov = &local,
-                             .desc = &descriptor,
-                             .iov_count = 1,
-                             .addr = connection.destination,
-                             .rma_iov = &remote,
-                             .rma_iov_count = 1,
-                             .context = context};
-    return fi_writemsg(connection.endpoint, &message, write_flags_);
+void Transport::reclaim() noexcept {
+  events_.reclaim([this](Record& record, Records& from) {
+    if (record.role == Role::receive) return buffers_.put_back(record, from);
+    if (record.role != Role::notice) return sender_.put_back(record, from);
+    if (record.event.kind == HEDDLE_EVENT_RELEASED) {
+      if (record.connection->queue != nullptr) queues_.detach(*record.connection->queue);
+      connections_.erase(record.connection->token.serial);
+    }
+    from.erase(record.self);
   });
+  receiver_.refill_shared();
 }
 
-heddle_result Transport::read(Connection& connection, const heddle_work& work) noexcept {
-  return post(connection, work, Role::read, [&](void* context, void* descriptor) {
-    return fi_read(connection.endpoint, work.data, work.length, descriptor, connection.destination, work.remote_address,
-                   work.remote_key, context);
+// Returns how many completions there were.
+size_t Transport::read_batch() noexcept {
+  return queues_.read([this](fid_cq* queue) { return read_from(queue); }, receiver_.has_spare_buffers());
+}
+
+size_t Transport::read_from(fid_cq* queue) noexcept {
+  std::array<fi_cq_msg_entry, batch_size> entries;
+  const ssize_t count = fi_cq_read(queue, entries.data(), entries.size());
+  if (count == -FI_EAGAIN) return 0;
+  if (count < 0) [[unlikely]]
+    return read_error(queue, static_cast<int>(-count));
+  for (const fi_cq_msg_entry& entry : std::span{entries}.first(static_cast<size_t>(count))) {
+    auto* record = static_cast<Record*>(entry.op_context);
+    if (record == nullptr) [[unlikely]]
+      continue;
+    if (record->role != Role::receive) {
+      complete(*record, HEDDLE_EVENT_COMPLETED);
+    } else if (Connection* const greeter = receiver_.complete(*record, entry.len)) [[unlikely]] {
+      on_hello(*greeter);
+    }
+  }
+  receiver_.detect_loss();
+  return static_cast<size_t>(count);
+}
+
+size_t Transport::read_error(fid_cq* queue, int code) noexcept {
+  if (code != FI_EAVAIL) {
+    const heddle_error error =
+        make_error(cause_of(code), "fi_cq_read failed for {}: {}", domain_.label(), fi_strerror(code));
+    connections_.for_each([&](Connection& connection) { events_.fail_now(connection, error); });
+    return 0;
+  }
+  fi_cq_err_entry entry{};
+  // An error without a context belongs to libfabric's own traffic, or to a peer's access that we refused.
+  if (fi_cq_readerr(queue, &entry, 0) == 1 && entry.op_context != nullptr) {
+    Record& record = *static_cast<Record*>(entry.op_context);
+    if (record.connection != nullptr) {
+      events_.fail_now(*record.connection, transfer_error(domain_, record.role, entry, queue));
+    }
+    record.role == Role::receive ? receiver_.discard(record) : complete(record, HEDDLE_EVENT_RETURNED);
+  }
+  receiver_.detect_loss();
+  return 1;
+}
+
+void Transport::complete(Record& work, heddle_event_kind kind) noexcept {
+  Connection& connection = *work.connection;
+  if (work.role == Role::pack) packer_.complete(work, kind);
+  sender_.complete(work, kind);
+  if (work.role == Role::hello || (connection.state == State::closing && connection.work.empty())) [[unlikely]]
+    on_work_done(connection);
+}
+
+void Transport::drain() noexcept {
+  // Each completion belongs to a record, so this many reach the last one that was queued, however fast more come.
+  for (size_t budget = sender_.posted() + buffers_.total() + batch_size; budget > 0;) {
+    const size_t count = read_batch();
+    if (count == 0) return;
+    budget -= std::min(budget, count);
+  }
+}
+
+// A closed endpoint may leave completions in the queue or drop them, so its records are free only after a drain.
+void Transport::report_deferred() noexcept {
+  events_.mark_deferred([this](Connection& connection) {
+    if (connection.queue != nullptr) queues_.activate(*connection.queue);
+  });
+  drain();
+  events_.add_marked([this](Connection& connection) {
+    while (!connection.work.empty()) complete(connection.work.front(), HEDDLE_EVENT_RETURNED);
+    buffers_.put_back(connection.receives);
   });
 }
 

@@ -1,5 +1,7 @@
 #include "variants.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -55,7 +57,7 @@ uint32_t psm3::job_digest() noexcept {
   return digest;
 }
 
-bool is_refusal(std::string_view variant, int code, int provider_code) noexcept {
+bool is_access_error(std::string_view variant, int code, int provider_code) noexcept {
   if (code == FI_EACCES || code == FI_EKEYREJECTED || code == FI_ENOKEY) return true;
   if (variant == "verbs") return code == FI_EIO && provider_code == verbs_remote_access_error;
   if (variant == "efa") return provider_code == efa_remote_bad_address;

@@ -7,7 +7,8 @@
 
 #include "fabric.hpp"
 
-namespace heddle::ofi::efa {
+namespace heddle::ofi {
+namespace efa {
 
 // From 1 MiB on, efa has the receiver read a message from the sender's buffer, which no peer has the right to.
 inline constexpr size_t largest_message = size_t{512} << 10;
@@ -20,9 +21,9 @@ inline bool can_avoid_shared_memory() noexcept { return fi_version() >= FI_VERSI
 // Before the endpoint is enabled. Returns what fi_setopt does.
 int avoid_shared_memory(fid_ep& endpoint) noexcept;
 
-}  // namespace heddle::ofi::efa
+}  // namespace efa
 
-namespace heddle::ofi::cxi {
+namespace cxi {
 
 // Both come before the domain has an endpoint or a region, and return 0 or one of libfabric's errors.
 
@@ -31,18 +32,16 @@ int make_keys_exact(fid_domain& domain) noexcept;
 // Otherwise cxi ignores the registration of a local buffer, and pins it for each transfer.
 int use_local_registrations(fid_domain& domain) noexcept;
 
-}  // namespace heddle::ofi::cxi
+}  // namespace cxi
 
-namespace heddle::ofi::psm3 {
+namespace psm3 {
 
 // A digest of what psm3 makes its UUID from. It aborts the process on dialling a peer with another.
 uint32_t job_digest() noexcept;
 
-}  // namespace heddle::ofi::psm3
-
-namespace heddle::ofi {
+}  // namespace psm3
 
 // Whether the error of a read or write means that the target refused the key, range or right.
-bool is_refusal(std::string_view variant, int code, int provider_code) noexcept;
+bool is_access_error(std::string_view variant, int code, int provider_code) noexcept;
 
 }  // namespace heddle::ofi

@@ -1,39 +1,21 @@
-#include "guest.hpp"
+#include "descriptors.hpp"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <rdma/fi_cm.h>
-#include <sys/auxv.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-#include <atomic>
+#include <array>
 #include <cinttypes>
 #include <climits>
 #include <cstdio>
 #include <vector>
 
 #include "fabric.hpp"
-#include "start_up.hpp"
 
 namespace heddle::ofi {
 namespace {
-
-std::mutex scope_mutex;
-std::atomic<int> scope_count;
-std::atomic<pid_t> scope_process;
-
-// libfabric installs only its libraries' functions, so anything else came from another thread meanwhile.
-bool may_be_libfabrics(void (*handler)(int)) noexcept {
-  Dl_info home{};
-  Dl_info program{};
-  return ::dladdr(reinterpret_cast<void*>(handler), &home) != 0 &&
-         ::dladdr(reinterpret_cast<void*>(::getauxval(AT_PHDR)), &program) != 0 && home.dli_fbase != program.dli_fbase;
-}
-
-struct CloseFile {
-  void operator()(std::FILE* file) const noexcept { std::fclose(file); }
-};
 
 bool is_epoll(int descriptor) noexcept {
   std::array<char, 32> target{};
@@ -49,8 +31,8 @@ bool is_socket(int descriptor, struct stat& status) noexcept {
 
 std::vector<Watched> members_of(int epoll) {
   std::vector<Watched> found;
-  const std::unique_ptr<std::FILE, CloseFile> file{
-      std::fopen(fmt::format("/proc/thread-self/fdinfo/{}", epoll).c_str(), "re")};
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file{
+      std::fopen(fmt::format("/proc/thread-self/fdinfo/{}", epoll).c_str(), "re"), std::fclose};
   if (!file) return found;
   std::array<char, 256> line{};
   while (std::fgets(line.data(), line.size(), file.get()) != nullptr) {
@@ -98,38 +80,6 @@ bool has_address(int socket, auto query, std::string_view wanted) noexcept {
 }
 
 }  // namespace
-
-GuestScope::Entry::Entry() {
-  if (scope_count > 0 && scope_process != ::getpid()) {
-    throw Failure{HEDDLE_CAUSE_OTHER,
-                  "this process was forked while another thread was setting libfabric up. Call exec first"};
-  }
-  scope_process = ::getpid();
-  ++scope_count;
-}
-
-GuestScope::Entry::~Entry() { --scope_count; }
-
-GuestScope::GuestScope() : lock_{scope_mutex}, has_cpus_{::sched_getaffinity(0, sizeof cpus_, &cpus_) == 0} {
-  for (size_t signal = 1; signal < handlers_.size(); ++signal) {
-    ::sigaction(static_cast<int>(signal), nullptr, &handlers_[signal]);
-  }
-  start_libfabric();
-}
-
-GuestScope::~GuestScope() {
-  for (size_t signal = 1; signal < handlers_.size(); ++signal) {
-    struct sigaction now{};
-    if (::sigaction(static_cast<int>(signal), nullptr, &now) == 0 && now.sa_handler != handlers_[signal].sa_handler &&
-        may_be_libfabrics(now.sa_handler)) {
-      ::sigaction(static_cast<int>(signal), &handlers_[signal], nullptr);
-    }
-  }
-  cpu_set_t now{};
-  if (has_cpus_ && ::sched_getaffinity(0, sizeof now, &now) == 0 && !CPU_EQUAL(&now, &cpus_)) {
-    ::sched_setaffinity(0, sizeof cpus_, &cpus_);
-  }
-}
 
 bool can_find_descriptors() noexcept { return ::access("/proc/thread-self/fdinfo", F_OK) == 0; }
 
