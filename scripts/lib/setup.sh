@@ -12,12 +12,12 @@ build_packages=(
 )
 # Debian describes doctest only to CMake, through which Meson finds it.
 test_packages=(
-  doctest-dev cmake make jq binutils valgrind ibverbs-utils perftest libfabric-bin libjemalloc2
+  doctest-dev cmake make jq binutils valgrind ibverbs-utils perftest libfabric-bin libjemalloc2 universal-ctags
   qemu-system-x86 cpio kmod iproute2 nftables xz-utils zstd openmpi-bin libopenmpi-dev groff-base zsh tshark
 )
 sanitizer_packages=(clang-19 libclang-rt-19-dev llvm-19)
 # UCX, for the side-by-side benchmark. Where it is installed, the tests try that too.
-lint_packages=(clang-format-19 clang-tidy-19 shellcheck git jq libucx-dev ucx-utils)
+lint_packages=(clang-format-19 clang-tidy-19 clang-tools-19 shellcheck git jq libucx-dev ucx-utils)
 
 say() { printf '%s\n' "$@" >&2; }
 
