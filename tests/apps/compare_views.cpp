@@ -4,10 +4,10 @@
 #include <algorithm>
 
 #include "common/text.hpp"
+#include "compare/csv.hpp"
 #include "compare/page/chart.hpp"
 #include "compare/page/page.hpp"
 #include "compare/phrases.hpp"
-#include "compare/sheet.hpp"
 #include "compare/table.hpp"
 
 namespace heddle::app {
@@ -76,18 +76,18 @@ TEST_CASE("an emulated or failed contender is never best, and the page has no em
   CHECK(has(html, "<bdi>soft</bdi>"));
   CHECK_FALSE(has(html, "0.777"));
   CHECK_FALSE(has(html, "1,287"));
-  CHECK(has(sheet(comparison), "\nemulated,soft,"));
+  CHECK(has(comparison_csv(comparison), "\nemulated,soft,"));
 
   comparison.entrants.resize(1);
   CHECK(has(table(comparison), no_winner));
   CHECK(has(page(comparison), no_winner));
-  CHECK_FALSE(has(sheet(comparison), "true"));
+  CHECK_FALSE(has(comparison_csv(comparison), "true"));
 }
 
 TEST_CASE("each view has the median and the spread, in the units that it names") {
   Comparison comparison{.entrants = {entrant("a", {5, 2, 4})}, .rounds = 3};
   CHECK(has(table(comparison), "4.00     75%    8.00  250.000    120%    250000.0"));
-  const std::vector<std::string> lines = split(sheet(comparison), '\n');
+  const std::vector<std::string> lines = split(comparison_csv(comparison), '\n');
   CHECK(lines.at(1).ends_with(",4000,2000,5000,8000,1,1,false,false,true,no rival,"));
   CHECK(lines.at(2).ends_with(
       ",1000,3,1000000,4,250000,250000000,200000000,500000000,,,,,1,1,false,false,true,no rival,"));
@@ -109,7 +109,8 @@ TEST_CASE("empty messages, one size and a missing test all make a page") {
   const std::string html = page(comparison);
   CHECK(has(html, "<title>b, 0 B: 1.00"));
   CHECK(has(html, "nothing to draw"));
-  for (const char* nonsense : {"nan", "inf"}) CHECK_FALSE(has(html + table(comparison) + sheet(comparison), nonsense));
+  for (const char* nonsense : {"nan", "inf"})
+    CHECK_FALSE(has(html + table(comparison) + comparison_csv(comparison), nonsense));
 }
 
 TEST_CASE("text from peers and devices stays text") {
@@ -120,7 +121,7 @@ TEST_CASE("text from peers and devices stays text") {
         .failed = {{{text, text}, text}},
         .client = {{text, text}},
         .server = {{text, text}},
-        .judgement = Judgement{.regressions = {{{text}}}, .missing = {{{text}, text}}, .notes = {text}}};
+        .baseline_check = BaselineCheck{.regressions = {{{text}}}, .missing = {{{text}, text}}, .notes = {text}}};
     for (Entrant& each : comparison.entrants) {
       for (auto* rounds : {&each.latency, &each.bandwidth}) {
         for (Report& run : *rounds) {
@@ -138,11 +139,11 @@ TEST_CASE("text from peers and devices stays text") {
     CHECK(std::ranges::count(html, mark) == std::ranges::count(plain, mark));
 
   for (const std::string formula : {"=1+1", "+SUM(A1)", "-2+3", "@cmd", " =1"}) {
-    const std::vector<std::string> lines = split(sheet(everywhere(formula)), '\n');
+    const std::vector<std::string> lines = split(comparison_csv(everywhere(formula)), '\n');
     CHECK(lines.at(1).starts_with(fmt::format("measured,'{0},'{0},'{0},'{0},'{0},pingpong,", formula)));
     CHECK(lines.at(lines.size() - 2) == fmt::format("failed,'{0},'{0}{1}'{0},", formula, std::string(25, ',')));
   }
-  CHECK(has(sheet(everywhere("a\",=1\n")), "measured,\"a\"\",=1\n\","));
+  CHECK(has(comparison_csv(everywhere("a\",=1\n")), "measured,\"a\"\",=1\n\","));
   CHECK_FALSE(has(table(everywhere("\x1b[2J")), "\x1b"));
 }
 

@@ -23,52 +23,52 @@ Layouts lay_out_streams(const Plan& plan, Role role) {
   return layouts;
 }
 
-void end_flows(Lane& lane, const Pacer& pacer) {
+void end_flows(Runner& runner, const Pacer& pacer) {
   const Kind last = pacer.taken() < pacer.pass().iterations ? Kind::cut : Kind::stop;
-  for (Session& session : lane.sessions()) session.await(session.pass_on(last));
+  for (Session& session : runner.sessions()) session.await(session.send_in_flow(last));
 }
 
-void pour_both_ways(Lane& lane, Pacer& pacer, Sinks& sinks) {
+void stream_both_ways(Runner& runner, Pacer& pacer, Sinks& sinks) {
   {
-    const Waiter::Meanwhile receiving(lane.desk().waiter, [&] {
+    const Waiter::BackgroundTask receiving(runner.thread_state().waiter, [&] {
       sinks.drain();
       if (sinks.is_cut()) pacer.stop();
     });
-    pour(lane, pacer);
-    end_flows(lane, pacer);
+    stream_out(runner, pacer);
+    end_flows(runner, pacer);
   }
   sinks.await_end();
 }
 
-Tally drive_both_ways(Lane& lane, Pass pass) {
+Tally drive_both_ways(Runner& runner, Pass pass) {
   pass.burst = std::min(pass.burst, two_way_burst);
-  Sinks sinks(lane, pass.size);
+  Sinks sinks(runner, pass.size);
   const Clock::time_point start = Clock::now();
-  lane.lead().signal(Kind::go, pass.iterations);
+  runner.lead().signal(Kind::go, pass.iterations);
   Pacer pacer(pass);
-  pour_both_ways(lane, pacer, sinks);
+  stream_both_ways(runner, pacer, sinks);
   return {.iterations = pacer.taken(), .start = start};
 }
 
-Tally drive_streams(Lane& lane, const Pass& pass) {
-  if (lane.plan().bidirectional) return drive_both_ways(lane, pass);
+Tally drive_streams(Runner& runner, const Pass& pass) {
+  if (runner.plan().bidirectional) return drive_both_ways(runner, pass);
   Pacer pacer(pass);
-  pour(lane, pacer);
+  stream_out(runner, pacer);
   Tally tally{.iterations = pacer.taken(), .start = pacer.start()};
-  if (is_one_sided(lane.plan().op)) tally.end = Clock::now();
-  end_flows(lane, pacer);
+  if (is_one_sided(runner.plan().op)) tally.end = Clock::now();
+  end_flows(runner, pacer);
   return tally;
 }
 
-std::uint64_t serve_streams(Lane& lane, std::uint64_t size) {
-  if (!lane.plan().bidirectional) {
-    serve_as_sink(lane, size);
+std::uint64_t serve_streams(Runner& runner, std::uint64_t size) {
+  if (!runner.plan().bidirectional) {
+    serve_as_sink(runner, size);
     return 0;
   }
-  Sinks sinks(lane, size);
-  lane.lead().signal(Kind::ready);
-  Pacer pacer({.size = size, .iterations = lane.lead().expect(Kind::go), .burst = size > 65536 ? 1 : two_way_burst});
-  pour_both_ways(lane, pacer, sinks);
+  Sinks sinks(runner, size);
+  runner.lead().signal(Kind::ready);
+  Pacer pacer({.size = size, .iterations = runner.lead().expect(Kind::go), .burst = size > 65536 ? 1 : two_way_burst});
+  stream_both_ways(runner, pacer, sinks);
   return pacer.taken();
 }
 

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "measure/lane.hpp"
+#include "measure/runner.hpp"
 
 namespace heddle::app {
 
 /// The active end of a pass of `bw`. Keeps the plan's depth of transfers under way on each connection until the pacer
 /// gives no more. Returns when they have all ended, and puts have landed.
-void pour(Lane& lane, Pacer& pacer);
+void stream_out(Runner& runner, Pacer& pacer);
 
 }  // namespace heddle::app

@@ -153,7 +153,7 @@ Plan RunOptions::plan(const Benchmark& benchmark, std::vector<std::uint64_t> def
     result.bidirectional = bidirectional;
     result.depth = depth.value_or(usual_depth(result));
   }
-  if (const auto objection = benchmark.objection_to(result, Role::client, max_memory)) throw_usage(*objection);
+  if (const auto refusal = benchmark.reason_to_refuse(result, Role::client, max_memory)) throw_usage(*refusal);
   return result;
 }
 

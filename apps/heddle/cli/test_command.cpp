@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "bw/bw.hpp"
+#include "cli/progress_display.hpp"
 #include "cli/run_options.hpp"
-#include "cli/spectator.hpp"
 #include "common/text.hpp"
 #include "measure/server.hpp"
 #include "pingpong/pingpong.hpp"
@@ -35,15 +35,15 @@ void be_client(const Benchmark& benchmark, const RunOptions& options, Setup setu
     setup.host = setup.bind;
     setup.port = server->next().port;
   }
-  Spectator spectator(options.style(), plan);
+  ProgressDisplay display(options.style(), plan);
   const auto dial = [&] {
     Watchdog watchdog = start_watchdog(setup, options.json);
-    return run_client(benchmark, plan, setup, watchdog, spectator.audience());
+    return run_client(benchmark, plan, setup, watchdog, display.observer());
   };
   try {
-    spectator.finish(server ? server->serve_while(dial) : dial());
+    display.finish(server ? server->serve_while(dial) : dial());
   } catch (...) {
-    spectator.leave();
+    display.leave();
     throw;
   }
 }
@@ -64,11 +64,11 @@ void be_server(const Benchmark& benchmark, const RunOptions& options, const Setu
         setup);
     announce(benchmark.name, server.listener(), setup,
              fmt::format(" and {} connections for all clients", max_connections));
-    return server.serve([&](const Visit& visit) {
-      if (!visit.failure().ok()) note(fmt::format("{}: {}", visit.address(), visit.failure().message()));
-      if (!visit.report()) return;
+    return server.serve([&](const ServedRun& served) {
+      if (!served.failure().ok()) note(fmt::format("{}: {}", served.address(), served.failure().message()));
+      if (!served.report()) return;
       // The client has its results too, and the next one needs us.
-      const Status printed = status_of([&] { printer.add(*visit.report()); });
+      const Status printed = status_of([&] { printer.add(*served.report()); });
       if (!printed.ok()) note(printed.message());
     });
   }
@@ -87,7 +87,7 @@ void require_fitting(const Benchmark& benchmark, const RunOptions& options) {
                    .working_set = options.working_set,
                    .connections = options.connections.value_or(1),
                    .bidirectional = options.bidirectional};
-  if (const auto objection = benchmark.objection_to(asked, Role::client, options.max_memory)) throw_usage(*objection);
+  if (const auto refusal = benchmark.reason_to_refuse(asked, Role::client, options.max_memory)) throw_usage(*refusal);
   if (options.depth.value_or(1) != 1) {
     note(fmt::format("{} makes one transfer at a time, so -t is not used", benchmark.name));
   }

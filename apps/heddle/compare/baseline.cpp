@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "common/text.hpp"
-#include "compare/standings.hpp"
+#include "compare/ranking.hpp"
 #include "compare/survey.hpp"
 
 namespace heddle::app {
@@ -33,15 +33,16 @@ bool is_left_out(const Contender& contender, const Settings& settings) {
   });
 }
 
-/// Takes out the figures that the contest does not set out to measure, and adds why to `differences`.
-void keep_comparable(SavedRun& saved, const Contest& contest, std::vector<std::string>& differences) {
-  const Plan& plan = saved.metric == Metric::latency ? contest.latency : contest.bandwidth;
+/// Takes out the figures that this comparison will not measure, and adds why to `differences`.
+void keep_comparable(SavedRun& saved, const ComparePlan& compare_plan, std::vector<std::string>& differences) {
+  const Plan& plan = saved.metric == Metric::latency ? compare_plan.latency : compare_plan.bandwidth;
   const std::vector<SavedFigure> figures = std::exchange(saved.figures, {});
-  if (is_left_out(saved.contender, contest.setup.settings)) {
+  if (is_left_out(saved.contender, compare_plan.setup.settings)) {
     differences.push_back(
         fmt::format("the baseline has {}, which this run's settings leave out", saved.contender.label()));
-  } else if (const std::string manner = planned_manner(plan); saved.manner != manner) {
-    differences.push_back(fmt::format("the baseline has \"{}\", and this run \"{}\"", saved.manner, manner));
+  } else if (const std::string options_text = planned_options_text(plan); saved.options_text != options_text) {
+    differences.push_back(
+        fmt::format("the baseline has \"{}\", and this run \"{}\"", saved.options_text, options_text));
   } else {
     for (const SavedFigure& it : figures) {
       if (std::ranges::count(plan.sizes, it.bytes) != 0) {
@@ -54,31 +55,31 @@ void keep_comparable(SavedRun& saved, const Contest& contest, std::vector<std::s
 }
 
 std::string reason_for_absence(const Contender& contender, const Comparison& comparison) {
-  for (const auto* absences : {&comparison.failed, &comparison.skipped}) {
-    for (const Absence& absence : *absences) {
-      const Contender& other = absence.contender;
-      if (other == contender || other == Contender{contender.provider}) return absence.reason;
+  for (const auto* exclusions : {&comparison.failed, &comparison.skipped}) {
+    for (const Exclusion& exclusion : *exclusions) {
+      const Contender& other = exclusion.contender;
+      if (other == contender || other == Contender{contender.provider}) return exclusion.reason;
     }
   }
   return "it is not among this host's providers";
 }
 
-void weigh_figures(const SavedRun& saved, const Entrant& entrant, Judgement& judgement) {
+void compare_figures(const SavedRun& saved, const Entrant& entrant, BaselineCheck& baseline_check) {
   const std::vector<Result>& results = entrant.first().results;
   for (const auto& [bytes, before] : saved.figures) {
     const std::size_t index = std::ranges::find(results, bytes, &Result::bytes) - results.begin();
     const double now = figure_of(*spread_of(entrant, saved.metric, index).value().median, saved.metric);
     const double percent = 100 * (saved.metric == Metric::latency ? now - before : before - now) / before;
-    ++judgement.compared;
-    if (percent > judgement.tolerance) {
-      judgement.regressions.push_back({saved.contender, saved.metric, bytes, before, now, percent});
+    ++baseline_check.compared;
+    if (percent > baseline_check.tolerance) {
+      baseline_check.regressions.push_back({saved.contender, saved.metric, bytes, before, now, percent});
     }
   }
 }
 
-void weigh(const SavedRun& saved, const Comparison& comparison, Judgement& judgement) {
+void compare_run(const SavedRun& saved, const Comparison& comparison, BaselineCheck& baseline_check) {
   const std::string label = saved.contender.label();
-  std::vector<std::string>& notes = judgement.notes;
+  std::vector<std::string>& notes = baseline_check.notes;
   const auto entrant = std::ranges::find(comparison.entrants, saved.contender, &Entrant::contender);
   const bool has_run = entrant != comparison.entrants.end() && !entrant->rounds(saved.metric).empty();
   if (!has_run || (entrant->first().emulated && !saved.emulated)) {
@@ -86,7 +87,7 @@ void weigh(const SavedRun& saved, const Comparison& comparison, Judgement& judge
     if (reason.starts_with(only_when_named)) {
       notes.push_back(fmt::format("not compared: the baseline has {}, which {}", label, reason));
     } else {
-      judgement.missing.push_back({saved.contender, reason});
+      baseline_check.missing.push_back({saved.contender, reason});
     }
     return;
   }
@@ -99,14 +100,14 @@ void weigh(const SavedRun& saved, const Comparison& comparison, Judgement& judge
   if (run.device != saved.device) {
     notes.push_back(fmt::format("the baseline ran {} on {}, and this on {}", label, saved.device, run.device));
   }
-  weigh_figures(saved, *entrant, judgement);
+  compare_figures(saved, *entrant, baseline_check);
 }
 
 }  // namespace
 
-Baseline::Baseline(const std::string& file, const Contest& contest) : runs_(read_saved(file)) {
+Baseline::Baseline(const std::string& file, const ComparePlan& compare_plan) : runs_(read_saved(file)) {
   std::vector<std::string> differences;
-  for (SavedRun& saved : runs_) keep_comparable(saved, contest, differences);
+  for (SavedRun& saved : runs_) keep_comparable(saved, compare_plan, differences);
   std::erase_if(runs_, [](const SavedRun& saved) { return saved.figures.empty(); });
   drop_repeats(differences);
   if (std::ranges::all_of(runs_, &SavedRun::emulated)) {
@@ -117,16 +118,17 @@ Baseline::Baseline(const std::string& file, const Contest& contest) : runs_(read
   for (const std::string& difference : differences) notes_.push_back("not compared: " + difference);
 }
 
-Judgement Baseline::judge(const Comparison& comparison, double tolerance) const {
-  Judgement judgement{.tolerance = tolerance, .notes = notes_};
-  for (const SavedRun& saved : runs_) weigh(saved, comparison, judgement);
+BaselineCheck Baseline::judge(const Comparison& comparison, double tolerance) const {
+  BaselineCheck baseline_check{.tolerance = tolerance, .notes = notes_};
+  for (const SavedRun& saved : runs_) compare_run(saved, comparison, baseline_check);
   for (const Entrant& entrant : comparison.entrants) {
     if (std::ranges::count(runs_, entrant.contender, &SavedRun::contender) != 0) continue;
-    judgement.notes.push_back("not compared: the baseline has nothing like this run's " + entrant.contender.label());
+    baseline_check.notes.push_back("not compared: the baseline has nothing like this run's " +
+                                   entrant.contender.label());
   }
-  drop_repeats(judgement.notes);
-  drop_repeats(judgement.missing, [](const Absence& it) { return it.contender.label(); });
-  return judgement;
+  drop_repeats(baseline_check.notes);
+  drop_repeats(baseline_check.missing, [](const Exclusion& it) { return it.contender.label(); });
+  return baseline_check;
 }
 
 }  // namespace heddle::app

@@ -8,16 +8,16 @@
 
 namespace heddle::app {
 
-/// Earlier results that a contest must not fall behind.
+/// Earlier results that a comparison must not fall behind.
 class Baseline {
  public:
-  /// Throws the `Error` for bad usage if the file is unusable, or has nothing that the contest will measure.
-  Baseline(const std::string& file, const Contest& contest);
+  /// Throws the `Error` for bad usage if the file is unusable, or has nothing that the comparison will measure.
+  Baseline(const std::string& file, const ComparePlan& compare_plan);
 
-  [[nodiscard]] Judgement judge(const Comparison& comparison, double tolerance) const;
+  [[nodiscard]] BaselineCheck judge(const Comparison& comparison, double tolerance) const;
 
  private:
-  std::vector<SavedRun> runs_;      ///< With the figures that the contest should match.
+  std::vector<SavedRun> runs_;      ///< With the figures that the comparison should match.
   std::vector<std::string> notes_;  ///< On the others.
 };
 

@@ -10,18 +10,18 @@
 #include "cli/run_options.hpp"
 #include "common/text.hpp"
 #include "compare/baseline.hpp"
+#include "compare/csv.hpp"
 #include "compare/host.hpp"
 #include "compare/json.hpp"
 #include "compare/page/file.hpp"
 #include "compare/page/page.hpp"
 #include "compare/phrases.hpp"
 #include "compare/remote.hpp"
-#include "compare/sheet.hpp"
 #include "compare/survey.hpp"
 #include "compare/table.hpp"
 #include "pingpong/pingpong.hpp"
 #include "process/interrupt.hpp"
-#include "ranks/roster.hpp"
+#include "ranks/collective.hpp"
 
 namespace heddle::app {
 
@@ -66,28 +66,28 @@ std::vector<Option> describe_own(CompareOptions& options) {
   };
 }
 
-Contest plan_contest(RunOptions options, std::uint64_t rounds) {
+ComparePlan plan_comparison(RunOptions options, std::uint64_t rounds) {
   options.local = options.local || !options.host;
   // The rounds share the time that one run would take, for as long as that leaves each enough.
   if (options.iterations == 0 && options.seconds == 0)
     options.seconds = std::max(0.25 / static_cast<double>(rounds), 0.05);
   const std::vector<std::uint64_t> sizes{8, 4096, 65536, 1048576};
-  Contest contest{.setup = options.setup()};
-  contest.latency = options.plan(pingpong, sizes);
-  contest.bandwidth = options.plan(bw, sizes);
-  if (options.local) contest.server_cpus = contest.setup.share_host(contest.latency.threads).cpus;
-  return contest;
+  ComparePlan compare_plan{.setup = options.setup()};
+  compare_plan.latency = options.plan(pingpong, sizes);
+  compare_plan.bandwidth = options.plan(bw, sizes);
+  if (options.local) compare_plan.server_cpus = compare_plan.setup.share_host(compare_plan.latency.threads).cpus;
+  return compare_plan;
 }
 
-Comparison hold_contest(const Contest& contest, std::uint64_t rounds) {
-  const Survey survey = survey_providers(contest.setup);
+Comparison run_comparison(const ComparePlan& compare_plan, std::uint64_t rounds) {
+  const Survey survey = survey_providers(compare_plan.setup);
   Comparison comparison{.skipped = survey.skipped,
                         .failed = survey.failed,
                         .rounds = rounds,
                         .started = utc_now(),
-                        .client = describe_this_host(contest.setup.settings)};
+                        .client = describe_this_host(compare_plan.setup.settings)};
   catch_interrupt();
-  run_rounds(contest, survey, comparison);
+  run_rounds(compare_plan, survey, comparison);
   return comparison;
 }
 
@@ -97,14 +97,14 @@ bool is_whole(const Comparison& comparison) {
 
 /// On standard error, since standard output may be going to a file.
 void note_outcome(const Comparison& comparison) {
-  for (const Absence& failure : comparison.failed) note(failure.contender.label() + " failed: " + failure.reason);
+  for (const Exclusion& failure : comparison.failed) note(failure.contender.label() + " failed: " + failure.reason);
   if (comparison.interrupted) {
     note("interrupted, so these are the results so far");
   } else if (comparison.entrants.empty() && comparison.failed.empty()) {
     note("no provider could run");
   }
-  if (!comparison.judgement) return;
-  for (const std::string& finding : findings_of(*comparison.judgement)) note(finding);
+  if (!comparison.baseline_check) return;
+  for (const std::string& finding : findings_of(*comparison.baseline_check)) note(finding);
 }
 
 /// Reports its own failure, because the results are already out and --json may print only one document.
@@ -123,55 +123,55 @@ bool save_page(const PageFile& file, const std::string& name, const Comparison& 
 int compare(const CompareOptions& options) {
   if (options.tolerance && !options.baseline) throw_usage("--tolerance needs a --baseline");
   const std::uint64_t rounds = options.rounds.value_or(default_rounds);
-  const Contest contest = plan_contest(options.run, rounds);
-  const auto baseline = options.baseline ? std::make_optional<Baseline>(*options.baseline, contest) : std::nullopt;
+  const ComparePlan compare_plan = plan_comparison(options.run, rounds);
+  const auto baseline = options.baseline ? std::make_optional<Baseline>(*options.baseline, compare_plan) : std::nullopt;
   const auto file = options.html ? std::make_optional<PageFile>(*options.html) : std::nullopt;
   if (std::error_code ignored;
       file && baseline && std::filesystem::equivalent(*options.html, *options.baseline, ignored)) {
     throw_usage("--html would overwrite the baseline");
   }
 
-  Comparison comparison = hold_contest(contest, rounds);
+  Comparison comparison = run_comparison(compare_plan, rounds);
   comparison.in_gigabits = options.run.report_gbits;
   if (baseline && !comparison.interrupted) {
-    comparison.judgement = baseline->judge(comparison, options.tolerance.value_or(default_tolerance));
+    comparison.baseline_check = baseline->judge(comparison, options.tolerance.value_or(default_tolerance));
   }
   // If that fails, the page may be all that is left of the results.
   const Status printed = status_of([&] {
-    emit(options.run.json ? document(comparison) : options.run.csv ? sheet(comparison) : table(comparison));
+    emit(options.run.json ? document(comparison) : options.run.csv ? comparison_csv(comparison) : table(comparison));
   });
   if (!printed.ok()) note(printed.message());
   note_outcome(comparison);
   const bool is_saved = !file || save_page(*file, *options.html, comparison);
   if (is_interrupted()) end_as_interrupted();
-  const bool has_passed = !comparison.judgement || comparison.judgement->passed();
+  const bool has_passed = !comparison.baseline_check || comparison.baseline_check->passed();
   return is_whole(comparison) && printed.ok() && is_saved && has_passed ? exit_success : exit_failed_run;
 }
 
 /// Rank 0 is the client, and rank 1 its server.
 int compare_ranks(CompareOptions options) {
   World world;
-  return as_one(world, options.run.json, [&] {
+  return run_collectively(world, options.run.json, [&] {
     Setup setup;
     agree_on(world, [&] {
       setup = options.run.setup();
       if (world.size() != 2) throw_usage(fmt::format("compare takes 2 ranks, not {}", world.size()));
       return "compare";
     });
-    settle_in(world, options.run, setup);
+    choose_address(world, options.run, setup);
     std::optional<CompareServer> server;
-    const std::vector<Post> posts =
-        call_the_roll(world, [&] { return world.rank() == 1 ? server.emplace(setup).address() : ""; });
+    const std::vector<RankAddress> addresses =
+        gather_addresses(world, [&] { return world.rank() == 1 ? server.emplace(setup).address() : ""; });
     if (server) {
       const ServingThread serving([&] { server->serve(true); }, [&] { server->stop(); });
-      world.meet();
+      world.barrier();
       return exit_success;
     }
-    options.run.host = parse_address(posts[1].address);
+    options.run.host = parse_address(addresses[1].address);
     if (options.run.bind) options.run.bind->port.reset();
     options.run.port.reset();
     const int exit_status = guarded(options.run.json, [&] { return compare(options); });
-    world.meet();
+    world.barrier();
     return exit_status;
   });
 }

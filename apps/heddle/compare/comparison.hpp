@@ -20,7 +20,7 @@ struct Contender {
 };
 
 /// Why a contender has no results, or no more.
-struct Absence {
+struct Exclusion {
   Contender contender;
   std::string reason;
 };
@@ -53,11 +53,11 @@ struct Regression {
 };
 
 /// How a comparison stands against a baseline.
-struct Judgement {
+struct BaselineCheck {
   double tolerance = 0;  ///< In percent.
   std::size_t compared = 0;
   std::vector<Regression> regressions;
-  std::vector<Absence> missing;    ///< The baseline has them, and they should have run.
+  std::vector<Exclusion> missing;  ///< The baseline has them, and they should have run.
   std::vector<std::string> notes;  ///< What was not compared, or may not be comparable.
 
   [[nodiscard]] bool passed() const { return compared > 0 && regressions.empty() && missing.empty(); }
@@ -65,15 +65,15 @@ struct Judgement {
 
 struct Comparison {
   std::vector<Entrant> entrants;
-  std::vector<Absence> skipped;
-  std::vector<Absence> failed;
+  std::vector<Exclusion> skipped;
+  std::vector<Exclusion> failed;
   std::size_t rounds = 1;  ///< As many as were asked for.
   bool interrupted = false;
   bool in_gigabits = false;
   std::string started;
   HostFacts client;
   HostFacts server;  ///< Empty if both sides ran here.
-  std::optional<Judgement> judgement;
+  std::optional<BaselineCheck> baseline_check;
 };
 
 /// What a client asks of a compare server: one side for one run.

@@ -1,6 +1,6 @@
 #include "compare/json.hpp"
 
-#include "compare/standings.hpp"
+#include "compare/ranking.hpp"
 
 namespace heddle::app {
 
@@ -42,9 +42,9 @@ void to_json(Json& json, const Contender& contender) {
   if (!contender.path.empty()) json["path"] = contender.path;
 }
 
-void to_json(Json& json, const Absence& absence) {
-  json = absence.contender;
-  json["reason"] = absence.reason;
+void to_json(Json& json, const Exclusion& exclusion) {
+  json = exclusion.contender;
+  json["reason"] = exclusion.reason;
 }
 
 void to_json(Json& json, const Regression& regression) {
@@ -56,9 +56,10 @@ void to_json(Json& json, const Regression& regression) {
                {"percent", regression.percent}});
 }
 
-void to_json(Json& json, const Judgement& judgement) {
-  json = {{"passed", judgement.passed()},         {"tolerance", judgement.tolerance}, {"compared", judgement.compared},
-          {"regressions", judgement.regressions}, {"missing", judgement.missing},     {"notes", judgement.notes}};
+void to_json(Json& json, const BaselineCheck& baseline_check) {
+  json = {{"passed", baseline_check.passed()},   {"tolerance", baseline_check.tolerance},
+          {"compared", baseline_check.compared}, {"regressions", baseline_check.regressions},
+          {"missing", baseline_check.missing},   {"notes", baseline_check.notes}};
 }
 
 void to_json(Json& json, const Comparison& comparison) {
@@ -78,7 +79,7 @@ void to_json(Json& json, const Comparison& comparison) {
           {"started", comparison.started},
           {"client", facts_object(comparison.client)}};
   if (!comparison.server.empty()) json["server"] = facts_object(comparison.server);
-  if (comparison.judgement) json["baseline"] = *comparison.judgement;
+  if (comparison.baseline_check) json["baseline"] = *comparison.baseline_check;
 }
 
 void to_json(Json& json, const Request& request) {

@@ -45,17 +45,17 @@ std::string subject_of(const Comparison& comparison) {
 
 std::vector<std::string> method_of(const Comparison& comparison) {
   const auto streamed = std::ranges::find_if(comparison.entrants, [](auto& it) { return !it.bandwidth.empty(); });
-  std::string manner;
+  std::string options_text;
   if (streamed != comparison.entrants.end()) {
     const Report& stream = streamed->bandwidth.front();
-    manner = fmt::format(" at depth {}, buffers {}", stream.depth, name_of(stream.buffers));
-    if (stream.working_set != 0) manner += ", working set " + size_text(stream.working_set);
-    if (stream.connections > 1) manner += fmt::format(", {} connections a thread", stream.connections);
-    if (stream.bidirectional) manner += ", both directions added up";
+    options_text = fmt::format(" at depth {}, buffers {}", stream.depth, name_of(stream.buffers));
+    if (stream.working_set != 0) options_text += ", working set " + size_text(stream.working_set);
+    if (stream.connections > 1) options_text += fmt::format(", {} connections a thread", stream.connections);
+    if (stream.bidirectional) options_text += ", both directions added up";
   }
   return {
       fmt::format("Latency is {}; rates are from bw{}; {}.", latency_meaning(comparison.entrants.front().first().op),
-                  manner, comparison.in_gigabits ? "1 Gbit is 10^9 bits" : "1 MB is 10^6 bytes"),
+                  options_text, comparison.in_gigabits ? "1 Gbit is 10^9 bits" : "1 MB is 10^6 bytes"),
       rounds_sentence(comparison)};
 }
 
@@ -67,17 +67,17 @@ std::string caveat_of(const Winner& winner) {
   return text;
 }
 
-std::vector<std::string> findings_of(const Judgement& judgement) {
-  std::vector<std::string> lines = judgement.notes;
-  for (const Absence& it : judgement.missing) {
+std::vector<std::string> findings_of(const BaselineCheck& baseline_check) {
+  std::vector<std::string> lines = baseline_check.notes;
+  for (const Exclusion& it : baseline_check.missing) {
     lines.push_back(
         fmt::format("missing: the baseline has {}, and this run lacks it: {}", it.contender.label(), it.reason));
   }
-  for (const Regression& regression : judgement.regressions) lines.push_back(regression_line(regression));
+  for (const Regression& regression : baseline_check.regressions) lines.push_back(regression_line(regression));
   lines.push_back(fmt::format("{} the baseline: {} of {} figures are more than {}% worse{}",
-                              judgement.passed() ? "passed against" : "FAILED against", judgement.regressions.size(),
-                              judgement.compared, judgement.tolerance,
-                              judgement.missing.empty() ? "" : ", and not every provider ran"));
+                              baseline_check.passed() ? "passed against" : "FAILED against",
+                              baseline_check.regressions.size(), baseline_check.compared, baseline_check.tolerance,
+                              baseline_check.missing.empty() ? "" : ", and not every provider ran"));
   return lines;
 }
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "compare/standings.hpp"
+#include "compare/ranking.hpp"
 
 namespace heddle::app {
 
@@ -23,6 +23,6 @@ std::string caveat_of(const Winner& winner);
 inline constexpr std::string_view no_winner = "No provider is named best: those that ran are emulated, or failed.";
 
 /// A line for each finding, and last the outcome.
-std::vector<std::string> findings_of(const Judgement& judgement);
+std::vector<std::string> findings_of(const BaselineCheck& baseline_check);
 
 }  // namespace heddle::app

@@ -41,11 +41,11 @@ void from_json(const Json& json, ServerReply& reply) {
 /// A client can only choose among what the server found, so it cannot make the server load anything else.
 void require_usable(const Contender& wanted, const Survey& survey) {
   if (std::find(survey.usable.begin(), survey.usable.end(), wanted) != survey.usable.end()) return;
-  const auto covers = [&](const Absence& absence) {
-    return absence.contender == wanted || absence.contender == Contender{wanted.provider};
+  const auto covers = [&](const Exclusion& exclusion) {
+    return exclusion.contender == wanted || exclusion.contender == Contender{wanted.provider};
   };
-  for (const Absence& absence : survey.failed) {
-    if (covers(absence)) throw Error(Code::provider_error, absence.reason);
+  for (const Exclusion& exclusion : survey.failed) {
+    if (covers(exclusion)) throw Error(Code::provider_error, exclusion.reason);
   }
   const auto skipped = std::find_if(survey.skipped.begin(), survey.skipped.end(), covers);
   throw Error(Code::provider_unavailable,
@@ -72,7 +72,7 @@ void serve_request(LineStream& client, const Request& request, Setup setup, cons
   }
 }
 
-void turn_away(LineStream& client, std::string opening) {
+void refuse_client(LineStream& client, std::string opening) {
   std::ranges::replace_if(opening, [](char letter) { return letter < ' ' || letter > '~'; }, '.');
   note(fmt::format("dropped a connection that is not from a `heddle compare` client of this version (it sent {})",
                    opening.empty() ? "nothing" : '"' + opening + '"'));
@@ -88,7 +88,7 @@ void serve_client(LineStream client, const Setup& setup, const Survey& survey, b
   if (const auto request = decode<Request>(line)) {
     serve_request(client, *request, setup, survey, is_quiet);
   } else {
-    turn_away(client, opening);
+    refuse_client(client, opening);
   }
 }
 
@@ -108,9 +108,10 @@ RemoteSide request_side(const Request& request, const Setup& setup) {
 
 CompareServer::CompareServer(const Setup& setup)
     : setup_(setup), listener_(setup.bind, setup.port), survey_(survey_providers(setup)) {
-  for (const Absence& absence : survey_.failed) note(absence.contender.label() + " failed: " + absence.reason);
+  for (const Exclusion& exclusion : survey_.failed) note(exclusion.contender.label() + " failed: " + exclusion.reason);
   if (!survey_.usable.empty()) return;
-  for (const Absence& absence : survey_.skipped) note(absence.contender.label() + " skipped: " + absence.reason);
+  for (const Exclusion& exclusion : survey_.skipped)
+    note(exclusion.contender.label() + " skipped: " + exclusion.reason);
   throw Error(Code::provider_unavailable, "no provider can run here");
 }
 

@@ -6,8 +6,8 @@
 #include <algorithm>
 
 #include "common/text.hpp"
+#include "compare/ranking.hpp"
 #include "compare/remote.hpp"
-#include "compare/standings.hpp"
 #include "process/interrupt.hpp"
 #include "side/side.hpp"
 
@@ -20,22 +20,22 @@ void show_turn(std::string_view text) {
   if (isatty(STDERR_FILENO) != 0) write_whole(STDERR_FILENO, fmt::format("\r\033[K{:.72}\r", printable(text)));
 }
 
-class Umpire {
+class RoundRunner {
  public:
-  Umpire(const Contest& contest, const Survey& survey, Comparison& comparison)
-      : contest_(&contest), survey_(&survey), comparison_(&comparison) {}
+  RoundRunner(const ComparePlan& compare_plan, const Survey& survey, Comparison& comparison)
+      : compare_plan_(&compare_plan), survey_(&survey), comparison_(&comparison) {}
 
   /// A contender is out at its first failure, so that one which hangs costs a single timeout.
   void take_turn(Entrant& entrant, std::string_view place) {
-    const auto is_in = [&](const std::vector<Absence>& absences) {
-      return std::ranges::count(absences, entrant.contender, &Absence::contender) != 0;
+    const auto is_in = [&](const std::vector<Exclusion>& exclusions) {
+      return std::ranges::count(exclusions, entrant.contender, &Exclusion::contender) != 0;
     };
     for (const Metric metric : both_metrics) {
       if (is_interrupted() || is_in(comparison_->skipped) || is_in(comparison_->failed)) return;
-      const Plan& plan = metric == Metric::latency ? contest_->latency : contest_->bandwidth;
+      const Plan& plan = metric == Metric::latency ? compare_plan_->latency : compare_plan_->bandwidth;
       show_turn(fmt::format("{}: {} on {}", place, plan.test, entrant.contender.label()));
       try {
-        const Setup setup = setup_for(entrant.contender, contest_->setup);
+        const Setup setup = setup_for(entrant.contender, compare_plan_->setup);
         std::optional<Report> report = setup.host.empty() ? run_here(plan, setup) : run_remotely(entrant, plan, setup);
         if (report) (metric == Metric::latency ? entrant.latency : entrant.bandwidth).push_back(std::move(*report));
       } catch (const Error& error) {
@@ -52,7 +52,7 @@ class Umpire {
 
   Report run_here(const Plan& plan, Setup setup) {
     Job job{.task = Task::serve, .setup = setup, .plan = plan};
-    job.setup.cpus = contest_->server_cpus;
+    job.setup.cpus = compare_plan_->server_cpus;
     Side server(job);
     setup.host = setup.bind;
     setup.port = server.next().port;
@@ -81,22 +81,22 @@ class Umpire {
     return std::nullopt;
   }
 
-  const Contest* contest_;
+  const ComparePlan* compare_plan_;
   const Survey* survey_;
   Comparison* comparison_;
 };
 
 }  // namespace
 
-void run_rounds(const Contest& contest, const Survey& survey, Comparison& comparison) {
+void run_rounds(const ComparePlan& compare_plan, const Survey& survey, Comparison& comparison) {
   std::vector<Entrant>& entrants = comparison.entrants;
   for (const Contender& contender : survey.usable) entrants.push_back({.contender = contender});
-  Umpire umpire(contest, survey, comparison);
+  RoundRunner runner(compare_plan, survey, comparison);
   for (std::size_t round = 0; round < comparison.rounds; ++round) {
     for (std::size_t turn = 0; turn < entrants.size(); ++turn) {
       const std::size_t percent = 100 * (round * entrants.size() + turn) / (comparison.rounds * entrants.size());
       // Each round starts with another contender, so that none always meets a cold host.
-      umpire.take_turn(entrants[(round + turn) % entrants.size()],
+      runner.take_turn(entrants[(round + turn) % entrants.size()],
                        fmt::format("{:3}%  round {} of {}", percent, round + 1, comparison.rounds));
     }
   }

@@ -9,7 +9,7 @@
 namespace heddle::app {
 
 /// How every contender is run.
-struct Contest {
+struct ComparePlan {
   Plan latency;
   Plan bandwidth;
   Setup setup;                   ///< With no host, both sides run here.
@@ -17,6 +17,6 @@ struct Contest {
 };
 
 /// Runs `comparison.rounds` rounds, or until Ctrl-C, and adds each contender's results or why it has none.
-void run_rounds(const Contest& contest, const Survey& survey, Comparison& comparison);
+void run_rounds(const ComparePlan& compare_plan, const Survey& survey, Comparison& comparison);
 
 }  // namespace heddle::app

@@ -34,7 +34,7 @@ std::string saved_text(const std::string& file) {
 }
 
 /// Of a run or a plan. What a file lacks is from before there was a choice.
-std::string manner_in(const Json& run, bool verified) {
+std::string options_text_in(const Json& run, bool verified) {
   std::string text = fmt::format("{} {}", run.at("test").get<std::string>(), run.at("op").get<std::string>());
   if (run.at("op") == "atomic") text += " " + run.at("atomic").get<std::string>();
   if (run.at("test") == "bw") {
@@ -68,7 +68,7 @@ void add_saved_run(const Json& run, std::vector<SavedRun>& runs) {
       if (result.at("verified").get<bool>() == verified) saved.figures.push_back({result.at("bytes"), figure});
     }
     if (saved.figures.empty()) continue;
-    saved.manner = manner_in(run, verified);
+    saved.options_text = options_text_in(run, verified);
     runs.push_back(saved);
   }
 }
@@ -102,6 +102,6 @@ std::vector<SavedRun> read_saved(const std::string& file) {
   throw_usage(fmt::format("cannot use the baseline {}: {}", file, cause));
 }
 
-std::string planned_manner(const Plan& plan) { return manner_in(plan, plan.verify); }
+std::string planned_options_text(const Plan& plan) { return options_text_in(plan, plan.verify); }
 
 }  // namespace heddle::app

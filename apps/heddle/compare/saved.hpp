@@ -19,7 +19,7 @@ struct SavedFigure {
 struct SavedRun {
   Contender contender;
   Metric metric = Metric::latency;
-  std::string manner;  ///< As `planned_manner` gives it.
+  std::string options_text;  ///< As `planned_options_text` gives it.
   bool emulated = false;
   std::string device;
   std::string hosts;  ///< "CLIENT to SERVER".
@@ -30,6 +30,6 @@ struct SavedRun {
 std::vector<SavedRun> read_saved(const std::string& file);
 
 /// All that must be the same for two figures of one size to be compared, in words.
-std::string planned_manner(const Plan& plan);
+std::string planned_options_text(const Plan& plan);
 
 }  // namespace heddle::app

@@ -68,8 +68,8 @@ class Surveyor {
     for (const char* name : bundled_plugins) {
       const Status status = look_at(name);
       if (status.ok()) continue;
-      auto& absences = status.code() == Code::provider_unavailable ? survey_.skipped : survey_.failed;
-      absences.push_back({{name}, status.message()});
+      auto& exclusions = status.code() == Code::provider_unavailable ? survey_.skipped : survey_.failed;
+      exclusions.push_back({{name}, status.message()});
     }
   }
 

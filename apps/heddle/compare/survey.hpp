@@ -13,8 +13,8 @@ namespace heddle::app {
 /// What this host can run.
 struct Survey {
   std::vector<Contender> usable;
-  std::vector<Absence> skipped;
-  std::vector<Absence> failed;
+  std::vector<Exclusion> skipped;
+  std::vector<Exclusion> failed;
   std::set<std::string> host_only;  ///< Providers that reach no other host.
 };
 

@@ -97,9 +97,10 @@ std::string winners_table(const Comparison& comparison) {
   return "\n" + align(rows) + (has_overlap ? "\nWhere spreads overlap, the lead may be chance.\n" : "");
 }
 
-std::string list(std::string_view title, const std::vector<Absence>& absences) {
-  std::string text = absences.empty() ? "" : fmt::format("\n{}:\n", title);
-  for (const Absence& absence : absences) text += fmt::format("  {}: {}\n", absence.contender.label(), absence.reason);
+std::string list(std::string_view title, const std::vector<Exclusion>& exclusions) {
+  std::string text = exclusions.empty() ? "" : fmt::format("\n{}:\n", title);
+  for (const Exclusion& exclusion : exclusions)
+    text += fmt::format("  {}: {}\n", exclusion.contender.label(), exclusion.reason);
   return text;
 }
 

@@ -74,30 +74,30 @@ Finding check_iommu(const Placement& place) {
 
 }  // namespace
 
-void check_cards(const Inventory& inventory, Chart& chart) {
+void check_cards(const Inventory& inventory, FindingLog& log) {
   std::set<std::string> seen;
   for (const Item& item : inventory) {
     const auto place = placement_of(item.device);
     if (!place || !seen.insert(place->card).second) continue;
-    chart.turn_to("card " + place->card, {.name = place->card, .emulated = item.device.emulated});
-    chart.add(check_iommu(*place));
-    chart.add(check_numa(*place));
+    log.begin_section("card " + place->card, {.name = place->card, .emulated = item.device.emulated});
+    log.add(check_iommu(*place));
+    log.add(check_numa(*place));
   }
   if (!seen.empty()) return;
-  for (const char* step : {"iommu", "numa"}) chart.add({.step = step, .cause = "there is no card on a bus to look at"});
+  for (const char* step : {"iommu", "numa"}) log.add({.step = step, .cause = "there is no card on a bus to look at"});
 }
 
-void check_unseen_cards(const Inventory& inventory, Chart& chart) {
+void check_unseen_cards(const Inventory& inventory, FindingLog& log) {
   const auto from_verbs = [](const Item& item) { return item.device.provider == "verbs"; };
   if (std::ranges::none_of(inventory, from_verbs) || std::ranges::any_of(inventory, &Item::broken)) return;
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(sysfs() / "class/infiniband", ignored)) {
     const std::string card = plain(entry.path().filename().string());
     if (std::ranges::count(inventory, "verbs " + card, &Item::label) != 0) continue;
-    chart.turn_to("card " + card, {.name = card});
-    chart.add({Verdict::warning, "driver", "the kernel has this card, but the verbs provider does not list it",
-               "Install the verbs plugin and the card's user-space driver (ibverbs-providers), run modprobe ib_uverbs, "
-               "and give a container /dev/infiniband"});
+    log.begin_section("card " + card, {.name = card});
+    log.add({Verdict::warning, "driver", "the kernel has this card, but the verbs provider does not list it",
+             "Install the verbs plugin and the card's user-space driver (ibverbs-providers), run modprobe ib_uverbs, "
+             "and give a container /dev/infiniband"});
   }
 }
 

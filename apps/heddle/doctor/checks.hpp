@@ -1,21 +1,21 @@
 #pragma once
 
-#include "doctor/chart.hpp"
+#include "doctor/finding_log.hpp"
 #include "info/inventory.hpp"
 
 namespace heddle::app::checkup {
 
 /// Limits, and what the kernel offers.
-void check_host(Probe& probe, const Settings& settings, const Inventory& inventory, Chart& chart);
+void check_host(Probe& probe, const Settings& settings, const Inventory& inventory, FindingLog& log);
 
 /// Each card's IOMMU mode and NUMA node, and any that libibverbs does not see.
-void check_cards(const Inventory& inventory, Chart& chart);
-void check_unseen_cards(const Inventory& inventory, Chart& chart);
+void check_cards(const Inventory& inventory, FindingLog& log);
+void check_unseen_cards(const Inventory& inventory, FindingLog& log);
 
 /// Each step on each device, within this host.
-void check_devices(Probe& probe, const Settings& settings, const Inventory& inventory, Chart& chart);
+void check_devices(Probe& probe, const Settings& settings, const Inventory& inventory, FindingLog& log);
 
 /// From here to the server that `setup` names. Unless `only` is empty, on its providers alone.
-void check_path(const Setup& setup, const Inventory& only, Chart& chart);
+void check_path(const Setup& setup, const Inventory& only, FindingLog& log);
 
 }  // namespace heddle::app::checkup

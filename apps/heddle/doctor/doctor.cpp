@@ -36,23 +36,23 @@ Setup setup_of(const DoctorOptions& options) {
   return setup;
 }
 
-int see_doctor(const DoctorOptions& options) {
+int run_doctor(const DoctorOptions& options) {
   const Setup setup = setup_of(options);
-  Chart chart(options.json);
+  FindingLog log(options.json);
   if (options.host || options.serve) {
     Inventory named;
     if (Probe probe(setup); !options.device.empty()) named = take_inventory(probe, setup.settings, options.device);
     if (options.serve) serve_comparisons(setup);
-    check_path(setup, named, chart);
-    return chart.finish(join_address(setup.host, setup.port));
+    check_path(setup, named, log);
+    return log.finish(join_address(setup.host, setup.port));
   }
   Probe probe(setup);
   const Inventory inventory = take_inventory(probe, setup.settings, options.device);
-  check_host(probe, setup.settings, inventory, chart);
-  check_cards(inventory, chart);
-  if (options.device.empty()) check_unseen_cards(inventory, chart);
-  check_devices(probe, setup.settings, inventory, chart);
-  return chart.finish("");
+  check_host(probe, setup.settings, inventory, log);
+  check_cards(inventory, log);
+  if (options.device.empty()) check_unseen_cards(inventory, log);
+  check_devices(probe, setup.settings, inventory, log);
+  return log.finish("");
 }
 
 }  // namespace
@@ -67,7 +67,7 @@ Command doctor_command() {
                       "  heddle doctor --serve              on node1: a server, until it is stopped\n"
                       "  heddle doctor node1                on node2: the path to it, on each provider",
                   .options = options->describe(),
-                  .run = [options] { return guarded(options->json, [&] { return see_doctor(*options); }); }};
+                  .run = [options] { return guarded(options->json, [&] { return run_doctor(*options); }); }};
   const std::vector<Option> own{
       {"host", "HOST[:PORT]", "Check the path to this server",
        [options](Text text) { options->host = parse_address(text); }},

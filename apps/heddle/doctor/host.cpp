@@ -62,19 +62,19 @@ Finding check_fork_safety(const Inventory& inventory) {
 
 }  // namespace
 
-void check_host(Probe& probe, const Settings& settings, const Inventory& inventory, Chart& chart) {
+void check_host(Probe& probe, const Settings& settings, const Inventory& inventory, FindingLog& log) {
   const bool has_card = std::ranges::any_of(inventory, [](const Item& item) { return item.device.rdma; });
   const auto report = [&](Finding finding) {
     // Only a card pins memory.
     if (!has_card && finding.verdict == Verdict::warning) finding.verdict = Verdict::note;
-    chart.add(finding);
+    log.add(finding);
   };
-  chart.turn_to(fmt::format("host {}, Linux {}", host_name(), kernel_release()));
+  log.begin_section(fmt::format("host {}, Linux {}", host_name(), kernel_release()));
   report(check_lock_limit());
   try {
     probe.examine_host(report);
   } catch (const Error& error) {
-    chart.add({Verdict::failed, "userfaultfd", error.what(), R"(Set memory.cache = "off", or allow userfaultfd)"});
+    log.add({Verdict::failed, "userfaultfd", error.what(), R"(Set memory.cache = "off", or allow userfaultfd)"});
   }
   report(check_huge_pages(settings));
   report(check_fork_safety(inventory));

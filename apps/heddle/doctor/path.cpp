@@ -70,11 +70,11 @@ void keep_only(const Inventory& only, Survey& survey) {
     return std::ranges::none_of(only, [&](const Item& item) { return item.device.provider == contender.provider; });
   };
   std::erase_if(survey.usable, is_other);
-  std::erase_if(survey.skipped, [&](const Absence& absence) { return is_other(absence.contender); });
+  std::erase_if(survey.skipped, [&](const Exclusion& exclusion) { return is_other(exclusion.contender); });
 }
 
 /// Whether the settings choose hardware for the contender's plugin, and leave that plugin nothing to run on.
-bool is_shut_out(const Contender& contender, const Survey& survey, const Settings& settings) {
+bool is_excluded(const Contender& contender, const Survey& survey, const Settings& settings) {
   const std::string plugin = split(contender.provider, ':').front();
   const auto is_kin = [&](const Contender& other) { return split(other.provider, ':').front() == plugin; };
   if (std::ranges::any_of(survey.usable, is_kin)) return false;
@@ -85,37 +85,37 @@ bool is_shut_out(const Contender& contender, const Survey& survey, const Setting
 
 class PathCheck {
  public:
-  PathCheck(Setup setup, Chart& chart) : setup_(std::move(setup)), chart_(&chart) {}
+  PathCheck(Setup setup, FindingLog& log) : setup_(std::move(setup)), log_(&log) {}
 
   void run(const Inventory& only) {
-    chart_->turn_to("server " + join_address(setup_.host, setup_.port));
-    chart_->add(look_up(setup_.host));
-    if (chart_->count(Verdict::failed) != 0 || !reach_server()) return;
+    log_->begin_section("server " + join_address(setup_.host, setup_.port));
+    log_->add(look_up(setup_.host));
+    if (log_->count(Verdict::failed) != 0 || !reach_server()) return;
     Survey survey = survey_providers(setup_);
     if (!only.empty()) keep_only(only, survey);
     host_only_ = survey.host_only;
     for (const auto& [contender, reason] : survey.failed) {
-      turn_to(contender);
-      chart_->add({Verdict::failed, "provider", reason, "Run `heddle doctor` on this host"});
+      begin_section(contender);
+      log_->add({Verdict::failed, "provider", reason, "Run `heddle doctor` on this host"});
     }
     for (const auto& [contender, reason] : survey.skipped) {
-      turn_to(contender);
+      begin_section(contender);
       const bool is_fault = !reason.starts_with(only_when_named) && (only.empty() || survey.usable.empty()) &&
-                            is_shut_out(contender, survey, setup_.settings);
-      chart_->add({is_fault ? Verdict::failed : Verdict::note, "connect", "not tried: " + reason,
-                   "See `heddle info` on this host"});
+                            is_excluded(contender, survey, setup_.settings);
+      log_->add({is_fault ? Verdict::failed : Verdict::note, "connect", "not tried: " + reason,
+                 "See `heddle info` on this host"});
     }
     for (const Contender& contender : survey.usable) try_contender(contender);
-    if (has_worked_ || chart_->count(Verdict::failed) != 0) return;
-    chart_->turn_to("both hosts");
-    chart_->add({Verdict::failed, "providers", "no provider works on both sides",
-                 "Compare `heddle info` on both hosts, and give them matching settings"});
+    if (has_worked_ || log_->count(Verdict::failed) != 0) return;
+    log_->begin_section("both hosts");
+    log_->add({Verdict::failed, "providers", "no provider works on both sides",
+               "Compare `heddle info` on both hosts, and give them matching settings"});
   }
 
  private:
-  void turn_to(const Contender& contender, const Report& report = {}) {
-    chart_->turn_to(contender.label() + (report.device.empty() ? "" : " " + report.device),
-                    {.provider = contender.label(), .name = report.device, .emulated = report.emulated});
+  void begin_section(const Contender& contender, const Report& report = {}) {
+    log_->begin_section(contender.label() + (report.device.empty() ? "" : " " + report.device),
+                        {.provider = contender.label(), .name = report.device, .emulated = report.emulated});
   }
 
   /// A compare server answers a request for no provider. That of one test hangs up, and is then dialled directly.
@@ -127,13 +127,12 @@ class PathCheck {
     } catch (const Error& error) {
       const bool is_silent = std::chrono::steady_clock::now() - start >= std::chrono::duration<double>(setup_.timeout);
       if (error.code() != Code::protocol_error || is_silent) {
-        chart_->add({Verdict::failed, "control", error.what(),
-                     fmt::format("{}, and let that TCP port through any firewall", start_a_server)});
+        log_->add({Verdict::failed, "control", error.what(),
+                   fmt::format("{}, and let that TCP port through any firewall", start_a_server)});
         return false;
       }
     }
-    chart_->add(
-        {.step = "control", .cause = starts_sides_ ? "a doctor or compare server answers" : "the port is open"});
+    log_->add({.step = "control", .cause = starts_sides_ ? "a doctor or compare server answers" : "the port is open"});
     return true;
   }
 
@@ -154,20 +153,20 @@ class PathCheck {
 
   void try_contender(const Contender& contender) {
     if (is_stranger_) return;
-    turn_to(contender);
+    begin_section(contender);
     for (const Op op : {Op::send, Op::put, Op::get}) {
       try {
         const Report report = transfer(contender, op, path_sizes);
         if (op == Op::send) {
-          turn_to(contender, report);
-          chart_->add({.step = "connect", .cause = connection_text(report)});
+          begin_section(contender, report);
+          log_->add({.step = "connect", .cause = connection_text(report)});
         }
-        chart_->add({.step = std::string(name_of(op)),
-                     .cause = fmt::format("{} to {} bytes arrived intact", path_sizes.front(), path_sizes.back())});
+        log_->add({.step = std::string(name_of(op)),
+                   .cause = fmt::format("{} to {} bytes arrived intact", path_sizes.front(), path_sizes.back())});
         has_worked_ = true;
       } catch (const Error& error) {
-        return chart_->add(was_connecting(error) ? failed_connection(contender, error)
-                                                 : failed_transfer(contender, op, error));
+        return log_->add(was_connecting(error) ? failed_connection(contender, error)
+                                               : failed_transfer(contender, op, error));
       }
     }
   }
@@ -204,7 +203,7 @@ class PathCheck {
   }
 
   Setup setup_;
-  Chart* chart_;
+  FindingLog* log_;
   std::set<std::string> host_only_;
   bool starts_sides_ = false;     ///< It is a compare server.
   bool server_lacks_it_ = false;  ///< The contender that was last asked for.
@@ -214,6 +213,6 @@ class PathCheck {
 
 }  // namespace
 
-void check_path(const Setup& setup, const Inventory& only, Chart& chart) { PathCheck(setup, chart).run(only); }
+void check_path(const Setup& setup, const Inventory& only, FindingLog& log) { PathCheck(setup, log).run(only); }
 
 }  // namespace heddle::app::checkup

@@ -89,7 +89,7 @@ class Chooser {
 
 }  // namespace
 
-Choices foresee_choices(Probe& probe, const Inventory& inventory) {
+Choices predict_choices(Probe& probe, const Inventory& inventory) {
   Chooser chooser(probe, inventory);
   return {.local = chooser.choose(false), .remote = chooser.choose(true)};
 }

@@ -27,6 +27,6 @@ struct Choices {
 };
 
 /// Follows the order in which a dialler proposes, and opens each provider as it would.
-Choices foresee_choices(Probe& probe, const Inventory& inventory);
+Choices predict_choices(Probe& probe, const Inventory& inventory);
 
 }  // namespace heddle::app::checkup

@@ -16,7 +16,7 @@ int show_info(const CheckOptions& options) {
   const Setup setup = options.setup();
   Probe probe(setup);
   const Inventory inventory = take_inventory(probe, setup.settings, options.device);
-  const Json info = info_document(setup.settings, inventory, foresee_choices(probe, inventory));
+  const Json info = info_document(setup.settings, inventory, predict_choices(probe, inventory));
   emit(options.json ? document(info) : info_text(info));
   for (const Item& item : inventory) {
     if (item.broken) note(item.label() + " failed: " + item.device.problem);

@@ -4,7 +4,7 @@
 
 namespace heddle::app {
 
-std::optional<std::string> Benchmark::objection_to(const Plan& plan, Role role, std::uint64_t max_memory) const {
+std::optional<std::string> Benchmark::reason_to_refuse(const Plan& plan, Role role, std::uint64_t max_memory) const {
   if (!streams && plan.buffers != Buffers::reuse) {
     return fmt::format("{} always reuses its buffers. Use `heddle bw` for --buffers {}", name, name_of(plan.buffers));
   }
@@ -14,7 +14,7 @@ std::optional<std::string> Benchmark::objection_to(const Plan& plan, Role role, 
   if (!streams && (plan.bidirectional || plan.connections != 1 || plan.depth > 1)) {
     return fmt::format("{} makes one transfer at a time. Use `heddle bw` for -b and -q", name);
   }
-  return app::objection_to(plan, layouts(plan, role), max_memory);
+  return app::reason_to_refuse(plan, layouts(plan, role), max_memory);
 }
 
 }  // namespace heddle::app

@@ -12,7 +12,7 @@
 
 namespace heddle::app {
 
-class Lane;
+class Runner;
 
 /// What one thread of the client has done in a pass.
 struct Tally {
@@ -31,12 +31,13 @@ struct Benchmark {
   /// The server never needs more than the client.
   Layouts (*layouts)(const Plan& plan, Role role);
   /// The client's part in a pass. It starts when the server is ready, and ends each connection's flow.
-  Tally (*drive)(Lane& lane, const Pass& pass);
+  Tally (*drive)(Runner& runner, const Pass& pass);
   /// The server's part, which sends `ready`. Returns how many iterations of its own it made.
-  std::uint64_t (*serve)(Lane& lane, std::uint64_t size);
+  std::uint64_t (*serve)(Runner& runner, std::uint64_t size);
 
   /// Why that side cannot run the plan, or nothing if it can.
-  [[nodiscard]] std::optional<std::string> objection_to(const Plan& plan, Role role, std::uint64_t max_memory) const;
+  [[nodiscard]] std::optional<std::string> reason_to_refuse(const Plan& plan, Role role,
+                                                            std::uint64_t max_memory) const;
 };
 
 }  // namespace heddle::app

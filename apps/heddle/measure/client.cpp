@@ -4,7 +4,7 @@
 #include <span>
 
 #include "common/text.hpp"
-#include "measure/crew.hpp"
+#include "measure/client_threads.hpp"
 #include "measure/json.hpp"
 #include "measure/passes.hpp"
 
@@ -12,12 +12,12 @@ namespace heddle::app {
 
 namespace {
 
-void connect_all(Crew& crew, const Plan& plan, const Setup& setup, const std::string& address) {
+void connect_all(ClientThreads& threads, const Plan& plan, const Setup& setup, const std::string& address) {
   std::random_device random;
   const std::uint64_t run = std::uniform_int_distribution<std::uint64_t>()(random);
-  crew.each([&](Lane& lane, std::size_t thread) {
+  threads.each([&](Runner& runner, std::size_t thread) {
     const ConnectOptions options{.greeting = encode(Greeting{plan, run, thread}), .from = setup.bind};
-    while (lane.sessions().size() < plan.connections) lane.join(lane.worker().connect(address, options).get());
+    while (runner.sessions().size() < plan.connections) runner.join(runner.worker().connect(address, options).get());
   });
 }
 
@@ -29,28 +29,29 @@ void tell(Watchdog& watchdog, const std::function<void(Arguments...)>& call, Arg
 }
 
 /// Nothing if it was interrupted before the timed pass.
-std::optional<Result> measure_size(const Context& context, Crew& crew, std::uint64_t size, const Audience& audience) {
-  Gauge& gauge = *audience.gauge;
+std::optional<Result> measure_size(const Context& context, ClientThreads& threads, std::uint64_t size,
+                                   const RunObserver& observer) {
+  Progress& progress = *observer.progress;
   const MemoryCounters cold = context.memory_counters();
-  std::vector<Pass> passes(crew.size());
-  gauge.is_warming_up = true;
-  crew.each([&](Lane& lane, std::size_t index) {
+  std::vector<Pass> passes(threads.size());
+  progress.is_warming_up = true;
+  threads.each([&](Runner& runner, std::size_t index) {
     // An earlier size's registration would hide this one's.
-    for (Session& session : lane.sessions()) context.invalidate(session.source().bytes());
-    passes[index] = warm_up(lane, size, gauge);
+    for (Session& session : runner.sessions()) context.invalidate(session.source().bytes());
+    passes[index] = warm_up(runner, size, progress);
   });
-  if (gauge.says_stop()) return std::nullopt;
-  tell(*crew.first().desk().watchdog, audience.before_timing);
-  crew.each([&](Lane& lane, std::size_t) { begin_pass(lane, size); });
+  if (progress.should_stop()) return std::nullopt;
+  tell(*threads.first().thread_state().watchdog, observer.before_timing);
+  threads.each([&](Runner& runner, std::size_t) { begin_pass(runner, size); });
 
   const MemoryCounters warm = context.memory_counters();
-  gauge.posted = 0;
-  gauge.is_warming_up = false;
-  std::vector<Share> shares(crew.size());
-  crew.each([&](Lane& lane, std::size_t index) { shares[index] = run_pass(lane, passes[index]); });
-  Result result = sum_up(crew.first().plan(), size, shares);
+  progress.posted = 0;
+  progress.is_warming_up = false;
+  std::vector<ThreadResult> shares(threads.size());
+  threads.each([&](Runner& runner, std::size_t index) { shares[index] = run_pass(runner, passes[index]); });
+  Result result = sum_up(threads.first().plan(), size, shares);
   const MemoryCounters end = context.memory_counters();
-  if (crew.first().benchmark().streams)
+  if (threads.first().benchmark().streams)
     result.cache = {.hits = end.hits - warm.hits, .misses = end.misses - cold.misses};
   return result;
 }
@@ -58,23 +59,24 @@ std::optional<Result> measure_size(const Context& context, Crew& crew, std::uint
 }  // namespace
 
 Report run_client(const Benchmark& benchmark, const Plan& plan, const Setup& setup, Watchdog& watchdog,
-                  const Audience& audience) {
-  Gauge own_gauge;
-  const Audience whole{audience.on_progress, audience.before_timing, audience.gauge ? audience.gauge : &own_gauge};
+                  const RunObserver& observer) {
+  Progress own_progress;
+  const RunObserver whole{observer.on_progress, observer.before_timing,
+                          observer.progress ? observer.progress : &own_progress};
   setup.pin(0);
   const Context context(setup.settings);
-  Crew crew(context, benchmark, plan, setup, watchdog, *whole.gauge);
+  ClientThreads threads(context, benchmark, plan, setup, watchdog, *whole.progress);
   const std::string address = join_address(setup.host, setup.port);
   watchdog.begin("connecting to " + address);
-  connect_all(crew, plan, setup, address);
+  connect_all(threads, plan, setup, address);
   watchdog.begin("running against " + address);
   if (plan.bidirectional) watchdog.allow(plan.longest_silence());
-  crew.each([](Lane& lane, std::size_t) { lane.set_up(); });
+  threads.each([](Runner& runner, std::size_t) { runner.set_up(); });
 
-  Report report = crew.first().describe();
+  Report report = threads.first().describe();
   tell<const Report&>(watchdog, whole.on_progress, report);
   for (const std::uint64_t size : plan.sizes) {
-    const std::optional<Result> result = is_interrupted() ? std::nullopt : measure_size(context, crew, size, whole);
+    const std::optional<Result> result = is_interrupted() ? std::nullopt : measure_size(context, threads, size, whole);
     report.interrupted = is_interrupted();
     if (!result) break;
     report.results.push_back(*result);
@@ -82,11 +84,11 @@ Report run_client(const Benchmark& benchmark, const Plan& plan, const Setup& set
   }
 
   const std::string text = encode(report);
-  crew.each([&](Lane& lane, std::size_t index) {
-    Session& lead = lane.lead();
+  threads.each([&](Runner& runner, std::size_t index) {
+    Session& lead = runner.lead();
     lead.signal(Kind::finish);
     if (index == 0) lead.await(lead.send(Peer::tag_of(Kind::report), std::as_bytes(std::span(text))));
-    lane.wind_up();
+    runner.shut_down();
   });
   return report;
 }

@@ -31,7 +31,7 @@ Load& Load::operator+=(const Load& other) { return *this = {bytes + other.bytes,
 
 Load& Load::operator-=(const Load& other) { return *this = {bytes - other.bytes, connections - other.connections}; }
 
-std::optional<std::string> Load::objection_to(const Load& more, std::uint64_t max_memory) const {
+std::optional<std::string> Load::reason_to_refuse(const Load& more, std::uint64_t max_memory) const {
   const auto mebibytes = [](std::uint64_t size) { return size_text(round_up(size, 1 << 20)); };
   if (more.bytes > max_memory) {
     return fmt::format(

@@ -21,7 +21,7 @@ struct Load {
   Load& operator-=(const Load& other);
 
   /// Why there is no room for `more`, or nothing if there is.
-  [[nodiscard]] std::optional<std::string> objection_to(const Load& more, std::uint64_t max_memory) const;
+  [[nodiscard]] std::optional<std::string> reason_to_refuse(const Load& more, std::uint64_t max_memory) const;
 
   std::uint64_t bytes = 0;
   std::uint64_t connections = 0;

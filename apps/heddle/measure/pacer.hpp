@@ -14,12 +14,12 @@ using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
 /// How a client is getting on. Any thread may use it.
-struct Gauge {
+struct Progress {
   std::atomic<std::uint64_t> posted = 0;  ///< In this pass.
   std::atomic<bool> is_warming_up = false;
   std::atomic<bool> has_failed = false;  ///< One thread has, so the others should stop.
 
-  [[nodiscard]] bool says_stop() const { return has_failed.load(std::memory_order_relaxed) || is_interrupted(); }
+  [[nodiscard]] bool should_stop() const { return has_failed.load(std::memory_order_relaxed) || is_interrupted(); }
 };
 
 /// One thread's stretch of transfers of one size.
@@ -30,7 +30,7 @@ struct Pass {
   std::uint64_t iterations = endless;  ///< Over all its connections.
   double seconds = 0;                  ///< When to stop posting, if not 0.
   std::uint64_t burst = 1;             ///< How many transfers may go by between two looks at the clock.
-  Gauge* gauge = nullptr;
+  Progress* progress = nullptr;
 };
 
 /// Hands out the iterations of a pass, and times it from its own construction.
@@ -43,7 +43,7 @@ class Pacer {
     if (taken_ > 0 && is_cut_short()) return 0;
     const std::uint64_t count = std::min(most, pass_.iterations - taken_);
     taken_ += count;
-    if (pass_.gauge) pass_.gauge->posted.fetch_add(count, std::memory_order_relaxed);
+    if (pass_.progress) pass_.progress->posted.fetch_add(count, std::memory_order_relaxed);
     return count;
   }
   /// For a caller that had more to prepare.
@@ -56,7 +56,7 @@ class Pacer {
 
  private:
   [[nodiscard]] bool is_cut_short() const {
-    return (pass_.gauge && pass_.gauge->says_stop()) ||
+    return (pass_.progress && pass_.progress->should_stop()) ||
            (pass_.seconds > 0 && Seconds(Clock::now() - start_).count() >= pass_.seconds);
   }
 

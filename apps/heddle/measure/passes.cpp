@@ -45,57 +45,57 @@ Latency latency_of(const Histogram& samples, double legs) {
 
 }  // namespace
 
-void begin_pass(Lane& lane, std::uint64_t size) {
-  lane.lead().signal(Kind::begin, size);
-  lane.lead().expect(Kind::ready);
+void begin_pass(Runner& runner, std::uint64_t size) {
+  runner.lead().signal(Kind::begin, size);
+  runner.lead().expect(Kind::ready);
 }
 
-Share run_pass(Lane& lane, const Pass& pass) {
-  const std::uint64_t verified_before = lane.verified();
+ThreadResult run_pass(Runner& runner, const Pass& pass) {
+  const std::uint64_t verified_before = runner.verified();
   const CpuMeter meter;
-  Tally tally = lane.benchmark().drive(lane, pass);
-  Account server{};
-  lane.lead().expect(Kind::done, std::as_writable_bytes(std::span(&server, 1)));
+  Tally tally = runner.benchmark().drive(runner, pass);
+  ServerTotals server{};
+  runner.lead().expect(Kind::done, std::as_writable_bytes(std::span(&server, 1)));
   if (!tally.end) tally.end = Clock::now();
   const CpuUse cpu{.client = meter.percent(), .server = server.cpu_percent >= 0 ? server.cpu_percent : 0};
-  lane.end_pass();
+  runner.end_pass();
   tally.iterations += server.iterations;
-  const std::uint64_t checked = server.verified + lane.verified() - verified_before;
-  if (lane.plan().verify && checked < tally.iterations) {
-    lane.lead().fail({Code::protocol_error, fmt::format("verification failed: only {} of {} transfers were checked",
-                                                        checked, tally.iterations)});
+  const std::uint64_t checked = server.verified + runner.verified() - verified_before;
+  if (runner.plan().verify && checked < tally.iterations) {
+    runner.lead().fail({Code::protocol_error, fmt::format("verification failed: only {} of {} transfers were checked",
+                                                          checked, tally.iterations)});
   }
   return {std::move(tally), cpu};
 }
 
-Pass warm_up(Lane& lane, std::uint64_t size, Gauge& gauge) {
-  const Plan& plan = lane.plan();
+Pass warm_up(Runner& runner, std::uint64_t size, Progress& progress) {
+  const Plan& plan = runner.plan();
   const std::uint64_t most = plan.iterations != 0 ? plan.iterations : max_iterations;
   const double seconds = plan.warm_up.value_or(default_warm_up);
   const Clock::time_point start = Clock::now();
   const auto left = [&] { return seconds - Seconds(Clock::now() - start).count(); };
   std::optional<double> best;
   // The first pass pays for what happens once, so a second always follows.
-  for (std::uint64_t count = 1, passes = 0; seconds > 0 && !gauge.says_stop(); count = std::min(2 * count, most)) {
+  for (std::uint64_t count = 1, passes = 0; seconds > 0 && !progress.should_stop(); count = std::min(2 * count, most)) {
     if (++passes > 2 && left() <= 0) break;
     const std::uint64_t iterations = count * plan.connections;
-    begin_pass(lane, size);
-    const Share share = run_pass(lane, {.size = size,
-                                        .iterations = iterations,
-                                        .seconds = std::max(left(), default_seconds),
-                                        .burst = best ? fitting(burst_seconds, *best, 1024) : 1,
-                                        .gauge = &gauge});
+    begin_pass(runner, size);
+    const ThreadResult share = run_pass(runner, {.size = size,
+                                                 .iterations = iterations,
+                                                 .seconds = std::max(left(), default_seconds),
+                                                 .burst = best ? fitting(burst_seconds, *best, 1024) : 1,
+                                                 .progress = &progress});
     const double each = Seconds(*share.tally.end - share.tally.start).count() * (plan.bidirectional ? 2 : 1) /
                         static_cast<double>(share.tally.iterations);
     best = std::min(best.value_or(each), each);
     if (2 * count > most && !plan.warm_up) break;
   }
   Pass pass = timed_pass(plan, size, best);
-  pass.gauge = &gauge;
+  pass.progress = &progress;
   return pass;
 }
 
-Result sum_up(const Plan& plan, std::uint64_t size, std::span<const Share> shares) {
+Result sum_up(const Plan& plan, std::uint64_t size, std::span<const ThreadResult> shares) {
   Result result{.bytes = size, .verified = plan.verify};
   Clock::time_point start = Clock::time_point::max();
   Clock::time_point end = Clock::time_point::min();

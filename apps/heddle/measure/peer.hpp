@@ -24,7 +24,7 @@ enum class Kind : std::uint8_t {
   ready,
   go,          ///< With the iterations.
   batch_done,  ///< Answers `batch`.
-  done,        ///< With an `Account`.
+  done,        ///< With an `ServerTotals`.
   finish,
   report,
 
@@ -36,29 +36,29 @@ enum class Kind : std::uint8_t {
   cut,  ///< A stop before the iterations were used up, which ends the opposite flow too.
 
   /// At any time: why the sender is giving up. An active message, since a receive that stood waiting would slow others.
-  complaint = 0x80,
+  failure = 0x80,
 };
 
 /// The server's part in a pass.
-struct Account {
+struct ServerTotals {
   std::uint64_t iterations;
   std::uint64_t verified;
   double cpu_percent;
 };
-static_assert(sizeof(Account) == 24);
+static_assert(sizeof(ServerTotals) == 24);
 
 /// What the connections of one thread share.
-struct Desk {
+struct ThreadState {
   Worker* worker;
   Waiter waiter;
   Watchdog* watchdog;
   std::string_view peer_name;  ///< "client" or "server".
-  std::array<char, 1024> complaint{};
+  std::array<char, 1024> failure_text{};
   Status cause;  ///< Why the connections were aborted here.
-  bool has_complained = false;
+  bool has_sent_failure = false;
 
   void abort(const Status& why);
-  void hear_complaint(Message message);
+  void receive_failure(Message message);
 };
 
 /// The other end of one connection. Every call throws `Error` on failure, with the peer's own reason if it gave one.
@@ -66,8 +66,8 @@ class Peer {
  public:
   static constexpr int kind_shift = 56;
 
-  /// `desk` must outlive its worker.
-  Peer(Desk& desk, Endpoint endpoint);
+  /// `thread_state` must outlive its worker.
+  Peer(ThreadState& thread_state, Endpoint endpoint);
 
   static constexpr Tag tag_of(Kind kind, std::uint64_t number = 0) {
     return Tag{static_cast<std::uint8_t>(kind)} << kind_shift | number;
@@ -99,7 +99,7 @@ class Peer {
 
   template <class T>
   [[gnu::always_inline]] T await(Operation<T>&& operation) {
-    if (!operation.ready()) desk_->waiter.until_ended(operation);
+    if (!operation.ready()) thread_state_->waiter.until_ended(operation);
     check(operation.status());
     if constexpr (!std::is_void_v<T>) return operation.result();
   }
@@ -119,7 +119,7 @@ class Peer {
   [[noreturn]] void reject(const Received& message);
 
   /// Tells the peer why the run ends, once for each thread. Call it before unwinding, which may abort the connection.
-  void complain(const Status& reason);
+  void send_failure(const Status& reason);
   /// Likewise, and then throws.
   [[noreturn]] void fail(const Status& reason);
 
@@ -127,7 +127,7 @@ class Peer {
   [[noreturn]] void fail_as_gone();
 
   [[nodiscard]] Endpoint& endpoint() { return endpoint_; }
-  [[nodiscard]] Desk& desk() { return *desk_; }
+  [[nodiscard]] ThreadState& thread_state() { return *thread_state_; }
 
  private:
   static constexpr Tag class_mask = Tag{static_cast<std::uint8_t>(Kind::in_flow)} << kind_shift;
@@ -136,11 +136,11 @@ class Peer {
     if (!status.ok()) [[unlikely]] {
       explain(status);
     }
-    desk_->watchdog->feed();
+    thread_state_->watchdog->feed();
   }
   [[noreturn]] void explain(const Status& status);
 
-  Desk* desk_;
+  ThreadState* thread_state_;
   Endpoint endpoint_;
   Operation<> ending_;
 };

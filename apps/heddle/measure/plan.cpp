@@ -41,13 +41,13 @@ std::optional<Buffers> find_buffers(std::string_view name) { return find_among<B
 std::uint64_t Plan::largest_size() const { return sizes.empty() ? 0 : *std::max_element(sizes.begin(), sizes.end()); }
 
 double Plan::longest_silence() const {
-  // A sign of life may queue behind a whole window.
+  // A keepalive may queue behind a whole window.
   constexpr double slowest_bytes_per_second = 10e6;
   const auto window = static_cast<double>(threads * connections * depth * largest_size());
-  return is_one_sided(op) ? seconds_between_signs + window / slowest_bytes_per_second : 0;
+  return is_one_sided(op) ? keepalive_seconds + window / slowest_bytes_per_second : 0;
 }
 
-std::optional<std::string> objection_to(const Plan& plan, const Layouts& layouts, std::uint64_t max_memory) {
+std::optional<std::string> reason_to_refuse(const Plan& plan, const Layouts& layouts, std::uint64_t max_memory) {
   if (plan.sizes.empty() || plan.sizes.size() > max_sizes) {
     return fmt::format("a run takes 1 to {} sizes, not {}", max_sizes, plan.sizes.size());
   }

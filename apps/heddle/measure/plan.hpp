@@ -39,7 +39,7 @@ inline constexpr std::uint64_t default_max_memory = std::uint64_t{4} << 30;
 /// For one run, and for all those of a server together.
 inline constexpr std::uint64_t max_connections = 1024;
 /// A target cannot see one-sided transfers, so it is told this often that they go on.
-inline constexpr double seconds_between_signs = 0.1;
+inline constexpr double keepalive_seconds = 0.1;
 inline constexpr std::uint64_t max_under_way = 4 * max_depth;
 
 /// What to measure. The client makes it, and sends it to the server.
@@ -76,6 +76,6 @@ struct Greeting {
 
 /// Why a side that needs `layouts` for each connection, and may use `max_memory`, cannot run the plan. Nothing if it
 /// can.
-std::optional<std::string> objection_to(const Plan& plan, const Layouts& layouts, std::uint64_t max_memory);
+std::optional<std::string> reason_to_refuse(const Plan& plan, const Layouts& layouts, std::uint64_t max_memory);
 
 }  // namespace heddle::app

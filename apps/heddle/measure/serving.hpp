@@ -2,12 +2,12 @@
 
 #include <optional>
 
-#include "measure/lane.hpp"
+#include "measure/runner.hpp"
 
 namespace heddle::app {
 
 /// The server's side of one thread of a run, from its first connection on. The first thread ends with the client's
 /// report. If it `is_paced`, the client may take any time between passes. Throws `Error`.
-std::optional<Report> serve_lane(Lane& lane, std::uint64_t thread, bool is_paced);
+std::optional<Report> serve_thread(Runner& runner, std::uint64_t thread, bool is_paced);
 
 }  // namespace heddle::app

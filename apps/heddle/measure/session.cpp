@@ -15,14 +15,14 @@ std::uint64_t seed_of(std::uint64_t transfer, bool from_client) { return 2 * tra
 
 }  // namespace
 
-Session::Session(Desk& desk, Endpoint endpoint, Role role, const Plan& plan, Arenas& arenas)
-    : Peer(desk, std::move(endpoint)), role_(role), plan_(&plan), arenas_(&arenas) {}
+Session::Session(ThreadState& thread_state, Endpoint endpoint, Role role, const Plan& plan, Arenas& arenas)
+    : Peer(thread_state, std::move(endpoint)), role_(role), plan_(&plan), arenas_(&arenas) {}
 
 void Session::set_up(const Context& context, const Benchmark& benchmark) {
   const Layouts ours = benchmark.layouts(*plan_, role_);
   source() = Arena(context, ours.source, plan_->largest_size());
   sink() = Arena(context, ours.sink, plan_->largest_size());
-  desk().watchdog->feed();
+  thread_state().watchdog->feed();
   if (!is_one_sided(plan_->op)) return;
   // The server goes first on both sides, since a send may wait for its receive.
   for (const Role target : {Role::server, Role::client}) {
@@ -32,7 +32,8 @@ void Session::set_up(const Context& context, const Benchmark& benchmark) {
 }
 
 void Session::send_key() {
-  region_ = desk().worker->expose(sink().bytes(), Access::read_write, {.device_atomics = plan_->op == Op::atomic});
+  region_ =
+      thread_state().worker->expose(sink().bytes(), Access::read_write, {.device_atomics = plan_->op == Op::atomic});
   const Key::Serialized ours = region_.key_for(endpoint()).serialize();
   await(send(tag_of(Kind::key), ours));
 }
@@ -63,25 +64,25 @@ void Session::announce_batch(std::uint64_t count) {
   expect(Kind::batch_done);
 }
 
-void Session::show_life() {
+void Session::send_keepalive() {
   const Clock::time_point now = Clock::now();
-  if (Seconds(now - last_sign_).count() < seconds_between_signs || !sign_of_life_.ready()) return;
-  last_sign_ = now;
-  sign_of_life_ = pass_on(Kind::alive);
+  if (Seconds(now - last_keepalive_).count() < keepalive_seconds || !keepalive_.ready()) return;
+  last_keepalive_ = now;
+  keepalive_ = send_in_flow(Kind::alive);
 }
 
 Received Session::take_from_flow() {
-  if (plan_->op != Op::am) return await(inflow_.take_oldest());
-  if (!inflow_.oldest()) desk().waiter.until([this] { return inflow_.oldest() || is_gone(); });
-  if (!inflow_.oldest()) fail_as_gone();
-  Received message = await(inflow_.take_oldest());
+  if (plan_->op != Op::am) return await(receive_window_.take_oldest());
+  if (!receive_window_.oldest()) thread_state().waiter.until([this] { return receive_window_.oldest() || is_gone(); });
+  if (!receive_window_.oldest()) fail_as_gone();
+  Received message = await(receive_window_.take_oldest());
   message.tag = tag_of(static_cast<Kind>(message.tag));
   return message;
 }
 
 void Session::fill_next(MutableBytes buffer) {
   fill_pattern(buffer, seed_of(filled_++, role_ == Role::client));
-  desk().watchdog->feed();
+  thread_state().watchdog->feed();
 }
 
 void Session::verify_next(Bytes buffer) {
@@ -92,7 +93,7 @@ void Session::verify_next(Bytes buffer) {
                       std::to_integer<int>(wrong->found), std::to_integer<int>(wrong->expected))});
   }
   ++verified_;
-  desk().watchdog->feed();
+  thread_state().watchdog->feed();
 }
 
 void Session::verify_atomic(std::uint64_t slot, std::uint64_t result) {

@@ -7,8 +7,8 @@
 #include "heddle/region.hpp"
 #include "measure/arena.hpp"
 #include "measure/benchmark.hpp"
-#include "measure/inflow.hpp"
 #include "measure/peer.hpp"
+#include "measure/receive_window.hpp"
 
 namespace heddle::app {
 
@@ -22,7 +22,7 @@ struct Arenas {
 class Session : public Peer {
  public:
   /// `arenas` must outlive the worker: after a failure, a transfer into them may run on until that is gone.
-  Session(Desk& desk, Endpoint endpoint, Role role, const Plan& plan, Arenas& arenas);
+  Session(ThreadState& thread_state, Endpoint endpoint, Role role, const Plan& plan, Arenas& arenas);
 
   /// Allocates the buffers. A side that is a target exposes its sink, and sends the key.
   void set_up(const Context& context, const Benchmark& benchmark);
@@ -37,20 +37,20 @@ class Session : public Peer {
 
   // Our flow, whose messages are active ones if that is the plan's operation.
 
-  Operation<> pass_on(Kind kind, Bytes data = {}) {
+  Operation<> send_in_flow(Kind kind, Bytes data = {}) {
     if (plan_->op != Op::am) return send(tag_of(kind), data);
     return post([&](Endpoint& peer) { return peer.send_active(static_cast<HandlerId>(kind), {}, data); });
   }
   /// These reach a slot of the peer's sink or, in a working set, the place there that the buffer has in ours.
   Operation<> put(Bytes data, std::uint64_t slot) {
-    return post([&](Endpoint& peer) { return peer.put(data, key_, far_offset(data, slot)); });
+    return post([&](Endpoint& peer) { return peer.put(data, key_, remote_offset(data, slot)); });
   }
   /// To the first slot. The peer gets an empty `data` message once it has landed.
   Operation<> put_and_notify(Bytes data) {
     return post([&](Endpoint& peer) { return peer.put(data, key_, {.notify = tag_of(Kind::data)}); });
   }
   Operation<> get(MutableBytes buffer, std::uint64_t slot) {
-    return post([&](Endpoint& peer) { return peer.get(buffer, key_, far_offset(buffer, slot)); });
+    return post([&](Endpoint& peer) { return peer.get(buffer, key_, remote_offset(buffer, slot)); });
   }
   /// It adds 1, in the plan's way.
   Operation<std::uint64_t> atomic(std::uint64_t slot);
@@ -59,17 +59,17 @@ class Session : public Peer {
   void announce_batch(std::uint64_t count);
 
   /// For a pass of one-sided transfers, now and then.
-  void show_life();
+  void send_keepalive();
 
   // The peer's flow.
 
-  [[nodiscard]] Inflow& inflow() { return inflow_; }
+  [[nodiscard]] ReceiveWindow& receive_window() { return receive_window_; }
   void expect_from_flow(MutableBytes buffer) {
-    plan_->op == Op::am ? inflow_.add_for_active(buffer) : inflow_.add(receive_from_flow(buffer));
+    plan_->op == Op::am ? receive_window_.add_for_active(buffer) : receive_window_.add(receive_from_flow(buffer));
   }
   /// Whether `take_from_flow` would not wait.
   [[nodiscard]] bool can_take_from_flow() {
-    const Operation<Received>* oldest = inflow_.oldest();
+    const Operation<Received>* oldest = receive_window_.oldest();
     return oldest ? oldest->ready() : is_gone();
   }
   Received take_from_flow();
@@ -87,7 +87,7 @@ class Session : public Peer {
   [[nodiscard]] std::uint64_t verified() const { return verified_; }
 
  private:
-  [[nodiscard]] std::uint64_t far_offset(Bytes buffer, std::uint64_t slot) const {
+  [[nodiscard]] std::uint64_t remote_offset(Bytes buffer, std::uint64_t slot) const {
     return plan_->working_set != 0 ? buffer.data() - arenas_->source.bytes().data() : offset_of(slot, buffer.size());
   }
   void send_key();
@@ -100,10 +100,10 @@ class Session : public Peer {
   Arenas* arenas_;
   Region region_;
   Key key_;
-  Inflow inflow_;
+  ReceiveWindow receive_window_;
   std::vector<std::uint64_t> words_;  ///< What the peer's slots hold once our atomics are done.
-  Operation<> sign_of_life_;
-  Clock::time_point last_sign_;
+  Operation<> keepalive_;
+  Clock::time_point last_keepalive_;
   std::uint64_t filled_ = 0;
   std::uint64_t verified_ = 0;
 };

@@ -2,12 +2,13 @@
 
 namespace heddle::app {
 
-Sinks::Sinks(Lane& lane, std::uint64_t size) : desk_(&lane.desk()), plan_(&lane.plan()), size_(size) {
+Sinks::Sinks(Runner& runner, std::uint64_t size)
+    : thread_state_(&runner.thread_state()), plan_(&runner.plan()), size_(size) {
   const bool is_target = is_one_sided(plan_->op);
-  for (Session& session : lane.sessions()) {
+  for (Session& session : runner.sessions()) {
     sinks_.push_back({&session});
     const std::uint64_t places = is_target ? 1 : plan_->depth;
-    session.inflow().reset(places);
+    session.receive_window().reset(places);
     for (std::uint64_t place = 0; place < places; ++place) {
       session.expect_from_flow(is_target ? MutableBytes{} : session.sink().take(slot_at(place), size));
     }
@@ -21,7 +22,7 @@ void Sinks::drain() {
 }
 
 void Sinks::await_end() {
-  desk_->waiter.until([this] {
+  thread_state_->waiter.until([this] {
     drain();
     return ended_ == sinks_.size();
   });
@@ -62,9 +63,9 @@ void Sinks::serve_batch(Sink& sink, const Received& message) const {
   sink.answer = session.send(Peer::tag_of(Kind::batch_done), {});
 }
 
-void serve_as_sink(Lane& lane, std::uint64_t size) {
-  Sinks sinks(lane, size);
-  lane.lead().signal(Kind::ready);
+void serve_as_sink(Runner& runner, std::uint64_t size) {
+  Sinks sinks(runner, size);
+  runner.lead().signal(Kind::ready);
   sinks.await_end();
 }
 

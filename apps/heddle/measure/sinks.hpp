@@ -3,15 +3,16 @@
 #include <cstdint>
 #include <vector>
 
-#include "measure/lane.hpp"
+#include "measure/runner.hpp"
 
 namespace heddle::app {
 
-/// The passive end of a pass, on each connection of a lane: it receives data, or is the target of one-sided transfers.
+/// The passive end of a pass, on each connection of a runner: it receives data, or is the target of one-sided
+/// transfers.
 class Sinks {
  public:
   /// Posts the receives.
-  Sinks(Lane& lane, std::uint64_t size);
+  Sinks(Runner& runner, std::uint64_t size);
 
   /// Deals with what has arrived.
   void drain();
@@ -34,7 +35,7 @@ class Sinks {
   void take(Sink& sink);
   void serve_batch(Sink& sink, const Received& message) const;
 
-  Desk* desk_;
+  ThreadState* thread_state_;
   const Plan* plan_;
   std::uint64_t size_;
   std::vector<Sink> sinks_;
@@ -43,6 +44,6 @@ class Sinks {
 };
 
 /// The whole of a server's part in a pass where it is only that.
-void serve_as_sink(Lane& lane, std::uint64_t size);
+void serve_as_sink(Runner& runner, std::uint64_t size);
 
 }  // namespace heddle::app

@@ -22,14 +22,14 @@ void Waiter::take_turn(Idleness& idleness) {
   constexpr unsigned turns_between_times = 16;
   // An answer that takes longer may be held up by our spinning, and is hardly delayed by a system call.
   constexpr std::chrono::microseconds yield_after(10);
-  if (idleness.is_sleepy) sleep_on(*worker_);
+  if (idleness.should_sleep) sleep_on(*worker_);
   if (worker_->progress() != 0) {
     idleness = {};
   } else if (idleness.turns++ % turns_between_times == 0) {
     const Clock::time_point now = Clock::now();
     if (idleness.turns == 1) idleness.since = now;
-    idleness.is_sleepy = now - idleness.since >= spin_;
-    if (!idleness.is_sleepy && now - idleness.since >= yield_after) sched_yield();
+    idleness.should_sleep = now - idleness.since >= spin_;
+    if (!idleness.should_sleep && now - idleness.since >= yield_after) sched_yield();
   }
 }
 

@@ -7,8 +7,8 @@
 
 namespace heddle::app {
 
-Watchdog::Watchdog(double seconds, Words last_words, bool is_fatal)
-    : last_words_(std::move(last_words)), thread_([this, seconds, is_fatal] { watch(seconds, is_fatal); }) {}
+Watchdog::Watchdog(double seconds, StallHandler on_stall, bool is_fatal)
+    : on_stall_(std::move(on_stall)), thread_([this, seconds, is_fatal] { watch(seconds, is_fatal); }) {}
 
 Watchdog::~Watchdog() {
   {
@@ -32,14 +32,13 @@ void Watchdog::watch(double seconds, bool is_fatal) {
   std::unique_lock lock(mutex_);
   for (std::int64_t missed = 0; static_cast<double>(missed - looks) * interval.count() < allowance_;) {
     if (wake_.wait_for(lock, interval, [this] { return stopping_; })) return;
-    State seen = State::fed;
-    state_.compare_exchange_strong(seen, State::hungry, std::memory_order_relaxed);
-    missed = seen == State::hungry ? missed + 1 : 0;
+    State seen = State::moving;
+    state_.compare_exchange_strong(seen, State::idle, std::memory_order_relaxed);
+    missed = seen == State::idle ? missed + 1 : 0;
   }
-  last_words_(
-      {Code::timed_out, fmt::format("nothing has moved for {} s while {}: the peer, the network or the provider "
-                                    "is stuck. If it is only slow, raise --timeout",
-                                    seconds, activity_)});
+  on_stall_({Code::timed_out, fmt::format("nothing has moved for {} s while {}: the peer, the network or the provider "
+                                          "is stuck. If it is only slow, raise --timeout",
+                                          seconds, activity_)});
   if (is_fatal) std::_Exit(EXIT_FAILURE);
 }
 

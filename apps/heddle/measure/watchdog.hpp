@@ -15,16 +15,16 @@ namespace heddle::app {
 /// deadline on a wait would miss a provider that is stuck inside a call.
 class Watchdog {
  public:
-  using Words = std::function<void(const Status&)>;
+  using StallHandler = std::function<void(const Status&)>;
 
-  /// `last_words` runs on the watchdog's thread, just before the process ends. Unless `is_fatal`, only the watch does.
-  Watchdog(double seconds, Words last_words, bool is_fatal = true);
+  /// `on_stall` runs on the watchdog's thread, just before the process ends. Unless `is_fatal`, only the watch does.
+  Watchdog(double seconds, StallHandler on_stall, bool is_fatal = true);
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
   ~Watchdog();
 
   /// Something has moved. Also ends a pause.
-  void feed() noexcept { enter(State::fed); }
+  void feed() noexcept { enter(State::moving); }
   /// Feeds, and names what comes next for the error: "connecting to node1:18615".
   void begin(std::string activity);
   /// What follows may rightly take any time, until the next `feed`.
@@ -33,10 +33,10 @@ class Watchdog {
   /// From now on it waits this much longer.
   void allow(double seconds) noexcept { allowance_ = seconds; }
 
-  [[nodiscard]] const Words& last_words() const { return last_words_; }
+  [[nodiscard]] const StallHandler& on_stall() const { return on_stall_; }
 
  private:
-  enum class State { fed, hungry, paused };
+  enum class State { moving, idle, paused };
 
   /// Threads that share a watchdog must not fight over its cache line.
   void enter(State state) noexcept {
@@ -44,13 +44,13 @@ class Watchdog {
   }
   void watch(double seconds, bool is_fatal);
 
-  std::atomic<State> state_ = State::fed;
+  std::atomic<State> state_ = State::moving;
   std::atomic<double> allowance_ = 0;
   std::mutex mutex_;
   std::condition_variable wake_;
   std::string activity_ = "loading providers";
   bool stopping_ = false;
-  Words last_words_;
+  StallHandler on_stall_;
   std::thread thread_;
 };
 

@@ -9,7 +9,7 @@ namespace heddle::app {
 
 namespace {
 
-std::string manner_of(const Report& report) {
+std::string options_text_of(const Report& report) {
   std::string text = is_pingpong(report) ? fmt::format("Latency is {}", latency_meaning(report.op))
                                          : fmt::format("Depth {}, buffers {}", report.depth, name_of(report.buffers));
   if (report.working_set != 0) text += ", working set " + size_text(report.working_set);
@@ -31,7 +31,7 @@ std::string preamble(const Report& report, bool gbits) {
   text += "\n";
   if (report.emulated) text += emulation_warning;
   const std::string_view unit = gbits ? "; 1 Gbit is 10^9 bits" : "; 1 MB is 10^6 bytes";
-  return printable(fmt::format("{}{}{}.\n", text, manner_of(report), is_pingpong(report) ? "" : unit));
+  return printable(fmt::format("{}{}{}.\n", text, options_text_of(report), is_pingpong(report) ? "" : unit));
 }
 
 std::string table_heading(const Report& report, bool gbits) {

@@ -11,7 +11,7 @@ namespace {
 Operation<> start_leg(Session& session, std::uint64_t size) {
   const MutableBytes payload = session.source().slot(0, size);
   session.fill(payload);
-  if (session.plan().op != Op::put) return session.pass_on(Kind::data, payload);
+  if (session.plan().op != Op::put) return session.send_in_flow(Kind::data, payload);
   // The bytes of a put may land in any order, so watching its last one would prove nothing.
   return session.put_and_notify(payload);
 }
@@ -53,11 +53,11 @@ Clock::duration time_atomic(Session& session, std::uint64_t /*size*/) {
   return Clock::now() - start;
 }
 
-Tally drive_pings(Lane& lane, const Pass& pass) {
-  Session& session = lane.lead();
-  const auto time_one_sided = lane.plan().op == Op::get ? time_get : time_atomic;
-  const auto time_one = is_round_trip(lane.plan().op) ? time_one_sided : time_two_legs;
-  session.inflow().reset(1);
+Tally drive_pings(Runner& runner, const Pass& pass) {
+  Session& session = runner.lead();
+  const auto time_one_sided = runner.plan().op == Op::get ? time_get : time_atomic;
+  const auto time_one = is_round_trip(runner.plan().op) ? time_one_sided : time_two_legs;
+  session.receive_window().reset(1);
   Histogram samples;
   Pacer pacer(pass);
   while (const std::uint64_t count = pacer.take(pass.burst)) {
@@ -66,14 +66,14 @@ Tally drive_pings(Lane& lane, const Pass& pass) {
       // A coarse clock may not tick during an operation, and rates divide by the total.
       samples.record(std::max<std::int64_t>(taken.count(), 1));
     }
-    if (is_round_trip(lane.plan().op)) session.show_life();
+    if (is_round_trip(runner.plan().op)) session.send_keepalive();
   }
-  session.await(session.pass_on(Kind::stop));
+  session.await(session.send_in_flow(Kind::stop));
   return {.iterations = samples.count(), .start = pacer.start(), .samples = std::move(samples)};
 }
 
 void answer_pings(Session& session, std::uint64_t size) {
-  session.inflow().reset(1);
+  session.receive_window().reset(1);
   expect_leg(session, size);
   session.signal(Kind::ready);
   for (;;) {
@@ -86,8 +86,8 @@ void answer_pings(Session& session, std::uint64_t size) {
   }
 }
 
-std::uint64_t serve_pings(Lane& lane, std::uint64_t size) {
-  is_round_trip(lane.plan().op) ? serve_as_sink(lane, size) : answer_pings(lane.lead(), size);
+std::uint64_t serve_pings(Runner& runner, std::uint64_t size) {
+  is_round_trip(runner.plan().op) ? serve_as_sink(runner, size) : answer_pings(runner.lead(), size);
   return 0;
 }
 

@@ -19,7 +19,7 @@ namespace heddle::app {
 namespace {
 
 /// Runs between fork and exec, so it makes system calls only.
-[[noreturn]] void become(char* const* arguments, int socket, pid_t parent) {
+[[noreturn]] void exec_child(char* const* arguments, int socket, pid_t parent) {
   constexpr int cannot_run = 127;
   // The parent may have died before the request was made.
   if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) _exit(cannot_run);
@@ -43,7 +43,7 @@ Child::Child(std::string subcommand) {
   const pid_t parent = getpid();
   id_ = fork();
   if (id_ < 0) throw_errno("start a process");
-  if (id_ == 0) become(arguments.data(), far_end.get(), parent);
+  if (id_ == 0) exec_child(arguments.data(), far_end.get(), parent);
 }
 
 Child::~Child() {

@@ -28,10 +28,6 @@ bool await_input(std::span<pollfd> watched, int milliseconds) {
 
 }  // namespace
 
-Descriptor::~Descriptor() {
-  if (number_ >= 0) close(number_);
-}
-
 void LineStream::write(std::string_view line) {
   const std::string text = std::string(line) + '\n';
   for (std::string_view rest = text; !rest.empty();) {

@@ -6,24 +6,11 @@
 #include <string_view>
 #include <utility>
 
+#include "common/descriptor.hpp"
+
 namespace heddle::app {
 
-/// Owns a file descriptor.
-class Descriptor {
- public:
-  explicit Descriptor(int number = -1) noexcept : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  Descriptor& operator=(Descriptor other) noexcept {
-    std::swap(number_, other.number_);
-    return *this;
-  }
-  ~Descriptor();
-
-  [[nodiscard]] int get() const noexcept { return number_; }
-
- private:
-  int number_;
-};
+using heddle::Descriptor;
 
 /// Lines of text over a stream socket.
 class LineStream {

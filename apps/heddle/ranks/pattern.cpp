@@ -23,7 +23,7 @@ Pattern parse_pattern(std::string_view text) {
   throw_usage("expected pairs, incast or alltoall");
 }
 
-std::optional<std::string> objection_to(Pattern pattern, unsigned ranks) {
+std::optional<std::string> reason_to_refuse(Pattern pattern, unsigned ranks) {
   // Every rank gets every result.
   const unsigned most = pattern == Pattern::alltoall ? 256 : 1024;
   if (ranks < 2 || ranks > most) {

@@ -18,7 +18,7 @@ std::string_view name_of(Pattern pattern);
 Pattern parse_pattern(std::string_view text);
 
 /// Why it cannot run on so many ranks, or nothing if it can.
-std::optional<std::string> objection_to(Pattern pattern, unsigned ranks);
+std::optional<std::string> reason_to_refuse(Pattern pattern, unsigned ranks);
 unsigned steps_of(Pattern pattern, unsigned ranks);
 /// Nothing if the rank is nobody's client in that step.
 std::optional<unsigned> server_of(Pattern pattern, unsigned ranks, unsigned step, unsigned rank);

@@ -21,9 +21,9 @@ class World {
   [[nodiscard]] bool is_one_host() const { return is_one_host_; }
 
   /// Returns once all ranks have called it.
-  void meet() const;
+  void barrier() const;
   /// Likewise, with what each of them gave.
-  std::vector<std::string> share(const std::string& text);
+  std::vector<std::string> allgather(const std::string& text);
 
   /// Has the launcher end all ranks, this one too, with this exit status. One rank calls it alone, from any thread.
   [[noreturn]] void abort(int exit_status) const;
@@ -33,7 +33,7 @@ class World {
   unsigned rank_ = 0;
   unsigned size_ = 0;
   bool is_one_host_ = false;
-  unsigned shares_ = 0;
+  unsigned gathers_ = 0;
 };
 
 }  // namespace heddle::app

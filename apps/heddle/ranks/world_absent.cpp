@@ -14,10 +14,10 @@ World::World() {
 
 World::~World() = default;
 
-void World::meet() const {}
+void World::barrier() const {}
 
 void World::abort(int exit_status) const { std::_Exit(exit_status); }
 
-std::vector<std::string> World::share(const std::string& /*text*/) { return std::vector<std::string>(shares_++); }
+std::vector<std::string> World::allgather(const std::string& /*text*/) { return std::vector<std::string>(gathers_++); }
 
 }  // namespace heddle::app

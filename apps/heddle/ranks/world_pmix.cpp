@@ -66,7 +66,7 @@ World::World() {
 
 World::~World() { PMIx_Finalize(nullptr, 0); }
 
-void World::meet() const { fence(job_, false); }
+void World::barrier() const { fence(job_, false); }
 
 void World::abort(int exit_status) const {
   // Naming no process means the whole job.
@@ -74,8 +74,8 @@ void World::abort(int exit_status) const {
   std::_Exit(exit_status);
 }
 
-std::vector<std::string> World::share(const std::string& text) {
-  const std::string key = fmt::format("heddle.{}", shares_++);
+std::vector<std::string> World::allgather(const std::string& text) {
+  const std::string key = fmt::format("heddle.{}", gathers_++);
   std::string copy = text;
   pmix_value_t own{.type = PMIX_BYTE_OBJECT, .data = {.bo = {copy.data(), copy.size()}}};
   check_pmix(PMIx_Put(PMIX_GLOBAL, key.c_str(), &own), "PMIx_Put");

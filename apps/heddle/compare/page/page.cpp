@@ -23,20 +23,20 @@ Markup facts_section(std::string_view title, const HostFacts& facts) {
   return page_section(title, facts.empty() ? Markup() : Markup("<dl>{}</dl>", items));
 }
 
-Markup absences_section(std::string_view title, const std::vector<Absence>& absences) {
+Markup exclusions_section(std::string_view title, const std::vector<Exclusion>& exclusions) {
   Markup items;
-  for (const Absence& it : absences) items += Markup("<li><b>{}</b>: {}</li>\n", it.contender.label(), it.reason);
+  for (const Exclusion& it : exclusions) items += Markup("<li><b>{}</b>: {}</li>\n", it.contender.label(), it.reason);
   return page_section(title, page_list(items));
 }
 
-Markup baseline_section(const Judgement& judgement) {
-  std::vector<std::string> findings = findings_of(judgement);
+Markup baseline_section(const BaselineCheck& baseline_check) {
+  std::vector<std::string> findings = findings_of(baseline_check);
   const std::string outcome = findings.back();
   findings.pop_back();
   Markup items;
   for (const std::string& finding : findings) items += Markup("<li>{}</li>\n", finding);
-  return page_section(
-      "Baseline", Markup(R"(<b class="{}">{}</b>{})", judgement.passed() ? "good" : "bad", outcome, page_list(items)));
+  return page_section("Baseline", Markup(R"(<b class="{}">{}</b>{})", baseline_check.passed() ? "good" : "bad", outcome,
+                                         page_list(items)));
 }
 
 class PageWriter {
@@ -51,7 +51,7 @@ class PageWriter {
     if (comparison_->entrants.empty()) return Markup("<p>No provider has results.</p>\n");
     Markup text;
     for (const std::string& sentence : method_of(*comparison_)) text += Markup("<p class=\"soft\">{}</p>\n", sentence);
-    if (comparison_->judgement) text += baseline_section(*comparison_->judgement);
+    if (comparison_->baseline_check) text += baseline_section(*comparison_->baseline_check);
     if (!measured_.empty()) {
       text += Markup("<div class=\"pair\">{}{}</div>\n", curves(Metric::latency), curves(Metric::bandwidth));
     }
@@ -173,11 +173,11 @@ class PageWriter {
 std::string page(const Comparison& comparison) {
   const std::string subject = comparison.entrants.empty() ? "no results" : subject_of(comparison);
   Markup body = PageWriter(comparison).results();
-  body += absences_section("Failed", comparison.failed);
+  body += exclusions_section("Failed", comparison.failed);
   body += Markup("<div class=\"pair\">{}{}</div>\n",
                  facts_section(comparison.server.empty() ? "Host" : "Client", comparison.client),
                  facts_section("Server", comparison.server));
-  body += absences_section("Skipped", comparison.skipped);
+  body += exclusions_section("Skipped", comparison.skipped);
   return Markup(R"(<!DOCTYPE html>
 <html lang="en">
 <head>

@@ -8,35 +8,35 @@
 #include <string>
 #include <thread>
 
-#include "measure/lane.hpp"
+#include "measure/runner.hpp"
 #include "measure/setup.hpp"
 
 namespace heddle::app {
 
 /// How a server treats its clients.
-struct Manners {
+struct ServerPolicy {
   /// If set, a run that stalls ends the process, after this. Otherwise only that run is aborted.
-  Watchdog::Words last_words;
+  Watchdog::StallHandler on_stall;
   /// Clients wait for each other between passes, so silence there is no stall.
   bool is_paced = false;
 };
 
 /// One client's run on a server, with a thread for each of the client's. Used on the server's own thread.
-class Visit {
+class ServedRun {
  public:
   struct Host {
     const Context* context;
     const Setup* setup;
-    Manners manners;
-    /// These two are called on the visit's threads. The first is for each one's first connection, and may throw.
-    std::function<void(Visit&)> admit;
+    ServerPolicy policy;
+    /// These two are called on the run's threads. The first is for each one's first connection, and may throw.
+    std::function<void(ServedRun&)> admit;
     std::function<void()> on_thread_end;
   };
 
-  Visit(const Host& host, const Benchmark& benchmark, Greeting greeting, std::string address);
-  Visit(const Visit&) = delete;
-  Visit& operator=(const Visit&) = delete;
-  ~Visit();
+  ServedRun(const Host& host, const Benchmark& benchmark, Greeting greeting, std::string address);
+  ServedRun(const ServedRun&) = delete;
+  ServedRun& operator=(const ServedRun&) = delete;
+  ~ServedRun();
 
   /// Nothing if that thread of the client has none here yet.
   [[nodiscard]] std::optional<Mailbox> mailbox_for(std::uint64_t thread) const;
@@ -58,7 +58,7 @@ class Visit {
     std::uint64_t number;
     std::size_t cpu_turn;
     Mailbox mailbox;
-    Lane* lane = nullptr;  ///< For jobs on its worker only.
+    Runner* runner = nullptr;  ///< For jobs on its worker only.
     std::jthread thread;
   };
 

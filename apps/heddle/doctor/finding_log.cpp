@@ -1,4 +1,4 @@
-#include "doctor/chart.hpp"
+#include "doctor/finding_log.hpp"
 
 #include <fmt/core.h>
 
@@ -17,12 +17,12 @@ constexpr std::array verdict_marks{"ok", "note", "WARNING", "FAILED"};
 
 }  // namespace
 
-void Chart::turn_to(const std::string& heading, const Device& subject) {
+void FindingLog::begin_section(const std::string& heading, const Device& subject) {
   heading_ = plain(heading) + (subject.emulated ? " (emulated)" : "");
   subject_ = subject;
 }
 
-void Chart::add(const Finding& finding) {
+void FindingLog::add(const Finding& finding) {
   const auto [verdict, step, cause, remedy] =
       with_own_remedy({finding.verdict, plain(finding.step), plain(finding.cause), plain(finding.remedy)});
   const auto rank = static_cast<std::size_t>(verdict);
@@ -41,7 +41,7 @@ void Chart::add(const Finding& finding) {
                        {"remedy", remedy}});
 }
 
-int Chart::finish(const std::string& peer) const {
+int FindingLog::finish(const std::string& peer) const {
   const std::size_t failed = count(Verdict::failed);
   if (json_) {
     Json result{{"schema", schema},

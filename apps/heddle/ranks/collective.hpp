@@ -12,7 +12,7 @@
 namespace heddle::app {
 
 /// Where a rank can be found.
-struct Post {
+struct RankAddress {
   std::string host;
   std::string address;  ///< Empty unless it listens.
 };
@@ -31,10 +31,10 @@ class ServingThread {
 };
 
 /// Gives a rank a free port unless it was given one, and keeps a job on one host to loopback.
-void settle_in(const World& world, const RunOptions& options, Setup& setup);
+void choose_address(const World& world, const RunOptions& options, Setup& setup);
 
 /// `listen` returns this rank's address, or nothing. If it throws on any rank, so does this on all.
-std::vector<Post> call_the_roll(World& world, const std::function<std::string()>& listen);
+std::vector<RankAddress> gather_addresses(World& world, const std::function<std::string()>& listen);
 
 /// `prepare` reads this rank's options, and returns in words what all ranks must have in common. If it throws on any
 /// rank, or two differ, this throws on all.
@@ -42,6 +42,6 @@ void agree_on(World& world, const std::function<std::string()>& prepare);
 
 /// Runs `body`. What the two calls above throw on all ranks, only rank 0 reports, and none ends before it has. Any
 /// other failure is one rank's alone, which reports it and ends the job.
-int as_one(const World& world, bool json, const std::function<int()>& body);
+int run_collectively(const World& world, bool json, const std::function<int()>& body);
 
 }  // namespace heddle::app

@@ -1,4 +1,4 @@
-#include "compare/standings.hpp"
+#include "compare/ranking.hpp"
 
 #include <algorithm>
 
@@ -13,7 +13,7 @@ double cost_of(const Result* result, Metric metric) {
 
 bool may_win(const Entrant& entrant, const Comparison& comparison) {
   return !entrant.first().emulated &&
-         std::ranges::count(comparison.failed, entrant.contender, &Absence::contender) == 0;
+         std::ranges::count(comparison.failed, entrant.contender, &Exclusion::contender) == 0;
 }
 
 }  // namespace

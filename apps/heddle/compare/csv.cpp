@@ -1,4 +1,4 @@
-#include "compare/sheet.hpp"
+#include "compare/csv.hpp"
 
 #include <fmt/core.h>
 
@@ -20,7 +20,7 @@ constexpr std::string_view sheet_columns =
 /// Cells by column. The others are empty.
 using SheetRecord = std::map<std::string, std::string>;
 
-std::string sheet_line(SheetRecord record) {
+std::string comparison_line(SheetRecord record) {
   std::vector<std::string> cells;
   for (const std::string& column : split(sheet_columns, ',')) cells.push_back(record[column]);
   return csv_line(cells);
@@ -68,28 +68,28 @@ SheetRecord measured_record(const Comparison& comparison, const Entrant& entrant
   return record;
 }
 
-std::string absence_lines(const std::string& status, const std::vector<Absence>& absences) {
+std::string exclusion_lines(const std::string& status, const std::vector<Exclusion>& exclusions) {
   std::string text;
-  for (const auto& [contender, reason] : absences) {
-    text +=
-        sheet_line({{"status", status}, {"provider", contender.provider}, {"path", contender.path}, {"note", reason}});
+  for (const auto& [contender, reason] : exclusions) {
+    text += comparison_line(
+        {{"status", status}, {"provider", contender.provider}, {"path", contender.path}, {"note", reason}});
   }
   return text;
 }
 
 }  // namespace
 
-std::string sheet(const Comparison& comparison) {
+std::string comparison_csv(const Comparison& comparison) {
   std::string text = csv_line(split(sheet_columns, ','));
   for (const Entrant& entrant : comparison.entrants) {
     for (const Metric metric : both_metrics) {
       if (entrant.rounds(metric).empty()) continue;
       for (std::size_t index = 0; index < entrant.first().results.size(); ++index) {
-        text += sheet_line(measured_record(comparison, entrant, metric, index));
+        text += comparison_line(measured_record(comparison, entrant, metric, index));
       }
     }
   }
-  return text + absence_lines("skipped", comparison.skipped) + absence_lines("failed", comparison.failed);
+  return text + exclusion_lines("skipped", comparison.skipped) + exclusion_lines("failed", comparison.failed);
 }
 
 }  // namespace heddle::app

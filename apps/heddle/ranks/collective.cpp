@@ -1,4 +1,4 @@
-#include "ranks/roster.hpp"
+#include "ranks/collective.hpp"
 
 #include <fmt/core.h>
 
@@ -26,7 +26,7 @@ std::vector<RankAnswer> ask_every_rank(World& world, const std::function<std::st
   const Status status = status_of([&] { text = answer(); });
   const Json own{{"host", host_name()}, {"text", text}, {"code", status.code()}, {"failure", status.message()}};
   std::vector<RankAnswer> answers;
-  for (const std::string& message : world.share(encode(own))) {
+  for (const std::string& message : world.allgather(encode(own))) {
     RankAnswer& it = answers.emplace_back();
     (void)status_of([&] {
       const Json json = parse_message(message);
@@ -46,15 +46,15 @@ ServingThread::ServingThread(std::function<void()> serve, std::function<void()> 
         if (const Status status = status_of(body); !status.ok()) note(status.message());
       }) {}
 
-void settle_in(const World& world, const RunOptions& options, Setup& setup) {
+void choose_address(const World& world, const RunOptions& options, Setup& setup) {
   if (!options.port && !(options.bind && options.bind->port)) setup.port = 0;
   if (!options.bind && world.is_one_host()) setup.bind = "127.0.0.1";
 }
 
-std::vector<Post> call_the_roll(World& world, const std::function<std::string()>& listen) {
-  std::vector<Post> posts;
-  for (const RankAnswer& it : ask_every_rank(world, listen)) posts.push_back({it.host, it.text});
-  return posts;
+std::vector<RankAddress> gather_addresses(World& world, const std::function<std::string()>& listen) {
+  std::vector<RankAddress> addresses;
+  for (const RankAnswer& it : ask_every_rank(world, listen)) addresses.push_back({it.host, it.text});
+  return addresses;
 }
 
 void agree_on(World& world, const std::function<std::string()>& prepare) {
@@ -67,7 +67,7 @@ void agree_on(World& world, const std::function<std::string()>& prepare) {
   }
 }
 
-int as_one(const World& world, bool json, const std::function<int()>& body) {
+int run_collectively(const World& world, bool json, const std::function<int()>& body) {
   int exit_status = exit_success;
   const Status own_failure = status_of([&] {
     try {
@@ -76,7 +76,7 @@ int as_one(const World& world, bool json, const std::function<int()>& body) {
       if (world.rank() == 0) exit_status = report_failure(failure.status(), json);
     }
     // A launcher may end every rank as soon as one fails.
-    world.meet();
+    world.barrier();
   });
   if (own_failure.ok()) return exit_status;
   // Not every launcher would end the others, which wait for this one.

@@ -12,11 +12,11 @@ namespace heddle::app {
 
 /// Follows a client's run for its user: prints the results, shows progress on a terminal, and sees that Ctrl-C ends
 /// the process with the results so far, even if the run is stuck.
-class Spectator {
+class ProgressDisplay {
  public:
-  Spectator(Style style, const Plan& plan);
+  ProgressDisplay(Style style, const Plan& plan);
 
-  [[nodiscard]] Audience audience();
+  [[nodiscard]] RunObserver observer();
   /// Prints the rest. Does not return after Ctrl-C.
   void finish(const Report& report);
   /// For a run that has failed. Likewise.
@@ -30,7 +30,7 @@ class Spectator {
 
   Printer printer_;
   const Plan* plan_;
-  Gauge gauge_;
+  Progress progress_;
   std::mutex mutex_;
   std::condition_variable_any wake_;
   std::optional<Report> latest_;

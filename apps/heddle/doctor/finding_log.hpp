@@ -10,12 +10,12 @@
 namespace heddle::app::checkup {
 
 /// Collects the findings. As text, it prints each at once, since the next may be a long time coming.
-class Chart {
+class FindingLog {
  public:
-  explicit Chart(bool json) : json_(json) {}
+  explicit FindingLog(bool json) : json_(json) {}
 
   /// The findings that follow are about this. With no provider they are about the host, or the server.
-  void turn_to(const std::string& heading, const Device& subject = {});
+  void begin_section(const std::string& heading, const Device& subject = {});
   void add(const Finding& finding);
   [[nodiscard]] FindingHandler adder() {
     return [this](const Finding& finding) { add(finding); };

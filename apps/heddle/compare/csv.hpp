@@ -7,6 +7,6 @@
 namespace heddle::app {
 
 /// CSV: a record for each contender, test and size, and then one for each contender that was skipped or failed.
-std::string sheet(const Comparison& comparison);
+std::string comparison_csv(const Comparison& comparison);
 
 }  // namespace heddle::app

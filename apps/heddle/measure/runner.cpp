@@ -1,59 +1,60 @@
-#include "measure/lane.hpp"
+#include "measure/runner.hpp"
 
 #include "common/text.hpp"
 
 namespace heddle::app {
 
-Lane::Lane(const Context& context, const Benchmark& benchmark, const Plan& plan, Role role, Watchdog& watchdog)
+Runner::Runner(const Context& context, const Benchmark& benchmark, const Plan& plan, Role role, Watchdog& watchdog)
     : context_(&context), benchmark_(&benchmark), plan_(&plan), role_(role), worker_(context) {
-  desk_ = Desk{.worker = &worker_,
-               .waiter = {worker_, context.settings(), plan.events},
-               .watchdog = &watchdog,
-               .peer_name = role == Role::client ? "server" : "client"};
-  worker_.set_handler(static_cast<HandlerId>(Kind::complaint), std::bind_front(&Desk::hear_complaint, &*desk_));
+  thread_state_ = ThreadState{.worker = &worker_,
+                              .waiter = {worker_, context.settings(), plan.events},
+                              .watchdog = &watchdog,
+                              .peer_name = role == Role::client ? "server" : "client"};
+  worker_.set_handler(static_cast<HandlerId>(Kind::failure),
+                      std::bind_front(&ThreadState::receive_failure, &*thread_state_));
 }
 
-void Lane::join(Endpoint endpoint) {
-  Session& session = sessions_.emplace_back(desk(), std::move(endpoint), role_, *plan_, arenas_.emplace_back());
-  inflows_[session.endpoint().id()] = &session.inflow();
-  desk_->watchdog->feed();
+void Runner::join(Endpoint endpoint) {
+  Session& session = sessions_.emplace_back(thread_state(), std::move(endpoint), role_, *plan_, arenas_.emplace_back());
+  receive_windows_[session.endpoint().id()] = &session.receive_window();
+  thread_state_->watchdog->feed();
 }
 
-void Lane::set_up() {
+void Runner::set_up() {
   if (const EndpointInfo& info = lead().endpoint().info(); plan_->events && !info.can_sleep) {
     throw Error(Code::invalid_argument, "-e does not apply to " + info.provider + ", which cannot wake a sleeper");
   }
   worker_.set_default_handler([this](Message message) {
-    if (const auto found = inflows_.find(message.sender_id()); found != inflows_.end()) {
+    if (const auto found = receive_windows_.find(message.sender_id()); found != receive_windows_.end()) {
       found->second->on_active(std::move(message));
     }
   });
   for (Session& session : sessions_) session.set_up(*context_, *benchmark_);
 }
 
-void Lane::end_pass() {
-  for (Session& session : sessions_) session.inflow().reset(0);
+void Runner::end_pass() {
+  for (Session& session : sessions_) session.receive_window().reset(0);
 }
 
-void Lane::wind_up() {
+void Runner::shut_down() {
   for (Session& session : sessions_) {
     session.await(role_ == Role::client ? session.endpoint().close() : session.endpoint().closed());
   }
   for (Session& session : sessions_) session.revoke();
 }
 
-void Lane::abort(const Status& why) {
-  desk_->abort(why);
+void Runner::abort(const Status& why) {
+  thread_state_->abort(why);
   worker_.shutdown().then([](const Status&) {});
 }
 
-std::uint64_t Lane::verified() const {
+std::uint64_t Runner::verified() const {
   std::uint64_t sum = 0;
   for (const Session& session : sessions_) sum += session.verified();
   return sum;
 }
 
-Report Lane::describe() {
+Report Runner::describe() {
   const EndpointInfo& info = lead().endpoint().info();
   Report report{.test = plan_->test,
                 .op = plan_->op,

@@ -10,11 +10,11 @@
 namespace heddle::app {
 
 /// One thread's part in one side of a run: a worker and its connections. Used by one thread at a time.
-class Lane {
+class Runner {
  public:
-  Lane(const Context& context, const Benchmark& benchmark, const Plan& plan, Role role, Watchdog& watchdog);
-  Lane(const Lane&) = delete;
-  Lane& operator=(const Lane&) = delete;
+  Runner(const Context& context, const Benchmark& benchmark, const Plan& plan, Role role, Watchdog& watchdog);
+  Runner(const Runner&) = delete;
+  Runner& operator=(const Runner&) = delete;
 
   void join(Endpoint endpoint);
   /// Once all have joined.
@@ -22,14 +22,14 @@ class Lane {
   /// Withdraws the receives that a pass has left.
   void end_pass();
   /// Closes the connections, or on the server waits for that. Then takes the exposed buffers back.
-  void wind_up();
-  /// For a job on its worker: ends whatever the lane waits for.
+  void shut_down();
+  /// For a job on its worker: ends whatever the runner waits for.
   void abort(const Status& why);
 
   [[nodiscard]] const Benchmark& benchmark() const { return *benchmark_; }
   [[nodiscard]] const Plan& plan() const { return *plan_; }
   [[nodiscard]] Worker& worker() { return worker_; }
-  [[nodiscard]] Desk& desk() { return *desk_; }
+  [[nodiscard]] ThreadState& thread_state() { return *thread_state_; }
   [[nodiscard]] std::deque<Session>& sessions() { return sessions_; }
   /// It carries what concerns them all.
   [[nodiscard]] Session& lead() { return sessions_.front(); }
@@ -46,10 +46,10 @@ class Lane {
   Role role_;
   // These two outlive the worker, which may be filling their buffers.
   std::deque<Arenas> arenas_;
-  std::optional<Desk> desk_;
+  std::optional<ThreadState> thread_state_;
   Worker worker_;
   std::deque<Session> sessions_;
-  std::unordered_map<EndpointId, Inflow*> inflows_;
+  std::unordered_map<EndpointId, ReceiveWindow*> receive_windows_;
 };
 
 }  // namespace heddle::app

@@ -9,7 +9,7 @@
 namespace heddle::app {
 
 /// A window of receives, taken oldest first. Active messages fill its places as tagged ones would.
-class Inflow {
+class ReceiveWindow {
  public:
   /// Cancels what was left.
   void reset(std::size_t places) {
