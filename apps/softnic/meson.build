@@ -1,4 +1,4 @@
-softnic_include = include_directories('.')
+softnic_include = [include_directories('.'), common_include]
 softnic_dir = get_option('libdir') / 'heddle-softnic'
 softnic_library_name = 'libheddle-softnic.so'
 rdma_headers = [ibverbs_dep.partial_dependency(compile_args: true), mlx5_dep.partial_dependency(compile_args: true)]

@@ -27,7 +27,7 @@ struct Channel {
     return value;
   }
 
-  softnic::Descriptor socket;
+  heddle::Descriptor socket;
 };
 
 /// A forked process, which exits 1 if its body throws, and is killed with this object.
@@ -37,8 +37,8 @@ class Child {
   explicit Child(Body body) {
     std::array<int, 2> ends{};
     require(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data()) == 0, "socketpair");
-    channel.socket = softnic::Descriptor{ends[0]};
-    const Channel parent{softnic::Descriptor{ends[1]}};
+    channel.socket = heddle::Descriptor{ends[0]};
+    const Channel parent{heddle::Descriptor{ends[1]}};
     pid_ = fork();
     require(pid_ >= 0, "fork");
     if (pid_ != 0) return;

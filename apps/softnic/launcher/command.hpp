@@ -10,6 +10,8 @@
 
 namespace softnic {
 
+using heddle::Descriptor;
+
 /// Sets the variables that put a program, and all that it starts, on the fabric.
 void prepare_environment(const Tree& tree, bool trap_doorbells);
 

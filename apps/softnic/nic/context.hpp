@@ -14,6 +14,8 @@
 
 namespace softnic {
 
+using heddle::Descriptor;
+
 using Bytes = std::span<const std::byte>;
 using MutableBytes = std::span<std::byte>;
 

@@ -57,7 +57,7 @@ int get_context(Node& node, ib_uverbs_ioctl_hdr& header) {
                   input<mlx5_ib_alloc_ucontext_req_v2>(header, UVERBS_ATTR_UHW_IN)};
   if (const int error = node.command({reinterpret_cast<const char*>(&request), sizeof request})) return error;
 
-  node.unclaimed_events() = Descriptor{static_cast<int>(response.async_fd)};
+  node.unclaimed_events() = Descriptor::keeping_number(static_cast<int>(response.async_fd));
   output(header, UVERBS_ATTR_GET_CONTEXT_NUM_COMP_VECTORS, response.vectors);
   output(header, UVERBS_ATTR_GET_CONTEXT_CORE_SUPPORT, uint64_t{IB_UVERBS_CORE_SUPPORT_OPTIONAL_MR_ACCESS});
   output(header, UVERBS_ATTR_UHW_OUT, response.driver);

@@ -82,7 +82,7 @@ int Node::open(unsigned index) {
   static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, [] { pthread_atfork(nullptr, nullptr, disconnect_all); });
 
-  Descriptor file{memfd_create("uverbs", MFD_CLOEXEC)};
+  Descriptor file = Descriptor::keeping_number(memfd_create("uverbs", MFD_CLOEXEC));
   if (!file) return -1;
   Node* node = nodes.claim([](Node& candidate) {
     int expected = vacant;
@@ -131,9 +131,9 @@ int Node::connect(unsigned index, int file) {
   if (!shared_) return ENOMEM;
 
   // Not /proc/self, which has no memory once the main thread has ended.
-  const Descriptor memory{::open("/proc/thread-self/mem", O_RDWR | O_CLOEXEC)};
+  const Descriptor memory = Descriptor::keeping_number(::open("/proc/thread-self/mem", O_RDWR | O_CLOEXEC));
   if (!memory) return errno;
-  socket_ = Descriptor{socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)};
+  socket_ = Descriptor::keeping_number(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
   if (!socket_) return errno;
   sockaddr_un address{.sun_family = AF_UNIX};
   std::snprintf(address.sun_path, sizeof address.sun_path, "%s", std::getenv(fabric_variable));
@@ -176,11 +176,11 @@ int Node::command(std::span<const char> request) {
   // These two return a descriptor to read events from.
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return errno;
-  Descriptor read_end{ends[0]};
-  const Descriptor write_end{ends[1]};
+  Descriptor read_end = Descriptor::keeping_number(ends[0]);
+  const Descriptor write_end = Descriptor::keeping_number(ends[1]);
   message.value = static_cast<uint32_t>(read_end.get());
   const int error = call(message, request.size(), std::array{write_end.get()}, response_buffer(request));
-  if (error == 0) read_end.release();
+  if (error == 0) (void)read_end.release();
   return error;
 }
 

@@ -12,6 +12,9 @@
 
 namespace softnic {
 
+// Here they all keep their numbers, even 0 to 2, as those of a real driver do.
+using heddle::Descriptor;
+
 /// Is this process under a launcher?
 bool on_fabric();
 bool doorbells_trapped();
