@@ -32,11 +32,11 @@ Context make_context() {
 class Host {
  public:
   explicit Host(const Context& context) : worker(context) {
-    worker.set_handler(Partner::request_handler, [this](Message message) {
-      if (Partner* const partner = sender_of(message)) partner->on_request(std::move(message));
+    worker.set_handler(request_handler, [this](Message message) {
+      if (Partner* const partner = sender_of(message)) partner->messages().on_request(std::move(message));
     });
-    worker.set_handler(Partner::reply_handler, [this](Message message) {
-      if (Partner* const partner = sender_of(message)) partner->on_reply(message);
+    worker.set_handler(reply_handler, [this](Message message) {
+      if (Partner* const partner = sender_of(message)) partner->messages().on_reply(message);
     });
   }
 

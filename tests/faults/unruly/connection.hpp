@@ -4,31 +4,11 @@
 #include <list>
 #include <optional>
 
-#include "transport.hpp"
+#include "work.hpp"
 
 namespace heddle::unruly {
 
-/// A post that gives an event. It goes from `held_` to `posted_` to `finished_`.
-struct Work {
-  /// A `proof` is a write that has completed, and now sends a read after itself, to be sure that it has landed.
-  enum class Call { send, write, read, atomic, flush, proof };
-
-  Call call;
-  heddle_work arguments;
-  heddle_atomic_kind atomic_kind{};
-  std::uint64_t operand = 0;
-  std::uint64_t expected = 0;
-
-  std::shared_ptr<Registration> registration;
-  std::vector<std::byte> tail;  ///< As it was when posted.
-  std::list<Work>::iterator position;
-  /// When it may leave `held_` or `finished_`.
-  Time due;
-  bool is_rung = true;
-  bool has_succeeded = false;
-};
-
-/// A real provider's connection. `posting.cpp` has the way out, and `events.cpp` the way back.
+/// A real provider's connection.
 class Connection {
  public:
   Connection(Transport& parent, void* owner) : transport(parent), owner_(owner) {}
@@ -37,6 +17,8 @@ class Connection {
   void disconnect();
 
   heddle_result inject(heddle_header header, const void* payload, std::size_t length, std::uint32_t flags);
+  heddle_result inject_pair(heddle_header header, const void* first, std::size_t first_length, const void* second,
+                            std::size_t second_length);
   heddle_result inject_write(const void* data, std::size_t length, std::uint64_t address, std::uint64_t key,
                              std::uint32_t flags);
   heddle_result post(Work work);
@@ -67,7 +49,6 @@ class Connection {
   [[nodiscard]] bool may_hold() const { return !transport.claims(HEDDLE_CAP_SENDER_FREE); }
   [[nodiscard]] std::uint32_t inner_flags(std::uint32_t flags) const;
   void check_post(std::uint32_t flags) const;
-  void check(Work& work) const;
   heddle_result admit();
   heddle_result admit_injection(std::uint32_t flags);
   Time departure(Work::Call call);

@@ -93,6 +93,10 @@ constexpr heddle_provider every_call{
     .arm = [](heddle_transport* handle) { return on(handle, [](Transport& it) { return it.arm() ? 1 : 0; }); },
     .atomic = [](heddle_connection* handle, const heddle_work* work, heddle_atomic_kind kind, uint64_t operand,
                  uint64_t expected) { return post_on(handle, {Work::Call::atomic, *work, kind, operand, expected}); },
+    .inject_pair =
+        [](heddle_connection* handle, auto... arguments) {
+          return on(handle, [&](Connection& it) { return it.inject_pair(arguments...); });
+        },
 };
 
 heddle_result open_transport(const heddle_open_params* params, heddle_transport** result,

@@ -1,9 +1,7 @@
-// Opening, with fewer capabilities, and registering.
 #include "transport.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <cstring>
 #include <optional>
@@ -12,6 +10,8 @@
 
 namespace heddle::unruly {
 namespace {
+
+using namespace std::chrono_literals;
 
 constexpr std::uint64_t least_transfer = 4099;
 
@@ -26,12 +26,6 @@ heddle_provider copy_of(const heddle_provider& table) {
 }
 
 Transport::Transport(const heddle_provider& real) : dice(options.seed, transports_so_far++), inner(real) {}
-
-Transport::~Transport() {
-  for (const int descriptor : {epoll_, timer_}) {
-    if (descriptor >= 0) ::close(descriptor);
-  }
-}
 
 bool Transport::fails(std::uint64_t odds, const char* call, heddle_cause cause, heddle_error& error) {
   if (!dice.one_in(odds)) return false;
@@ -58,7 +52,7 @@ heddle_result Transport::open(const heddle_open_params& params, const heddle_pro
     inner.close(handle_);
     return HEDDLE_FAILED;
   }
-  if (table_.wait_descriptor) open_descriptor();
+  if (table_.wait_descriptor) alarm_.emplace(inner.wait_descriptor(handle_));
   result = claimed;
   return HEDDLE_OK;
 }
@@ -86,6 +80,7 @@ void Transport::cut_down(const heddle_provider& all_calls) {
   keep_if(claims(HEDDLE_CAP_ONE_SIDED | HEDDLE_CAP_REGISTER_LOCAL), table_.register_memory, table_.deregister);
   keep_if(claims(HEDDLE_CAP_ATOMICS), table_.atomic);
   keep_if(claimed.max_inject != 0, table_.inject);
+  keep_if(claimed.max_inject != 0 && inner.inject_pair, table_.inject_pair);
   keep_if(claimed.max_inject_write != 0, table_.inject_write);
   keep_if(inner.flush && !options.removes(flush_call), table_.flush);
   keep_if(!options.removes(ring_call), table_.ring);
@@ -162,6 +157,48 @@ void Transport::deregister(heddle_registration* handle) {
   }
   registration->is_dropped = true;
   registration->deregister_inner(registration->inner);
+}
+
+Time Transport::soon() { return Clock::now() + std::chrono::microseconds(1 + dice.below(dice.one_in(32) ? 1000 : 50)); }
+
+void Transport::take_back_lent() {
+  for (auto& bytes : lent_) {
+    if (!bytes.empty()) ::explicit_bzero(bytes.data(), bytes.size());
+  }
+  lent_.clear();
+}
+
+void Transport::poll_inner(Time now) {
+  // A message that came while the core was away has had its delay. To hide it now would be to lose it, if its sender
+  // has died since.
+  if (now - std::exchange(last_poll_, now) > 1ms) polls_to_catch_up_ = 4;
+  std::array<heddle_event, 32> events;
+  const std::size_t count = inner.poll(handle_, events.data(), events.size());
+  for (const heddle_event& event : std::span(events).first(count)) static_cast<Connection*>(event.owner)->note(event);
+  if (count == 0 && polls_to_catch_up_ != 0) --polls_to_catch_up_;
+}
+
+std::size_t Transport::poll(std::span<heddle_event> events) {
+  require(events.size() >= 8, "it polled for fewer than 8 events");
+  take_back_lent();
+  const Time now = Clock::now();
+  for (const auto& connection : connections_) connection->move_on(now);
+  poll_inner(now);
+  std::size_t count = 0;
+  for (const auto& connection : connections_) {
+    while (count < events.size() && connection->report(now, events[count])) ++count;
+  }
+  std::erase_if(connections_, [](const auto& connection) { return connection->is_over(); });
+  if (connections_.size() > 1) std::rotate(connections_.begin(), connections_.begin() + 1, connections_.end());
+  return count;
+}
+
+bool Transport::arm() {
+  take_back_lent();
+  const Time now = Clock::now();
+  Time next = Time::max();
+  for (const auto& connection : connections_) next = std::min(next, connection->next_turn(now));
+  return next > now && inner.arm(handle_) != 0 && alarm_->set(next);
 }
 
 }  // namespace heddle::unruly

@@ -4,18 +4,17 @@
 #include <chrono>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
+#include "alarm.hpp"
 #include "faults/dice.hpp"
 #include "heddle/provider.h"
 #include "ledger.hpp"
 
 namespace heddle::unruly {
-
-using Clock = std::chrono::steady_clock;
-using Time = Clock::time_point;
 
 struct Registration : heddle_registration {
   [[nodiscard]] bool covers(const void* data, std::size_t size) const {
@@ -55,7 +54,6 @@ class Transport {
   explicit Transport(const heddle_provider& real);
   Transport(const Transport&) = delete;
   Transport& operator=(const Transport&) = delete;
-  ~Transport();
 
   /// `all_calls` is the plugin's table, from which this transport's own is cut down.
   heddle_result open(const heddle_open_params& params, const heddle_provider& all_calls, heddle_capabilities& result,
@@ -68,7 +66,7 @@ class Transport {
   static void deregister(heddle_registration* handle);
 
   std::size_t poll(std::span<heddle_event> events);
-  [[nodiscard]] int wait_descriptor() const { return epoll_ >= 0 ? epoll_ : inner.wait_descriptor(handle_); }
+  [[nodiscard]] int wait_descriptor() const { return alarm_->descriptor(); }
   bool arm();
 
   [[nodiscard]] bool claims(std::uint64_t flag) const { return (claimed.flags & flag) != 0; }
@@ -99,7 +97,6 @@ class Transport {
 
  private:
   void cut_down(const heddle_provider& all_calls);
-  void open_descriptor();
   void check_access(std::uint32_t access) const;
   void poll_inner(Time now);
   void take_back_lent();
@@ -113,8 +110,7 @@ class Transport {
   std::vector<std::vector<std::byte>> lent_;
   Time last_poll_;
   unsigned polls_to_catch_up_ = 0;
-  int epoll_ = -1;
-  int timer_ = -1;
+  std::optional<Alarm> alarm_;  ///< Only if the table has the calls for sleeping.
 };
 
 /// A table of any size, as one of ours.
