@@ -25,52 +25,52 @@ std::string describe(const GidEntry& entry) {
 
 /// Greater is better. Where the control socket's address is no GID, IPv4 goes first whatever its family, so that both
 /// sides come to the same answer.
-auto merit(const GidEntry& entry, const Wish& wish) {
-  return std::tuple(entry.fabric == Fabric::roce_v2, !entry.gid.is_link_local(), entry.gid == wish.control,
+auto merit(const GidEntry& entry, const RouteFilter& filter) {
+  return std::tuple(entry.fabric == Fabric::roce_v2, !entry.gid.is_link_local(), entry.gid == filter.control,
                     entry.gid.is_ipv4());
 }
 
-auto merit(const Route& route, const Wish& wish) {
+auto merit(const Route& route, const RouteFilter& filter) {
   return std::tuple(route.usable, !route.emulated, !route.port.ethernet,
-                    merit(route.port.ethernet ? route.source : GidEntry{}, wish));
+                    merit(route.port.ethernet ? route.source : GidEntry{}, filter));
 }
 
-const GidEntry* pick_gid(const PortInfo& port, const Wish& wish) {
+const GidEntry* pick_gid(const PortInfo& port, const RouteFilter& filter) {
   auto found = port.gids.begin();
-  if (wish.gid_index) {
-    found = std::ranges::find(port.gids, *wish.gid_index, &GidEntry::index);
+  if (filter.gid_index) {
+    found = std::ranges::find(port.gids, *filter.gid_index, &GidEntry::index);
   } else if (port.ethernet) {
-    found = std::ranges::max_element(port.gids, {}, [&](const GidEntry& entry) { return merit(entry, wish); });
+    found = std::ranges::max_element(port.gids, {}, [&](const GidEntry& entry) { return merit(entry, filter); });
   }
   return found == port.gids.end() ? nullptr : &*found;
 }
 
-const char* why_this_gid(const GidEntry& entry, const Wish& wish) {
-  if (wish.gid_index) return "as verbs.gid_index says";
+const char* why_this_gid(const GidEntry& entry, const RouteFilter& filter) {
+  if (filter.gid_index) return "as verbs.gid_index says";
   if (entry.fabric == Fabric::infiniband) return "since the port requires one";
-  if (entry.gid == wish.control) return "the control socket's address";
+  if (entry.gid == filter.control) return "the control socket's address";
   if (entry.fabric == Fabric::roce_v1) return "for want of a RoCE v2 entry";
   return entry.gid.is_link_local() ? "for want of a routable entry" : "a routable RoCE v2 entry";
 }
 
-const PkeyEntry* pick_pkey(const PortInfo& port, const Wish& wish) {
+const PkeyEntry* pick_pkey(const PortInfo& port, const RouteFilter& filter) {
   const PkeyEntry* limited = nullptr;
   for (const PkeyEntry& entry : port.pkeys) {
-    if (wish.pkey && partition_of(*wish.pkey) != partition_of(entry.key)) continue;
+    if (filter.pkey && partition_of(*filter.pkey) != partition_of(entry.key)) continue;
     if (is_full_member(entry.key)) return &entry;
     if (!limited) limited = &entry;
   }
   return limited;
 }
 
-std::string why_no_pkey(const PortInfo& port, const Wish& wish) {
-  if (!wish.pkey) return "it is in no partition (see the subnet manager's configuration)";
+std::string why_no_pkey(const PortInfo& port, const RouteFilter& filter) {
+  if (!filter.pkey) return "it is in no partition (see the subnet manager's configuration)";
   const auto key = [](const PkeyEntry& entry) { return fmt::format("{:#06x}", entry.key); };
-  return fmt::format("verbs.pkey is {:#06x}, but the port's keys are {}", *wish.pkey, join(port.pkeys, ", ", key));
+  return fmt::format("verbs.pkey is {:#06x}, but the port's keys are {}", *filter.pkey, join(port.pkeys, ", ", key));
 }
 
-std::string port_problem(const PortInfo& port, const Wish& wish) {
-  if (wish.port && *wish.port != port.number) return fmt::format("verbs.port is {}", *wish.port);
+std::string port_problem(const PortInfo& port, const RouteFilter& filter) {
+  if (filter.port && *filter.port != port.number) return fmt::format("verbs.port is {}", *filter.port);
   if (!port.problem.empty()) return port.problem;
   if (port.state == IBV_PORT_ACTIVE) return {};
   if (port.state == IBV_PORT_DOWN) return "the link is down";
@@ -78,27 +78,27 @@ std::string port_problem(const PortInfo& port, const Wish& wish) {
   return fmt::format("the port is not active (state {})", static_cast<int>(port.state));
 }
 
-Route route_through(const DeviceInfo& device, const PortInfo& port, const Wish& wish) {
-  Route route{.device = device.name, .emulated = device.emulated, .port = port, .reason = port_problem(port, wish)};
+Route route_through(const DeviceInfo& device, const PortInfo& port, const RouteFilter& filter) {
+  Route route{.device = device.name, .emulated = device.emulated, .port = port, .reason = port_problem(port, filter)};
   if (!route.reason.empty()) return route;
 
-  const PkeyEntry* partition = pick_pkey(port, wish);
+  const PkeyEntry* partition = pick_pkey(port, filter);
   if (!partition) {
-    route.reason = why_no_pkey(port, wish);
+    route.reason = why_no_pkey(port, filter);
     return route;
   }
   route.partition = *partition;
 
-  const GidEntry* entry = pick_gid(port, wish);
+  const GidEntry* entry = pick_gid(port, filter);
   if (entry) route.source = *entry;
-  route.global = port.ethernet || port.needs_gid || wish.gid_index;
+  route.global = port.ethernet || port.needs_gid || filter.gid_index;
   route.usable = entry || !route.global;
   if (!route.global) {
     route.reason = fmt::format("active InfiniBand, LID {}, no GID needed", port.lid);
   } else if (entry) {
-    route.reason = fmt::format("active, GID {}, {}", describe(*entry), why_this_gid(*entry, wish));
-  } else if (wish.gid_index) {
-    route.reason = fmt::format("verbs.gid_index is {}, but the good entries are {}", *wish.gid_index,
+    route.reason = fmt::format("active, GID {}, {}", describe(*entry), why_this_gid(*entry, filter));
+  } else if (filter.gid_index) {
+    route.reason = fmt::format("verbs.gid_index is {}, but the good entries are {}", *filter.gid_index,
                                join(port.gids, ", ", describe));
   } else {
     route.reason = "it has no GID (give its network interface an IP address)";
@@ -107,15 +107,15 @@ Route route_through(const DeviceInfo& device, const PortInfo& port, const Wish& 
   return route;
 }
 
-std::string device_problem(const DeviceInfo& device, const Wish& wish) {
-  if (!wish.device.empty() && wish.device != device.name) return "the device asked for is " + wish.device;
+std::string device_problem(const DeviceInfo& device, const RouteFilter& filter) {
+  if (!filter.device.empty() && filter.device != device.name) return "the device asked for is " + filter.device;
   if (device.iwarp) return "iWARP needs the RDMA connection manager (use the provider ofi:verbs)";
   if (!device.problem.empty()) return device.problem;
-  if (wish.mlx5_only && !device.mlx5) return "verbs.path is mlx5, which needs an mlx5 device on x86-64 or aarch64";
-  if (wish.mlx5_only && !device.shares_receives) {
+  if (filter.mlx5_only && !device.mlx5) return "verbs.path is mlx5, which needs an mlx5 device on x86-64 or aarch64";
+  if (filter.mlx5_only && !device.shares_receives) {
     return "verbs.path is mlx5, which needs a shared receive queue, and it has none (auto takes the generic path)";
   }
-  if (wish.paged_only && !device.unpaged.empty()) {
+  if (filter.paged_only && !device.unpaged.empty()) {
     return fmt::format(R"(memory.odp is "on", but it lacks on-demand paging for {} (with "auto", memory is pinned))",
                        device.unpaged);
   }
@@ -124,7 +124,7 @@ std::string device_problem(const DeviceInfo& device, const Wish& wish) {
 
 }  // namespace
 
-Wish Wish::of(const Options& options) {
+RouteFilter RouteFilter::of(const Options& options) {
   return {.device = options.device,
           .port = options.port,
           .gid_index = options.gid_index,
@@ -149,38 +149,38 @@ std::string unpaged_operations(const ibv_odp_caps& paging) {
   return missing.empty() ? "" : join(missing, ", ", &Operation::second);
 }
 
-std::vector<Route> rank_routes(std::span<const DeviceInfo> devices, const Wish& wish) {
+std::vector<Route> rank_routes(std::span<const DeviceInfo> devices, const RouteFilter& filter) {
   std::vector<Route> routes;
-  const auto merit_of = [&](const Route& route) { return merit(route, wish); };
+  const auto merit_of = [&](const Route& route) { return merit(route, filter); };
   // Clang 19 warns inside libstdc++ 12's stable_sort.
   const auto add = [&](Route route) {
     const auto place = std::ranges::upper_bound(routes, merit_of(route), std::greater{}, merit_of);
     routes.insert(place, std::move(route));
   };
   for (const DeviceInfo& device : devices) {
-    if (const std::string problem = device_problem(device, wish); !problem.empty()) {
+    if (const std::string problem = device_problem(device, filter); !problem.empty()) {
       add({.device = device.name, .emulated = device.emulated, .port = {.number = 0}, .reason = problem});
       continue;
     }
-    for (const PortInfo& port : device.ports) add(route_through(device, port, wish));
+    for (const PortInfo& port : device.ports) add(route_through(device, port, filter));
   }
   return routes;
 }
 
-Route choose_route(std::span<const DeviceInfo> devices, const Wish& wish) {
-  std::vector<Route> routes = rank_routes(devices, wish);
-  if (!wish.device.empty()) {
-    std::erase_if(routes, [&](const Route& route) { return route.device != wish.device; });
+Route choose_route(std::span<const DeviceInfo> devices, const RouteFilter& filter) {
+  std::vector<Route> routes = rank_routes(devices, filter);
+  if (!filter.device.empty()) {
+    std::erase_if(routes, [&](const Route& route) { return route.device != filter.device; });
     if (routes.empty()) {
       throw Failure(HEDDLE_CAUSE_SETTING, fmt::format("there is no RDMA device named \"{}\"; this host has {}",
-                                                      wish.device, join(devices, ", ", &DeviceInfo::name)));
+                                                      filter.device, join(devices, ", ", &DeviceInfo::name)));
     }
   }
   if (routes.empty()) throw Failure(HEDDLE_CAUSE_NO_DEVICE, "this host has no RDMA device");
   if (routes.front().usable) return routes.front();
 
   const auto excuse = [](const Route& route) { return route.place() + ": " + route.reason; };
-  throw Failure(wish.is_narrow() ? HEDDLE_CAUSE_SETTING : HEDDLE_CAUSE_NO_DEVICE,
+  throw Failure(filter.is_narrow() ? HEDDLE_CAUSE_SETTING : HEDDLE_CAUSE_NO_DEVICE,
                 "no usable RDMA port: " + join(routes, "; ", excuse));
 }
 

@@ -52,7 +52,7 @@ struct DeviceInfo {
 };
 
 /// What the settings ask for.
-struct Wish {
+struct RouteFilter {
   std::string device;
   std::optional<std::uint32_t> port;
   std::optional<std::uint32_t> gid_index;
@@ -61,7 +61,7 @@ struct Wish {
   bool mlx5_only = false;
   bool paged_only = false;
 
-  static Wish of(const Options& options);
+  static RouteFilter of(const Options& options);
   /// Whether it rules anything out.
   [[nodiscard]] bool is_narrow() const noexcept {
     return !device.empty() || port || gid_index || pkey || mlx5_only || paged_only;
@@ -89,9 +89,9 @@ struct Route {
 std::string unpaged_operations(const ibv_odp_caps& paging);
 
 /// One route for each port and each portless device, best first.
-std::vector<Route> rank_routes(std::span<const DeviceInfo> devices, const Wish& wish);
+std::vector<Route> rank_routes(std::span<const DeviceInfo> devices, const RouteFilter& filter);
 
 /// The best route. Throws `Failure`, with every reason, if none is usable.
-Route choose_route(std::span<const DeviceInfo> devices, const Wish& wish);
+Route choose_route(std::span<const DeviceInfo> devices, const RouteFilter& filter);
 
 }  // namespace heddle::verbs

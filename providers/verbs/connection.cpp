@@ -15,51 +15,52 @@ constexpr auto teardown_limit = 2s;
 /// Soft-RoCE in older kernels, 6.1 among them, never raises the last-WQE event, but lets go of a slot within this.
 constexpr auto soft_roce_grace = 10ms;
 
-const char* bad_news_in(const Mailbox& mailbox) noexcept {
-  if (mailbox.has(IBV_EVENT_QP_ACCESS_ERR)) return "the peer used a key, range or right that it was not given";
-  if (mailbox.has(IBV_EVENT_QP_REQ_ERR)) return "the peer made a request that the device found invalid";
-  return mailbox.has(IBV_EVENT_QP_FATAL) ? "the device reports a fatal error of the queue pair" : nullptr;
+const char* failure_in(const AsyncEvents& async_events) noexcept {
+  if (async_events.has(IBV_EVENT_QP_ACCESS_ERR)) return "the peer used a key, range or right that it was not given";
+  if (async_events.has(IBV_EVENT_QP_REQ_ERR)) return "the peer made a request that the device found invalid";
+  return async_events.has(IBV_EVENT_QP_FATAL) ? "the device reports a fatal error of the queue pair" : nullptr;
 }
 
-std::shared_ptr<OwnReceives> receives_for(const Transport& transport) {
-  if (transport.own_slots() == 0) return nullptr;
-  return std::make_shared<OwnReceives>(transport.device(), transport.own_slots(), transport.options().message_size);
+std::shared_ptr<OwnReceives> receives_for(const Queues& queues) {
+  if (queues.own_slots() == 0) return nullptr;
+  return std::make_shared<OwnReceives>(queues.device(), queues.own_slots(), queues.options().message_size);
 }
 
 }  // namespace
 
 Connection::Connection(Transport& transport, void* owner)
-    : window_(transport.slot_pool(), transport.shape().window),
+    : window_(transport.queues().slot_pool(), transport.queues().shape().window),
       owner_(owner),
       transport_(transport),
-      flush_registration_{.local_key = transport.flush_word().local_key()},
-      mailbox_(transport.waiter()),
-      receives_(receives_for(transport)),
-      pair_(transport.make_queue_pair(mailbox_)) {
-  initialize(*pair_, transport.device(), transport.route());
-  local_ = address_of(*pair_, transport.device(), transport.route(), transport.options());
-  local_.flush_address = reinterpret_cast<std::uintptr_t>(transport.flush_word().data());
-  local_.flush_key = transport.flush_word().remote_key();
+      queues_(transport.queues()),
+      flush_registration_{.local_key = queues_.flush_word().local_key()},
+      async_events_(queues_.waiter()),
+      receives_(receives_for(queues_)),
+      pair_(queues_.make_queue_pair(async_events_)) {
+  initialize(*pair_, queues_.device(), queues_.route());
+  local_ = address_of(*pair_, queues_.device(), queues_.route(), queues_.options());
+  local_.flush_address = reinterpret_cast<std::uintptr_t>(queues_.flush_word().data());
+  local_.flush_key = queues_.flush_word().remote_key();
 }
 
 void Connection::connect(const Address& peer) {
   check_reachable(local_, peer);
-  if (const int error = receives_ ? receives_->start(*pair_) : 0) transport_.device().refuse("post receives", error);
-  start_receiving(*pair_, transport_.device(), transport_.route(), transport_.options(), local_, peer);
+  if (const int error = receives_ ? receives_->start(*pair_) : 0) queues_.device().refuse("post receives", error);
+  start_receiving(*pair_, queues_.device(), queues_.route(), queues_.options(), local_, peer);
   peer_ = peer;
-  flush_ = {.data = transport_.flush_word().data(),
+  flush_ = {.data = queues_.flush_word().data(),
             .length = flush_length,
             .registration = &flush_registration_,
             .remote_address = peer.flush_address,
             .remote_key = peer.flush_key};
-  start_sending(*pair_, transport_.device(), transport_.options(), local_, peer);
-  transport_.log().debug(fmt::format("verbs: connected {} to {} with MTU {}", local_.text(), peer.text(), mtu()));
+  start_sending(*pair_, queues_.device(), queues_.options(), local_, peer);
+  queues_.log().debug(fmt::format("verbs: connected {} to {} with MTU {}", local_.text(), peer.text(), mtu()));
   if (state_ != State::created) return;
   state_ = State::connected;
   transport_.notify(HEDDLE_EVENT_CONNECTED, *this, nullptr);
 }
 
-heddle_result Connection::turn_away() noexcept {
+heddle_result Connection::refuse_post() noexcept {
   if (state_ != State::connected) return HEDDLE_FAILED;
   ring();  // the work that fills the window cannot complete until the device knows of it
   transport_.note_full();
@@ -70,12 +71,12 @@ void Connection::on_fault(const Fault& fault) noexcept {
   if (fault.status == IBV_WC_WR_FLUSH_ERR) {
     // A flush is only a symptom. That of a receive may overtake the cause, which is on its way by another route.
     if (!fault.send) return;
-    if (state_ == State::connected) transport_.device().route_events();
-    read_mailbox();
+    if (state_ == State::connected) queues_.device().route_events();
+    check_async_events();
   }
   if (state_ == State::connected) {
     // A peer cannot answer through a port that is down, and is not to blame.
-    const auto outage = fault.status == IBV_WC_RETRY_EXC_ERR ? transport_.port_outage() : std::nullopt;
+    const auto outage = fault.status == IBV_WC_RETRY_EXC_ERR ? queues_.port_outage() : std::nullopt;
     fail(outage.value_or(failure_from([&] { return explain(fault); })));
   }
   if (!fault.send) return;
@@ -85,15 +86,16 @@ void Connection::on_fault(const Fault& fault) noexcept {
   }
 }
 
-void Connection::on_stray_completion(std::uint16_t index) noexcept {
+void Connection::on_unexpected_completion(std::uint16_t index) noexcept {
   fail(failure_from([&] {
     return Failure(HEDDLE_CAUSE_OTHER,
                    fmt::format("the device completed WQE {}, which was not the next one due", index));
   }));
 }
 
-void Connection::read_mailbox() noexcept {
-  if (const char* news = bad_news_in(mailbox_)) fail(failure_from([&] { return Failure(HEDDLE_CAUSE_OTHER, news); }));
+void Connection::check_async_events() noexcept {
+  if (const char* reason = failure_in(async_events_))
+    fail(failure_from([&] { return Failure(HEDDLE_CAUSE_OTHER, reason); }));
 }
 
 void Connection::fail(const Failure& failure) noexcept {
@@ -106,8 +108,8 @@ void Connection::fail(const Failure& failure) noexcept {
 const heddle_error& Connection::error_for(const Failure& failure) noexcept try {
   error_ = std::make_unique<heddle_error>();
   store_error(*error_, failure.cause(),
-              fmt::format("{} [device {}, {}; peer {}; MTU {}]", failure.what(), transport_.route().place(),
-                          local_.text(), peer_ ? peer_->text() : "not yet known", mtu()));
+              fmt::format("{} [device {}, {}; peer {}; MTU {}]", failure.what(), queues_.route().place(), local_.text(),
+                          peer_ ? peer_->text() : "not yet known", mtu()));
   return *error_;
 } catch (const std::bad_alloc&) {
   static const heddle_error plain = [] {
@@ -128,14 +130,14 @@ void Connection::return_oldest() noexcept {
 }
 
 /// Unsignalled work that succeeds leaves no trace, so only a later completion can show that it is over.
-void Connection::settle_tail() noexcept {
+void Connection::signal_tail() noexcept {
   if (window_.has_unsignalled_tail()) post_marker();
   ring();
 }
 
-void Connection::yield_slots_if_idle() noexcept {
+void Connection::return_slots_if_idle() noexcept {
   if (state_ != State::connected || !window_.was_idle()) return;
-  settle_tail();
+  signal_tail();
   window_.shrink(1);
 }
 
@@ -145,18 +147,18 @@ void Connection::disconnect() noexcept {
   halted_at_ = Clock::now();
   if (peer_) {
     halt(*pair_);
-    settle_tail();
+    signal_tail();
   }
   transport_.begin_teardown(*this);
 }
 
-Clock::time_point Connection::silent_from() const noexcept {
+Clock::time_point Connection::drained_at() const noexcept {
   if (!peer_ || transport_.is_broken()) return halted_at_;
   if (!window_.empty()) return halted_at_ + teardown_limit;
   if (receives_) return receives_->is_drained() ? halted_at_ : halted_at_ + teardown_limit;
   // Until this event the queue pair may hold a shared receive slot, which destroying it would lose.
-  if (mailbox_.has(IBV_EVENT_QP_LAST_WQE_REACHED)) return halted_at_;
-  return transport_.device().is_soft_roce() ? halted_at_ + soft_roce_grace : halted_at_ + teardown_limit;
+  if (async_events_.has(IBV_EVENT_QP_LAST_WQE_REACHED)) return halted_at_;
+  return queues_.device().is_soft_roce() ? halted_at_ + soft_roce_grace : halted_at_ + teardown_limit;
 }
 
 const char* Connection::overdue_step() const noexcept {
@@ -165,12 +167,12 @@ const char* Connection::overdue_step() const noexcept {
 }
 
 void Connection::release() noexcept {
-  if (silent_from() == halted_at_ + teardown_limit) {
+  if (drained_at() == halted_at_ + teardown_limit) {
     std::array<char, 256> text{};
     fmt::format_to_n(text.data(), text.size() - 1,
                      "verbs: {} did not {} for queue pair {:#x} within {} s; destroying it anyway",
-                     transport_.device().name(), overdue_step(), number(), teardown_limit.count());
-    transport_.log().warn(text.data());
+                     queues_.device().name(), overdue_step(), number(), teardown_limit.count());
+    queues_.log().warn(text.data());
   }
   pair_.reset();
   while (window_.oldest()) return_oldest();

@@ -17,6 +17,7 @@ struct heddle_connection {};
 
 namespace heddle::verbs {
 
+class Queues;
 class Transport;
 
 /// A data path derives from this and adds the posting calls, which the plugin table reaches without a virtual call.
@@ -31,7 +32,7 @@ class Connection : public heddle_connection {
   [[nodiscard]] std::uint32_t number() const noexcept { return local_.queue_pair; }
   [[nodiscard]] void* owner() const noexcept { return owner_; }
   [[nodiscard]] const Address& address() const noexcept { return local_; }
-  [[nodiscard]] const Transport& transport() const noexcept { return transport_; }
+  [[nodiscard]] const Queues& queues() const noexcept { return queues_; }
   /// The smaller of both sides', once the peer is known.
   [[nodiscard]] std::uint16_t mtu() const noexcept { return peer_ ? std::min(local_.mtu, peer_->mtu) : local_.mtu; }
   [[nodiscard]] SendWindow& window() noexcept { return window_; }
@@ -43,17 +44,17 @@ class Connection : public heddle_connection {
   void disconnect() noexcept;
 
   void on_fault(const Fault& fault) noexcept;
-  void on_stray_completion(std::uint16_t index) noexcept;
+  void on_unexpected_completion(std::uint16_t index) noexcept;
   /// Fails the connection if an asynchronous event says that it is broken.
-  void read_mailbox() noexcept;
+  void check_async_events() noexcept;
   /// Reports the first failure only, and none after `disconnect`.
   void fail(const Failure& failure) noexcept;
 
   /// Gives its borrowed completion slots back, unless it has posted since the last call.
-  void yield_slots_if_idle() noexcept;
+  void return_slots_if_idle() noexcept;
 
   /// After `disconnect`: when the device may be taken to have written its last completion for this queue pair.
-  [[nodiscard]] Clock::time_point silent_from() const noexcept;
+  [[nodiscard]] Clock::time_point drained_at() const noexcept;
   /// Destroys the queue pair, and hands back the work that never completed.
   void release() noexcept;
 
@@ -64,7 +65,7 @@ class Connection : public heddle_connection {
   heddle_result admit() noexcept {
     if (state_ == State::connected && window_.make_room()) [[likely]]
       return HEDDLE_OK;
-    return turn_away();
+    return refuse_post();
   }
 
   /// The read that makes a flush. A device may acknowledge writes that are still on their way to memory, and may answer
@@ -83,10 +84,10 @@ class Connection : public heddle_connection {
  private:
   enum class State : std::uint8_t { created, connected, failed, closing };
 
-  heddle_result turn_away() noexcept;
+  heddle_result refuse_post() noexcept;
   void stop_posting() noexcept;
   [[nodiscard]] const char* overdue_step() const noexcept;
-  void settle_tail() noexcept;
+  void signal_tail() noexcept;
   const heddle_error& error_for(const Failure& failure) noexcept;
   void return_oldest() noexcept;
 
@@ -95,9 +96,10 @@ class Connection : public heddle_connection {
   Address local_;
   State state_ = State::created;
   Transport& transport_;
+  Queues& queues_;
   heddle_registration flush_registration_;
   heddle_work flush_{};
-  Mailbox mailbox_;
+  AsyncEvents async_events_;
   std::shared_ptr<OwnReceives> receives_;  // shared, since the last batch's messages may outlive the connection
   Handle<ibv_qp> pair_;
   std::optional<Address> peer_;  // set once the queue pair can receive

@@ -34,14 +34,14 @@ Registry& registry() {
   return *instance;
 }
 
-Mailbox* mailbox_of(const ibv_async_event& event) noexcept {
+AsyncEvents* destination_of(const ibv_async_event& event) noexcept {
   switch (event.event_type) {
     case IBV_EVENT_QP_FATAL:
     case IBV_EVENT_QP_REQ_ERR:
     case IBV_EVENT_QP_ACCESS_ERR:
-    case IBV_EVENT_QP_LAST_WQE_REACHED: return static_cast<Mailbox*>(event.element.qp->qp_context);
-    case IBV_EVENT_CQ_ERR: return static_cast<Mailbox*>(event.element.cq->cq_context);
-    case IBV_EVENT_SRQ_ERR: return static_cast<Mailbox*>(event.element.srq->srq_context);
+    case IBV_EVENT_QP_LAST_WQE_REACHED: return static_cast<AsyncEvents*>(event.element.qp->qp_context);
+    case IBV_EVENT_CQ_ERR: return static_cast<AsyncEvents*>(event.element.cq->cq_context);
+    case IBV_EVENT_SRQ_ERR: return static_cast<AsyncEvents*>(event.element.srq->srq_context);
     default: return nullptr;
   }
 }
@@ -128,32 +128,33 @@ void Device::route_events() noexcept {
   ibv_async_event event{};
   for (errno = 0; ibv_get_async_event(context(), &event) == 0; errno = 0) {
     (void)made_.load(std::memory_order_acquire);
-    // Destroying a queue waits for this acknowledgement, so until then its mailbox is alive.
-    if (Mailbox* mailbox = mailbox_of(event)) mailbox->deliver(event.event_type);
+    // Destroying a queue waits for this acknowledgement, so until then its `AsyncEvents` is alive.
+    if (AsyncEvents* async_events = destination_of(event)) async_events->deliver(event.event_type);
     ibv_ack_async_event(&event);
-    if (event.event_type == IBV_EVENT_DEVICE_FATAL) declare_dead();
+    if (event.event_type == IBV_EVENT_DEVICE_FATAL) mark_failed();
     if (event.event_type == IBV_EVENT_PORT_ERR) tell_subscribers(IBV_EVENT_PORT_ERR);
   }
-  if (errno == EIO) declare_dead();  // the device was unplugged
+  if (errno == EIO) mark_failed();  // the device was unplugged
 }
 
-void Device::declare_dead() noexcept {
+void Device::mark_failed() noexcept {
   if (!dead_.exchange(true)) tell_subscribers(IBV_EVENT_DEVICE_FATAL);
 }
 
 void Device::tell_subscribers(ibv_event_type event) noexcept {
   const std::scoped_lock lock(mutex_);
-  for (Mailbox* mailbox : subscribers_) mailbox->deliver(event);
+  for (AsyncEvents* async_events : subscribers_) async_events->deliver(event);
 }
 
-Device::Subscription::Subscription(Device& device, Mailbox& mailbox) : device_(device), mailbox_(mailbox) {
+Device::Subscription::Subscription(Device& device, AsyncEvents& async_events)
+    : device_(device), async_events_(async_events) {
   const std::scoped_lock lock(device_.mutex_);
-  device_.subscribers_.push_back(&mailbox_);
+  device_.subscribers_.push_back(&async_events_);
 }
 
 Device::Subscription::~Subscription() {
   const std::scoped_lock lock(device_.mutex_);
-  std::erase(device_.subscribers_, &mailbox_);
+  std::erase(device_.subscribers_, &async_events_);
 }
 
 void Device::save_doorbell_half(void* doorbell, std::uintptr_t half) {

@@ -20,14 +20,14 @@
 namespace heddle::verbs {
 
 /// Where the asynchronous events of a queue go: its context pointer. It must outlive the queue.
-class Mailbox {
+class AsyncEvents {
  public:
-  explicit Mailbox(Waiter& waiter) noexcept : waiter_(waiter) {}
+  explicit AsyncEvents(Waiter& waiter) noexcept : waiter_(waiter) {}
 
   /// From any thread.
   void deliver(ibv_event_type event) noexcept {
     seen_.fetch_or(bit(event));
-    waiter_.announce();
+    waiter_.report_async_event();
   }
   [[nodiscard]] bool has(ibv_event_type event) const noexcept { return (seen_.load() & bit(event)) != 0; }
   /// For an event that may come again.
@@ -82,20 +82,20 @@ class Device {
   [[nodiscard]] Handle<ibv_mr> register_memory(std::span<std::byte> memory, std::uint64_t address, std::uint32_t access,
                                                bool could_page = false) const;
 
-  /// Reads the pending asynchronous events, whoever they are for, and delivers each to its mailbox.
+  /// Reads the pending asynchronous events, whoever they are for, and delivers each to its queue's `AsyncEvents`.
   void route_events() noexcept;
 
-  /// While it lives, the mailbox hears of the device's death, and of any of its ports going down.
+  /// While it lives, `async_events` is told when the device fails, or any of its ports goes down.
   class Subscription {
    public:
-    Subscription(Device& device, Mailbox& mailbox);
+    Subscription(Device& device, AsyncEvents& async_events);
     Subscription(const Subscription&) = delete;
     Subscription& operator=(const Subscription&) = delete;
     ~Subscription();
 
    private:
     Device& device_;
-    Mailbox& mailbox_;
+    AsyncEvents& async_events_;
   };
 
   /// Doorbell registers pass from one thread domain to the next, and their halves must go on alternating.
@@ -103,7 +103,7 @@ class Device {
   [[nodiscard]] std::uintptr_t saved_doorbell_half(void* doorbell);
 
  private:
-  void declare_dead() noexcept;
+  void mark_failed() noexcept;
   void tell_subscribers(ibv_event_type event) noexcept;
 
   std::string name_;
@@ -118,7 +118,7 @@ class Device {
   /// Publishes each new queue to the thread that will read its events, which otherwise only the kernel orders.
   mutable std::atomic<std::uint32_t> made_ = 0;
   std::mutex mutex_;
-  std::vector<Mailbox*> subscribers_;
+  std::vector<AsyncEvents*> subscribers_;
   std::map<void*, std::uintptr_t> doorbell_halves_;
 };
 

@@ -30,11 +30,11 @@ class Examination {
         visitor_(visitor),
         name_(params.device),
         setup_{.log = Log(*params.host), .options = Options::read(*params.host)},
-        wish_(Wish::of(setup_.options)) {}
+        filter_(RouteFilter::of(setup_.options)) {}
 
   void run() {
-    if (!wish_.device.empty() && wish_.device != name_) {
-      return report(HEDDLE_VERDICT_NOTE, "open", "not tried, since verbs.device is " + wish_.device,
+    if (!filter_.device.empty() && filter_.device != name_) {
+      return report(HEDDLE_VERDICT_NOTE, "open", "not tried, since verbs.device is " + filter_.device,
                     "Name it with -d to try it");
     }
     if (!open()) return;
@@ -90,15 +90,16 @@ class Examination {
 
   /// Reports each port. One that is out of use is a failure only if the settings leave no other.
   std::vector<Route> usable_routes(const Survey& survey, const DeviceInfo& info) const {
-    std::vector<Route> routes = rank_routes(survey.devices, wish_);
-    const auto unusable = wish_.is_narrow() && !routes.front().usable ? HEDDLE_VERDICT_FAILED : HEDDLE_VERDICT_WARNING;
+    std::vector<Route> routes = rank_routes(survey.devices, filter_);
+    const auto unusable =
+        filter_.is_narrow() && !routes.front().usable ? HEDDLE_VERDICT_FAILED : HEDDLE_VERDICT_WARNING;
     std::erase_if(routes, [&](const Route& route) { return route.device != name_; });
     for (const Route& route : routes) {
       const std::string text = fmt::format("port {}: {}", route.port.number, route.reason);
       if (route.usable) {
         report(HEDDLE_VERDICT_OK, "port", text);
       } else if (route.port.number != 0) {
-        const bool is_unwanted = wish_.port && *wish_.port != route.port.number;
+        const bool is_unwanted = filter_.port && *filter_.port != route.port.number;
         report(is_unwanted && unusable != HEDDLE_VERDICT_FAILED ? HEDDLE_VERDICT_NOTE : unusable, "port", text,
                is_unwanted ? "Change verbs.port to use it" : remedy_for(route));
       } else if (info.iwarp || !info.problem.empty()) {
@@ -189,7 +190,7 @@ class Examination {
   void* visitor_;
   std::string name_;
   Setup setup_;
-  Wish wish_;
+  RouteFilter filter_;
 };
 
 }  // namespace

@@ -105,7 +105,7 @@ class GenericConnection final : public Connection {
 template <class Final>
 class GenericTransport : public Transport {
  public:
-  Harvest reap(heddle_event* next, std::size_t limit) noexcept {
+  Polled poll_completions(heddle_event* next, std::size_t limit) noexcept {
     limit = std::min(limit, batch_.size());
     const std::size_t held = std::exchange(held_, 0);
     const std::size_t count = held + take(std::span(batch_).subspan(held, limit - held));
@@ -115,15 +115,15 @@ class GenericTransport : public Transport {
 
  private:
   friend Final;
-  explicit GenericTransport(const Setup& setup) : Transport(setup) {}
-
-  [[nodiscard]] QueueShape shape_for(std::uint32_t inline_bytes) const noexcept override {
-    return {.domain = device().domain(),
-            .requests = options().send_queue,
-            .segments = inline_bytes == 0 ? 1U : 2U,
-            .inline_bytes = inline_bytes,
-            .receives = own_slots(),
-            .window = options().send_queue};
+  explicit GenericTransport(const Setup& setup) : Transport(setup) {
+    queues().choose_shape([&](std::uint32_t inline_bytes) {
+      return QueueShape{.domain = queues().device().domain(),
+                        .requests = queues().options().send_queue,
+                        .segments = inline_bytes == 0 ? 1U : 2U,
+                        .inline_bytes = inline_bytes,
+                        .receives = queues().own_slots(),
+                        .window = queues().options().send_queue};
+    });
   }
 
   std::unique_ptr<Connection> make_connection(void* owner) override {
@@ -131,19 +131,19 @@ class GenericTransport : public Transport {
   }
 
   void request_event(std::uint32_t) noexcept override {
-    if (const int error = ibv_req_notify_cq(completions(), 0)) break_down("refuses to notify", error);
+    if (const int error = ibv_req_notify_cq(queues().completions(), 0)) fail_device("refuses to notify", error);
   }
 
-  /// libibverbs cannot look without taking, so what it finds is held for the next `reap`.
+  /// libibverbs cannot look without taking, so what it finds is held for the next `poll_completions`.
   bool has_completion() noexcept override {
     if (held_ == 0) held_ = take(std::span(batch_).first(1));
     return held_ != 0;
   }
 
   std::size_t take(std::span<ibv_wc> into) noexcept {
-    const int count = ibv_poll_cq(completions(), static_cast<int>(into.size()), into.data());
+    const int count = ibv_poll_cq(queues().completions(), static_cast<int>(into.size()), into.data());
     if (count < 0) [[unlikely]]
-      break_down("has a completion queue that cannot be polled");
+      fail_device("has a completion queue that cannot be polled");
     return std::max(count, 0);
   }
 
@@ -170,26 +170,25 @@ class GenericTransport : public Transport {
 
 class SharingTransport final : public GenericTransport<SharingTransport> {
  public:
-  explicit SharingTransport(const Setup& setup) : GenericTransport(setup), requests_(buffers()) {
-    settle_shape();
-    if (const int error = post_receives()) device().refuse("post receives", error);
+  explicit SharingTransport(const Setup& setup) : GenericTransport(setup), requests_(queues().buffers()) {
+    if (const int error = post_receives()) queues().device().refuse("post receives", error);
   }
 
   void refill() noexcept override {
     if (!requests_.any_spent()) return;
     if (const int error = post_receives()) [[unlikely]]
-      break_down("refuses receives", error);
+      fail_device("refuses receives", error);
   }
 
   const std::byte* take_slot(std::uint32_t, std::uint32_t index) noexcept {
     requests_.recycle(index);
-    return buffers().slot(index);
+    return queues().buffers().slot(index);
   }
 
  private:
   int post_receives() noexcept {
     ibv_recv_wr* rejected = nullptr;
-    return ibv_post_srq_recv(receives(), requests_.take_spent(), &rejected);
+    return ibv_post_srq_recv(queues().receives(), requests_.take_spent(), &rejected);
   }
 
   ReceiveRequests requests_;
@@ -198,37 +197,34 @@ class SharingTransport final : public GenericTransport<SharingTransport> {
 /// For a device without a shared receive queue.
 class SeparateTransport final : public GenericTransport<SeparateTransport> {
  public:
-  explicit SeparateTransport(const Setup& setup) : GenericTransport(setup) {
-    settle_shape();
-    drawn_.reserve(batch_size);
-  }
+  explicit SeparateTransport(const Setup& setup) : GenericTransport(setup) { spent_.reserve(batch_size); }
 
   void refill() noexcept override {
-    for (const Drawn& drawn : drawn_) {
-      const int error = drawn.queue->refill();
-      if (Connection* connection = error != 0 ? find(drawn.queue_pair) : nullptr) {
+    for (const Spent& spent : spent_) {
+      const int error = spent.queue->refill();
+      if (Connection* connection = error != 0 ? find(spent.queue_pair) : nullptr) {
         connection->fail(
             failure_from([&] { return Failure(HEDDLE_CAUSE_OTHER, "ibv_post_recv failed: " + errno_text(error)); }));
       }
     }
-    drawn_.clear();
+    spent_.clear();
   }
 
   const std::byte* take_slot(std::uint32_t queue_pair, std::uint32_t index) noexcept {
     const Connection* connection = find(queue_pair);
     if (!connection) return nullptr;
     const std::shared_ptr<OwnReceives>& queue = connection->receives();
-    if (!queue->needs_refill()) drawn_.push_back({queue_pair, queue});
+    if (!queue->needs_refill()) spent_.push_back({queue_pair, queue});
     return queue->take(index);
   }
 
  private:
-  struct Drawn {
+  struct Spent {
     std::uint32_t queue_pair;
     std::shared_ptr<OwnReceives> queue;
   };
 
-  std::vector<Drawn> drawn_;  // the queues that have slots in the last batch
+  std::vector<Spent> spent_;  // the queues that have slots in the last batch
 };
 
 }  // namespace

@@ -28,8 +28,8 @@ struct DetailWriter {
 const char* yes_or_no(bool holds) { return holds ? "yes" : "no"; }
 
 void describe_connection(const Connection& connection, const DetailWriter& say) {
-  const Transport& transport = connection.transport();
-  const Route& route = transport.route();
+  const Queues& queues = connection.queues();
+  const Route& route = queues.route();
   say("port", route.port.number);
   say("link_layer", name_of(route.source.fabric));
   say("mtu", connection.mtu());
@@ -37,10 +37,10 @@ void describe_connection(const Connection& connection, const DetailWriter& say) 
     say("gid_index", route.source.index);
     say("gid", route.source.gid.text());
   }
-  say("inline", transport.shape().inline_bytes);
-  say("service_level", transport.options().service_level);
-  say("traffic_class", transport.options().traffic_class);
-  say("odp", transport.paging() == Paging::used ? "on" : "off");
+  say("inline", queues.shape().inline_bytes);
+  say("service_level", queues.options().service_level);
+  say("traffic_class", queues.options().traffic_class);
+  say("odp", queues.paging() == Paging::used ? "on" : "off");
   say("libibverbs", library_version());
 }
 

@@ -1,4 +1,4 @@
-verbs_include = include_directories('.')
+verbs_include = [include_directories('.'), common_include]
 have_mlx5_path = host_machine.cpu_family() in ['x86_64', 'aarch64']
 
 verbs_sources = files(
@@ -13,15 +13,19 @@ verbs_sources = files(
   'gid.cpp',
   'inspection.cpp',
   'options.cpp',
+  'packets/extension.cpp',
+  'packets/flow.cpp',
+  'packets/link.cpp',
+  'packets/port.cpp',
   'pinned_pages.cpp',
   'plugin.cpp',
   'queue_pair.cpp',
+  'queues.cpp',
   'receive_buffers.cpp',
   'self_test.cpp',
   'send_window.cpp',
   'survey.cpp',
-  'transport_chores.cpp',
-  'transport_setup.cpp',
+  'transport.cpp',
   'waiter.cpp',
 )
 if have_mlx5_path
@@ -30,30 +34,15 @@ else
   verbs_sources += files('mlx5/absent.cpp')
 endif
 
-# A unit of its own, so that it cannot change what the compiler inlines on the messaging path.
-verbs_packets = static_library(
-  'verbs-packets',
-  'packets/extension.cpp',
-  'packets/flow.cpp',
-  'packets/link.cpp',
-  'packets/port.cpp',
-  include_directories: public_include,
-  dependencies: [fmt_dep, ibverbs_dep, mlx5_dep],
-  gnu_symbol_visibility: 'hidden',
-  override_options: library_options,
-  pic: true,
-)
-
 # A library of its own, so that unit tests can link its parts.
 verbs_parts = static_library(
   'verbs-parts',
   verbs_sources,
-  link_whole: verbs_packets,
   cpp_args: hot_args,
-  include_directories: public_include,
+  include_directories: [public_include, common_include],
   dependencies: [dl_dep, fmt_dep, ibverbs_dep, mlx5_dep, threads_dep],
   gnu_symbol_visibility: 'hidden',
-  override_options: library_options,
+  override_options: library_options + ['unity=off'],
   pic: true,
 )
 

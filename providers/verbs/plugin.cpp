@@ -15,7 +15,7 @@ namespace {
 
 void list_devices(const heddle_host& host, heddle_device_visitor visit, void* visitor) {
   const Survey survey = Survey::take();
-  const std::vector<Route> routes = rank_routes(survey.devices, Wish::of(Options::read(host)));
+  const std::vector<Route> routes = rank_routes(survey.devices, RouteFilter::of(Options::read(host)));
   std::set<std::string> visited;
   for (const Route& route : routes) {
     if (!visited.insert(route.device).second) continue;  // its best port speaks for a device
@@ -49,14 +49,14 @@ Setup prepare(const heddle_open_params& params) {
                                                     params.variant));
   }
   Setup setup{.log = Log(*params.host), .options = Options::read(*params.host)};
-  Wish wish = Wish::of(setup.options);
-  if (params.device && *params.device) wish.device = params.device;
-  wish.control = Gid::of(params.local);
+  RouteFilter filter = RouteFilter::of(setup.options);
+  if (params.device && *params.device) filter.device = params.device;
+  filter.control = Gid::of(params.local);
 
   const Survey survey = Survey::take();
-  setup.route = choose_route(survey.devices, wish);
+  setup.route = choose_route(survey.devices, filter);
   setup.device = survey.opened.at(setup.route.device);
-  for (const Route& route : rank_routes(survey.devices, wish)) {
+  for (const Route& route : rank_routes(survey.devices, filter)) {
     const bool chosen = route.place() == setup.route.place();
     setup.log.info(fmt::format("verbs: {} {}: {}", chosen ? "chose" : "passed over", route.place(), route.reason));
   }
@@ -99,7 +99,7 @@ Transport* open(const heddle_open_params& params, heddle_capabilities& capabilit
   warn_if_fork_is_unsafe(setup.log);
   setup.log.info(fmt::format("verbs: opened {} on the {} path{}", setup.route.place(), path.name,
                              setup.route.emulated ? " (an emulated device)" : ""));
-  path.transport->describe(capabilities);
+  path.transport->queues().describe(capabilities);
   capabilities.path = path.name;
   capabilities.table = path.table;
   return path.transport.release();
@@ -133,11 +133,13 @@ heddle_provider control_table() noexcept {
                              heddle_registration** registration, heddle_error* error) {
     return guarded(error, [&] {
       const std::span memory(static_cast<std::byte*>(data), length);
-      *registration = as_transport(transport).register_memory(memory, access).release();
+      *registration = as_transport(transport).queues().register_memory(memory, access).release();
     });
   };
   table.deregister = [](heddle_registration* registration) { delete static_cast<Registration*>(registration); };
-  table.wait_descriptor = [](heddle_transport* transport) { return as_transport(transport).waiter().descriptor(); };
+  table.wait_descriptor = [](heddle_transport* transport) {
+    return as_transport(transport).queues().waiter().descriptor();
+  };
   table.arm = [](heddle_transport* transport) { return as_transport(transport).arm() ? 1 : 0; };
   table.extension = [](const char* name) -> const void* {
     if (std::string_view(name) == HEDDLE_PACKETS) return &packets::table();

@@ -38,9 +38,10 @@ ibv_ah_attr path_to(const Route& route, const Options& options, const Address& l
 
 }  // namespace
 
-ibv_qp* create_queue_pair(QueueShape& shape, ibv_cq* completions, ibv_srq* receives, Mailbox& mailbox) noexcept {
+ibv_qp* create_queue_pair(QueueShape& shape, ibv_cq* completions, ibv_srq* receives,
+                          AsyncEvents& async_events) noexcept {
   ibv_qp_init_attr_ex attributes{};
-  attributes.qp_context = &mailbox;
+  attributes.qp_context = &async_events;
   attributes.send_cq = attributes.recv_cq = completions;
   attributes.srq = receives;
   attributes.cap.max_send_wr = shape.requests;

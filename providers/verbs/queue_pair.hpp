@@ -22,7 +22,8 @@ struct QueueShape {
 };
 
 /// Returns null, with errno set, if the device refuses. Lowers the shape's inline bytes if the device grants fewer.
-ibv_qp* create_queue_pair(QueueShape& shape, ibv_cq* completions, ibv_srq* receives, Mailbox& mailbox) noexcept;
+ibv_qp* create_queue_pair(QueueShape& shape, ibv_cq* completions, ibv_srq* receives,
+                          AsyncEvents& async_events) noexcept;
 
 /// The address of `pair`, with a random first sequence number.
 Address address_of(const ibv_qp& pair, const Device& device, const Route& route, const Options& options);

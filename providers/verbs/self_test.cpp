@@ -23,8 +23,8 @@ class Loopback {
   Loopback(OpenPath& path, bool on_demand)
       : path_(path),
         table_(*path.table),
-        tries_atomics_(!on_demand && path.transport->device().has_atomics()),
-        registration_(path.transport->shared_device(), memory_,
+        tries_atomics_(!on_demand && path.transport->queues().device().has_atomics()),
+        registration_(path.transport->queues().shared_device(), memory_,
                       HEDDLE_ACCESS_LOCAL_WRITE | HEDDLE_ACCESS_REMOTE_READ | HEDDLE_ACCESS_REMOTE_WRITE |
                           (tries_atomics_ ? HEDDLE_ACCESS_REMOTE_ATOMIC : 0) |
                           (on_demand ? HEDDLE_ACCESS_ON_DEMAND : 0)) {
@@ -38,7 +38,7 @@ class Loopback {
 
   void run() {
     heddle_capabilities limits{};
-    path_.transport->describe(limits);
+    path_.transport->queues().describe(limits);
     connection_ = &path_.transport->create_connection(this);
     connection_->connect(connection_->address());
     await("connecting", [&] { return seen_[HEDDLE_EVENT_CONNECTED] != 0; });
@@ -150,7 +150,7 @@ class Loopback {
 
   /// Returns false if the deadline came first.
   bool sleep_until(Clock::time_point deadline) {
-    pollfd descriptor{.fd = path_.transport->waiter().descriptor(), .events = POLLIN};
+    pollfd descriptor{.fd = path_.transport->queues().waiter().descriptor(), .events = POLLIN};
     for (;;) {
       const auto left = std::max(std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()), 0ms);
       const int ready = ::poll(&descriptor, 1, static_cast<int>(left.count()));
@@ -174,7 +174,7 @@ class Loopback {
 
   [[noreturn]] void fail(const char* step, std::string_view problem) const {
     throw Failure(HEDDLE_CAUSE_OTHER, fmt::format("the {} path failed its self-test on {} at {}: {}", path_.name,
-                                                  path_.transport->route().place(), step, problem));
+                                                  path_.transport->queues().route().place(), step, problem));
   }
 
   OpenPath& path_;

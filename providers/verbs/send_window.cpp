@@ -14,7 +14,7 @@ void SendWindow::grow() noexcept {
   const std::uint32_t borrowed = size_ - 1;
   const std::uint32_t allowed = pool_.free > borrowed ? (pool_.free - borrowed) / 2 : 0;
   const std::uint32_t loan = std::min(wanted, allowed);
-  pool_.strained |= loan < wanted;
+  pool_.is_short |= loan < wanted;
   pool_.free -= loan;
   size_ += loan;
 }

@@ -18,7 +18,7 @@ namespace heddle::verbs {
 /// stuck, the less each can take.
 struct SlotPool {
   std::uint32_t free = 0;
-  bool strained = false;  ///< A loan was cut short, so idle connections should give theirs back.
+  bool is_short = false;  ///< A loan was cut short, so idle connections should give theirs back.
 };
 
 class SendWindow {

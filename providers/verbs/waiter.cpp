@@ -50,9 +50,9 @@ void Waiter::ignore_device() noexcept {
   }
 }
 
-void Waiter::announce() noexcept {
+void Waiter::report_async_event() noexcept {
   // The sleeper clears the wake-up and then reads the flag, so in this order it sees one or the other.
-  news_.store(true);
+  has_async_event_.store(true);
   wake();
 }
 

@@ -7,7 +7,7 @@
 #include <ctime>
 #include <optional>
 
-#include "handles.hpp"
+#include "common/descriptor.hpp"
 
 namespace heddle::verbs {
 
@@ -20,7 +20,7 @@ inline std::int64_t coarse_tick() noexcept {
   return std::int64_t{time.tv_sec} * 1'000'000'000 + time.tv_nsec;
 }
 
-/// Turns readable for a completion event, an asynchronous event of the device, news and an alarm.
+/// Turns readable for a completion event, an asynchronous event and an alarm.
 class Waiter {
  public:
   struct Ready {
@@ -33,10 +33,10 @@ class Waiter {
 
   [[nodiscard]] int descriptor() const noexcept { return epoll_.get(); }
 
-  /// Says that there is news, and wakes a sleeper. From any thread.
-  void announce() noexcept;
-  [[nodiscard]] bool has_news() const noexcept { return news_.load(); }
-  bool take_news() noexcept { return has_news() && news_.exchange(false); }
+  /// Says that an asynchronous event has been delivered, and wakes a sleeper. From any thread.
+  void report_async_event() noexcept;
+  [[nodiscard]] bool has_async_event() const noexcept { return has_async_event_.load(); }
+  bool take_async_event() noexcept { return has_async_event() && has_async_event_.exchange(false); }
 
   void wake() noexcept;
   void set_alarm(std::optional<Clock::time_point> time) noexcept;
@@ -56,7 +56,7 @@ class Waiter {
   Descriptor wakeups_;
   Descriptor timer_;
   std::optional<Clock::time_point> alarm_;
-  std::atomic<bool> news_ = false;
+  std::atomic<bool> has_async_event_ = false;
 };
 
 /// Throws `Failure`.

@@ -43,8 +43,8 @@ std::string refusal(heddle_cause cause, Call call) {
   return error.message;
 }
 
-std::string refusal(heddle_cause cause, const Host& host, const Wish& wish) {
-  return refusal(cause, [&] { choose_route(host, wish); });
+std::string refusal(heddle_cause cause, const Host& host, const RouteFilter& filter) {
+  return refusal(cause, [&] { choose_route(host, filter); });
 }
 
 TEST_CASE("H1: InfiniBand is chosen over iWARP, which is left to ofi:verbs") {

@@ -18,7 +18,7 @@ class DirectConnection final : public Connection {
   /// Throws `Failure`.
   DirectConnection(Transport& transport, ThreadDomain& domain, void* owner)
       : Connection(transport, owner),
-        ring_(domain.take_ring(queue_pair(), transport.shape())),
+        ring_(domain.take_ring(queue_pair(), queues().shape())),
         shifted_number_(number() << 8) {}
 
   // A single word is the commonest payload, and with its length known most of the WQE is constant.

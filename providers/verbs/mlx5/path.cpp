@@ -38,16 +38,16 @@ class DirectTransport final : public Transport {
  public:
   explicit DirectTransport(const Setup& setup)
       : Transport(setup),
-        entries_(take_completions(device(), completions())),
-        slots_(take_receives(device(), receives(), buffers())),
-        domain_(device()) {
-    settle_shape();
+        entries_(take_completions(queues().device(), queues().completions())),
+        slots_(take_receives(queues().device(), queues().receives(), queues().buffers())),
+        domain_(queues().device()) {
+    queues().choose_shape([&](std::uint32_t bytes) { return domain_.shape_for(setup.options.send_queue, bytes); });
   }
   ~DirectTransport() override { drop_connections(); }  // before their thread domain
 
   void refill() noexcept override { slots_.publish(); }
 
-  [[gnu::always_inline]] Harvest reap(heddle_event* next, std::size_t limit) noexcept {
+  [[gnu::always_inline]] Polled poll_completions(heddle_event* next, std::size_t limit) noexcept {
     std::size_t taken = 0;
     for (; taken < limit; ++taken) {
       const mlx5_cqe64* entry = entries_.peek();
@@ -60,10 +60,6 @@ class DirectTransport final : public Transport {
   }
 
  private:
-  [[nodiscard]] QueueShape shape_for(std::uint32_t inline_bytes) const noexcept override {
-    return domain_.shape_for(options().send_queue, inline_bytes);
-  }
-
   std::unique_ptr<Connection> make_connection(void* owner) override {
     return std::make_unique<DirectConnection>(*this, domain_, owner);
   }
@@ -77,7 +73,7 @@ class DirectTransport final : public Transport {
     const unsigned opcode = entry.op_own >> 4;
     if (opcode == MLX5_CQE_RESP_SEND) {
       const std::uint32_t length = be32toh(entry.byte_cnt);
-      std::byte* slot = buffers().slot(index);
+      std::byte* slot = queues().buffers().slot(index);
       gather(slot, entry);
       slots_.append(index);
       return on_message(next, queue_pair, slot, length);
@@ -107,7 +103,7 @@ class DirectTransport final : public Transport {
       case MLX5_CQE_RESP_SEND_INV:  // no peer of ours sends these, but they take a slot
         slots_.append(be16toh(entry.wqe_counter));
         return on_fault({.queue_pair = be32toh(entry.sop_drop_qpn) & number_mask, .status = IBV_WC_REM_INV_REQ_ERR});
-      default: return break_down("wrote a completion with the unknown opcode " + std::to_string(opcode));
+      default: return fail_device("wrote a completion with the unknown opcode " + std::to_string(opcode));
     }
   }
 

@@ -43,8 +43,8 @@ Port::Port(const heddle_port_params& params)
       max_frame_(max_frame_for(link_, params.max_frame)),
       channel_(device().own(ibv_create_comp_channel(device().context()), "create a completion channel")),
       waiter_(channel_->fd, device().context()->async_fd),
-      mailbox_(waiter_),
-      subscription_(device(), mailbox_),
+      async_events_(waiter_),
+      subscription_(device(), async_events_),
       receiver_(open_ring(std::max(params.receive_slots, 1U), 1)),
       sender_(open_ring(1, params.send_slots)),
       out_of_buffer_(link_.out_of_buffer()) {}
@@ -55,10 +55,11 @@ Port::Ring Port::open_ring(std::uint32_t receives, std::uint32_t sends) {
     throw Failure(HEDDLE_CAUSE_LIMIT, fmt::format("a ring of {} takes {} slots, not {}", link_.place(), most, slots));
   }
   Ring ring;
-  ibv_cq* queue = ibv_create_cq(device().context(), static_cast<int>(receives + sends), &mailbox_, channel_.get(), 0);
+  ibv_cq* queue =
+      ibv_create_cq(device().context(), static_cast<int>(receives + sends), &async_events_, channel_.get(), 0);
   ring.completions = device().own(queue, "create a completion queue", slots * entry_bytes);
   ibv_qp_init_attr attributes{
-      .qp_context = &mailbox_,
+      .qp_context = &async_events_,
       .send_cq = queue,
       .recv_cq = queue,
       .cap = {.max_send_wr = sends, .max_recv_wr = receives, .max_send_sge = 1, .max_recv_sge = 1},
@@ -225,14 +226,14 @@ const heddle_error* Port::failure() noexcept {
     next_look_ = now + look_interval_ns;
     device().route_events();
   }
-  if (waiter_.take_news()) {
-    const bool is_dead = mailbox_.has(IBV_EVENT_DEVICE_FATAL);
-    if (is_dead || mailbox_.has(IBV_EVENT_CQ_ERR)) {
-      const char* news = is_dead ? " has failed or was removed" : " reports a fatal error of a completion queue";
-      attempt([&] { throw Failure(HEDDLE_CAUSE_OTHER, device().name() + news); });
+  if (waiter_.take_async_event()) {
+    const bool is_dead = async_events_.has(IBV_EVENT_DEVICE_FATAL);
+    if (is_dead || async_events_.has(IBV_EVENT_CQ_ERR)) {
+      const char* reason = is_dead ? " has failed or was removed" : " reports a fatal error of a completion queue";
+      attempt([&] { throw Failure(HEDDLE_CAUSE_OTHER, device().name() + reason); });
     }
-    // The mailbox does not say which port it was.
-    if (mailbox_.take(IBV_EVENT_PORT_ERR) &&
+    // The event does not say which port it was.
+    if (async_events_.take(IBV_EVENT_PORT_ERR) &&
         (device().limits().phys_port_cnt == 1 || device().port_is_down(link_.port))) {
       ++counters_.outages;
     }

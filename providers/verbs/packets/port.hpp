@@ -58,7 +58,7 @@ class Port : public heddle_port {
   std::uint32_t max_frame_;
   Handle<ibv_comp_channel> channel_;
   Waiter waiter_;
-  Mailbox mailbox_;
+  AsyncEvents async_events_;
   Device::Subscription subscription_;
   Handle<ibv_mr> pool_;
   Ring receiver_;

@@ -1,11 +1,10 @@
-// Creating a transport's queues and connections.
+#include "queues.hpp"
+
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <bit>
 #include <cerrno>
-
-#include "transport.hpp"
 
 namespace heddle::verbs {
 namespace {
@@ -41,10 +40,10 @@ Setup checked(const Setup& setup) {
   return setup;
 }
 
-Handle<ibv_cq> create_completions(const Setup& setup, ibv_comp_channel* channel, Mailbox& mailbox) {
+Handle<ibv_cq> create_completions(const Setup& setup, ibv_comp_channel* channel, AsyncEvents& async_events) {
   // Receives may take half at most. Drivers add a spare entry and round up to a power of two.
   const std::uint32_t size = std::max(setup.options.completion_queue, 2 * setup.options.receive_queue);
-  ibv_cq* queue = ibv_create_cq(setup.device->context(), static_cast<int>(size - 1), &mailbox, channel, 0);
+  ibv_cq* queue = ibv_create_cq(setup.device->context(), static_cast<int>(size - 1), &async_events, channel, 0);
   return setup.device->own(queue, "create a completion queue", std::bit_ceil(size) * completion_bytes);
 }
 
@@ -53,54 +52,56 @@ std::optional<ReceiveBuffers> shared_buffers(const Setup& setup) {
   return ReceiveBuffers(*setup.device, setup.options.receive_queue, setup.options.message_size);
 }
 
-Handle<ibv_srq> create_receives(const Setup& setup, Mailbox& mailbox) {
-  ibv_srq_init_attr attributes{.srq_context = &mailbox, .attr = {.max_wr = setup.options.receive_queue, .max_sge = 1}};
+Handle<ibv_srq> create_receives(const Setup& setup, AsyncEvents& async_events) {
+  ibv_srq_init_attr attributes{.srq_context = &async_events,
+                               .attr = {.max_wr = setup.options.receive_queue, .max_sge = 1}};
   ibv_srq* queue = ibv_create_srq(setup.device->domain(), &attributes);
   return setup.device->own(queue, "create a shared receive queue", setup.options.receive_queue * receive_bytes);
 }
 
 }  // namespace
 
-Transport::Transport(const Setup& setup)
+Queues::Queues(const Setup& setup)
     : setup_(checked(setup)),
       channel_(device().own(ibv_create_comp_channel(device().context()), "create a completion channel")),
       waiter_(channel_->fd, device().context()->async_fd),
-      mailbox_(waiter_),
-      subscription_(device(), mailbox_),
+      async_events_(waiter_),
+      subscription_(device(), async_events_),
       buffers_(shared_buffers(setup_)),
       flush_word_(device(), flush_length, HEDDLE_ACCESS_LOCAL_WRITE | HEDDLE_ACCESS_REMOTE_READ),
-      completions_(create_completions(setup_, channel_.get(), mailbox_)) {
+      completions_(create_completions(setup_, channel_.get(), async_events_)) {
   // Every receive slot has its completion slot, and each connection one more, so that it can always post. A share of
   // the queue is kept for loans: a smaller one where connections need so many for themselves.
   const std::uint32_t spare = static_cast<std::uint32_t>(completions_->cqe) - (buffers_ ? buffers_->count() : 0);
   slot_pool_.free = spare / (buffers_ ? 2 : 4);
   max_connections_ = (spare - slot_pool_.free) / (1 + own_slots());
-  if (buffers_) receives_ = create_receives(setup_, mailbox_);
+  if (buffers_) receives_ = create_receives(setup_, async_events_);
 }
 
-std::uint32_t Transport::own_slots() const noexcept {
+std::uint32_t Queues::own_slots() const noexcept {
   return buffers_ ? 0 : std::max<std::uint32_t>(options().receive_queue / own_slots_divisor, 2 * HEDDLE_MIN_SLOTS);
 }
 
-void Transport::settle_shape() {
+void Queues::choose_shape(const std::function<QueueShape(std::uint32_t)>& shape_for) {
   // No query gives the limit, so it is found by trying.
   shape_ = shape_for(std::min(options().inline_bytes, max_inline));
-  while (shape_.inline_bytes != 0 && !Handle<ibv_qp>(create_queue_pair(shape_, completions(), receives(), mailbox_))) {
+  while (shape_.inline_bytes != 0 &&
+         !Handle<ibv_qp>(create_queue_pair(shape_, completions(), receives(), async_events_))) {
     shape_ = shape_for((shape_.inline_bytes - 1) / inline_step * inline_step);
   }
-  if (shape_.inline_bytes == 0) make_queue_pair(mailbox_);  // throws if inline data was never the obstacle
+  if (shape_.inline_bytes == 0) make_queue_pair(async_events_);  // throws if inline data was never the obstacle
   if (shape_.inline_bytes != options().inline_bytes) {
     log().info(fmt::format("verbs: {} takes {} bytes inline, not the {} of verbs.inline", device().name(),
                            shape_.inline_bytes, options().inline_bytes));
   }
 }
 
-Handle<ibv_qp> Transport::make_queue_pair(Mailbox& mailbox) {
-  return device().own(create_queue_pair(shape_, completions(), receives(), mailbox), "create a queue pair",
+Handle<ibv_qp> Queues::make_queue_pair(AsyncEvents& async_events) {
+  return device().own(create_queue_pair(shape_, completions(), receives(), async_events), "create a queue pair",
                       shape_.requests * (shape_.inline_bytes + request_overhead) + shape_.receives * receive_bytes);
 }
 
-void Transport::describe(heddle_capabilities& capabilities) const noexcept {
+void Queues::describe(heddle_capabilities& capabilities) const noexcept {
   capabilities.device = device().name().c_str();
   capabilities.flags = HEDDLE_CAP_ONE_SIDED | HEDDLE_CAP_SEND_AFTER_WRITE | HEDDLE_CAP_SENDER_FREE |
                        HEDDLE_CAP_TARGET_FREE | HEDDLE_CAP_ABORT | HEDDLE_CAP_REVOKE | HEDDLE_CAP_REGISTER_LOCAL;
@@ -117,25 +118,17 @@ void Transport::describe(heddle_capabilities& capabilities) const noexcept {
   capabilities.registration_domain = reinterpret_cast<std::uintptr_t>(&device());
 }
 
-std::unique_ptr<Registration> Transport::register_memory(std::span<std::byte> memory, std::uint32_t access) const {
+std::unique_ptr<Registration> Queues::register_memory(std::span<std::byte> memory, std::uint32_t access) const {
   return std::make_unique<Registration>(setup_.device, memory, access, setup_.paging == Paging::turned_off);
 }
 
-Connection& Transport::create_connection(void* owner) {
-  if (breakdown_) throw Failure(*breakdown_);
-  if (const std::optional<Failure> outage = port_outage()) throw Failure(*outage);
-  if (connections_.size() >= max_connections_) {
-    throw Failure(HEDDLE_CAUSE_LIMIT,
-                  fmt::format("cannot add a connection on {}: a completion queue of {} entries serves {} at most. "
-                              "Raise verbs.completion_queue",
-                              device().name(), lap(), max_connections_));
-  }
-  // So that a connection can fail and be torn down without memory. Each has three notices, and all their work fits the
-  // completion queue.
-  const std::size_t most = std::bit_ceil(connections_.size() + 1);
-  teardowns_.reserve(most);
-  notices_.reserve(notices_.size() + 3 * most + lap());
-  return connections_.add(make_connection(owner));
+std::optional<Failure> Queues::port_outage() const {
+  if (!device().port_is_down(route().port.number)) return std::nullopt;
+  return failure_from([&] {
+    return Failure(
+        HEDDLE_CAUSE_OTHER,
+        route().place() + " has gone down. Check its cable, its switch and, on InfiniBand, the subnet manager");
+  });
 }
 
 }  // namespace heddle::verbs
