@@ -44,7 +44,7 @@ class Connection : public heddle_connection {
   void disconnect() noexcept;
 
   void on_fault(const Fault& fault) noexcept;
-  void on_unexpected_completion(std::uint16_t index) noexcept;
+  [[gnu::cold]] void on_unexpected_completion(std::uint16_t index) noexcept;
   /// Fails the connection if an asynchronous event says that it is broken.
   void check_async_events() noexcept;
   /// Reports the first failure only, and none after `disconnect`.

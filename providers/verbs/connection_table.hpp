@@ -12,11 +12,15 @@ namespace heddle::verbs {
 
 class ConnectionTable {
  public:
+  ConnectionTable() noexcept { numbers_.fill(none); }
+
   /// Null if there is none.
   Connection* find(std::uint32_t number) noexcept {
-    Connection* recent = recent_[number % recent_.size()];
-    if (recent && recent->number() == number) [[likely]]
-      return recent;
+    const std::size_t slot = number % cached;
+    if (numbers_[slot] == number) [[likely]] {
+      if (!recent_[slot]) __builtin_unreachable();  // so that the caller's test for null goes
+      return recent_[slot];
+    }
     return look_up(number);
   }
 
@@ -26,12 +30,12 @@ class ConnectionTable {
   }
 
   void erase(std::uint32_t number) noexcept {
-    recent_[number % recent_.size()] = nullptr;
+    numbers_[number % cached] = none;
     all_.erase(number);
   }
 
   void clear() noexcept {
-    recent_.fill(nullptr);
+    numbers_.fill(none);
     all_.clear();
   }
 
@@ -43,12 +47,19 @@ class ConnectionTable {
   }
 
  private:
-  [[gnu::noinline]] Connection* look_up(std::uint32_t number) noexcept {
+  static constexpr std::size_t cached = 256;
+  static constexpr std::uint32_t none = UINT32_MAX;  // queue pair numbers have 24 bits
+
+  [[gnu::cold, gnu::noinline]] Connection* look_up(std::uint32_t number) noexcept {
     const auto found = all_.find(number);
-    return found == all_.end() ? nullptr : recent_[number % recent_.size()] = found->second.get();
+    if (found == all_.end()) return nullptr;
+    numbers_[number % cached] = number;
+    return recent_[number % cached] = found->second.get();
   }
 
-  std::array<Connection*, 256> recent_{};  // spares each completion the hash table's division and chain
+  // A direct-mapped cache, which spares each completion the hash table's division and chain.
+  std::array<std::uint32_t, cached> numbers_;
+  std::array<Connection*, cached> recent_{};
   std::unordered_map<std::uint32_t, std::unique_ptr<Connection>> all_;
 };
 

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/copy.hpp"
 #include "receive_requests.hpp"
 
 namespace heddle::verbs::generic {
@@ -36,6 +37,15 @@ class GenericConnection final : public Connection {
     std::array segments{segment(&header, sizeof header), segment(payload, length)};
     // To some devices an empty segment is one of 2 GiB.
     return post_inline(request(IBV_WR_SEND, std::span(segments).first(length == 0 ? 1 : 2)));
+  }
+
+  /// Joins the parts here, since a third segment would enlarge every WQE of the queue pair on some devices.
+  heddle_result inject_pair(heddle_header header, const void* first, std::size_t first_length, const void* second,
+                            std::size_t second_length) noexcept {
+    std::array<std::byte, max_inline> joined;
+    copy_bytes(joined.data(), static_cast<const std::byte*>(first), first_length);
+    copy_bytes(joined.data() + first_length, static_cast<const std::byte*>(second), second_length);
+    return inject(header, joined.data(), first_length + second_length, 0);
   }
 
   heddle_result inject_write(const void* data, std::size_t length, std::uint64_t address, std::uint64_t key,
@@ -69,7 +79,7 @@ class GenericConnection final : public Connection {
 
   heddle_result post_inline(ibv_send_wr inlined) noexcept {
     inlined.send_flags = IBV_SEND_INLINE;
-    if (!window().fits_unsignalled(1)) {
+    if (window().unsignalled_room() == 0) {
       const heddle_result admitted = admit();
       return admitted == HEDDLE_OK ? post_signalled(inlined, nullptr) : admitted;
     }

@@ -10,7 +10,6 @@ namespace heddle::verbs {
 namespace {
 
 constexpr std::uint32_t max_ring = 16384;  // completions name a WQE in 16 bits, and we compare those with a sign
-constexpr std::uint32_t max_inline = 960;  // an mlx5 WQE holds no more
 constexpr std::uint32_t inline_step = 16;
 constexpr std::uint32_t max_transfer = 1U << 30;
 /// Without a shared receive queue, a connection gets this part of verbs.receive_queue.

@@ -14,6 +14,8 @@
 
 namespace heddle::verbs {
 
+inline constexpr std::uint32_t max_inline = 960;  // an mlx5 WQE holds no more
+
 enum class Paging : std::uint8_t { lacking, turned_off, used };
 
 struct Setup {

@@ -6,7 +6,10 @@
 namespace heddle::verbs {
 
 SendWindow::SendWindow(SlotPool& pool, std::uint32_t max_size)
-    : max_size_(max_size), pool_(pool), signals_(std::bit_ceil(max_size)), signal_mask_(std::bit_ceil(max_size) - 1) {}
+    : max_size_(max_size),
+      pool_(pool),
+      signals_(std::bit_ceil(max_size), Signal{.end = first_index}),
+      signal_mask_(std::bit_ceil(max_size) - 1) {}
 
 void SendWindow::grow() noexcept {
   // Doubling, so that a connection that says little holds little.
@@ -23,14 +26,14 @@ void SendWindow::shrink(std::uint32_t size) noexcept {
   const std::uint32_t kept = std::min(size_, std::max(size, used() + 1));
   pool_.free += size_ - kept;
   size_ = kept;
-  update_limit();
+  reserved_end_ = head_;
 }
 
 bool SendWindow::was_idle() noexcept { return std::exchange(last_seen_head_, head_) == head_; }
 
 void SendWindow::close() noexcept {
   closed_ = true;
-  update_limit();
+  reserved_end_ = head_;
 }
 
 }  // namespace heddle::verbs

@@ -42,11 +42,20 @@ class SendWindow {
   /// The index of the next WQE.
   [[nodiscard]] std::uint32_t head() const noexcept { return head_; }
 
-  /// Whether a WQE may go unsignalled, with no other check.
-  [[nodiscard]] bool fits_unsignalled(std::uint32_t blocks) const noexcept {
-    return static_cast<std::int32_t>(unsignalled_limit_ - (head_ + blocks)) >= 0;
+  /// How many blocks may go before a WQE must be signalled.
+  [[nodiscard]] std::uint32_t unsignalled_room() const noexcept {
+    // Signalling each quarter of the window lets it reopen before it is full.
+    const std::uint32_t stride = closed_ ? 0 : std::min(size_ / 4, max_stride);
+    const std::uint32_t allowed = std::min(size_ - 1, signalled_end() - tail_ + stride);
+    return allowed > used() ? allowed - used() : 0;
   }
   void push_unsignalled(std::uint32_t blocks) noexcept { head_ += blocks; }
+
+  /// Sets aside the unsignalled room, up to `most` blocks, so that a post needs only one comparison. Call it again
+  /// after any push beyond that.
+  void reserve(std::uint32_t most) noexcept { reserved_end_ = head_ + std::min(unsignalled_room(), most); }
+  /// How many blocks may go with no other check, signalled or not.
+  [[nodiscard]] std::uint32_t reserved() const noexcept { return reserved_end_ - head_; }
 
   /// Whether a signalled WQE may go. Borrows slots if it can.
   [[nodiscard]] bool make_room() noexcept {
@@ -57,51 +66,48 @@ class SendWindow {
   /// After `make_room`: how many WQEs of one block may go, if the last is signalled.
   [[nodiscard]] std::uint32_t room() const noexcept { return size_ - used(); }
   void push_signalled(std::uint32_t blocks, void* context) noexcept {
-    signals_[pushed_++ & signal_mask_] = {context, head_, head_ + blocks};
-    signalled_end_ = head_ += blocks;
-    update_limit();
+    const std::uint32_t start = head_;
+    const std::uint32_t end = head_ = start + blocks;
+    signals_[pushed_++ & signal_mask_] = {context, start, end};
   }
 
   /// The oldest signalled WQE that has not completed, or null.
   [[nodiscard]] const Signal* oldest() const noexcept {
     return pushed_ == popped_ ? nullptr : &signals_[popped_ & signal_mask_];
   }
+  /// Whether there is one, and the device calls it `index`.
+  [[nodiscard]] bool is_oldest(std::uint16_t index) const noexcept {
+    return pushed_ != popped_ && static_cast<std::uint16_t>(signals_[popped_ & signal_mask_].start) == index;
+  }
   /// Frees `oldest` and all before it, and returns its context.
   void* pop() noexcept {
-    const Signal& signal = signals_[popped_++ & signal_mask_];
+    const Signal signal = signals_[popped_++ & signal_mask_];
     tail_ = signal.end;
     if (size_ - 1 > pool_.free) [[unlikely]]
       shrink((size_ + pool_.free + 1) / 2);
-    update_limit();
     return signal.context;
   }
 
   [[nodiscard]] bool empty() const noexcept { return head_ == tail_; }
-  [[nodiscard]] bool has_unsignalled_tail() const noexcept { return head_ != signalled_end_; }
+  [[nodiscard]] bool has_unsignalled_tail() const noexcept { return head_ != signalled_end(); }
 
   /// Whether nothing was posted since the last call.
   bool was_idle() noexcept;
   /// Gives back the slots beyond `size`, as far as they are unused.
-  void shrink(std::uint32_t size) noexcept;
-  /// From now on nothing fits unsignalled.
+  [[gnu::cold]] void shrink(std::uint32_t size) noexcept;
+  /// From now on nothing is reserved, and nothing may go unsignalled.
   void close() noexcept;
 
  private:
   [[nodiscard]] std::uint32_t used() const noexcept { return head_ - tail_; }
+  [[nodiscard]] std::uint32_t signalled_end() const noexcept { return signals_[(pushed_ - 1) & signal_mask_].end; }
   void grow() noexcept;
-
-  void update_limit() noexcept {
-    // Signalling each quarter of the window lets it reopen before it is full.
-    const std::uint32_t stride = closed_ ? 0 : std::min(size_ / 4, max_stride);
-    unsignalled_limit_ = tail_ + std::min(size_ - 1, signalled_end_ - tail_ + stride);
-  }
 
   static constexpr std::uint32_t max_stride = 64;
 
   std::uint32_t head_ = first_index;
-  std::uint32_t unsignalled_limit_ = first_index;
+  std::uint32_t reserved_end_ = first_index;
   std::uint32_t tail_ = first_index;
-  std::uint32_t signalled_end_ = first_index;
   std::uint32_t last_seen_head_ = first_index;
   std::uint32_t size_ = 1;
   std::uint32_t max_size_;

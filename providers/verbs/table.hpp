@@ -18,6 +18,10 @@ heddle_provider table_for() noexcept {
                     std::uint32_t flags) noexcept {
     return static_cast<PathConnection*>(self)->inject(header, payload, length, flags);
   };
+  table.inject_pair = [](heddle_connection* self, heddle_header header, const void* first, std::size_t first_length,
+                         const void* second, std::size_t second_length) noexcept {
+    return static_cast<PathConnection*>(self)->inject_pair(header, first, first_length, second, second_length);
+  };
   table.inject_write = [](heddle_connection* self, const void* data, std::size_t length, std::uint64_t address,
                           std::uint64_t key, std::uint32_t flags) noexcept {
     return static_cast<PathConnection*>(self)->inject_write(data, length, address, key, flags);

@@ -118,17 +118,15 @@ void Transport::check_async_events(Clock::time_point now) noexcept {
 }
 
 /// Ends a poll, and returns its number of events.
-std::size_t Transport::finish_poll(Polled polled, heddle_event* events, std::size_t capacity) noexcept {
+std::size_t Transport::finish_poll(heddle_event* events, std::size_t capacity, heddle_event* next,
+                                   std::size_t polled) noexcept {
   const bool is_same_tick = coarse_tick() == checked_tick_;
   polls_without_clock_ = is_same_tick ? max_polls_without_clock : 0;
-  return (is_same_tick ? polled.end
-                       : do_housekeeping(polled.end, events + capacity,
-                                         polled.is_drained ? queues_.completion_entries() : polled.entries)) -
-         events;
+  return (is_same_tick ? next : do_housekeeping(next, events + capacity, polled)) - events;
 }
 
 heddle_event* Transport::do_housekeeping(heddle_event* next, heddle_event* end, std::size_t polled) noexcept {
-  polled_ += polled;
+  polled_ += std::min(polled, queues_.completion_entries());
   const Clock::time_point now = Clock::now();
   if (now - last_async_check_ >= (teardowns_.empty() ? async_event_interval : teardown_async_event_interval)) {
     last_async_check_ = now;
@@ -176,7 +174,7 @@ bool Transport::arm() noexcept {
   if (ready.device) queues_.device().route_events();
 
   // Room may have come from a completion that made no event, and then nothing else tells the core to try again.
-  if (std::exchange(made_room_, false)) {
+  if (refused_post_ && made_room_) {
     refused_post_ = false;
     return false;
   }

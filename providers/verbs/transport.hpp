@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "connection_table.hpp"
@@ -39,12 +40,11 @@ class Transport : public heddle_transport {
   template <class Path>
   static std::size_t poll(Path& self, heddle_event* events, std::size_t capacity) noexcept {
     self.refill();
-    // One place is kept, so that a busy completion queue cannot hold back the other events.
-    const Polled polled = self.poll_completions(events, capacity - 1);
-    if (polled.entries != 0 && --self.polls_without_clock_ >= 0) [[likely]]
-      return polled.end - events;
-    return self.finish_poll(polled, events, capacity);
+    if (self.is_known_empty()) return self.finish_poll(events, capacity, events, everything);
+    return poll_and_finish(self, events, capacity);
   }
+  /// A path hides this if it can tell more cheaply than by polling.
+  static bool is_known_empty() noexcept { return false; }
 
   bool arm() noexcept;
 
@@ -52,7 +52,9 @@ class Transport : public heddle_transport {
   [[nodiscard]] bool is_broken() const noexcept { return device_failure_.has_value(); }
   /// Queues an event for a later poll.
   void notify(heddle_event_kind kind, const Connection& connection, const void* data) noexcept;
-  void note_full() noexcept { refused_post_ = true; }
+  void note_full() noexcept {
+    if (!std::exchange(refused_post_, true)) made_room_ = false;
+  }
   void begin_teardown(Connection& connection) noexcept;
 
  protected:
@@ -94,7 +96,21 @@ class Transport : public heddle_transport {
     std::optional<std::uint64_t> destroy_at;  ///< The value of `polled_` at which all its completions have been taken.
   };
 
-  std::size_t finish_poll(Polled polled, heddle_event* events, std::size_t capacity) noexcept;
+  /// Finding the completion queue empty counts as taking all that it can hold.
+  static constexpr std::size_t everything = SIZE_MAX;
+
+  /// Out of line, so that an idle poll saves no registers.
+  template <class Path>
+  [[gnu::noinline]] static std::size_t poll_and_finish(Path& self, heddle_event* events,
+                                                       std::size_t capacity) noexcept {
+    // One place is kept, so that a busy completion queue cannot hold back the other events.
+    const Polled polled = self.poll_completions(events, capacity - 1);
+    if (polled.entries != 0 && --self.polls_without_clock_ >= 0) [[likely]]
+      return polled.end - events;
+    return self.finish_poll(events, capacity, polled.end, polled.is_drained ? everything : polled.entries);
+  }
+
+  std::size_t finish_poll(heddle_event* events, std::size_t capacity, heddle_event* next, std::size_t polled) noexcept;
   heddle_event* do_housekeeping(heddle_event* next, heddle_event* end, std::size_t polled) noexcept;
   void check_async_events(Clock::time_point now) noexcept;
   void check_port() noexcept;
@@ -109,7 +125,7 @@ class Transport : public heddle_transport {
   std::int64_t checked_tick_ = no_tick;  // no housekeeping is due while the coarse clock shows this
   int polls_without_clock_ = 0;          // under load, only every 32nd poll reads the clock
   bool refused_post_ = false;
-  bool made_room_ = false;
+  bool made_room_ = false;  // a send has completed since the first refusal
   bool armed_ = false;
   bool may_be_asleep_ = false;
   std::uint32_t completion_events_ = 0;
@@ -118,7 +134,7 @@ class Transport : public heddle_transport {
   ConnectionTable connections_;  // destroyed before the queues
   std::vector<Notice> notices_;
   std::vector<Teardown> teardowns_;
-  std::uint64_t polled_ = 0;  // completions taken; finding the queue empty counts as more than it can hold
+  std::uint64_t polled_ = 0;  // completions taken
   Clock::time_point last_async_check_;
   Clock::time_point next_sweep_;
   std::optional<Clock::time_point> port_check_;  // set while a port that went down may yet come back
@@ -129,13 +145,12 @@ inline heddle_event* Transport::on_sent(heddle_event* next, std::uint32_t queue_
   Connection* connection = connections_.find(queue_pair);
   if (!connection) [[unlikely]]
     return next;
-  const SendWindow::Signal* oldest = connection->window().oldest();
-  if (!oldest || static_cast<std::uint16_t>(oldest->start) != index) [[unlikely]] {
+  if (!connection->window().is_oldest(index)) [[unlikely]] {
     connection->on_unexpected_completion(index);
     return next;
   }
-  made_room_ = refused_post_;
   void* context = connection->window().pop();
+  made_room_ = true;
   if (!context) return next;
   *next = {HEDDLE_EVENT_COMPLETED, 0, connection->owner(), context};
   return next + 1;

@@ -59,7 +59,7 @@ TEST_CASE_FIXTURE(Traced, "a WQE, its record and its doorbell are each followed 
     ring.submit(wqe, blocks, head, flags);
   };
   const std::string rung = "order_wqe_before_record RECORD order_record_before_doorbell REGISTER flush_doorbell ";
-  for (const std::uint32_t blocks : {1, 2, 3}) {  // the last is too large for BlueFlame
+  for (const std::uint32_t blocks : {1, 2, 1, 3}) {  // the last is too large for BlueFlame
     post(blocks, 0);
     CHECK(steps() == "QUEUE " + rung);
   }
@@ -75,10 +75,10 @@ TEST_CASE_FIXTURE(Traced, "a CQE is handed out, given back and asked for behind 
                        .cqe_cnt = 4,
                        .cqe_size = 64,
                        .cq_uar = memory.doorbell.data()});
-  CHECK(ring.peek() != nullptr);
-  CHECK(steps() == "order_owner_before_entry ");
-  ring.pop();
-  ring.release();
+  CHECK_FALSE(ring.has_entry());
+  memory.queue[offsetof(mlx5_cqe64, op_own)] = std::byte{MLX5_CQE_RESP_SEND << 4};
+  steps();
+  CHECK(ring.drain(8, [&](const mlx5_cqe64&) { CHECK(steps() == "order_owner_before_entry "); }) == 1);
   CHECK(steps() == "order_entries_before_record RECORD ");
   ring.arm(1);
   CHECK(steps() == "RECORD order_arm_record_before_doorbell REGISTER flush_arm_doorbell ");

@@ -1,6 +1,8 @@
 // Posting and completing.
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
+#include <utility>
 
 #include "rig.hpp"
 #include "spy.hpp"
@@ -44,6 +46,61 @@ TEST_CASE("every inline length arrives between any two paths, and a flush needs 
       Node far(to, small_queues);
       sweep_inline_lengths(near, far);
     }
+  }
+}
+
+TEST_CASE("a payload in two parts arrives as one, wherever it is cut and wherever it lies in the ring") {
+  for (const std::string& path : paths()) {
+    for (const Overrides& queues : {small_queues, Overrides{}}) {
+      Node node(path, queues);
+      const Link link = connect(node, node);
+      for (std::size_t length = 0; length + sizeof(heddle_header) <= node.capabilities.max_inject; ++length) {
+        for (const std::size_t cut : {std::size_t{0}, length / 3, length}) {
+          INFO(path, ": ", cut, " of ", length);
+          const Data message = pattern(sizeof(heddle_header) + length, cut);
+          heddle_header header{};
+          std::memcpy(&header, message.data(), sizeof header);
+          const auto middle = message.end() - static_cast<std::ptrdiff_t>(length - cut);
+          const Data first(message.begin() + sizeof header, middle);
+          const Data second(middle, message.end());
+          run_until({&node}, [&] {
+            return node.table->inject_pair(link.near.connection, header, first.data(), first.size(), second.data(),
+                                           second.size()) == HEDDLE_OK;
+          });
+          run_until({&node}, [&] { return !link.far.messages.empty(); });
+          REQUIRE(std::exchange(link.far.messages, {}) == std::deque{message});
+        }
+      }
+    }
+  }
+}
+
+TEST_CASE("a batch of short writes lands whole, whatever its runs of equal lengths" * doctest::test_suite("softnic")) {
+  for (const Overrides& queues : {small_queues, Overrides{}}) {
+    Node node("mlx5", queues);
+    const Link link = connect(node, node);
+    Data target(30'000);
+    Data source = pattern(target.size(), 3);
+    const heddle_registration* key = node.pin(target, HEDDLE_ACCESS_REMOTE_WRITE);
+    std::vector<heddle_short_write> writes;
+    std::size_t offset = 0;
+    for (const std::size_t run : {1, 2, 21}) {
+      for (std::size_t i = 0; i < 40 * run; ++i) {
+        const std::size_t length = 1 + i / run;
+        writes.push_back({&source[offset], length, key->remote_address + offset, key->remote_key});
+        offset += length;
+        source[offset++] = 0;  // a gap, which must stay blank
+      }
+    }
+    std::fill(source.begin() + static_cast<std::ptrdiff_t>(offset), source.end(), 0);
+    std::size_t taken = 0;
+    run_until({&node}, [&] {
+      taken += node.table->inject_writes(link.near.connection, &writes[taken], writes.size() - taken, 40);
+      return taken == writes.size();
+    });
+    run_until({&node}, [&] { return node.table->flush(link.near.connection, &target) == HEDDLE_OK; });
+    run_until({&node}, [&] { return !link.near.completed.empty(); });
+    CHECK(target == source);
   }
 }
 

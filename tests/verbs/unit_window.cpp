@@ -20,10 +20,13 @@ struct Sender {
 
   explicit Sender(SlotPool& pool) : window(pool, ring_blocks - (max_blocks - 1)) {}
 
-  bool post(std::uint32_t blocks) {
-    const Wqe wqe{window.head(), !window.fits_unsignalled(blocks)};
-    if (wqe.signalled && !window.make_room()) return false;
+  /// As the mlx5 path does.
+  bool post(std::uint32_t blocks, bool wants_signal = false) {
+    const bool is_reserved = blocks <= window.reserved();
+    const Wqe wqe{window.head(), wants_signal || (!is_reserved && blocks > window.unsignalled_room())};
+    if (!is_reserved && wqe.signalled && !window.make_room()) return false;
     wqe.signalled ? window.push_signalled(blocks, nullptr) : window.push_unsignalled(blocks);
+    if (!is_reserved) window.reserve(ring_blocks);
     posted.push_back(wqe);
     return true;
   }
@@ -57,7 +60,7 @@ TEST_CASE("windows never overrun the completion queue or the ring, nor fill up w
       if (action == 0) sender.window.shrink(1);
       if (action < (step / 5000 % 2 ? 50 : 8)) {
         if (!sender.complete()) FAIL("the wrong WQE is due");
-      } else if (!sender.post(1 + random() % max_blocks) && sender.window.has_unsignalled_tail()) {
+      } else if (!sender.post(1 + random() % max_blocks, action % 16 == 0) && sender.window.has_unsignalled_tail()) {
         FAIL("full behind an unsignalled tail");
       }
       if (!sender.posted.empty() && sender.window.head() - sender.posted.front().start > ring_blocks) FAIL("overwrite");
@@ -82,6 +85,17 @@ TEST_CASE("a busy connection signals few of its WQEs") {
   }
   CHECK(signalled > 90);
   CHECK(signalled < 110);
+}
+
+TEST_CASE("a closed window takes back what it had reserved") {
+  SlotPool pool{.free = 1000};
+  Sender sender(pool);
+  for (int i = 0; i < 8; ++i) REQUIRE(sender.post(1));
+  REQUIRE(sender.window.reserved() != 0);
+  sender.window.close();
+  CHECK(sender.window.reserved() == 0);
+  sender.window.reserve(ring_blocks);
+  CHECK(sender.window.reserved() == 0);
 }
 
 }  // namespace

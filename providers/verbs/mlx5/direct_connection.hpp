@@ -1,4 +1,7 @@
 // Posting on the direct path.
+//
+// Nearly every WQE goes into blocks that the send window has reserved: there it needs no signal, cannot cross the end
+// of the ring, and the connection is known to work. The first WQE beyond them checks all that, and reserves more.
 #pragma once
 
 #include <algorithm>
@@ -17,63 +20,70 @@ class DirectConnection final : public Connection {
  public:
   /// Throws `Failure`.
   DirectConnection(Transport& transport, ThreadDomain& domain, void* owner)
-      : Connection(transport, owner),
-        ring_(domain.take_ring(queue_pair(), queues().shape())),
-        shifted_number_(number() << 8) {}
-
-  // A single word is the commonest payload, and with its length known most of the WQE is constant.
+      : Connection(transport, owner), ring_(domain.take_ring(queue_pair(), queues().shape())) {}
 
   [[gnu::always_inline]] heddle_result inject(heddle_header header, const void* payload, std::size_t length,
                                               std::uint32_t flags) noexcept {
-    if (length != word || !window().fits_unsignalled(1)) [[unlikely]]
-      return inject_short(header, payload, length, flags);
-    return post_short(flags, [&](Place wqe) { put_short(begin_inline_send(wqe, header, word, false), payload, word); });
+    if (length > block_size - send_data_offset || window().reserved() == 0)
+      return inject_blocks(header, payload, length, flags);
+    return post_reserved(1, flags, [&](Place wqe) __attribute__((always_inline)) {
+      put_data(begin_send(wqe, header, length), payload, length);
+    });
+  }
+
+  [[gnu::always_inline]] heddle_result inject_pair(heddle_header header, const void* first, std::size_t first_length,
+                                                   const void* second, std::size_t second_length) noexcept {
+    const std::size_t length = first_length + second_length;
+    const std::uint32_t blocks = blocks_for(send_data_offset + length);
+    if (blocks > window().reserved()) [[unlikely]]
+      return inject_unreserved(header, first, first_length, second, second_length, 0);
+    return post_reserved(blocks, 0, [&](Place wqe) __attribute__((always_inline)) {
+      put_data(put_data(begin_send(wqe, header, length), first, first_length), second, second_length);
+    });
   }
 
   [[gnu::always_inline]] heddle_result inject_write(const void* data, std::size_t length, std::uint64_t address,
                                                     std::uint64_t key, std::uint32_t flags) noexcept {
-    if (length != word || !window().fits_unsignalled(1)) [[unlikely]]
-      return inject_write_short(data, length, address, key, flags);
-    return post_short(flags,
-                      [&](Place wqe) { put_short(begin_inline_write(wqe, address, key, word, false), data, word); });
+    if (length > longest_one_block_write || window().reserved() == 0)
+      return inject_write_blocks(data, length, address, key, flags);
+    return post_reserved(1, flags, [&](Place wqe) __attribute__((always_inline)) {
+      put_data(begin_write(wqe, address, key, length), data, length);
+    });
   }
 
   std::size_t inject_writes(std::span<const heddle_short_write> writes, std::size_t longest) noexcept {
     std::size_t taken = 0;
     for (std::size_t more = 1; taken < writes.size() && more != 0; taken += more) {
-      const heddle_short_write& next = writes[taken];
-      if (next.length - 1 >= longest) break;
-      more = next.length == word ? post_words(writes.subspan(taken))
-                                 : inject_write_short(next.data, next.length, next.remote_address, next.remote_key,
-                                                      HEDDLE_POST_MORE) == HEDDLE_OK;
+      if (writes[taken].length - 1 >= longest) break;
+      more = post_writes(writes.subspan(taken));
     }
     ring();
     return taken;
   }
 
-  heddle_result send(const heddle_work& work) noexcept {
-    if (const heddle_result admitted = admit(); admitted != HEDDLE_OK) [[unlikely]]
-      return admitted;
-    const Place wqe = next_place();
-    put_pointer(begin(wqe, MLX5_OPCODE_SEND, 2, true), work.data, work.length, work.registration->local_key);
-    return submit(wqe, 1, true, work.context, work.flags);
+  [[gnu::always_inline]] heddle_result send(const heddle_work& work) noexcept {
+    return post_signalled(work, [](DirectConnection& self, Place wqe, const heddle_work& it) {
+      put_pointer(put_control(wqe.block, self.send_, wqe.index), it.data, it.length, it.registration->local_key);
+    });
   }
 
-  heddle_result write(const heddle_work& work) noexcept { return transfer(MLX5_OPCODE_RDMA_WRITE, work); }
+  [[gnu::always_inline]] heddle_result write(const heddle_work& work) noexcept {
+    return transfer<&DirectConnection::write_>(work);
+  }
   /// The result of a read is never scattered to its CQE, since the queue pair neither signals all nor asks for that.
-  heddle_result read(const heddle_work& work) noexcept { return transfer(MLX5_OPCODE_RDMA_READ, work); }
+  [[gnu::always_inline]] heddle_result read(const heddle_work& work) noexcept {
+    return transfer<&DirectConnection::read_>(work);
+  }
 
   /// The device stores the old value as it does the result of a read, and in the host's byte order.
   heddle_result atomic(const heddle_work& work, heddle_atomic_kind kind, std::uint64_t operand,
                        std::uint64_t expected) noexcept {
-    if (const heddle_result admitted = admit(); admitted != HEDDLE_OK) [[unlikely]]
-      return admitted;
-    const bool adds = kind == HEDDLE_ATOMIC_FETCH_ADD;
-    const Place wqe = next_place();
-    std::byte* at = begin(wqe, adds ? MLX5_OPCODE_ATOMIC_FA : MLX5_OPCODE_ATOMIC_CS, 4, true);
-    at = put_operands(put_remote(at, work.remote_address, work.remote_key), operand, adds ? 0 : expected);
-    put_pointer(at, work.data, sizeof operand, work.registration->local_key);
-    return submit(wqe, 1, true, work.context, work.flags);
+    return post_signalled(work, [=](DirectConnection& self, Place wqe, const heddle_work& it) {
+      const bool adds = kind == HEDDLE_ATOMIC_FETCH_ADD;
+      const Control control(self.number(), adds ? MLX5_OPCODE_ATOMIC_FA : MLX5_OPCODE_ATOMIC_CS, 4, true);
+      std::byte* at = put_remote(put_control(wqe.block, control, wqe.index), it.remote_address, it.remote_key);
+      put_pointer(put_operands(at, operand, adds ? 0 : expected), it.data, sizeof operand, it.registration->local_key);
+    });
   }
 
   heddle_result flush(void* context) noexcept { return read(flush_work(context)); }
@@ -81,7 +91,7 @@ class DirectConnection final : public Connection {
   void ring() noexcept override { ring_.ring(window().head()); }
 
  private:
-  static constexpr std::size_t word = 8;
+  static constexpr std::size_t longest_one_block_write = block_size - write_data_offset;
 
   /// Where a WQE starts.
   struct Place {
@@ -89,133 +99,190 @@ class DirectConnection final : public Connection {
     std::uint32_t index;
   };
 
-  void post_marker() noexcept override {
-    const Place wqe = next_place();
-    put_remote(begin(wqe, MLX5_OPCODE_RDMA_WRITE, 2, true), 0, 0);
-    submit(wqe, 1, true, nullptr, 0);
+  Place next_place() noexcept { return {ring_.block(window().head()), window().head()}; }
+  void reserve() noexcept { window().reserve(ring_.blocks_from(window().head())); }
+
+  // Inline WQEs.
+
+  // These two write the start of a WQE, which is within its first block, and return where its data goes.
+  std::byte* begin_send(Place wqe, heddle_header header, std::size_t length) noexcept {
+    put_header(wqe.block + send_data_offset - sizeof header, header);
+    put_inline_length(put_control(wqe.block, inline_send_, wqe.index), sizeof header + length);
+    set_units(wqe.block, units_for(send_data_offset + length));
+    return wqe.block + send_data_offset;
   }
 
-  heddle_result transfer(std::uint8_t opcode, const heddle_work& work) noexcept {
-    if (const heddle_result admitted = admit(); admitted != HEDDLE_OK) [[unlikely]]
-      return admitted;
-    const Place wqe = next_place();
-    std::byte* pointer = put_remote(begin(wqe, opcode, 3, true), work.remote_address, work.remote_key);
-    put_pointer(pointer, work.data, work.length, work.registration->local_key);
-    return submit(wqe, 1, true, work.context, work.flags);
-  }
-
-  [[gnu::noinline]] heddle_result inject_short(heddle_header header, const void* payload, std::size_t length,
-                                               std::uint32_t flags) noexcept {
-    if (length > block_size - send_data_offset || !window().fits_unsignalled(1))
-      return inject_any(header, payload, length, flags);
-    return post_short(flags,
-                      [&](Place wqe) { put_short(begin_inline_send(wqe, header, length, false), payload, length); });
-  }
-
-  [[gnu::noinline]] heddle_result inject_write_short(const void* data, std::size_t length, std::uint64_t address,
-                                                     std::uint64_t key, std::uint32_t flags) noexcept {
-    if (length > block_size - write_data_offset || !window().fits_unsignalled(1))
-      return inject_write_any(data, length, address, key, flags);
-    return post_short(
-        flags, [&](Place wqe) { put_short(begin_inline_write(wqe, address, key, length, false), data, length); });
-  }
-
-  // These two take any length, and signal when that is due.
-  [[gnu::noinline]] heddle_result inject_any(heddle_header header, const void* payload, std::size_t length,
-                                             std::uint32_t flags) noexcept {
-    return post_inline(blocks_for(send_data_offset + length), flags, [&](Place wqe, bool signalled) {
-      ring_.put_wrapping(begin_inline_send(wqe, header, length, signalled), payload, length);
-    });
-  }
-
-  [[gnu::noinline]] heddle_result inject_write_any(const void* data, std::size_t length, std::uint64_t address,
-                                                   std::uint64_t key, std::uint32_t flags) noexcept {
-    return post_inline(blocks_for(write_data_offset + length), flags, [&](Place wqe, bool signalled) {
-      ring_.put_wrapping(begin_inline_write(wqe, address, key, length, signalled), data, length);
-    });
+  std::byte* begin_write(Place wqe, std::uint64_t address, std::uint64_t key, std::size_t length) noexcept {
+    std::byte* at = put_remote(put_control(wqe.block, inline_write_, wqe.index), address, key);
+    set_units(wqe.block, units_for(write_data_offset + length));
+    return put_inline_length(at, length);
   }
 
   template <class Build>
-  heddle_result post_inline(std::uint32_t blocks, std::uint32_t flags, Build build) noexcept {
-    const bool signalled = !window().fits_unsignalled(blocks);
-    if (const heddle_result admitted = signalled ? admit() : HEDDLE_OK; admitted != HEDDLE_OK) return admitted;
+  [[gnu::always_inline]] heddle_result post_reserved(std::uint32_t blocks, std::uint32_t flags, Build build) noexcept {
     const Place wqe = next_place();
-    build(wqe, signalled);
-    return submit(wqe, blocks, signalled, nullptr, flags);
-  }
-
-  /// Posts the writes of one word that come first, as far as the window and the end of the ring allow, and returns how
-  /// many. There must be one. If a signal falls due among them, it goes on the last.
-  [[gnu::always_inline]] std::size_t post_words(std::span<const heddle_short_write> writes) noexcept {
-    const Place first = next_place();
-    auto room = static_cast<std::uint32_t>(std::min<std::size_t>(writes.size(), ring_.blocks_from(first.index)));
-    const bool signals = !window().fits_unsignalled(room);
-    if (signals) {
-      if (admit() != HEDDLE_OK) return 0;
-      room = std::min(room, window().room());
-    }
-    std::uint64_t control = control_word(MLX5_OPCODE_RDMA_WRITE, static_cast<std::uint16_t>(first.index),
-                                         shifted_number_, units_for(write_data_offset + word));
-    std::byte* block = first.block;
-#pragma GCC unroll 2
-    for (const heddle_short_write& write : writes.first(room)) {
-      if (write.length != word) [[unlikely]]
-        break;
-      std::byte* at = put_remote(put_control(block, control, false), write.remote_address, write.remote_key);
-      put_short(put_inline_length(at, word), write.data, word);
-      control += one_index;
-      block += block_size;
-    }
-    const std::uint32_t count = static_cast<std::size_t>(block - first.block) / block_size;
-    const Place last{block - block_size, first.index + count - 1};
-    window().push_unsignalled(count - 1);
-    if (signals) put_signalled(last.block, true);
-    submit(last, 1, signals, nullptr, HEDDLE_POST_MORE);
-    return count;
-  }
-
-  /// Posts an unsignalled WQE of one block, which must fit.
-  template <class Build>
-  [[gnu::always_inline]] heddle_result post_short(std::uint32_t flags, Build build) noexcept {
-    const Place wqe = next_place();
-    window().push_unsignalled(1);
+    window().push_unsignalled(blocks);
     build(wqe);
-    ring_.submit(wqe.block, 1, wqe.index + 1, flags);
+    ring_.submit(wqe.block, blocks, wqe.index + blocks, flags);
     return HEDDLE_OK;
   }
 
-  Place next_place() noexcept { return {ring_.block(window().head()), window().head()}; }
-
-  // These write the start of a WQE, which is within its first block, and return where the rest goes.
-  std::byte* begin(Place wqe, std::uint8_t opcode, std::uint32_t units, bool signalled) noexcept {
-    return put_control(wqe.block, control_word(opcode, static_cast<std::uint16_t>(wqe.index), shifted_number_, units),
-                       signalled);
+  template <class Build>
+  [[gnu::always_inline]] heddle_result post_unreserved(std::uint32_t blocks, std::uint32_t flags,
+                                                       Build build) noexcept {
+    const bool signalled = blocks > window().unsignalled_room();
+    if (const heddle_result admitted = signalled ? admit() : HEDDLE_OK; admitted != HEDDLE_OK) return admitted;
+    const Place wqe = next_place();
+    build(wqe);
+    push(wqe, blocks, signalled);
+    if (blocks <= ring_.blocks_from(wqe.index)) {
+      ring_.submit(wqe.block, blocks, window().head(), flags);
+    } else {
+      ring_.submit_for_fetch(wqe.block, window().head(), flags);
+    }
+    return HEDDLE_OK;
   }
 
-  std::byte* begin_inline_send(Place wqe, heddle_header header, std::size_t length, bool signalled) noexcept {
-    std::byte* at = begin(wqe, MLX5_OPCODE_SEND, units_for(send_data_offset + length), signalled);
-    return put_header(put_inline_length(at, sizeof header + length), header);
-  }
-
-  std::byte* begin_inline_write(Place wqe, std::uint64_t address, std::uint64_t key, std::size_t length,
-                                bool signalled) noexcept {
-    std::byte* at = begin(wqe, MLX5_OPCODE_RDMA_WRITE, units_for(write_data_offset + length), signalled);
-    return put_inline_length(put_remote(at, address, key), length);
-  }
-
-  [[gnu::always_inline]] heddle_result submit(Place wqe, std::uint32_t blocks, bool signalled, void* context,
-                                              std::uint32_t flags) noexcept {
+  /// For an inline WQE that may lie beyond the reserved blocks.
+  void push(Place wqe, std::uint32_t blocks, bool signalled) noexcept {
     if (signalled) {
-      window().push_signalled(blocks, context);
+      set_signalled(wqe.block);
+      window().push_signalled(blocks, nullptr);
     } else {
       window().push_unsignalled(blocks);
     }
-    ring_.submit(wqe.block, blocks, window().head(), flags);
+    reserve();
+  }
+
+  [[gnu::noinline]] heddle_result inject_blocks(heddle_header header, const void* payload, std::size_t length,
+                                                std::uint32_t flags) noexcept {
+    const std::uint32_t blocks = blocks_for(send_data_offset + length);
+    if (blocks > window().reserved()) [[unlikely]]
+      return inject_unreserved(header, payload, length, nullptr, 0, flags);
+    return post_reserved(blocks, flags, [&](Place wqe) __attribute__((always_inline)) {
+      put_data(begin_send(wqe, header, length), payload, length);
+    });
+  }
+
+  [[gnu::noinline]] heddle_result inject_unreserved(heddle_header header, const void* first, std::size_t first_length,
+                                                    const void* second, std::size_t second_length,
+                                                    std::uint32_t flags) noexcept {
+    const std::size_t length = first_length + second_length;
+    return post_unreserved(blocks_for(send_data_offset + length), flags, [&](Place wqe) __attribute__((always_inline)) {
+      std::byte* at = ring_.put_wrapping(begin_send(wqe, header, length), first, first_length);
+      if (second_length != 0) ring_.put_wrapping(at, second, second_length);
+    });
+  }
+
+  [[gnu::noinline]] heddle_result inject_write_blocks(const void* data, std::size_t length, std::uint64_t address,
+                                                      std::uint64_t key, std::uint32_t flags) noexcept {
+    const std::uint32_t blocks = blocks_for(write_data_offset + length);
+    if (blocks > window().reserved()) [[unlikely]]
+      return inject_write_unreserved(data, length, address, key, flags);
+    return post_reserved(blocks, flags, [&](Place wqe) __attribute__((always_inline)) {
+      put_data(begin_write(wqe, address, key, length), data, length);
+    });
+  }
+
+  [[gnu::noinline]] heddle_result inject_write_unreserved(const void* data, std::size_t length, std::uint64_t address,
+                                                          std::uint64_t key, std::uint32_t flags) noexcept {
+    return post_unreserved(blocks_for(write_data_offset + length), flags,
+                           [&](Place wqe) __attribute__((always_inline)) {
+                             ring_.put_wrapping(begin_write(wqe, address, key, length), data, length);
+                           });
+  }
+
+  // Batches of writes.
+
+  /// Posts the first write, and perhaps some more, without a doorbell. Returns how many.
+  std::size_t post_writes(std::span<const heddle_short_write> writes) noexcept {
+    const heddle_short_write& first = writes.front();
+    const std::size_t length = first.length;
+    if (length < 4 || length > longest_one_block_write || writes.size() == 1 || writes[1].length != length) {
+      return inject_write(first.data, length, first.remote_address, first.remote_key, HEDDLE_POST_MORE) == HEDDLE_OK;
+    }
+    if (length > 16) return post_equal_writes<16>(writes);
+    return length >= 8 ? post_equal_writes<8>(writes) : post_equal_writes<4>(writes);
+  }
+
+  /// Posts the leading writes of one length, from `Width` to twice that, as far as the window and the end of the ring
+  /// allow. Their WQEs differ only in index, address and data. If a signal falls due among them, it goes on the last.
+  template <std::size_t Width>
+  [[gnu::noinline]] std::size_t post_equal_writes(std::span<const heddle_short_write> writes) noexcept {
+    Place wqe = next_place();
+    const std::uint32_t start = wqe.index;
+    const std::uint32_t unsignalled = window().unsignalled_room();
+    auto room = static_cast<std::uint32_t>(std::min<std::size_t>(writes.size(), ring_.blocks_from(start)));
+    if (room > unsignalled) {
+      if (admit() != HEDDLE_OK) return 0;
+      room = std::min(room, window().room());
+    }
+    const std::size_t length = writes.front().length;
+    const Control control(number(), MLX5_OPCODE_RDMA_WRITE, units_for(write_data_offset + length), false);
+#pragma GCC unroll 2
+    for (const heddle_short_write& write : writes.first(room)) {
+      if (write.length != length) [[unlikely]]
+        break;
+      std::byte* at = put_remote(put_control(wqe.block, control, wqe.index), write.remote_address, write.remote_key);
+      copy_both_ends<Width>(put_inline_length(at, length), static_cast<const std::byte*>(write.data), length);
+      wqe = {wqe.block + block_size, wqe.index + 1};
+    }
+    const std::uint32_t count = wqe.index - start;
+    const Place last{wqe.block - block_size, wqe.index - 1};
+    window().push_unsignalled(count - 1);
+    push(last, 1, count > unsignalled);
+    ring_.submit_for_fetch(last.block, window().head(), HEDDLE_POST_MORE);
+    return count;
+  }
+
+  // WQEs that point to their data. Each has one block, and is signalled. `build` is handed the connection and the work,
+  // so that it need capture nothing, and the rare case stays a plain jump.
+
+  template <class Build>
+  [[gnu::always_inline]] heddle_result post_signalled(const heddle_work& work, Build build) noexcept {
+    if (window().reserved() == 0) [[unlikely]]
+      return admit_and_post(work, build);
+    return post_admitted(work, build);
+  }
+
+  template <class Build>
+  [[gnu::noinline]] heddle_result admit_and_post(const heddle_work& work, Build build) noexcept {
+    if (const heddle_result admitted = admit(); admitted != HEDDLE_OK) return admitted;
+    post_admitted(work, build);
+    reserve();
     return HEDDLE_OK;
   }
 
+  template <class Build>
+  [[gnu::always_inline]] heddle_result post_admitted(const heddle_work& work, Build build) noexcept {
+    const Place wqe = next_place();
+    window().push_signalled(1, work.context);
+    build(*this, wqe, work);
+    ring_.submit(wqe.block, 1, wqe.index + 1, work.flags);
+    return HEDDLE_OK;
+  }
+
+  template <const Control DirectConnection::* Kind>
+  [[gnu::always_inline]] heddle_result transfer(const heddle_work& work) noexcept {
+    return post_signalled(work, [](DirectConnection& self, Place wqe, const heddle_work& it) {
+      std::byte* at = put_remote(put_control(wqe.block, self.*Kind, wqe.index), it.remote_address, it.remote_key);
+      put_pointer(at, it.data, it.length, it.registration->local_key);
+    });
+  }
+
+  void post_marker() noexcept override {
+    post_admitted({}, [](DirectConnection& self, Place wqe, const heddle_work&) {
+      put_remote(put_control(wqe.block, Control(self.number(), MLX5_OPCODE_RDMA_WRITE, 2, true), wqe.index), 0, 0);
+    });
+    reserve();
+  }
+
   SendRing ring_;
-  std::uint32_t shifted_number_;
+  const Control inline_send_{number(), MLX5_OPCODE_SEND, 0, false};
+  const Control inline_write_{number(), MLX5_OPCODE_RDMA_WRITE, 0, false};
+  const Control send_{number(), MLX5_OPCODE_SEND, 2, true};
+  const Control write_{number(), MLX5_OPCODE_RDMA_WRITE, 3, true};
+  const Control read_{number(), MLX5_OPCODE_RDMA_READ, 3, true};
 };
 
 }  // namespace heddle::verbs::mlx5

@@ -47,15 +47,11 @@ class DirectTransport final : public Transport {
 
   void refill() noexcept override { slots_.publish(); }
 
+  bool has_completion() noexcept override { return entries_.has_entry(); }
+  [[nodiscard]] bool is_known_empty() const noexcept { return !entries_.has_entry(); }
+
   [[gnu::always_inline]] Polled poll_completions(heddle_event* next, std::size_t limit) noexcept {
-    std::size_t taken = 0;
-    for (; taken < limit; ++taken) {
-      const mlx5_cqe64* entry = entries_.peek();
-      if (!entry) break;
-      entries_.pop();
-      next = handle(next, *entry);
-    }
-    if (taken != 0) entries_.release();
+    const std::size_t taken = entries_.drain(limit, [&](const mlx5_cqe64& entry) { next = handle(next, entry); });
     return {next, taken, taken < limit};
   }
 
@@ -65,30 +61,29 @@ class DirectTransport final : public Transport {
   }
 
   void request_event(std::uint32_t events) noexcept override { entries_.arm(events); }
-  bool has_completion() noexcept override { return entries_.peek() != nullptr; }
 
   [[gnu::always_inline]] heddle_event* handle(heddle_event* next, const mlx5_cqe64& entry) noexcept {
+    const std::uint8_t op_own = entry.op_own;
     const std::uint32_t queue_pair = be32toh(entry.sop_drop_qpn) & number_mask;
-    const std::uint16_t index = be16toh(entry.wqe_counter);
-    const unsigned opcode = entry.op_own >> 4;
-    if (opcode == MLX5_CQE_RESP_SEND) {
-      const std::uint32_t length = be32toh(entry.byte_cnt);
+    if (op_own >> 4 == MLX5_CQE_RESP_SEND) {
+      const std::uint16_t index = be16toh(entry.wqe_counter);
       std::byte* slot = queues().buffers().slot(index);
-      gather(slot, entry);
       slots_.append(index);
-      return on_message(next, queue_pair, slot, length);
+      gather(slot, entry, op_own);
+      return on_message(next, queue_pair, slot, be32toh(entry.byte_cnt));
     }
-    if (opcode == MLX5_CQE_REQ) return on_sent(next, queue_pair, index);
+    if (op_own >> 4 == MLX5_CQE_REQ) [[likely]]
+      return on_sent(next, queue_pair, be16toh(entry.wqe_counter));
     handle_rare(entry);
     return next;
   }
 
   /// The device puts a short message in the CQE in place of its slot, and may reuse the CQE before it has been read.
-  static void gather(std::byte* slot, const mlx5_cqe64& entry) noexcept {
+  static void gather(std::byte* slot, const mlx5_cqe64& entry, std::uint8_t op_own) noexcept {
     const auto* bytes = reinterpret_cast<const std::byte*>(&entry);
-    if (entry.op_own & MLX5_INLINE_SCATTER_32) {
+    if (op_own & MLX5_INLINE_SCATTER_32) {
       std::memcpy(slot, bytes, 32);
-    } else if (entry.op_own & MLX5_INLINE_SCATTER_64) {
+    } else if (op_own & MLX5_INLINE_SCATTER_64) {
       std::memcpy(slot, bytes - 64, 64);
     }
   }

@@ -18,9 +18,12 @@ namespace heddle::verbs::mlx5 {
 /// refill writes one link. The last of the list has no link yet, and is not given to the device.
 class ReceiveList {
  public:
+  /// A link and one data pointer.
+  static constexpr std::uint32_t stride = 2 * unit_size;
+
   /// The device starts at WQE 0, and there must be a WQE for each buffer.
   ReceiveList(const mlx5dv_srq& queue, const ReceiveBuffers& buffers) noexcept
-      : start_(static_cast<std::byte*>(queue.buf)), stride_(queue.stride), record_(queue.dbrec) {
+      : start_(static_cast<std::byte*>(queue.buf)), record_(queue.dbrec) {
     for (std::uint32_t index = 0; index < buffers.count(); ++index) {
       put_pointer(wqe(index) + sizeof(mlx5_wqe_srq_next_seg), buffers.slot(index), buffers.slot_size(), buffers.key());
       if (index != 0) append(static_cast<std::uint16_t>(index));
@@ -30,9 +33,8 @@ class ReceiveList {
 
   /// The slot's bytes stay as they are until `publish`.
   void append(std::uint16_t index) noexcept {
-    put(wqe(last_) + offsetof(mlx5_wqe_srq_next_seg, next_wqe_index), htobe16(index));
-    last_ = index;
     ++linked_;
+    put(std::exchange(last_, wqe(index)) + offsetof(mlx5_wqe_srq_next_seg, next_wqe_index), htobe16(index));
   }
 
   void publish() noexcept {
@@ -43,12 +45,11 @@ class ReceiveList {
   }
 
  private:
-  [[nodiscard]] std::byte* wqe(std::uint32_t index) const noexcept { return start_ + index * stride_; }
+  [[nodiscard]] std::byte* wqe(std::uint32_t index) const noexcept { return start_ + std::size_t{index} * stride; }
 
   std::byte* start_;
-  std::size_t stride_;
   volatile __be32* record_;
-  std::uint16_t last_ = 0;
+  std::byte* last_ = start_;
   std::uint16_t linked_ = 0;
   std::uint16_t published_ = 0;
 };

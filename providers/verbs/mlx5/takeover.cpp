@@ -43,7 +43,7 @@ CompletionRing take_completions(const Device& device, ibv_cq* queue) {
 ReceiveList take_receives(const Device& device, ibv_srq* queue, const ReceiveBuffers& buffers) {
   mlx5dv_srq layout{};
   expose(device, {.srq = {queue, &layout}}, MLX5DV_OBJ_SRQ);
-  require(layout.head == 0 && layout.tail + 1 >= buffers.count() && layout.stride == 2 * unit_size, device,
+  require(layout.head == 0 && layout.tail + 1 >= buffers.count() && layout.stride == ReceiveList::stride, device,
           "shared receive queue");
   return {layout, buffers};
 }
@@ -82,7 +82,7 @@ SendRing ThreadDomain::take_ring(ibv_qp* pair, const QueueShape& shape) {
     const auto first_half = reinterpret_cast<std::uintptr_t>(layout.bf.reg);
     doorbell_ = {.half = device_.saved_doorbell_half(layout.bf.reg),
                  .toggle = first_half ^ (first_half + layout.bf.size),
-                 .blocks = blue_flame_is_off() ? 0 : layout.bf.size / block_size};
+                 .blocks = blue_flame_is_off() ? 0 : std::min(layout.bf.size / block_size, max_flame_blocks)};
     register_ = layout.bf.reg;
   }
   require(register_ && layout.bf.reg == register_, device_, "doorbell register");

@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "common/copy.hpp"
 #include "heddle/provider.h"
 
 namespace heddle::verbs::mlx5 {
@@ -36,22 +37,26 @@ std::byte* put(std::byte* at, Value value) noexcept {
   return at + sizeof value;
 }
 
-inline constexpr std::uint64_t one_index = std::uint64_t{1} << 40;
+/// A control segment but for its index. A connection makes one in advance for each common kind of WQE.
+struct alignas(unit_size) Control {
+  Control(std::uint32_t queue_pair, std::uint8_t opcode, std::uint32_t units, bool signalled) noexcept
+      : first(htobe64(std::uint64_t{opcode} << 32 | queue_pair << 8 | units)),
+        second(htobe64(signalled ? std::uint64_t{MLX5_WQE_CTRL_CQ_UPDATE} << 32 : 0)) {}
 
-/// The first half of a control segment, in the host's order. `queue_pair` is the number, shifted up by eight bits.
-constexpr std::uint64_t control_word(std::uint8_t opcode, std::uint16_t index, std::uint32_t queue_pair,
-                                     std::uint32_t units) noexcept {
-  return index * one_index | std::uint64_t{opcode} << 32 | (queue_pair + units);
+  std::uint64_t first;
+  std::uint64_t second;
+};
+
+inline std::byte* put_control(std::byte* wqe, const Control& control, std::uint32_t index) noexcept {
+  std::memcpy(wqe, &control, sizeof control);
+  put(wqe + 1, htobe16(static_cast<std::uint16_t>(index)));
+  return wqe + sizeof control;
 }
 
-/// The second half.
-inline std::byte* put_signalled(std::byte* wqe, bool signalled) noexcept {
-  return put(wqe + 8, htobe64(signalled ? std::uint64_t{MLX5_WQE_CTRL_CQ_UPDATE} << 32 : 0));
-}
-
-inline std::byte* put_control(std::byte* wqe, std::uint64_t control, bool signalled) noexcept {
-  put(wqe, htobe64(control));
-  return put_signalled(wqe, signalled);
+// These change the control segment of `wqe`.
+inline void set_units(std::byte* wqe, std::uint32_t units) noexcept { wqe[7] = static_cast<std::byte>(units); }
+inline void set_signalled(std::byte* wqe) noexcept {
+  wqe[offsetof(mlx5_wqe_ctrl_seg, fm_ce_se)] = std::byte{MLX5_WQE_CTRL_CQ_UPDATE};
 }
 
 inline std::byte* put_remote(std::byte* at, std::uint64_t address, std::uint64_t key) noexcept {
@@ -77,23 +82,22 @@ inline std::byte* put_header(std::byte* at, heddle_header header) noexcept {
   return put(put(at, header.first), header.second);
 }
 
-/// Copies from `Width` to twice as many bytes, in two moves that may overlap.
-template <std::size_t Width>
-void copy_ends(std::byte* to, const std::byte* from, std::size_t length) noexcept {
-  std::memcpy(to, from, Width);
-  std::memcpy(to + length - Width, from + length - Width, Width);
-}
-
-/// Copies up to 32 bytes without a call, which would cost more than the copy.
-[[gnu::always_inline]] inline void put_short(std::byte* at, const void* data, std::size_t length) noexcept {
+/// Copies inline data without a call, for which the caller would have to save its registers. Returns its end.
+[[gnu::always_inline]] inline std::byte* put_data(std::byte* at, const void* data, std::size_t length) noexcept {
   const auto* from = static_cast<const std::byte*>(data);
-  if (length == 8) return void(std::memcpy(at, from, 8));
-  if (length > 8 && length <= 16) [[likely]]
-    return copy_ends<8>(at, from, length);
-  if (length > 16) return copy_ends<16>(at, from, length);
-  if (length >= 4) return copy_ends<4>(at, from, length);
-  if (length >= 2) return copy_ends<2>(at, from, length);
-  if (length == 1) *at = *from;
+  if (length <= longest_short_copy) {
+    copy_short(at, from, length);
+  } else if (length <= 128) {
+    copy_both_ends<64>(at, from, length);
+  } else {
+    std::size_t done = 0;
+    do {
+      std::memcpy(at + done, from + done, 128);
+      done += 128;
+    } while (done + 128 < length);
+    std::memcpy(at + length - 128, from + length - 128, 128);
+  }
+  return at + length;
 }
 
 }  // namespace heddle::verbs::mlx5
