@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cinttypes>
 #include <cstdio>
 
 #include "transport.hpp"
@@ -9,11 +10,15 @@
 namespace heddle::shm {
 
 Connection::Connection(Transport& transport, void* owner, bool is_dialler)
-    : owner_(owner), transport_(transport), is_dialler_(is_dialler), address_(transport.address()) {
+    : transport_(transport),
+      owner_(owner),
+      is_dialler_(is_dialler),
+      address_(transport.address()),
+      read_server_(writer_, transport.registry(), completions_) {
   if (!is_dialler) return;
   address_.name = random_token();
   address_.secret = random_token();
-  line_.await(address_.name);
+  socket_.listen(address_.name);
 }
 
 Connection::~Connection() { leave(); }
@@ -24,45 +29,259 @@ void Connection::connect(const Address& peer) {
   }
   ring_size_ = std::min(address_.ring_size, peer.ring_size);
   const std::size_t size = Half::size_of_both(ring_size_);
-  const Descriptor file = is_dialler_ ? line_.answer(address_.secret) : create_memory(size);
-  if (!is_dialler_) line_.call(peer, file);
+  const Descriptor file = is_dialler_ ? socket_.accept(address_.secret) : create_memory(size);
+  if (!is_dialler_) socket_.connect(peer, file);
   memory_ = map_shared(file, size, true);
 
   const Half own(memory_.get(), ring_size_, is_dialler_);
   const Half other(memory_.get(), ring_size_, !is_dialler_);
-  own_ = own.board;
-  peer_ = other.board;
-  writer_ = {own, *peer_};
-  reader_ = RingReader(other);
-  bell_ = {*own_, *other.board, line_, address_.obeys_barriers != 0 && peer.obeys_barriers != 0};
-  windows_ = Windows(*peer_);
-  grants_ = {*own_, line_};
-  if (transport_.cross_memory() != CrossMemory::off) peer_memory_ = {line_.peer_process(), peer.registry, *peer_};
-  largest_piece_ = std::min<std::size_t>(ring_size_ / 4, 64 << 10);
+  const Doorbell doorbell(*other.control, socket_);
+  own_ = own.control;
+  writer_ = {own.ring, *other.control, doorbell};
+  reader_ = {other.ring, *own_, doorbell, owner_};
+  sleep_ = {*own_, address_.has_membarrier != 0 && peer.has_membarrier != 0};
+  windows_ = Windows(*other.control);
+  grants_ = {*own_, socket_};
+  if (const CrossMemory wish = transport_.cross_memory(); wish != CrossMemory::off) {
+    reads_.allow_attach({socket_.peer_process(), peer.registry, *other.control}, wish == CrossMemory::on);
+  }
 
-  transport_.admit(*this, line_.descriptor());
+  transport_.watch(*this, socket_.descriptor());
   state_ = State::open;
-  owes_connected_ = true;
-  refresh_fast_path();
-  transport_.schedule(*this);
+  is_state_reported_ = false;
+  schedule();
 }
 
 void Connection::describe(heddle_detail_visitor visit, void* visitor) const {
   visit(visitor, "ring_size", std::to_string(ring_size_).c_str());
 }
 
-void Connection::refresh_fast_path() noexcept {
-  short_bound_ = takes_posts() ? sizeof(Slot::body) - sizeof(heddle_header) + 1 : 0;
+// Posting.
+
+[[gnu::noinline]] heddle_result Connection::inject_medium(heddle_header header, Bytes payload) noexcept {
+  if (payload.size() <= short_payload || payload.size() > medium_payload) __builtin_unreachable();
+  return append_message(header, payload);
 }
+
+[[gnu::noinline]] heddle_result Connection::inject_long(heddle_header header, Bytes payload) noexcept {
+  if (payload.size() <= medium_payload) __builtin_unreachable();
+  return append_message(header, payload);
+}
+
+[[gnu::noinline]] heddle_result Connection::inject_any(heddle_header header, Bytes first, const std::byte* second,
+                                                       std::size_t length) noexcept {
+  if (!writer_.has_room(first.size() + length)) return post_message(header, first, {second, length});
+  writer_.append(Kind::message, header, first, {second, length});
+  return HEDDLE_OK;
+}
+
+[[gnu::noinline]] heddle_result Connection::post_message(heddle_header header, Bytes payload) noexcept {
+  return post_message(header, payload, {});
+}
+
+[[gnu::noinline]] heddle_result Connection::post_message(heddle_header header, Bytes first, Bytes second) noexcept {
+  if (writer_.is_paused()) return refuse();
+  const bool is_posted = writer_.post(Kind::message, header, first, second);
+  if (first.size() + second.size() > medium_payload) read_server_.note_long_message(is_posted);
+  return is_posted ? HEDDLE_OK : refuse();
+}
+
+heddle_result Connection::inject_write(Bytes data, std::uint64_t address, std::uint64_t key) noexcept {
+  return !writer_.is_paused() && writes_.inject(data, address, key) ? HEDDLE_OK : refuse();
+}
+
+heddle_result Connection::send(const heddle_work& work) noexcept {
+  if (!takes_work()) return refuse();
+  const Bytes message(static_cast<const std::byte*>(work.data), work.length);
+  const heddle_result result = inject(snapshot<heddle_header>(work.data), message.subspan(sizeof(heddle_header)));
+  if (result != HEDDLE_OK) return result;
+  completions_.complete(work.context);
+  return accept_work();
+}
+
+heddle_result Connection::write(const heddle_work& work) noexcept {
+  if (writer_.is_paused() || !takes_work()) return refuse();
+  writes_.start(work);
+  return accept_work();
+}
+
+heddle_result Connection::read(const heddle_work& work) noexcept {
+  if (!takes_work() || reads_.is_full()) return refuse();
+  reads_.start(work);
+  return accept_work();
+}
+
+heddle_result Connection::flush(void* context) noexcept {
+  return !writer_.is_paused() && takes_work() && writes_.start_flush(context) ? accept_work() : refuse();
+}
+
+heddle_result Connection::accept_work() noexcept {
+  completions_.accept();
+  schedule();
+  return HEDDLE_OK;
+}
+
+heddle_result Connection::refuse() noexcept {
+  if (!is_open()) return HEDDLE_FAILED;
+  await_room();
+  return HEDDLE_FULL;
+}
+
+/// Follows every change of the state, and all new work.
+void Connection::schedule() noexcept {
+  writer_.set_paused(!is_open() || writes_.is_writing());
+  made_no_progress_ = false;
+  transport_.schedule(*this);
+}
+
+void Connection::await_room() noexcept {
+  // A count that cannot be right would make this wait for ever.
+  if (!writer_.is_freed_plausible()) {
+    return fail(HEDDLE_CAUSE_NONSENSE, "the peer wrote nonsense into the shared ring's counts");
+  }
+  awaits_room_ = true;
+  transport_.activate(*this);
+}
+
+// Polling.
+
+heddle_event* Connection::receive(heddle_event* out, heddle_event* end) noexcept {
+  // A completion goes out at once, so that the core can post what follows it.
+  for (std::size_t copied = 0; is_open() && has_records() && copied < most_bytes_a_poll;) {
+    const std::optional<RingReader::Record> record = reader_.peek();
+    if (!record) {
+      fail(HEDDLE_CAUSE_NONSENSE, "the peer wrote nonsense into the shared ring");
+      break;
+    }
+    if (record->kind == Kind::message) {
+      out += take_messages(next_stamp(), out, end - out);
+      break;
+    }
+    reader_.skip(*record);
+    handle(*record);
+    completions_.note_progress();
+    copied += std::max<std::size_t>(record->payload.size(), 4096);  // which bounds their number too
+    if (record->kind == Kind::read_response && !completions_.empty()) break;
+  }
+  sleep_.spin_if_busy(reader_.records_taken());
+  if (!completions_.has_events()) return out;
+  out = completions_.report(owner_, out, end);
+  if (has_work()) schedule();
+  return out;
+}
+
+void Connection::handle(const RingReader::Record& record) noexcept {
+  const auto [key, address] = record.header;
+  const Bytes payload = record.payload;
+  switch (record.kind) {
+    case Kind::write: {
+      std::byte* target = transport_.registry().resolve(key, address, payload.size(), HEDDLE_ACCESS_REMOTE_WRITE);
+      return target ? put_copier_.copy(target, payload) : fail_access("put", payload.size());
+    }
+    case Kind::read_request:
+      if (payload.size() != sizeof(std::uint64_t) ||
+          !read_server_.accept(key, address, snapshot<std::uint64_t>(payload.data()))) {
+        return fail(HEDDLE_CAUSE_NONSENSE, "the peer asks for too many reads, or an empty one");
+      }
+      return serve_reads();
+    case Kind::read_response:
+      if (!reads_.take_response(payload)) fail(HEDDLE_CAUSE_NONSENSE, "the peer sent data that was not asked for");
+      return;
+    case Kind::grants_changed: windows_.prune(); return read_socket();
+    case Kind::flush:
+    case Kind::wrap: return reader_.free();
+    case Kind::message: return;
+  }
+}
+
+void Connection::serve_reads() noexcept {
+  if (const ReadServer::Request* denied = read_server_.serve()) fail_access("get", denied->length);
+}
+
+bool Connection::has_work() const noexcept {
+  if (!is_open()) return state_ == State::leaving || !is_state_reported_;
+  return !is_state_reported_ || !are_grants_announced_ || !completions_.empty() || writes_.is_writing() ||
+         writes_.is_flushing() || reads_.has_work() || read_server_.has_work();
+}
+
+heddle_event* Connection::advance(heddle_event* out, heddle_event* end) noexcept {
+  if (!is_open()) return report_end(out, end);
+  if (!std::exchange(is_state_reported_, true)) *out++ = {HEDDLE_EVENT_CONNECTED, 0, owner_, nullptr};
+  if (!are_grants_announced_) are_grants_announced_ = writer_.post(Kind::grants_changed);
+  writes_.advance();
+  writer_.set_paused(writes_.is_writing());
+  if (reads_.has_work()) reads_.advance(true);
+  if (read_server_.has_work()) serve_reads();
+  if (writer_.take_refusal() || writes_.is_flushing()) await_room();
+  made_no_progress_ = is_open() && !completions_.has_events();
+  return completions_.report(owner_, out, end);
+}
+
+bool Connection::can_sleep() noexcept {
+  if (!is_open() || has_records() || (is_scheduled && !is_stalled())) return false;
+  if (!awaits_room_) return true;
+  // What was refused has been tried again since the last call, so only room that came since then can help it.
+  const std::uint64_t freed = writer_.freed();
+  awaits_room_ = std::exchange(known_freed_, freed) == freed;
+  made_no_progress_ &= awaits_room_;  // the next poll may not get as far as its work
+  return awaits_room_;
+}
+
+// Segments.
+
+/// The socket's end is no event: the control socket tells of that, and knows why.
+void Connection::read_socket() noexcept {
+  constexpr int most_packets = 1024;
+  for (int packets = 0; packets < most_packets; ++packets) {
+    std::optional<PeerSocket::Packet> packet = socket_.receive();
+    if (!packet) break;
+    if (!packet->file || packet->length != sizeof(Grant)) continue;
+    windows_.open(snapshot<Grant>(&packet->bytes), std::move(packet->file));
+  }
+  if (socket_.has_ended()) transport_.unwatch(socket_.descriptor());
+}
+
+void Connection::share(Registration& registration, const heddle_segment& segment) noexcept {
+  if (!is_open() || !grants_.give(registration, segment)) return;
+  registration.is_granted = true;
+  announce_grants();
+}
+
+void Connection::withdraw(const Registration& registration) noexcept {
+  if (grants_.withdraw(&registration) && is_open()) announce_grants();
+}
+
+void Connection::announce_grants() noexcept {
+  are_grants_announced_ = writer_.post(Kind::grants_changed);
+  if (!are_grants_announced_) schedule();
+}
+
+void Connection::take_back() noexcept {
+  grants_.take_back([](void* transport) { static_cast<Transport*>(transport)->unmap_withdrawn(); }, &transport_);
+}
+
+// Ending.
 
 void Connection::fail(heddle_cause cause, const char* message) noexcept {
   if (!is_open()) return;
   state_ = State::failed;
-  owes_error_ = true;
+  is_state_reported_ = false;
   error_.cause = cause;
   std::snprintf(error_.message, sizeof error_.message, "%s", message);
-  refresh_fast_path();
-  transport_.schedule(*this);
+  schedule();
+}
+
+void Connection::fail_access(const char* operation, std::uint64_t length) noexcept {
+  std::array<char, 160> text{};
+  std::snprintf(text.data(), text.size(), "a %s of %" PRIu64 " bytes is not within a live region that allows it",
+                operation, length);
+  fail(HEDDLE_CAUSE_TRESPASS, text.data());
+}
+
+void Connection::disconnect() noexcept {
+  state_ = State::leaving;
+  leave();
+  schedule();
 }
 
 /// The memory stays mapped, since the last batch of events may point into it.
@@ -70,115 +289,24 @@ void Connection::leave() noexcept {
   if (own_) own_->has_left.store(1);
   // The peer's segments go first, since it may be waiting for that just as we are about to.
   windows_.close_all();
-  if (grants_.withdraw(nullptr) && writer_.find_slot()) post_bare(Kind::look);
-  transport_.unwatch(line_.descriptor());
-  line_ = {};
+  if (grants_.withdraw(nullptr)) writer_.post(Kind::grants_changed);
+  transport_.unwatch(socket_.descriptor());
+  socket_ = {};
   take_back();
 }
 
-void Connection::take_back() noexcept {
-  grants_.take_back([](void* transport) { static_cast<Transport*>(transport)->unmap_withdrawn(); }, &transport_);
-}
-
-void Connection::disconnect() noexcept {
-  state_ = State::leaving;
-  leave();
-  refresh_fast_path();
-  transport_.schedule(*this);
-}
-
-bool Connection::has_chores() const noexcept {
-  if (!is_open()) return state_ == State::leaving || owes_error_;
-  return owes_connected_ || owes_look_ || write_ || flush_ || !done_.empty() || !waiting_reads_.empty() ||
-         !asks_.empty();
-}
-
-heddle_event* Connection::do_chores(heddle_event* out, heddle_event* end) noexcept {
-  if (!is_open()) return wind_down(out, end);
-  if (std::exchange(owes_connected_, false)) *out++ = {HEDDLE_EVENT_CONNECTED, 0, owner_, nullptr};
-  if (owes_room_) free_room();
-  if (owes_look_) owes_look_ = !post_bare(Kind::look);
-  if (write_) advance_write();
-  if (flush_) advance_flush();
-  if (!asks_.empty()) serve_asks();
-  if (!waiting_reads_.empty()) advance_reads(true);
-  chores_wait_ = !has_moved_ && done_.empty() && is_open();
-  return report(out, end);
-}
-
-heddle_event* Connection::report(heddle_event* out, heddle_event* end) noexcept {
-  if (std::exchange(has_moved_, false) && done_.empty() && out != end)
-    *out++ = {HEDDLE_EVENT_MOVED, 0, owner_, nullptr};
-  for (; out != end && !done_.empty(); --work_count_) *out++ = {HEDDLE_EVENT_COMPLETED, 0, owner_, done_.pop()};
-  return out;
-}
-
-heddle_event* Connection::wind_down(heddle_event* out, heddle_event* end) noexcept {
-  if (std::exchange(owes_error_, false) && state_ == State::failed) *out++ = {HEDDLE_EVENT_FAILED, 0, owner_, &error_};
+heddle_event* Connection::report_end(heddle_event* out, heddle_event* end) noexcept {
+  if (!std::exchange(is_state_reported_, true) && state_ == State::failed) {
+    *out++ = {HEDDLE_EVENT_FAILED, 0, owner_, &error_};
+  }
   if (state_ != State::leaving) return out;
-  const auto take_undone = [&]() -> void* {
-    if (write_) return std::exchange(write_, std::nullopt)->context;
-    if (!asked_reads_.empty()) return asked_reads_.pop().context;
-    return waiting_reads_.empty() ? std::exchange(flush_, nullptr) : waiting_reads_.pop().context;
-  };
-  for (out = report(out, end); out != end && !is_released(); ++out) {
-    void* const context = take_undone();
+  for (out = completions_.report(owner_, out, end); out != end && !is_released(); ++out) {
+    void* context = writes_.cancel_one();
+    if (!context) context = reads_.cancel_one();
     if (!context) state_ = State::released;
     *out = {context ? HEDDLE_EVENT_RETURNED : HEDDLE_EVENT_RELEASED, 0, owner_, context};
   }
   return out;
-}
-
-/// The end of the line is no event: the control socket tells of that, and knows why.
-void Connection::read_line() noexcept {
-  constexpr int most_packets = 1024;
-  for (int packets = 0; packets < most_packets; ++packets) {
-    std::optional<Line::Packet> packet = line_.receive();
-    if (!packet) break;
-    if (!packet->file || packet->length != sizeof(Grant)) continue;
-    windows_.open(snapshot<Grant>(&packet->bytes), std::move(packet->file));
-  }
-  if (line_.has_ended()) transport_.unwatch(line_.descriptor());
-}
-
-void Connection::share(Registration& registration, const heddle_segment& segment) noexcept {
-  if (!is_open() || !grants_.give(registration, segment)) return;
-  registration.is_granted = true;
-  owes_look_ = !post_bare(Kind::look);
-  if (owes_look_) transport_.schedule(*this);
-}
-
-void Connection::withdraw(const Registration& registration) noexcept {
-  if (!grants_.withdraw(&registration) || !is_open()) return;
-  owes_look_ = !post_bare(Kind::look);
-  if (owes_look_) transport_.schedule(*this);
-}
-
-std::uint64_t Connection::peer_progress() const noexcept {
-  return peer_->slots_freed.load(std::memory_order_acquire) + peer_->flushes.load(std::memory_order_acquire);
-}
-
-/// Counts that cannot be right would make this wait for ever.
-void Connection::await_peer() noexcept {
-  if (!writer_.can_believe_reader() || flushes_sent_ - peer_->flushes.load(std::memory_order_relaxed) > 1) {
-    return fail(HEDDLE_CAUSE_NONSENSE, "the peer wrote nonsense into the shared ring's counts");
-  }
-  is_waiting_ = true;
-  transport_.poll_often(*this);
-}
-
-bool Connection::is_quiet() noexcept {
-  if (!is_open() || !RingReader::is_empty(reader_.peek()) || (is_listed_for_chores && !is_stuck())) return false;
-  if (!is_waiting_) return true;
-  // What was refused has been tried again since the last call, so only progress since then can help it.
-  const std::uint64_t progress = peer_progress();
-  is_waiting_ = std::exchange(known_progress_, progress) == progress;
-  chores_wait_ &= is_waiting_;  // the next poll may not get as far as them
-  return is_waiting_;
-}
-
-bool Connection::has_been_idle() noexcept {
-  return std::exchange(taken_when_asked_, reader_.taken()) == reader_.taken();
 }
 
 }  // namespace heddle::shm

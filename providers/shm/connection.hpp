@@ -1,24 +1,15 @@
-// One peer. Its methods are spread by job:
-//
-//   connection.cpp   its life, and what sleeping needs to know
-//   posting.cpp      messages, writes and flushes that go out
-//   reading.cpp      our reads, and serving the peer's
-//   receiving.cpp    records that come in
 #pragma once
 
-#include <optional>
-
-#include "bell.hpp"
-#include "fixed_queue.hpp"
-#include "peer_memory.hpp"
+#include "reads.hpp"
 #include "ring_reader.hpp"
-#include "ring_writer.hpp"
-#include "windows.hpp"
+#include "writes.hpp"
 
 struct heddle_connection {};
 
 namespace heddle::shm {
 
+/// One peer, from `connect` to its release. It owns the two rings, and hands each call and record to the part that
+/// handles it.
 class Connection final : public heddle_connection {
  public:
   /// This and `connect` throw `Failure`.
@@ -34,210 +25,130 @@ class Connection final : public heddle_connection {
   void describe(heddle_detail_visitor visit, void* visitor) const;
   void disconnect() noexcept;
 
-  heddle_result inject(heddle_header header, const void* payload, std::size_t length) noexcept {
-    if (length >= short_bound_ || !writer_.has_slot()) [[unlikely]]
-      return post_message(header, payload, length);
-    fill_slot(header, payload, length);
+  /// Each range of lengths has a function of its own, so that it saves only the registers that it needs.
+  [[gnu::always_inline]] heddle_result inject(heddle_header header, Bytes payload) noexcept {
+    if (payload.size() <= short_payload) return append_message(header, payload);
+    return payload.size() <= medium_payload ? inject_medium(header, payload) : inject_long(header, payload);
+  }
+  /// The second part is no span, so that this can jump to another function with its arguments in place.
+  [[gnu::always_inline]] heddle_result inject(heddle_header header, Bytes first, const std::byte* second,
+                                              std::size_t second_length) noexcept {
+    if (first.size() > longest_short_copy || second_length > longest_short_copy ||
+        !writer_.has_room(first.size() + second_length)) {
+      return inject_any(header, first, second, second_length);
+    }
+    writer_.append(Kind::message, header, first, {second, second_length});
     return HEDDLE_OK;
   }
-  heddle_result inject_write(std::span<const std::byte> data, std::uint64_t address, std::uint64_t key) noexcept;
+  heddle_result inject_write(Bytes data, std::uint64_t address, std::uint64_t key) noexcept;
   heddle_result send(const heddle_work& work) noexcept;
   heddle_result write(const heddle_work& work) noexcept;
   heddle_result read(const heddle_work& work) noexcept;
   heddle_result flush(void* context) noexcept;
   void share(Registration& registration, const heddle_segment& segment) noexcept;
 
-  // For the transport. Those that take events fill them from `out`, which is before `end`, and return how far.
+  // For the transport. Those that take `out` and `end` store events there, at least one of which fits, and return how
+  // far they have come.
 
-  /// What `receive` would do with one short message, without its loop. False if it has done nothing.
-  bool receive_lone(heddle_event& out) noexcept {
-    const std::uint64_t length = reader_.peek();
-    if (length > sizeof(Slot::body) || reader_.is_last_of_stretch() || (!was_idle_ && reader_.is_followed()))
-        [[unlikely]]
-      return false;
-    was_idle_ = false;
-    const std::byte* const message = reader_.body();
-    (void)reader_.step();
-    out = {HEDDLE_EVENT_MESSAGE, static_cast<std::uint32_t>(length), owner_, message};
-    return true;
+  /// See `RingReader`. It takes only messages, and leaves the rest to `receive`.
+  [[nodiscard]] std::uint64_t next_stamp() const noexcept { return reader_.next_stamp(); }
+  [[gnu::always_inline]] std::size_t take_messages(std::uint64_t stamp, heddle_event* out, std::size_t most) noexcept {
+    return reader_.take_messages(stamp, out, most);
   }
-  heddle_event* receive(heddle_event* out, heddle_event* end) noexcept {
-    const heddle_event* const first = out;
-    std::uint64_t peeked = reader_.peek();
-    if (RingReader::is_empty(peeked)) {
-      was_idle_ = true;
-      writer_.claim_next_slot();
-      reader_.fetch_ahead();
-      return out;
-    }
-    // A lone message should not wait while we fetch the next slot, which the peer has claimed.
-    if (std::exchange(was_idle_, false)) end = out + 1;
-    for (;; peeked = reader_.peek()) {
-      const std::byte* const message = peeked <= sizeof(Slot::body) ? reader_.body() : join_if_wide(peeked);
-      if (!message) return RingReader::is_empty(peeked) ? out : receive_any(out, end, out != first);
-      *out++ = {HEDDLE_EVENT_MESSAGE, static_cast<std::uint32_t>(peeked & Slot::length_mask), owner_, message};
-      if (!reader_.step()) [[unlikely]]
-        return end_stretch(out);
-      if (out == end) return out;
-    }
+  /// Handles records of any kind, up to and including a run of messages.
+  heddle_event* receive(heddle_event* out, heddle_event* end) noexcept;
+  /// For an empty poll.
+  void prefetch_next() noexcept {
+    writer_.prefetch_next();
+    reader_.prefetch_next();
   }
-  heddle_event* do_chores(heddle_event* out, heddle_event* end) noexcept;
-  [[nodiscard]] bool has_chores() const noexcept;
-  void note_new_chore() noexcept { chores_wait_ = false; }
-  /// Whether only the peer can move its chores on.
-  [[nodiscard]] bool is_stuck() const noexcept { return chores_wait_ && (!has_yielded_ || message_waits_); }
+
+  /// Moves on whatever is under way, and reports what has ended.
+  heddle_event* advance(heddle_event* out, heddle_event* end) noexcept;
+  [[nodiscard]] bool has_work() const noexcept;
+  /// Whether only the peer can move that work on.
+  [[nodiscard]] bool is_stalled() const noexcept { return made_no_progress_ && !read_server_.has_yielded(); }
   [[nodiscard]] bool is_released() const noexcept { return state_ == State::released; }
   [[nodiscard]] bool is_open() const noexcept { return state_ == State::open; }
 
-  void read_line() noexcept;
+  void read_socket() noexcept;
   /// See `Grants`.
   void withdraw(const Registration& registration) noexcept;
   void take_back() noexcept;
   void unmap_withdrawn() noexcept { windows_.prune(); }
 
-  /// See `Bell::set`.
-  [[nodiscard]] bool set_bell() noexcept { return bell_.set(is_waiting_); }
-  /// After that and the fence: whether there is nothing to do until it rings.
-  [[nodiscard]] bool is_quiet() noexcept;
+  /// See `SleepState`.
+  [[nodiscard]] bool request_wakeup() noexcept { return sleep_.request_wakeup(awaits_room_, reader_.records_taken()); }
+  /// After that and the fence: whether there is nothing to do until the peer wakes us.
+  [[nodiscard]] bool can_sleep() noexcept;
   /// Whether no record has come since the last call.
-  [[nodiscard]] bool has_been_idle() noexcept;
+  [[nodiscard]] bool has_been_idle() noexcept {
+    return std::exchange(records_when_asked_, reader_.records_taken()) == reader_.records_taken();
+  }
 
-  /// The transport's notes.
-  bool is_polled = false;
-  bool is_listed_for_chores = false;
+  /// Which of the transport's lists it is in.
+  bool is_active = false;
+  bool is_scheduled = false;
 
  private:
   enum class State : std::uint8_t { created, open, failed, leaving, released };
-  using Clock = std::chrono::steady_clock;
 
-  /// What is left of a write, a read, or a read of the peer's.
-  struct Transfer {
-    std::span<std::byte> bytes;
-    std::uint64_t address;
-    std::uint64_t key;
-    void* context;
-    std::size_t whole_length;
-    Clock::time_point start;
-    std::optional<Pacer::Way> way;
-
-    void skip(std::size_t length) noexcept {
-      bytes = bytes.subspan(length);
-      address += length;
-    }
-    [[nodiscard]] std::span<std::byte> next(std::size_t most) const noexcept {
-      return bytes.first(std::min(most, bytes.size()));
-    }
-  };
-  struct Ask {
-    std::uint64_t key;
-    std::uint64_t address;
-    std::uint64_t length;
-    std::size_t piece;  ///< While no other waits.
-  };
-
-  static constexpr std::size_t max_work = 64;
-  /// What one poll copies for one connection, so that others get their turn.
-  static constexpr std::size_t most_at_once = std::size_t{1} << 20;
-
-  /// Word by word, as it came in registers. Returns where the payload goes.
-  static std::byte* put_header(std::byte* to, heddle_header header) noexcept {
-    std::memcpy(to, &header.first, sizeof header.first);
-    asm("" : "+r"(to));
-    std::memcpy(to + sizeof header.first, &header.second, sizeof header.second);
-    return to + sizeof header;
+  [[gnu::always_inline]] heddle_result append_message(heddle_header header, Bytes payload) noexcept {
+    if (!writer_.has_room(payload.size())) [[unlikely]]
+      return post_message(header, payload);
+    writer_.append(Kind::message, header, payload);
+    return HEDDLE_OK;
   }
-  [[gnu::always_inline]] void fill_slot(heddle_header header, const void* payload, std::size_t length) noexcept {
-    copy_short(put_header(writer_.body(), header), static_cast<const std::byte*>(payload), length);
-    writer_.publish(Kind::short_message, sizeof header + length);
-    bell_.tell_peer();
-  }
+  heddle_result inject_medium(heddle_header header, Bytes payload) noexcept;
+  heddle_result inject_long(heddle_header header, Bytes payload) noexcept;
+  heddle_result inject_any(heddle_header header, Bytes first, const std::byte* second, std::size_t length) noexcept;
+  heddle_result post_message(heddle_header header, Bytes payload) noexcept;
+  heddle_result post_message(heddle_header header, Bytes first, Bytes second) noexcept;
 
-  // connection.cpp
-  void fail(heddle_cause cause, const char* message) noexcept;
-  void leave() noexcept;
-  void refresh_fast_path() noexcept;
-  heddle_event* report(heddle_event* out, heddle_event* end) noexcept;
-  heddle_event* wind_down(heddle_event* out, heddle_event* end) noexcept;
-  [[nodiscard]] std::uint64_t peer_progress() const noexcept;
-  void await_peer() noexcept;
-
-  // posting.cpp
+  [[nodiscard]] bool has_records() const noexcept { return next_stamp() != 0; }
+  [[nodiscard]] bool takes_work() const noexcept { return is_open() && !completions_.is_full(); }
+  heddle_result accept_work() noexcept;
   heddle_result refuse() noexcept;
-  [[nodiscard]] bool takes_posts() const noexcept { return is_open() && !write_; }
-  [[nodiscard]] bool takes_work() const noexcept { return is_open() && work_count_ < max_work; }
-  void accept_work() noexcept;
-  [[gnu::noinline]] heddle_result post_message(heddle_header header, const void* payload, std::size_t length) noexcept;
-  bool post_bulk(Kind kind, std::span<const std::byte> data, const Extra& extra) noexcept;
-  bool post_bare(Kind kind, const Extra& extra = {}) noexcept;
-  [[nodiscard]] std::size_t piece_of(std::size_t whole_length) const noexcept;
-  void advance_write() noexcept;
-  void advance_flush() noexcept;
+  void schedule() noexcept;
+  void await_room() noexcept;
+  void announce_grants() noexcept;
 
-  // reading.cpp
-  void advance_reads(bool may_copy) noexcept;
-  Pacer::Way choose_way(std::size_t length) noexcept;
-  void copy_for_read(Transfer& read) noexcept;
-  void end_read(const Transfer& read) noexcept;
-  void on_data(std::span<const std::byte> data) noexcept;
-  void on_ask(const Extra& ask) noexcept;
-  void serve_asks() noexcept;
+  void handle(const RingReader::Record& record) noexcept;
+  void serve_reads() noexcept;
 
-  // receiving.cpp
-  [[gnu::noinline]] heddle_event* receive_any(heddle_event* out, heddle_event* end, bool holds_messages) noexcept;
-  const std::byte* join_if_wide(std::uint64_t peeked) noexcept;
-  const std::byte* take_record(Kind kind, std::size_t length) noexcept;
-  [[gnu::noinline]] heddle_event* end_stretch(heddle_event* out) noexcept;
-  void free_room() noexcept;
-  void on_write(std::uint64_t key, std::uint64_t address, std::span<const std::byte> data) noexcept;
-  std::byte* resolve(const Ask& range, std::uint64_t right) noexcept;
+  void fail(heddle_cause cause, const char* message) noexcept;
+  void fail_access(const char* operation, std::uint64_t length) noexcept;
+  void leave() noexcept;
+  heddle_event* report_end(heddle_event* out, heddle_event* end) noexcept;
 
-  // What the fast paths touch comes first.
-  std::size_t short_bound_ = 0;  ///< A shorter payload fits a slot. 0 while posts are refused.
-  bool was_idle_ = false;
-  void* const owner_;
-  Bell bell_;
-  RingWriter writer_;
+  RingWriter writer_;  ///< Paused unless the connection is open, and no write is under way.
   RingReader reader_;
+  SleepState sleep_;
 
   Transport& transport_;
+  void* const owner_;
   const bool is_dialler_;
   State state_ = State::created;
-  bool owes_connected_ = false;
-  bool owes_error_ = false;
-  bool owes_room_ = false;
-  bool owes_look_ = false;
-  bool has_moved_ = false;      ///< Bytes, with no event to show for it.
-  bool is_waiting_ = false;     ///< For room in the ring, or the answer to a flush.
-  bool chores_wait_ = false;    ///< The last try got nowhere.
-  bool message_waits_ = false;  ///< For room, since asks were last served.
-  bool served_last_ = false;    ///< Not a long message.
-  bool has_yielded_ = false;
+  bool is_state_reported_ = true;
+  bool are_grants_announced_ = true;
+  bool awaits_room_ = false;  ///< Or the end of a flush.
+  bool made_no_progress_ = false;
+  std::uint64_t known_freed_ = 0;
+  std::uint64_t records_when_asked_ = 0;
+
   Address address_;
   std::size_t ring_size_ = 0;
-  Line line_;
+  PeerSocket socket_;
   Mapping memory_;
-  Board* own_ = nullptr;
-  const Board* peer_ = nullptr;
-  std::size_t largest_piece_ = 0;
-  std::uint64_t known_progress_ = 0;
-  std::uint64_t taken_when_asked_ = 0;
+  ControlBlock* own_ = nullptr;
 
-  std::size_t work_count_ = 0;  ///< Accepted, and not yet reported.
-  FixedQueue<void*, max_work> done_;
-  std::optional<Transfer> write_;
-  void* flush_ = nullptr;
-  std::uint64_t flushes_sent_ = 0;
-  std::uint64_t flushes_seen_ = 0;
-  std::uint64_t flushed_to_ = 0;
-  FixedQueue<Transfer, max_asks> waiting_reads_;
-  FixedQueue<Transfer, max_asks> asked_reads_;
-  FixedQueue<Ask, max_asks> asks_;
-  Clock::time_point last_read_end_;
-
-  PeerMemory peer_memory_;
-  Pacer pacer_;
   Windows windows_;
   Grants grants_;
+  Completions completions_;
+  Writes writes_{writer_, windows_, completions_};
+  Reads reads_{writer_, windows_, completions_};
+  ReadServer read_server_;
+  CopierOutOfRing put_copier_;
   heddle_error error_{};
 };
 

@@ -8,77 +8,88 @@
 #include <chrono>
 #include <cstdint>
 
+#include "common/copy.hpp"
 #include "layout.hpp"
 
 namespace heddle::shm {
 namespace {
 
-// Under this, nothing beats memcpy.
-constexpr std::size_t least_by_lines = 512;
-constexpr std::size_t least_streamed = 4096;
+constexpr std::size_t prefetch_distance = 4096;
+
+enum class Store : std::uint8_t { plain, prefetching, non_temporal };
 
 #ifdef __x86_64__
-bool can_move_lines() noexcept { return __builtin_cpu_supports("avx"); }
+bool can_copy_lines() noexcept { return __builtin_cpu_supports("avx"); }
 
-template <bool Streams>
-[[gnu::target("avx")]] void move_line(std::byte* to, const std::byte* from) noexcept {
+template <Store How>
+[[gnu::target("avx"), gnu::always_inline]] inline void copy_line(std::byte* to, const std::byte* from) noexcept {
+  if (How == Store::prefetching) prefetch_for_write(to + prefetch_distance);
   for (const std::size_t half : {std::size_t{0}, cache_line / 2}) {
     const __m256i bytes = _mm256_loadu_si256(reinterpret_cast<const __m256i_u*>(from + half));
     auto* const target = reinterpret_cast<__m256i*>(to + half);
-    Streams ? _mm256_stream_si256(target, bytes) : _mm256_store_si256(target, bytes);
+    How == Store::non_temporal ? _mm256_stream_si256(target, bytes) : _mm256_storeu_si256(target, bytes);
   }
+  asm volatile("" : : : "memory");  // or the compiler makes a memcpy of the loop
 }
 
-/// A processor fetches ahead only within a page, so reading in two places at once keeps more lines on their way.
-template <bool Streams, std::size_t Places>
-[[gnu::target("avx")]] void move_lines(std::byte* to, const std::byte* from, std::size_t length) noexcept {
-  const std::size_t head = -reinterpret_cast<std::uintptr_t>(to) % cache_line;
-  const std::size_t part = (length - head) / (Places * cache_line) * cache_line;
-  const std::size_t end = head + Places * part;
-  if (head != 0) copy_short(to, from, head);
-  for (std::size_t done = head; done < head + part; done += cache_line) {
-    for (std::size_t place = 0; place < Places; ++place) {
-      move_line<Streams>(to + done + place * part, from + done + place * part);
-    }
-    asm volatile("" : : : "memory");  // or the compiler makes a memcpy of it
+/// At least one line. Those at the ends may overlap their neighbours, so that the others are aligned. A processor
+/// fetches ahead only within a page, so reading in several `Places` at once keeps more lines on their way.
+template <Store How, std::size_t Places = 1>
+[[gnu::target("avx")]] void copy_lines(std::byte* to, const std::byte* from, std::size_t length) noexcept {
+  constexpr Store at_ends = How == Store::non_temporal ? Store::plain : How;
+  constexpr std::size_t step = 4 * cache_line / Places;
+  std::byte* const end = to + length;
+  if (const std::size_t head = -reinterpret_cast<std::uintptr_t>(to) % cache_line; head != 0) {
+    copy_line<at_ends>(to, from);
+    to += head;
+    from += head;
   }
-  if (end != length) std::memcpy(to + end, from + end, length - end);
+  const std::size_t part = static_cast<std::size_t>(end - to) / (Places * step) * step;
+  for (const std::byte* const stop = to + part; to != stop; to += step, from += step) {
+#pragma GCC unroll 4
+    for (std::size_t line = 0; line < 4; ++line) {
+      const std::size_t offset = line % Places * part + line / Places * cache_line;
+      copy_line<How>(to + offset, from + offset);
+    }
+  }
+  to += (Places - 1) * part;
+  from += (Places - 1) * part;
+  for (; to <= end - cache_line; to += cache_line, from += cache_line) copy_line<How>(to, from);
+  if (to != end) copy_line<at_ends>(end - cache_line, from + (end - to) - cache_line);
   // Later stores could overtake these, unlike ordinary ones.
-  if (Streams) _mm_sfence();
+  if (How == Store::non_temporal) _mm_sfence();
 }
 #else
-bool can_move_lines() noexcept { return false; }
-template <bool Streams, std::size_t Places>
-void move_lines(std::byte* to, const std::byte* from, std::size_t length) noexcept {
+bool can_copy_lines() noexcept { return false; }
+template <Store How, std::size_t Places = 1>
+void copy_lines(std::byte* to, const std::byte* from, std::size_t length) noexcept {
   std::memcpy(to, from, length);
 }
 #endif
 
-}  // namespace
-
-void copy_out_of_ring(std::byte* to, const std::byte* from, std::size_t length) noexcept {
-  const bool by_lines = length >= 2 * least_streamed && can_move_lines();
-  by_lines ? move_lines<false, 2>(to, from, length) : void(std::memcpy(to, from, length));
-}
-
-/// Our own time is not all. The reader gains from the cache unless that is clearly slow, and slower than memory can be.
-bool Copier::caches(std::size_t length) const noexcept {
+/// Our own time is not all. The reader gains from the cache unless that is clearly slow, and slower than memory is.
+bool is_cache_slow(const CopyTuner& tuner) noexcept {
   constexpr float handicap = 1.5F;
   constexpr float ten_gigabytes_a_second = 0.1F;
-  return length < least_streamed ||
-         rivals_.cost(false) <= std::max(rivals_.cost(true) * handicap, ten_gigabytes_a_second);
+  return tuner.cost(false) > std::max(tuner.cost(true) * handicap, ten_gigabytes_a_second);
 }
 
-void Copier::copy(std::byte* to, const std::byte* from, std::size_t length) noexcept {
-  if (length < least_by_lines || !can_move_lines()) return void(std::memcpy(to, from, length));
-  if (length < least_streamed) return move_lines<false, 1>(to, from, length);
+template <auto Second>
+void memcpy_or(std::byte* to, const std::byte* from, std::size_t length, bool takes_second) noexcept {
+  takes_second ? Second(to, from, length) : void(std::memcpy(to, from, length));
+}
 
-  const bool is_trial = rivals_.next_is_trial();
-  const bool streams = caches(length) == is_trial;
-  const bool is_timed = is_trial || length >= 8 * least_streamed || rivals_.copies() % 8 == 1;
-  const auto start = is_timed ? std::chrono::steady_clock::now() : std::chrono::steady_clock::time_point();
-  streams ? move_lines<true, 1>(to, from, length) : move_lines<false, 1>(to, from, length);
-  if (is_timed) rivals_.note(streams, length, std::chrono::steady_clock::now() - start);
+}  // namespace
+
+void CopierIntoRing::copy(std::byte* to, const std::byte* from, std::size_t length) noexcept {
+  if (length <= longest_short_copy || !can_copy_lines()) return copy_bytes(to, from, length);
+  if (length < least_bulk) return copy_lines<Store::prefetching>(to, from, length);
+  tuner_.run<memcpy_or<copy_lines<Store::non_temporal>>, is_cache_slow>(to, from, length);
+}
+
+void CopierOutOfRing::copy(std::byte* to, Bytes from) noexcept {
+  if (from.size() < least_bulk || !can_copy_lines()) return copy_bytes(to, from.data(), from.size());
+  tuner_.run<memcpy_or<copy_lines<Store::plain, 2>>, &CopyTuner::is_second_quicker>(to, from.data(), from.size());
 }
 
 }  // namespace heddle::shm

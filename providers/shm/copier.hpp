@@ -1,41 +1,47 @@
-// Copies into and out of the rings.
+// Copies of long payloads into and out of the rings.
 #pragma once
 
 #include <cstddef>
-#include <cstring>
+#include <span>
 
-#include "rivals.hpp"
+#include "copy_tuner.hpp"
 
 namespace heddle::shm {
 
-/// Up to 64 bytes, for which a call of memcpy would cost more than the rest of the post.
-[[gnu::always_inline]] inline void copy_short(std::byte* to, const std::byte* from, std::size_t length) noexcept {
-  const auto both_ends = [&]<std::size_t Size>() {
-    std::memcpy(to, from, Size);
-    std::memcpy(to + length - Size, from + length - Size, Size);
-  };
-  if (length - 8 <= 8) return both_ends.operator()<8>();
-  if (length > 32) return both_ends.operator()<32>();
-  if (length > 16) return both_ends.operator()<16>();
-  if (length >= 4) return both_ends.operator()<4>();
-  if (length == 0) return;
-  to[length / 2] = from[length / 2];
-  both_ends.operator()<1>();
+using Bytes = std::span<const std::byte>;
+
+/// Shorter payloads are written with prefetches. For longer ones, no one method is best.
+inline constexpr std::size_t least_bulk = 4096;
+
+/// Takes a line out of the peer's cache before it is written. A store that must wait for that holds up all later ones.
+/// The address need not be mapped.
+[[gnu::always_inline]] inline void prefetch_for_write(const std::byte* line) noexcept {
+#ifdef __x86_64__
+  // Without a compiler flag, the builtin would fetch it for reading.
+  asm volatile("prefetchw %a0" : : "p"(line));
+#else
+  __builtin_prefetch(line, 1);
+#endif
 }
 
-void copy_out_of_ring(std::byte* to, const std::byte* from, std::size_t length) noexcept;
-
-/// Fills the bulk ring. Between processors that share no cache, taking a line from the reader's can be slower than
-/// writing it straight to memory, where the reader then finds it sooner too. Processes move, so it keeps timing both.
-class Copier {
+/// Between processors that share no cache, taking a line from the reader's can be slower than non-temporal stores,
+/// after which the reader finds it sooner too.
+class CopierIntoRing {
  public:
   /// A store with release order then publishes the bytes.
   void copy(std::byte* to, const std::byte* from, std::size_t length) noexcept;
-  /// Whether a copy of that length is likely to go through the cache.
-  [[nodiscard]] bool caches(std::size_t length) const noexcept;
 
  private:
-  Rivals rivals_;
+  CopyTuner tuner_;
+};
+
+/// Chooses between memcpy and reading in two places at once.
+class CopierOutOfRing {
+ public:
+  void copy(std::byte* to, Bytes from) noexcept;
+
+ private:
+  CopyTuner tuner_;
 };
 
 }  // namespace heddle::shm

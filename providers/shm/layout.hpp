@@ -1,25 +1,26 @@
 // What two peers share: their addresses, and the memory of their connection. Either may write anything there at any
 // time, so each field is read once, and checked before it is used.
 //
-//     Board of the dialler | Board of the listener | slots from each | bulk bytes from each
+//     the dialler's ControlBlock | the listener's | the ring that the dialler writes | the listener's
 #pragma once
 
 #include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <span>
+
+#include "heddle/provider.h"
 
 namespace heddle::shm {
 
 inline constexpr std::uint32_t format_version = 2;
 inline constexpr std::size_t cache_line = 64;
-inline constexpr std::size_t slot_count = 1024;
-/// Slots are freed at the end of each, which keeps that off the path of most messages.
-inline constexpr std::size_t stretch = slot_count / 4;
-inline constexpr std::size_t most_wide = 5;  ///< slots that one message may take
 inline constexpr std::size_t least_ring = std::size_t{64} << 10;
 inline constexpr std::size_t largest_ring = std::size_t{8} << 20;
-inline constexpr std::size_t max_asks = 16;  ///< unanswered, from each side
+/// Added to each ring, and never taken by long payloads.
+inline constexpr std::size_t short_reserve = std::size_t{16} << 10;
+inline constexpr std::size_t max_reads = 16;  ///< unanswered, from each side
 inline constexpr std::size_t max_grants = 64;
 
 using Token = std::array<std::uint64_t, 2>;
@@ -29,74 +30,63 @@ struct Address {
   std::uint32_t version;
   std::uint32_t ring_size;  ///< The smaller of the two is used.
   std::uint64_t registry;   ///< Where this side's registrations are, in its own memory.
-  std::uint64_t obeys_barriers;
+  std::uint64_t has_membarrier;
   Token name;    ///< Of the dialler's socket.
   Token secret;  ///< By which the dialler knows the listener there.
 };
 static_assert(sizeof(Address) == 56);
 
+/// A ring holds records, one after another. Each is an 8-byte stamp, a `heddle_header` and a payload.
 enum class Kind : std::uint8_t {
-  //                  body          bulk bytes
-  short_message = 0,  // the message
-  message = 1,        // Extra        the message
-  short_write = 2,    // ShortWrite
-  write = 3,          // Extra        the data
-  ask = 4,            // Extra
-  data = 5,           // Extra        the next bytes for the oldest unanswered `ask`
-  flush = 6,          //              counted in Board::flushes
-  look = 7,           //              grants have changed
-  wide_message = 8,   // its start; the rest fills the bodies of the next slots, within the same stretch
+  //                     header        payload
+  message = 0,        // the core's    the rest of the message
+  write = 1,          // key, address  the data
+  read_request = 2,   // key, address  the length, in 8 bytes
+  read_response = 3,  //               the next bytes for the oldest unanswered request
+  flush = 4,          // The reader frees it at once.
+  grants_changed = 5,
+  wrap = 6,  // The next record is at the start of the ring.
 };
 
-/// One record. Its stamp is stored last, so that a short message costs the transfer of one cache line.
-struct alignas(cache_line) Slot {
-  static constexpr int lap_shift = 32;
-  static constexpr int kind_shift = 24;
-  static constexpr std::uint64_t one_lap = std::uint64_t{1} << lap_shift;
-  static constexpr std::uint32_t length_mask = (1U << kind_shift) - 1;
+/// The kind, above the length of header and payload. It is 0 until the record is complete: the writer sees to it that
+/// the next record's stamp is 0 before it sets this one's. So a short message costs the transfer of one cache line.
+using Stamp = std::atomic<std::uint64_t>;
+static_assert(Stamp::is_always_lock_free);
+inline constexpr int kind_shift = 32;
 
-  std::atomic<std::uint64_t> stamp;  ///< How often the slot has been written, then the kind, then the length.
-  std::array<std::byte, 56> body;
-};
-static_assert(sizeof(Slot) == cache_line && std::atomic<std::uint64_t>::is_always_lock_free);
+/// The longest payload that shares one line with its stamp and header.
+inline constexpr std::size_t short_payload = cache_line - sizeof(Stamp) - sizeof(heddle_header);
+/// Up to this, the header follows the stamp. A longer payload starts the record's second line, with the header just
+/// before it, since some processors copy many times slower from just past the start of a line.
+inline constexpr std::size_t medium_payload = 256;
 
-constexpr std::uint64_t stamp_of(Kind kind) noexcept { return static_cast<std::uint64_t>(kind) << Slot::kind_shift; }
-constexpr std::size_t slots_for(std::size_t length) noexcept {
-  return (length + sizeof(Slot::body) - 1) / sizeof(Slot::body);
+constexpr std::uint64_t stamp_of(Kind kind, std::size_t payload) noexcept {
+  return (static_cast<std::uint64_t>(kind) << kind_shift) + sizeof(heddle_header) + payload;
 }
 constexpr std::size_t in_whole_lines(std::size_t length) noexcept {
   return (length + cache_line - 1) & ~(cache_line - 1);
 }
-
-struct Extra {
-  std::uint64_t position;  ///< Of its bulk bytes, counting all that went before.
-  std::uint64_t key;
-  std::uint64_t address;
-  std::uint64_t wanted;  ///< By an `ask`.
-};
-static_assert(sizeof(Extra) == 32);
-
-struct ShortWrite {
-  std::uint64_t key;
-  std::uint64_t address;
-  std::array<std::byte, 40> data;
-};
-static_assert(sizeof(ShortWrite) == sizeof(Slot::body));
+constexpr std::size_t header_offset(std::size_t payload) noexcept {
+  return payload <= medium_payload ? sizeof(Stamp) : cache_line - sizeof(heddle_header);
+}
+constexpr std::size_t record_size(std::size_t payload) noexcept {
+  if (payload <= short_payload) return cache_line;
+  return in_whole_lines(header_offset(payload) + sizeof(heddle_header) + payload);
+}
 
 /// What one side tells the other. The groups lie apart, since processors fetch lines in pairs.
-struct Board {
-  alignas(2 * cache_line) std::atomic<std::uint32_t> bell;  ///< See bell.hpp.
-  std::atomic<std::uint32_t> has_left;                      ///< What was read from its memory since does not count.
+struct ControlBlock {
+  alignas(2 * cache_line) std::atomic<std::uint32_t> sleep_state;  ///< See doorbell.hpp.
+  std::atomic<std::uint32_t> has_left;  ///< What was read from its memory since does not count.
 
-  alignas(2 * cache_line) std::atomic<std::uint64_t> slots_freed;
-  std::atomic<std::uint64_t> bytes_freed;
-  std::atomic<std::uint64_t> flushes;
+  /// How far it has consumed the other's ring, counting every lap.
+  alignas(2 * cache_line) std::atomic<std::uint64_t> freed;
 
   /// The keys of the segments that the other may use. One that is withdrawn is inverted, and turns to 0 if the memory
   /// leaves its file.
   alignas(2 * cache_line) std::array<std::atomic<std::uint64_t>, max_grants> grants;
 };
-static_assert(sizeof(Board) == 768);
+static_assert(sizeof(ControlBlock) == 768);
 
 /// Travels on the connection's socket, with a segment's descriptor.
 struct Grant {
@@ -110,23 +100,17 @@ static_assert(sizeof(Grant) == 40);
 
 /// One side's part of the memory.
 struct Half {
-  static constexpr std::size_t boards_size = 4096;
-  static constexpr std::size_t slots_size = slot_count * sizeof(Slot);
+  static constexpr std::size_t controls_size = 4096;
   static constexpr std::size_t size_of_both(std::size_t ring_size) noexcept {
-    return boards_size + 2 * (slots_size + ring_size);
+    return controls_size + 2 * (ring_size + short_reserve);
   }
 
-  Half() noexcept = default;
-  Half(std::byte* memory, std::size_t size, bool is_dialler) noexcept
-      : board(reinterpret_cast<Board*>(memory + (is_dialler ? 0 : boards_size / 2))),
-        slots(reinterpret_cast<Slot*>(memory + boards_size + (is_dialler ? 0 : slots_size))),
-        bulk(memory + boards_size + 2 * slots_size + (is_dialler ? 0 : size)),
-        ring_size(size) {}
+  Half(std::byte* memory, std::size_t ring_size, bool is_dialler) noexcept
+      : control(reinterpret_cast<ControlBlock*>(memory + (is_dialler ? 0 : controls_size / 2))),
+        ring(memory + controls_size + (is_dialler ? 0 : ring_size + short_reserve), ring_size + short_reserve) {}
 
-  Board* board = nullptr;
-  Slot* slots = nullptr;
-  std::byte* bulk = nullptr;
-  std::size_t ring_size = 0;
+  ControlBlock* control;
+  std::span<std::byte> ring;
 };
 
 }  // namespace heddle::shm

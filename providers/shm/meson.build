@@ -1,23 +1,22 @@
-shm_include = include_directories('.')
-shm_parts_for_tests = files('line.cpp', 'peer_memory.cpp', 'system.cpp')
+shm_include = [include_directories('.'), common_include]
 shm_plugin = shared_module(
   'heddle-shm',
-  'bell.cpp',
   'connection.cpp',
   'copier.cpp',
-  'line.cpp',
-  'peer_memory.cpp',
+  'cross_memory.cpp',
+  'doorbell.cpp',
+  'peer_socket.cpp',
   'plugin.cpp',
-  'posting.cpp',
-  'reading.cpp',
-  'receiving.cpp',
+  'reads.cpp',
   'registry.cpp',
+  'ring_writer.cpp',
   'system.cpp',
   'transport.cpp',
   'windows.cpp',
+  'writes.cpp',
   cpp_args: hot_args,
   gnu_symbol_visibility: 'hidden',
-  include_directories: public_include,
+  include_directories: [public_include, common_include],
   dependencies: fmt_dep,
   kwargs: plugin_options,
 )

@@ -44,7 +44,7 @@ Transport* open(const heddle_open_params& params, heddle_capabilities& capabilit
   capabilities.flags = HEDDLE_CAP_ONE_SIDED | HEDDLE_CAP_SEND_AFTER_WRITE | HEDDLE_CAP_ABORT | HEDDLE_CAP_REVOKE |
                        HEDDLE_CAP_CHEAP_REGISTRATION;
   capabilities.max_message = capabilities.max_inject = ring_size / 4 + sizeof(heddle_header);
-  capabilities.receive_slots = slot_count;
+  capabilities.receive_slots = least_ring / cache_line;
   capabilities.max_inject_write = largest_inject_write;
   capabilities.max_transfer = SIZE_MAX;
   return new Transport(ring_size, wish == "auto" ? CrossMemory::automatic : named);
@@ -59,6 +59,7 @@ Address decode(const heddle_address& peer) {
   return address;
 }
 
+Bytes bytes(const void* data, std::size_t length) noexcept { return {static_cast<const std::byte*>(data), length}; }
 Transport& as(heddle_transport* transport) noexcept { return *static_cast<Transport*>(transport); }
 Connection& as(heddle_connection* connection) noexcept { return *static_cast<Connection*>(connection); }
 Registration& as(const heddle_registration* registration) noexcept {
@@ -110,7 +111,7 @@ void add_control_calls(heddle_provider& table) noexcept {
   table.share = [](heddle_connection* self, const heddle_registration* registration, const heddle_segment* segment) {
     as(self).share(as(registration), *segment);
   };
-  table.look_everywhere = [](heddle_transport* self) { as(self).look_at_lines(); };
+  table.look_everywhere = [](heddle_transport* self) { as(self).check_sockets(); };
   table.wait_descriptor = [](heddle_transport* self) { return as(self).descriptor(); };
   table.arm = [](heddle_transport* self) { return as(self).arm() ? 1 : 0; };
   table.extension = [](const char* name) -> const void* {
@@ -122,11 +123,14 @@ heddle_provider make_table() noexcept {
   heddle_provider table{.size = sizeof table, .abi = HEDDLE_PROVIDER_ABI};
   add_control_calls(table);
   table.inject = [](heddle_connection* self, heddle_header header, const void* payload, std::size_t length,
-                    std::uint32_t) noexcept { return as(self).inject(header, payload, length); };
-  table.inject_write = [](heddle_connection* self, const void* data, std::size_t length, std::uint64_t address,
-                          std::uint64_t key, std::uint32_t) noexcept {
-    return as(self).inject_write({static_cast<const std::byte*>(data), length}, address, key);
+                    std::uint32_t) noexcept { return as(self).inject(header, bytes(payload, length)); };
+  table.inject_pair = [](heddle_connection* self, heddle_header header, const void* first, std::size_t first_length,
+                         const void* second, std::size_t second_length) noexcept {
+    return as(self).inject(header, bytes(first, first_length), static_cast<const std::byte*>(second), second_length);
   };
+  table.inject_write = [](heddle_connection* self, const void* data, std::size_t length, std::uint64_t address,
+                          std::uint64_t key,
+                          std::uint32_t) noexcept { return as(self).inject_write(bytes(data, length), address, key); };
   table.send = [](heddle_connection* self, const heddle_work* work) noexcept { return as(self).send(*work); };
   table.write = [](heddle_connection* self, const heddle_work* work) noexcept { return as(self).write(*work); };
   table.read = [](heddle_connection* self, const heddle_work* work) noexcept { return as(self).read(*work); };

@@ -42,7 +42,7 @@ class Registry {
   Registration& add(Transport& transport, std::span<std::byte> memory, std::uint32_t access);
   void remove(Registration& registration) noexcept;
 
-  /// Null unless the key, which is a peer's word, grants all of it.
+  /// Null unless the key, which the peer chose, grants all of it.
   [[nodiscard]] std::byte* resolve(std::uint64_t key, std::uint64_t address, std::uint64_t length,
                                    std::uint64_t right) const noexcept {
     const bool allowed = key % capacity < used_ && all()[key % capacity].allows(key, address, length, right);

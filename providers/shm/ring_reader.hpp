@@ -1,9 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <cstring>
+#include <optional>
 #include <utility>
 
-#include "layout.hpp"
+#include "copier.hpp"
+#include "doorbell.hpp"
 
 namespace heddle::shm {
 
@@ -16,77 +19,146 @@ T snapshot(const void* shared) noexcept {
   return value;
 }
 
-using WideMessage = std::array<decltype(Slot::body), most_wide>;
-
-/// The peer's direction of a connection.
+/// The peer's direction of a connection. Whatever the writer stores there, this gives out only bytes within the ring.
+///
+/// It reads in windows, and frees each as it opens the next. That keeps freeing off the path of most messages, and
+/// lets the writer fill the ring while the core empties it.
 class RingReader {
  public:
+  struct Record {
+    Kind kind;
+    heddle_header header;
+    Bytes payload;
+  };
+
   RingReader() noexcept = default;
-  explicit RingReader(const Half& writer) noexcept
-      : next_(writer.slots), stop_(writer.slots + stretch), writer_(writer) {}
+  RingReader(std::span<std::byte> ring, ControlBlock& own, Doorbell doorbell, void* owner) noexcept
+      : next_(ring.data()),
+        window_end_(next_),
+        owner_(owner),
+        claimed_(next_),
+        ring_(ring),
+        own_(&own),
+        doorbell_(doorbell) {}
 
-  /// The next slot's stamp, less the lap that it should have: so for a short message, only its length.
-  [[nodiscard]] std::uint64_t peek() const noexcept { return next_->stamp.load(std::memory_order_acquire) - lap_; }
-  static bool is_empty(std::uint64_t peeked) noexcept { return peeked >= -Slot::one_lap; }
+  /// 0 if the ring is empty.
+  [[nodiscard]] std::uint64_t next_stamp() const noexcept { return stamp_at(next_); }
 
-  [[nodiscard]] bool is_last_of_stretch() const noexcept { return next_ + 1 == stop_; }
-  /// Unless it is the last of its stretch.
-  [[nodiscard]] bool is_followed() const noexcept {
-    return !is_empty(next_[1].stamp.load(std::memory_order_relaxed) - lap_);
-  }
-
-  [[nodiscard]] const std::byte* body() const noexcept { return next_->body.data(); }
-  /// False at the end of a stretch, where `begin_stretch` must follow.
-  [[nodiscard]] bool step() noexcept { return ++next_ != stop_; }
-  void begin_stretch() noexcept {
-    if (next_ == writer_.slots + slot_count) {
-      next_ = writer_.slots;
-      lap_ += Slot::one_lap;
-      earlier_laps_ += slot_count;
+  /// Makes events of up to `most` messages that come next within the window, and returns how many. `stamp` is the
+  /// first one's. They stay in the ring until `peek`, `free` or `prefetch_next`.
+  [[gnu::always_inline]] std::size_t take_messages(std::uint64_t stamp, heddle_event* out, std::size_t most) noexcept {
+    std::byte* next = next_;
+    std::size_t count = 0;
+    for (;; stamp = stamp_at(next), ++out) {
+      // Of any stamp but a message's, this makes a payload that no window holds.
+      const std::uint64_t payload = stamp - sizeof(heddle_header);
+      // A branch, so that the processor can fetch the next record without waiting for this stamp.
+      if (payload <= short_payload) [[likely]] {
+        if (next == window_end_) break;
+        out->data = next + sizeof(Stamp);
+        next += cache_line;
+      } else if (payload <= medium_payload) {
+        if (!step_over(next, payload, *out)) break;
+      } else if (payload > largest_ring || !step_over(next, payload, *out)) {
+        break;
+      }
+      out->kind = HEDDLE_EVENT_MESSAGE;
+      out->length = static_cast<std::uint32_t>(stamp);
+      out->owner = owner_;
+      if (++count == most) break;
     }
-    stop_ = next_ + stretch;
+    next_ = next;
+    records_taken_ += count;
+    return count;
   }
 
-  /// Joins the parts, and steps to the last. False if it cannot be a wide message.
-  [[nodiscard]] bool take_wide(std::uint64_t length, WideMessage& to) noexcept {
-    if (length - 1 >= sizeof to || std::cmp_greater(slots_for(length), stop_ - next_)) return false;
-    width_ = slots_for(length);
-    for (std::size_t index = 0; index < width_; ++index) to[index] = next_[index].body;
-    after_wide_ = next_ + width_;
-    next_ = after_wide_ - 1;
-    return true;
-  }
-  /// For an empty poll. If the next message is as wide as the last, its lines then travel side by side.
-  void fetch_ahead() const noexcept {
-    for (std::size_t index = 1; next_ == after_wide_ && index < width_; ++index) {
-      (void)next_[index].stamp.load(std::memory_order_relaxed);
+  /// The next record, which must be there, or nothing if it cannot be right. It then lies within the window.
+  [[nodiscard]] std::optional<Record> peek() noexcept {
+    const std::uint64_t stamp = stamp_at(next_);
+    if (stamp == stamp_of(Kind::wrap, 0)) return Record{Kind::wrap};
+    const std::uint64_t payload = (stamp & UINT32_MAX) - sizeof(heddle_header);
+    const std::size_t room = ring_.data() + ring_.size() - cache_line - next_;
+    if (stamp >= stamp_of(Kind::wrap, 0) || payload > room || record_size(payload) > room) return std::nullopt;
+    if (std::cmp_greater(record_size(payload), window_end_ - next_)) {
+      free();
+      const std::size_t usual = std::min<std::size_t>(ring_.size() / 16 & -cache_line, largest_window);
+      window_end_ = next_ + std::min(std::max(usual, record_size(payload)), room);
+      claimed_ = payload < least_bulk ? next_ : window_end_;
     }
+    const std::byte* const header = next_ + header_offset(payload);
+    return Record{static_cast<Kind>(stamp >> kind_shift), snapshot<heddle_header>(header),
+                  Bytes(header + sizeof(heddle_header), payload)};
   }
-
-  /// Null unless they lie within the ring.
-  [[nodiscard]] const std::byte* take_bulk(std::uint64_t position, std::size_t length) noexcept {
-    const std::size_t offset = position % writer_.ring_size;
-    bytes_taken_ = in_whole_lines(position + length);
-    return length <= writer_.ring_size - offset ? writer_.bulk + offset : nullptr;
+  /// Steps over what `peek` returned.
+  void skip(const Record& record) noexcept {
+    ++records_taken_;
+    if (record.kind != Kind::wrap) return void(next_ += record_size(record.payload.size()));
+    claim_consumed();
+    claimed_ = window_end_ = next_ = ring_.data();
+    earlier_laps_ += ring_.size();
   }
-
   /// Lets the writer reuse all that has been stepped over.
-  void free(Board& own) const noexcept {
-    own.bytes_freed.store(bytes_taken_, std::memory_order_release);
-    own.slots_freed.store(taken(), std::memory_order_release);
+  void free() noexcept {
+    claim_consumed();
+    own_->freed.store(earlier_laps_ + (next_ - ring_.data()), std::memory_order_release);
+    doorbell_.ring(SleepState::wants_room_too);
   }
 
-  [[nodiscard]] std::uint64_t taken() const noexcept { return earlier_laps_ + (next_ - writer_.slots); }
+  /// For an empty poll, which has time to claim lines. If the next record is as long as the last, prefetching lets its
+  /// lines travel side by side.
+  void prefetch_next() noexcept {
+    if (next_ != idle_at_) {
+      const std::size_t last = next_ - std::exchange(idle_at_, next_);
+      prefetch_size_ = last <= record_size(medium_payload) ? last : 0;
+      claim_consumed();
+    }
+    for (std::size_t line = cache_line; line < prefetch_size_; line += cache_line) __builtin_prefetch(next_ + line);
+  }
+
+  [[nodiscard]] std::uint64_t records_taken() const noexcept { return records_taken_; }
 
  private:
-  const Slot* next_ = nullptr;
-  const Slot* stop_ = nullptr;
-  std::uint64_t lap_ = Slot::one_lap;
-  const Slot* after_wide_ = nullptr;
-  std::size_t width_ = 0;
-  Half writer_;
+  static constexpr std::size_t largest_window = 32 << 10;
+
+  static std::uint64_t stamp_at(const std::byte* record) noexcept {
+    return reinterpret_cast<const Stamp*>(record)->load(std::memory_order_acquire);
+  }
+
+  /// Over a message of several lines, unless it ends past the window.
+  [[gnu::always_inline]] bool step_over(std::byte*& record, std::size_t payload, heddle_event& event) const noexcept {
+    const std::size_t size = record_size(payload);
+    if (reinterpret_cast<std::uintptr_t>(record) + size > reinterpret_cast<std::uintptr_t>(window_end_)) return false;
+    event.data = record + header_offset(payload);
+    record += size;
+    __builtin_prefetch(record - cache_line);
+    // Each stamp tells where the next is, so they would arrive one by one. This guesses that records are alike.
+    if (payload <= medium_payload) __builtin_prefetch(record + 4 * size);
+    return true;
+  }
+
+  /// Stores to each consumed line, which takes it out of the writer's cache. AMD's processors drop a prefetch for
+  /// writing if they share the line, and the writer would then wait for each line in turn. Windows that start with
+  /// a bulk payload are left alone, since those are not written with prefetches.
+  void claim_consumed() noexcept {
+    std::byte* line = claimed_;
+#pragma GCC unroll 8
+    for (const std::byte* const end = next_; line < end; line += cache_line) {
+      *reinterpret_cast<volatile std::uint64_t*>(line) = 0;
+    }
+    claimed_ = line;
+  }
+
+  std::byte* next_ = nullptr;
+  std::byte* window_end_ = nullptr;  ///< From `next_` to the start of the ring's last line.
+  void* owner_ = nullptr;
+  std::uint64_t records_taken_ = 0;
+  std::byte* claimed_ = nullptr;  ///< Within the window.
+  const std::byte* idle_at_ = nullptr;
+  std::size_t prefetch_size_ = 0;
+  std::span<std::byte> ring_;
+  ControlBlock* own_ = nullptr;
+  Doorbell doorbell_;
   std::uint64_t earlier_laps_ = 0;
-  std::uint64_t bytes_taken_ = 0;
 };
 
 }  // namespace heddle::shm

@@ -1,148 +1,118 @@
 #pragma once
 
 #include <algorithm>
-#include <span>
 #include <utility>
 
+#include "common/copy.hpp"
 #include "copier.hpp"
-#include "layout.hpp"
+#include "doorbell.hpp"
 
 namespace heddle::shm {
 
-/// Our direction of a connection: a ring of slots, and a ring of bulk bytes for what does not fit them. Whatever the
-/// reader claims to have freed, this writes only within the two.
+/// Our direction of a connection. Whatever the reader claims to have freed, this writes only within the ring.
 ///
-/// Each line was last in the reader's cache, and a store that must fetch it holds up all later ones. So lines are
-/// claimed ahead.
+/// The rate of short messages is bound by the processor's store buffer, so `append` stores nothing but the record and
+/// one pointer.
 class RingWriter {
  public:
   RingWriter() noexcept = default;
-  RingWriter(const Half& own, const Board& reader) noexcept
-      : next_(own.slots), limit_(own.slots), own_(own), reader_(&reader) {}
+  RingWriter(std::span<std::byte> ring, const ControlBlock& reader, Doorbell doorbell) noexcept
+      : next_(ring.data()), doorbell_(doorbell), idle_at_(next_), ring_(ring), reader_(&reader) {}
 
-  /// Whether a slot is known to be free.
-  [[nodiscard]] bool has_slot() const noexcept { return next_ != limit_; }
-  /// Likewise, but looks at the reader's count if none is.
-  [[nodiscard]] bool find_slot() noexcept {
-    if (has_slot()) return true;
-    if (next_ == own_.slots + slot_count) {
-      next_ = own_.slots;
-      lap_ += Slot::one_lap;
-      earlier_laps_ += slot_count;
+  /// Whether a record with that payload is known to fit.
+  [[nodiscard]] bool has_room(std::size_t payload) const noexcept {
+    const std::uintptr_t end = reinterpret_cast<std::uintptr_t>(next_) + record_size(payload);
+    return end <= (payload <= medium_payload ? limit_ : long_limit_);
+  }
+  /// Only if there is room. The payload is `first` and then `second`.
+  [[gnu::always_inline]] void append(Kind kind, heddle_header header, Bytes first, Bytes second = {}) noexcept {
+    const std::size_t length = first.size() + second.size();
+    std::byte* const record = next_;
+    std::byte* const payload = record + header_offset(length) + sizeof header;
+    next_ = record + record_size(length);
+    // The reader has mostly cleared it, and a store would have to wait for that line.
+    if (stamp_at(next_).load(std::memory_order_relaxed) != 0) [[unlikely]]
+      stamp_at(next_).store(0, std::memory_order_relaxed);
+    // From back to front, since the reader keeps taking the first line back.
+    if (length <= medium_payload) {
+      copy_backwards(payload + first.size(), second);
+      copy_backwards(payload, first);
+      prefetch_for_write(record + prefetch_distance);
+      if (length > short_payload) prefetch_for_write(record + prefetch_distance + cache_line);
+    } else {
+      if (!second.empty()) copier_.copy(payload + first.size(), second.data(), second.size());
+      copier_.copy(payload, first.data(), first.size());
+      prefetch_for_write(next_ + 4096);
     }
-    const std::uint64_t used = written() - reader_->slots_freed.load(std::memory_order_acquire);
-    limit_ = next_ + std::min<std::size_t>(slot_count - std::min(used, slot_count), own_.slots + slot_count - next_);
-    return has_slot();
+    std::memcpy(payload - sizeof header, &header.first, sizeof header.first);
+    std::memcpy(payload - sizeof header.second, &header.second, sizeof header.second);
+    stamp_at(record).store(stamp_of(kind, length), std::memory_order_release);
+    doorbell_.ring();
   }
-  [[nodiscard]] std::byte* body() const noexcept { return next_->body.data(); }
-  void publish(Kind kind, std::size_t length) noexcept {
-    Slot* const slot = next_++;
-    slot->stamp.store(lap_ + stamp_of(kind) + length, std::memory_order_release);
-    claim(slot + slots_ahead);
+  /// Appends, unless the reader has not freed enough.
+  bool post(Kind kind, heddle_header header = {}, Bytes first = {}, Bytes second = {}) noexcept;
+  /// Whether a post has failed since the last call.
+  [[nodiscard]] bool take_refusal() noexcept { return std::exchange(was_refused_, false); }
+
+  /// While paused, `has_room` is false, but `post` works.
+  void set_paused(bool is_paused) noexcept {
+    is_paused_ = is_paused;
+    if (is_paused) limit_ = long_limit_ = 0;
+  }
+  [[nodiscard]] bool is_paused() const noexcept { return is_paused_; }
+
+  /// For an empty poll. Soon after a post, the next is likely to follow what that poll waits for, and to be as long.
+  /// The reader keeps taking the line back, so this goes on for a short while only. It would delay a longer record.
+  void prefetch_next() noexcept {
+    constexpr unsigned most_prefetches = 64;
+    if (next_ != idle_at_) prefetches_left_ = next_ == idle_at_ + cache_line ? most_prefetches : 0;
+    idle_at_ = next_;
+    if (prefetches_left_ == 0) return;
+    --prefetches_left_;
+    prefetch_for_write(next_);
   }
 
-  /// Whether there are enough for a wide message.
-  [[nodiscard]] bool find_slots(std::size_t length) noexcept {
-    const std::size_t count = slots_for(length);
-    return count <= most_wide && find_slot() && std::cmp_less_equal(count, limit_ - next_) &&
-           written() % stretch + count <= stretch;
-  }
-  /// `fill_first` gets the first slot's body. That comes last, since the reader keeps taking its line back.
-  template <class Fill>
-  void publish_wide(Fill fill_first, std::span<const std::byte> rest) noexcept {
-    const std::size_t length = sizeof(Slot::body) + rest.size();
-    Slot* slot = next_ + 1;
-    for (; !rest.empty(); ++slot) {
-      const std::size_t part = std::min(rest.size(), sizeof(Slot::body));
-      copy_short(slot->body.data(), rest.data(), part);
-      slot->stamp.store(lap_, std::memory_order_relaxed);
-      claim(slot + slots_ahead);
-      rest = rest.subspan(part);
-    }
-    width_ = slot - next_;
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    fill_first(body());
-    publish(Kind::wide_message, length);
-    after_wide_ = next_ = slot;
+  /// The reader can start on a piece of a transfer only once it is whole, and each has a fixed cost.
+  [[nodiscard]] std::size_t piece_size(std::size_t transfer) const noexcept {
+    const std::size_t largest = std::min<std::size_t>((ring_.size() - short_reserve) / 4, 64 << 10);
+    return std::clamp<std::size_t>(in_whole_lines(transfer / 4), 8 << 10, largest);
   }
 
-  /// A slot and `length` bulk bytes in one piece, or null.
-  [[nodiscard]] std::byte* find_bulk(std::size_t length) noexcept {
-    const bool wraps = offset_ + length > own_.ring_size || may_start_over(length);
-    const std::size_t skipped = wraps ? own_.ring_size - offset_ : 0;
-    if (!is_free(skipped + length)) bytes_freed_ = reader_->bytes_freed.load(std::memory_order_acquire);
-    if (!is_free(skipped + length) || !find_slot()) return nullptr;
-    position_ += skipped;
-    if (wraps) offset_ = 0;
-    return own_.bulk + offset_;
+  // These count bytes, over all laps.
+  [[nodiscard]] std::uint64_t written() const noexcept { return earlier_laps_ + (next_ - ring_.data()); }
+  [[nodiscard]] std::uint64_t freed() const noexcept { return reader_->freed.load(std::memory_order_acquire); }
+  [[nodiscard]] bool has_freed(std::uint64_t position) const noexcept {
+    return written() - freed() <= written() - position;
   }
-  /// Copies `data` to the end of those. The record is that and the `prefix` bytes before it.
-  void publish(Kind kind, Extra extra, std::span<const std::byte> data, std::size_t prefix = 0) noexcept {
-    const std::size_t lead = in_whole_lines(prefix) - prefix;
-    const std::size_t length = prefix + data.size();
-    if (!data.empty()) copier_.copy(own_.bulk + offset_ + lead + prefix, data.data(), data.size());
-    extra.position = position_ + lead;
-    std::memcpy(body(), &extra, sizeof extra);
-    publish(kind, length);
-    const std::size_t taken = in_whole_lines(lead + length);
-    position_ += taken;
-    offset_ += taken;
-    if (!copier_.caches(data.size()) || offset_ + taken > own_.ring_size || !is_free(taken)) return;
-    for (std::size_t line = 0; line < std::min(taken, bytes_ahead); line += cache_line)
-      claim(own_.bulk + offset_ + line);
-  }
-
-  /// For an empty poll. Soon after a post, the next is likely to follow what that poll waits for. The reader keeps
-  /// taking its slot back, so this goes on for a short while only.
-  void claim_next_slot() noexcept {
-    constexpr unsigned most_claims = 64;
-    claims_ = std::exchange(claimed_, next_) == next_ ? claims_ + 1 : 0;
-    if (claims_ >= most_claims) return;
-    claim(next_);
-    for (std::size_t index = 1; next_ == after_wide_ && index < width_; ++index) claim(next_ + index);
-  }
-
-  [[nodiscard]] bool can_believe_reader() const noexcept {
-    return written() - reader_->slots_freed.load(std::memory_order_relaxed) <= slot_count &&
-           position_ - reader_->bytes_freed.load(std::memory_order_relaxed) <= own_.ring_size;
-  }
-  [[nodiscard]] std::uint64_t written() const noexcept { return earlier_laps_ + (next_ - own_.slots); }
+  [[nodiscard]] bool is_freed_plausible() const noexcept { return written() - freed() <= ring_.size(); }
 
  private:
-  static constexpr std::size_t slots_ahead = 16;
-  static constexpr std::size_t bytes_ahead = 4096;
+  static constexpr std::size_t prefetch_distance = 32 * cache_line;
 
-  static void claim(const void* line) noexcept {
-#ifdef __x86_64__
-    // Without a compiler flag, the builtin would fetch it for reading.
-    asm volatile("prefetchw %0" : : "m"(*static_cast<const char*>(line)));
-#else
-    __builtin_prefetch(line, 1);
-#endif
+  static Stamp& stamp_at(std::byte* record) noexcept { return *reinterpret_cast<Stamp*>(record); }
+  /// With no call, for which registers would have to be stored.
+  [[gnu::always_inline]] static void copy_backwards(std::byte* to, Bytes from) noexcept {
+    if (from.size() <= longest_short_copy) return copy_short(to, from.data(), from.size());
+    for (auto at = std::ssize(from) - std::ptrdiff_t{cache_line}; at > 0; at -= cache_line) {
+      std::memcpy(to + at, from.data() + at, cache_line);
+      prefetch_for_write(to + at + prefetch_distance + cache_line);
+    }
+    std::memcpy(to, from.data(), cache_line);
   }
-  /// So that light traffic never makes the kernel find pages for the rest of the ring.
-  [[nodiscard]] bool may_start_over(std::size_t length) const noexcept {
-    return length <= 2 * bytes_ahead && offset_ / least_ring != (offset_ + length) / least_ring &&
-           reader_->bytes_freed.load(std::memory_order_relaxed) == position_;
-  }
-  [[nodiscard]] bool is_free(std::size_t length) const noexcept {
-    return position_ + length - bytes_freed_ <= own_.ring_size;
-  }
+  [[nodiscard]] bool make_room(std::size_t payload) noexcept;
 
-  Slot* next_ = nullptr;
-  Slot* limit_ = nullptr;
-  std::uint64_t lap_ = Slot::one_lap;
-  const Slot* claimed_ = nullptr;
-  std::uint64_t claims_ = 0;
-  const Slot* after_wide_ = nullptr;
-  std::size_t width_ = 0;
-  Half own_;
-  const Board* reader_ = nullptr;
+  std::byte* next_ = nullptr;
+  std::uintptr_t limit_ = 0;       ///< A record may end here, with no look at the reader's count.
+  std::uintptr_t long_limit_ = 0;  ///< Likewise, one with a long payload.
+  Doorbell doorbell_;
+  const std::byte* idle_at_ = nullptr;
+  std::uint32_t prefetches_left_ = 0;
+  CopierIntoRing copier_;
+  bool is_paused_ = true;
+  bool was_refused_ = false;
+  std::span<std::byte> ring_;
+  const ControlBlock* reader_ = nullptr;
   std::uint64_t earlier_laps_ = 0;
-  std::uint64_t position_ = 0;
-  std::size_t offset_ = 0;
-  std::uint64_t bytes_freed_ = 0;
-  Copier copier_;
 };
 
 }  // namespace heddle::shm

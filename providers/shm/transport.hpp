@@ -12,11 +12,12 @@ namespace heddle::shm {
 
 enum class CrossMemory : std::uint8_t { automatic, on, off };
 
-/// One worker's connections. Each poll looks at the rings of a few, or of those that have been busy lately. The others
-/// have their bells set, as if we slept, so that any number of idle peers cost one look at an epoll now and then.
+/// One worker's connections. Each poll looks at the rings of the active ones: all of a few, or those that have been
+/// busy lately. The others are parked: they ask for a wake-up as if we slept, so that any number of idle peers cost one
+/// look at an epoll now and then.
 class Transport final : public heddle_transport {
  public:
-  /// This, `create_connection` and `admit` throw `Failure`.
+  /// This, `create_connection` and `watch` throw `Failure`.
   Transport(std::size_t ring_size, CrossMemory cross_memory);
 
   Connection& create_connection(void* owner, bool is_dialler);
@@ -24,38 +25,27 @@ class Transport final : public heddle_transport {
   /// Lets go of every segment that a peer has taken back.
   void unmap_withdrawn() noexcept;
 
-  std::size_t poll(heddle_event* events, std::size_t capacity) noexcept {
-    if (!needs_attention_ && polled_.size() == 1 && polled_.front()->receive_lone(*events)) [[likely]]
-      return 1;
-    return poll_each(events, capacity);
+  [[gnu::always_inline]] std::size_t poll(heddle_event* events, std::size_t capacity) noexcept {
+    if (!only_) return poll_all(events, capacity);
+    Connection& connection = *only_;
+    const std::uint64_t stamp = connection.next_stamp();
+    if (stamp == 0) return note_idle(connection);
+    if (was_idle_) return poll_after_idle(events, capacity, stamp);
+    const std::size_t count = connection.take_messages(stamp, events, capacity);
+    return count != 0 ? count : poll_all(events, capacity);
   }
-  [[gnu::noinline]] std::size_t poll_each(heddle_event* events, std::size_t capacity) noexcept {
-    heddle_event* const end = events + std::min(capacity, most_events);
-    heddle_event* out = needs_attention_ ? attend(events, events + (end - events) / 2) : events;
-    for (auto next = polled_.begin(); next != polled_.end();) {
-      out = (*next++)->receive(out, end);
-      if (out != end) continue;
-      if (next != polled_.end()) put_last(next);
-      break;
-    }
-    return out - events;
-  }
-  /// Polls those that have rung.
-  void look_at_lines() noexcept;
+  /// Activates the connections whose peers have woken us.
+  void check_sockets() noexcept;
   bool arm() noexcept;
   [[nodiscard]] int descriptor() const noexcept { return epoll_.get(); }
 
   // For connections.
 
-  void admit(Connection& connection, int line);
-  void unwatch(int line) noexcept;
-  void poll_often(Connection& connection) noexcept;
-  /// Has its chores done at each poll, until it has none.
+  void watch(Connection& connection, int socket);
+  void unwatch(int socket) noexcept;
+  void activate(Connection& connection) noexcept;
+  /// Has it advanced at each poll, until it has no work.
   void schedule(Connection& connection) noexcept;
-
-  [[nodiscard]] WideMessage& place_for_wide_message() noexcept { return wide_messages_[wide_count_ % most_events]; }
-  /// That place then stays as it is until the next poll.
-  void keep_wide_message() noexcept { ++wide_count_; }
 
   [[nodiscard]] const Address& address() const noexcept { return address_; }
   [[nodiscard]] CrossMemory cross_memory() const noexcept { return cross_memory_; }
@@ -63,23 +53,28 @@ class Transport final : public heddle_transport {
 
  private:
   using Clock = std::chrono::steady_clock;
-  static constexpr std::size_t most_events = 32;
 
-  heddle_event* attend(heddle_event* out, heddle_event* end) noexcept;
-  heddle_event* do_chores(heddle_event* out, heddle_event* end) noexcept;
-  void put_last(std::vector<Connection*>::iterator end) noexcept;
-  void mind_crowd() noexcept;
-  void rest_idle_ones() noexcept;
+  std::size_t poll_all(heddle_event* events, std::size_t capacity) noexcept;
+  std::size_t poll_after_idle(heddle_event* events, std::size_t capacity, std::uint64_t stamp) noexcept;
+  std::size_t note_idle(Connection& likely_next) noexcept;
+  std::size_t receive(heddle_event* out, std::size_t room) noexcept;
+  heddle_event* advance_scheduled(heddle_event* out, heddle_event* end) noexcept;
+  void review_active() noexcept;
+  void park_idle() noexcept;
 
-  bool needs_attention_ = false;
-  bool has_resting_ = false;
-  bool has_ended_ones_ = false;
-  std::vector<Connection*> polled_;
-  std::vector<Connection*> chores_;
-  Clock::time_point next_look_;
-  Clock::time_point next_rest_;
-  std::size_t wide_count_ = 0;
-  std::array<WideMessage, most_events> wide_messages_{};
+  Connection* only_ = nullptr;  ///< The one active connection, if a poll has nothing else to do.
+  /// The last poll was empty. The next then takes one message from a ring, and no more: a look at the following stamp
+  /// would make that message wait for another cache line.
+  bool was_idle_ = false;
+  bool has_parked_ = false;
+  bool has_ended_ = false;  ///< Some connection that may still be active.
+  unsigned polls_ = 0;
+  std::size_t first_to_poll_ = 0;
+  Connection* last_heard_ = nullptr;
+  std::vector<Connection*> active_;
+  std::vector<Connection*> scheduled_;
+  Clock::time_point next_socket_check_;
+  Clock::time_point next_parking_;
 
   const CrossMemory cross_memory_;
   Descriptor epoll_;

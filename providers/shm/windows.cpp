@@ -9,7 +9,7 @@ void Windows::open(const Grant& grant, Descriptor file) noexcept try {
   prune();
   if (grant.index >= max_grants || windows_.size() == max_grants) return;
   Window window{{{grant.address, grant.key}, grant.length, grant.access}, grant.index, {}, Descriptor()};
-  if (!is_good(window)) return;
+  if (!is_granted(window)) return;
   if ((grant.access & HEDDLE_ACCESS_REMOTE_READ) != 0) {
     window.pages = map_shared(file, grant.length, (grant.access & HEDDLE_ACCESS_REMOTE_WRITE) != 0);
   } else {
@@ -22,10 +22,10 @@ void Windows::open(const Grant& grant, Descriptor file) noexcept try {
 }
 
 void Windows::prune() noexcept {
-  std::erase_if(windows_, [&](const Window& window) { return !is_good(window); });
+  std::erase_if(windows_, [&](const Window& window) { return !is_granted(window); });
 }
 
-bool Windows::is_good(const Window& window) const noexcept {
+bool Windows::is_granted(const Window& window) const noexcept {
   return peer_->grants[window.index].load() == window.permit.remote_key;
 }
 
@@ -41,7 +41,7 @@ bool Windows::Window::store(std::span<const std::byte> from, std::uint64_t addre
 bool Windows::write(std::span<const std::byte> from, std::uint64_t address, std::uint64_t key) noexcept {
   const Window* window = find(key);
   if (!window || !window->permit.allows(key, address, from.size(), HEDDLE_ACCESS_REMOTE_WRITE)) return false;
-  if (is_good(*window) && window->store(from, address)) {
+  if (is_granted(*window) && window->store(from, address)) {
     // Either the bytes are there before the owner copies its pages, or we see that it does.
     std::atomic_thread_fence(std::memory_order_seq_cst);
     const std::uint64_t state = peer_->grants[window->index].load();
@@ -54,10 +54,10 @@ bool Windows::write(std::span<const std::byte> from, std::uint64_t address, std:
 bool Windows::read(std::span<std::byte> to, std::uint64_t address, std::uint64_t key) noexcept {
   const Window* window = find(key);
   if (!window || !window->permit.allows(key, address, to.size(), HEDDLE_ACCESS_REMOTE_READ)) return false;
-  if (is_good(*window)) {
+  if (is_granted(*window)) {
     std::memcpy(to.data(), window->at(address), to.size());
     std::atomic_thread_fence(std::memory_order_acquire);
-    if (is_good(*window)) return true;
+    if (is_granted(*window)) return true;
     std::ranges::fill(to, std::byte{0});
   }
   prune();
@@ -69,7 +69,7 @@ bool Grants::give(const Registration& registration, const heddle_segment& segmen
   if (std::ranges::find(given_, &registration, &Given::registration) != given_.end()) return false;
   const std::size_t index = std::ranges::find(given_, nullptr, &Given::segment) - given_.begin();
   // Descriptors on their way count against the user's limit, so a peer that is stopped gets only so many.
-  if (line_->is_drained()) unread_ = 0;
+  if (socket_->is_drained()) unread_ = 0;
   if (index == max_grants || unread_ == max_grants) return false;
   if (index == given_.size()) given_.emplace_back();
 
@@ -77,7 +77,7 @@ bool Grants::give(const Registration& registration, const heddle_segment& segmen
                     registration.access};
   own_->grants[index].store(grant.key);
   Descriptor file(segment.lend(&segment, static_cast<std::uint32_t>(grant.access), guard(index)));
-  if (file && line_->send(std::as_bytes(std::span(&grant, 1)), file.get())) {
+  if (file && socket_->send(std::as_bytes(std::span(&grant, 1)), file.get())) {
     ++unread_;
     given_[index] = {&registration, &segment};
     return true;

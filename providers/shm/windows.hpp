@@ -1,14 +1,14 @@
 // Segments that one peer maps from the other, so that put and get are plain copies.
 //
-// A read counts only if its grant was still good afterwards, and a write if the memory was still in the file. Otherwise
-// it is done again through the ring. A peer unmaps a segment when its grant is withdrawn. If it does not, the owner
-// moves to private pages.
+// A read counts only if its grant was still valid afterwards, and a write if the memory was still in the file.
+// Otherwise it is done again through the ring. A peer unmaps a segment when its grant is withdrawn. If it does not, the
+// owner moves to private pages.
 #pragma once
 
 #include <span>
 #include <vector>
 
-#include "line.hpp"
+#include "peer_socket.hpp"
 #include "registry.hpp"
 
 namespace heddle::shm {
@@ -17,11 +17,11 @@ namespace heddle::shm {
 class Windows {
  public:
   Windows() noexcept = default;
-  explicit Windows(const Board& peer) noexcept : peer_(&peer) {}
+  explicit Windows(const ControlBlock& peer) noexcept : peer_(&peer) {}
 
   /// One that makes no sense, or cannot be mapped, is left to the ring.
   void open(const Grant& grant, Descriptor file) noexcept;
-  /// Unmaps those that are no good any more.
+  /// Unmaps those that the peer has withdrawn.
   void prune() noexcept;
   void close_all() noexcept { windows_.clear(); }
 
@@ -49,17 +49,18 @@ class Windows {
     }
     return nullptr;
   }
-  [[nodiscard]] bool is_good(const Window& window) const noexcept;
+  [[nodiscard]] bool is_granted(const Window& window) const noexcept;
 
   std::vector<Window> windows_;
-  const Board* peer_ = nullptr;
+  const ControlBlock* peer_ = nullptr;
 };
 
 /// Our segments that the peer may have mapped.
 class Grants {
  public:
   Grants() noexcept = default;
-  Grants(Board& own, const Line& line) noexcept : own_(&own), line_(&line), is_trusted_(line.peer_is_same_user()) {}
+  Grants(ControlBlock& own, const PeerSocket& socket) noexcept
+      : own_(&own), socket_(&socket), is_trusted_(socket.peer_is_same_user()) {}
 
   /// This and `withdraw` return whether the peer has anything to look at.
   bool give(const Registration& registration, const heddle_segment& segment) noexcept;
@@ -80,8 +81,8 @@ class Grants {
 
   std::vector<Given> given_;
   std::size_t unread_ = 0;
-  Board* own_ = nullptr;
-  const Line* line_ = nullptr;
+  ControlBlock* own_ = nullptr;
+  const PeerSocket* socket_ = nullptr;
   bool is_trusted_ = false;
 };
 

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "bell.hpp"
+#include "doorbell.hpp"
 #include "hex.hpp"
 #include "registry.hpp"
 
@@ -16,11 +16,16 @@ int main() {
   const auto offset = [&](const void* part) { return static_cast<const std::byte*>(part) - memory.data(); };
   for (const bool is_dialler : {true, false}) {
     const Half half(memory.data(), least_ring, is_dialler);
-    std::printf("the %s board, slots and bulk bytes: %td %td %td\n", is_dialler ? "dialler's" : "listener's",
-                offset(half.board), offset(half.slots), offset(half.bulk));
+    std::printf("the %s control block and ring: %td %td\n", is_dialler ? "dialler's" : "listener's",
+                offset(half.control), offset(half.ring.data()));
   }
-  show("stamp of a write", hex_of(stamp_of(Kind::write)));
-  show("bell", hex(std::array{Bell::wary, Bell::spinning, Bell::wants_records, Bell::wants_room_too}));
+  show("stamp of a write of 1 byte", hex_of(stamp_of(Kind::write, 1)));
+  for (const std::size_t payload : {short_payload, short_payload + 1, medium_payload, medium_payload + 1}) {
+    std::printf("a payload of %zu: header at %zu, in a record of %zu\n", payload, header_offset(payload),
+                record_size(payload));
+  }
+  show("sleep states",
+       hex(std::array{SleepState::awake, SleepState::spinning, SleepState::wants_records, SleepState::wants_room_too}));
 
   Permit permit{};
   permit.remote_address = 0x11;
@@ -31,11 +36,11 @@ int main() {
   show("place of a key's permit", hex_of(Registry::address_of(0x1122334455667788, 0)));
 
   // The name is this host's, so each run needs its own.
-  Line line;
-  line.await({static_cast<std::uint64_t>(::getpid()) << 32 | 0x0123abcd, 0x456789ef});
+  PeerSocket socket;
+  socket.listen({static_cast<std::uint64_t>(::getpid()) << 32 | 0x0123abcd, 0x456789ef});
   sockaddr_un name{};
   socklen_t length = sizeof name;
-  if (::getsockname(line.descriptor(), reinterpret_cast<sockaddr*>(&name), &length) != 0) return 1;
+  if (::getsockname(socket.descriptor(), reinterpret_cast<sockaddr*>(&name), &length) != 0) return 1;
   std::string text(name.sun_path + 1, length - offsetof(sockaddr_un, sun_path) - 1);
   show("abstract socket", " " + text.replace(text.find("0123abcd") - 8, 8, "xxxxxxxx"));
 }

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "peer_memory.hpp"
+#include "cross_memory.hpp"
 #include "shm/rig.hpp"
 
 namespace heddle::test {
@@ -27,7 +27,7 @@ bool has_late_bytes(Buffer& buffer) { return !std::ranges::search_n(buffer.bytes
 
 }  // namespace
 
-TEST_CASE("a receive reads across without its sender's progress, but not once the send has been given up") {
+TEST_CASE("a receive reads by attach without its sender's progress, but not once the send has been given up") {
   for (const bool is_allocated : {false, true}) {
     CAPTURE(is_allocated);
     run_pair(
@@ -65,7 +65,7 @@ TEST_CASE("a receive reads across without its sender's progress, but not once th
   }
 }
 
-TEST_CASE("a get reads nothing across after an abort, though its region lives") {
+TEST_CASE("a get reads nothing by attach after an abort, though its region lives") {
   run_pair(
       [](Side& side) {
         Buffer source(100'000, 1);
@@ -91,7 +91,7 @@ TEST_CASE("a get reads nothing across after an abort, though its region lives") 
       always_attach);
 }
 
-TEST_CASE("a get reads nothing across after a revoke, though the memory is exposed again") {
+TEST_CASE("a get reads nothing by attach after a revoke, though the memory is exposed again") {
   run_pair(
       [](Side& side) {
         Buffer source(100'000, 1);
@@ -115,25 +115,25 @@ TEST_CASE("a get reads nothing across after a revoke, though the memory is expos
       always_attach);
 }
 
-TEST_CASE("the quicker way is taken for each size, also after it has changed, and one slow read changes nothing") {
-  using shm::Pacer;
-  Pacer pacer;
-  // How many of 1,000 reads go across, if those take that long and the others 100 us.
-  const auto reads_across = [&](std::size_t length, std::chrono::microseconds time_across) {
+TEST_CASE("the quicker method is taken for each size, also after it has changed, and one slow read changes nothing") {
+  using shm::ReadTuner;
+  ReadTuner tuner;
+  // How many of 1,000 reads go by attach, if those take that long and the others 100 us.
+  const auto reads_by_attach = [&](std::size_t length, std::chrono::microseconds attach_time) {
     int count = 0;
     for (int i = 0; i < 1000; ++i) {
-      const Pacer::Way way = pacer.choose(length);
-      pacer.note(way, length, way == Pacer::across ? time_across : 100us);
-      count += way == Pacer::across ? 1 : 0;
+      const ReadTuner::Method method = tuner.choose(length);
+      tuner.note(method, length, method == ReadTuner::by_attach ? attach_time : 100us);
+      count += method == ReadTuner::by_attach ? 1 : 0;
     }
     return count;
   };
-  CHECK(reads_across(1 << 20, 50us) > 970);
-  CHECK(reads_across(20'000, 200us) < 30);
-  pacer.note(Pacer::across, 1 << 20, 1s);
-  CHECK(reads_across(1 << 20, 50us) > 980);
-  CHECK(reads_across(1 << 20, 200us) < 30);
-  CHECK(reads_across(1 << 20, 50us) > 900);
+  CHECK(reads_by_attach(1 << 20, 50us) > 970);
+  CHECK(reads_by_attach(20'000, 200us) < 30);
+  tuner.note(ReadTuner::by_attach, 1 << 20, 1s);
+  CHECK(reads_by_attach(1 << 20, 50us) > 980);
+  CHECK(reads_by_attach(1 << 20, 200us) < 30);
+  CHECK(reads_by_attach(1 << 20, 50us) > 900);
 }
 
 }  // namespace heddle::test

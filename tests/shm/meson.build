@@ -2,11 +2,12 @@ shm_exe = executable(
   'shm',
   'attach.cpp',
   'nonsense.cpp',
+  'records.cpp',
   'rig.cpp',
   'rights.cpp',
   'rings.cpp',
   'segments.cpp',
-  shm_parts_for_tests,
+  objects: shm_plugin.extract_all_objects(recursive: false),
   include_directories: shm_include,
   link_with: conformance_side,
   dependencies: [test_support_dep, fmt_dep],
@@ -23,7 +24,7 @@ test(
   kwargs: shm_options,
 )
 test(
-  'conformance on shm, reading across',
+  'conformance on shm, reading by cross-memory attach',
   conformance_exe,
   env: {'HEDDLE_PROVIDER': 'shm', 'HEDDLE_SHM_CROSS_MEMORY': 'on'},
   kwargs: shm_options,

@@ -7,28 +7,34 @@
 #include <random>
 #include <sstream>
 
-#include "line.hpp"
+#include "peer_socket.hpp"
 #include "shm/rig.hpp"
 
 namespace heddle::test {
 namespace {
 
 using shm::Kind;
-using shm::Slot;
+using shm::stamp_of;
+using Words = std::array<std::uint64_t, 3>;
+
+std::uint64_t word_at(const std::byte* place) { return *reinterpret_cast<const shm::Stamp*>(place); }
 
 /// A worker that has dialled itself, and the means to forge what the dialler writes.
 struct Forger {
   static constexpr std::size_t ring_size = 64 << 10;
 
-  /// Fills the dialler's next slot.
-  void forge(std::uint64_t kind, std::uint64_t length, const shm::Extra& extra, std::uint64_t lap = 1) const {
-    Slot* slot = half.slots;
-    while (slot->stamp != 0) ++slot;
-    std::memcpy(slot->body.data(), &extra, sizeof extra);
-    slot->stamp = lap * Slot::one_lap + (kind << Slot::kind_shift) + length;
+  /// Writes a record into each empty line near the start of the dialler's ring, one of which the victim reads next. The
+  /// words are its header, and the start of its payload.
+  void forge(std::uint64_t stamp, const Words& words) const {
+    for (std::size_t line = 0; line < 20; ++line) {
+      std::byte* const record = &half.ring[line * shm::cache_line];
+      if (word_at(record) != 0) continue;
+      std::memcpy(record + sizeof stamp, &words, sizeof words);
+      std::memcpy(record, &stamp, sizeof stamp);
+    }
   }
-  Status verdict_on(Kind kind, std::uint64_t length, const shm::Extra& extra = {}, std::uint64_t lap = 1) {
-    forge(static_cast<std::uint64_t>(kind), length, extra, lap);
+  Status verdict_on(std::uint64_t stamp, const Words& words = {}) {
+    forge(stamp, words);
     return victim.closed().wait_for(30s);
   }
 
@@ -55,47 +61,65 @@ std::string failure_of(Call call) try {
 
 TEST_CASE("a record that makes no sense ends the connection, and says so") {
   const Mentions nonsense{"nonsense into the shared ring"};
-  CHECK(Forger().verdict_on(Kind::short_message, 16, {}, 2) == nonsense);
-  CHECK(Forger().verdict_on(Kind::short_message, 57) == nonsense);
-  CHECK(Forger().verdict_on(Kind::short_write, 41) == nonsense);
-  CHECK(Forger().verdict_on(static_cast<Kind>(9), 0) == Code::protocol_error);
-  CHECK(Forger().verdict_on(Kind::wide_message, shm::most_wide * sizeof(Slot::body) + 1) == nonsense);
-  CHECK(Forger().verdict_on(Kind::message, 65, {.position = Forger::ring_size - 64}) == nonsense);
-  CHECK(Forger().verdict_on(Kind::data, 8) == Mentions{"data that was not asked for"});
-  CHECK(Forger().verdict_on(Kind::ask, 0) == Mentions{"an empty one"});
-  CHECK(Forger().verdict_on(Kind::short_message, 15) == Mentions{"impossible size"});
+  CHECK(Forger().verdict_on(stamp_of(static_cast<Kind>(7), 0)) == Code::protocol_error);
+  CHECK(Forger().verdict_on(stamp_of(Kind::message, 0) + (std::uint64_t{1} << 40)) == nonsense);
+  CHECK(Forger().verdict_on(UINT64_MAX) == nonsense);
+  CHECK(Forger().verdict_on(stamp_of(Kind::wrap, 1)) == nonsense);
+  for (const Kind kind : {Kind::message, Kind::write, Kind::read_response}) {
+    CHECK(Forger().verdict_on(stamp_of(kind, 0) - 1) == nonsense);
+    // It would leave no line for the next stamp.
+    CHECK(Forger().verdict_on(stamp_of(kind, Forger::ring_size + shm::short_reserve - shm::cache_line)) == nonsense);
+  }
+  CHECK(Forger().verdict_on(stamp_of(Kind::read_response, 8)) == Mentions{"data that was not asked for"});
+  CHECK(Forger().verdict_on(stamp_of(Kind::read_request, 8)) == Mentions{"an empty one"});
+  CHECK(Forger().verdict_on(stamp_of(Kind::read_request, 0), {0, 0, 8}) == Mentions{"an empty one"});
 
   Buffer target(100);
-  const shm::Extra unexposed{.address = reinterpret_cast<std::uintptr_t>(target.bytes().data()), .wanted = 8};
-  CHECK(Forger().verdict_on(Kind::write, 8, unexposed) == Code::access_denied);
-  CHECK(Forger().verdict_on(Kind::ask, 0, unexposed) == Code::access_denied);
+  const Words unexposed{0, reinterpret_cast<std::uintptr_t>(target.bytes().data()), 8};
+  CHECK(Forger().verdict_on(stamp_of(Kind::write, 8), unexposed) == Code::access_denied);
+  CHECK(Forger().verdict_on(stamp_of(Kind::read_request, 8), unexposed) == Code::access_denied);
   CHECK(target.is_blank());
 }
 
+TEST_CASE("a ring that wraps for ever does not hold up the worker") {
+  Forger rig;
+  rig.forge(stamp_of(Kind::wrap, 0), {});
+  CHECK(rig.worker.progress() != 0);
+  rig.victim.abort();
+  CHECK(rig.victim.closed().wait_for(30s) == Code::aborted);
+}
+
 TEST_CASE("a count that cannot be right ends the connection, rather than stalling it") {
-  using Count = std::atomic<std::uint64_t> shm::Board::*;
-  for (const Count count : {&shm::Board::slots_freed, &shm::Board::bytes_freed, &shm::Board::flushes}) {
+  for (const bool flushes : {false, true}) {
     Forger rig;
-    rig.half.board->*count = std::uint64_t{1} << 40;
-    Buffer data(2 * Forger::ring_size);
+    Buffer data(flushes ? 1 : 2 * Forger::ring_size);
     Region region = rig.worker.expose(data.bytes(), Access::write);
-    const auto put = rig.victim.put(data.bytes(), region.key_for(rig.dialler));
+    const Key key = region.key_for(rig.dialler);
+    if (flushes) rig.victim.put(data.bytes(), key).get();
+    const auto waiting = flushes ? rig.victim.flush() : rig.victim.put(data.bytes(), key);
+    // Before each poll, since the real dialler mends it.
+    for (int turn = 0; turn < 10 && !rig.victim.closed().ready(); ++turn) {
+      rig.half.control->freed = std::uint64_t{1} << 40;
+      rig.worker.progress();
+    }
     CHECK(rig.victim.closed().wait_for(30s) == Mentions{"nonsense into the shared ring's counts"});
   }
 }
 
-TEST_CASE("an old ask for memory that has since been freed is refused") {
+TEST_CASE("an old read request for memory that has since been freed is refused") {
   Forger rig;
+  Words request{};
   {
     const Memory memory = rig.context.allocate(large, {.kind = MemoryKind::shared});
     Buffer in(large);
     auto receive = rig.dialler.recv(1, in.bytes());
-    rig.victim.send(1, memory.bytes()).get();
+    auto send = rig.victim.send(1, memory.bytes());
+    for (int turn = 0; turn < 100 && word_at(rig.half.ring.data()) == 0; ++turn) rig.worker.progress();
+    REQUIRE(word_at(rig.half.ring.data()) == stamp_of(Kind::read_request, 8));
+    std::memcpy(&request, &rig.half.ring[sizeof(shm::Stamp)], sizeof request);
+    send.get();
   }
-  REQUIRE((rig.half.slots->stamp & UINT32_MAX) == stamp_of(Kind::ask));
-  shm::Extra ask{};
-  std::memcpy(&ask, rig.half.slots->body.data(), sizeof ask);
-  CHECK(rig.verdict_on(Kind::ask, 0, ask) == Code::access_denied);
+  CHECK(rig.verdict_on(stamp_of(Kind::read_request, 8), request) == Code::access_denied);
 }
 
 TEST_CASE("whatever is written into the shared memory, an abort ends each operation, and no other byte changes") {
@@ -115,10 +139,11 @@ TEST_CASE("whatever is written into the shared memory, an abort ends each operat
     std::array operations{rig.dialler.send(1, source.bytes()),
                           rig.dialler.put(source.bytes(), writable.key_for(rig.victim)),
                           rig.victim.get(got.bytes(), readable.key_for(rig.dialler)), rig.victim.flush()};
-    // The boards and the first slots, where nearly every word means something.
+    // The control blocks and the first records, where nearly every word means something.
     const auto words = std::span(reinterpret_cast<std::uint64_t*>(rig.memory.data()), 4096 / 8 + 20 * 8);
     for (int turn = 0; turn < 30 && mappings_of("heddle-shm").size() == 2; ++turn) {
-      if (random() % 8 == 0) rig.forge(random() % 9, number() % (1 << 17), {number(), number(), number(), number()});
+      if (random() % 8 == 0)
+        rig.forge(stamp_of(static_cast<Kind>(random() % 8), number() % (1 << 17)), {number(), number(), number()});
       for (int i = 0; i < 40; ++i) words[random() % words.size()] = number();
       rig.worker.progress();
     }
@@ -144,22 +169,22 @@ TEST_CASE("a connection leaves no name and no open file by which a third process
 
 TEST_CASE("a caller that lacks the secret is passed over, and none is heard after the listener") {
   const shm::Address dialler{.name = shm::random_token(), .secret = shm::random_token()};
-  shm::Line line;
-  line.await(dialler.name);
-  shm::Line stranger;
-  stranger.call({.name = dialler.name}, shm::create_memory(4096));
-  shm::Line listener;
-  listener.call(dialler, shm::create_memory(8192));
-  CHECK(::lseek(line.answer(dialler.secret).get(), 0, SEEK_END) == 8192);
+  shm::PeerSocket socket;
+  socket.listen(dialler.name);
+  shm::PeerSocket stranger;
+  stranger.connect({.name = dialler.name}, shm::create_memory(4096));
+  shm::PeerSocket listener;
+  listener.connect(dialler, shm::create_memory(8192));
+  CHECK(::lseek(socket.accept(dialler.secret).get(), 0, SEEK_END) == 8192);
   CHECK((!stranger.receive() && stranger.has_ended()));
   CHECK((!listener.receive() && !listener.has_ended()));
-  CHECK(failure_of([&] { stranger.call(dialler, shm::create_memory(4096)); }) == Mentions{"on another host"});
+  CHECK(failure_of([&] { stranger.connect(dialler, shm::create_memory(4096)); }) == Mentions{"on another host"});
 }
 
 TEST_CASE("memory that is too short, or could be cut short, is not mapped") {
   CHECK(failure_of([] { shm::map_shared(shm::create_memory(8192), 8192, true); }) == "");
   CHECK(failure_of([] { shm::map_shared(shm::create_memory(8191), 8192, true); }) == Mentions{"sealed memory"});
-  const shm::Descriptor unsealed(::memfd_create("test", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  const Descriptor unsealed(::memfd_create("test", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   REQUIRE(::ftruncate(unsealed.get(), 8192) == 0);
   CHECK(failure_of([&] { shm::map_shared(unsealed, 8192, true); }) == Mentions{"sealed memory"});
   CHECK(::ftruncate(shm::create_memory(8192).get(), 0) != 0);

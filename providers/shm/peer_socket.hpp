@@ -8,8 +8,8 @@
 namespace heddle::shm {
 
 /// A connection's Unix socket. It carries descriptors, so that shared memory needs no name, and it wakes sleepers.
-/// Its own name is abstract, and lasts only until the listener has called. No call blocks.
-class Line {
+/// Its own name is abstract, and lasts only until the listener has connected. No call blocks.
+class PeerSocket {
  public:
   /// What came: a grant if it has a file, and otherwise only a wake-up.
   struct Packet {
@@ -22,11 +22,11 @@ class Line {
   // These three throw `Failure`.
 
   /// On the dialler.
-  void await(const Token& name);
-  /// On the listener: calls the dialler, and leaves it the connection's memory.
-  void call(const Address& dialler, const Descriptor& memory);
-  /// On the dialler, once the listener has called. Returns that memory.
-  Descriptor answer(const Token& secret);
+  void listen(const Token& name);
+  /// On the listener: connects to the dialler, and leaves it the connection's memory.
+  void connect(const Address& dialler, const Descriptor& memory);
+  /// On the dialler, once the listener has connected. Returns that memory.
+  Descriptor accept(const Token& secret);
 
   /// False if the peer has gone, or leaves its packets unread.
   bool send(std::span<const std::byte> bytes, int file) const noexcept;

@@ -1,4 +1,4 @@
-#include "line.hpp"
+#include "peer_socket.hpp"
 
 #include <fmt/core.h>
 #include <linux/sockios.h>
@@ -12,7 +12,7 @@
 namespace heddle::shm {
 namespace {
 
-// Anyone can see the name, and call it before the listener does.
+// Anyone can see the name, and connect to it before the listener does.
 constexpr int most_callers = 16;
 
 struct Name {
@@ -28,8 +28,8 @@ struct Name {
 };
 
 /// A packet with room for exactly one descriptor, so that the kernel closes any others.
-struct Envelope {
-  Envelope(const void* data, std::size_t length) noexcept : content{const_cast<void*>(data), length} {}
+struct MessageHeader {
+  MessageHeader(const void* data, std::size_t length) noexcept : content{const_cast<void*>(data), length} {}
 
   iovec content;
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
@@ -53,7 +53,7 @@ ucred credentials_of_peer(int socket) noexcept {
 
 }  // namespace
 
-void Line::await(const Token& name) {
+void PeerSocket::listen(const Token& name) {
   socket_ = open_socket();
   const Name own(name);
   if (::bind(descriptor(), own.get(), own.length) != 0 || ::listen(descriptor(), most_callers - 1) != 0) {
@@ -61,7 +61,7 @@ void Line::await(const Token& name) {
   }
 }
 
-void Line::call(const Address& dialler, const Descriptor& memory) {
+void PeerSocket::connect(const Address& dialler, const Descriptor& memory) {
   socket_ = open_socket();
   const Name other(dialler.name);
   if (::connect(descriptor(), other.get(), other.length) != 0) {
@@ -73,9 +73,9 @@ void Line::call(const Address& dialler, const Descriptor& memory) {
   }
 }
 
-Descriptor Line::answer(const Token& secret) {
+Descriptor PeerSocket::accept(const Token& secret) {
   for (int callers = 0; callers < most_callers; ++callers) {
-    Line caller;
+    PeerSocket caller;
     caller.socket_ = Descriptor(::accept4(descriptor(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (!caller.socket_ && errno == EAGAIN) break;
     if (!caller.socket_) throw system_failure("cannot accept the listener's call");
@@ -92,25 +92,25 @@ Descriptor Line::answer(const Token& secret) {
   throw Failure(HEDDLE_CAUSE_NONSENSE, "the listener agreed to shm, but has left no shared memory");
 }
 
-bool Line::send(std::span<const std::byte> bytes, int file) const noexcept {
-  Envelope envelope(bytes.data(), bytes.size());
-  cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header);
+bool PeerSocket::send(std::span<const std::byte> bytes, int file) const noexcept {
+  MessageHeader message(bytes.data(), bytes.size());
+  cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
   rights->cmsg_len = CMSG_LEN(sizeof file);
   rights->cmsg_level = SOL_SOCKET;
   rights->cmsg_type = SCM_RIGHTS;
   std::memcpy(CMSG_DATA(rights), &file, sizeof file);
-  return ::sendmsg(descriptor(), &envelope.header, MSG_NOSIGNAL) >= 0;
+  return ::sendmsg(descriptor(), &message.header, MSG_NOSIGNAL) >= 0;
 }
 
 /// If the socket is full, it is readable already.
-void Line::wake_peer() const noexcept { ::send(descriptor(), "", 1, MSG_NOSIGNAL); }
+void PeerSocket::wake_peer() const noexcept { ::send(descriptor(), "", 1, MSG_NOSIGNAL); }
 
-std::optional<Line::Packet> Line::receive() noexcept {
+std::optional<PeerSocket::Packet> PeerSocket::receive() noexcept {
   Packet packet;
-  Envelope envelope(packet.bytes.data(), packet.bytes.size());
-  const ssize_t length = ::recvmsg(descriptor(), &envelope.header, MSG_CMSG_CLOEXEC);
+  MessageHeader message(packet.bytes.data(), packet.bytes.size());
+  const ssize_t length = ::recvmsg(descriptor(), &message.header, MSG_CMSG_CLOEXEC);
   if (length < 0 && (errno == EAGAIN || errno == EINTR)) return std::nullopt;
-  if (const cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header); rights && rights->cmsg_type == SCM_RIGHTS) {
+  if (const cmsghdr* rights = CMSG_FIRSTHDR(&message.header); rights && rights->cmsg_type == SCM_RIGHTS) {
     int file = -1;
     std::memcpy(&file, CMSG_DATA(rights), sizeof file);
     packet.file = Descriptor(file);
@@ -118,18 +118,18 @@ std::optional<Line::Packet> Line::receive() noexcept {
   has_ended_ |= length <= 0;
   if (has_ended_) return std::nullopt;
   packet.length = length;
-  packet.lost_file = !packet.file && (envelope.header.msg_flags & MSG_CTRUNC) != 0;
+  packet.lost_file = !packet.file && (message.header.msg_flags & MSG_CTRUNC) != 0;
   return packet;
 }
 
-bool Line::is_drained() const noexcept {
+bool PeerSocket::is_drained() const noexcept {
   int unread = 0;
   return ::ioctl(descriptor(), SIOCOUTQ, &unread) == 0 && unread == 0;
 }
 
-pid_t Line::peer_process() const noexcept { return credentials_of_peer(descriptor()).pid; }
+pid_t PeerSocket::peer_process() const noexcept { return credentials_of_peer(descriptor()).pid; }
 
-bool Line::peer_is_same_user() const noexcept {
+bool PeerSocket::peer_is_same_user() const noexcept {
   const ucred peer = credentials_of_peer(descriptor());
   return peer.pid != 0 && peer.uid == ::geteuid();
 }

@@ -1,4 +1,4 @@
-#include "peer_memory.hpp"
+#include "cross_memory.hpp"
 
 #include <sys/uio.h>
 
@@ -8,8 +8,8 @@
 
 namespace heddle::shm {
 
-bool PeerMemory::read(std::span<std::byte> to, std::uint64_t address, std::uint64_t key) noexcept {
-  // A region's key may have been void for long, and then what is there now must not even pass through our memory.
+bool CrossMemoryReader::read(std::span<std::byte> to, std::uint64_t address, std::uint64_t key) noexcept {
+  // A region's key may have been revoked long ago, and then what is there now must not even pass through our memory.
   if ((key & Permit::of_region) != 0 && !read_with_permit({}, address, key, to.size())) return false;
   if (read_with_permit(to, address, key, to.size())) return true;
   std::ranges::fill(to, std::byte{0});
@@ -17,8 +17,8 @@ bool PeerMemory::read(std::span<std::byte> to, std::uint64_t address, std::uint6
 }
 
 /// The kernel reads the pieces in order, so the permit is as it was after the data.
-bool PeerMemory::read_with_permit(std::span<std::byte> to, std::uint64_t address, std::uint64_t key,
-                                  std::size_t length) noexcept {
+bool CrossMemoryReader::read_with_permit(std::span<std::byte> to, std::uint64_t address, std::uint64_t key,
+                                         std::size_t length) noexcept {
   Permit permit{};
   const std::array<iovec, 2> here{{{to.data(), to.size()}, {&permit, sizeof permit}}};
   const std::array<iovec, 2> there{{{reinterpret_cast<void*>(address), to.size()},
@@ -28,21 +28,21 @@ bool PeerMemory::read_with_permit(std::span<std::byte> to, std::uint64_t address
   std::atomic_thread_fence(std::memory_order_acquire);
   return std::cmp_equal(copied, to.size() + sizeof permit) &&
          permit.allows(key, address, length, HEDDLE_ACCESS_REMOTE_READ) &&
-         board_->has_left.load(std::memory_order_relaxed) == 0;
+         control_->has_left.load(std::memory_order_relaxed) == 0;
 }
 
 /// Each is for sizes up to four times those of the one before.
-Rivals& Pacer::rivals_for(std::size_t length) noexcept {
-  return by_size_[std::min<std::size_t>(std::bit_width(length / least_across / 2) / 2, by_size_.size() - 1)];
+CopyTuner& ReadTuner::tuner_for(std::size_t length) noexcept {
+  return by_size_[std::min<std::size_t>(std::bit_width(length / least_by_attach / 2) / 2, by_size_.size() - 1)];
 }
 
-Pacer::Way Pacer::choose(std::size_t length) noexcept {
-  Rivals& rivals = rivals_for(length);
-  return (rivals.cost(true) < rivals.cost(false)) != rivals.next_is_trial() ? across : through_ring;
+ReadTuner::Method ReadTuner::choose(std::size_t length) noexcept {
+  CopyTuner& tuner = tuner_for(length);
+  return tuner.choose(tuner.is_second_quicker()) ? by_attach : by_ring;
 }
 
-void Pacer::note(Way way, std::size_t length, std::chrono::nanoseconds time) noexcept {
-  rivals_for(length).note(way == across, length, time);
+void ReadTuner::note(Method method, std::size_t length, std::chrono::nanoseconds time) noexcept {
+  tuner_for(length).note(method == by_attach, length, time);
 }
 
 }  // namespace heddle::shm
