@@ -23,7 +23,7 @@ namespace {
   constexpr int cannot_run = 127;
   // The parent may have died before the request was made.
   if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) _exit(cannot_run);
-  if (dup2(socket, STDIN_FILENO) < 0) _exit(cannot_run);
+  if (socket < 0 || dup2(socket, STDIN_FILENO) < 0) _exit(cannot_run);
   dup2(STDERR_FILENO, STDOUT_FILENO);
   for (const int number : {SIGINT, SIGTERM}) std::signal(number, SIG_IGN);
   execv(arguments[0], arguments);
