@@ -9,7 +9,7 @@ project(
     'c_std=c11',
     'warning_level=2',
     'buildtype=debugoptimized',
-    # Sources spend most of their time on the same headers, so each target is compiled as one.
+    # Sources spend most of their time on the same headers, so each test and app is compiled as one.
     'unity=on',
     'unity_size=1000',
   ],
@@ -20,13 +20,13 @@ build_apps = get_option('apps') in wanted
 build_tests = get_option('tests') in wanted
 build_examples = get_option('examples') in wanted or build_tests
 
-# A parent project overrules the defaults above. The hot path counts on being inlined across sources.
-library_options = meson.is_subproject() ? ['cpp_std=c++20', 'unity=on', 'unity_size=1000'] : []
+# For the library and the plugins, whatever a parent project sets.
+library_options = ['cpp_std=c++20', 'unity=off']
 
 cpp = meson.get_compiler('cpp')
 # Designated initializers leave the other fields zero on purpose.
 add_project_arguments(cpp.get_supported_arguments('-Wshadow=local', '-Wno-missing-field-initializers'), language: 'cpp')
-if get_option('unity') == 'on' or meson.is_subproject()
+if get_option('unity') != 'off'
   # GCC takes each included source for a header.
   add_project_arguments(cpp.get_supported_arguments('-Wno-subobject-linkage'), language: 'cpp')
 endif

@@ -22,6 +22,6 @@ ofi_plugin = shared_module(
   gnu_symbol_visibility: 'hidden',
   include_directories: [public_include, common_include],
   dependencies: [dl_dep, fabric_dep, fmt_dep, threads_dep],
-  kwargs: plugin_options + {'override_options': library_options + ['unity=off']},
+  kwargs: plugin_options,
 )
 plugins += ofi_plugin

@@ -42,7 +42,7 @@ verbs_parts = static_library(
   include_directories: [public_include, common_include],
   dependencies: [dl_dep, fmt_dep, ibverbs_dep, mlx5_dep, threads_dep],
   gnu_symbol_visibility: 'hidden',
-  override_options: library_options + ['unity=off'],
+  override_options: library_options,
   pic: true,
 )
 
