@@ -38,6 +38,7 @@ write code/pipe.cpp 'namespace a {' "${private[@]}" 'Pipe::Pipe() {}' 'void Pipe
 write code/user.cpp 'namespace a {' "${private[@]}" 'void use() { Pipe::create(); }' 'void io::put() {}' '}'
 write code/other.cpp 'namespace a::b {' 'void Pipe::read() {}' '}'
 write code/pipe_absent.cpp 'namespace a {' 'void Pipe::read() {}' '}'
+write code/special.cpp 'template <>' 'void a::Pipe::take(const Job& job) const {}'
 for program in client server; do write "code/$program.cpp" 'int main() { auto run = [] { return 0; }; }'; done
 run "$checks/check-classes" code
 expect_status 0
