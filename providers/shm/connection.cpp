@@ -96,28 +96,34 @@ heddle_result Connection::send(const heddle_work& work) noexcept {
   const heddle_result result = inject(snapshot<heddle_header>(work.data), message.subspan(sizeof(heddle_header)));
   if (result != HEDDLE_OK) return result;
   completions_.complete(work.context);
-  return accept_work();
+  return accept_work(false);
 }
 
 heddle_result Connection::write(const heddle_work& work) noexcept {
   if (writer_.is_paused() || !takes_work()) return refuse();
   writes_.start(work);
-  return accept_work();
+  return accept_work(writes_.is_writing());
 }
 
 heddle_result Connection::read(const heddle_work& work) noexcept {
   if (!takes_work() || reads_.is_full()) return refuse();
   reads_.start(work);
-  return accept_work();
+  return accept_work(reads_.has_work());
 }
 
 heddle_result Connection::flush(void* context) noexcept {
-  return !writer_.is_paused() && takes_work() && writes_.start_flush(context) ? accept_work() : refuse();
+  return !writer_.is_paused() && takes_work() && writes_.start_flush(context) ? accept_work(true) : refuse();
 }
 
-heddle_result Connection::accept_work() noexcept {
+/// `needs_polls` is false for work that has completed, or that a record from the peer will complete.
+[[gnu::always_inline]] inline heddle_result Connection::accept_work(bool needs_polls) noexcept {
   completions_.accept();
-  schedule();
+  made_no_progress_ = false;
+  if (needs_polls) {
+    schedule();
+  } else if (!completions_.empty()) {
+    transport_.schedule(*this);
+  }
   return HEDDLE_OK;
 }
 
@@ -127,10 +133,12 @@ heddle_result Connection::refuse() noexcept {
   return HEDDLE_FULL;
 }
 
-/// Follows every change of the state, and all new work.
+/// Follows every change of the state, and new work that polls must move on.
 void Connection::schedule() noexcept {
   writer_.set_paused(!is_open() || writes_.is_writing());
+  is_busy_ = true;
   made_no_progress_ = false;
+  if (!is_open()) transport_.note_end();
   transport_.schedule(*this);
 }
 
@@ -166,7 +174,7 @@ heddle_event* Connection::receive(heddle_event* out, heddle_event* end) noexcept
   sleep_.spin_if_busy(reader_.records_taken());
   if (!completions_.has_events()) return out;
   out = completions_.report(owner_, out, end);
-  if (has_work()) schedule();
+  if (has_unfinished_parts() || !completions_.empty()) schedule();
   return out;
 }
 
@@ -198,21 +206,26 @@ void Connection::serve_reads() noexcept {
   if (const ReadServer::Request* denied = read_server_.serve()) fail_access("get", denied->length);
 }
 
-bool Connection::has_work() const noexcept {
+bool Connection::has_unfinished_parts() const noexcept {
   if (!is_open()) return state_ == State::leaving || !is_state_reported_;
-  return !is_state_reported_ || !are_grants_announced_ || !completions_.empty() || writes_.is_writing() ||
-         writes_.is_flushing() || reads_.has_work() || read_server_.has_work();
+  return !is_state_reported_ || !are_grants_announced_ || writes_.is_writing() || writes_.is_flushing() ||
+         reads_.has_work() || read_server_.has_work();
 }
 
-heddle_event* Connection::advance(heddle_event* out, heddle_event* end) noexcept {
-  if (!is_open()) return report_end(out, end);
+heddle_event* Connection::advance_parts(heddle_event* out, heddle_event* end) noexcept {
+  if (!is_open()) {
+    out = report_end(out, end);
+    is_busy_ = has_unfinished_parts();
+    return out;
+  }
   if (!std::exchange(is_state_reported_, true)) *out++ = {HEDDLE_EVENT_CONNECTED, 0, owner_, nullptr};
   if (!are_grants_announced_) are_grants_announced_ = writer_.post(Kind::grants_changed);
   writes_.advance();
   writer_.set_paused(writes_.is_writing());
-  if (reads_.has_work()) reads_.advance(true);
+  if (reads_.has_work()) reads_.advance();
   if (read_server_.has_work()) serve_reads();
   if (writer_.take_refusal() || writes_.is_flushing()) await_room();
+  is_busy_ = has_unfinished_parts();
   made_no_progress_ = is_open() && !completions_.has_events();
   return completions_.report(owner_, out, end);
 }

@@ -64,8 +64,10 @@ class Connection final : public heddle_connection {
   }
 
   /// Moves on whatever is under way, and reports what has ended.
-  heddle_event* advance(heddle_event* out, heddle_event* end) noexcept;
-  [[nodiscard]] bool has_work() const noexcept;
+  heddle_event* advance(heddle_event* out, heddle_event* end) noexcept {
+    return is_busy_ ? advance_parts(out, end) : completions_.report(owner_, out, end);
+  }
+  [[nodiscard]] bool has_work() const noexcept { return is_busy_ || !completions_.empty(); }
   /// Whether only the peer can move that work on.
   [[nodiscard]] bool is_stalled() const noexcept { return made_no_progress_ && !read_server_.has_yielded(); }
   [[nodiscard]] bool is_released() const noexcept { return state_ == State::released; }
@@ -107,7 +109,7 @@ class Connection final : public heddle_connection {
 
   [[nodiscard]] bool has_records() const noexcept { return next_stamp() != 0; }
   [[nodiscard]] bool takes_work() const noexcept { return is_open() && !completions_.is_full(); }
-  heddle_result accept_work() noexcept;
+  heddle_result accept_work(bool needs_polls) noexcept;
   heddle_result refuse() noexcept;
   void schedule() noexcept;
   void await_room() noexcept;
@@ -115,6 +117,8 @@ class Connection final : public heddle_connection {
 
   void handle(const RingReader::Record& record) noexcept;
   void serve_reads() noexcept;
+  [[nodiscard]] bool has_unfinished_parts() const noexcept;
+  heddle_event* advance_parts(heddle_event* out, heddle_event* end) noexcept;
 
   void fail(heddle_cause cause, const char* message) noexcept;
   void fail_access(const char* operation, std::uint64_t length) noexcept;
@@ -132,6 +136,7 @@ class Connection final : public heddle_connection {
   bool is_state_reported_ = true;
   bool are_grants_announced_ = true;
   bool awaits_room_ = false;  ///< Or the end of a flush.
+  bool is_busy_ = false;      ///< With more than completions to report.
   bool made_no_progress_ = false;
   std::uint64_t known_freed_ = 0;
   std::uint64_t records_when_asked_ = 0;

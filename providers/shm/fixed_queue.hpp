@@ -14,7 +14,8 @@ class FixedQueue {
   [[nodiscard]] bool full() const noexcept { return size() == Capacity; }
   T& front() noexcept { return items_[begin_ % Capacity]; }
   void push(const T& item) noexcept { items_[end_++ % Capacity] = item; }
-  T pop() noexcept { return items_[begin_++ % Capacity]; }
+  /// The item stays valid until the next push.
+  const T& pop() noexcept { return items_[begin_++ % Capacity]; }
 
  private:
   std::size_t begin_ = 0;

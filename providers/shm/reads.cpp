@@ -2,31 +2,50 @@
 
 namespace heddle::shm {
 
-void Reads::advance(bool may_copy) noexcept {
+/// A request goes at once. Copies are left to polls.
+void Reads::enqueue(const heddle_work& work) noexcept {
+  waiting_.push({Transfer::of(work)});
+  if (waiting_.size() != 1) return;
+  choose_method(waiting_.front());
+  if (waiting_.front().method == ReadTuner::by_ring) (void)request_first();
+}
+
+void Reads::advance() noexcept {
   for (std::size_t copied = 0; !waiting_.empty() && copied < most_bytes_a_poll;) {
     Read& read = waiting_.front();
-    if (!read.method && !windows_.has(read.key)) read.method = choose_method(read.bytes.size());
+    choose_method(read);
     if (read.method == ReadTuner::by_ring) {
-      const std::uint64_t length = read.bytes.size();
-      if (!ring_.post(Kind::read_request, {read.key, read.address}, std::as_bytes(std::span(&length, 1)))) return;
-      if (read.whole_length >= ReadTuner::least_by_attach) read.start = Clock::now();
-      requested_.push(waiting_.pop());
+      if (!request_first()) return;
       continue;
     }
     // Attach waits for earlier requests, so that the two methods are timed apart.
-    if (!may_copy || (read.method && !requested_.empty())) return;
+    if (read.method && !requested_.empty()) return;
     copied += read.next(most_bytes_a_poll).size();
     copy_piece(read);
     if (read.bytes.empty()) finish(waiting_.pop());
   }
 }
 
-ReadTuner::Method Reads::choose_method(std::size_t length) noexcept {
-  if (length < ReadTuner::least_by_attach || !attach_.is_readable()) return ReadTuner::by_ring;
-  return is_attach_forced_ ? ReadTuner::by_attach : tuner_.choose(length);
+inline void Reads::choose_method(Read& read) noexcept {
+  if (read.method || windows_.has(read.key)) return;
+  if (read.bytes.size() < ReadTuner::least_by_attach || !attach_.is_readable()) {
+    read.method = ReadTuner::by_ring;
+  } else {
+    read.method = is_attach_forced_ ? ReadTuner::by_attach : tuner_.choose(read.bytes.size());
+  }
 }
 
-void Reads::copy_piece(Read& read) noexcept {
+/// False if the ring is full.
+bool Reads::request_first() noexcept {
+  Read& read = waiting_.front();
+  const std::uint64_t length = read.bytes.size();
+  if (!ring_.post(Kind::read_request, {read.key, read.address}, std::as_bytes(std::span(&length, 1)))) return false;
+  if (read.whole_length >= ReadTuner::least_by_attach) read.start = Clock::now();
+  requested_.push(waiting_.pop());
+  return true;
+}
+
+inline void Reads::copy_piece(Read& read) noexcept {
   const std::span<std::byte> piece = read.next(most_bytes_a_poll);
   completions_.note_progress();
   if (read.method && read.bytes.size() == read.whole_length) read.start = Clock::now();
@@ -46,7 +65,7 @@ bool Reads::take_response(Bytes data) noexcept {
   return true;
 }
 
-void Reads::finish(const Read& read) noexcept {
+inline void Reads::finish(const Read& read) noexcept {
   completions_.complete(read.context);
   if (!read.method || read.whole_length < ReadTuner::least_by_attach) return;
   const Clock::time_point now = Clock::now();

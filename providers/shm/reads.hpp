@@ -24,11 +24,12 @@ class Reads {
 
   [[nodiscard]] bool is_full() const noexcept { return waiting_.size() + requested_.size() == max_reads; }
   void start(const heddle_work& work) noexcept {
-    waiting_.push({Transfer::of(work)});
-    advance(false);
+    const std::span to(static_cast<std::byte*>(work.data), work.length);
+    const bool is_done =
+        !has_work() && to.size() <= most_bytes_a_poll && windows_.read(to, work.remote_address, work.remote_key);
+    is_done ? completions_.complete(work.context) : enqueue(work);
   }
-  /// Only a poll may copy.
-  void advance(bool may_copy) noexcept;
+  void advance() noexcept;
   /// False if the data was not asked for.
   [[nodiscard]] bool take_response(Bytes data) noexcept;
   /// Whether `advance` has anything to do.
@@ -43,7 +44,9 @@ class Reads {
     Clock::time_point start;
   };
 
-  ReadTuner::Method choose_method(std::size_t length) noexcept;
+  void enqueue(const heddle_work& work) noexcept;
+  void choose_method(Read& read) noexcept;
+  [[nodiscard]] bool request_first() noexcept;
   void copy_piece(Read& read) noexcept;
   void finish(const Read& read) noexcept;
 

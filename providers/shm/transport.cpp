@@ -71,9 +71,9 @@ void Transport::activate(Connection& connection) noexcept {
   only_ = nullptr;
 }
 
-void Transport::schedule(Connection& connection) noexcept {
-  if (!connection.is_open()) has_ended_ = true;
-  if (!std::exchange(connection.is_scheduled, true)) scheduled_.push_back(&connection);
+[[gnu::noinline]] void Transport::add_to_scheduled(Connection& connection) noexcept {
+  connection.is_scheduled = true;
+  scheduled_.push_back(&connection);
   only_ = nullptr;
 }
 
@@ -87,10 +87,9 @@ void Transport::schedule(Connection& connection) noexcept {
   return count;
 }
 
-[[gnu::noinline]] std::size_t Transport::poll_after_idle(heddle_event* events, std::size_t capacity,
-                                                         std::uint64_t stamp) noexcept {
-  was_idle_ = false;
-  return only_->take_messages(stamp, events, 1) != 0 ? 1 : poll_all(events, capacity);
+[[gnu::noinline]] std::size_t Transport::take_further_messages(heddle_event* events, std::size_t capacity,
+                                                               std::uint64_t stamp) noexcept {
+  return 1 + only_->take_messages(stamp, events + 1, capacity - 1);
 }
 
 [[gnu::noinline]] std::size_t Transport::note_idle(Connection& likely_next) noexcept {

@@ -28,11 +28,12 @@ class Transport final : public heddle_transport {
   [[gnu::always_inline]] std::size_t poll(heddle_event* events, std::size_t capacity) noexcept {
     if (!only_) return poll_all(events, capacity);
     Connection& connection = *only_;
-    const std::uint64_t stamp = connection.next_stamp();
+    std::uint64_t stamp = connection.next_stamp();
     if (stamp == 0) return note_idle(connection);
-    if (was_idle_) return poll_after_idle(events, capacity, stamp);
-    const std::size_t count = connection.take_messages(stamp, events, capacity);
-    return count != 0 ? count : poll_all(events, capacity);
+    if (connection.take_messages(stamp, events, 1) == 0) return poll_all(events, capacity);
+    if (std::exchange(was_idle_, false)) return 1;
+    stamp = connection.next_stamp();
+    return stamp == 0 ? 1 : take_further_messages(events, capacity, stamp);
   }
   /// Activates the connections whose peers have woken us.
   void check_sockets() noexcept;
@@ -45,7 +46,11 @@ class Transport final : public heddle_transport {
   void unwatch(int socket) noexcept;
   void activate(Connection& connection) noexcept;
   /// Has it advanced at each poll, until it has no work.
-  void schedule(Connection& connection) noexcept;
+  void schedule(Connection& connection) noexcept {
+    if (!connection.is_scheduled) add_to_scheduled(connection);
+  }
+  /// It is no longer open, and must leave the active ones.
+  void note_end() noexcept { has_ended_ = true; }
 
   [[nodiscard]] const Address& address() const noexcept { return address_; }
   [[nodiscard]] CrossMemory cross_memory() const noexcept { return cross_memory_; }
@@ -55,10 +60,11 @@ class Transport final : public heddle_transport {
   using Clock = std::chrono::steady_clock;
 
   std::size_t poll_all(heddle_event* events, std::size_t capacity) noexcept;
-  std::size_t poll_after_idle(heddle_event* events, std::size_t capacity, std::uint64_t stamp) noexcept;
+  std::size_t take_further_messages(heddle_event* events, std::size_t capacity, std::uint64_t stamp) noexcept;
   std::size_t note_idle(Connection& likely_next) noexcept;
   std::size_t receive(heddle_event* out, std::size_t room) noexcept;
   heddle_event* advance_scheduled(heddle_event* out, heddle_event* end) noexcept;
+  void add_to_scheduled(Connection& connection) noexcept;
   void review_active() noexcept;
   void park_idle() noexcept;
 

@@ -25,11 +25,11 @@ void Windows::prune() noexcept {
   std::erase_if(windows_, [&](const Window& window) { return !is_granted(window); });
 }
 
-bool Windows::is_granted(const Window& window) const noexcept {
+inline bool Windows::is_granted(const Window& window) const noexcept {
   return peer_->grants[window.index].load() == window.permit.remote_key;
 }
 
-bool Windows::Window::store(std::span<const std::byte> from, std::uint64_t address) const noexcept {
+inline bool Windows::Window::store(std::span<const std::byte> from, std::uint64_t address) const noexcept {
   if (pages) [[likely]] {
     std::memcpy(at(address), from.data(), from.size());
     return true;

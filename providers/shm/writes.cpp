@@ -6,7 +6,7 @@ bool Writes::inject(Bytes data, std::uint64_t address, std::uint64_t key) noexce
   return (windows_.has(key) && windows_.write(data, address, key)) || ring_.post(Kind::write, {key, address}, data);
 }
 
-void Writes::start(const heddle_work& work) noexcept {
+void Writes::start_in_pieces(const heddle_work& work) noexcept {
   write_ = Transfer::of(work);
   advance_write();
 }

@@ -18,7 +18,11 @@ class Writes {
   // These three only while no write is under way. Those that return false have done nothing.
 
   [[nodiscard]] bool inject(Bytes data, std::uint64_t address, std::uint64_t key) noexcept;
-  void start(const heddle_work& work) noexcept;
+  void start(const heddle_work& work) noexcept {
+    const Bytes data(static_cast<const std::byte*>(work.data), work.length);
+    const bool is_done = data.size() <= most_bytes_a_poll && windows_.write(data, work.remote_address, work.remote_key);
+    is_done ? completions_.complete(work.context) : start_in_pieces(work);
+  }
   [[nodiscard]] bool start_flush(void* context) noexcept;
 
   void advance() noexcept;
@@ -28,6 +32,7 @@ class Writes {
   [[nodiscard]] void* cancel_one() noexcept;
 
  private:
+  void start_in_pieces(const heddle_work& work) noexcept;
   void advance_write() noexcept;
 
   RingWriter& ring_;

@@ -203,13 +203,12 @@ TEST_CASE("a reader that is stopped in a copy gets nothing that was written afte
       },
       [](Side& side) {
         const Key key = take_offer(side);
-        const Pages in(key.size());
-        auto get = side.peer.get(in.bytes(), key);
+        const Memory in = side.context.allocate(key.size());  // ordinary memory would be checked, and refused
         on_touching(in.bytes().data(), [&] {
           side.sync_idle();
           side.sync_idle();
         });
-        CHECK(get.wait() == Code::access_denied);
+        CHECK(side.peer.get(in.bytes(), key).wait() == Code::access_denied);
         CHECK(std::ranges::count(in.bytes(), std::byte{0xee}) == 0);
         (void)side.ending();
       });
