@@ -39,7 +39,6 @@ core_sources = files(
   'src/link/stream.cpp',
   'src/match/matcher.cpp',
   'src/match/message_store.cpp',
-  'src/match/receive_queue.cpp',
   'src/match/unexpected_queue.cpp',
   'src/memory/address_map.cpp',
   'src/memory/arenas.cpp',

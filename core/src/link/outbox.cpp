@@ -2,13 +2,6 @@
 
 namespace heddle::detail {
 
-void Outbox::submit(Request& request, Queue which) noexcept {
-  RequestQueue& queue = queues_[which];
-  const bool is_first = queue.empty();
-  queue.push_back(request);
-  if (!is_first || static_cast<Poster*>(request.driver)->post(request) != Posting::posted || !queue.empty()) pump();
-}
-
 bool Outbox::pump() noexcept {
   bool posted = false;
   bool waits = false;

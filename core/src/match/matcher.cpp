@@ -28,7 +28,7 @@ void Matcher::take_offer(Request& receive, Unexpected& message) noexcept {
   if (!source->offers.prepare(receive, message.offer())) return;
   source->offers.accept(receive, message.tag, message.offer());
   discard(message);
-  source->link.outbox.pump();
+  completions_.request_turn();
 }
 
 /// The receive has no driver yet.
@@ -122,15 +122,18 @@ Request* Matcher::take_receive(Source& source, Tag tag, std::size_t length) noex
   }
 }
 
-void Matcher::deliver_or_keep(Source& source, Tag tag, Bytes data, bool may_match) noexcept {
+[[gnu::flatten]] void Matcher::deliver_or_keep(Source& source, Tag tag, Bytes data) noexcept {
+  Request* const receive = take_receive(source, tag, data.size());
+  if (!receive) return keep_eager(source, tag, data);
   Link& link = source.link;
-  if (Request* receive = may_match ? take_receive(source, tag, data.size()) : nullptr) {
-    link.credits().owe(wire::cost_of(data.size()));
-    deliver(completions_, *receive, link.id, tag, data);
-  } else {
-    keep(source, tag, data, false);
-  }
+  link.credits().owe(wire::cost_of(data.size()));
   link.note_arrival();
+  deliver(completions_, *receive, link.id, tag, data);
+}
+
+[[gnu::noinline]] void Matcher::keep_eager(Source& source, Tag tag, Bytes data) noexcept {
+  keep(source, tag, data, false);
+  source.link.note_arrival();
 }
 
 void Matcher::copy_and_schedule(std::byte* to, Bytes data, Link& link) noexcept {

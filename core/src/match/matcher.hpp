@@ -37,8 +37,10 @@ class Matcher final : private Driver {
       Request* const named = source.receives.scan(tag);
       if (named && (!receive || named->order < receive->order)) receive = named;
     }
-    if (!receive || receive->is_unusual || data.size() > receive->buffer.length) [[unlikely]]
-      return deliver_or_keep(source, tag, data, receive != nullptr);
+    if (!receive) [[unlikely]]
+      return keep_eager(source, tag, data);
+    if (receive->is_unusual || data.size() > receive->buffer.length) [[unlikely]]
+      return deliver_or_keep(source, tag, data);
     unlink<InQueue>(*receive);
     receive->set_result({tag, data.size(), link.id});
     link.credits().owe(wire::cost_of(data.size()));
@@ -92,7 +94,8 @@ class Matcher final : private Driver {
   Ticket receive_or_take(Match match, MutableBytes buffer, Source* source, std::chrono::nanoseconds timeout) noexcept;
   Ticket post(Match match, MutableBytes buffer, Source* source, std::chrono::nanoseconds timeout) noexcept;
   Ticket post(Request& receive, Match match, Source* source, std::chrono::nanoseconds timeout) noexcept;
-  void deliver_or_keep(Source& source, Tag tag, Bytes data, bool may_match) noexcept;
+  void deliver_or_keep(Source& source, Tag tag, Bytes data) noexcept;
+  void keep_eager(Source& source, Tag tag, Bytes data) noexcept;
   static void copy_and_schedule(std::byte* to, Bytes data, Link& link) noexcept;
   Request* take_receive(Source& source, Tag tag, std::size_t length) noexcept;
   void keep(Source& source, Tag tag, Bytes body, bool is_offer) noexcept;

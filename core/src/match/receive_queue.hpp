@@ -82,9 +82,55 @@ class ReceiveQueue {
     std::size_t receives;
   };
 
-  Request* find_indexed(Tag tag) noexcept;
-  bool index(Request& receive) noexcept;
-  void unindex(Request& receive) noexcept;
+  /// Indexes all that are not yet, and looks the tag up.
+  Request* find_indexed(Tag tag) noexcept {
+    auto unindexed = all_.end();
+    if (all_.back().step != indexed) unindexed = index_the_rest();
+    Request* oldest = nullptr;
+    for (const MaskInUse& each : masks_) {
+      const PostedReceive* found = table_.oldest({tag & each.mask, each.mask, reinterpret_cast<std::uintptr_t>(this)});
+      if (found && (!oldest || found->request->order < oldest->order)) oldest = found->request;
+    }
+    for (; unindexed != all_.end() && !oldest; ++unindexed) {
+      if (unindexed->get<PostedReceive>().selects(tag)) oldest = &*unindexed;
+    }
+    return oldest;
+  }
+
+  /// Returns the first for which there was no memory.
+  [[gnu::noinline]] RequestQueue::iterator index_the_rest() noexcept {
+    auto next = all_.end();
+    while (next != all_.begin() && std::prev(next)->step != indexed) --next;
+    try {
+      for (; next != all_.end(); ++next) {
+        auto& posted = next->get<PostedReceive>();
+        MaskInUse* const in_use = use_of(posted.mask);
+        ++(in_use ? *in_use : masks_.emplace_back(MaskInUse{posted.mask, 0})).receives;
+        posted.request = &*next;
+        next->step = indexed;
+        next->is_unusual = true;
+        table_.add(posted);
+      }
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the rest are scanned
+    }
+    return next;
+  }
+
+  void unindex(Request& receive) noexcept {
+    auto& posted = receive.get<PostedReceive>();
+    table_.remove(posted);
+    MaskInUse& in_use = *use_of(posted.mask);
+    if (--in_use.receives != 0) return;
+    in_use = masks_.back();
+    masks_.pop_back();
+  }
+
+  MaskInUse* use_of(Tag mask) noexcept {
+    for (MaskInUse& each : masks_) {
+      if (each.mask == mask) return &each;
+    }
+    return nullptr;
+  }
 
   RequestQueue all_;              ///< Those that are indexed are older than the rest.
   std::vector<MaskInUse> masks_;  ///< Those of the indexed receives.

@@ -11,7 +11,7 @@ class OfferTaker {
  public:
   /// Before a match. False if the receive's buffer is unusable: then it has ended, and the offer stands.
   [[nodiscard]] virtual bool prepare(Request& receive, const wire::Offer& offer) noexcept = 0;
-  /// Takes the receive over. It posts nothing before the outbox's next pump.
+  /// Takes the receive over. The connection does not stop during this call.
   virtual void accept(Request& receive, Tag tag, const wire::Offer& offer) noexcept = 0;
   /// Takes over wire::message_overhead of the offer's byte credit until the refusal is posted, which bounds refusals.
   virtual void refuse(const wire::Offer& offer) noexcept = 0;

@@ -159,7 +159,6 @@ Ticket Handlers::take_payload(ActiveMessage& message, const Payload& buffers,
     completions_.set_timeout(*receive, timeout);
     if (!source.offers.prepare(*receive, message.offer())) return ticket;
     source.offers.accept(*receive, message.handler, message.offer());
-    source.link.outbox.pump();
   } else {
     deliver_lost(*receive, {message.handler, message.size, message.sender});
   }

@@ -19,7 +19,7 @@ void RendezvousReceiver::accept(Request& receive, Tag tag, const wire::Offer& of
   if (receive.buffer.length == 0) return release_sender(receive);
   const bool pulls = offer.pullable && may_lend(receive);
   receive.step = pulls ? pulling : asking;
-  link_.outbox.enqueue(receive, pulls ? Outbox::service : Outbox::control);
+  link_.outbox.submit_alone(receive, pulls ? Outbox::service : Outbox::control);
 }
 
 void RendezvousReceiver::refuse(const wire::Offer& offer) noexcept {
@@ -40,7 +40,7 @@ Posting RendezvousReceiver::post(Request& receive) noexcept {
   return receive.step == asking ? ask(receive) : answer(receive);
 }
 
-inline Posting RendezvousReceiver::pull(Request& receive) noexcept {
+[[gnu::always_inline]] inline Posting RendezvousReceiver::pull(Request& receive) noexcept {
   const Remote remote = receive.get<State>().remote;
   const Posting result = is_usable_in_place(link_, receive) ? post_in_place(link_, receive, remote, false)
                                                             : post_through_staging(link_, receive, remote, false);
@@ -59,7 +59,7 @@ inline void RendezvousReceiver::release_sender(Request& receive) noexcept {
   receive.buffer.data = nullptr;
   receive.buffer.lease.reset();
   receive.step = releasing;
-  link_.outbox.enqueue(receive, Outbox::control);
+  link_.outbox.submit_alone(receive, Outbox::control);
 }
 
 inline Posting RendezvousReceiver::answer(Request& receive) noexcept {
