@@ -94,7 +94,8 @@ void Matcher::withdraw(Request& receive, const Status& why) noexcept {
 }
 
 [[gnu::always_inline]] inline void Matcher::keep(Source& source, Tag tag, Bytes body, bool is_offer) noexcept {
-  static_assert(sizeof(Unexpected) + sizeof(IndexEntry) <= wire::message_overhead);
+  static_assert(sizeof(Unexpected) + UnexpectedQueue::most_indexes * (sizeof(IndexEntry) + 2 * sizeof(void*)) <
+                3 * wire::message_overhead);
   void* memory = store_.keep(source.link, MessageStore::tagged, sizeof(Unexpected), body);
   if (!memory) [[unlikely]]
     return;

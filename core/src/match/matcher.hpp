@@ -32,8 +32,10 @@ class Matcher final : private Driver {
   /// A whole message has come, in a poll. Every call is a tail call, so that few registers have to be saved.
   [[gnu::always_inline]] void on_eager(Source& source, Link& link, Tag tag, Bytes data) noexcept {
     link.meter.received.note(data.size());
+    if (!table_.empty()) [[unlikely]]
+      return deliver_or_keep(source, tag, data);
     Request* receive = from_anyone_.scan(tag);
-    if (!source.receives.empty()) {
+    if (source.receives.has_recent()) {
       Request* const named = source.receives.scan(tag);
       if (named && (!receive || named->order < receive->order)) receive = named;
     }

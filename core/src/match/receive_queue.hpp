@@ -27,8 +27,8 @@ using ReceiveTable = TagTable<PostedReceive>;
 
 /// The receives that name one peer, or those that name none.
 ///
-/// They wait in a FIFO, and are indexed once a message has to pass more than a few. A search then takes one lookup for
-/// each distinct mask.
+/// They wait in a FIFO, until a message has to pass more than a few. Those are then indexed, and cost a search one
+/// lookup for each distinct mask.
 class ReceiveQueue {
  public:
   /// Several queues may share `table`. The receives' failures count on `failures`, which may be null.
@@ -40,15 +40,15 @@ class ReceiveQueue {
     posted.tag = match.tag & match.mask;
     posted.mask = match.mask;
     posted.queue = this;
-    all_.push_back(receive);
+    recent_.push_back(receive);
   }
 
-  /// The oldest receive that selects the tag, or null. If that takes more than a short scan, it gives some other
-  /// receive, marked as unusual, and `find` must be asked.
+  /// The oldest receive that selects the tag, or null, while none is indexed. If that takes more than a short scan, it
+  /// gives some other receive, marked as unusual, and `find` must be asked.
   [[gnu::always_inline]] Request* scan(Tag tag) noexcept {
     int left = longest_scan;
-    for (Request& receive : all_) {
-      if (receive.get<PostedReceive>().selects(tag) || receive.step == indexed) [[likely]]
+    for (Request& receive : recent_) {
+      if (receive.get<PostedReceive>().selects(tag)) [[likely]]
         return &receive;
       if (--left != 0) continue;
       receive.is_unusual = true;
@@ -59,8 +59,9 @@ class ReceiveQueue {
 
   /// The oldest receive that selects the tag, or null.
   Request* find(Tag tag) noexcept {
+    if (Request* const found = look_up(tag)) return found;
     Request* const found = scan(tag);
-    return !found || found->get<PostedReceive>().selects(tag) ? found : find_indexed(tag);
+    return !found || found->get<PostedReceive>().selects(tag) ? found : index_until(tag);
   }
 
   static void remove(Request& receive) noexcept {
@@ -69,8 +70,9 @@ class ReceiveQueue {
   }
 
   static ReceiveQueue& of(Request& receive) noexcept { return *receive.get<PostedReceive>().queue; }
-  [[nodiscard]] bool empty() const noexcept { return all_.empty(); }
-  [[nodiscard]] Request& oldest() noexcept { return all_.front(); }
+  [[nodiscard]] bool empty() const noexcept { return recent_.empty() && indexed_.empty(); }
+  [[nodiscard]] bool has_recent() const noexcept { return !recent_.empty(); }
+  [[nodiscard]] Request& oldest() noexcept { return indexed_.empty() ? recent_.front() : indexed_.front(); }
 
   Meter* const meter;
 
@@ -82,38 +84,37 @@ class ReceiveQueue {
     std::size_t receives;
   };
 
-  /// Indexes all that are not yet, and looks the tag up.
-  Request* find_indexed(Tag tag) noexcept {
-    auto unindexed = all_.end();
-    if (all_.back().step != indexed) unindexed = index_the_rest();
+  Request* look_up(Tag tag) noexcept {
     Request* oldest = nullptr;
     for (const MaskInUse& each : masks_) {
       const PostedReceive* found = table_.oldest({tag & each.mask, each.mask, reinterpret_cast<std::uintptr_t>(this)});
       if (found && (!oldest || found->request->order < oldest->order)) oldest = found->request;
     }
-    for (; unindexed != all_.end() && !oldest; ++unindexed) {
-      if (unindexed->get<PostedReceive>().selects(tag)) oldest = &*unindexed;
-    }
     return oldest;
   }
 
-  /// Returns the first for which there was no memory.
-  [[gnu::noinline]] RequestQueue::iterator index_the_rest() noexcept {
-    auto next = all_.end();
-    while (next != all_.begin() && std::prev(next)->step != indexed) --next;
-    try {
-      for (; next != all_.end(); ++next) {
-        auto& posted = next->get<PostedReceive>();
-        MaskInUse* const in_use = use_of(posted.mask);
-        ++(in_use ? *in_use : masks_.emplace_back(MaskInUse{posted.mask, 0})).receives;
-        posted.request = &*next;
-        next->step = indexed;
-        next->is_unusual = true;
-        table_.add(posted);
-      }
-    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the rest are scanned
+  /// Indexes the recent receives that the tag passes, and returns the one that selects it, if any.
+  [[gnu::noinline]] Request* index_until(Tag tag) noexcept {
+    bool has_memory = true;
+    for (auto next = recent_.begin(); next != recent_.end();) {
+      Request& receive = *next++;
+      if (receive.get<PostedReceive>().selects(tag)) return &receive;
+      has_memory = has_memory && index(receive);
     }
-    return next;
+    return nullptr;
+  }
+
+  bool index(Request& receive) noexcept try {
+    auto& posted = receive.get<PostedReceive>();
+    MaskInUse* const in_use = use_of(posted.mask);
+    ++(in_use ? *in_use : masks_.emplace_back(MaskInUse{posted.mask, 0})).receives;
+    posted.request = &receive;
+    receive.step = indexed;
+    table_.add(posted);
+    indexed_.splice(indexed_.end(), recent_, recent_.iterator_to(receive));
+    return true;
+  } catch (const std::bad_alloc&) {
+    return false;
   }
 
   void unindex(Request& receive) noexcept {
@@ -132,7 +133,8 @@ class ReceiveQueue {
     return nullptr;
   }
 
-  RequestQueue all_;              ///< Those that are indexed are older than the rest.
+  RequestQueue recent_;
+  RequestQueue indexed_;  ///< All older than the recent ones.
   std::vector<MaskInUse> masks_;  ///< Those of the indexed receives.
   ReceiveTable& table_;
 };

@@ -72,6 +72,7 @@ class TagTable {
     if (count < buckets_.size()) rehash(count);
   }
 
+  [[nodiscard]] bool empty() const noexcept { return keys_ == 0; }
   /// Null if there is none.
   T* oldest(TagKey key) noexcept { return keys_ == 0 ? nullptr : static_cast<T*>(slot(key)); }
 

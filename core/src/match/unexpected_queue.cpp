@@ -1,7 +1,6 @@
 #include "match/unexpected_queue.hpp"
 
 #include <algorithm>
-#include <span>
 
 #include "memory/record_heap.hpp"
 
@@ -10,12 +9,15 @@ namespace {
 
 constexpr std::size_t entries_in_chunk = 1024;
 
-/// Nothing if that is not known after `limit` messages.
+// Replacing an entry of an index costs about as much as comparing so many messages.
+constexpr std::size_t comparisons_for_entry = 64;
+
+/// Nothing if that is not known when `left`, which counts down, has reached 0.
 template <class Messages>
-std::optional<Unexpected*> scan(Messages& messages, Match match, std::size_t limit) noexcept {
+std::optional<Unexpected*> scan(Messages& messages, Match match, std::size_t& left) noexcept {
   for (Unexpected& message : messages) {
     if (message.is_selected_by(match)) return &message;
-    if (--limit == 0) return std::nullopt;
+    if (--left == 0) return std::nullopt;
   }
   return nullptr;
 }
@@ -28,24 +30,27 @@ void Unexpected::move(void* from, void* to) noexcept {
 }
 
 Unexpected* UnexpectedQueue::search(Match match, PeersMessages* peers) noexcept {
-  const auto scan_up_to = [&](std::size_t limit) {
-    return peers ? scan(*peers, match, limit) : scan(all_, match, limit);
-  };
-  const std::span indexes(indexes_.data(), index_count_);
-  const auto found = std::ranges::find_if(
-      indexes, [&](const Index& each) { return each.mask == match.mask && each.by_sender == (peers != nullptr); });
-  if (found == indexes.end()) {
-    if (const std::optional<Unexpected*> near = scan_up_to(longest_scan + 1)) return *near;
+  const auto scan_up_to = [&](std::size_t& left) { return peers ? scan(*peers, match, left) : scan(all_, match, left); };
+  Index* const end = indexes_.data() + index_count_;
+  Index* index = std::find_if(indexes_.data(), end, [&](const Index& each) {
+    return each.mask == match.mask && each.by_sender == (peers != nullptr);
+  });
+  if (index == end) {
+    const bool is_full = index_count_ == most_indexes;
+    const std::size_t worth = comparisons_for_entry * entries_in_use_;
+    // An exact tag always gets its index.
+    const std::size_t limit =
+        longest_scan + 1 + (is_full && match.mask != ~Tag{0} ? worth - std::min(worth, compared_) : 0);
+    std::size_t left = limit;
+    const std::optional<Unexpected*> found = scan_up_to(left);
+    if (is_full) compared_ += limit - left;
+    if (found) return *found;
+    if (is_full) drop_indexes();
+    index = &(indexes_[index_count_++] = {match.mask, peers != nullptr, 0});
   }
-  Index& index = found != indexes.end() ? *found : add_index(match.mask, peers != nullptr);
-  if (index.last_serial != last_serial_ && !catch_up(index)) return *scan_up_to(SIZE_MAX);
+  if (std::size_t all = SIZE_MAX; index->last_serial != last_serial_ && !catch_up(*index)) return *scan_up_to(all);
   const IndexEntry* entry = table_.oldest({match.tag & match.mask, match.mask, peers ? peers->front().sender : 0});
   return entry ? entry->message : nullptr;
-}
-
-UnexpectedQueue::Index& UnexpectedQueue::add_index(Tag mask, bool by_sender) noexcept {
-  if (index_count_ == most_indexes) drop_indexes();
-  return indexes_[index_count_++] = {mask, by_sender, 0};
 }
 
 /// Adds the messages that have come since the index was last used. False if memory runs out.
@@ -86,7 +91,7 @@ void UnexpectedQueue::unindex(Unexpected& message) noexcept {
 
 void UnexpectedQueue::drop_indexes() noexcept {
   for (Unexpected& message : all_) unindex(message);
-  index_count_ = 0;
+  index_count_ = compared_ = 0;
 }
 
 void UnexpectedQueue::shrink() noexcept {

@@ -57,8 +57,9 @@ class UnexpectedQueue {
  public:
   using PeersMessages = List<Unexpected, BySource>;
 
-  /// With more distinct masks than this, all indexes are dropped and built again as they are needed.
-  static constexpr std::size_t most_indexes = 16;
+  /// So that a message with all its entries takes less than three times what it is charged. Other masks are compared in
+  /// turn, until that has cost more than building the indexes anew.
+  static constexpr std::size_t most_indexes = 4;
 
   [[nodiscard]] bool empty() const noexcept { return all_.empty(); }
   [[nodiscard]] Unexpected& oldest() noexcept { return all_.front(); }
@@ -91,7 +92,6 @@ class UnexpectedQueue {
   using Index = IndexEntry::Index;
 
   Unexpected* search(Match match, PeersMessages* peers) noexcept;
-  Index& add_index(Tag mask, bool by_sender) noexcept;
   bool catch_up(Index& index) noexcept;
   bool add_spare_entries() noexcept;
   void unindex(Unexpected& message) noexcept;
@@ -100,6 +100,7 @@ class UnexpectedQueue {
   List<Unexpected, ByAge> all_;
   std::uint64_t last_serial_ = 0;
   std::size_t index_count_ = 0;
+  std::size_t compared_ = 0;  ///< Messages, for masks that found no room for an index.
   std::array<Index, most_indexes> indexes_{};
   TagTable<IndexEntry> table_;
   IndexEntry* spare_ = nullptr;

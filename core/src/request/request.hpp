@@ -62,7 +62,7 @@ struct RequestFlags {
   bool status_is_final : 1;  ///< Its status stands even if the connection fails now.
   bool is_excused : 1;       ///< Its parent does not fail with it.
   bool is_probe : 1;
-  bool is_unusual : 1;      ///< A receive that is a probe, a list, indexed or detached, or whose timer has been sorted.
+  bool is_unusual : 1;      ///< A receive that is a probe, a list or detached, or whose timer has been sorted.
   bool awaits_earlier : 1;  ///< A flush that is not yet the oldest outgoing request.
   bool is_lent : 1;         ///< A send that has been offered to the peer, which has not yet answered.
   std::uint8_t spare_bit : 1;
