@@ -27,7 +27,7 @@ inline void require(bool holds, const char* problem) {
 
 /// Callgrind counts from the first instruction of this to its return, but not within a second one.
 template <class Work, class... Arguments>
-[[gnu::noinline]] auto toggled(Work work, Arguments&... arguments) {
+[[gnu::noinline, gnu::flatten]] auto toggled(Work work, Arguments&... arguments) {
   return work(arguments...);
 }
 

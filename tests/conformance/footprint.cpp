@@ -55,6 +55,18 @@ class Hoard {
     return sizes;
   }
 
+  /// Has the budget filled, looks for the last message with each of many masks, and takes them all.
+  void fill_and_probe(std::size_t size) {
+    const Order order = place(default_budget / (size + overhead) - 1, size, false);
+    side_.progress_until([&] { return has_all_arrived(); });
+    const Tag last = order.first_tag + order.count - 1;
+    for (int bit = 40; bit < 52; ++bit) {
+      CHECK(side_.worker->probe({last, ~(Tag{1} << bit)}).get().tag == last);
+      most_ = std::max(most_, growth());
+    }
+    for (Tag tag = order.first_tag; tag <= last; ++tag) take(tag);
+  }
+
   /// Has the rest of the budget filled, and then takes those messages, except one in every `stride` if that is not 0.
   void fill_and_take(std::size_t size, bool is_active, std::size_t stride) {
     const std::size_t room = default_budget - side_.peer.counters().unexpected_bytes;
@@ -151,6 +163,17 @@ TEST_CASE("a budget that is filled with each size in turn takes under three time
           });
           while (!has_returned) REQUIRE(side.worker->wait().ok());
         }
+        side.trade(Order{});
+      },
+      fill_orders, whole_messages);
+}
+
+TEST_CASE("a budget of empty messages stays under three times itself, however many masks look through it") {
+  run_pair(
+      [](Side& side) {
+        Hoard hoard(side);
+        hoard.fill_and_probe(side.peer.info().emulated ? 1000 : 0);
+        if (resident_bytes_are_known()) CHECK(hoard.most_growth() < 3 * default_budget + (512 << 10));
         side.trade(Order{});
       },
       fill_orders, whole_messages);

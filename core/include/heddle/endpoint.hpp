@@ -45,8 +45,7 @@ HEDDLE_API Ticket put(EndpointHead* channel, Bytes data, const KeyFields& key, s
 HEDDLE_API Ticket get(EndpointHead* channel, MutableBytes buffer, const KeyFields& key, std::uint64_t offset,
                       std::chrono::nanoseconds timeout) noexcept;
 HEDDLE_API HEDDLE_HOT Ticket receive(EndpointHead* channel, Match match, MutableBytes buffer) noexcept;
-/// For the C API, which has refused a transfer's arguments and told its caller so.
-void note_refused_transfer(Endpoint& endpoint, const Status& why) noexcept;
+inline EndpointHead* head_of(const Endpoint& endpoint) noexcept;
 }  // namespace detail
 
 /// What a connection runs on, and where its protocols change. The library owns it, and may add fields at the end.
@@ -97,7 +96,7 @@ class HEDDLE_API Endpoint {
     std::swap(channel_, other.channel_);
     return *this;
   }
-  ~Endpoint() {
+  HEDDLE_INLINE ~Endpoint() {
     if (channel_ && channel_->handles.fetch_sub(1, std::memory_order_acq_rel) == 1) detail::drop_last_handle(channel_);
   }
 
@@ -105,12 +104,12 @@ class HEDDLE_API Endpoint {
 
   /// Ends when `data` is reusable, which may be only once the peer has posted the matching receive. Messages match in
   /// the order sent.
-  Operation<> send(Tag tag, Bytes data) noexcept {
+  HEDDLE_INLINE Operation<> send(Tag tag, Bytes data) noexcept {
     if (auto* home = detail::try_send(channel_, tag, data)) [[likely]]
       return Operation<>(detail::Ticket{nullptr, home});
     return Operation<>(detail::send(channel_, tag, data, {}));
   }
-  Operation<> send(Tag tag, Bytes data, const SendOptions& options) noexcept {
+  HEDDLE_INLINE Operation<> send(Tag tag, Bytes data, const SendOptions& options) noexcept {
     if (auto* home = options.after_prior ? nullptr : detail::try_send(channel_, tag, data)) [[likely]]
       return Operation<>(detail::Ticket{nullptr, home});
     return Operation<>(detail::send(channel_, tag, data, options));
@@ -120,12 +119,13 @@ class HEDDLE_API Endpoint {
   /// Sends an active message to the peer's handler. The header, of up to `max_header` bytes, is copied now. It ends
   /// when `payload` is reusable, which may be only once the handler has taken or refused it. Handlers run in the order
   /// sent.
-  Operation<> send_active(HandlerId handler, Bytes header, Bytes payload = {}) noexcept {
+  HEDDLE_INLINE Operation<> send_active(HandlerId handler, Bytes header, Bytes payload = {}) noexcept {
     if (auto* home = detail::try_send_active(channel_, handler, header, payload)) [[likely]]
       return Operation<>(detail::Ticket{nullptr, home});
     return Operation<>(detail::send_active(channel_, handler, header, payload, {}));
   }
-  Operation<> send_active(HandlerId handler, Bytes header, Bytes payload, const SendOptions& options) noexcept {
+  HEDDLE_INLINE Operation<> send_active(HandlerId handler, Bytes header, Bytes payload,
+                                        const SendOptions& options) noexcept {
     if (auto* home = options.after_prior ? nullptr : detail::try_send_active(channel_, handler, header, payload))
       return Operation<>(detail::Ticket{nullptr, home});
     return Operation<>(detail::send_active(channel_, handler, header, payload, options));
@@ -143,12 +143,12 @@ class HEDDLE_API Endpoint {
 
   /// Writes `data` at `offset` within the key's range. Ends when `data` is reusable; `flush` tells of arrival. Puts,
   /// gets and atomics are unordered, among themselves and against messages that are not marked `after_prior`.
-  Operation<> put(Bytes data, const Key& key, std::uint64_t offset = 0) noexcept {
+  HEDDLE_INLINE Operation<> put(Bytes data, const Key& key, std::uint64_t offset = 0) noexcept {
     if (auto* home = detail::try_put(channel_, data, key.fields_, offset)) [[likely]]
       return Operation<>(detail::Ticket{nullptr, home});
     return Operation<>(detail::put(channel_, data, key.fields_, offset, {}));
   }
-  Operation<> put(Bytes data, const Key& key, std::uint64_t offset, const PutOptions& options) noexcept {
+  HEDDLE_INLINE Operation<> put(Bytes data, const Key& key, std::uint64_t offset, const PutOptions& options) noexcept {
     if (auto* home = options.notify ? nullptr : detail::try_put(channel_, data, key.fields_, offset))
       return Operation<>(detail::Ticket{nullptr, home});
     return Operation<>(detail::put(channel_, data, key.fields_, offset, options));
@@ -220,11 +220,12 @@ class HEDDLE_API Endpoint {
   }
 
  private:
-  friend class Region;
-  friend void detail::note_refused_transfer(Endpoint& endpoint, const Status& why) noexcept;
+  friend detail::EndpointHead* detail::head_of(const Endpoint& endpoint) noexcept;
   void read_counters(Counters& counters) const noexcept;
 
   detail::EndpointHead* channel_ = nullptr;
 };
+
+inline detail::EndpointHead* detail::head_of(const Endpoint& endpoint) noexcept { return endpoint.channel_; }
 
 }  // namespace heddle

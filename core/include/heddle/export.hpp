@@ -9,3 +9,6 @@
 #else
 #define HEDDLE_HOT
 #endif
+
+/// Marks a thin wrapper that a compiler would otherwise call, as it tends to in a coroutine.
+#define HEDDLE_INLINE __attribute__((always_inline)) inline

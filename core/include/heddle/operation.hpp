@@ -31,8 +31,8 @@ inline constexpr std::size_t callback_capacity = 48;
 /// A suspended coroutine. `request` is null once it has been resumed, or never will be.
 struct Resumption {
   Request* request = nullptr;
-  void (*resume)(void* frame) = nullptr;
-  void* frame = nullptr;
+  void (*resume)(void* frame);
+  void* frame;
 };
 
 /// Who learns that a request has ended.
@@ -60,6 +60,13 @@ inline bool is_unclaimed(Request* request) noexcept {
   return request && !has_ended(request) && head_of(request).owner == Owner::handle;
 }
 
+/// Gives an unclaimed request to a callback, and returns where its callable goes.
+inline void* claim(Request* request, Thunk thunk) noexcept {
+  head_of(request).thunk = thunk;
+  head_of(request).owner = Owner::callback;
+  return head_of(request).callable;
+}
+
 /// Here and in `wait`, null stands for an empty handle.
 [[gnu::cold]] HEDDLE_API Status status_of(const Request* request) noexcept;
 HEDDLE_API Status wait(Request* request, std::chrono::nanoseconds limit) noexcept;
@@ -68,25 +75,34 @@ HEDDLE_API void detach(Request* request) noexcept;
 HEDDLE_API HEDDLE_HOT void abandon(Request* request) noexcept;
 /// Readies any ticket for a callback, and returns its request, which may be new. Null if the worker is gone.
 HEDDLE_API Request* request_for_callback(Ticket ticket);
-/// Queues the callback of a request that has ended.
-HEDDLE_API void queue_callback(Request* request) noexcept;
+/// After that, once the callable is in place.
+HEDDLE_API void set_callback(Request* request, Thunk thunk) noexcept;
+/// Queues a callback for an operation with no request, and returns where its callable goes. Null if it has done
+/// nothing.
+HEDDLE_API HEDDLE_HOT void* queue_success(Completions* const* home, Thunk thunk) noexcept;
 /// Gives an awaited request back to its handle, so that its coroutine is not resumed.
 HEDDLE_API void forget_awaiter(Request* request) noexcept;
 
 /// Moves `callback` into the ticket's request, and empties the ticket. False if the worker is gone. Throws `Error`.
 template <class Callback>
-[[gnu::always_inline]] inline bool attach_callback(Ticket& ticket, Callback& callback, Thunk thunk) {
-  const bool is_pending = is_unclaimed(ticket.request);
-  if (!is_pending) {
+HEDDLE_INLINE bool attach_callback(Ticket& ticket, Callback& callback, Thunk thunk) {
+  if (!is_unclaimed(ticket.request)) {
+    if constexpr (std::is_nothrow_move_constructible_v<Callback>) {
+      if (void* storage = ticket.request ? nullptr : queue_success(ticket.home, thunk)) {
+        ::new (storage) Callback(std::move(callback));
+        ticket = {};
+        return true;
+      }
+    }
     Request* const ready = request_for_callback(ticket);
     if (!ready) return false;
     ticket.request = ready;
+    ::new (head_of(ready).callable) Callback(std::move(callback));
+    set_callback(std::exchange(ticket, {}).request, thunk);
+    return true;
   }
   ::new (head_of(ticket.request).callable) Callback(std::move(callback));
-  Request* const request = std::exchange(ticket, {}).request;
-  head_of(request).thunk = thunk;
-  head_of(request).owner = Owner::callback;
-  if (!is_pending && has_ended(request)) queue_callback(request);
+  claim(std::exchange(ticket, {}).request, thunk);
   return true;
 }
 
@@ -132,7 +148,7 @@ class [[nodiscard]] Operation {
   }
 
   /// Waits, and returns the result or throws `Error`.
-  [[gnu::always_inline]] T get() {
+  HEDDLE_INLINE T get() {
     if (!has_succeeded()) [[unlikely]]
       wait_or_throw();
     if constexpr (!std::is_void_v<T>) return result();

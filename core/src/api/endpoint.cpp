@@ -40,6 +40,12 @@ bool prepare_to_retry(Channel& channel, std::size_t size, const SendOptions& opt
   return true;
 }
 
+[[gnu::noinline]] Ticket retry_send(Channel& channel, Tag tag, Bytes data, const SendOptions& options) noexcept {
+  if (prepare_to_retry(channel, data.size(), options) && detail::try_send(&channel, tag, data))
+    return {nullptr, channel.home};
+  return channel.sends.send(tag, data, options);
+}
+
 Operation<std::uint64_t> post_atomic(EndpointHead* channel, const detail::wire::Atomic& what,
                                      const detail::KeyFields& key, std::uint64_t offset,
                                      const Options& options) noexcept {
@@ -73,9 +79,8 @@ detail::Completions* const* detail::try_put(EndpointHead* channel, Bytes data, c
 
 Ticket detail::send(EndpointHead* channel, Tag tag, Bytes data, const SendOptions& options) noexcept {
   if (!channel) return {};
-  if (prepare_to_retry(whole(channel), data.size(), options)) {
-    if (auto* home = try_send(channel, tag, data)) return {nullptr, home};
-  }
+  if (whole(channel).sends.may_retry(data.size())) [[unlikely]]
+    return retry_send(whole(channel), tag, data, options);
   return whole(channel).sends.send(tag, data, options);
 }
 
@@ -104,10 +109,6 @@ Ticket detail::receive(EndpointHead* channel, Match match, MutableBytes buffer) 
   if (!channel) [[unlikely]]
     return {};
   return whole(channel).worker.matcher.receive(match, buffer, &whole(channel).source);
-}
-
-void detail::note_refused_transfer(Endpoint& endpoint, const Status& why) noexcept {
-  (void)Operation<>(whole(endpoint.channel_).backlog.refuse_post(Fence::Kind::transfer, why)).status();
 }
 
 Operation<> Endpoint::send(Tag tag, Gather data, const SendOptions& options) noexcept {

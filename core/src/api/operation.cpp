@@ -72,7 +72,15 @@ Request* request_for_callback(Ticket ticket) {
   return ticket.request;
 }
 
-void queue_callback(Request* request) noexcept { request->completions->notify(*request); }
+void set_callback(Request* request, Thunk thunk) noexcept {
+  request->thunk = thunk;
+  request->owner = Owner::callback;
+  if (request->has_ended()) request->completions->notify(*request);
+}
+
+void* queue_success(Completions* const* home, Thunk thunk) noexcept {
+  return home && *home ? (*home)->queue_success(thunk) : nullptr;
+}
 
 void forget_awaiter(Request* request) noexcept { Completions::forget_awaiter(*request); }
 

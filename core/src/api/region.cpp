@@ -12,7 +12,7 @@ Region::~Region() = default;
 Key Region::key_for(const Endpoint& peer) try {
   if (!exposure_ || !peer)
     detail::raise(Code::invalid_argument, "the {} handle is empty", peer ? "region" : "endpoint");
-  auto& channel = *static_cast<detail::Channel*>(peer.channel_);
+  auto& channel = detail::Channel::of(peer);
   if (&channel.worker != &exposure_->worker()) {
     detail::raise(Code::invalid_argument, "the region and the endpoint belong to different workers");
   }

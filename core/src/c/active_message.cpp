@@ -13,9 +13,11 @@ heddle_message* give_away(Message& message) noexcept {
   return reinterpret_cast<heddle_message*>(std::exchange(reinterpret_cast<detail::MessageHead*&>(message), nullptr));
 }
 
-Message take_back(const heddle_message* message) noexcept {
-  return Message(reinterpret_cast<detail::MessageHead*>(const_cast<heddle_message*>(message)));
+detail::MessageHead* head_of(const heddle_message* message) noexcept {
+  return reinterpret_cast<detail::MessageHead*>(const_cast<heddle_message*>(message));
 }
+
+Message take_back(const heddle_message* message) noexcept { return Message(head_of(message)); }
 
 /// The message for the length of one call.
 class Borrowed {
@@ -38,9 +40,24 @@ auto peek_message(const char* call, const heddle_message* message, Read read) no
   return peek(call, message, "message", [&](auto&) { return read(Borrowed(message)); });
 }
 
+[[gnu::noinline]] heddle_code look_up_sender(const char* call, const heddle_message* message,
+                                             heddle_endpoint** endpoint) noexcept {
+  return give(call, endpoint, "endpoint", [&] {
+    Borrowed self(message);
+    return reference_to(self->sender(), self->sender_id());
+  });
+}
+
+[[gnu::noinline]] heddle_code check_and_receive(heddle_message* message, void* buffer, std::size_t length,
+                                                const heddle_options* options, heddle_op* op) noexcept {
+  return post<Received>("heddle_message_recv", op, [&] {
+    return Borrowed(message)->receive_into(need_bytes(buffer, length, "buffer"), options_of(options));
+  });
+}
+
 Handler handler_of(heddle_handler_fn handler, void* user) {
   if (!handler) return {};
-  return [=](Message message) { handler(user, give_away(message)); };
+  return detail::PlainHandler{handler, user};
 }
 
 }  // namespace
@@ -49,13 +66,17 @@ Handler handler_of(heddle_handler_fn handler, void* user) {
 heddle_code heddle_send_active(heddle_endpoint* endpoint, heddle_handler_id id, const void* header,
                                size_t header_length, const void* payload, size_t length,
                                const heddle_send_options* options, heddle_op* op) {
-  return capi::post(__func__, op, [&] {
-    heddle::Endpoint& peer = capi::need(endpoint, "endpoint");
-    const heddle::Bytes head = capi::need_bytes(header, header_length, "header");
-    const heddle::Bytes bytes = capi::need_bytes(payload, length, "payload");
-    if (!options) [[likely]]
-      return peer.send_active(id, head, bytes);
-    return peer.send_active(id, head, bytes, capi::options_of(options));
+  const auto attempt = [&](heddle::detail::Channel& channel) {
+    return header && (payload || length == 0) &&
+           channel.sends.try_send_active(channel.link, id, capi::bytes_at(header, header_length),
+                                         capi::bytes_at(payload, length));
+  };
+  return capi::try_inline(endpoint, options, op, attempt, [=] {
+    return capi::post("heddle_send_active", op, [&] {
+      return capi::need(endpoint, "endpoint")
+          .send_active(id, capi::need_bytes(header, header_length, "header"),
+                       capi::need_bytes(payload, length, "payload"), capi::options_of(options));
+    });
   });
 }
 
@@ -108,17 +129,19 @@ heddle_endpoint_id heddle_message_sender_id(const heddle_message* message) {
 }
 
 heddle_code heddle_message_sender(const heddle_message* message, heddle_endpoint** endpoint) {
-  return capi::give(__func__, endpoint, "endpoint", [&] {
-    capi::Borrowed self(message);
-    return capi::reference_to(self->sender(), self->sender_id());
-  });
+  const heddle::detail::EndpointHead* sender = message ? capi::head_of(message)->endpoint : nullptr;
+  if (!sender || !sender->user || !endpoint) [[unlikely]]
+    return capi::look_up_sender(__func__, message, endpoint);
+  ++(*endpoint = static_cast<heddle_endpoint*>(sender->user))->references;
+  return HEDDLE_CODE_OK;
 }
 
 heddle_code heddle_message_recv(heddle_message* message, void* buffer, size_t length, const heddle_options* options,
                                 heddle_op* op) {
-  return capi::post<heddle::Received>(__func__, op, [&] {
-    return capi::Borrowed(message)->receive_into(capi::need_bytes(buffer, length, "buffer"), capi::options_of(options));
-  });
+  if (!message || !buffer || options || !op) [[unlikely]]
+    return capi::check_and_receive(message, buffer, length, options, op);
+  return capi::post<heddle::Received>(
+      __func__, op, [&] { return capi::Borrowed(message)->receive_into({static_cast<std::byte*>(buffer), length}); });
 }
 
 heddle_code heddle_message_recvv(heddle_message* message, const iovec* list, size_t count,

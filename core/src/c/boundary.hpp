@@ -61,6 +61,10 @@ inline MutableBytes need_bytes(void* data, std::size_t length, const char* name)
   return need_array(static_cast<std::byte*>(data), length, name);
 }
 
+inline Bytes bytes_at(const void* data, std::size_t length) noexcept {
+  return {static_cast<const std::byte*>(data), length};
+}
+
 /// For a call that gives one thing through a pointer, which is zero after a failure. That may point into what `make`
 /// reads.
 template <class T, class Make>

@@ -31,12 +31,16 @@ template <class Source>
 
 heddle_code heddle_send(heddle_endpoint* endpoint, heddle_tag tag, const void* data, size_t length,
                         const heddle_send_options* options, heddle_op* op) {
-  return capi::post(__func__, op, [&] {
-    heddle::Endpoint& peer = capi::need(endpoint, "endpoint");
-    const heddle::Bytes bytes = capi::need_bytes(data, length, "data");
-    if (!options) [[likely]]
-      return peer.send(tag, bytes);
-    return peer.send(tag, bytes, capi::options_of(options));
+  const auto attempt = [&](heddle::detail::Channel& channel) {
+    return data && channel.sends.try_send(channel.link, tag, capi::bytes_at(data, length));
+  };
+  return capi::try_inline(endpoint, options, op, attempt, [=] {
+    return capi::post("heddle_send", op, [&] {
+      heddle::Endpoint& peer = capi::need(endpoint, "endpoint");
+      const heddle::Bytes bytes = capi::need_bytes(data, length, "data");
+      if (options) return peer.send(tag, bytes, capi::options_of(options));
+      return heddle::Operation<>(heddle::detail::send(heddle::detail::head_of(peer), tag, bytes, {}));
+    });
   });
 }
 

@@ -13,6 +13,8 @@ PutOptions put_options_of(const heddle_put_options* given) {
   return {.notify = notifies ? std::optional(options.notify) : std::nullopt, .timeout = timeout_of(options.timeout_ns)};
 }
 
+detail::KeyFields fields_of(const heddle_key& key) noexcept { return std::bit_cast<detail::KeyFields>(key); }
+
 /// `Transfer` is `Put` or `Get`.
 template <class Transfer, class Item>
 ShortList<Transfer> batch_of(const Item* items, std::size_t count) {
@@ -22,7 +24,13 @@ ShortList<Transfer> batch_of(const Item* items, std::size_t count) {
   });
 }
 
-/// A transfer whose arguments are refused holds back the messages that depend on it, like any other that fails.
+/// A transfer whose arguments are refused holds back the messages that depend on it, like any other that fails. Its
+/// caller is being told.
+[[gnu::cold]] void note_refused(const Endpoint& endpoint) noexcept {
+  detail::Backlog& backlog = detail::Channel::of(endpoint).backlog;
+  (void)Operation<>(backlog.refuse_post(detail::Fence::Kind::transfer, detail::current_failure())).status();
+}
+
 template <class T = void, class Start>
 [[gnu::always_inline]] inline heddle_code post_transfer(const char* call, heddle_endpoint* endpoint, heddle_op* op,
                                                         Start start) noexcept {
@@ -30,7 +38,7 @@ template <class T = void, class Start>
     try {
       return start();
     } catch (...) {
-      if (endpoint) detail::note_refused_transfer(*endpoint, detail::current_failure());
+      if (endpoint) note_refused(*endpoint);
       throw;
     }
   });
@@ -41,12 +49,18 @@ template <class T = void, class Start>
 
 heddle_code heddle_put(heddle_endpoint* endpoint, const void* data, size_t length, const heddle_key* key,
                        uint64_t offset, const heddle_put_options* options, heddle_op* op) {
-  return capi::post_transfer(__func__, endpoint, op, [&] {
-    heddle::Endpoint& peer = capi::need(endpoint, "endpoint");
-    const heddle::Bytes bytes = capi::need_bytes(data, length, "data");
-    if (!options) [[likely]]
-      return peer.put(bytes, capi::need_key(key), offset);
-    return peer.put(bytes, capi::need_key(key), offset, capi::put_options_of(options));
+  const auto attempt = [&](heddle::detail::Channel& channel) {
+    return data && key &&
+           channel.transfers.try_put(channel.link, capi::bytes_at(data, length), capi::fields_of(*key), offset);
+  };
+  return capi::try_inline(endpoint, options, op, attempt, [=] {
+    return capi::post_transfer("heddle_put", endpoint, op, [&] {
+      heddle::Endpoint& peer = capi::need(endpoint, "endpoint");
+      const heddle::Bytes bytes = capi::need_bytes(data, length, "data");
+      if (options) return peer.put(bytes, capi::need_key(key), offset, capi::put_options_of(options));
+      return heddle::Operation<>(heddle::detail::put(heddle::detail::head_of(peer), bytes,
+                                                     capi::fields_of(capi::need(key, "key")), offset, {}));
+    });
   });
 }
 

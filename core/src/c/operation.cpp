@@ -76,6 +76,7 @@ heddle_code wait_on(const char* call, heddle_op* op, std::chrono::nanoseconds li
 }
 
 [[gnu::noinline]] heddle_code wait_and_collect(const char* call, heddle_op* op, heddle_outcome* outcome) noexcept {
+  if (op && state_of(unpack(*op)) == State::succeeded) return collect(*op, outcome);
   const heddle_code code = wait_on(call, op, no_timeout);
   // A callback may have given the operation up meanwhile.
   if (is_held(op) && state_of(unpack(*op)) != State::pending) return collect(*op, outcome);
@@ -105,15 +106,10 @@ struct Callback {
     function(user, &outcome);
   }
 
-  /// False if the worker is gone. Throws `Error`.
-  [[gnu::always_inline]] bool attach(heddle_op& op) {
+  static detail::Thunk thunk_for(Yield yield) noexcept {
     static constexpr std::array<detail::Thunk, 4> by_yield{run<Yield::nothing>, run<Yield::value>, run<Yield::received>,
                                                            run<Yield::endpoint>};
-    Op held = unpack(op);
-    if (!detail::attach_callback(held.ticket, *this, by_yield[static_cast<std::size_t>(held.yield) % by_yield.size()]))
-      return false;
-    op = {};
-    return true;
+    return by_yield[static_cast<std::size_t>(yield) % by_yield.size()];
   }
 };
 static_assert(sizeof(Callback) <= detail::callback_capacity);
@@ -122,7 +118,11 @@ static_assert(sizeof(Callback) <= detail::callback_capacity);
   if (!is_held(op)) return fail_for_empty(call, op);
   return guarded(call, [&] {
     need(callback.function, "callback");
-    if (!callback.attach(*op)) throw Error(Code::cancelled, "the worker was destroyed");
+    Op held = unpack(*op);
+    if (!detail::attach_callback(held.ticket, callback, Callback::thunk_for(held.yield))) {
+      throw Error(Code::cancelled, "the worker was destroyed");
+    }
+    *op = {};
   });
 }
 
@@ -166,14 +166,27 @@ heddle_code heddle_op_cancel(heddle_op* op) {
 }
 
 heddle_code heddle_op_finish(heddle_op* op, heddle_outcome* outcome) {
-  if (op && capi::state_of(capi::unpack(*op)) == capi::State::succeeded) return capi::collect(*op, outcome);
-  return capi::wait_and_collect(__func__, op, outcome);
+  if (!op || outcome || capi::state_of(capi::unpack(*op)) != capi::State::succeeded) {
+    return capi::wait_and_collect(__func__, op, outcome);
+  }
+  heddle_op_release(op);
+  return HEDDLE_CODE_OK;
 }
 
 heddle_code heddle_op_then(heddle_op* op, heddle_callback_fn callback, void* user) {
-  if (!op || !callback || !heddle::detail::is_unclaimed(capi::unpack(*op).ticket.request)) [[unlikely]]
+  if (!op || !callback) [[unlikely]]
     return capi::check_and_attach(__func__, op, {callback, user});
-  capi::Callback{callback, user}.attach(*op);
+  const capi::Op held = capi::unpack(*op);
+  const heddle::detail::Thunk thunk = capi::Callback::thunk_for(held.yield);
+  void* storage = nullptr;
+  if (heddle::detail::is_unclaimed(held.ticket.request)) {
+    storage = heddle::detail::claim(held.ticket.request, thunk);
+  } else if (!held.ticket.request && held.ticket.home && *held.ticket.home) {
+    storage = (*held.ticket.home)->queue_success(thunk);
+  }
+  if (!storage) return capi::check_and_attach(__func__, op, {callback, user});
+  ::new (storage) capi::Callback{callback, user};
+  *op = {};
   return HEDDLE_CODE_OK;
 }
 

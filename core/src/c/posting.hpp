@@ -4,6 +4,7 @@
 #include <boost/container/small_vector.hpp>
 
 #include "c/handles.hpp"
+#include "peer/channel.hpp"
 
 namespace heddle::c {
 
@@ -59,6 +60,25 @@ template <class T = void, class Start>
 } catch (...) {
   if (op) *op = {};
   return fail_with_exception(call);
+}
+
+template <class Post>
+[[gnu::noinline]] heddle_code post_out_of_line(const Post& post) noexcept {
+  return post();
+}
+
+/// For a send or put. `attempt` is given the channel, checks its other arguments, and returns whether the call
+/// has ended inline. If not, `post` does everything. That holds the arguments in memory, so no register has to.
+template <class Attempt, class Post>
+[[gnu::always_inline]] inline heddle_code try_inline(heddle_endpoint* endpoint, const void* options, heddle_op* op,
+                                                     Attempt attempt, const Post& post) noexcept {
+  if (!endpoint || options) [[unlikely]]
+    return post_out_of_line(post);
+  detail::Channel& channel = detail::Channel::of(*endpoint);
+  if (!attempt(channel)) [[unlikely]]
+    return post_out_of_line(post);
+  if (op) *op = pack({{nullptr, channel.home}});
+  return HEDDLE_CODE_OK;
 }
 
 inline Options options_of(const heddle_options* given) {

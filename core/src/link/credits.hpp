@@ -64,10 +64,9 @@ class Credits {
   /// Takes the credits that a message returns. False if it is out of turn, or returns too much. The peer must have
   /// had a slot for it: see `owes_all_slots`.
   [[nodiscard]] bool accept(std::uint64_t stamp) noexcept {
-    // With the number rotated to the bottom, one comparison passes a message that returns nothing.
-    if (std::rotr(stamp & ~kind_mask, number_shift) != static_cast<std::uint16_t>(received_)) [[unlikely]] {
-      if (!take_returned(stamp)) return false;
-    }
+    if (static_cast<std::uint16_t>(stamp >> number_shift) != static_cast<std::uint16_t>(received_)) [[unlikely]]
+      return false;
+    if ((stamp & credit_fields) != 0 && !take_returned(stamp)) return false;
     ++received_;
     stamp_ += std::uint64_t{1} << slots_shift;
     return true;
@@ -112,6 +111,7 @@ class Credits {
   static constexpr int bytes_shift = 16;
   static constexpr int number_shift = 48;
   static constexpr std::uint64_t one_number = std::uint64_t{1} << number_shift;
+  static constexpr std::uint64_t credit_fields = (one_number - 1) & ~kind_mask;
 
   static std::uint32_t slots_in(std::uint64_t stamp) noexcept { return (stamp >> slots_shift) & max_slots; }
   static std::uint32_t bytes_in(std::uint64_t stamp) noexcept {
@@ -125,7 +125,6 @@ class Credits {
   [[nodiscard]] bool slots_are_due() const noexcept { return (stamp_ & slots_mask_) != 0; }
 
   bool take_returned(std::uint64_t stamp) noexcept {
-    if (stamp >> number_shift != static_cast<std::uint16_t>(received_)) return false;
     // After a failure the connection ends, so the counts no longer matter.
     if ((bytes_ += bytes_in(stamp)) > most_bytes_) return false;
     slots_ever_ += slots_in(stamp);

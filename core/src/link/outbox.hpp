@@ -50,13 +50,14 @@ class Outbox : public Hook<Outbox> {
   Outbox(Scheduler& scheduler, Stream& stream, Lane& lane) noexcept
       : scheduler_(scheduler), stream_(stream), lane_(lane) {}
 
+  /// Whether a request may be posted without joining the queue.
+  [[nodiscard]] bool is_empty(Queue which) const noexcept { return queues_[which].empty(); }
   /// For the caller's new request: posts it at once, and leaves it queued only if that fails.
   void submit(Request& request, Queue which) noexcept {
-    if (!try_post(request, which)) pump();
-  }
-  /// Likewise, but it posts no other request, so it cannot stop the connection under its caller.
-  void submit_alone(Request& request, Queue which) noexcept {
-    if (!try_post(request, which)) schedule();
+    RequestQueue& queue = queues_[which];
+    const bool is_first = queue.empty();
+    queue.push_back(request);
+    if (!is_first || static_cast<Poster*>(request.driver)->post(request) != Posting::posted || !queue.empty()) pump();
   }
   /// The request is posted after this poll.
   void enqueue(Request& request, Queue which) noexcept {
@@ -95,14 +96,6 @@ class Outbox : public Hook<Outbox> {
 
  private:
   friend class Scheduler;
-
-  /// False if it, or the rest of it, is left in the queue.
-  bool try_post(Request& request, Queue which) noexcept {
-    RequestQueue& queue = queues_[which];
-    const bool is_first = queue.empty();
-    queue.push_back(request);
-    return is_first && static_cast<Poster*>(request.driver)->post(request) == Posting::posted && queue.empty();
-  }
 
   bool take_turn() noexcept;
 

@@ -142,15 +142,14 @@ void Matcher::copy_and_schedule(std::byte* to, Bytes data, Link& link) noexcept 
   link.schedule_if_due();
 }
 
-void Matcher::on_offer(Source& source, Tag tag, Bytes body) noexcept {
-  const auto offer = *wire::read<wire::Offer>(body);
+[[gnu::flatten]] void Matcher::on_offer(Source& source, Tag tag, const wire::Offer& offer) noexcept {
   source.link.meter.received.note(offer.length);
   while (Request* receive = take_receive(source, tag, offer.length)) {
     if (!source.offers.prepare(*receive, offer)) continue;
-    source.link.credits().owe(wire::cost_of(body.size()));
+    source.link.credits().owe(wire::cost_of(sizeof offer));
     return source.offers.accept(*receive, tag, offer);
   }
-  keep(source, tag, body, true);
+  keep(source, tag, bytes_of(offer), true);
 }
 
 /// A full budget is only back-pressure, until a receive waits for a message that cannot get past it.

@@ -29,7 +29,7 @@ class Matcher final : private Driver {
   Ticket receive(Match match, Scatter buffers, Source* source, std::chrono::nanoseconds timeout) noexcept;
   Ticket probe(Match match, Source* source, std::chrono::nanoseconds timeout) noexcept;
 
-  /// A whole message has come, in a poll. Every call is a tail call, so that few registers have to be saved.
+  /// A whole message has come, in a poll. No value has to be kept across a call.
   [[gnu::always_inline]] void on_eager(Source& source, Link& link, Tag tag, Bytes data) noexcept {
     link.meter.received.note(data.size());
     if (!table_.empty()) [[unlikely]]
@@ -41,7 +41,7 @@ class Matcher final : private Driver {
     }
     if (!receive) [[unlikely]]
       return keep_eager(source, tag, data);
-    if (receive->is_unusual || data.size() > receive->buffer.length) [[unlikely]]
+    if (data.size() > receive->buffer.length || receive->is_unusual) [[unlikely]]
       return deliver_or_keep(source, tag, data);
     unlink<InQueue>(*receive);
     receive->set_result({tag, data.size(), link.id});
@@ -51,8 +51,7 @@ class Matcher final : private Driver {
       return copy_and_schedule(receive->buffer.data, data, link);
     copy(receive->buffer.data, data);
   }
-  /// `body` is a wire::Offer.
-  void on_offer(Source& source, Tag tag, Bytes body) noexcept;
+  void on_offer(Source& source, Tag tag, const wire::Offer& offer) noexcept;
 
   /// A message of any kind has been kept for `source`.
   void check_budget(Source& source) noexcept {

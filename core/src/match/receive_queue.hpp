@@ -1,6 +1,6 @@
 #pragma once
 
-#include <vector>
+#include <boost/container/small_vector.hpp>
 
 #include "match/tag_table.hpp"
 #include "request/request.hpp"
@@ -134,8 +134,8 @@ class ReceiveQueue {
   }
 
   RequestQueue recent_;
-  RequestQueue indexed_;  ///< All older than the recent ones.
-  std::vector<MaskInUse> masks_;  ///< Those of the indexed receives.
+  RequestQueue indexed_;                                ///< All older than the recent ones.
+  boost::container::small_vector<MaskInUse, 2> masks_;  ///< Those of the indexed receives.
   ReceiveTable& table_;
 };
 

@@ -30,7 +30,9 @@ void Unexpected::move(void* from, void* to) noexcept {
 }
 
 Unexpected* UnexpectedQueue::search(Match match, PeersMessages* peers) noexcept {
-  const auto scan_up_to = [&](std::size_t& left) { return peers ? scan(*peers, match, left) : scan(all_, match, left); };
+  const auto scan_up_to = [&](std::size_t& left) {
+    return peers ? scan(*peers, match, left) : scan(all_, match, left);
+  };
   Index* const end = indexes_.data() + index_count_;
   Index* index = std::find_if(indexes_.data(), end, [&](const Index& each) {
     return each.mask == match.mask && each.by_sender == (peers != nullptr);

@@ -18,7 +18,7 @@ struct IndexEntry;
 struct Unexpected : Hook<ByAge>, Hook<BySource> {
   [[nodiscard]] bool is_selected_by(Match match) const noexcept { return ((tag ^ match.tag) & match.mask) == 0; }
   [[nodiscard]] Bytes body() const noexcept { return {reinterpret_cast<const std::byte*>(this + 1), size}; }
-  [[nodiscard]] wire::Offer offer() const noexcept { return *wire::read<wire::Offer>(body()); }
+  [[nodiscard]] wire::Offer offer() const noexcept { return wire::read_whole<wire::Offer>(body().data()); }
 
   /// For the store, when it compacts. `to` may overlap the message.
   static void move(void* from, void* to) noexcept;

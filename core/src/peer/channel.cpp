@@ -3,11 +3,6 @@
 #include "peer/worker_parts.hpp"
 
 namespace heddle::detail {
-namespace {
-
-constexpr std::string_view out_of_turn = "a message was lost, repeated or sent without credit";
-
-}  // namespace
 
 Channel::Channel(WorkerParts& parts, Rail& rail)
     : home(parts.completions.home()),
@@ -61,42 +56,25 @@ void Channel::stop(const Status& cause) noexcept {
   backlog.fail_all();
 }
 
-void Channel::on_message(const std::byte* message, std::size_t length) noexcept {
-  const Bytes body(message + wire::header_size, length - wire::header_size);
-  if (body.size() >= link.body_bound) [[unlikely]]
-    return check_message(message, length);
-  const std::uint64_t stamp = wire::read_word(message);
-  if (!link.credits().accept(stamp)) [[unlikely]]
-    return link.reject(out_of_turn);
-  const std::uint64_t word = wire::read_word(message + offsetof(heddle_header, second));
-  const wire::Kind kind = Credits::kind_of(stamp);
-  if (kind == wire::Kind::eager) return on_eager(word, body);
-  return kind == wire::Kind::active ? on_active(word, body) : on_other_kind(word, body, kind);
-}
-
-/// For a message that the link's bound has stopped: refuses it, or renews the bound and goes on.
-[[gnu::noinline]] void Channel::check_message(const std::byte* message, std::size_t length) noexcept {
+/// For a message that the link's bound has stopped: refuses it, or renews the bound and returns true.
+bool Channel::renew_bound(std::size_t length) noexcept {
   if (!is_open_ && !link.is_stopped) link.watcher->on_early_message();
-  if (link.is_stopped) return;
+  if (link.is_stopped) return false;
   if (!is_open_ || length < wire::header_size || length > link.max_message) {
-    return link.reject("a message has an impossible size");
+    link.reject("a message has an impossible size");
+  } else if (link.credits().owes_all_slots()) {
+    reject_as_out_of_turn();
+  } else {
+    link.body_bound = link.max_message - wire::header_size + 1;
   }
-  if (link.credits().owes_all_slots()) return link.reject(out_of_turn);
-  link.body_bound = link.max_message - wire::header_size + 1;
-  on_message(message, length);
+  return !link.is_stopped;
 }
 
-// Each kind has a function of its own, which saves only the registers that it needs.
-
-[[gnu::noinline]] void Channel::on_eager(Tag tag, Bytes data) noexcept {
-  worker.matcher.on_eager(source, link, tag, data);
+void Channel::reject_as_out_of_turn() const noexcept {
+  link.reject("a message was lost, repeated or sent without credit");
 }
 
-[[gnu::noinline]] void Channel::on_active(std::uint64_t word, Bytes body) noexcept {
-  worker.handlers.on_message(sender_, link, wire::Active::from(word), body);
-}
-
-[[gnu::noinline]] void Channel::on_other_kind(std::uint64_t word, Bytes body, wire::Kind kind) noexcept {
+void Channel::on_other_kind(std::uint64_t word, Bytes body, wire::Kind kind) noexcept {
   dispatch(kind, word, body);
   link.note_arrival();
 }
@@ -113,7 +91,8 @@ void Channel::on_message(const std::byte* message, std::size_t length) noexcept 
     case wire::Kind::flush: return target.on_flush(word);
     case wire::Kind::flushed: return flushes.on_flushed(word);
     case wire::Kind::offer:
-      if (body.size() == sizeof(wire::Offer)) return worker.matcher.on_offer(source, word, body);
+      if (body.size() == sizeof(wire::Offer))
+        return worker.matcher.on_offer(source, word, wire::read_whole<wire::Offer>(body.data()));
       break;
     case wire::Kind::ask:
       if (const auto ask = wire::read<wire::Ask>(body)) return rendezvous_sender.on_ask(word, *ask);

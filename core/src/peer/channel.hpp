@@ -21,6 +21,9 @@ class Channel : public EndpointHead {
  public:
   Channel(WorkerParts& parts, Rail& rail);
 
+  /// The handle must not be empty.
+  static Channel& of(const Endpoint& endpoint) noexcept { return static_cast<Channel&>(*head_of(endpoint)); }
+
   // For the control plane.
 
   /// Both come from the peer. Throws `Error`.
@@ -44,7 +47,20 @@ class Channel : public EndpointHead {
   // For the poller.
 
   /// The channel may be gone when this returns.
-  void on_message(const std::byte* message, std::size_t length) noexcept;
+  [[gnu::always_inline]] void on_message(const std::byte* message, std::size_t length, Matcher& matcher,
+                                         Handlers& handlers) noexcept {
+    const Bytes body(message + wire::header_size, length - wire::header_size);
+    if (body.size() >= link.body_bound && !renew_bound(length)) [[unlikely]]
+      return;
+    const std::uint64_t stamp = wire::read_word(message);
+    if (!link.credits().accept(stamp)) [[unlikely]]
+      return reject_as_out_of_turn();
+    const std::uint64_t word = wire::read_word(message + offsetof(heddle_header, second));
+    const wire::Kind kind = Credits::kind_of(stamp);
+    if (kind == wire::Kind::eager) return matcher.on_eager(source, link, word, body);
+    if (kind == wire::Kind::active) return handlers.on_message(sender_, link, wire::Active::from(word), body);
+    on_other_kind(word, body, kind);
+  }
   void on_work_done(Work& work) noexcept;
   void on_work_returned(Work& work) noexcept;
   void on_connected() const noexcept;
@@ -70,9 +86,8 @@ class Channel : public EndpointHead {
   Session* session = nullptr;  ///< It lives while the endpoint has a handle.
 
  private:
-  void check_message(const std::byte* message, std::size_t length) noexcept;
-  void on_eager(Tag tag, Bytes data) noexcept;
-  void on_active(std::uint64_t word, Bytes body) noexcept;
+  [[gnu::cold]] bool renew_bound(std::size_t length) noexcept;
+  [[gnu::cold]] void reject_as_out_of_turn() const noexcept;
   void on_other_kind(std::uint64_t word, Bytes body, wire::Kind kind) noexcept;
   void dispatch(wire::Kind kind, std::uint64_t word, Bytes body) noexcept;
   void refuse_posts(const Status& refusal) noexcept;

@@ -77,9 +77,14 @@ void Poller::on_other_event(const heddle_event& event) noexcept {
   }
 }
 
+[[gnu::noinline]] void Poller::finish_batch() noexcept { handle_batch(matcher_, handlers_); }
+
 std::size_t Poller::poll_others() noexcept {
   std::size_t count = 0;
-  for (const Entry* entry = first_.next; entry; entry = entry->next) count += poll(*entry);
+  for (const Entry* entry = first_.next; entry; entry = entry->next) {
+    count += fetch_batch(*entry);
+    finish_batch();
+  }
   return count;
 }
 
@@ -87,9 +92,10 @@ std::size_t Poller::poll_others() noexcept {
 std::size_t Poller::poll_aside(const Entry& entry) noexcept {
   const std::size_t allowance = handlers_.suspend();
   std::size_t count = end_ - next_;
-  if (count != 0) handle_from(next_);
-  count += poll(entry);
-  handlers_.resume(allowance);
+  finish_batch();
+  count += fetch_batch(entry);
+  finish_batch();
+  handlers_.allow(allowance);
   return count;
 }
 

@@ -14,8 +14,8 @@ namespace heddle::detail {
 class Poller {
  public:
   /// `device` is the worker's own choice, if it has one.
-  Poller(Environment& environment, std::string device, Handlers& handlers) noexcept
-      : handlers_(handlers), environment_(environment), device_(std::move(device)) {}
+  Poller(Environment& environment, std::string device, Matcher& matcher, Handlers& handlers) noexcept
+      : matcher_(matcher), handlers_(handlers), environment_(environment), device_(std::move(device)) {}
 
   /// The open rail that serves the candidate from this address, or null.
   Rail* find(const Candidate& candidate, const Address& local) noexcept;
@@ -28,9 +28,11 @@ class Poller {
   void close() noexcept;
 
   /// Handles one batch of events from each rail that has a lane, and returns how many in all. Only this poll runs
-  /// handlers, so it must not be called from one.
-  [[gnu::always_inline]] std::size_t poll_for_turn() noexcept {
-    const std::size_t count = poll(first_);
+  /// handlers, so it must not be called from one. The caller names the worker's parts again, which spares each event
+  /// two loads.
+  [[gnu::always_inline]] std::size_t poll_for_turn(Matcher& matcher, Handlers& handlers) noexcept {
+    const std::size_t count = fetch_batch(first_);
+    handle_batch(matcher, handlers);
     return first_.next ? count + poll_others() : count;
   }
   /// A batch has up to `most` events from now on, but at least 8 fit.
@@ -67,30 +69,29 @@ class Poller {
     std::optional<Rail> rail;
   };
 
-  [[gnu::always_inline]] std::size_t poll(const Polled& rail) noexcept {
+  [[gnu::always_inline]] std::size_t fetch_batch(const Polled& rail) noexcept {
     const std::size_t count = rail.poll(rail.handle, events_.data(), capacity_);
-    if (count == 0) return 0;
-    end_ = events_.data() + count;
-    handle_from(events_.data());
+    next_ = events_.data();
+    end_ = next_ + count;
     return count;
   }
 
   /// The place in the batch is a member, so that a poll from inside a handler can finish the batch first.
-  [[gnu::always_inline]] void handle_from(const heddle_event* event) noexcept {
-    do {
-      next_ = event + 1;
+  [[gnu::always_inline]] void handle_batch(Matcher& matcher, Handlers& handlers) noexcept {
+    while (next_ != end_) {
+      const heddle_event* const event = next_++;
       auto* const channel = static_cast<Channel*>(event->owner);
       if (event->kind == HEDDLE_EVENT_MESSAGE) [[likely]] {
-        channel->on_message(static_cast<const std::byte*>(event->data), event->length);
+        channel->on_message(static_cast<const std::byte*>(event->data), event->length, matcher, handlers);
       } else if (event->kind == HEDDLE_EVENT_COMPLETED) {
         channel->on_work_done(*static_cast<Work*>(const_cast<void*>(event->data)));
       } else {
         on_other_event(*event);
       }
-      event = next_;
-    } while (event != end_);
+    }
   }
 
+  void finish_batch() noexcept;
   std::size_t poll_others() noexcept;
   std::size_t poll_aside(const Entry& entry) noexcept;
   void on_other_event(const heddle_event& event) noexcept;
@@ -101,6 +102,7 @@ class Poller {
   std::size_t capacity_ = most_events;
   const heddle_event* next_ = nullptr;
   const heddle_event* end_ = nullptr;
+  Matcher& matcher_;
   Handlers& handlers_;
   std::array<heddle_event, most_events> events_{};
   Environment& environment_;

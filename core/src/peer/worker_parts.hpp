@@ -11,7 +11,7 @@ class Lobby;
 /// reference: that is what lets handles outlive their worker.
 struct WorkerParts : Counted {
   WorkerParts(std::shared_ptr<Environment> context, std::string device)
-      : environment(std::move(context)), poller(*environment, std::move(device), handlers) {}
+      : environment(std::move(context)), poller(*environment, std::move(device), matcher, handlers) {}
 
   /// Opens the provider if this worker has not yet. Throws `Error`.
   virtual Rail& rail_for(const Candidate& candidate, const Address& local) = 0;
@@ -23,7 +23,7 @@ struct WorkerParts : Counted {
   }
 
   /// The chores of each tick: gives back memory that is no longer needed.
-  void tidy() noexcept {
+  [[gnu::noinline]] void tidy() noexcept {
     poller.poll_idle_rails();
     poller.for_each_rail([](Rail& rail) { rail.memory().tidy(); });
     // Not before the store is at rest, since indexes that are about to fill again would shrink in vain.

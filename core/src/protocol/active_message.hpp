@@ -12,21 +12,18 @@ struct Sender;
 struct ActiveMessage : MessageHead, Hook<InQueue>, Hook<Sender> {
   [[nodiscard]] std::byte* body() noexcept { return reinterpret_cast<std::byte*>(this + 1); }
   [[nodiscard]] std::size_t body_size() const noexcept { return header_size + (is_offer ? sizeof(wire::Offer) : size); }
-  [[nodiscard]] wire::Offer offer() noexcept {
-    return *wire::read<wire::Offer>({body() + header_size, sizeof(wire::Offer)});
-  }
+  [[nodiscard]] wire::Offer offer() noexcept { return wire::read_whole<wire::Offer>(body() + header_size); }
 
-  /// Where the payload can be read during this call.
-  [[nodiscard]] Bytes peek_payload() noexcept { return {borrowed ? borrowed : body() + header_size, size}; }
-  /// Likewise, for as long as the message lives.
+  /// The payload, for as long as the message lives.
   Bytes own_payload() noexcept {
-    if (borrowed) copy(body() + header_size, {std::exchange(borrowed, nullptr), size});
-    return {body() + header_size, size};
+    std::byte* const own = body() + header_size;
+    if (payload != own) copy(own, {std::exchange(payload, own), size});
+    return {own, size};
   }
 
   Handlers* handlers;
-  Sender* peer;               ///< Null once its connection has stopped.
-  const std::byte* borrowed;  ///< The payload, while it is still in the provider's buffer.
+  Sender* peer;              ///< Null once its connection has stopped.
+  const std::byte* payload;  ///< In its body, or still in the provider's buffer.
   bool is_offer;
   bool is_settled;  ///< Its payload has been taken or refused.
   bool is_refused;  ///< And its sender is being told.

@@ -5,11 +5,12 @@
 namespace heddle::detail {
 
 void Handlers::set(std::optional<HandlerId> id, Handler handler) {
-  std::unique_ptr<Handler> other;
+  std::unique_ptr<Entry> other;
   try {
     if (id && *id >= own_.size()) own_.resize(*id + 1);
     own_count_ = own_.size();
-    if (handler) other = std::make_unique<Handler>(std::move(handler));
+    const PlainHandler* plain = handler.target<PlainHandler>();
+    if (handler) other = std::make_unique<Entry>(Entry{plain ? *plain : PlainHandler{}, std::move(handler), id});
   } catch (const std::bad_alloc&) {
     raise(Code::out_of_resources, "there is no memory to set a handler");
   }
@@ -20,9 +21,15 @@ void Handlers::set(std::optional<HandlerId> id, Handler handler) {
   retire(std::move(other));
 }
 
-/// Destroys a handler, once it has returned.
-void Handlers::retire(std::unique_ptr<Handler> handler) noexcept {
-  if (handler && handler.get() == running_) replaced_ = std::move(handler);
+/// Destroys a handler, at the end of the turn if it may be running.
+void Handlers::retire(std::unique_ptr<Entry> handler) noexcept {
+  if (!handler || !activity_.in_callback) return;
+  handler->next_retired = std::move(retired_);
+  retired_ = std::move(handler);
+}
+
+void Handlers::destroy_retired() noexcept {
+  while (retired_) retired_ = std::move(retired_->next_retired);
 }
 
 void Handlers::claim_waiting() noexcept {
@@ -33,6 +40,7 @@ void Handlers::claim_waiting() noexcept {
     if (!find(message->handler)) continue;
     due_.splice(first_due, unclaimed_, message);
     ++due_count_;
+    borrow_bound_ = 0;
   }
 }
 
@@ -41,22 +49,25 @@ ActiveMessage& Handlers::construct(void* record) noexcept {
   auto& message = *::new (record) ActiveMessage;
   message.header = message.body();
   message.handlers = this;
-  message.borrowed = nullptr;
   message.is_in_poll = message.is_offer = message.is_refused = false;
   return message;
 }
 
-/// One that only needs a larger spare record still runs at once.
+/// It still runs at once if it may. The bound then lets the next skip these checks, unless the turn has a limit.
 void Handlers::on_unusual_message(Sender& peer, wire::Active active, Bytes body) noexcept {
-  const bool may_run = allowance_ != 0 && due_count_ == 0 && find(active.handler);
-  if (may_run && body.size() >= spare_bound_ && grow_spare(body.size())) {
-    return on_message(peer, peer.source.link, active, body);
+  const Entry* const handler = find(active.handler);
+  const bool may_run =
+      handler && allowance_ != 0 && due_count_ == 0 && active.header_size <= std::min(body.size(), max_header);
+  if (!may_run || !((spare_ && body.size() <= spare_capacity_) || grow_spare(body.size()))) {
+    return enqueue(peer, active, body, false);
   }
-  enqueue(peer, active, body, false);
+  spend_allowance();
+  if (allowance_ == SIZE_MAX) borrow_bound_ = spare_capacity_ + 1;
+  run_borrowed(*handler, peer, peer.source.link, active, body);
 }
 
 void Handlers::settle_borrowed() noexcept {
-  if (borrowed_) settle(*borrowed_, borrowed_->peer->source.link, borrowed_->body_size());
+  if (borrowed_) settle(*borrowed_, borrowed_->peer->source.link);
 }
 
 bool Handlers::grow_spare(std::size_t body_size) noexcept {
@@ -64,18 +75,18 @@ bool Handlers::grow_spare(std::size_t body_size) noexcept {
   void* record = store_.allocate_pinned(sizeof(ActiveMessage) + body_size);
   if (!record) return false;
   spare_ = &construct(record);
-  spare_bound_ = body_size + 1;
+  spare_capacity_ = body_size;
   return true;
 }
 
 void Handlers::drop_spare() noexcept {
   if (spare_) store_.deallocate(std::exchange(spare_, nullptr));
-  spare_bound_ = 0;
+  borrow_bound_ = 0;
 }
 
 void Handlers::keep(ActiveMessage& borrowed) noexcept {
   spare_ = nullptr;
-  spare_bound_ = 0;
+  borrow_bound_ = 0;
   borrowed.is_in_poll = false;
   borrowed.own_payload();
   store_.shrink(&borrowed, sizeof borrowed + borrowed.body_size());
@@ -103,27 +114,31 @@ void Handlers::enqueue(Sender& peer, wire::Active active, Bytes body, bool is_of
   if (!record) return;
   ActiveMessage& message = construct(record);
   describe(message, peer, link.id, active, body.size() - active.header_size);
+  message.payload = message.body() + active.header_size;
   message.is_offer = is_offer;
   if (is_offer) message.size = message.offer().length;
   link.meter.received.note(active.header_size + message.size);
   peer.kept.push_back(message);
   due_.push_back(message);
   ++due_count_;
+  borrow_bound_ = 0;
   activity_.request_turn();
   matcher_.check_budget(peer.source);
   link.note_arrival();
 }
 
-void Handlers::run() noexcept {
-  for (std::size_t left = due_count_; left != 0 && allowance_ != 0 && due_count_ != 0; --left) {
-    --allowance_;
+std::size_t Handlers::run() noexcept {
+  std::size_t count = 0;
+  for (const std::size_t due = due_count_; count < due && allowance_ != 0 && due_count_ != 0; ++count) {
+    spend_allowance();
     --due_count_;
     hand_over(pop_front(due_));
   }
+  return count;
 }
 
 void Handlers::hand_over(ActiveMessage& message) noexcept {
-  if (const Handler* handler = find(message.handler)) {
+  if (const Entry* handler = find(message.handler)) {
     MessageStore::pin(&message);
     worker().hold();
     return call(*handler, message);
@@ -137,8 +152,10 @@ void Handlers::hand_over(ActiveMessage& message) noexcept {
   unclaimed_.push_back(message);
 }
 
-void Handlers::log_exception() noexcept {
-  log_.write(LogLevel::error, "an exception left handler {}: {}", running_id_, current_failure().message());
+void Handlers::log_exception(const Entry& handler) noexcept {
+  const Status cause = current_failure();
+  handler.id ? log_.write(LogLevel::error, "an exception left handler {}: {}", *handler.id, cause.message())
+             : log_.write(LogLevel::error, "an exception left the default handler: {}", cause.message());
 }
 
 Ticket Handlers::take_payload(ActiveMessage& message, const Payload& buffers,
@@ -153,7 +170,7 @@ Ticket Handlers::take_payload(ActiveMessage& message, const Payload& buffers,
     return ticket;
   }
   if (!message.is_offer) {
-    deliver(completions_, *receive, message.sender, message.handler, message.peek_payload());
+    deliver(completions_, *receive, message.sender, message.handler, {message.payload, message.size});
   } else if (message.peer) {
     Source& source = message.peer->source;
     completions_.set_timeout(*receive, timeout);
@@ -164,6 +181,11 @@ Ticket Handlers::take_payload(ActiveMessage& message, const Payload& buffers,
   }
   message.is_settled = true;
   return ticket;
+}
+
+Ticket Handlers::take_unusual_payload(ActiveMessage& message, MutableBytes buffer,
+                                      std::chrono::nanoseconds timeout) noexcept {
+  return take_payload(message, Payload(buffer), timeout);
 }
 
 void Handlers::refuse_payload(ActiveMessage& message) noexcept {
@@ -198,6 +220,7 @@ void Handlers::forget(Sender& peer) noexcept {
 void Handlers::move_message(void* from, void* to) noexcept {
   auto& moved = move_record<ActiveMessage, InQueue, Sender>(from, to, static_cast<ActiveMessage*>(from)->body_size());
   moved.header = moved.body();
+  moved.payload = moved.body() + moved.header_size;
 }
 
 void Handlers::shut_down() noexcept {

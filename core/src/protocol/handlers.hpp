@@ -7,7 +7,19 @@
 #include "match/matcher.hpp"
 #include "protocol/active_message.hpp"
 
+struct heddle_message;
+
 namespace heddle::detail {
+
+/// A C handler, which takes the message as a plain pointer, and releases it itself.
+struct PlainHandler {
+  void operator()(Message message) const {
+    function(user, reinterpret_cast<heddle_message*>(std::exchange(reinterpret_cast<MessageHead*&>(message), nullptr)));
+  }
+
+  void (*function)(void* user, heddle_message* message) = nullptr;
+  void* user = nullptr;
+};
 
 /// A worker's handlers of active messages, and the messages that wait for them.
 ///
@@ -24,57 +36,56 @@ class Handlers {
 
   // During a turn.
 
-  /// How many more handlers may run in this turn. They run straight from a poll only if no message waits for one.
-  [[nodiscard]] std::size_t allowance() const noexcept { return allowance_; }
-  void allow(std::size_t most) noexcept { allowance_ = most; }
+  /// From now on up to `most` handlers may run. SIZE_MAX stands for any number.
+  void allow(std::size_t most) noexcept {
+    allowance_ = most;
+    borrow_bound_ = 0;
+  }
 
   /// The link may be gone when this returns.
   [[gnu::always_inline]] void on_message(Sender& peer, Link& link, wire::Active active, Bytes body) noexcept {
-    const Handler* const handler = find(active.handler);
-    if (!handler || allowance_ == 0 || due_count_ != 0 || body.size() >= spare_bound_ ||
-        active.header_size > max_header || active.header_size > body.size()) [[unlikely]] {
+    const Entry* const handler = find(active.handler);
+    if (!handler || body.size() >= borrow_bound_ || active.header_size > max_header || active.header_size > body.size())
+        [[unlikely]]
       return on_unusual_message(peer, active, body);
-    }
-    --allowance_;
-    link.meter.received.note(body.size());
-    ActiveMessage& message = *(borrowed_ = spare_);
-    describe(message, peer, link.id, active, body.size() - active.header_size);
-    message.is_in_poll = true;
-    message.borrowed = body.data() + active.header_size;
-    copy(message.body(), body.first(active.header_size));
-    activity_.note_work();
-    call(*handler, message);
-    if (borrowed_) settle(message, link, body.size());
+    run_borrowed(*handler, peer, link, active, body);
   }
   /// `body` is the header and a wire::Offer.
   void on_offer(Sender& peer, wire::Active active, Bytes body) noexcept { enqueue(peer, active, body, true); }
 
-  /// For a poll outside a turn's own, which may run no handler, and takes the provider's buffers back. `resume` must be
-  /// given the result.
+  /// For a poll outside a turn's own, which may run no handler, and takes the provider's buffers back. `allow` must be
+  /// given the result afterwards.
   std::size_t suspend() noexcept {
     settle_borrowed();
+    borrow_bound_ = 0;
     return std::exchange(allowance_, 0);
   }
-  void resume(std::size_t allowance) noexcept { allowance_ = allowance; }
 
   [[nodiscard]] bool are_due() const noexcept { return due_count_ != 0; }
-  /// Hands the messages that wait now to their handlers, as far as the allowance goes.
-  void run() noexcept;
+  /// Hands the messages that wait now to their handlers, as far as the allowance goes. Returns how many.
+  std::size_t run() noexcept;
+
+  /// No handler is running any more.
+  void drop_retired() noexcept {
+    if (retired_) [[unlikely]]
+      destroy_retired();
+  }
 
   // For a `Message`.
 
   [[gnu::always_inline]] Ticket take_payload(ActiveMessage& message, MutableBytes buffer,
                                              std::chrono::nanoseconds timeout) noexcept {
     Completions& completions = completions_;
-    if (message.is_settled || message.is_offer || message.size > buffer.size() || !completions.pool.has_spare())
-        [[unlikely]]
-      return take_payload(message, Payload(buffer), timeout);
+    const std::size_t size = message.size;
+    if (message.is_settled || message.is_offer || size > buffer.size() || !completions.pool.has_spare()) [[unlikely]]
+      return take_unusual_payload(message, buffer, timeout);
     message.is_settled = true;
     Request& receive = completions.pool.take_spare();
     receive.start(nullptr, Request::State::succeeded);
-    receive.set_result({message.handler, message.size, message.sender});
-    copy(buffer.data(), message.peek_payload());
-    return {&receive, completions.home()};
+    receive.set_result({message.handler, size, message.sender});
+    const Ticket ticket{&receive, completions.home()};
+    copy(buffer.data(), {message.payload, size});
+    return ticket;
   }
   Ticket take_payload(ActiveMessage& message, const Payload& buffers, std::chrono::nanoseconds timeout) noexcept;
   static void refuse_payload(ActiveMessage& message) noexcept;
@@ -91,9 +102,16 @@ class Handlers {
   static void move_message(void* from, void* to) noexcept;
 
  private:
-  [[nodiscard]] const Handler* find(HandlerId id) const noexcept {
-    const Handler* own = id < own_count_ ? own_[id].get() : nullptr;
-    return own ? own : default_.get();
+  struct Entry {
+    PlainHandler plain;  ///< If the handler is one, it is called through this, which is quicker.
+    Handler handler;
+    std::optional<HandlerId> id;
+    std::unique_ptr<Entry> next_retired;
+  };
+
+  [[nodiscard]] const Entry* find(HandlerId id) const noexcept {
+    const Entry* entry = id < own_count_ ? own_[id].get() : nullptr;
+    return entry ? entry : default_.get();
   }
 
   static void describe(ActiveMessage& message, Sender& peer, EndpointId id, wire::Active active,
@@ -107,53 +125,67 @@ class Handlers {
     message.is_settled = false;
   }
 
-  [[gnu::always_inline]] void call(const Handler& handler, ActiveMessage& message) noexcept {
-    running_id_ = message.handler;
-    running_ = &handler;
+  /// The spare record has room for the message.
+  [[gnu::always_inline]] void run_borrowed(const Entry& handler, Sender& peer, Link& link, wire::Active active,
+                                           Bytes body) noexcept {
+    link.meter.received.note(body.size());
+    ActiveMessage& message = *(borrowed_ = spare_);
+    describe(message, peer, link.id, active, body.size() - active.header_size);
+    message.is_in_poll = true;
+    message.payload = body.data() + active.header_size;
+    activity_.note_work();
     activity_.in_callback = true;
-    try {
-      handler(Message(&message));
-    } catch (...) {
-      log_exception();
-    }
-    running_ = nullptr;
-    if (replaced_) [[unlikely]]
-      replaced_.reset();
+    copy(message.body(), body.first(active.header_size));
+    call(handler, message);
     activity_.in_callback = false;
+    if (borrowed_) settle(message, link);
+  }
+
+  [[gnu::always_inline]] void call(const Entry& handler, ActiveMessage& message) noexcept {
+    try {
+      if (handler.plain.function)
+        return handler.plain.function(handler.plain.user, reinterpret_cast<heddle_message*>(&message));
+      if (!handler.handler) __builtin_unreachable();
+      handler.handler(Message(&message));
+    } catch (...) {
+      log_exception(handler);
+    }
   }
 
   /// The borrowed message can be borrowed no longer.
-  [[gnu::always_inline]] void settle(ActiveMessage& message, Link& link, std::size_t body_size) noexcept {
+  [[gnu::always_inline]] void settle(ActiveMessage& message, Link& link) noexcept {
     borrowed_ = nullptr;
     if (message.is_in_poll) [[unlikely]]
       return keep(message);
-    link.credits().owe(wire::cost_of(body_size));
+    link.credits().owe(wire::cost_of(message.header_size + message.size));
     link.note_arrival();
   }
 
   ActiveMessage& construct(void* record) noexcept;
   void on_unusual_message(Sender& peer, wire::Active active, Bytes body) noexcept;
+  Ticket take_unusual_payload(ActiveMessage& message, MutableBytes buffer, std::chrono::nanoseconds timeout) noexcept;
   bool grow_spare(std::size_t body_size) noexcept;
   void settle_borrowed() noexcept;
+  void spend_allowance() noexcept { allowance_ -= allowance_ == SIZE_MAX ? 0 : 1; }
+  void destroy_retired() noexcept;
   void drop_spare() noexcept;
   void keep(ActiveMessage& borrowed) noexcept;
   void enqueue(Sender& peer, wire::Active active, Bytes body, bool is_offer) noexcept;
-  void retire(std::unique_ptr<Handler> handler) noexcept;
+  void retire(std::unique_ptr<Entry> handler) noexcept;
   void claim_waiting() noexcept;
   void hand_over(ActiveMessage& message) noexcept;
   void destroy(ActiveMessage& message) noexcept;
-  [[gnu::cold]] void log_exception() noexcept;
+  [[gnu::cold]] void log_exception(const Entry& handler) noexcept;
 
   std::size_t allowance_ = SIZE_MAX;
   ActiveMessage* spare_ = nullptr;
-  std::size_t spare_bound_ = 0;  ///< A shorter body fits the spare record.
+  std::size_t spare_capacity_ = 0;
+  std::size_t borrow_bound_ = 0;  ///< A shorter body may be borrowed. 0 whenever more must be checked first.
   ActiveMessage* borrowed_ = nullptr;
   std::size_t own_count_ = 0;
-  std::vector<std::unique_ptr<Handler>> own_;  ///< By id.
-  std::unique_ptr<Handler> default_;
-  HandlerId running_id_ = 0;
-  const Handler* running_ = nullptr;
-  std::unique_ptr<Handler> replaced_;  ///< That one, if it has been replaced.
+  std::vector<std::unique_ptr<Entry>> own_;  ///< By id.
+  std::unique_ptr<Entry> default_;
+  std::unique_ptr<Entry> retired_;  ///< Those that were replaced while one may have been running.
   List<ActiveMessage, InQueue> due_;
   std::size_t due_count_ = 0;
   List<ActiveMessage, InQueue> unclaimed_;  ///< Their turn came when they had no handler.

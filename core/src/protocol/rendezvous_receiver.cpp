@@ -4,6 +4,24 @@
 
 namespace heddle::detail {
 
+[[gnu::always_inline]] inline Posting RendezvousReceiver::pull(Request& receive) noexcept {
+  const Remote remote = receive.get<State>().remote;
+  const Posting result = is_usable_in_place(link_, receive) ? post_in_place(link_, receive, remote, false)
+                                                            : post_through_staging(link_, receive, remote, false);
+  if (receive.buffer.left() == 0) park(receive, awaiting_pull);
+  return result;
+}
+
+[[gnu::always_inline]] inline Posting RendezvousReceiver::answer(Request& receive) noexcept {
+  const bool refuses = receive.step == refusing;
+  const wire::Kind kind = refuses ? wire::Kind::refuse : wire::Kind::release;
+  const Posting result = link_.stream.send(kind, receive.get<State>().send, {}, &receive);
+  if (result != Posting::posted) return result;
+  if (refuses) link_.credits().let_go(wire::message_overhead);
+  backlog_.drain(receive);
+  return result;
+}
+
 bool RendezvousReceiver::prepare(Request& receive, const wire::Offer& offer) noexcept {
   receive.start_work();
   backlog_.add_incoming(receive, *this);
@@ -19,7 +37,8 @@ void RendezvousReceiver::accept(Request& receive, Tag tag, const wire::Offer& of
   if (receive.buffer.length == 0) return release_sender(receive);
   const bool pulls = offer.pullable && may_lend(receive);
   receive.step = pulls ? pulling : asking;
-  link_.outbox.submit_alone(receive, pulls ? Outbox::service : Outbox::control);
+  if (pulls && link_.outbox.is_empty(Outbox::service)) pull(receive);
+  if (receive.step != awaiting_pull) link_.outbox.enqueue(receive, pulls ? Outbox::service : Outbox::control);
 }
 
 void RendezvousReceiver::refuse(const wire::Offer& offer) noexcept {
@@ -40,14 +59,6 @@ Posting RendezvousReceiver::post(Request& receive) noexcept {
   return receive.step == asking ? ask(receive) : answer(receive);
 }
 
-[[gnu::always_inline]] inline Posting RendezvousReceiver::pull(Request& receive) noexcept {
-  const Remote remote = receive.get<State>().remote;
-  const Posting result = is_usable_in_place(link_, receive) ? post_in_place(link_, receive, remote, false)
-                                                            : post_through_staging(link_, receive, remote, false);
-  if (receive.buffer.left() == 0) park(receive, awaiting_pull);
-  return result;
-}
-
 void RendezvousReceiver::on_work_done(Request& receive) noexcept {
   if (receive.step == awaiting_pull) release_sender(receive);
 }
@@ -59,17 +70,8 @@ inline void RendezvousReceiver::release_sender(Request& receive) noexcept {
   receive.buffer.data = nullptr;
   receive.buffer.lease.reset();
   receive.step = releasing;
-  link_.outbox.submit_alone(receive, Outbox::control);
-}
-
-inline Posting RendezvousReceiver::answer(Request& receive) noexcept {
-  const bool refuses = receive.step == refusing;
-  const wire::Kind kind = refuses ? wire::Kind::refuse : wire::Kind::release;
-  const Posting result = link_.stream.send(kind, receive.get<State>().send, {}, &receive);
-  if (result != Posting::posted) return result;
-  if (refuses) link_.credits().let_go(wire::message_overhead);
-  backlog_.drain(receive);
-  return result;
+  if (!link_.outbox.is_empty(Outbox::control) || answer(receive) != Posting::posted)
+    link_.outbox.enqueue(receive, Outbox::control);
 }
 
 Posting RendezvousReceiver::ask(Request& receive) noexcept {

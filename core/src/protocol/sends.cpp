@@ -7,7 +7,7 @@
 namespace heddle::detail {
 
 bool Sends::set_bounds() noexcept {
-  if (!link_.refusal.ok() || !link_.outbox.queue(Outbox::sends).empty()) return false;
+  if (!link_.refusal.ok() || !link_.outbox.is_empty(Outbox::sends)) return false;
   const EndpointInfo& info = link_.info;
   injected_below_ = link_.can_inject ? std::min(info.inline_limit + 1, info.rendezvous_threshold) : 0;
   pair_injected_below_ = std::min(injected_below_, link_.lane.longest_pair() + 1);
@@ -16,9 +16,12 @@ bool Sends::set_bounds() noexcept {
   return copied_below_ != 0;
 }
 
-inline void Sends::submit(Request& send) noexcept {
-  link_.outbox.submit(send, Outbox::sends);
-  if (!link_.outbox.queue(Outbox::sends).empty()) close();
+/// A send leaves its queue with its first post.
+[[gnu::always_inline]] inline void Sends::submit(Request& send) noexcept {
+  if (link_.outbox.is_empty(Outbox::sends) && post(send) == Posting::posted) return;
+  link_.outbox.queue(Outbox::sends).push_back(send);
+  link_.outbox.pump();
+  if (!link_.outbox.is_empty(Outbox::sends)) close();
 }
 
 [[gnu::always_inline]] inline bool Sends::try_stage(wire::Kind kind, std::uint64_t word, const Body& body) noexcept {
@@ -59,7 +62,11 @@ bool Sends::try_copy_active(std::uint64_t word, Bytes header, Bytes payload) noe
   return ticket;
 }
 
-Ticket Sends::send(Tag tag, const Payload& data, const SendOptions& options) noexcept {
+Ticket Sends::send(Tag tag, Bytes data, const SendOptions& options) noexcept {
+  return start({wire::Kind::eager, tag}, {}, data, options);
+}
+
+Ticket Sends::send(Tag tag, Gather data, const SendOptions& options) noexcept {
   return start({wire::Kind::eager, tag}, {}, data, options);
 }
 

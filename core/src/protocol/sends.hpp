@@ -38,12 +38,15 @@ class Sends final : public Protocol {
                      size);
   }
 
+  /// Whether a `try` may yet succeed for this size.
+  [[nodiscard]] bool may_retry(std::size_t size) const noexcept { return size < copied_below_ || copied_below_ == 0; }
   /// Whether only the lack of credits keeps a message of this size from going at once.
   [[nodiscard]] bool lacks_credit_for(std::size_t size) const noexcept {
     return size < copied_below_ && !link_.credits().can_spend(wire::cost_of(size));
   }
 
-  Ticket send(Tag tag, const Payload& data, const SendOptions& options) noexcept;
+  Ticket send(Tag tag, Bytes data, const SendOptions& options) noexcept;
+  Ticket send(Tag tag, Gather data, const SendOptions& options) noexcept;
   Ticket send_active(HandlerId handler, Bytes header, const Payload& data, const SendOptions& options) noexcept;
   /// Follows a put with its notification, which takes over the handle and has the put as its child.
   Ticket notify_after(Ticket put, const PutOptions& options) noexcept;

@@ -67,7 +67,7 @@ Posting Transfers::post(Request& transfer) noexcept {
 /// A transfer of one piece, in memory that is already registered, needs no queue. False if it has not been posted.
 [[gnu::always_inline]] inline bool Transfers::post_whole(Link& link, Request& transfer, MutableBytes buffer,
                                                          Remote remote, bool writes) noexcept {
-  if (buffer.size() > longest_whole_ || !link.outbox.queue(Outbox::transfers).empty() || must_copy(transfer) ||
+  if (buffer.size() > longest_whole_ || !link.outbox.is_empty(Outbox::transfers) || must_copy(transfer) ||
       !link.rail().memory().try_lend(buffer, writes ? 0 : HEDDLE_ACCESS_LOCAL_WRITE, transfer.buffer.lease)) {
     return false;
   }

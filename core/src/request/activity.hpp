@@ -18,7 +18,7 @@ class Activity {
       inbox_.wake();
     state_ = State::turn_requested;
   }
-  /// Likewise, from inside a poll, when the host cannot be asleep.
+  /// Likewise, when the host is known not to be asleep, as inside a poll.
   void note_work() noexcept { state_ = State::turn_requested; }
 
   [[nodiscard]] bool is_poll_only() const noexcept { return state_ == State::poll_only; }

@@ -93,6 +93,20 @@ class Completions {
 
   // Callbacks and coroutines.
 
+  /// Queues a callback for an operation that needed no request, and returns where its callable goes. Null if that would
+  /// take a call.
+  void* queue_success(Thunk thunk) noexcept {
+    if (!pool.has_spare() || activity_.is_armed()) [[unlikely]]
+      return nullptr;
+    activity_.note_work();
+    Request& request = pool.take_spare();
+    request.start(nullptr, Request::State::succeeded);
+    request.owner = Owner::callback;
+    request.thunk = thunk;
+    callbacks_.push_back(request);
+    return request.callable;
+  }
+
   [[nodiscard]] bool has_callbacks() const noexcept { return !callbacks_.empty(); }
   /// Runs up to `most` of those that are due now, and returns how many.
   std::size_t run_callbacks(std::size_t most) noexcept;

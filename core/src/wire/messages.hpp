@@ -94,15 +94,20 @@ inline constexpr unsigned max_questions = 64;
 inline constexpr std::size_t message_overhead = 128;
 constexpr std::size_t cost_of(std::size_t body_size) noexcept { return body_size + message_overhead; }
 
-/// Reads a `T` from the front, at any alignment. Nothing if there are too few bytes.
+/// Reads a `T` that is known to be there, at any alignment.
 template <class T>
-std::optional<T> read(Bytes bytes) noexcept {
-  if (bytes.size() < sizeof(T)) return std::nullopt;
+T read_whole(const std::byte* at) noexcept {
   T value;
-  std::memcpy(&value, bytes.data(), sizeof value);
+  std::memcpy(&value, at, sizeof value);
   // The peer may be changing the bytes, so the compiler must not go back to them in place of the copy.
   std::atomic_signal_fence(std::memory_order_seq_cst);
   return value;
+}
+
+/// Likewise, from the front. Nothing if there are too few bytes.
+template <class T>
+std::optional<T> read(Bytes bytes) noexcept {
+  return bytes.size() < sizeof(T) ? std::nullopt : std::optional(read_whole<T>(bytes.data()));
 }
 
 /// Likewise, for a word that is known to be there.

@@ -46,26 +46,23 @@ void Engine::shut_down() noexcept {
   if (!is_orphaned_) release();
 }
 
-[[gnu::always_inline]] inline std::size_t Engine::turn(bool is_spinning) noexcept {
-  const std::size_t events = poller.poll_for_turn();
+[[gnu::noinline]] std::size_t Engine::turn(bool is_spinning) noexcept {
+  const std::size_t events = poller.poll_for_turn(matcher, handlers);
   if ((events != 0 || is_spinning) && activity.is_poll_only() && !inbox->has_waiting() && pacer_.may_skip_clock()) {
     return events;
   }
   return finish_turn(events, is_spinning);
 }
 
-inline bool Engine::may_begin_turn() noexcept {
-  if (activity.is_poll_only()) [[likely]]
-    return true;
-  if (activity.is_armed() && !activity.in_callback) [[unlikely]] {
+std::size_t Engine::check_and_turn() noexcept {
+  if (activity.in_callback) return 0;
+  if (activity.is_armed()) [[unlikely]] {
     // Whatever woke the host, a control socket or a deadline included, is not to wait for the next tick.
     pacer_.hasten();
     activity.request_turn();
   }
-  return !activity.in_callback;
+  return turn(false);
 }
-
-std::size_t Engine::progress() noexcept { return may_begin_turn() ? turn(false) : 0; }
 
 std::size_t Engine::progress(std::size_t most) noexcept {
   if (activity.in_callback) return 0;
@@ -102,7 +99,7 @@ std::size_t Engine::progress(std::size_t most) noexcept {
   return events;
 }
 
-std::size_t Engine::serve_control() noexcept {
+[[gnu::noinline]] std::size_t Engine::serve_control() noexcept {
   const std::size_t served = reactor.run();
   pacer_.note_control(served != 0);
   if (completions.timers.empty()) return served;
@@ -114,20 +111,18 @@ std::size_t Engine::serve_control() noexcept {
   return served + completions.expire(now);
 }
 
-/// Its count includes the handlers that have run in the poll.
 [[gnu::always_inline]] inline std::size_t Engine::run_callers_code() noexcept {
-  if (handlers.are_due()) handlers.run();
-  std::size_t count = most_ - handlers.allowance();
-  handlers.allow(most_);
   activity.in_callback = true;
+  std::size_t count = handlers.are_due() ? handlers.run() : 0;
   if (completions.has_callbacks()) count += completions.run_callbacks(most_);
   if (inbox->has_waiting()) count += run_jobs();
+  handlers.drop_retired();
   activity.in_callback = false;
-  if (count != 0) pacer_.read_clock_next();  // that code may have taken any time
+  pacer_.read_clock_next();  // that code, or a handler in the poll, may have taken any time
   return count;
 }
 
-std::size_t Engine::run_jobs() noexcept {
+[[gnu::noinline]] std::size_t Engine::run_jobs() noexcept {
   // Only those that wait now, so that a job which posts another cannot starve polling.
   const std::size_t most = std::min(most_, inbox->waiting());
   std::size_t count = 0;

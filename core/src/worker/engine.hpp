@@ -15,7 +15,7 @@ class Engine final : public WorkerParts {
   static Engine& of(const Completions& its_own) noexcept { return static_cast<Engine&>(its_own.worker()); }
 
   /// One turn. Returns how many things happened.
-  std::size_t progress() noexcept;
+  std::size_t progress() noexcept { return activity.is_poll_only() ? turn(false) : check_and_turn(); }
   /// Likewise, with at most `most` events from each rail, handlers, callbacks and jobs.
   std::size_t progress(std::size_t most) noexcept;
 
@@ -33,7 +33,7 @@ class Engine final : public WorkerParts {
  private:
   Rail& rail_for(const Candidate& candidate, const Address& local) override;
 
-  bool may_begin_turn() noexcept;
+  std::size_t check_and_turn() noexcept;
   std::size_t turn(bool is_spinning) noexcept;
   std::size_t finish_turn(std::size_t events, bool is_spinning) noexcept;
   std::size_t do_own_work(std::size_t events, bool is_spinning) noexcept;
