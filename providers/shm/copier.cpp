@@ -14,8 +14,6 @@
 namespace heddle::shm {
 namespace {
 
-constexpr std::size_t prefetch_distance = 4096;
-
 enum class Store : std::uint8_t { plain, prefetching, non_temporal };
 
 #ifdef __x86_64__
@@ -23,7 +21,7 @@ bool can_copy_lines() noexcept { return __builtin_cpu_supports("avx"); }
 
 template <Store How>
 [[gnu::target("avx"), gnu::always_inline]] inline void copy_line(std::byte* to, const std::byte* from) noexcept {
-  if (How == Store::prefetching) prefetch_for_write(to + prefetch_distance);
+  if (How == Store::prefetching) prefetch_for_write(to + long_prefetch_distance);
   for (const std::size_t half : {std::size_t{0}, cache_line / 2}) {
     const __m256i bytes = _mm256_loadu_si256(reinterpret_cast<const __m256i_u*>(from + half));
     auto* const target = reinterpret_cast<__m256i*>(to + half);

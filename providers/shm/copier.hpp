@@ -12,6 +12,7 @@ using Bytes = std::span<const std::byte>;
 
 /// Shorter payloads are written with prefetches. For longer ones, no one method is best.
 inline constexpr std::size_t least_bulk = 4096;
+inline constexpr std::size_t long_prefetch_distance = 4096;
 
 /// Takes a line out of the peer's cache before it is written. A store that must wait for that holds up all later ones.
 /// The address need not be mapped.

@@ -26,11 +26,11 @@ class CopyTuner {
     return !prefers_second;
   }
 
-  /// Calls `Copy(to, from, length, second)`. Only one copy in a few is timed, and has its way chosen anew by
-  /// `PrefersSecond`.
+  /// Calls `Copy(to, from, length, second)`. Now and then a copy is timed, and has its way chosen by `PrefersSecond`.
   template <auto Copy, auto PrefersSecond>
   void run(std::byte* to, const std::byte* from, std::size_t length) noexcept {
-    if (copies_++ % copies_a_sample == 0) return run_timed<Copy, PrefersSecond>(to, from, length);
+    until_sample_ -= static_cast<std::ptrdiff_t>(length);
+    if (until_sample_ < 0) return run_timed<Copy, PrefersSecond>(to, from, length);
     Copy(to, from, length, prefers_second_);
   }
 
@@ -44,20 +44,22 @@ class CopyTuner {
  private:
   static constexpr unsigned shortest_interval = 2;
   static constexpr unsigned longest_interval = 256;
-  static constexpr unsigned copies_a_sample = 8;
+  static constexpr std::ptrdiff_t bytes_between_samples = 256 << 10;
+  static constexpr unsigned samples_between_trials = 64;
 
   template <auto Copy, auto PrefersSecond>
   [[gnu::noinline]] void run_timed(std::byte* to, const std::byte* from, std::size_t length) noexcept {
-    const bool second = choose(std::invoke(PrefersSecond, *this), longest_interval / copies_a_sample);
+    until_sample_ = bytes_between_samples;
+    const bool second = choose(std::invoke(PrefersSecond, *this), samples_between_trials);
     const auto start = std::chrono::steady_clock::now();
     Copy(to, from, length, second);
     note(second, length, std::chrono::steady_clock::now() - start);
   }
 
+  std::ptrdiff_t until_sample_ = 0;
   std::array<float, 2> cost_{};
   unsigned interval_ = shortest_interval;
   unsigned until_trial_ = shortest_interval;
-  unsigned copies_ = 0;
   bool prefers_second_ = false;
 };
 

@@ -132,7 +132,7 @@ class RingReader {
     record += size;
     __builtin_prefetch(record - cache_line);
     // Each stamp tells where the next is, so they would arrive one by one. This guesses that records are alike.
-    if (payload <= medium_payload) __builtin_prefetch(record + 4 * size);
+    __builtin_prefetch(record + 4 * size);
     return true;
   }
 

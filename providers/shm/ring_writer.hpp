@@ -42,8 +42,9 @@ class RingWriter {
     } else {
       if (!second.empty()) copier_.copy(payload + first.size(), second.data(), second.size());
       copier_.copy(payload, first.data(), first.size());
-      prefetch_for_write(next_ + 4096);
+      prefetch_for_write(record + long_prefetch_distance);
     }
+    if (length < least_bulk) prefetch_again(record, record_size(length));
     std::memcpy(payload - sizeof header, &header.first, sizeof header.first);
     std::memcpy(payload - sizeof header.second, &header.second, sizeof header.second);
     stamp_at(record).store(stamp_of(kind, length), std::memory_order_release);
@@ -90,6 +91,16 @@ class RingWriter {
   static constexpr std::size_t prefetch_distance = 32 * cache_line;
 
   static Stamp& stamp_at(std::byte* record) noexcept { return *reinterpret_cast<Stamp*>(record); }
+  /// The record after the next, if they are alike. A reader that follows closely has taken its lines since their first
+  /// prefetch, because its processor fetches ahead.
+  [[gnu::always_inline]] static void prefetch_again(const std::byte* record, std::size_t size) noexcept {
+    const std::byte* const start = record + 2 * size;
+    prefetch_for_write(start);
+    if (size > cache_line) prefetch_for_write(start + cache_line);
+    if (size <= 2 * cache_line) return;
+#pragma GCC unroll 4
+    for (std::size_t line = 2; line < 6; ++line) prefetch_for_write(start + line * cache_line);
+  }
   /// With no call, for which registers would have to be stored.
   [[gnu::always_inline]] static void copy_backwards(std::byte* to, Bytes from) noexcept {
     if (from.size() <= longest_short_copy) return copy_short(to, from.data(), from.size());
