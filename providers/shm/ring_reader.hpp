@@ -37,6 +37,7 @@ class RingReader {
         window_end_(next_),
         owner_(owner),
         claimed_(next_),
+        idle_at_(next_),
         ring_(ring),
         own_(&own),
         doorbell_(doorbell) {}
