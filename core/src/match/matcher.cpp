@@ -110,12 +110,15 @@ void Matcher::withdraw(Request& receive, const Status& why) noexcept {
   check_budget(source);
 }
 
+[[gnu::flatten]] Request* Matcher::oldest_receive(Source& source, Tag tag) noexcept {
+  Request* const any = from_anyone_.find(tag);
+  return source.receives.empty() ? any : older_of(any, source.receives.find(tag));
+}
+
 /// Takes the oldest receive for a message out of its queue, or returns null. The probes before it end on the way.
 Request* Matcher::take_receive(Source& source, Tag tag, std::size_t length) noexcept {
   while (true) {
-    Request* const named = source.receives.find(tag);
-    Request* const any = from_anyone_.find(tag);
-    Request* const oldest = !named || (any && any->order < named->order) ? any : named;
+    Request* const oldest = oldest_receive(source, tag);
     if (oldest) ReceiveQueue::remove(*oldest);
     if (!oldest || !oldest->is_probe) return oldest;
     oldest->set_result({tag, length, source.link.id});
@@ -123,7 +126,7 @@ Request* Matcher::take_receive(Source& source, Tag tag, std::size_t length) noex
   }
 }
 
-[[gnu::flatten]] void Matcher::deliver_or_keep(Source& source, Tag tag, Bytes data) noexcept {
+void Matcher::deliver_or_keep(Source& source, Tag tag, Bytes data) noexcept {
   Request* const receive = take_receive(source, tag, data.size());
   if (!receive) return keep_eager(source, tag, data);
   Link& link = source.link;

@@ -29,21 +29,21 @@ class Matcher final : private Driver {
   Ticket receive(Match match, Scatter buffers, Source* source, std::chrono::nanoseconds timeout) noexcept;
   Ticket probe(Match match, Source* source, std::chrono::nanoseconds timeout) noexcept;
 
-  /// A whole message has come, in a poll. No value has to be kept across a call.
+  /// A whole message has come, in a poll.
   [[gnu::always_inline]] void on_eager(Source& source, Link& link, Tag tag, Bytes data) noexcept {
     link.meter.received.note(data.size());
-    if (!table_.empty()) [[unlikely]]
-      return deliver_or_keep(source, tag, data);
-    Request* receive = from_anyone_.scan(tag);
-    if (source.receives.has_recent()) {
-      Request* const named = source.receives.scan(tag);
-      if (named && (!receive || named->order < receive->order)) receive = named;
+    Request* receive = nullptr;
+    if (table_.empty()) [[likely]] {
+      receive = from_anyone_.scan(tag);
+      if (source.receives.has_recent()) receive = older_of(receive, source.receives.scan(tag));
+    } else {
+      receive = oldest_receive(source, tag);
     }
     if (!receive) [[unlikely]]
       return keep_eager(source, tag, data);
     if (data.size() > receive->buffer.length || receive->is_unusual) [[unlikely]]
       return deliver_or_keep(source, tag, data);
-    unlink<InQueue>(*receive);
+    ReceiveQueue::remove(*receive);
     receive->set_result({tag, data.size(), link.id});
     link.credits().owe(wire::cost_of(data.size()));
     completions_.succeed_in_poll(*receive);
@@ -91,6 +91,12 @@ class Matcher final : private Driver {
     (source ? source->receives : from_anyone_).push(receive, match);
   }
 
+  /// Either may be null.
+  static Request* older_of(Request* one, Request* other) noexcept {
+    return other && (!one || other->order < one->order) ? other : one;
+  }
+
+  Request* oldest_receive(Source& source, Tag tag) noexcept;
   Ticket receive_or_take(Match match, MutableBytes buffer, Source* source) noexcept;
   Ticket receive_or_take(Match match, MutableBytes buffer, Source* source, std::chrono::nanoseconds timeout) noexcept;
   Ticket post(Match match, MutableBytes buffer, Source* source, std::chrono::nanoseconds timeout) noexcept;

@@ -66,7 +66,7 @@ class ReceiveQueue {
 
   static void remove(Request& receive) noexcept {
     unlink<InQueue>(receive);
-    if (receive.step == indexed) of(receive).unindex(receive);
+    if (receive.step == indexed) [[unlikely]] of(receive).unindex(receive);
   }
 
   static ReceiveQueue& of(Request& receive) noexcept { return *receive.get<PostedReceive>().queue; }
@@ -94,7 +94,7 @@ class ReceiveQueue {
   }
 
   /// Indexes the recent receives that the tag passes, and returns the one that selects it, if any.
-  [[gnu::noinline]] Request* index_until(Tag tag) noexcept {
+  [[gnu::noinline, gnu::flatten]] Request* index_until(Tag tag) noexcept {
     bool has_memory = true;
     for (auto next = recent_.begin(); next != recent_.end();) {
       Request& receive = *next++;
@@ -117,7 +117,7 @@ class ReceiveQueue {
     return false;
   }
 
-  void unindex(Request& receive) noexcept {
+  [[gnu::noinline, gnu::flatten]] void unindex(Request& receive) noexcept {
     auto& posted = receive.get<PostedReceive>();
     table_.remove(posted);
     MaskInUse& in_use = *use_of(posted.mask);

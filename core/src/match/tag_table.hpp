@@ -18,7 +18,9 @@ struct TagKey {
   Tag mask;
   std::uint64_t scope;  ///< Keeps apart the items of different queues or senders.
 
-  bool operator==(const TagKey&) const = default;
+  bool operator==(const TagKey& other) const noexcept {
+    return ((tag ^ other.tag) | (mask ^ other.mask) | (scope ^ other.scope)) == 0;
+  }
 };
 
 /// The base class of an item. Adding the item sets it.
@@ -74,7 +76,7 @@ class TagTable {
 
   [[nodiscard]] bool empty() const noexcept { return keys_ == 0; }
   /// Null if there is none.
-  T* oldest(TagKey key) noexcept { return keys_ == 0 ? nullptr : static_cast<T*>(slot(key)); }
+  T* oldest(TagKey key) noexcept { return static_cast<T*>(slot(key)); }
 
  private:
   static constexpr int first_bits = 6;
