@@ -33,7 +33,7 @@ endif
 # In a large unit GCC runs out of its allowance for inlining, and then leaves calls on the hot path.
 hot_args = cpp.get_id() == 'gcc' ? ['--param=inline-unit-growth=400'] : []
 # It also packs pairs of words into vector registers, which takes more instructions than it saves.
-hot_args += cpp.get_supported_arguments('-fno-tree-slp-vectorize', '-fno-semantic-interposition')
+hot_args += cpp.get_supported_arguments('-fno-tree-slp-vectorize', '-fno-semantic-interposition', '-fno-plt')
 
 if get_option('b_sanitize') != 'none'
   add_project_arguments(cpp.get_supported_arguments('-g1', '-fno-sanitize-recover=all'), language: ['c', 'cpp'])

@@ -131,6 +131,8 @@ heddle_provider make_table() noexcept {
   table.inject_write = [](heddle_connection* self, const void* data, std::size_t length, std::uint64_t address,
                           std::uint64_t key,
                           std::uint32_t) noexcept { return as(self).inject_write(bytes(data, length), address, key); };
+  table.write_now = [](heddle_connection* self, const void* data, std::size_t length, std::uint64_t address,
+                       std::uint64_t key) noexcept { return as(self).write_now(bytes(data, length), address, key); };
   table.send = [](heddle_connection* self, const heddle_work* work) noexcept { return as(self).send(*work); };
   table.write = [](heddle_connection* self, const heddle_work* work) noexcept { return as(self).write(*work); };
   table.read = [](heddle_connection* self, const heddle_work* work) noexcept { return as(self).read(*work); };

@@ -117,7 +117,9 @@ void Transport::activate(Connection& connection) noexcept {
       first_to_poll_ = next + 1 - active_.begin();
       return 0;
     }
-    if (stop == first) return room;
+    if (stop != first) continue;
+    first_to_poll_ = 0;
+    return room;
   }
 }
 

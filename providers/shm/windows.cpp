@@ -8,8 +8,8 @@ namespace heddle::shm {
 void Windows::open(const Grant& grant, Descriptor file) noexcept try {
   prune();
   if (grant.index >= max_grants || windows_.size() == max_grants) return;
-  Window window{{{grant.address, grant.key}, grant.length, grant.access}, grant.index, {}, Descriptor()};
-  if (!is_granted(window)) return;
+  Window window{{{grant.address, grant.key}, grant.length, grant.access}, &peer_->grants[grant.index], {}, Descriptor()};
+  if (!window.is_granted()) return;
   if ((grant.access & HEDDLE_ACCESS_REMOTE_READ) != 0) {
     window.pages = map_shared(file, grant.length, (grant.access & HEDDLE_ACCESS_REMOTE_WRITE) != 0);
   } else {
@@ -22,42 +22,21 @@ void Windows::open(const Grant& grant, Descriptor file) noexcept try {
 }
 
 void Windows::prune() noexcept {
-  std::erase_if(windows_, [&](const Window& window) { return !is_granted(window); });
+  std::erase_if(windows_, [](const Window& window) { return !window.is_granted(); });
 }
 
-inline bool Windows::is_granted(const Window& window) const noexcept {
-  return peer_->grants[window.index].load() == window.permit.remote_key;
-}
-
-inline bool Windows::Window::store(std::span<const std::byte> from, std::uint64_t address) const noexcept {
-  if (pages) [[likely]] {
-    std::memcpy(at(address), from.data(), from.size());
-    return true;
-  }
+bool Windows::Window::write_to_file(std::span<const std::byte> from, std::uint64_t address) const noexcept {
   const auto offset = static_cast<off_t>(address - permit.remote_address);
   return std::cmp_equal(::pwrite(file.get(), from.data(), from.size(), offset), from.size());
-}
-
-bool Windows::write(std::span<const std::byte> from, std::uint64_t address, std::uint64_t key) noexcept {
-  const Window* window = find(key);
-  if (!window || !window->permit.allows(key, address, from.size(), HEDDLE_ACCESS_REMOTE_WRITE)) return false;
-  if (is_granted(*window) && window->store(from, address)) {
-    // Either the bytes are there before the owner copies its pages, or we see that it does.
-    std::atomic_thread_fence(std::memory_order_seq_cst);
-    const std::uint64_t state = peer_->grants[window->index].load();
-    if (state == key || state == ~key) return true;
-  }
-  prune();
-  return false;
 }
 
 bool Windows::read(std::span<std::byte> to, std::uint64_t address, std::uint64_t key) noexcept {
   const Window* window = find(key);
   if (!window || !window->permit.allows(key, address, to.size(), HEDDLE_ACCESS_REMOTE_READ)) return false;
-  if (is_granted(*window)) {
+  if (window->is_granted()) {
     std::memcpy(to.data(), window->at(address), to.size());
     std::atomic_thread_fence(std::memory_order_acquire);
-    if (is_granted(*window)) return true;
+    if (window->is_granted()) return true;
     std::ranges::fill(to, std::byte{0});
   }
   prune();

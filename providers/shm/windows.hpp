@@ -5,6 +5,8 @@
 // owner moves to private pages.
 #pragma once
 
+#include <atomic>
+#include <cstring>
 #include <span>
 #include <vector>
 
@@ -27,20 +29,38 @@ class Windows {
 
   [[nodiscard]] bool has(std::uint64_t key) const noexcept { return find(key) != nullptr; }
   /// False unless the copy counts. A read then leaves none of the peer's bytes in `to`.
-  bool write(std::span<const std::byte> from, std::uint64_t address, std::uint64_t key) noexcept;
+  [[gnu::always_inline]] bool write(std::span<const std::byte> from, std::uint64_t address, std::uint64_t key) noexcept {
+    const Window* window = find(key);
+    if (!window || !window->permit.allows(key, address, from.size(), HEDDLE_ACCESS_REMOTE_WRITE)) return false;
+    if (window->is_granted() && window->store(from, address)) {
+      // Either the bytes are there before the owner copies its pages, or we see that it does.
+      std::atomic_thread_fence(std::memory_order_seq_cst);
+      const std::uint64_t state = window->state->load();
+      if (state == window->permit.remote_key || state == ~window->permit.remote_key) return true;
+    }
+    prune();
+    return false;
+  }
   bool read(std::span<std::byte> to, std::uint64_t address, std::uint64_t key) noexcept;
 
  private:
   struct Window {
     Permit permit;
-    std::uint64_t index;
+    const std::atomic<std::uint64_t>* state;  ///< Of its grant, in the peer's control block.
     Mapping pages;
     Descriptor file;  ///< In place of the pages, if we may only write: a mapping can always be read.
 
     [[nodiscard]] std::byte* at(std::uint64_t address) const noexcept {
       return pages.get() + (address - permit.remote_address);
     }
-    [[nodiscard]] bool store(std::span<const std::byte> from, std::uint64_t address) const noexcept;
+    [[nodiscard]] bool is_granted() const noexcept { return state->load() == permit.remote_key; }
+    [[nodiscard]] bool store(std::span<const std::byte> from, std::uint64_t address) const noexcept {
+      if (!pages) [[unlikely]]
+        return write_to_file(from, address);
+      std::memcpy(at(address), from.data(), from.size());
+      return true;
+    }
+    [[nodiscard]] bool write_to_file(std::span<const std::byte> from, std::uint64_t address) const noexcept;
   };
 
   [[nodiscard]] const Window* find(std::uint64_t key) const noexcept {
@@ -49,7 +69,6 @@ class Windows {
     }
     return nullptr;
   }
-  [[nodiscard]] bool is_granted(const Window& window) const noexcept;
 
   std::vector<Window> windows_;
   const ControlBlock* peer_ = nullptr;

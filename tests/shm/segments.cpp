@@ -42,6 +42,33 @@ TEST_CASE("puts and gets of a whole segment need no progress from its owner") {
       without_attach);
 }
 
+TEST_CASE("a put from allocated memory to a mapped segment ends in its call, and never once the key is revoked") {
+  run_pair(
+      [](Side& side) {
+        Offered offered(side, large, Access::read_write);
+        side.sync_idle();
+        CHECK(has_pattern(offered.memory.bytes().subspan(3, 70'001), 5));
+        offered.region.revoke().get();
+        side.sync();
+        CHECK(side.ending() == Code::access_denied);
+        CHECK(has_pattern(offered.memory.bytes().subspan(3, 70'001), 5));
+      },
+      [](Side& side) {
+        const Key key = take_offer(side);
+        const Memory memory = side.context.allocate(70'001);
+        CHECK(side.peer.put(memory.bytes(), key).wait_for(30s) == Code::ok);
+        fill(memory.bytes(), 5);
+        CHECK(side.peer.put(memory.bytes(), key, 3).status() == Code::ok);
+        CHECK(side.peer.put(memory.bytes(), key, key.size() - 70'000).status() == Code::access_denied);
+        side.sync_idle();
+        side.sync();
+        fill(memory.bytes(), 6);
+        side.peer.put(memory.bytes(), key, 3).detach();
+        CHECK(side.ending() == Code::access_denied);
+      },
+      without_attach);
+}
+
 TEST_CASE("a peer maps no segment that a region covers in part, one for reading only so, and none after a revoke") {
   run_pair(
       [](Side& side) {

@@ -31,7 +31,7 @@ void become(Process::Command& command, int cpu, int socket, pid_t parent) {
   cpu_set_t set;
   CPU_ZERO(&set);
   CPU_SET(cpu, &set);
-  if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) return;
+  if (socket < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) return;
   if (sched_setaffinity(0, sizeof set, &set) != 0) return;
   if (dup2(socket, STDIN_FILENO) < 0 || dup2(command.capture ? socket : STDERR_FILENO, STDOUT_FILENO) < 0) return;
   if (command.shared_memory >= 0) {

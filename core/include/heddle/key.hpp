@@ -12,7 +12,7 @@ namespace heddle {
 namespace detail {
 class Batches;
 
-struct KeyFields {
+struct __attribute__((may_alias)) KeyFields {
   std::uint64_t address = 0;
   std::uint64_t length = 0;
   std::uint64_t secret = 0;  ///< What whoever serves puts and gets calls the region: the device, or else the worker.

@@ -138,10 +138,12 @@ heddle_code heddle_message_sender(const heddle_message* message, heddle_endpoint
 
 heddle_code heddle_message_recv(heddle_message* message, void* buffer, size_t length, const heddle_options* options,
                                 heddle_op* op) {
-  if (!message || !buffer || options || !op) [[unlikely]]
+  auto* const self = static_cast<heddle::detail::ActiveMessage*>(capi::head_of(message));
+  if (!self || !buffer || options || !op || !self->handlers->can_copy(*self, length)) [[unlikely]]
     return capi::check_and_receive(message, buffer, length, options, op);
-  return capi::post<heddle::Received>(
-      __func__, op, [&] { return capi::Borrowed(message)->receive_into({static_cast<std::byte*>(buffer), length}); });
+  *op = capi::pack({self->handlers->begin_copy(*self), capi::Yield::received});
+  heddle::copy_bytes(static_cast<std::byte*>(buffer), self->payload, self->size);
+  return HEDDLE_CODE_OK;
 }
 
 heddle_code heddle_message_recvv(heddle_message* message, const iovec* list, size_t count,

@@ -82,7 +82,8 @@ heddle_endpoint* reference_to(const Endpoint& endpoint, EndpointId id) {
   if (!endpoint) detail::raise(Code::closed, "endpoint {} has been released, or was never this worker's", id);
   auto* handle = static_cast<heddle_endpoint*>(endpoint.user());
   if (!handle) {
-    handle = new heddle_endpoint{endpoint};
+    handle = new heddle_endpoint();
+    static_cast<Endpoint&>(*handle) = endpoint;
     handle->set_user(handle);
   }
   ++handle->references;

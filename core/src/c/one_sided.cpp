@@ -13,7 +13,9 @@ PutOptions put_options_of(const heddle_put_options* given) {
   return {.notify = notifies ? std::optional(options.notify) : std::nullopt, .timeout = timeout_of(options.timeout_ns)};
 }
 
-detail::KeyFields fields_of(const heddle_key& key) noexcept { return std::bit_cast<detail::KeyFields>(key); }
+const detail::KeyFields& fields_of(const heddle_key& key) noexcept {
+  return *reinterpret_cast<const detail::KeyFields*>(&key);
+}
 
 /// `Transfer` is `Put` or `Get`.
 template <class Transfer, class Item>

@@ -169,7 +169,8 @@ heddle_code heddle_op_finish(heddle_op* op, heddle_outcome* outcome) {
   if (!op || outcome || capi::state_of(capi::unpack(*op)) != capi::State::succeeded) {
     return capi::wait_and_collect(__func__, op, outcome);
   }
-  heddle_op_release(op);
+  heddle::detail::Request* const request = capi::unpack(std::exchange(*op, {})).ticket.request;
+  if (request) request->completions->pool.give_back(*request);
   return HEDDLE_CODE_OK;
 }
 
@@ -181,7 +182,7 @@ heddle_code heddle_op_then(heddle_op* op, heddle_callback_fn callback, void* use
   void* storage = nullptr;
   if (heddle::detail::is_unclaimed(held.ticket.request)) {
     storage = heddle::detail::claim(held.ticket.request, thunk);
-  } else if (!held.ticket.request && held.ticket.home && *held.ticket.home) {
+  } else if (!held.ticket.request && held.ticket.home && *held.ticket.home) [[likely]] {
     storage = (*held.ticket.home)->queue_success(thunk);
   }
   if (!storage) return capi::check_and_attach(__func__, op, {callback, user});

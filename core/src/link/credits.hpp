@@ -126,9 +126,10 @@ class Credits {
 
   bool take_returned(std::uint64_t stamp) noexcept {
     // After a failure the connection ends, so the counts no longer matter.
-    if ((bytes_ += bytes_in(stamp)) > most_bytes_) return false;
+    bytes_ += bytes_in(stamp);
+    slots_ += slots_in(stamp);
     slots_ever_ += slots_in(stamp);
-    return (slots_ += slots_in(stamp)) <= most_slots_;
+    return bytes_ <= most_bytes_ && slots_ <= most_slots_;
   }
 
   std::uint64_t stamp_ = 0;  ///< The next message's number, and all that we owe.

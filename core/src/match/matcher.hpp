@@ -37,7 +37,8 @@ class Matcher final : private Driver {
       receive = from_anyone_.scan(tag);
       if (source.receives.has_recent()) receive = older_of(receive, source.receives.scan(tag));
     } else {
-      receive = oldest_receive(source, tag);
+      receive = source.receives.empty() ? from_anyone_.look_up(tag) : nullptr;
+      if (!receive) receive = oldest_receive(source, tag);
     }
     if (!receive) [[unlikely]]
       return keep_eager(source, tag, data);

@@ -64,9 +64,20 @@ class ReceiveQueue {
     return !found || found->get<PostedReceive>().selects(tag) ? found : index_until(tag);
   }
 
+  /// Likewise, among the indexed ones, which are the oldest.
+  [[gnu::always_inline]] Request* look_up(Tag tag) noexcept {
+    Request* oldest = nullptr;
+    for (const MaskInUse& each : masks_) {
+      const PostedReceive* found = table_.oldest({tag & each.mask, each.mask, reinterpret_cast<std::uintptr_t>(this)});
+      if (found && (!oldest || found->request->order < oldest->order)) oldest = found->request;
+    }
+    return oldest;
+  }
+
   static void remove(Request& receive) noexcept {
     unlink<InQueue>(receive);
-    if (receive.step == indexed) [[unlikely]] of(receive).unindex(receive);
+    if (receive.step == indexed) [[unlikely]]
+      of(receive).unindex(receive);
   }
 
   static ReceiveQueue& of(Request& receive) noexcept { return *receive.get<PostedReceive>().queue; }
@@ -83,15 +94,6 @@ class ReceiveQueue {
     Tag mask;
     std::size_t receives;
   };
-
-  Request* look_up(Tag tag) noexcept {
-    Request* oldest = nullptr;
-    for (const MaskInUse& each : masks_) {
-      const PostedReceive* found = table_.oldest({tag & each.mask, each.mask, reinterpret_cast<std::uintptr_t>(this)});
-      if (found && (!oldest || found->request->order < oldest->order)) oldest = found->request;
-    }
-    return oldest;
-  }
 
   /// Indexes the recent receives that the tag passes, and returns the one that selects it, if any.
   [[gnu::noinline, gnu::flatten]] Request* index_until(Tag tag) noexcept {
@@ -117,10 +119,12 @@ class ReceiveQueue {
     return false;
   }
 
-  [[gnu::noinline, gnu::flatten]] void unindex(Request& receive) noexcept {
+  void unindex(Request& receive) noexcept {
     auto& posted = receive.get<PostedReceive>();
     table_.remove(posted);
-    MaskInUse& in_use = *use_of(posted.mask);
+    auto found = masks_.begin();
+    while (found->mask != posted.mask) ++found;
+    MaskInUse& in_use = *found;
     if (--in_use.receives != 0) return;
     in_use = masks_.back();
     masks_.pop_back();

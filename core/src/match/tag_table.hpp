@@ -28,6 +28,7 @@ struct TagLink {
   TagLink* next_key;  ///< In the same bucket. Only the oldest item of a key is in that chain.
   TagLink* older;     ///< The items of one key form a ring.
   TagLink* newer;
+  TagLink** place;  ///< What points to it, if it is in the chain. So removing it takes no lookup.
 };
 
 /// Finds the oldest item with a key in constant expected time, however many share that key or any other.
@@ -42,11 +43,10 @@ class TagTable {
   void add(T& item) noexcept {
     TagLink& link = item;
     if (TagLink*& first = slot(item.key()); first) {
-      link.newer = first;
-      link.older = first->older;
+      link = {nullptr, first->older, first, nullptr};
       link.older->newer = first->older = &link;
     } else {
-      link = {nullptr, &link, &link};
+      link = {nullptr, &link, &link, &first};
       first = &link;
       if (++keys_ > most_keys_) [[unlikely]]
         grow();
@@ -54,18 +54,17 @@ class TagTable {
   }
 
   void remove(T& item) noexcept {
-    TagLink& link = item;
-    TagLink*& first = slot(item.key());
+    const TagLink& link = item;
     if (link.newer == &link) {
-      first = link.next_key;
+      put(*link.place, link.next_key);
       --keys_;
       return;
     }
     link.older->newer = link.newer;
     link.newer->older = link.older;
-    if (first != &link) return;
-    link.newer->next_key = link.next_key;
-    first = link.newer;
+    if (!link.place) return;
+    put(link.newer->next_key, link.next_key);
+    put(*link.place, link.newer);
   }
 
   /// Returns to the system the buckets that it no longer needs.
@@ -87,8 +86,13 @@ class TagTable {
     return keys <= first_count ? first_count : std::max(std::bit_ceil(keys), least_mapped);
   }
 
+  static void put(TagLink*& place, TagLink* link) noexcept {
+    place = link;
+    if (link) link->place = &place;
+  }
+
   TagLink*& bucket(TagKey key) noexcept {
-    return buckets_[(key.tag * 0x9e3779b97f4a7c15 + (key.scope + key.mask) * 0xc2b2ae3d27d4eb4f) >> shift_];
+    return buckets_[(key.tag + (key.scope + key.mask) * 0x27d4eb4f) * 0x9e3779b97f4a7c15 >> shift_];
   }
 
   /// What points to the key's oldest item, or else the null that ends its bucket.
@@ -121,8 +125,8 @@ class TagTable {
       while (TagLink* link = chain) {
         TagLink*& first = bucket(static_cast<T&>(*link).key());
         chain = link->next_key;
-        link->next_key = first;
-        first = link;
+        put(link->next_key, first);
+        put(first, link);
       }
     }
   }

@@ -183,11 +183,6 @@ Ticket Handlers::take_payload(ActiveMessage& message, const Payload& buffers,
   return ticket;
 }
 
-Ticket Handlers::take_unusual_payload(ActiveMessage& message, MutableBytes buffer,
-                                      std::chrono::nanoseconds timeout) noexcept {
-  return take_payload(message, Payload(buffer), timeout);
-}
-
 void Handlers::refuse_payload(ActiveMessage& message) noexcept {
   if (std::exchange(message.is_settled, true) || !message.is_offer || !message.peer) return;
   message.is_refused = true;

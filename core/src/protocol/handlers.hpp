@@ -73,19 +73,18 @@ class Handlers {
 
   // For a `Message`.
 
-  [[gnu::always_inline]] Ticket take_payload(ActiveMessage& message, MutableBytes buffer,
-                                             std::chrono::nanoseconds timeout) noexcept {
+  /// Whether `begin_copy` may be used.
+  [[nodiscard]] bool can_copy(const ActiveMessage& message, std::size_t room) const noexcept {
+    return !message.is_settled && !message.is_offer && message.size <= room && completions_.pool.has_spare();
+  }
+  /// Takes the payload, which the caller must then copy.
+  [[gnu::always_inline]] Ticket begin_copy(ActiveMessage& message) noexcept {
     Completions& completions = completions_;
-    const std::size_t size = message.size;
-    if (message.is_settled || message.is_offer || size > buffer.size() || !completions.pool.has_spare()) [[unlikely]]
-      return take_unusual_payload(message, buffer, timeout);
-    message.is_settled = true;
     Request& receive = completions.pool.take_spare();
     receive.start(nullptr, Request::State::succeeded);
-    receive.set_result({message.handler, size, message.sender});
-    const Ticket ticket{&receive, completions.home()};
-    copy(buffer.data(), {message.payload, size});
-    return ticket;
+    receive.set_result({message.handler, message.size, message.sender});
+    message.is_settled = true;
+    return {&receive, completions.home()};
   }
   Ticket take_payload(ActiveMessage& message, const Payload& buffers, std::chrono::nanoseconds timeout) noexcept;
   static void refuse_payload(ActiveMessage& message) noexcept;
@@ -163,7 +162,6 @@ class Handlers {
 
   ActiveMessage& construct(void* record) noexcept;
   void on_unusual_message(Sender& peer, wire::Active active, Bytes body) noexcept;
-  Ticket take_unusual_payload(ActiveMessage& message, MutableBytes buffer, std::chrono::nanoseconds timeout) noexcept;
   bool grow_spare(std::size_t body_size) noexcept;
   void settle_borrowed() noexcept;
   void spend_allowance() noexcept { allowance_ -= allowance_ == SIZE_MAX ? 0 : 1; }

@@ -124,7 +124,7 @@ struct Request : RequestHead, RequestFlags, Hook<InQueue>, Hook<InBacklog>, Hook
   std::uint64_t id = 0;      ///< How peers name it: its place in the pool, and how often that place has been used.
   std::uint64_t order = 0;   ///< Among the matcher's receives, or what goes out on its connection.
   Received received;
-  alignas(std::uint64_t) std::byte driver_state[56]{};
+  alignas(std::uint64_t) std::byte driver_state[64]{};
   Buffer buffer;
 
   Work direct{this};             ///< The context of work on the caller's own buffer.

@@ -46,14 +46,6 @@ void Engine::shut_down() noexcept {
   if (!is_orphaned_) release();
 }
 
-[[gnu::noinline]] std::size_t Engine::turn(bool is_spinning) noexcept {
-  const std::size_t events = poller.poll_for_turn(matcher, handlers);
-  if ((events != 0 || is_spinning) && activity.is_poll_only() && !inbox->has_waiting() && pacer_.may_skip_clock()) {
-    return events;
-  }
-  return finish_turn(events, is_spinning);
-}
-
 std::size_t Engine::check_and_turn() noexcept {
   if (activity.in_callback) return 0;
   if (activity.is_armed()) [[unlikely]] {
@@ -88,14 +80,31 @@ std::size_t Engine::progress(std::size_t most) noexcept {
   return scheduler.empty() ? events : events + scheduler.run();
 }
 
-[[gnu::noinline]] std::size_t Engine::finish_turn(std::size_t events, bool is_spinning) noexcept {
+[[gnu::always_inline]] inline std::size_t Engine::run_callers_code() noexcept {
+  activity.in_callback = true;
+  std::size_t count = handlers.are_due() ? handlers.run() : 0;
+  if (completions.has_callbacks()) count += completions.run_callbacks(most_);
+  if (inbox->has_waiting()) count += run_jobs();
+  handlers.drop_retired();
+  activity.in_callback = false;
+  pacer_.read_clock_next();  // that code, or a handler in the poll, may have taken any time
+  return count;
+}
+
+[[gnu::noinline]] std::size_t Engine::turn(bool is_spinning) noexcept {
+  std::size_t events = poller.poll_for_turn(matcher, handlers);
+  if ((events != 0 || is_spinning) && activity.is_poll_only() && !inbox->has_waiting() && pacer_.may_skip_clock()) {
+    return events;
+  }
   events = do_own_work(events, is_spinning);
   if (activity.is_poll_only() && !inbox->has_waiting()) return events;
   activity.note_turn();
   events += run_callers_code();
   if (scheduler.empty() && !handlers.are_due() && !completions.has_callbacks()) activity.note_no_work_left();
-  if (std::exchange(is_orphaned_, false)) [[unlikely]]
-    release();
+  if (is_orphaned_) [[unlikely]] {
+    is_orphaned_ = false;
+    const Ref<Engine> the_workers(this, false);
+  }
   return events;
 }
 
@@ -109,17 +118,6 @@ std::size_t Engine::progress(std::size_t most) noexcept {
   poller.poll_until_empty();
   scheduler.run();
   return served + completions.expire(now);
-}
-
-[[gnu::always_inline]] inline std::size_t Engine::run_callers_code() noexcept {
-  activity.in_callback = true;
-  std::size_t count = handlers.are_due() ? handlers.run() : 0;
-  if (completions.has_callbacks()) count += completions.run_callbacks(most_);
-  if (inbox->has_waiting()) count += run_jobs();
-  handlers.drop_retired();
-  activity.in_callback = false;
-  pacer_.read_clock_next();  // that code, or a handler in the poll, may have taken any time
-  return count;
 }
 
 [[gnu::noinline]] std::size_t Engine::run_jobs() noexcept {

@@ -35,7 +35,6 @@ class Engine final : public WorkerParts {
 
   std::size_t check_and_turn() noexcept;
   std::size_t turn(bool is_spinning) noexcept;
-  std::size_t finish_turn(std::size_t events, bool is_spinning) noexcept;
   std::size_t do_own_work(std::size_t events, bool is_spinning) noexcept;
   [[nodiscard]] bool has_deadline() const noexcept { return !completions.timers.empty() || reactor.has_deadline(); }
   std::size_t serve_control() noexcept;
