@@ -43,8 +43,7 @@ class Connection final : public heddle_connection {
   heddle_result inject_write(Bytes data, std::uint64_t address, std::uint64_t key) noexcept;
   /// Only into a segment that we have mapped.
   heddle_result write_now(Bytes data, std::uint64_t address, std::uint64_t key) noexcept {
-    const bool may_copy = !writer_.is_paused() && data.size() <= most_bytes_a_poll;
-    return may_copy && windows_.write(data, address, key) ? HEDDLE_OK : HEDDLE_FULL;
+    return !writer_.is_paused() && windows_.try_write(data, address, key) ? HEDDLE_OK : HEDDLE_FULL;
   }
   heddle_result send(const heddle_work& work) noexcept;
   heddle_result write(const heddle_work& work) noexcept;

@@ -16,7 +16,8 @@ struct Permit : heddle_registration {
   [[nodiscard]] bool allows(std::uint64_t key, std::uint64_t address, std::uint64_t size,
                             std::uint64_t right) const noexcept {
     const std::uint64_t offset = address - remote_address;
-    return key == remote_key && (access & right) != 0 && offset <= length && size <= length - offset;
+    std::uint64_t end = 0;
+    return key == remote_key && (access & right) != 0 && !__builtin_add_overflow(offset, size, &end) && end <= length;
   }
 
   std::uint64_t length;

@@ -8,7 +8,8 @@ namespace heddle::shm {
 void Windows::open(const Grant& grant, Descriptor file) noexcept try {
   prune();
   if (grant.index >= max_grants || windows_.size() == max_grants) return;
-  Window window{{{grant.address, grant.key}, grant.length, grant.access}, &peer_->grants[grant.index], {}, Descriptor()};
+  Window window{
+      {{grant.address, grant.key}, grant.length, grant.access}, &peer_->grants[grant.index], {}, Descriptor()};
   if (!window.is_granted()) return;
   if ((grant.access & HEDDLE_ACCESS_REMOTE_READ) != 0) {
     window.pages = map_shared(file, grant.length, (grant.access & HEDDLE_ACCESS_REMOTE_WRITE) != 0);
@@ -28,6 +29,12 @@ void Windows::prune() noexcept {
 bool Windows::Window::write_to_file(std::span<const std::byte> from, std::uint64_t address) const noexcept {
   const auto offset = static_cast<off_t>(address - permit.remote_address);
   return std::cmp_equal(::pwrite(file.get(), from.data(), from.size(), offset), from.size());
+}
+
+bool Windows::write(std::span<const std::byte> from, std::uint64_t address, std::uint64_t key) noexcept {
+  if (try_write(from, address, key)) return true;
+  if (has(key)) prune();
+  return false;
 }
 
 bool Windows::read(std::span<std::byte> to, std::uint64_t address, std::uint64_t key) noexcept {

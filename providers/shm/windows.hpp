@@ -29,19 +29,22 @@ class Windows {
 
   [[nodiscard]] bool has(std::uint64_t key) const noexcept { return find(key) != nullptr; }
   /// False unless the copy counts. A read then leaves none of the peer's bytes in `to`.
-  [[gnu::always_inline]] bool write(std::span<const std::byte> from, std::uint64_t address, std::uint64_t key) noexcept {
-    const Window* window = find(key);
-    if (!window || !window->permit.allows(key, address, from.size(), HEDDLE_ACCESS_REMOTE_WRITE)) return false;
-    if (window->is_granted() && window->store(from, address)) {
-      // Either the bytes are there before the owner copies its pages, or we see that it does.
-      std::atomic_thread_fence(std::memory_order_seq_cst);
-      const std::uint64_t state = window->state->load();
-      if (state == window->permit.remote_key || state == ~window->permit.remote_key) return true;
-    }
-    prune();
-    return false;
-  }
+  bool write(std::span<const std::byte> from, std::uint64_t address, std::uint64_t key) noexcept;
   bool read(std::span<std::byte> to, std::uint64_t address, std::uint64_t key) noexcept;
+
+  /// Like `write`, but it leaves a window that has been withdrawn for that to unmap.
+  [[gnu::always_inline]] bool try_write(std::span<const std::byte> from, std::uint64_t address,
+                                        std::uint64_t key) const noexcept {
+    const Window* window = find(key);
+    if (!window || !window->permit.allows(key, address, from.size(), HEDDLE_ACCESS_REMOTE_WRITE) ||
+        !window->is_granted() || !window->store(from, address)) {
+      return false;
+    }
+    // Either the bytes are there before the owner copies its pages, or we see that it does.
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    const std::uint64_t state = window->state->load();
+    return state == window->permit.remote_key || state == ~window->permit.remote_key;
+  }
 
  private:
   struct Window {

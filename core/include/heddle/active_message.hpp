@@ -21,6 +21,7 @@ struct MessageHead {
   EndpointHead* endpoint;  ///< Null once its connection has stopped.
   HandlerId handler;
   std::uint16_t header_size;
+  bool is_settled;  ///< Its payload has been taken or refused.
   bool is_in_poll;  ///< The poll that runs its handler will free it, once its handle has cleared this.
 };
 

@@ -345,8 +345,8 @@ typedef struct heddle_provider {
   heddle_result (*inject_pair)(heddle_connection* connection, heddle_header header, const void* first,
                                size_t first_length, const void* second, size_t second_length);
 
-  /* For a provider that can copy to some of the peer's memory itself: like `inject_write`, for any length up to
-   * max_transfer. `data` is known to be readable. After HEDDLE_FULL the core uses `write` instead. Needs
+  /* For a provider that can copy to some of the peer's memory itself: like `inject_write`, for up to 1 MiB.
+   * `data` is known to be readable. After HEDDLE_FULL the core uses `write` instead. Needs
    * HEDDLE_CAP_SEND_AFTER_WRITE. May be NULL. */
   heddle_result (*write_now)(heddle_connection* connection, const void* data, size_t length, uint64_t remote_address,
                              uint64_t remote_key);

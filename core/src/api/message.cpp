@@ -11,7 +11,8 @@ detail::ActiveMessage& whole(detail::MessageHead* message) noexcept {
 /// Apart from a short one, which makes no call, and so has no register to save.
 [[gnu::noinline]] detail::Ticket take_long_payload(detail::ActiveMessage& message, MutableBytes buffer,
                                                    std::chrono::nanoseconds timeout) noexcept {
-  if (!message.handlers->can_copy(message, buffer.size())) return message.handlers->take_payload(message, buffer, timeout);
+  if (!message.handlers->can_copy(message, buffer.size()))
+    return message.handlers->take_payload(message, buffer, timeout);
   copy_bytes(buffer.data(), message.payload, message.size);
   return message.handlers->begin_copy(message);
 }

@@ -60,24 +60,37 @@ Handler handler_of(heddle_handler_fn handler, void* user) {
   return detail::PlainHandler{handler, user};
 }
 
+struct SendActiveCall {
+  [[gnu::always_inline]] bool attempt(detail::Channel& channel) const noexcept {
+    return header && (payload || length == 0) &&
+           channel.sends.try_send_active(channel.link, id, bytes_at(header, header_length), bytes_at(payload, length));
+  }
+
+  [[nodiscard, gnu::noinline]] heddle_code post() const noexcept {
+    return c::post("heddle_send_active", op, [&] {
+      return need(endpoint, "endpoint")
+          .send_active(id, need_bytes(header, header_length, "header"), need_bytes(payload, length, "payload"),
+                       options_of(options));
+    });
+  }
+
+  heddle_endpoint* endpoint;
+  heddle_handler_id id;
+  const void* header;
+  std::size_t header_length;
+  const void* payload;
+  std::size_t length;
+  const heddle_send_options* options;
+  heddle_op* op;
+};
+
 }  // namespace
 }  // namespace heddle::c
 
 heddle_code heddle_send_active(heddle_endpoint* endpoint, heddle_handler_id id, const void* header,
                                size_t header_length, const void* payload, size_t length,
                                const heddle_send_options* options, heddle_op* op) {
-  const auto attempt = [&](heddle::detail::Channel& channel) {
-    return header && (payload || length == 0) &&
-           channel.sends.try_send_active(channel.link, id, capi::bytes_at(header, header_length),
-                                         capi::bytes_at(payload, length));
-  };
-  return capi::try_inline(endpoint, options, op, attempt, [=] {
-    return capi::post("heddle_send_active", op, [&] {
-      return capi::need(endpoint, "endpoint")
-          .send_active(id, capi::need_bytes(header, header_length, "header"),
-                       capi::need_bytes(payload, length, "payload"), capi::options_of(options));
-    });
-  });
+  return capi::try_inline(capi::SendActiveCall{endpoint, id, header, header_length, payload, length, options, op});
 }
 
 heddle_code heddle_send_activev(heddle_endpoint* endpoint, heddle_handler_id id, const void* header,

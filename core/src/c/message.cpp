@@ -25,23 +25,35 @@ template <class Source>
   return post<Received>(call, op, [&] { return source->recv(match, {static_cast<std::byte*>(buffer), length}); });
 }
 
+struct SendCall {
+  [[gnu::always_inline]] bool attempt(detail::Channel& channel) const noexcept {
+    return data && channel.sends.try_send(channel.link, tag, bytes_at(data, length));
+  }
+
+  [[nodiscard, gnu::noinline]] heddle_code post() const noexcept {
+    return c::post("heddle_send", op, [&] {
+      Endpoint& peer = need(endpoint, "endpoint");
+      const Bytes bytes = need_bytes(data, length, "data");
+      return options ? peer.send(tag, bytes, options_of(options))
+                     : Operation<>(detail::send(detail::head_of(peer), tag, bytes, {}));
+    });
+  }
+
+  heddle_endpoint* endpoint;
+  heddle_tag tag;
+  const void* data;
+  std::size_t length;
+  const heddle_send_options* options;
+  heddle_op* op;
+};
+
 }  // namespace
 
 }  // namespace heddle::c
 
 heddle_code heddle_send(heddle_endpoint* endpoint, heddle_tag tag, const void* data, size_t length,
                         const heddle_send_options* options, heddle_op* op) {
-  const auto attempt = [&](heddle::detail::Channel& channel) {
-    return data && channel.sends.try_send(channel.link, tag, capi::bytes_at(data, length));
-  };
-  return capi::try_inline(endpoint, options, op, attempt, [=] {
-    return capi::post("heddle_send", op, [&] {
-      heddle::Endpoint& peer = capi::need(endpoint, "endpoint");
-      const heddle::Bytes bytes = capi::need_bytes(data, length, "data");
-      if (options) return peer.send(tag, bytes, capi::options_of(options));
-      return heddle::Operation<>(heddle::detail::send(heddle::detail::head_of(peer), tag, bytes, {}));
-    });
-  });
+  return capi::try_inline(capi::SendCall{endpoint, tag, data, length, options, op});
 }
 
 heddle_code heddle_sendv(heddle_endpoint* endpoint, heddle_tag tag, const iovec* list, size_t count,

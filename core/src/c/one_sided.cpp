@@ -46,24 +46,35 @@ template <class T = void, class Start>
   });
 }
 
+struct PutCall {
+  [[gnu::always_inline]] bool attempt(detail::Channel& channel) const noexcept {
+    return data && key && channel.transfers.try_put(channel.link, bytes_at(data, length), fields_of(*key), offset);
+  }
+
+  [[nodiscard, gnu::noinline]] heddle_code post() const noexcept {
+    return post_transfer("heddle_put", endpoint, op, [&] {
+      Endpoint& peer = need(endpoint, "endpoint");
+      const Bytes bytes = need_bytes(data, length, "data");
+      if (options) return peer.put(bytes, need_key(key), offset, put_options_of(options));
+      return Operation<>(detail::put(detail::head_of(peer), bytes, fields_of(need(key, "key")), offset, {}));
+    });
+  }
+
+  heddle_endpoint* endpoint;
+  const void* data;
+  std::size_t length;
+  const heddle_key* key;
+  std::uint64_t offset;
+  const heddle_put_options* options;
+  heddle_op* op;
+};
+
 }  // namespace
 }  // namespace heddle::c
 
 heddle_code heddle_put(heddle_endpoint* endpoint, const void* data, size_t length, const heddle_key* key,
                        uint64_t offset, const heddle_put_options* options, heddle_op* op) {
-  const auto attempt = [&](heddle::detail::Channel& channel) {
-    return data && key &&
-           channel.transfers.try_put(channel.link, capi::bytes_at(data, length), capi::fields_of(*key), offset);
-  };
-  return capi::try_inline(endpoint, options, op, attempt, [=] {
-    return capi::post_transfer("heddle_put", endpoint, op, [&] {
-      heddle::Endpoint& peer = capi::need(endpoint, "endpoint");
-      const heddle::Bytes bytes = capi::need_bytes(data, length, "data");
-      if (options) return peer.put(bytes, capi::need_key(key), offset, capi::put_options_of(options));
-      return heddle::Operation<>(heddle::detail::put(heddle::detail::head_of(peer), bytes,
-                                                     capi::fields_of(capi::need(key, "key")), offset, {}));
-    });
-  });
+  return capi::try_inline(capi::PutCall{endpoint, data, length, key, offset, options, op});
 }
 
 heddle_code heddle_putv(heddle_endpoint* endpoint, const iovec* list, size_t count, const heddle_key* key,

@@ -109,7 +109,7 @@ struct Callback {
   static detail::Thunk thunk_for(Yield yield) noexcept {
     static constexpr std::array<detail::Thunk, 4> by_yield{run<Yield::nothing>, run<Yield::value>, run<Yield::received>,
                                                            run<Yield::endpoint>};
-    return by_yield[static_cast<std::size_t>(yield) % by_yield.size()];
+    return by_yield[static_cast<std::size_t>(yield)];
   }
 };
 static_assert(sizeof(Callback) <= detail::callback_capacity);

@@ -62,22 +62,20 @@ template <class T = void, class Start>
   return fail_with_exception(call);
 }
 
-template <class Post>
-[[gnu::noinline]] heddle_code post_out_of_line(const Post& post) noexcept {
-  return post();
-}
-
-/// For a send or put. `attempt` is given the channel, checks its other arguments, and returns whether the call
-/// has ended inline. If not, `post` does everything. That holds the arguments in memory, so no register has to.
-template <class Attempt, class Post>
-[[gnu::always_inline]] inline heddle_code try_inline(heddle_endpoint* endpoint, const void* options, heddle_op* op,
-                                                     Attempt attempt, const Post& post) noexcept {
-  if (!endpoint || options) [[unlikely]]
-    return post_out_of_line(post);
-  detail::Channel& channel = detail::Channel::of(*endpoint);
-  if (!attempt(channel)) [[unlikely]]
-    return post_out_of_line(post);
-  if (op) *op = pack({{nullptr, channel.home}});
+/// A send or put, which usually ends inline. A `Call` has the arguments, and
+///
+///     bool attempt(detail::Channel&) const;  // checks the rest of them, and returns whether the call has ended inline
+///     heddle_code post() const;              // does everything, out of line
+///
+/// So the arguments wait in memory, and no register has to be saved for them.
+template <class Call>
+[[gnu::always_inline]] inline heddle_code try_inline(const Call& call) noexcept {
+  if (!call.endpoint || call.options) [[unlikely]]
+    return call.post();
+  detail::Channel& channel = detail::Channel::of(*call.endpoint);
+  if (!call.attempt(channel)) [[unlikely]]
+    return call.post();
+  if (call.op) *call.op = pack({{nullptr, channel.home}});
   return HEDDLE_CODE_OK;
 }
 

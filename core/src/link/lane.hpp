@@ -20,6 +20,7 @@ class Lane {
       : inject_(rail.calls().inject),
         inject_pair_(rail.calls().inject_pair),
         inject_write_(rail.calls().inject_write),
+        write_now_(rail.calls().write_now),
         rail_(rail) {}
   Lane(const Lane&) = delete;
   Lane& operator=(const Lane&) = delete;
@@ -41,12 +42,11 @@ class Lane {
   [[nodiscard]] bool inject(heddle_header header, Bytes body) const noexcept {
     return inject_(connection_, header, body.data(), body.size(), 0) == HEDDLE_OK;
   }
-  /// Only for a body of up to `longest_pair()`.
+  /// Only if it `can_inject_pair`.
   [[nodiscard]] bool inject(heddle_header header, Bytes first, Bytes second) const noexcept {
-    if (!inject_pair_) [[unlikely]]
-      return join_and_inject(header, {second, first});
     return inject_pair_(connection_, header, first.data(), first.size(), second.data(), second.size()) == HEDDLE_OK;
   }
+  [[nodiscard]] bool can_inject_pair() const noexcept { return inject_pair_ != nullptr; }
   [[nodiscard]] bool join_and_inject(heddle_header header, const Body& body) const noexcept;
   [[nodiscard]] bool inject_write(Bytes data, std::uint64_t address, std::uint64_t key,
                                   std::uint32_t flags = 0) const noexcept {
@@ -54,7 +54,7 @@ class Lane {
   }
   /// Only if the provider has the call.
   [[nodiscard]] bool write_now(Bytes data, std::uint64_t address, std::uint64_t key) const noexcept {
-    return rail_.calls().write_now(connection_, data.data(), data.size(), address, key) == HEDDLE_OK;
+    return write_now_(connection_, data.data(), data.size(), address, key) == HEDDLE_OK;
   }
   /// Stops at one that is empty or longer than `longest`. Returns how many the provider has taken.
   std::size_t inject_writes(std::span<const heddle_short_write> writes, std::size_t longest) noexcept;
@@ -133,8 +133,6 @@ class Lane {
 
   /// A body in several parts is joined on the stack up to this size, and otherwise in a staging buffer.
   static constexpr std::size_t longest_joined = 4096;
-  /// The longest body in two parts that may be injected, if the provider takes so much.
-  [[nodiscard]] std::size_t longest_pair() const noexcept { return inject_pair_ ? SIZE_MAX - 1 : longest_joined; }
 
  private:
   /// The most that one lane takes from the staging pool, however large that is.
@@ -144,6 +142,7 @@ class Lane {
   decltype(heddle_provider::inject) inject_;
   decltype(heddle_provider::inject_pair) inject_pair_;
   decltype(heddle_provider::inject_write) inject_write_;
+  decltype(heddle_provider::write_now) write_now_;
   Rail& rail_;
   List<Staged, Staged> staged_;
   unsigned staged_count_ = 0;

@@ -5,12 +5,12 @@ namespace heddle::detail {
 /// The credits have been checked.
 Posting Stream::send_in_parts(wire::Kind kind, std::uint64_t word, const Body& body, Request* waiter,
                               std::size_t cost) noexcept {
-  const std::size_t longest = body.is_contiguous() ? lane_.longest_pair() : Lane::longest_joined;
-  if (wire::header_size + body.size() > max_inject_ || body.size() > longest) {
+  const bool is_pair = body.is_contiguous() && lane_.can_inject_pair();
+  if (wire::header_size + body.size() > max_inject_ || (!is_pair && body.size() > Lane::longest_joined)) {
     return send_staged(kind, word, body, lane_.rail().can(HEDDLE_CAP_SENDER_FREE) ? nullptr : waiter, cost);
   }
   const heddle_header header{credits.stamp(kind), word};
-  if (!(body.is_contiguous() ? lane_.inject(header, body.prefix(), body.rest()) : lane_.join_and_inject(header, body)))
+  if (!(is_pair ? lane_.inject(header, body.prefix(), body.rest()) : lane_.join_and_inject(header, body)))
     return Posting::retry;
   credits.spend(cost);
   return Posting::posted;

@@ -112,7 +112,7 @@ void Matcher::withdraw(Request& receive, const Status& why) noexcept {
 
 [[gnu::flatten]] Request* Matcher::oldest_receive(Source& source, Tag tag) noexcept {
   Request* const any = from_anyone_.find(tag);
-  return source.receives.empty() ? any : older_of(any, source.receives.find(tag));
+  return source.receives.empty() ? any : ReceiveQueue::older_of(any, source.receives.find(tag));
 }
 
 /// Takes the oldest receive for a message out of its queue, or returns null. The probes before it end on the way.

@@ -35,9 +35,9 @@ class Matcher final : private Driver {
     Request* receive = nullptr;
     if (table_.empty()) [[likely]] {
       receive = from_anyone_.scan(tag);
-      if (source.receives.has_recent()) receive = older_of(receive, source.receives.scan(tag));
+      if (source.receives.has_recent()) receive = ReceiveQueue::older_of(receive, source.receives.scan(tag));
     } else {
-      receive = source.receives.empty() ? from_anyone_.look_up(tag) : nullptr;
+      receive = source.receives.empty() ? from_anyone_.try_look_up(tag) : nullptr;
       if (!receive) receive = oldest_receive(source, tag);
     }
     if (!receive) [[unlikely]]
@@ -90,11 +90,6 @@ class Matcher final : private Driver {
   void enqueue(Request& receive, Match match, Source* source) noexcept {
     receive.order = next_order_++;
     (source ? source->receives : from_anyone_).push(receive, match);
-  }
-
-  /// Either may be null.
-  static Request* older_of(Request* one, Request* other) noexcept {
-    return other && (!one || other->order < one->order) ? other : one;
   }
 
   Request* oldest_receive(Source& source, Tag tag) noexcept;

@@ -59,19 +59,24 @@ class ReceiveQueue {
 
   /// The oldest receive that selects the tag, or null.
   Request* find(Tag tag) noexcept {
-    if (Request* const found = look_up(tag)) return found;
+    Request* oldest = nullptr;
+    for (const MaskInUse& each : masks_) oldest = older_of(oldest, look_up(tag, each.mask));
+    if (oldest) return oldest;
     Request* const found = scan(tag);
     return !found || found->get<PostedReceive>().selects(tag) ? found : index_until(tag);
   }
 
-  /// Likewise, among the indexed ones, which are the oldest.
-  [[gnu::always_inline]] Request* look_up(Tag tag) noexcept {
-    Request* oldest = nullptr;
-    for (const MaskInUse& each : masks_) {
-      const PostedReceive* found = table_.oldest({tag & each.mask, each.mask, reinterpret_cast<std::uintptr_t>(this)});
-      if (found && (!oldest || found->request->order < oldest->order)) oldest = found->request;
-    }
-    return oldest;
+  /// The oldest indexed receive with this mask that selects the tag, or null.
+  Request* look_up(Tag tag, Tag mask) noexcept {
+    const PostedReceive* found = table_.oldest({tag & mask, mask, reinterpret_cast<std::uintptr_t>(this)});
+    return found ? found->request : nullptr;
+  }
+  /// Like `find`, if all indexed receives have one mask, as is usual, and one of them selects the tag. Otherwise null.
+  Request* try_look_up(Tag tag) noexcept { return masks_.size() == 1 ? look_up(tag, masks_.front().mask) : nullptr; }
+
+  /// Either may be null.
+  static Request* older_of(Request* one, Request* other) noexcept {
+    return other && (!one || other->order < one->order) ? other : one;
   }
 
   static void remove(Request& receive) noexcept {
@@ -97,13 +102,13 @@ class ReceiveQueue {
 
   /// Indexes the recent receives that the tag passes, and returns the one that selects it, if any.
   [[gnu::noinline, gnu::flatten]] Request* index_until(Tag tag) noexcept {
-    bool has_memory = true;
-    for (auto next = recent_.begin(); next != recent_.end();) {
-      Request& receive = *next++;
-      if (receive.get<PostedReceive>().selects(tag)) return &receive;
-      has_memory = has_memory && index(receive);
-    }
-    return nullptr;
+    const auto selects = [tag](Request& receive) { return receive.get<PostedReceive>().selects(tag); };
+    auto next = recent_.begin();
+    while (next != recent_.end() && !selects(*next) && index(*next)) ++next;
+    indexed_.splice(indexed_.end(), recent_, recent_.begin(), next);
+    // Only for want of memory is there any further to go.
+    while (next != recent_.end() && !selects(*next)) ++next;
+    return next == recent_.end() ? nullptr : &*next;
   }
 
   bool index(Request& receive) noexcept try {
@@ -113,7 +118,6 @@ class ReceiveQueue {
     posted.request = &receive;
     receive.step = indexed;
     table_.add(posted);
-    indexed_.splice(indexed_.end(), recent_, recent_.iterator_to(receive));
     return true;
   } catch (const std::bad_alloc&) {
     return false;

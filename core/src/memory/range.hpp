@@ -15,7 +15,9 @@ inline constexpr std::size_t cache_line = 64;
 /// Whether `length` bytes at `offset` fit in `size`, even if their sum would overflow.
 constexpr bool lies_within(std::uint64_t offset, std::uint64_t length, std::uint64_t size) noexcept {
   std::uint64_t end = 0;
-  return !__builtin_add_overflow(offset, length, &end) && end <= size;
+  if (__builtin_add_overflow(offset, length, &end)) [[unlikely]]
+    return false;
+  return end <= size;
 }
 
 constexpr std::uintptr_t round_up(std::uintptr_t value, std::size_t unit) noexcept {

@@ -32,7 +32,7 @@ class Poller {
   /// two loads.
   [[gnu::always_inline]] std::size_t poll_for_turn(Matcher& matcher, Handlers& handlers) noexcept {
     const std::size_t count = fetch_batch(first_);
-    handle_batch(matcher, handlers);
+    if (count != 0) handle_batch(matcher, handlers);
     return first_.next ? count + poll_others() : count;
   }
   /// A batch has up to `most` events from now on, but at least 8 fit.
@@ -71,6 +71,7 @@ class Poller {
 
   [[gnu::always_inline]] std::size_t fetch_batch(const Polled& rail) noexcept {
     const std::size_t count = rail.poll(rail.handle, events_.data(), capacity_);
+    if (count == 0) return 0;
     next_ = events_.data();
     end_ = next_ + count;
     return count;

@@ -25,8 +25,7 @@ struct ActiveMessage : MessageHead, Hook<InQueue>, Hook<Sender> {
   Sender* peer;              ///< Null once its connection has stopped.
   const std::byte* payload;  ///< In its body, or still in the provider's buffer.
   bool is_offer;
-  bool is_settled;  ///< Its payload has been taken or refused.
-  bool is_refused;  ///< And its sender is being told.
+  bool is_refused;  ///< Its sender is being told that the payload is refused.
 };
 
 /// What the handlers keep for one peer.

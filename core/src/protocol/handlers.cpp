@@ -49,7 +49,7 @@ ActiveMessage& Handlers::construct(void* record) noexcept {
   auto& message = *::new (record) ActiveMessage;
   message.header = message.body();
   message.handlers = this;
-  message.is_in_poll = message.is_offer = message.is_refused = false;
+  message.is_offer = message.is_refused = false;
   return message;
 }
 
@@ -113,7 +113,7 @@ void Handlers::enqueue(Sender& peer, wire::Active active, Bytes body, bool is_of
   void* record = store_.keep(link, MessageStore::active, sizeof(ActiveMessage), body);
   if (!record) return;
   ActiveMessage& message = construct(record);
-  describe(message, peer, link.id, active, body.size() - active.header_size);
+  describe(message, peer, link.id, active, body.size() - active.header_size, false);
   message.payload = message.body() + active.header_size;
   message.is_offer = is_offer;
   if (is_offer) message.size = message.offer().length;

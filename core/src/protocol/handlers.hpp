@@ -81,7 +81,7 @@ class Handlers {
   [[gnu::always_inline]] Ticket begin_copy(ActiveMessage& message) noexcept {
     Completions& completions = completions_;
     Request& receive = completions.pool.take_spare();
-    receive.start(nullptr, Request::State::succeeded);
+    receive.start_succeeded(Owner::handle);
     receive.set_result({message.handler, message.size, message.sender});
     message.is_settled = true;
     return {&receive, completions.home()};
@@ -113,8 +113,8 @@ class Handlers {
     return entry ? entry : default_.get();
   }
 
-  static void describe(ActiveMessage& message, Sender& peer, EndpointId id, wire::Active active,
-                       std::size_t size) noexcept {
+  static void describe(ActiveMessage& message, Sender& peer, EndpointId id, wire::Active active, std::size_t size,
+                       bool is_in_poll) noexcept {
     message.size = size;
     message.sender = id;
     message.endpoint = &peer.endpoint;
@@ -122,6 +122,7 @@ class Handlers {
     message.header_size = active.header_size;
     message.peer = &peer;
     message.is_settled = false;
+    message.is_in_poll = is_in_poll;
   }
 
   /// The spare record has room for the message.
@@ -129,14 +130,11 @@ class Handlers {
                                            Bytes body) noexcept {
     link.meter.received.note(body.size());
     ActiveMessage& message = *(borrowed_ = spare_);
-    describe(message, peer, link.id, active, body.size() - active.header_size);
-    message.is_in_poll = true;
+    describe(message, peer, link.id, active, body.size() - active.header_size, true);
     message.payload = body.data() + active.header_size;
     activity_.note_work();
-    activity_.in_callback = true;
     copy(message.body(), body.first(active.header_size));
     call(handler, message);
-    activity_.in_callback = false;
     if (borrowed_) settle(message, link);
   }
 

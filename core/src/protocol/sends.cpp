@@ -10,7 +10,7 @@ bool Sends::set_bounds() noexcept {
   if (!link_.refusal.ok() || !link_.outbox.is_empty(Outbox::sends)) return false;
   const EndpointInfo& info = link_.info;
   injected_below_ = link_.can_inject ? std::min(info.inline_limit + 1, info.rendezvous_threshold) : 0;
-  pair_injected_below_ = std::min(injected_below_, link_.lane.longest_pair() + 1);
+  pair_injected_below_ = link_.lane.can_inject_pair() ? injected_below_ : 0;
   copied_below_ = link_.rail().can(HEDDLE_CAP_SENDER_FREE) ? std::min(info.fragment_size + 1, info.rendezvous_threshold)
                                                            : injected_below_;
   return copied_below_ != 0;
@@ -35,7 +35,14 @@ bool Sends::set_bounds() noexcept {
 bool Sends::try_copy(Tag tag, Bytes data) noexcept { return try_stage(wire::Kind::eager, tag, data); }
 
 bool Sends::try_copy_active(std::uint64_t word, Bytes header, Bytes payload) noexcept {
-  return try_stage(wire::Kind::active, word, {payload, header});
+  const Body body(payload, header);
+  if (body.size() >= injected_below_) return try_stage(wire::Kind::active, word, body);
+  // The provider cannot inject two parts, so the stream joins them.
+  return body.size() <= Lane::longest_joined &&
+         note_sent(
+             link_,
+             link_.stream.send(wire::Kind::active, word, body, nullptr, wire::cost_of(body.size())) == Posting::posted,
+             body.size());
 }
 
 [[gnu::always_inline]] inline Ticket Sends::start(State message, Bytes header, const Payload& data,

@@ -29,13 +29,12 @@ class Sends final : public Protocol {
       return false;
     const std::uint64_t word = wire::Active{handler, static_cast<std::uint16_t>(header.size())}.word();
     const std::size_t size = header.size() + payload.size();
-    if (size >= pair_injected_below_) [[unlikely]]
-      return size < copied_below_ && size >= injected_below_ && try_copy_active(word, header, payload);
     const std::size_t cost = wire::cost_of(size);
-    return note_sent(link,
-                     payload.empty() ? link.stream.inject(wire::Kind::active, word, cost, header)
-                                     : link.stream.inject(wire::Kind::active, word, cost, header, payload),
-                     size);
+    if (payload.empty() && size < injected_below_)
+      return note_sent(link, link.stream.inject(wire::Kind::active, word, cost, header), size);
+    if (size < pair_injected_below_)
+      return note_sent(link, link.stream.inject(wire::Kind::active, word, cost, header, payload), size);
+    return size < copied_below_ && try_copy_active(word, header, payload);
   }
 
   /// Whether a `try` may yet succeed for this size.

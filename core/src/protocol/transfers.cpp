@@ -27,7 +27,10 @@ Status denial(const Link& link, const KeyFields& key, Access access, std::uint64
 void Transfers::open() noexcept {
   longest_injected_ = link_.info.inline_put_limit;
   longest_whole_ = link_.info.one_sided ? link_.info.transfer_limit : 0;
-  longest_inline_ = link_.rail().calls().write_now ? longest_whole_ : longest_injected_;
+  // A longer copy would hold its caller up, and is left to the polls.
+  constexpr std::size_t longest_written_now = std::size_t{1} << 20;
+  longest_inline_ =
+      std::max(longest_injected_, link_.rail().calls().write_now ? std::min(longest_whole_, longest_written_now) : 0);
   writes_land_in_order_ = !link_.info.one_sided || link_.rail().can(HEDDLE_CAP_SEND_AFTER_WRITE);
 }
 

@@ -10,7 +10,8 @@ namespace heddle::detail {
 /// Whether a key is one of this connection's, and grants the access.
 inline bool permits(const Link& link, const KeyFields& key, Access access, std::uint64_t offset,
                     std::size_t length) noexcept {
-  return key.connection == link.peer_token && (key.access & static_cast<std::uint8_t>(access)) == static_cast<std::uint8_t>(access) &&
+  return key.connection == link.peer_token &&
+         (key.access & static_cast<std::uint8_t>(access)) == static_cast<std::uint8_t>(access) &&
          lies_within(offset, length, key.length);
 }
 

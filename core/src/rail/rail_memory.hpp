@@ -26,9 +26,7 @@ class RailMemory final : private Watcher {
   Status lend(MutableBytes buffer, std::uint32_t access, std::size_t copy_limit, Lease& lease) noexcept;
 
   /// If so, it is known to be readable. Only on a rail that has transfers.
-  [[nodiscard]] bool is_in_last_arena(Bytes buffer) const noexcept {
-    return arenas_->last_covers(buffer, false);
-  }
+  [[nodiscard]] bool is_in_last_arena(Bytes buffer) const noexcept { return arenas_->last_covers(buffer, false); }
 
   /// Like `lend`, for a buffer in the arena that was used last. False if nothing has been done.
   [[gnu::always_inline]] bool try_lend(MutableBytes buffer, std::uint32_t access, Lease& lease) noexcept {

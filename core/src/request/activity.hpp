@@ -33,7 +33,7 @@ class Activity {
   }
   void arm() noexcept { state_ = State::armed; }
 
-  /// The caller's code is running, inside a turn.
+  /// The caller's code may be running, inside a turn.
   bool in_callback = false;
 
  private:

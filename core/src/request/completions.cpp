@@ -138,21 +138,28 @@ void Completions::forget_awaiter(Request& request) noexcept {
 }
 
 [[gnu::always_inline]] inline void Completions::run_callback(Request& request, bool call) noexcept {
-  const bool is_awaited = request.owner == Owner::awaiter;
   try {
-    if (is_awaited) {
+    if (request.owner == Owner::awaiter) {
       request.owner = Owner::handle;
       request.coroutine->request = nullptr;
       if (call) request.coroutine->resume(request.coroutine->frame);
       return;
     }
-    if (request.is_flush && call) [[unlikely]]
-      Fence::report(request.fence_entry);
+  } catch (...) {
+    return log_exception();
+  }
+  if (request.is_flush && call) [[unlikely]]
+    Fence::report(request.fence_entry);
+  try {
     request.thunk(request.callable, call ? &request.status : nullptr, request.result);
   } catch (...) {
-    log_.write(LogLevel::error, "an exception left a callback: {}", current_failure().message());
+    log_exception();
   }
-  if (!is_awaited) pool.give_back(request);
+  pool.give_back(request);
+}
+
+void Completions::log_exception() noexcept {
+  log_.write(LogLevel::error, "an exception left a callback: {}", current_failure().message());
 }
 
 std::size_t Completions::run_callbacks(std::size_t most) noexcept {
@@ -161,11 +168,14 @@ std::size_t Completions::run_callbacks(std::size_t most) noexcept {
     return 0;
   }
   // Only those that are due now, so that a callback which chains on itself cannot starve polling.
-  running_.splice(running_.end(), callbacks_);
-  std::size_t left = most;
-  for (; left != 0 && !running_.empty(); --left) run_callback(pop_front(running_), true);
-  callbacks_.splice(callbacks_.begin(), running_);
-  return most - left;
+  if (most == SIZE_MAX) {
+    running_.splice(running_.end(), callbacks_);
+  } else {
+    for (; most != 0 && !callbacks_.empty(); --most) running_.push_back(pop_front(callbacks_));
+  }
+  std::size_t count = 0;
+  for (; !running_.empty(); ++count) run_callback(pop_front(running_), true);
+  return count;
 }
 
 void Completions::close() noexcept {

@@ -100,8 +100,8 @@ class Completions {
       return nullptr;
     activity_.note_work();
     Request& request = pool.take_spare();
-    request.start(nullptr, Request::State::succeeded);
-    request.owner = Owner::callback;
+    request.start_succeeded(Owner::callback);
+    request.result = nullptr;
     request.thunk = thunk;
     callbacks_.push_back(request);
     return request.callable;
@@ -131,6 +131,7 @@ class Completions {
     activity_.request_turn();
   }
   [[gnu::cold]] void fail(Request& request) noexcept;
+  [[gnu::cold]] void log_exception() noexcept;
   void tell_parent(const Request& child) noexcept;
   void run_callback(Request& request, bool call) noexcept;
 

@@ -72,12 +72,19 @@ struct RequestFlags {
 /// What all operations have in common, and room for the state of whichever driver has this one.
 struct Request : RequestHead, RequestFlags, Hook<InQueue>, Hook<InBacklog>, Hook<Unlanded>, Hook<NewTimer>, TimerHook {
   /// Begins a new use of it: held by a handle, with no result yet.
-  void start(Driver* first_driver, State first_state = State::pending) noexcept {
-    state = first_state;
+  void start(Driver* first_driver) noexcept {
+    state = State::pending;
     owner = Owner::handle;
     static_cast<RequestFlags&>(*this) = {};
     result = nullptr;
     driver = first_driver;
+  }
+
+  /// Likewise, for one that has nothing to wait for. The caller sets its result.
+  void start_succeeded(Owner first_owner) noexcept {
+    state = State::succeeded;
+    owner = first_owner;
+    static_cast<RequestFlags&>(*this) = {};
   }
 
   /// Readies it to post work or to have children, which a receive that matches a whole message never does.

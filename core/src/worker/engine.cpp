@@ -92,7 +92,9 @@ std::size_t Engine::progress(std::size_t most) noexcept {
 }
 
 [[gnu::noinline]] std::size_t Engine::turn(bool is_spinning) noexcept {
+  activity.in_callback = true;  // for the handlers
   std::size_t events = poller.poll_for_turn(matcher, handlers);
+  activity.in_callback = false;
   if ((events != 0 || is_spinning) && activity.is_poll_only() && !inbox->has_waiting() && pacer_.may_skip_clock()) {
     return events;
   }

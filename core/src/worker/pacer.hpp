@@ -27,7 +27,7 @@ class Pacer {
   };
 
   Due read_clock(bool has_deadline) noexcept {
-    timespec now{};
+    timespec now;
     ::clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
     const long tick = now.tv_sec * 1'000'000'000 + now.tv_nsec;
     const bool is_new_tick = std::exchange(last_tick_, tick) != tick;

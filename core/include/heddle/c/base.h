@@ -24,10 +24,17 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#ifdef __cplusplus
-#define HEDDLE_C_API extern "C" __attribute__((visibility("default")))
+/* Calls take no detour through the procedure linkage table. */
+#if defined(__GNUC__) && __GNUC__ >= 6 && !defined(__clang__)
+#define HEDDLE_C_NO_PLT __attribute__((noplt))
 #else
-#define HEDDLE_C_API extern __attribute__((visibility("default")))
+#define HEDDLE_C_NO_PLT
+#endif
+
+#ifdef __cplusplus
+#define HEDDLE_C_API extern "C" __attribute__((visibility("default"))) HEDDLE_C_NO_PLT
+#else
+#define HEDDLE_C_API extern __attribute__((visibility("default"))) HEDDLE_C_NO_PLT
 #endif
 
 typedef struct heddle_settings heddle_settings;
