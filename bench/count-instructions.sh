@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Counts Heddle's instructions for the rows of instructions/limits.txt, and fails above a limit, or on an allocation or
-# system call. Given where UCX is installed, it counts UCX's too, and otherwise shows those on record. See README.md.
+# Counts Heddle's instructions for the rows of instructions/limits.txt, and fails above a limit or UCX's count, or on an
+# allocation or system call. UCX's counts are those on record, unless it is told where UCX is installed. See README.md.
 #
 # Usage: count-instructions.sh BUILD_FOLDER [UCX_PREFIX]
 #
@@ -84,12 +84,12 @@ count_ucx() {
   for rig in shm mlx5; do count ucx "$rig" "$program"; done
 }
 
-# A limit is 3% above its count. The polled rows keep theirs.
+# A limit is 3% above its count.
 update_limits() {
   awk '
     FILENAME != ARGV[3] { counts[$1, $2] += $3; next }
     ("heddle", $1) in counts {
-      limit = $1 ~ /polled/ ? $2 : int(counts["heddle", $1] * 1.03) + 1
+      limit = int(counts["heddle", $1] * 1.03) + 1
       $0 = sprintf("%-48s %6s %6s", $1, limit, ("ucx", $1) in counts ? sprintf("%.0f", counts["ucx", $1]) : $3)
     }
     { print }' "$scratch"/{heddle,ucx} "$limits" >"$scratch/limits"
@@ -112,6 +112,7 @@ report() {
       excess = plain == "-" ? "" : sprintf("%+.0f", ours - counts["heddle", plain])
       printf layout, row, shown("%.1f", ours), excess, limit, shown("%.0f", theirs), shown("%.2f", theirs ? ours / theirs : 0)
       if (ours > limit) fail(row " is above its limit")
+      if (theirs && ours > theirs * margin) fail(row " takes more than UCX")
       if (ours < 20) fail("callgrind has missed the work of " row)
     }
     END { printf "%s", failures; exit failures != "" }' "$scratch"/{heddle,ucx} -

@@ -26,9 +26,8 @@ namespace {
 }  // namespace
 
 void abandon(Request* request) noexcept {
-  if (request->state != Request::State::succeeded || request->owner != Owner::handle) [[unlikely]]
-    return give_up(*request);
-  request->completions->pool.give_back(*request);
+  const bool is_plain = request->state == Request::State::succeeded && request->owner == Owner::handle;
+  is_plain ? request->completions->pool.give_back(*request) : give_up(*request);
 }
 
 Status status_of(const Request* request) noexcept {

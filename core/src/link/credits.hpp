@@ -127,9 +127,10 @@ class Credits {
   bool take_returned(std::uint64_t stamp) noexcept {
     // After a failure the connection ends, so the counts no longer matter.
     bytes_ += bytes_in(stamp);
-    slots_ += slots_in(stamp);
+    if (bytes_ > most_bytes_) return false;
     slots_ever_ += slots_in(stamp);
-    return bytes_ <= most_bytes_ && slots_ <= most_slots_;
+    slots_ += slots_in(stamp);
+    return slots_ <= most_slots_;
   }
 
   std::uint64_t stamp_ = 0;  ///< The next message's number, and all that we owe.

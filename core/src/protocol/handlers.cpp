@@ -67,7 +67,7 @@ void Handlers::on_unusual_message(Sender& peer, wire::Active active, Bytes body)
 }
 
 void Handlers::settle_borrowed() noexcept {
-  if (borrowed_) settle(*borrowed_, borrowed_->peer->source.link);
+  if (borrowed_) settle(*borrowed_, borrowed_->peer->source.link, borrowed_->body_size());
 }
 
 bool Handlers::grow_spare(std::size_t body_size) noexcept {

@@ -135,7 +135,7 @@ class Handlers {
     activity_.note_work();
     copy(message.body(), body.first(active.header_size));
     call(handler, message);
-    if (borrowed_) settle(message, link);
+    if (borrowed_) settle(message, link, body.size());
   }
 
   [[gnu::always_inline]] void call(const Entry& handler, ActiveMessage& message) noexcept {
@@ -150,11 +150,11 @@ class Handlers {
   }
 
   /// The borrowed message can be borrowed no longer.
-  [[gnu::always_inline]] void settle(ActiveMessage& message, Link& link) noexcept {
+  [[gnu::always_inline]] void settle(ActiveMessage& message, Link& link, std::size_t body_size) noexcept {
     borrowed_ = nullptr;
     if (message.is_in_poll) [[unlikely]]
       return keep(message);
-    link.credits().owe(wire::cost_of(message.header_size + message.size));
+    link.credits().owe(wire::cost_of(body_size));
     link.note_arrival();
   }
 
