@@ -15,8 +15,8 @@ c_tests_exe = executable(
   'runner.c',
   'workers.c',
   'operator_new.cpp',
-  c_args: ['-pedantic', '-D_GNU_SOURCE', '-DHEDDLE_VERSION="@0@"'.format(meson.project_version())],
-  # coverage.sh learns from the dynamic loader which functions are called.
+  # coverage.sh learns from the dynamic loader which functions are called, so they are bound lazily.
+  c_args: ['-pedantic', '-D_GNU_SOURCE', '-DHEDDLE_C_NO_PLT=', '-DHEDDLE_VERSION="@0@"'.format(meson.project_version())],
   link_args: '-Wl,-z,lazy',
   dependencies: [heddle_dep, threads_dep],
   # Optimising the checks would take longer than running them.

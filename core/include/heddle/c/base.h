@@ -24,11 +24,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Calls take no detour through the procedure linkage table. */
+/* Calls take no detour through the procedure linkage table. For lazy binding, define this as empty. */
+#ifndef HEDDLE_C_NO_PLT
 #if defined(__GNUC__) && __GNUC__ >= 6 && !defined(__clang__)
 #define HEDDLE_C_NO_PLT __attribute__((noplt))
 #else
 #define HEDDLE_C_NO_PLT
+#endif
 #endif
 
 #ifdef __cplusplus
