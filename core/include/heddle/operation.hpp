@@ -57,7 +57,7 @@ inline bool has_ended(Request* request) noexcept { return head_of(request).state
 
 /// Whether it is pending, and nothing but its handle waits for it.
 inline bool is_unclaimed(Request* request) noexcept {
-  return request && !has_ended(request) && head_of(request).owner == Owner::handle;
+  return !has_ended(request) && head_of(request).owner == Owner::handle;
 }
 
 /// Gives an unclaimed request to a callback, and returns where its callable goes.
@@ -86,7 +86,7 @@ HEDDLE_API void forget_awaiter(Request* request) noexcept;
 /// Moves `callback` into the ticket's request, and empties the ticket. False if the worker is gone. Throws `Error`.
 template <class Callback>
 HEDDLE_INLINE bool attach_callback(Ticket& ticket, Callback& callback, Thunk thunk) {
-  if (!is_unclaimed(ticket.request)) {
+  if (!ticket.request || !is_unclaimed(ticket.request)) {
     if constexpr (std::is_nothrow_move_constructible_v<Callback>) {
       if (void* storage = ticket.request ? nullptr : queue_success(ticket.home, thunk)) {
         ::new (storage) Callback(std::move(callback));

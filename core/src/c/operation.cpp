@@ -180,7 +180,7 @@ heddle_code heddle_op_then(heddle_op* op, heddle_callback_fn callback, void* use
   const capi::Op held = capi::unpack(*op);
   const heddle::detail::Thunk thunk = capi::Callback::thunk_for(held.yield);
   void* storage = nullptr;
-  if (heddle::detail::is_unclaimed(held.ticket.request)) {
+  if (held.ticket.request && heddle::detail::is_unclaimed(held.ticket.request)) {
     storage = heddle::detail::claim(held.ticket.request, thunk);
   } else if (!held.ticket.request && held.ticket.home && *held.ticket.home) [[likely]] {
     storage = (*held.ticket.home)->queue_success(thunk);
