@@ -19,7 +19,7 @@ inline constexpr std::size_t long_prefetch_distance = 4096;
 [[gnu::always_inline]] inline void prefetch_for_write(const std::byte* line) noexcept {
 #ifdef __x86_64__
   // Without a compiler flag, the builtin would fetch it for reading.
-  asm volatile("prefetchw %a0" : : "p"(line));
+  asm volatile("prefetchw %0" : : "m"(*reinterpret_cast<const char*>(line)));
 #else
   __builtin_prefetch(line, 1);
 #endif
