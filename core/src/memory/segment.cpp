@@ -6,6 +6,7 @@
 
 #include <array>
 #include <chrono>
+#include <cstdio>
 #include <thread>
 #include <tuple>
 
@@ -27,7 +28,7 @@ struct flock lock_of_loan(const std::uint64_t* guard, short type) noexcept {
 
 int open_anew(int file, int mode) noexcept {
   std::array<char, 48> path{};
-  fmt::format_to_n(path.data(), path.size() - 1, "/proc/thread-self/fd/{}", file);
+  std::snprintf(path.data(), path.size(), "/proc/thread-self/fd/%d", file);
   ::fchmod(file, S_IRUSR | S_IWUSR);
   const int opened = ::open(path.data(), mode | O_CLOEXEC);
   ::fchmod(file, 0);
