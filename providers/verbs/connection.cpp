@@ -1,6 +1,6 @@
 #include "connection.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>  // defines format_to_n, which Clang names otherwise than the library does
 
 #include "queue_pair.hpp"
 #include "transport.hpp"
