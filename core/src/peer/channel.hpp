@@ -49,9 +49,10 @@ class Channel : public EndpointHead {
   /// The channel may be gone when this returns.
   [[gnu::always_inline]] void on_message(const std::byte* message, std::size_t length, Matcher& matcher,
                                          Handlers& handlers) noexcept {
-    const Bytes body(message + wire::header_size, length - wire::header_size);
-    if (body.size() >= link.body_bound && !renew_bound(length)) [[unlikely]]
+    const std::size_t body_size = length - wire::header_size;  // wraps round if the message is too short
+    if (body_size >= link.body_bound && !renew_bound(length)) [[unlikely]]
       return;
+    const Bytes body(message + wire::header_size, body_size);
     const std::uint64_t stamp = wire::read_word(message);
     if (!link.credits().accept(stamp)) [[unlikely]]
       return reject_as_out_of_turn();
