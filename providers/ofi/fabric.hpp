@@ -1,7 +1,7 @@
 // Owners for libfabric's handles, and the exception that set-up throws.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>  // defines format_to_n, which Clang names otherwise than the library does
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
 

@@ -1,6 +1,3 @@
-# Clang mangles the function behind fmt 9's format_to_n otherwise than the GCC that built the system's copy.
-needs_own_fmt = cpp.get_id() == 'clang' and fmt_dep.version().version_compare('<10')
-
 ofi_plugin = shared_module(
   'heddle-ofi',
   'address.cpp',
@@ -18,7 +15,7 @@ ofi_plugin = shared_module(
   'start_up.cpp',
   'transport.cpp',
   'variants.cpp',
-  cpp_args: [hot_args, needs_own_fmt ? '-DFMT_HEADER_ONLY' : []],
+  cpp_args: hot_args,
   gnu_symbol_visibility: 'hidden',
   include_directories: [public_include, common_include],
   dependencies: [dl_dep, fabric_dep, fmt_dep, threads_dep],
