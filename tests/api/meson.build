@@ -20,6 +20,7 @@ test(
     'handles.cpp',
     'mailbox.cpp',
     'matching.cpp',
+    'promises.cpp',
     cpp_args: '-DHEDDLE_MEDDLER_FOLDER="@0@"'.format(meson.current_build_dir()),
     link_with: meddler,
     dependencies: test_support_dep,

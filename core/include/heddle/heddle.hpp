@@ -15,6 +15,7 @@
 #include "heddle/operation.hpp"
 #include "heddle/options.hpp"
 #include "heddle/packet.hpp"
+#include "heddle/promise.hpp"
 #include "heddle/region.hpp"
 #include "heddle/rule.hpp"
 #include "heddle/settings.hpp"

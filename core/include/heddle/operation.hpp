@@ -27,6 +27,7 @@ struct Ticket {
 /// Runs the callable that lives in `storage`, if there is a status, and then destroys it.
 using Thunk = void (*)(void* storage, const Status* status, void* result);
 inline constexpr std::size_t callback_capacity = 48;
+inline constexpr std::size_t result_capacity = 64;
 
 /// A suspended coroutine. `request` is null once it has been resumed, or never will be.
 struct Resumption {
@@ -48,6 +49,7 @@ struct RequestHead {
     Resumption* coroutine;
   };
   void* result = nullptr;  ///< Null if there is none, or none yet.
+  std::uint64_t id = 0;    ///< Its place in the pool, and how often that place has been used. Peers name it by this.
   State state = State::failed;
   Owner owner = Owner::handle;
 };
@@ -71,6 +73,9 @@ inline void* claim(Request* request, Thunk thunk) noexcept {
 [[gnu::cold]] HEDDLE_API Status status_of(const Request* request) noexcept;
 HEDDLE_API Status wait(Request* request, std::chrono::nanoseconds limit) noexcept;
 HEDDLE_API void cancel(Request* request) noexcept;
+HEDDLE_API bool withdraw(Request* request) noexcept;
+/// Cancels a pending request, and waits until its buffer is safe.
+HEDDLE_API void reclaim(Request* request) noexcept;
 HEDDLE_API void detach(Request* request) noexcept;
 HEDDLE_API HEDDLE_HOT void abandon(Request* request) noexcept;
 /// Readies any ticket for a callback, and returns its request, which may be new. Null if the worker is gone.
@@ -108,11 +113,40 @@ HEDDLE_INLINE bool attach_callback(Ticket& ticket, Callback& callback, Thunk thu
 
 }  // namespace detail
 
+/// The way to cancel an operation whose handle has gone to a callback, a coroutine or `detach`. A plain value that owns
+/// nothing: once the operation has ended, or its worker is gone, its calls do nothing. Used on the worker's thread.
+class Canceller {
+ public:
+  Canceller() noexcept = default;
+  explicit Canceller(detail::Ticket ticket) noexcept
+      : ticket_(ticket), id_(ticket.request ? detail::head_of(ticket.request).id : 0) {}
+
+  /// Whether the operation has yet to end. Its callback may still be due afterwards.
+  [[nodiscard]] bool is_pending() const noexcept {
+    return ticket_.request && *ticket_.home && detail::head_of(ticket_.request).id == id_ &&
+           !detail::has_ended(ticket_.request);
+  }
+  /// See `Operation::cancel`. The callback still runs, and is told how the operation ended.
+  void cancel() const noexcept {
+    if (is_pending()) detail::cancel(ticket_.request);
+  }
+  /// Likewise, and then waits until the buffer is safe, as destroying the handle would. It runs no callback meanwhile.
+  void reclaim() const noexcept {
+    if (is_pending()) detail::reclaim(ticket_.request);
+  }
+
+ private:
+  detail::Ticket ticket_;
+  std::uint64_t id_ = 0;
+};
+
 /// The handle of something that was posted, yielding a `T`. It ends exactly once, and then its buffer is the caller's
 /// again. Used on its worker's thread. It may outlive its worker, whose destruction ends it.
 ///
 /// Destroying the handle of an operation that has not ended cancels it. If the device or the peer holds its buffer,
-/// that aborts its endpoint, and the destructor waits until the buffer is safe. Use `detach` or `then` to let it run.
+/// the destructor waits until they have let go. Use `detach` or `then` to let it run.
+///
+/// A result that cannot be copied, such as a `Message`, is moved out by the first call that yields it.
 template <class T = void>
 class [[nodiscard]] Operation {
  public:
@@ -161,10 +195,16 @@ class [[nodiscard]] Operation {
     return copy_result(ticket_.request ? detail::head_of(ticket_.request).result : nullptr);
   }
 
-  /// Withdraws the operation if it has not started, and otherwise lets it finish.
+  /// Ends the operation with `Code::cancelled`: at once if it has not started, and otherwise when the device and the
+  /// peer have let go of its buffer. Part of a transfer may have been made by then. One that is nearly done succeeds
+  /// instead. Other operations carry on, unless the peer stays silent for `peer.grace`.
   void cancel() noexcept {
     if (ticket_.request) detail::cancel(ticket_.request);
   }
+  /// Cancels the operation only if it has not started, so that nothing is left half done. Returns whether it did.
+  bool withdraw() noexcept { return ticket_.request && detail::withdraw(ticket_.request); }
+  /// Take it before `then` or `detach`, to cancel the operation afterwards.
+  [[nodiscard]] Canceller canceller() const noexcept { return Canceller(ticket_); }
 
   /// Lets it run on without a handle. Failure is logged, and that of a send or transfer fails the next flush or
   /// close. The buffer of a send, put or get must stay valid until a later flush or close has succeeded, or the
@@ -239,7 +279,14 @@ class [[nodiscard]] Operation {
   }
 
   static T copy_result(void* result) noexcept {
-    if constexpr (!std::is_void_v<T>) return result ? *static_cast<T*>(result) : T{};
+    if constexpr (std::is_copy_constructible_v<T>) {
+      return result ? *static_cast<T*>(result) : T{};
+    } else {
+      return move_result(result);
+    }
+  }
+  static T move_result(void* result) noexcept {
+    if constexpr (!std::is_void_v<T>) return result ? std::move(*static_cast<T*>(result)) : T{};
   }
 
   template <class Callback>
@@ -250,7 +297,7 @@ class [[nodiscard]] Operation {
     if constexpr (std::is_void_v<T>) {
       (*callback)(*status);
     } else {
-      (*callback)(*status, copy_result(result));
+      (*callback)(*status, move_result(result));
     }
   }
 

@@ -33,6 +33,11 @@ enum class Code : std::uint32_t {
   would_deadlock = 18,        ///< A wait was called inside a callback.
   system_error = 19,          ///< Any other failure of a system call.
   prior_failed = 20,          ///< An operation before this message, flush or close has failed.
+  withdrawn = 21,             ///< The sender gave the message up before all of it had arrived.
+  unavailable = 22,           ///< The call has not run: it could not be sent in time, or the server is draining.
+  overloaded = 23,            ///< The call has not run: the server, or the client's own queue, is full.
+  unknown_method = 24,        ///< The call has not run: the server has no handler for its method.
+  handler_failed = 25,        ///< The call has run, and its handler failed.
 };
 
 /// The enumerator's name, such as "peer_lost".

@@ -23,6 +23,9 @@ class Engine;
 HEDDLE_API HEDDLE_HOT Ticket receive(Engine& engine, Match match, MutableBytes buffer) noexcept;
 }  // namespace detail
 
+template <class T>
+class Promise;
+
 struct WorkerOptions {
   std::size_t size = sizeof(WorkerOptions);  ///< Leave it: it lets later versions add fields.
   /// The device to use, in place of the provider's own `device` setting.
@@ -83,6 +86,9 @@ class HEDDLE_API Worker {
   /// Likewise, for reading only.
   [[nodiscard]] Region expose(Bytes memory);
 
+  /// Succeeds once `delay` has passed. A worker that is busy may see that up to one clock tick (1 to 10 ms) late.
+  Operation<> timer(std::chrono::nanoseconds delay) noexcept;
+
   /// Another handle of an endpoint, such as a message's sender. Empty if no handle of it is left.
   [[nodiscard]] Endpoint endpoint(EndpointId id) const noexcept;
 
@@ -133,6 +139,9 @@ class HEDDLE_API Worker {
   }
 
  private:
+  template <class T>
+  friend class Promise;
+
   /// 0 stands for the worker.
   bool read_counters(EndpointId peer, Counters& counters) const noexcept;
 

@@ -6,21 +6,26 @@
 namespace heddle::detail {
 namespace {
 
+/// Returns once the buffer of a pending request is safe. One that has no buffer may run on.
+void take_buffer_back(Request& request, const Status& why) noexcept {
+  Completions& completions = *request.completions;
+  const std::uint64_t id = request.id;
+  if (completions.withdraw(request, why)) return;
+  const Ref<Engine> engine(&Engine::of(completions));
+  request.driver->abandon(request, why);
+  if (request.id != id || request.has_ended() || !request.holds_buffer()) return;
+  engine->drive(request, Clock::time_point::max(), false);
+}
+
 [[gnu::noinline]] void give_up(Request& request) noexcept {
-  Completions* const completions = request.completions;
-  if (!completions) return;
+  if (!request.completions) return;
   Completions::forget_awaiter(request);
+  // Unlike `cancel`, this tells nobody that the operation was not carried out.
   if (!request.has_ended()) {
-    // Unlike `cancel`, this tells nobody that the operation was not carried out.
-    completions->withdraw(
+    take_buffer_back(
         request, request.is_outgoing ? Status(Code::cancelled, "its handle was destroyed") : Status(Code::cancelled));
-    if (!request.has_ended() && !request.holds_buffer()) return detach(&request);
   }
-  if (!request.has_ended()) {
-    request.driver->abort("an operation's handle was destroyed while the device or the peer held its buffer");
-    Engine::of(*completions).drive(request, Clock::time_point::max(), false);
-  }
-  completions->pool.give_back(request);
+  request.has_ended() ? request.completions->pool.give_back(request) : detach(&request);
 }
 
 }  // namespace
@@ -47,10 +52,21 @@ Status wait(Request* request, std::chrono::nanoseconds limit) noexcept {
   return request->state == Request::State::succeeded ? Status{} : status_of(request);
 }
 
+bool withdraw(Request* request) noexcept {
+  if (request->has_ended() || request->has_started()) return false;
+  request->is_cancelled = true;
+  return request->completions->withdraw(*request, Status(Code::cancelled));
+}
+
 void cancel(Request* request) noexcept {
-  if (request->has_ended()) return;
-  request->completions->withdraw(*request, Status(Code::cancelled));
-  if (request->has_ended()) Fence::report(request->fence_entry);
+  if (request->has_ended() || withdraw(request)) return;
+  request->is_cancelled = true;
+  request->driver->cancel(*request, Status(Code::cancelled));
+}
+
+void reclaim(Request* request) noexcept {
+  request->is_cancelled = true;
+  take_buffer_back(*request, Status(Code::cancelled));
 }
 
 void detach(Request* request) noexcept {

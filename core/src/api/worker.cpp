@@ -78,6 +78,10 @@ Region Worker::expose(Bytes memory) {
   return expose({const_cast<std::byte*>(memory.data()), memory.size()}, Access::read);
 }
 
+Operation<> Worker::timer(std::chrono::nanoseconds delay) noexcept {
+  return Operation<>(engine_->completions.alarm(delay));
+}
+
 Endpoint Worker::endpoint(EndpointId id) const noexcept { return engine_->endpoint(id); }
 
 Operation<> Worker::shutdown(const Options& options) noexcept {

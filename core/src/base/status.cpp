@@ -33,8 +33,13 @@ constexpr auto words = std::to_array<Words>({
     {"would_deadlock", "cannot wait inside a callback. Chain the operation with then()"},
     {"system_error", "a system call failed"},
     {"prior_failed", "an earlier operation failed"},
+    {"withdrawn", "the sender gave the message up"},
+    {"unavailable", "the call has not run: the server is not available"},
+    {"overloaded", "the call has not run: too many are under way"},
+    {"unknown_method", "the call has not run: the server has no such method"},
+    {"handler_failed", "the call's handler failed"},
 });
-static_assert(words.size() == static_cast<std::size_t>(Code::prior_failed) + 1);
+static_assert(words.size() == static_cast<std::size_t>(Code::handler_failed) + 1);
 
 Words words_for(Code code) noexcept {
   const auto index = static_cast<std::size_t>(code);

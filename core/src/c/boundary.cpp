@@ -26,6 +26,11 @@ static_assert(agree(Code::out_of_resources, HEDDLE_CODE_OUT_OF_RESOURCES));
 static_assert(agree(Code::would_deadlock, HEDDLE_CODE_WOULD_DEADLOCK));
 static_assert(agree(Code::system_error, HEDDLE_CODE_SYSTEM_ERROR));
 static_assert(agree(Code::prior_failed, HEDDLE_CODE_PRIOR_FAILED));
+static_assert(agree(Code::withdrawn, HEDDLE_CODE_WITHDRAWN));
+static_assert(agree(Code::unavailable, HEDDLE_CODE_UNAVAILABLE));
+static_assert(agree(Code::overloaded, HEDDLE_CODE_OVERLOADED));
+static_assert(agree(Code::unknown_method, HEDDLE_CODE_UNKNOWN_METHOD));
+static_assert(agree(Code::handler_failed, HEDDLE_CODE_HANDLER_FAILED));
 
 /// A plain array needs no memory to report that memory has run out, and is still there while the thread exits.
 thread_local std::array<char, 4096> last_error;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "peer/poller.hpp"
+#include "request/promises.hpp"
 #include "request/reactor.hpp"
 
 namespace heddle::detail {
@@ -42,6 +43,7 @@ struct WorkerParts : Counted {
   Activity activity{*inbox};
   Meters meters;
   Completions completions{*this, activity, meters, log};
+  Promises promises{completions};
   Scheduler scheduler{activity};
   MessageStore store{{Unexpected::move, Handlers::move_message}, activity, meters.own, log};
   Matcher matcher{completions, store, log};

@@ -13,7 +13,10 @@ class Protocol : public Poster {
 
   void withdraw(Request& request, const Status& why) noexcept final;
   void time_out(Request& request, const Status& why) noexcept override;
-  void abort(std::string_view why) noexcept final { link_.abort(why); }
+  void abandon(Request& request, const Status& /*why*/) noexcept final {
+    if (request.holds_buffer())
+      link_.abort("an operation's handle was destroyed while the device or the peer held its buffer");
+  }
   void on_child_ended(Request& parent) noexcept final;
   Meter* meter(Request& /*request*/) noexcept final { return &link_.meter; }
 

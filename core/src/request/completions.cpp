@@ -48,6 +48,13 @@ Ticket Completions::wait_in(RequestQueue& queue) noexcept {
   return ticket(request);
 }
 
+Ticket Completions::alarm(std::chrono::nanoseconds delay) noexcept {
+  if (delay <= delay.zero()) return succeeded();
+  const Ticket ticket = wait_in(alarms_);
+  if (!ticket.request->has_ended()) ticket.request->is_alarm = true;
+  return with_timeout(ticket, delay);
+}
+
 Status Completions::load(Request& request, const Payload& payload, Bytes header) noexcept try {
   request.needs_reset |= payload.is_list();
   request.is_unusual = true;
@@ -76,6 +83,10 @@ void Completions::fail(Request& request) noexcept {
   }
   Timers::stop(request);
   request.state = Request::State::failed;
+  if (request.is_cancelled && request.status.code() == Code::cancelled) {
+    Fence::report(request.fence_entry);
+    if (request.owner == Owner::detached) request.owner = Owner::core;
+  }
   request.needs_reset = true;
   if (request.owner != Owner::handle) notify(request);
 }
@@ -99,6 +110,10 @@ std::size_t Completions::expire(Clock::time_point now) noexcept {
   std::size_t count = 0;
   for (; timers.any_is_due(now); ++count) {
     Request& request = timers.take_earliest();
+    if (request.is_alarm) {
+      end(request);
+      continue;
+    }
     const Status why =
         failure(Code::timed_out, "the operation did not end within its timeout, {}", time_text(request.timeout));
     request.driver ? request.driver->time_out(request, why) : end(request, why);
@@ -178,9 +193,10 @@ std::size_t Completions::run_callbacks(std::size_t most) noexcept {
   return count;
 }
 
-void Completions::close() noexcept {
+void Completions::close(const Status& cause) noexcept {
   *home_ = nullptr;
   pool.outlive_worker();
+  end_all(alarms_, cause);
 }
 
 void Completions::drop_callbacks() noexcept {

@@ -30,6 +30,8 @@ class Completions {
   Request* begin_ended(Status status) noexcept;
   /// An operation that waits in `queue` until someone ends it.
   Ticket wait_in(RequestQueue& queue) noexcept;
+  /// An operation that succeeds after `delay`.
+  Ticket alarm(std::chrono::nanoseconds delay) noexcept;
   /// An operation that has already ended. A failure counts on `meter`, or else on the worker's own.
   Ticket ended(Status status, Meter* meter = nullptr) noexcept;
   [[nodiscard]] Ticket succeeded() const noexcept { return {nullptr, home_}; }
@@ -114,7 +116,7 @@ class Completions {
   static void forget_awaiter(Request& request) noexcept;
 
   /// The `Worker` is going: tickets can see so from now on.
-  void close() noexcept;
+  void close(const Status& cause) noexcept;
   /// Destroys the callbacks that are due, without calling them.
   void drop_callbacks() noexcept;
   [[nodiscard]] bool is_closed() const noexcept { return *home_ == nullptr; }
@@ -136,6 +138,7 @@ class Completions {
   void run_callback(Request& request, bool call) noexcept;
 
   Completions** home_;
+  RequestQueue alarms_;
   RequestQueue callbacks_;
   RequestQueue running_;  ///< This turn's. One of them may destroy the worker, which must then drop the others.
   Counted& worker_;

@@ -21,6 +21,7 @@ Request* RequestPool::take_new() noexcept try {
 
 void RequestPool::reset(Request& request) noexcept {
   request.endpoint = {};
+  if (request.destroy_result) std::exchange(request.destroy_result, nullptr)(request.result);
   request.buffer.drop_pieces();
   Fence::abandon(request.fence_entry);
   request.status = {};

@@ -22,10 +22,12 @@ class Driver {
  public:
   /// Ends a request that has not started.
   virtual void withdraw(Request& request, const Status& why) noexcept = 0;
+  /// Ends a request that has started, as soon as its buffer is safe.
+  virtual void cancel(Request& /*request*/, const Status& /*why*/) noexcept {}
   /// The deadline of a request has passed.
   virtual void time_out(Request& request, const Status& why) noexcept { withdraw(request, why); }
-  /// Cuts the connection that holds the buffers of its requests.
-  virtual void abort(std::string_view /*why*/) noexcept {}
+  /// The caller wants the buffer of a request that has started back, and will wait for as long as it `holds_buffer`.
+  virtual void abandon(Request& /*request*/, const Status& /*why*/) noexcept {}
   virtual void on_child_ended(Request& /*parent*/) noexcept {}
   /// Where a failure counts. Null stands for the worker's own meter.
   virtual Meter* meter(Request& /*request*/) noexcept { return nullptr; }
@@ -65,8 +67,11 @@ struct RequestFlags {
   bool is_unusual : 1;      ///< A receive that is a probe, a list or detached, or whose timer has been sorted.
   bool awaits_earlier : 1;  ///< A flush that is not yet the oldest outgoing request.
   bool is_lent : 1;         ///< A send that has been offered to the peer, which has not yet answered.
-  std::uint8_t spare_bit : 1;
-  std::uint8_t padding[3];
+  bool is_giving_up : 1;    ///< It has been cancelled or has timed out, and waits for its buffer.
+  bool is_alarm : 1;        ///< It succeeds at its deadline.
+  bool is_cancelled : 1;    ///< By its caller, who therefore knows that it may not have been carried out.
+  std::uint8_t spare_bits : 6;
+  std::uint8_t padding[2];
 };
 
 /// What all operations have in common, and room for the state of whichever driver has this one.
@@ -128,10 +133,9 @@ struct Request : RequestHead, RequestFlags, Hook<InQueue>, Hook<InBacklog>, Hook
   Request* next_spare = nullptr;
   Completions* completions = nullptr;
   Driver* driver = nullptr;  ///< Null if it only waits in a queue, or for its children.
-  std::uint64_t id = 0;      ///< How peers name it: its place in the pool, and how often that place has been used.
   std::uint64_t order = 0;   ///< Among the matcher's receives, or what goes out on its connection.
   Received received;
-  alignas(std::uint64_t) std::byte driver_state[64]{};
+  alignas(std::uint64_t) std::byte driver_state[result_capacity]{};  ///< Once it has ended, its result may be here.
   Buffer buffer;
 
   Work direct{this};             ///< The context of work on the caller's own buffer.
@@ -140,6 +144,7 @@ struct Request : RequestHead, RequestFlags, Hook<InQueue>, Hook<InBacklog>, Hook
   Request* companion = nullptr;  ///< A notification's put or a batch's first piece, until that ends.
 
   Status status;
+  void (*destroy_result)(void* result) noexcept = nullptr;
   mutable Fence::Entry fence_entry;  ///< Reading the status changes it.
   Clock::time_point deadline;
   std::chrono::nanoseconds timeout{};

@@ -27,7 +27,7 @@ Rail& Engine::rail_for(const Candidate& candidate, const Address& local) {
 
 void Engine::shut_down() noexcept {
   const Status cause(Code::cancelled, "the worker was destroyed");
-  completions.close();
+  completions.close(cause);
   reactor.shut_down(cause);
   lobby.reset();
   shutdown.cancel(cause);
@@ -37,6 +37,7 @@ void Engine::shut_down() noexcept {
   matcher.close(cause);
   matcher.drop_messages();
   // Last, because a callable's destructor is the caller's code, and may use any handle.
+  promises.shut_down(cause);
   handlers.shut_down();
   store.trim();
   completions.drop_callbacks();

@@ -72,7 +72,12 @@ enum {
   HEDDLE_CODE_OUT_OF_RESOURCES = 17,     /* memory, locked memory or descriptors ran out */
   HEDDLE_CODE_WOULD_DEADLOCK = 18,       /* a wait was called inside a callback */
   HEDDLE_CODE_SYSTEM_ERROR = 19,         /* any other failure of a system call */
-  HEDDLE_CODE_PRIOR_FAILED = 20          /* an operation before this message, flush or close has failed */
+  HEDDLE_CODE_PRIOR_FAILED = 20,         /* an operation before this message, flush or close has failed */
+  HEDDLE_CODE_WITHDRAWN = 21,            /* the sender gave the message up before all of it had arrived */
+  HEDDLE_CODE_UNAVAILABLE = 22,          /* the call has not run: it could not be sent, or the server is draining */
+  HEDDLE_CODE_OVERLOADED = 23,           /* the call has not run: the server, or the client's own queue, is full */
+  HEDDLE_CODE_UNKNOWN_METHOD = 24,       /* the call has not run: the server has no handler for its method */
+  HEDDLE_CODE_HANDLER_FAILED = 25        /* the call has run, and its handler failed */
 };
 
 typedef uint64_t heddle_tag;
