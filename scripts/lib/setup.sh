@@ -4,6 +4,8 @@
 root=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
 root=${root%/scripts/lib}
 build=$root/build
+unpacked_tools=${XDG_CACHE_HOME:-~/.cache}/heddle/bin
+PATH=$PATH:$unpacked_tools
 
 build_packages=(
   g++ meson ninja-build pkg-config
@@ -14,6 +16,7 @@ build_packages=(
 test_packages=(
   doctest-dev cmake make jq binutils valgrind ibverbs-utils perftest libfabric-bin libjemalloc2 universal-ctags
   qemu-system-x86 cpio kmod iproute2 nftables xz-utils zstd openmpi-bin libopenmpi-dev groff-base zsh tshark
+  nbdkit nbdkit-plugin-dev fio qemu-utils
 )
 sanitizer_packages=(clang-19 libclang-rt-19-dev llvm-19)
 # UCX, for the side-by-side benchmark. Where it is installed, the tests try that too.
@@ -53,6 +56,23 @@ install_packages() {
     return 1
   fi
 }
+
+# Installing the package that has promtool would start a Prometheus server, so only that program is unpacked.
+unpack_promtool() (
+  ! has promtool && has apt-get || return 0
+  local package work
+  work=$(mktemp -d)
+  trap 'rm -rf "$work"' EXIT
+  cd "$work" || return
+  # Debian 12 has no package for it alone.
+  for package in promtool prometheus; do
+    apt-get -qq -o APT::Sandbox::User=root download "$package" 2>/dev/null || continue
+    dpkg-deb --fsys-tarfile ./*.deb | tar -x ./usr/bin/promtool && install -D -t "$unpacked_tools" usr/bin/promtool
+    return
+  done
+  say "apt-get could not download promtool."
+  return 1
+)
 
 # configure [MESON_OPTION...]: options that are not named keep their values.
 configure() {
