@@ -31,6 +31,15 @@ test(
   timeout: 120,
 )
 
+# Unoptimised, where no compiler turns the step from one coroutine to another into a jump.
+test(
+  'tasks and peers',
+  executable('tasks', 'peers.cpp', 'tasks.cpp', dependencies: test_support_dep, override_options: ['optimization=0']),
+  depends: plugins,
+  suite: 'loopback',
+  timeout: 120,
+)
+
 allocation_exe = executable(
   'allocation',
   'allocation.cpp',

@@ -6,7 +6,6 @@
 #include <thread>
 
 #include "conformance/side.hpp"
-#include "support/routine.hpp"
 
 namespace heddle::test {
 namespace {
@@ -32,7 +31,7 @@ class Driver {
   asio::posix::stream_descriptor readable_;
 };
 
-Routine echo(Listener& listener, std::size_t size) {
+Task<> echo(Listener& listener, std::size_t size) {
   Endpoint client = co_await listener.accept();
   Buffer buffer(size);
   for (;;) {
@@ -43,7 +42,7 @@ Routine echo(Listener& listener, std::size_t size) {
   }
 }
 
-Routine ask_all(Worker& worker, std::string address, std::size_t largest, unsigned& answers) {
+Task<> ask_all(Worker& worker, std::string address, std::size_t largest, unsigned& answers) {
   Endpoint server = co_await worker.connect(address);
   for (std::size_t size = 1; size <= largest; size *= 10) {
     Buffer out(size, size);
@@ -63,10 +62,11 @@ TEST_CASE(
     asio::io_context loop;
     const Driver driver(loop, *side.worker);
     unsigned answers = 0;
-    const Routine routine =
-        side.is_server ? echo(side.listener, 1'000'000) : ask_all(*side.worker, side.address, 1'000'000, answers);
-    while (!routine.done()) loop.run_one();
-    CHECK(routine.thrown() == Code::ok);
+    const Operation<> task =
+        start(*side.worker, side.is_server ? echo(side.listener, 1'000'000)
+                                           : ask_all(*side.worker, side.address, 1'000'000, answers));
+    while (!task.ready()) loop.run_one();
+    CHECK(task.status() == Code::ok);
     CHECK(answers == (side.is_server ? 0 : 7));
 
     // Both workers are asleep by the time that each of these posts.

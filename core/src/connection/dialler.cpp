@@ -151,7 +151,9 @@ void Dialler::give_up_attempt(const Status& why) {
 
 void Dialler::handle(Frame& frame) {
   if (frame.kind() == FrameKind::abort) {
-    raise(Code::refused, "the listener refused: {}", read_abort(frame).message());
+    // A `Peer` tells by these words whether to dial again.
+    const Status why = read_abort(frame);
+    raise(Code::refused, "the listener {}: {}", why.code() == Code::refused ? "refused" : "gave up", why.message());
   }
   if (frame.kind() == FrameKind::again) return start_over(frame);
   const auto attempt = frame.field<std::uint32_t>();

@@ -120,7 +120,7 @@ void Responder::hand_over() {
   const Status posted = destination_.post([other, arrival] { other->lobby->admit(std::move(*arrival)); });
   if (!posted.ok()) {
     socket_ = std::move(arrival->socket);
-    raise(Code::refused, "the worker that was to take the connection {}",
+    raise(posted.code(), "the worker that was to take the connection {}",
           posted.code() == Code::full ? "has worker.mailbox jobs waiting" : "is gone");
   }
   place_.reset();
