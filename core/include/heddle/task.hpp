@@ -56,7 +56,7 @@ namespace detail {
 
 struct Tasks {
   template <class T>
-  static OwnedFrame& frame_of(Task<T>& task) noexcept {
+  static OwnedFrame& frame_of(heddle::Task<T>& task) noexcept {
     return task.frame_;
   }
 };
@@ -162,16 +162,16 @@ template <class Given>
 struct Part;
 
 template <class T>
-struct Part<Task<T>> {
+struct Part<heddle::Task<T>> {
   using Result = T;
-  using Held = Task<T>;
+  using Held = heddle::Task<T>;
   static void begin(Held& task) noexcept { Tasks::frame_of(task).begin(); }
   static auto end(Held& task) noexcept { return FrameEnd{Tasks::frame_of(task).get()}; }
   static void check(Held& task) { Tasks::frame_of(task).check(); }
   static T take(Held& task) { return Tasks::frame_of(task).template take<T>(); }
 };
 template <class T>
-struct Part<Task<T>&> : Part<Task<T>> {};
+struct Part<heddle::Task<T>&> : Part<heddle::Task<T>> {};
 
 template <class T>
 struct Part<Operation<T>> {
@@ -208,7 +208,7 @@ ValueOf<Given> take_value(std::remove_reference_t<Given>& part) {
 }
 
 template <class... Given>
-Task<std::tuple<ValueOf<Given>...>> join_each(Given... parts) {
+heddle::Task<std::tuple<ValueOf<Given>...>> join_each(Given... parts) {
   (Part<Given>::begin(parts), ...);
   (static_cast<void>(co_await Part<Given>::end(parts)), ...);
   (Part<Given>::check(parts), ...);
@@ -216,7 +216,7 @@ Task<std::tuple<ValueOf<Given>...>> join_each(Given... parts) {
 }
 
 template <class Given, class Range>
-Task<ValuesOf<Given>> join_range(Range parts) {
+heddle::Task<ValuesOf<Given>> join_range(Range parts) {
   for (Given& part : parts) Part<Given>::begin(part);
   for (Given& part : parts) co_await Part<Given>::end(part);
   for (Given& part : parts) Part<Given>::check(part);
