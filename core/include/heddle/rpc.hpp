@@ -26,6 +26,7 @@ namespace heddle::rpc {
 
 namespace detail {
 class Caller;
+class ClientCall;
 class Figures;
 class Server;
 
@@ -54,10 +55,10 @@ inline constexpr HandlerId last_reserved_handler = 1023;
 inline constexpr std::size_t max_lent = 64;
 
 /// False if a call that ended with this status has certainly not reached a handler, and never will, so that it is safe
-/// to repeat.
+/// to repeat. `Code::refused` is for what dialling again cannot mend, such as a bad address or a screen's refusal.
 inline bool may_have_run(const Status& status) noexcept {
   const Code code = status.code();
-  return code != Code::unavailable && code != Code::overloaded && code != Code::unknown_method;
+  return code != Code::unavailable && code != Code::overloaded && code != Code::unknown_method && code != Code::refused;
 }
 
 /// A method's name, which may be any text, in the form that calls carry: a 64-bit hash. A plain value. Make it once,
@@ -232,8 +233,8 @@ class HEDDLE_API Service {
   void serve(Endpoint client);
 
   /// Stops listening, and refuses new calls with `Code::unavailable`. Ends when the calls that it holds have been
-  /// answered, and the answers have arrived or their clients are lost. It then lets go of its connections. After a
-  /// timeout or cancel it goes on draining, and may be called again.
+  /// answered and their coroutines have ended. It waits up to a second more for each client to take its last messages,
+  /// and lets go of the connection. After a timeout or cancel it goes on draining, and may be called again.
   Operation<> drain(const Options& options = {}) noexcept;
 
   [[nodiscard]] Metrics metrics() const noexcept;
@@ -300,7 +301,7 @@ class Reply {
   }
 
  private:
-  friend class detail::Caller;
+  friend class detail::ClientCall;
   enum class Place : std::uint8_t { inside, heap, callers };
   struct Outside {
     std::byte* data;
@@ -354,7 +355,8 @@ class HEDDLE_API Client {
     return call(method, request, std::span(&lent, 1), options);
   }
 
-  /// Dials now, and ends when the service has answered. Calls need not wait for it. Fails with `Code::unavailable`.
+  /// Dials now, and ends when the service has answered. Calls need not wait for it. Fails with `Code::unavailable` at
+  /// its timeout, or with `Code::refused`.
   Operation<> connect(const Options& options = {}) noexcept;
   /// The connection that calls take now, or an empty handle.
   [[nodiscard]] Endpoint endpoint() const noexcept;

@@ -1,0 +1,22 @@
+# It uses the public API alone, as scripts/lib/check-layers makes sure.
+call_layer = static_library(
+  'heddle-rpc',
+  'caller.cpp',
+  'client.cpp',
+  'client_call.cpp',
+  'connector.cpp',
+  'figures.cpp',
+  'prometheus.cpp',
+  'router.cpp',
+  'served_call.cpp',
+  'server.cpp',
+  'service.cpp',
+  'session.cpp',
+  include_directories: [public_include, core_include],
+  cpp_args: core_args,
+  dependencies: [boost_dep, fmt_dep],
+  override_options: core_options,
+  cpp_pch: core_pch,
+  gnu_symbol_visibility: 'inlineshidden',
+  pic: true,
+)

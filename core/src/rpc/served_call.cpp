@@ -1,0 +1,314 @@
+#include "rpc/served_call.hpp"
+
+#include "rpc/session.hpp"
+
+namespace heddle::rpc {
+namespace detail {
+
+ServedCall::ServedCall() noexcept = default;
+ServedCall::~ServedCall() = default;
+
+Worker* ServedCall::worker() const noexcept { return session_->server().router->worker(); }
+
+// From the request to the handler.
+
+void ServedCall::begin(Session& session, const MethodEntry& method, const wire::Request& header,
+                       Message& message) noexcept {
+  constexpr std::chrono::nanoseconds for_ever = std::chrono::years(100);
+  const std::chrono::nanoseconds timeout(header.timeout);
+  const Call handle(this);
+  start_ = read_ticks();
+  session_ = &session;
+  method_ = &method;
+  id_ = header.id;
+  charged_ = message.size();
+  stage_ = Stage::open;
+  deadline_ = timeout < for_ever ? Clock::now() + std::max(timeout, timeout.zero()) : Clock::time_point::max();
+  if (request_copy_.reserve(charged_)) [[likely]] {
+    request = {request_copy_.data(), charged_};
+    Operation<Received> receive = message.receive_into({request_copy_.data(), charged_});
+    receive.status().ok() ? run(header.lent_count) : wait_for_request(std::move(receive), header.lent_count);
+  } else {
+    fail(session.server().refusals.no_memory);
+  }
+  if (stage_ != Stage::finished) hold();
+}
+
+[[gnu::noinline]] void ServedCall::wait_for_request(Operation<Received> receive, std::size_t lent_count) noexcept {
+  is_unusual_ = is_receiving_ = true;
+  receive_ = when_ended(std::move(receive), [this, handle = Call(this), lent_count](const Status& status, Received) {
+    is_receiving_ = false;
+    if (stage_ != Stage::open) return send_when_quiet();
+    if (status.ok()) return run(lent_count);
+    // Its cancel comes next.
+    if (status.code() == Code::withdrawn) return give_up({Code::cancelled, "the client has withdrawn the request"});
+    fail(failure(Code::unavailable, "the request did not arrive: {}", status.message()));
+  });
+}
+
+inline void ServedCall::run(std::size_t lent_count) noexcept {
+  if (lent_count != 0 && !take_keys(lent_count)) [[unlikely]]
+    return;
+  try {
+    method_->handler(Call(this));
+  } catch (...) {
+    Call(this).fail(current_failure());
+  }
+}
+
+[[gnu::noinline]] bool ServedCall::take_keys(std::size_t count) noexcept try {
+  is_unusual_ = true;
+  if (count > max_lent || count * Key::serialized_size > request.size())
+    throw Error(Code::protocol_error, "it lacks the keys of the buffers that it lends");
+  const Bytes keys = request.last(count * Key::serialized_size);
+  request = request.first(request.size() - keys.size());
+  for (std::size_t i = 0; i < count; ++i)
+    keys_.push_back(Key::parse(keys.subspan(i * Key::serialized_size, Key::serialized_size)));
+  return true;
+} catch (const Error& error) {
+  fail(failure(Code::protocol_error, "the request is malformed: {}", error.what()));
+  return false;
+} catch (const std::bad_alloc&) {
+  fail(session_->server().refusals.no_memory);
+  return false;
+}
+
+// While it is held.
+
+[[gnu::noinline]] void ServedCall::hold() noexcept {
+  is_unusual_ = is_held_ = true;
+  session_->hold(*this);
+  if (stage_ == Stage::sending || deadline_ == Clock::time_point::max() || !worker()) return;
+  alarm_ = Promise::begin(*worker(), {.timeout = std::max(deadline_ - Clock::now(), Clock::duration(1))});
+}
+
+void ServedCall::on_cancel(const Status& /*why*/) noexcept {
+  succeed();
+  give_up(expired());
+}
+
+void ServedCall::give_up(const Status& why) noexcept {
+  if (stage_ > Stage::answered || !given_up_.ok()) return;
+  const Call handle(this);
+  given_up_ = why;
+  cancel_waiters_.end_all({});
+  receive_.cancel();
+  for (const Transfer& transfer : transfers_) transfer.posted.cancel();
+  set_failure(why);
+  send_when_quiet();
+}
+
+Operation<> ServedCall::cancelled() noexcept {
+  is_unusual_ = true;
+  if (!given_up_.ok()) return ended(worker(), {});
+  return stage_ == Stage::open ? cancel_waiters_.add(worker()) : ended(worker(), Status(Code::closed));
+}
+
+template <class Post>
+Operation<> ServedCall::transfer(std::size_t index, Post post) noexcept {
+  if (!given_up_.ok()) return ended(worker(), given_up_);
+  if (stage_ != Stage::open)
+    return ended(worker(), {Code::invalid_argument, "the call has been answered, so its lent buffers are gone"});
+  if (index >= keys_.size())
+    return ended(worker(),
+                 failure(Code::access_denied, "there is no lent buffer {}: the call lends {}", index, keys_.size()));
+  Operation<> posted = post(session_->client(), keys_[index]);
+  return posted.ready() ? std::move(posted) : track(std::move(posted));
+}
+
+Operation<> ServedCall::track(Operation<> posted) noexcept try {
+  const auto transfer = std::make_shared<Transfer>();
+  Operation<> operation = transfer->begin(*worker());
+  if (!transfer->is_pending()) return operation;
+  transfers_.push_back(*transfer);
+  transfer->posted = when_ended(std::move(posted), [this, handle = Call(this), transfer](const Status& status) {
+    on_transfer_ended(*transfer, status);
+  });
+  return operation;
+} catch (...) {
+  return ended(worker(), current_failure());
+}
+
+void ServedCall::on_transfer_ended(Transfer& transfer, const Status& status) noexcept {
+  transfer.unlink();
+  status.ok() ? transfer.succeed() : transfer.fail(given_up_.ok() ? status : given_up_);
+  if (stage_ != Stage::answered) return;
+  if (!status.ok() && code_ == Code::ok && transfer.outlasts_answer)
+    set_failure(failure(Code::handler_failed, "a lent buffer could not be read or written: {}", status.message()));
+  send_when_quiet();
+}
+
+// The answer.
+
+inline void ServedCall::reply(Bytes data) noexcept {
+  if (stage_ != Stage::open) return;
+  if (!session_->charge_reply(data.size())) [[unlikely]]
+    return refuse_reply(data.size());
+  charged_ += data.size();
+  if (!reply_copy_.reserve(data.size())) [[unlikely]]
+    return fail({Code::out_of_resources, "the server has no memory for the reply"});
+  if (!data.empty()) std::memcpy(reply_copy_.data(), data.data(), data.size());
+  answer({reply_copy_.data(), data.size()});
+}
+
+void ServedCall::reply(Bytes data, std::shared_ptr<const void> owner) noexcept {
+  if (stage_ != Stage::open) return;
+  if (!session_->charge_reply(data.size())) return refuse_reply(data.size());
+  charged_ += data.size();
+  is_unusual_ = true;
+  reply_owner_ = std::move(owner);
+  answer(data);
+}
+
+[[gnu::cold]] void ServedCall::refuse_reply(std::size_t size) noexcept {
+  fail(
+      failure(Code::out_of_resources,
+              "a reply of {} bytes is beyond this client's share of the service's max_bytes, {}. Lend a buffer instead",
+              size, session_->server().max_bytes));
+}
+
+void ServedCall::fail(const Status& why) noexcept {
+  if (stage_ != Stage::open) return;
+  set_failure(why);
+  send_when_quiet();
+}
+
+inline void ServedCall::answer(Bytes payload) noexcept {
+  code_ = Code::ok;
+  payload_ = payload;
+  is_unusual_ ? send_when_quiet() : send();
+}
+
+void ServedCall::set_failure(const Status& why) noexcept {
+  is_unusual_ = true;
+  failure_ = why;
+  code_ = why.code();
+  payload_ = std::as_bytes(std::span(std::string_view(failure_.message()).substr(0, wire::max_reason)));
+}
+
+/// The client takes its buffers back when it has the answer.
+void ServedCall::send_when_quiet() noexcept {
+  if (std::exchange(stage_, Stage::answered) == Stage::open) {
+    for (Transfer& transfer : transfers_) transfer.outlasts_answer = transfer.is_pending();
+    cancel_waiters_.end_all(Status(Code::closed));
+  }
+  if (is_receiving_ || !transfers_.empty()) return;
+  succeed();
+  send();
+}
+
+inline void ServedCall::send() noexcept {
+  method_->figures.count(code_ == Code::ok ? Outcome::ok : outcome_of(code_));
+  method_->figures.time(start_);
+  post_answer();
+}
+
+inline void ServedCall::post_answer() noexcept {
+  Operation<> sending =
+      session_->client().send_active(wire::answer_handler, bytes_of(wire::Answer{id_, code_}), payload_);
+  if (sending.status().ok()) [[likely]]
+    return finish();
+  stage_ = Stage::sending;
+  if (sending.ready()) return on_sent(sending.status());
+  when_ended(std::move(sending), [this, handle = Call(this)](const Status& status) { on_sent(status); });
+}
+
+[[gnu::noinline]] void ServedCall::on_sent(const Status& status) noexcept {
+  if (status.code() == Code::full) {
+    when_ended(session_->client().writable(),
+               [this, handle = Call(this)](const Status& room) { room.ok() ? post_answer() : on_sent(room); });
+    return;
+  }
+  // A client refuses the reply to a call that it has given up.
+  if (!status.ok() && status.code() != Code::refused)
+    session_->send_failure(id_, failure(Code::out_of_resources, "the answer could not be sent: {}", status.message()));
+  finish();
+}
+
+inline void ServedCall::finish() noexcept {
+  stage_ = Stage::finished;
+  if (!is_unusual_) [[likely]]
+    return;
+  reply_owner_.reset();
+  if (std::exchange(is_held_, false)) session_->let_go(*this);
+}
+
+inline void ServedCall::on_last_handle() noexcept {
+  if (stage_ != Stage::finished) [[unlikely]] {
+    // Past `open`, a callback had a handle, so the worker has been destroyed.
+    ++handles;
+    stage_ == Stage::open ? fail({Code::handler_failed, "the handler dropped the call without an answer"}) : finish();
+    if (--handles != 0) return;
+  }
+  if (is_unusual_) reset_unusual();
+  request_copy_.trim();
+  reply_copy_.trim();
+  // The session may hold the last reference to the server, which owns this record from now on.
+  const boost::intrusive_ptr<Session> session = std::move(session_);
+  session->release(charged_);
+  session->server().give_back(*this);
+}
+
+[[gnu::noinline]] void ServedCall::reset_unusual() noexcept {
+  is_unusual_ = is_receiving_ = false;
+  keys_.clear();
+  succeed();
+  alarm_ = {};
+  given_up_ = failure_ = {};
+}
+
+void drop_last_handle(CallHead* call) noexcept { static_cast<ServedCall*>(call)->on_last_handle(); }
+
+}  // namespace detail
+
+// The handle, which is here so that the record's steps are inlined.
+
+namespace {
+detail::ServedCall& whole(detail::CallHead* call) noexcept { return *static_cast<detail::ServedCall*>(call); }
+}  // namespace
+
+Endpoint Call::client() const noexcept { return call_ ? whole(call_).session().client() : Endpoint(); }
+
+void Call::reply(Bytes data) const noexcept {
+  if (call_) whole(call_).reply(data);
+}
+
+void Call::reply(Bytes data, std::shared_ptr<const void> owner) const noexcept {
+  if (call_) whole(call_).reply(data, std::move(owner));
+}
+
+void Call::fail(std::string_view why) const noexcept {
+  if (call_) whole(call_).fail({Code::handler_failed, why.substr(0, wire::max_reason)});
+}
+
+std::size_t Call::lent_count() const noexcept { return call_ ? whole(call_).keys().size() : 0; }
+
+std::size_t Call::lent_size(std::size_t index) const noexcept {
+  return index < lent_count() ? whole(call_).keys()[index].size() : 0;
+}
+
+Operation<> Call::read(std::size_t index, MutableBytes buffer, std::uint64_t offset) const noexcept {
+  if (!call_) return {};
+  return whole(call_).transfer(index,
+                               [&](Endpoint& client, const Key& key) { return client.get(buffer, key, offset); });
+}
+
+Operation<> Call::write(std::size_t index, Bytes data, std::uint64_t offset) const noexcept {
+  if (!call_) return {};
+  return whole(call_).transfer(index, [&](Endpoint& client, const Key& key) { return client.put(data, key, offset); });
+}
+
+std::chrono::steady_clock::time_point Call::deadline() const noexcept {
+  return call_ ? whole(call_).deadline() : std::chrono::steady_clock::time_point::max();
+}
+
+std::chrono::nanoseconds Call::time_left() const noexcept {
+  using Clock = std::chrono::steady_clock;
+  return deadline() == Clock::time_point::max() ? no_timeout : std::max(deadline() - Clock::now(), Clock::duration());
+}
+
+Status Call::status() const noexcept { return call_ ? whole(call_).status() : Status(Code::invalid_argument); }
+
+Operation<> Call::cancelled() const noexcept { return call_ ? whole(call_).cancelled() : Operation<>(); }
+
+}  // namespace heddle::rpc

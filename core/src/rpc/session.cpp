@@ -1,0 +1,139 @@
+#include "rpc/session.hpp"
+
+namespace heddle::rpc::detail {
+namespace {
+
+using Kind = wire::Notice::Kind;
+
+/// No client has more calls than this open, so one with more refusals untaken is not reading at all.
+constexpr std::size_t most_unsent_failures = 65536;
+/// A client that is idle may not make progress for a long time, and must not hold up a drain.
+constexpr std::chrono::seconds goodbye_wait(1);
+
+}  // namespace
+
+Session::~Session() {
+  if (client_) server_->forget(*this);
+}
+
+void Session::start() {
+  watch_.take(client_.closed(), [self = boost::intrusive_ptr(this)](const Status& status) {
+    self->end(status.ok() ? Status(Code::closed, "the client has closed its connection") : status);
+  });
+  // Its hello may have come before the connection was accepted.
+  notify(client_, {Kind::welcome});
+}
+
+void Session::on_request(Message& message) noexcept {
+  const auto request = message.header_as<wire::Request>();
+  if (!request) [[unlikely]]
+    return client_.abort();
+  Server& server = *server_;
+  const std::size_t size = message.size();
+  const std::size_t all_calls = figures_.calls.get() + 1;
+  const std::size_t all_bytes = figures_.bytes.get() + size;
+  const MethodEntry* const method = server.methods.find(request->method);
+  // With the new call, the client holds no more than stays free.
+  const bool has_room = calls_ + 1 + all_calls <= server.max_calls && size <= server.max_bytes &&
+                        bytes_ + size + all_bytes <= server.max_bytes;
+  ServedCall* const call = method && has_room && !server.is_draining() ? server.take_record() : nullptr;
+  if (!call) [[unlikely]]
+    return refuse(*request, size);
+  ++calls_;
+  bytes_ += size;
+  figures_.calls.set(all_calls);
+  figures_.bytes.set(all_bytes);
+  call->begin(*this, *method, *request, message);
+}
+
+[[gnu::cold]] void Session::refuse(const wire::Request& request, std::size_t size) noexcept {
+  const Server& server = *server_;
+  const MethodEntry* const method = server.methods.find(request.method);
+  const Status& why = [&]() -> const Status& {
+    if (server.is_draining()) return server.refusals.draining;
+    if (!method) return server.refusals.unknown_method;
+    if (size > server.max_bytes / 2) return server.refusals.too_long;
+    if (calls_ + figures_.calls.get() + 2 > server.max_calls) return server.refusals.too_many_calls;
+    if (bytes_ + figures_.bytes.get() + 2 * size > server.max_bytes) return server.refusals.too_many_bytes;
+    return server.refusals.no_memory;
+  }();
+  (method ? method->figures : figures_.unknown).count(outcome_of(why.code()));
+  send_failure(request.id, why);
+}
+
+void Session::send_failure(std::uint64_t id, const Status& why) noexcept {
+  if (!client_) return;
+  if (++unsent_failures_ > most_unsent_failures) client_.abort();
+  const std::string_view reason = std::string_view(why.message()).substr(0, wire::max_reason);
+  Operation<> send = client_.send_active(wire::answer_handler, bytes_of(wire::Answer{id, why.code()}),
+                                         std::as_bytes(std::span(reason)));
+  if (send.ready()) return on_failure_sent(id, why, send.status());
+  when_ended(std::move(send), [self = boost::intrusive_ptr(this), id, why](const Status& sent) {
+    self->on_failure_sent(id, why, sent);
+  });
+}
+
+void Session::on_failure_sent(std::uint64_t id, const Status& why, const Status& sent) noexcept {
+  if (sent.code() == Code::full && client_) {
+    when_ended(client_.writable(), [self = boost::intrusive_ptr(this), id, why](const Status& room) {
+      if (room.ok()) self->send_failure(id, why);
+      self->on_failure_sent(id, why, room);
+    });
+    return;
+  }
+  // Only the end of the connection can still tell the client.
+  if (!sent.ok() && sent.code() != Code::refused && sent.code() != Code::closed) client_.abort();
+  --unsent_failures_;
+  if (is_draining_) drain();
+}
+
+void Session::on_notice(const wire::Notice& notice) noexcept {
+  if (notice.kind == Kind::hello && !is_draining_) return notify(client_, {Kind::welcome});
+  if (notice.kind != Kind::cancel && notice.kind != Kind::expire) return;
+  const auto call = held_.find(notice.id);
+  if (call == held_.end()) return;
+  call->give_up(notice.kind == Kind::cancel ? Status(Code::cancelled, "the client has cancelled the call")
+                                            : ServedCall::expired());
+}
+
+void Session::let_go(ServedCall& call) noexcept {
+  held_.erase(held_.iterator_to(call));
+  if (is_draining_) drain();
+}
+
+void Session::give_up_all(const Status& why) noexcept {
+  for (auto next = held_.begin(); next != held_.end();) {
+    const std::uint64_t id = ServedCall::IdOf()(*next);
+    next->give_up(why);
+    next = held_.upper_bound(id);
+  }
+}
+
+void Session::stop() noexcept {
+  const Status why(Code::aborted, "the service was destroyed");
+  if (!server_->router->worker()) return end(why);
+  give_up_all(why);
+  drain();
+}
+
+void Session::drain() noexcept {
+  is_draining_ = true;
+  if (held_.empty() && unsent_failures_ == 0 && client_ && !std::exchange(has_said_goodbye_, true)) say_goodbye();
+}
+
+void Session::say_goodbye() noexcept {
+  notify(client_, {Kind::goodbye});
+  when_ended(client_.flush({.timeout = goodbye_wait}),
+             [self = boost::intrusive_ptr(this)](const Status&) { self->end(Status(Code::closed)); });
+}
+
+void Session::end(const Status& why) noexcept {
+  if (!client_) return;
+  const boost::intrusive_ptr self(this);
+  watch_.stop();
+  client_ = {};
+  give_up_all(why);
+  server_->forget(*this);
+}
+
+}  // namespace heddle::rpc::detail

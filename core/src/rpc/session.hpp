@@ -1,0 +1,79 @@
+#pragma once
+
+#include <boost/smart_ptr/intrusive_ref_counter.hpp>
+
+#include "rpc/server.hpp"
+
+namespace heddle::rpc::detail {
+
+/// One client's connection to a service: it admits or refuses the requests, and says goodbye after the last answer. It
+/// is kept alive by its calls, and by the callback that watches the connection.
+class Session : public boost::intrusive_ref_counter<Session, boost::thread_unsafe_counter> {
+ public:
+  Session(std::shared_ptr<Server> server, Endpoint client) noexcept
+      : server_(std::move(server)), figures_(*server_->figures), client_(std::move(client)), id_(client_.id()) {}
+  ~Session();
+
+  /// Welcomes the client. Throws if memory has run out.
+  void start();
+  /// Ends the session once it holds no call.
+  void drain() noexcept;
+  /// Gives up the calls that it holds, and then drains.
+  void stop() noexcept;
+
+  void on_request(Message& message) noexcept;
+  void on_notice(const wire::Notice& notice) noexcept;
+
+  [[nodiscard]] EndpointId id() const noexcept { return id_; }
+  [[nodiscard]] Server& server() const noexcept { return *server_; }
+  /// Empty once the session has ended.
+  [[nodiscard]] Endpoint& client() noexcept { return client_; }
+
+  // For its calls.
+
+  /// Counts a reply against the limits, if there is room. A call that has run may take more than a new one could: up to
+  /// three times what stays free.
+  [[nodiscard]] bool charge_reply(std::size_t size) noexcept {
+    const std::size_t total = figures_.bytes.get() + size;
+    if (size > server_->max_bytes / 2 || bytes_ + size + 3 * total > 3 * server_->max_bytes) [[unlikely]]
+      return size == 0;
+    bytes_ += size;
+    figures_.bytes.set(total);
+    return true;
+  }
+  /// Takes back a call and its bytes.
+  void release(std::size_t bytes) noexcept {
+    --calls_;
+    bytes_ -= bytes;
+    figures_.calls.subtract();
+    figures_.bytes.subtract(bytes);
+  }
+
+  /// For a call that has not finished by the time its request has been handled, until it has.
+  void hold(ServedCall& call) noexcept { held_.insert(call); }
+  void let_go(ServedCall& call) noexcept;
+
+  /// Answers a call that has no record, or whose own answer could not be sent.
+  void send_failure(std::uint64_t id, const Status& why) noexcept;
+
+ private:
+  void refuse(const wire::Request& request, std::size_t size) noexcept;
+  void on_failure_sent(std::uint64_t id, const Status& why, const Status& sent) noexcept;
+  void give_up_all(const Status& why) noexcept;
+  void say_goodbye() noexcept;
+  void end(const Status& why) noexcept;
+
+  std::shared_ptr<Server> server_;
+  Figures& figures_;
+  Endpoint client_;
+  EndpointId id_;
+  std::size_t calls_ = 0;
+  std::size_t bytes_ = 0;
+  boost::intrusive::multiset<ServedCall, boost::intrusive::key_of_value<ServedCall::IdOf>> held_;
+  std::size_t unsent_failures_ = 0;
+  bool is_draining_ = false;
+  bool has_said_goodbye_ = false;
+  Step watch_;
+};
+
+}  // namespace heddle::rpc::detail
