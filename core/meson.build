@@ -108,6 +108,7 @@ core_pch = meson.current_source_dir() / 'pch/core.hpp'
 core_args = ['-DBOOST_DISABLE_ASSERTS', hot_args]
 subdir('src/c')
 subdir('src/packet')
+subdir('src/rpc')
 
 # It rises with each break of the binary interface, as do exports.map's version and the Debian package's name.
 soversion = '1'
@@ -115,7 +116,7 @@ core_map = meson.current_source_dir() / 'exports.map'
 libheddle = shared_library(
   'heddle',
   core_sources,
-  link_whole: [c_api, packet_queues],
+  link_whole: [c_api, call_layer, packet_queues],
   soversion: soversion,
   include_directories: [public_include, core_include],
   cpp_args: ['-DHEDDLE_VERSION="@0@"'.format(meson.project_version()), core_args, fuzz_args],

@@ -28,6 +28,7 @@ compilers_env = {'CC': ' '.join(meson.get_compiler('c').cmd_array()), 'CXX': ' '
 subdir('rigs')
 subdir('unit')
 subdir('conformance')
+subdir('rpc')
 subdir('shm')
 subdir('fuzz')
 subdir('c')

@@ -24,6 +24,12 @@ for include in '"worker/engine.hpp"' '<worker/engine.hpp>' '"../worker/engine.hp
 done
 rm -r src/link
 
+write src/rpc/server.cpp '#include "heddle/worker.hpp"' '#include "rpc/server.hpp"' '#include "base/log.hpp"'
+run "$checks/check-layers" src
+expect_status 1
+expect_equal "$stdout" "src/rpc/server.cpp:3: rpc/ may not include base/, which is private to the core"
+rm -r src/rpc
+
 for stray in src/misc/tools.hpp src/tools.hpp; do
   write "$stray" '#pragma once'
   run "$checks/check-layers" src

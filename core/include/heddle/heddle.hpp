@@ -18,6 +18,7 @@
 #include "heddle/peer.hpp"
 #include "heddle/promise.hpp"
 #include "heddle/region.hpp"
+#include "heddle/rpc.hpp"
 #include "heddle/rule.hpp"
 #include "heddle/settings.hpp"
 #include "heddle/status.hpp"
