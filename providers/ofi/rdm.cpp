@@ -74,7 +74,9 @@ class RdmTransport final : public Transport {
   std::string name_for(bool /*dialler*/) override {
     if (connections_.size() == 0 && addresses_ && addresses_->has_evicted()) discard_endpoint();
     if (!endpoint_) {
-      const ProcessGuard guard;
+      // Only these touch signal handlers here, and a guard would wait for the set-up thread's.
+      std::optional<ProcessGuard> guard;
+      if (domain_.is("psm2") || domain_.is("psm3") || domain_.is("opx")) guard.emplace();
       open_endpoint();
     }
     return name_;

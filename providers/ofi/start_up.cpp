@@ -1,8 +1,8 @@
 #include "start_up.hpp"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <rdma/providers/fi_prov.h>
-#include <sys/auxv.h>
 
 #include <algorithm>
 #include <atomic>
@@ -34,12 +34,24 @@ std::mutex guard_mutex;
 std::atomic<int> guard_count;
 std::atomic<pid_t> guard_process;
 
-// libfabric installs only its libraries' functions, so anything else came from another thread meanwhile.
+const link_map* object_of(void* code) noexcept {
+  Dl_info symbol{};
+  void* object = nullptr;
+  return ::dladdr1(code, &symbol, &object, RTLD_DL_LINKMAP) != 0 ? static_cast<link_map*>(object) : nullptr;
+}
+
+// libfabric installs only its own functions, and those of the libraries that were loaded after it. Any other is the
+// program's, which runs on meanwhile.
 bool may_be_libfabrics(void (*handler)(int)) noexcept {
-  Dl_info home{};
-  Dl_info program{};
-  return ::dladdr(reinterpret_cast<void*>(handler), &home) != 0 &&
-         ::dladdr(reinterpret_cast<void*>(::getauxval(AT_PHDR)), &program) != 0 && home.dli_fbase != program.dli_fbase;
+  struct Search {
+    const link_map* libfabric;
+    const link_map* home;
+  } search{object_of(reinterpret_cast<void*>(fi_version)), object_of(reinterpret_cast<void*>(handler))};
+  const auto visit = [](dl_phdr_info* object, size_t, void* state) {
+    const auto [libfabric, home] = *static_cast<Search*>(state);
+    return object->dlpi_addr == libfabric->l_addr ? 1 : object->dlpi_addr == home->l_addr ? -1 : 0;
+  };
+  return search.libfabric != nullptr && search.home != nullptr && ::dl_iterate_phdr(visit, &search) == 1;
 }
 
 // libfabric defines its parameters as it starts.

@@ -120,7 +120,9 @@ void add_control_calls(heddle_provider& table) noexcept {
 }
 
 heddle_provider make_table() noexcept {
-  heddle_provider table{.size = sizeof table, .abi = HEDDLE_PROVIDER_ABI};
+  heddle_provider table{.size = sizeof table, .abi = HEDDLE_PROVIDER_ABI, .flags = HEDDLE_PROVIDER_QUICK_SETUP};
+  // Where there are threads, the first such call waits some milliseconds for the kernel, which `open` must not.
+  register_for_membarrier();
   add_control_calls(table);
   table.inject = [](heddle_connection* self, heddle_header header, const void* payload, std::size_t length,
                     std::uint32_t) noexcept { return as(self).inject(header, bytes(payload, length)); };

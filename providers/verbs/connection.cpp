@@ -43,10 +43,47 @@ Connection::Connection(Transport& transport, void* owner)
   local_.flush_key = queues_.flush_word().remote_key();
 }
 
-void Connection::connect(const Address& peer) {
+void Connection::prepare_for(const Address& peer) {
   check_reachable(local_, peer);
   if (const int error = receives_ ? receives_->start(*pair_) : 0) queues_.device().refuse("post receives", error);
+}
+
+void Connection::connect(const Address& peer) {
+  prepare_for(peer);
   start_receiving(*pair_, queues_.device(), queues_.route(), queues_.options(), local_, peer);
+  finish_connect(peer);
+}
+
+/// The kernel finds the peer's MAC address while it gives a queue pair its path, and waits up to a second for that.
+void Connection::begin_connect(const Address& peer) {
+  const heddle_setup_thread* const thread = queues_.setup_thread();
+  if (!thread || !queues_.route().port.ethernet) return connect(peer);
+  prepare_for(peer);
+  resolution_ = std::make_unique<Resolution>();
+  resolution_->peer = peer;
+  const auto step = [](void* self) { static_cast<Connection*>(self)->resolve(); };
+  const auto done = [](void* self) { static_cast<Connection*>(self)->on_resolved(); };
+  if (thread->run(thread, step, done, this) == HEDDLE_OK) return;
+  resolve();
+  on_resolved();
+}
+
+void Connection::resolve() noexcept {
+  if (!resolution_->is_wanted) return;
+  resolution_->result = guarded(&resolution_->error, [&] {
+    start_receiving(*pair_, queues_.device(), queues_.route(), queues_.options(), local_, resolution_->peer);
+  });
+}
+
+void Connection::on_resolved() noexcept {
+  const std::unique_ptr<Resolution> resolution = std::move(resolution_);
+  heddle_error& error = resolution->error;
+  if (resolution->result != HEDDLE_OK || guarded(&error, [&] { finish_connect(resolution->peer); }) != HEDDLE_OK)
+    fail(failure_from([&] { return Failure(static_cast<heddle_cause>(error.cause), error.message); }));
+  if (state_ == State::closing) tear_down();
+}
+
+void Connection::finish_connect(const Address& peer) {
   peer_ = peer;
   flush_ = {.data = queues_.flush_word().data(),
             .length = flush_length,
@@ -144,6 +181,11 @@ void Connection::return_slots_if_idle() noexcept {
 void Connection::disconnect() noexcept {
   state_ = State::closing;
   stop_posting();
+  if (!resolution_) return tear_down();
+  resolution_->is_wanted = false;
+}
+
+void Connection::tear_down() noexcept {
   halted_at_ = Clock::now();
   if (peer_) {
     halt(*pair_);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -39,8 +40,10 @@ class Connection : public heddle_connection {
   /// Null where connections share a receive queue.
   [[nodiscard]] const std::shared_ptr<OwnReceives>& receives() const noexcept { return receives_; }
 
-  /// Throws `Failure`.
+  /// May block. Throws `Failure`.
   void connect(const Address& peer);
+  /// Likewise, but on RoCE it leaves the step that may block to the core's set-up thread.
+  void begin_connect(const Address& peer);
   void disconnect() noexcept;
 
   void on_fault(const Fault& fault) noexcept;
@@ -84,6 +87,19 @@ class Connection : public heddle_connection {
  private:
   enum class State : std::uint8_t { created, connected, failed, closing };
 
+  /// While this exists, the queue pair is the set-up thread's.
+  struct Resolution {
+    Address peer;
+    std::atomic<bool> is_wanted = true;
+    heddle_result result = HEDDLE_FAILED;
+    heddle_error error{};
+  };
+
+  void prepare_for(const Address& peer);
+  void resolve() noexcept;
+  void on_resolved() noexcept;
+  void finish_connect(const Address& peer);
+  void tear_down() noexcept;
   heddle_result refuse_post() noexcept;
   void stop_posting() noexcept;
   [[nodiscard]] const char* overdue_step() const noexcept;
@@ -105,6 +121,7 @@ class Connection : public heddle_connection {
   std::optional<Address> peer_;  // set once the queue pair can receive
   Clock::time_point halted_at_;
   std::unique_ptr<heddle_error> error_;
+  std::unique_ptr<Resolution> resolution_;
 };
 
 }  // namespace heddle::verbs

@@ -22,13 +22,9 @@ struct Registry {
 Registry& registry() {
   // Never destroyed: other threads may still open devices while the process exits.
   static Registry* const instance = [] {
-    const auto lock = [] { registry().mutex.lock(); };
-    const auto unlock = [] { registry().mutex.unlock(); };
-    const auto forget = [] {
-      registry().devices.clear();  // a child opens its own: the queues behind these are the parent's
-      registry().mutex.unlock();
-    };
-    pthread_atfork(lock, unlock, forget);
+    // A child opens its own, since the queues behind these are the parent's. The fork does not take the lock, since it
+    // may go on to wait for the set-up thread, which needs that.
+    pthread_atfork(nullptr, nullptr, [] { new (&registry()) Registry; });
     return new Registry;
   }();
   return *instance;

@@ -61,6 +61,7 @@ Setup prepare(const heddle_open_params& params) {
     setup.log.info(fmt::format("verbs: {} {}: {}", chosen ? "chose" : "passed over", route.place(), route.reason));
   }
   setup.paging = choose_paging(setup);
+  if (params.size > offsetof(heddle_open_params, setup_thread)) setup.thread = params.setup_thread;
   return setup;
 }
 
@@ -126,7 +127,7 @@ heddle_provider control_table() noexcept {
     });
   };
   table.connect = [](heddle_connection* connection, const heddle_address* peer, heddle_error* error) {
-    return guarded(error, [&] { static_cast<Connection*>(connection)->connect(Address::decode(*peer)); });
+    return guarded(error, [&] { static_cast<Connection*>(connection)->begin_connect(Address::decode(*peer)); });
   };
   table.disconnect = [](heddle_connection* connection) { static_cast<Connection*>(connection)->disconnect(); };
   table.register_memory = [](heddle_transport* transport, void* data, std::size_t length, std::uint32_t access,

@@ -24,6 +24,7 @@ struct Setup {
   Route route;
   std::shared_ptr<Device> device;
   Paging paging = Paging::lacking;
+  const heddle_setup_thread* thread = nullptr;
 };
 
 class Queues {
@@ -47,6 +48,8 @@ class Queues {
   [[nodiscard]] const Log& log() const noexcept { return setup_.log; }
   [[nodiscard]] const Options& options() const noexcept { return setup_.options; }
   [[nodiscard]] const Route& route() const noexcept { return setup_.route; }
+  /// Null if the core has none.
+  [[nodiscard]] const heddle_setup_thread* setup_thread() const noexcept { return setup_.thread; }
   [[nodiscard]] Paging paging() const noexcept { return setup_.paging; }
   [[nodiscard]] Device& device() const noexcept { return *setup_.device; }
   [[nodiscard]] const std::shared_ptr<Device>& shared_device() const noexcept { return setup_.device; }

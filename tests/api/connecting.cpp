@@ -182,13 +182,31 @@ TEST_CASE("a message that overtakes the end of the handshake has a sender that c
   CHECK(close.status() == Code::ok);
 }
 
-TEST_CASE("a full accept queue delays a dialler until there is room") {
+TEST_CASE("a full accept queue delays a dialler until there is room, and both sides learn why") {
   Node node({{"listen.pending", "1"}});
   const Endpoint first = node.worker.connect(node.listener.address()).get();
   auto second = node.worker.connect(node.listener.address());
+  const Status impatient = node.worker.connect(node.listener.address(), {.timeout = 1s}).wait();
+  CHECK(impatient == Code::timed_out);
+  CHECK(impatient == Mentions{"The server must call accept"});
+  CHECK(node.log == Mentions{"The server must call accept"});
   CHECK(second.wait_for(100ms) == Code::pending);
   const Endpoint accepted = node.listener.accept().get();
   CHECK(second.wait() == Code::ok);
+}
+
+TEST_CASE("a worker that is assigned connections must accept them, unless it has handlers") {
+  for (const bool has_handlers : {false, true}) {
+    Node node({{"listen.pending", "1"}, {"listen.silence", "200ms"}});
+    if (has_handlers) node.worker.set_default_handler([](Message) {});
+    const Listener front =
+        node.worker.listen("127.0.0.1:0", {.assign = [&](auto, auto) { return node.worker.mailbox(); }});
+    const Endpoint first = node.worker.connect(front.address()).get();
+    const Status second = node.worker.connect(front.address(), {.timeout = has_handlers ? 60s : 1s}).wait();
+    CHECK(second == (has_handlers ? Code::ok : Code::timed_out));
+    CHECK((second == Mentions{"must make progress and call accept"}) == !has_handlers);
+    CHECK((node.log == Mentions{"must make progress and call accept"}) == !has_handlers);
+  }
 }
 
 TEST_CASE_FIXTURE(Node, "destroying a listener drops the connections that nobody accepted") {

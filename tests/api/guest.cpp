@@ -19,7 +19,10 @@ int allowed_cpus() {
 
 }  // namespace
 
-TEST_CASE("signal handlers and CPU affinity are as they were after a plugin has loaded, or failed to") {
+/// Stands for what the program does on another thread meanwhile.
+extern "C" [[gnu::visibility("default")]] void heddle_test_while_loading() { std::signal(SIGUSR2, own_handler); }
+
+TEST_CASE("signal handlers and CPU affinity are as the program left them after a plugin has loaded, or failed to") {
   std::signal(SIGINT, SIG_IGN);
   std::signal(SIGTERM, SIG_DFL);
   std::signal(SIGUSR1, own_handler);
@@ -30,6 +33,7 @@ TEST_CASE("signal handlers and CPU affinity are as they were after a plugin has 
   CHECK((std::signal(SIGINT, SIG_DFL) == SIG_IGN));
   CHECK((std::signal(SIGTERM, SIG_DFL) == SIG_DFL));
   CHECK((std::signal(SIGUSR1, SIG_DFL) == own_handler));
+  CHECK((std::signal(SIGUSR2, SIG_DFL) == own_handler));
   CHECK(allowed_cpus() == cpus);
 }
 

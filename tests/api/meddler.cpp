@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <cstdio>
+#include <cstdlib>
 #include <map>
 #include <optional>
 #include <utility>
@@ -16,6 +17,7 @@ std::optional<heddle_event> lost;
 
 heddle_result open_transport(const heddle_open_params* params, heddle_transport** transport,
                              heddle_capabilities* capabilities, heddle_error* error) {
+  if (meddling.before_opening) meddling.before_opening();
   const heddle_result result = real->open(params, transport, capabilities, error);
   if (meddling.largest_registration != 0) capabilities->flags |= HEDDLE_CAP_REGISTER_LOCAL;
   if (meddling.claims_revoke) capabilities->flags |= HEDDLE_CAP_REVOKE;
@@ -66,10 +68,16 @@ heddle::test::Meddling& heddle_test_meddling() { return meddling; }
 
 const heddle_provider* heddle_provider_table() {
   static heddle_provider table;
-  void* library = ::dlopen(HEDDLE_OFI_PLUGIN, RTLD_NOW);
+  const char* const inner = std::getenv("HEDDLE_TEST_INNER");
+  void* library = ::dlopen(inner ? inner : HEDDLE_OFI_PLUGIN, RTLD_NOW);
   if (!library) return nullptr;
   real = reinterpret_cast<decltype(&heddle_provider_table)>(::dlsym(library, "heddle_provider_table"))();
   table = *real;
+  table.flags = 0;
+  table.list_devices = [](auto... arguments) {
+    if (meddling.before_listing) meddling.before_listing();
+    return real->list_devices(arguments...);
+  };
   table.open = open_transport;
   table.register_memory = register_memory;
   table.create_connection = create_connection;

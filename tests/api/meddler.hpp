@@ -1,4 +1,4 @@
-// A plugin that passes everything on to the ofi plugin, but lets a test step in.
+// A plugin that passes everything on to the ofi plugin, or the file HEDDLE_TEST_INNER, but lets a test step in.
 #pragma once
 
 #include <functional>
@@ -8,6 +8,8 @@
 namespace heddle::test {
 
 struct Meddling {
+  std::function<void()> before_listing;
+  std::function<void()> before_opening;
   /// May rewrite a message, and change its length, just before it is sent.
   std::function<void(heddle_work&)> edit;
   /// Claims that local buffers need registration, and then refuses to register anything over this size.

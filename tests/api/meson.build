@@ -80,12 +80,34 @@ test(
   executable(
     'guest',
     'guest.cpp',
+    export_dynamic: true,
     cpp_args: '-DHEDDLE_PLUGIN_FOLDER="@0@"'.format(meson.current_build_dir()),
     dependencies: test_support_dep,
   ),
-  depends: shared_module('heddle-rude', 'rude.cpp', name_prefix: ''),
+  depends: shared_module('heddle-rude', 'rude.cpp', name_prefix: '', override_options: ['b_lundef=false']),
   suite: 'unit',
 )
+
+setup_exe = executable(
+  'setup-thread',
+  'setup_thread.cpp',
+  cpp_args: '-DHEDDLE_MEDDLER_FOLDER="@0@"'.format(meson.current_build_dir()),
+  link_with: meddler,
+  # So that the library calls its resolver.
+  export_dynamic: true,
+  dependencies: [test_support_dep, dl_dep],
+)
+foreach provider : ['shm', 'ofi'] + (have_softnic ? ['verbs'] : [])
+  test(
+    'the set-up thread with ' + provider,
+    find_program('env'),
+    args: [provider == 'verbs' ? [softnic_exe, '--'] : [], setup_exe],
+    env: {'HEDDLE_TEST_INNER': meson.project_build_root() / 'providers' / provider / 'heddle-@0@.so'.format(provider)},
+    depends: plugins,
+    suite: ['threads', provider == 'verbs' ? 'softnic' : 'loopback'],
+    timeout: 120,
+  )
+endforeach
 
 daemon_exe = executable('daemon', 'daemon.cpp', dependencies: test_support_dep)
 foreach provider : ['shm', 'ofi:tcp'] + (have_softnic ? ['verbs'] : [])

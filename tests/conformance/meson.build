@@ -25,6 +25,7 @@ conformance_exe = executable(
   'ordering_moves.cpp',
   'revoke.cpp',
   'service.cpp',
+  'serving.cpp',
   'sizes.cpp',
   'sleeping.cpp',
   link_with: conformance_side,
@@ -69,7 +70,7 @@ foreach rig : rigs
     arguments += [command[index]]
   endforeach
   # These do not depend on the threshold. A guest, which is slow, repeats only what depends on it most.
-  by_rendezvous = '--source-file-exclude=*asio.cpp,*atomics.cpp,*crowds.cpp,*footprint.cpp,*memory.cpp,*revoke.cpp'
+  by_rendezvous = '--source-file-exclude=*asio.cpp,*atomics.cpp,*crowds.cpp,*footprint.cpp,*memory.cpp,*revoke.cpp,*serving.cpp'
   if rig[1] == 'softroce'
     by_rendezvous = '--source-file=*flow.cpp,*matching.cpp,*sizes.cpp'
   endif

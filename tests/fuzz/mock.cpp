@@ -203,6 +203,7 @@ constexpr heddle_provider mock_table{
           const Verb verb = kind == HEDDLE_ATOMIC_FETCH_ADD ? Verb::fetch_add : Verb::compare_swap;
           return post(connection, {verb, *work, operand, expected});
         },
+    .flags = HEDDLE_PROVIDER_QUICK_SETUP,  // so that an input always takes the same course
 };
 
 }  // namespace

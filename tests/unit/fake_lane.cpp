@@ -74,7 +74,8 @@ std::size_t FakeWorker::poll(heddle_transport* transport, heddle_event* events, 
 FakeWorker::FakeWorker(std::uint64_t capabilities)
     : engine(new Engine(quiet_environment(), "")), capabilities_(capabilities) {
   opening = this;
-  rail_ = &static_cast<WorkerParts&>(*engine).rail_for({.name = "fake", .table = table()}, {});
+  rail_ = &static_cast<WorkerParts&>(*engine).add_rail(
+      {*engine->environment, {.name = "fake", .table = table()}, "", {}, nullptr});
 }
 
 void FakeWorker::shut_down() {

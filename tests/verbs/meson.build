@@ -31,11 +31,20 @@ verbs_test_exe = executable(
 
 verbs_runs = [['on Soft-RoCE', 'softroce', softroce_vm, [files('softroce.sh'), verbs_test_exe, heddle_exe]]]
 if have_mlx5_path
+  resolving_exe = executable(
+    'verbs-resolving',
+    'resolving.cpp',
+    'spy.cpp',
+    cpp_args: '-DVERBS_PLUGIN="@0@"'.format(verbs_plugin.full_path()),
+    dependencies: [test_support_dep, ibverbs_dep, mlx5_dep, dl_dep],
+    export_dynamic: true,
+  )
   verbs_runs += [
     ['on the software NIC', 'softnic', softnic_exe, ['--', verbs_test_exe, '--test-suite-exclude=softroce,unchecked,odp-*,host-*']],
     ['without BlueFlame', 'softnic', softnic_exe, ['--doorbells=poll', '--', verbs_test_exe, '--test-suite=unchecked']],
     ['between described devices', 'softnic', softnic_exe, ['--host', files('hosts.toml'), '--', verbs_test_exe, '--test-suite=host-mtus,host-mixed']],
     ['through outages', 'softnic', softnic_exe, ['--host', files('outages.toml'), '--', verbs_test_exe, '--test-suite=host-outages']],
+    ['on RoCE', 'softnic', softnic_exe, ['--host', files('roce.toml'), '--', resolving_exe]],
     ['with refused resources', 'softnic', find_program('refusals.sh'), [softnic_exe, verbs_test_exe]],
   ]
   # What the device offers, and what the plugin must then find missing.

@@ -30,6 +30,9 @@ struct ListenOptions {
 
 /// A listening control socket, from `Worker::listen`. Used on its worker's thread. Handshakes run during the worker's
 /// progress, whether or not an accept is posted. Destroying it drops the connections that were not yet accepted.
+///
+/// At most `listen.pending` wait to be accepted, and further diallers wait for a place. A worker that has handlers need
+/// not accept at all: until the first `accept` there is no such limit.
 class HEDDLE_API Listener {
  public:
   Listener() noexcept;

@@ -9,7 +9,8 @@
  * docs/providers.md is the guide, and examples/provider a whole plugin.
  *
  * No call throws, or waits for a peer's process. Calls on one transport, its connections and its registrations come
- * from one thread at a time; other transports may be in use on other threads meanwhile.
+ * from one thread at a time; other transports may be in use on other threads meanwhile. Only `list_devices` and `open`
+ * may block: a worker has the set-up thread call them, and that thread may end soon afterwards.
  */
 #ifndef HEDDLE_PROVIDER_H
 #define HEDDLE_PROVIDER_H
@@ -90,12 +91,24 @@ typedef struct heddle_device {
 
 typedef void (*heddle_device_visitor)(void* visitor, const heddle_device* device);
 
+/* For a part of `connect` that must block, such as resolving the peer's address. Valid until the transport is closed.
+ */
+typedef struct heddle_setup_thread {
+  size_t size;
+  /* Has `step(argument)` called on the set-up thread, while other calls on the transport go on. Then `done(argument)`
+   * is called like any call on the transport. Just before `close`, the core waits for a step that is running, and drops
+   * the calls that are left. If this fails, do the step at once. Not for use inside `open` or `close`. */
+  heddle_result (*run)(const struct heddle_setup_thread* thread, void (*step)(void* argument),
+                       void (*done)(void* argument), void* argument);
+} heddle_setup_thread;
+
 typedef struct heddle_open_params {
   size_t size;
   const heddle_host* host;
   const char* variant;
-  const char* device;           /* the worker's choice, which overrides the settings; "" if it made none */
-  const struct sockaddr* local; /* our end of the control socket of the first connection; ignore its port */
+  const char* device;                      /* the worker's choice, which overrides the settings; "" if it made none */
+  const struct sockaddr* local;            /* our end of the control socket of the first connection; ignore its port */
+  const heddle_setup_thread* setup_thread; /* may be NULL */
 } heddle_open_params;
 
 enum {
@@ -268,6 +281,11 @@ typedef struct heddle_event {
   const void* data;
 } heddle_event;
 
+enum {
+  /* `list_devices` and `open` never wait and take under a millisecond, so a worker may call them itself. */
+  HEDDLE_PROVIDER_QUICK_SETUP = 1 << 0
+};
+
 typedef struct heddle_provider {
   size_t size;
   uint32_t abi; /* HEDDLE_PROVIDER_ABI */
@@ -350,6 +368,8 @@ typedef struct heddle_provider {
    * HEDDLE_CAP_SEND_AFTER_WRITE. May be NULL. */
   heddle_result (*write_now)(heddle_connection* connection, const void* data, size_t length, uint64_t remote_address,
                              uint64_t remote_key);
+
+  uint64_t flags; /* HEDDLE_PROVIDER_* */
 } heddle_provider;
 
 /* The extension through which a provider tells people about itself. */

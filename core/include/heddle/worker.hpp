@@ -58,7 +58,7 @@ class HEDDLE_API Worker {
   /// every interface. Port 0 picks a free one. Throws `Error`.
   [[nodiscard]] Listener listen(std::string_view address, const ListenOptions& options = {});
 
-  /// Dials a listener and agrees on a provider, within `connect.timeout`. Looking up a host name blocks.
+  /// Dials a listener and agrees on a provider, within `connect.timeout`. It does not block, even for a name.
   Operation<Endpoint> connect(std::string_view address, const ConnectOptions& options) noexcept;
   // Not a default argument, since GCC 12 miscompiles a temporary that holds strings inside a `co_await` expression.
   Operation<Endpoint> connect(std::string_view address) noexcept { return connect(address, {}); }
@@ -108,8 +108,11 @@ class HEDDLE_API Worker {
 
   /// Makes progress until something has happened, spinning briefly and then sleeping: `while (!done) worker.wait();` is
   /// a whole event loop. Inside a callback it gives `Code::would_deadlock` instead.
+  ///
+  /// A signal's handler may set that flag. A signal ends the sleep at once. For one that came before the sleep, or went
+  /// to another thread, it also returns with nothing done: after 10 ms, and then every second.
   Status wait() noexcept { return wait_for(no_timeout); }
-  /// Like `wait`, but gives `Code::pending` if nothing has happened within `limit`.
+  /// Like `wait`, but it returns with nothing done only once `limit` has passed, and then gives `Code::pending`.
   Status wait_for(std::chrono::nanoseconds limit) noexcept;
 
   /// For the host's event loop, which must only wait for it to be readable. The worker owns it, and it is the same each

@@ -68,7 +68,7 @@ Address::Address(const sockaddr* address) noexcept {
   std::memcpy(&storage_, &four, sizeof four);
 }
 
-std::vector<Address> Address::resolve(std::string_view text) {
+std::pair<std::string, std::uint16_t> Address::split(std::string_view text) {
   const std::size_t colon = text.rfind(':');
   std::string_view host = text.substr(0, colon);
   const std::string_view digits = colon == std::string_view::npos ? "" : text.substr(colon + 1);
@@ -81,16 +81,31 @@ std::vector<Address> Address::resolve(std::string_view text) {
     raise(Code::invalid_argument, "\"{}\" is not an address: write HOST:PORT or [IPV6]:PORT, with a port up to 65535",
           printable(text));
   }
+  return {std::string(host), port};
+}
+
+std::vector<Address> Address::parse_host(std::string_view host) {
+  int error = 0;
+  std::vector<Address> found = look_up(std::string(host), AI_NUMERICHOST | AI_PASSIVE, error);
+  // An IPv6 wildcard serves IPv4 too, so it goes first.
+  if (host.empty()) std::ranges::sort(found, std::greater{}, &Address::family);
+  return found;
+}
+
+std::vector<Address> Address::resolve(std::string_view text) {
+  const auto [host, port] = split(text);
   return resolve_host(host, port);
 }
 
 std::vector<Address> Address::resolve_host(std::string_view host, std::uint16_t port) {
   int error = 0;
-  std::vector<Address> found = look_up(std::string(host), AI_NUMERICHOST | AI_PASSIVE, error);
-  // An IPv6 wildcard serves IPv4 too, so it goes first.
-  if (host.empty()) std::ranges::sort(found, std::greater{}, &Address::family);
+  std::vector<Address> found = parse_host(host);
   if (found.empty()) found = addresses_of_interface(host);
   if (found.empty()) found = look_up(std::string(host), 0, error);
+  if (found.empty() && error == EAI_AGAIN) {
+    raise(Code::unavailable, "\"{}\" is no interface here, and the name server gives no answer for now",
+          printable(host));
+  }
   if (found.empty()) {
     raise(Code::invalid_argument, "\"{}\" is no interface here, and no known host: {}", printable(host),
           ::gai_strerror(error));

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace heddle::detail {
@@ -16,7 +17,11 @@ class Address {
   /// An IPv4 address that a dual-stack socket shows in IPv6 form becomes plain IPv4 again.
   explicit Address(const sockaddr* address) noexcept;
 
-  /// The addresses of "HOST:PORT", never none. An empty HOST is every interface. Throws `Error`.
+  /// The two parts of "HOST:PORT". Throws `Error`.
+  static std::pair<std::string, std::uint16_t> split(std::string_view text);
+  /// The addresses of a HOST that is numeric, or empty for every interface. None for any other. Never blocks.
+  static std::vector<Address> parse_host(std::string_view host);
+  /// The addresses of "HOST:PORT", never none. May block. Throws `Error`.
   static std::vector<Address> resolve(std::string_view text);
   /// Likewise for a HOST alone: a name, an address or an interface.
   static std::vector<Address> resolve_host(std::string_view host, std::uint16_t port);
@@ -30,10 +35,9 @@ class Address {
   [[nodiscard]] bool same_host(const Address& other) const noexcept;
   /// Such as "10.0.0.1:80" or "[::1]:80".
   [[nodiscard]] std::string text() const;
-
- private:
   void set_port(std::uint16_t port) noexcept;
 
+ private:
   sockaddr_storage storage_{};
 };
 

@@ -14,6 +14,8 @@ namespace {
 // Both enumerations run debug, info, warning, error.
 constexpr int level_offset = spdlog::level::debug;
 
+thread_local HeldLog* held_log = nullptr;
+
 class HandlerSink : public spdlog::sinks::base_sink<std::mutex> {
  public:
   explicit HandlerSink(LogHandler handler) : handler_(std::move(handler)) {}
@@ -44,7 +46,8 @@ spdlog::sink_ptr make_sink(LogHandler handler) {
 }  // namespace
 
 Log::Log(std::string_view level, LogHandler handler)
-    : logger_(std::make_shared<spdlog::logger>("heddle", make_sink(std::move(handler)))) {
+    : has_handler_(handler != nullptr),
+      logger_(std::make_shared<spdlog::logger>("heddle", make_sink(std::move(handler)))) {
   logger_->set_level(spdlog::level::from_str(std::string(level)));
   logger_->set_pattern("%n[%P] %l: %v");
   // spdlog's own would print to whatever has descriptor 2.
@@ -58,6 +61,7 @@ void Log::emit(LogLevel level, fmt::string_view format, fmt::format_args argumen
   const auto native = static_cast<spdlog::level::level_enum>(static_cast<int>(level) + level_offset);
   if (!logger_->should_log(native)) return;
   try {
+    if (has_handler_ && held_log) return held_log->lines_.push_back({this, level, fmt::vformat(format, arguments)});
     logger_->log(native, spdlog::string_view_t(fmt::vformat(format, arguments)));
   } catch (...) {  // NOLINT(bugprone-empty-catch): there is nowhere to report that the log failed
   }
@@ -71,6 +75,14 @@ void Log::warn_once(std::string_view topic, std::string_view message) noexcept {
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): then it is only said again
   }
   write(LogLevel::warning, "{}", message);
+}
+
+HeldLog::Scope::Scope(HeldLog& held) noexcept { held_log = &held; }
+
+HeldLog::Scope::~Scope() { held_log = nullptr; }
+
+void HeldLog::release() noexcept {
+  for (const Line& line : std::exchange(lines_, {})) line.log->write(line.level, "{}", line.text);
 }
 
 }  // namespace heddle::detail

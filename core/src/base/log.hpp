@@ -7,6 +7,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "heddle/context.hpp"
 
@@ -33,9 +34,37 @@ class Log {
  private:
   void emit(LogLevel level, fmt::string_view format, fmt::format_args arguments) noexcept;
 
+  const bool has_handler_;
   std::shared_ptr<spdlog::logger> logger_;
   std::mutex mutex_;
   std::set<std::string, std::less<>> topics_;
+};
+
+/// What a thread of ours has logged for a program's handler, which expects calls only from the program's own threads.
+class HeldLog {
+ public:
+  /// While it lives, this thread's lines are held.
+  class Scope {
+   public:
+    explicit Scope(HeldLog& held) noexcept;
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope();
+  };
+
+  /// Writes them now. Their logs must still be alive.
+  void release() noexcept;
+
+ private:
+  friend class Log;
+
+  struct Line {
+    Log* log;
+    LogLevel level;
+    std::string text;
+  };
+
+  std::vector<Line> lines_;
 };
 
 }  // namespace heddle::detail

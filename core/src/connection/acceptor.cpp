@@ -68,9 +68,9 @@ Mailbox Acceptor::direct(std::string_view address, std::string_view greeting) co
 
 void Acceptor::on_ready() {
   for (int i = 0; i < accepts_a_turn && has_dialler(socket_); ++i) {
-    if (has_room(places_, worker_->tuning)) {
+    if (has_room(places_, worker_->tuning) || free_places_for_handlers()) {
       if (!take_one()) return rest(rest_after_failure);
-    } else if (!evict_one()) {
+    } else if (has_handshakes() ? !evict_one() : !put_off_one()) {
       return rest(rest_while_full);
     }
   }
@@ -106,6 +106,25 @@ bool Acceptor::take_one() try {
   return lacks_descriptor && refuse_one(why);
 } catch (const std::bad_alloc&) {
   worker_->meters.dropped_diallers.add();
+  return false;
+}
+
+/// False if that cannot be done now.
+bool Acceptor::put_off_one() try {
+  const std::string why = fmt::format(
+      "{} connections wait to be accepted, which is all that listen.pending allows. The server must call accept",
+      worker_->tuning.listen_pending);
+  worker_->log.warn_once("pending", fmt::format("diallers at {} are kept waiting: {}", address_.text(), why));
+  sockaddr_storage peer{};
+  int error = 0;
+  Socket socket = socket_.accept(peer, error);
+  if (!socket) return false;
+  ControlSocket dialler(std::move(socket), {});
+  dialler.send(FrameKind::full, why);
+  dialler.send(FrameKind::again, why);
+  dialler.skip_to_end();
+  return true;
+} catch (const std::bad_alloc&) {
   return false;
 }
 

@@ -10,7 +10,8 @@
 namespace heddle::detail {
 
 /// What a `Listener` is. At most listen.pending of its connections are in their handshake or wait to be accepted.
-/// Further diallers take the place of silent ones, or wait in the kernel's queue.
+/// Further diallers take the place of silent ones, or wait in the kernel's queue while there are handshakes. If only an
+/// `accept` can free a place, they are told so, and dial again.
 class Acceptor final : public Lobby {
  public:
   /// Throws `Error`.
@@ -25,6 +26,7 @@ class Acceptor final : public Lobby {
   void on_ready() override;
   void on_deadline() override;
   bool take_one();
+  bool put_off_one();
   bool refuse_one(const Status& why);
   void rest(Clock::duration time);
 

@@ -8,10 +8,15 @@ namespace heddle::detail {
 namespace {
 
 constexpr std::uint32_t max_restarts = 64;
+constexpr std::chrono::milliseconds shortest_rest(10);
+constexpr std::chrono::milliseconds longest_rest(1000);
 
 }  // namespace
 
 Ticket Dialler::start(WorkerParts& worker, std::string_view address, const ConnectOptions& options) {
+  const auto target = Address::split(address);
+  if (target.second == 0)
+    raise(Code::invalid_argument, "cannot connect to {}: 0 is no port to dial", printable(address));
   const auto dialler = std::make_shared<Dialler>(worker, address, options);
   const Ticket ticket = worker.completions.wait_in(dialler->waiter_);
   if (dialler->waiter_.empty()) return ticket;
@@ -19,8 +24,8 @@ Ticket Dialler::start(WorkerParts& worker, std::string_view address, const Conne
   ticket.request->driver = dialler.get();
   dialler->guarded([&] {
     worker.reactor.add(dialler);
-    worker.reactor.set_deadline(*dialler, dialler->time_limit_);
-    dialler->dial_next();
+    dialler->look_again_in(Clock::duration::max());
+    dialler->look_up(target.first, target.second, options.from);
   });
   return ticket;
 }
@@ -35,15 +40,32 @@ Dialler::Dialler(WorkerParts& worker, std::string_view address, const ConnectOpt
   if (options.timeout != no_timeout) time_limit_ = options.timeout;
   check_leftovers();
   greeting_ = options.greeting;
-  targets_ = Address::resolve(address);
-  if (targets_.front().port() == 0)
-    raise(Code::invalid_argument, "cannot connect to {}: 0 is no port to dial", address_);
-  std::ranges::reverse(targets_);
-  if (!options.from.empty()) sources_ = Address::resolve_host(options.from, 0);
-  worker.environment->catalog().require_a_device();
+  expiry_ = from_now(time_limit_);
+}
+
+void Dialler::look_up(const std::string& host, std::uint16_t port, const std::string& from) {
+  preparation_.look_up(host, port, [this, from](std::vector<Address> targets) {
+    targets_.assign(targets.rbegin(), targets.rend());
+    if (from.empty()) return check_providers();
+    preparation_.look_up(from, 0, [this](std::vector<Address> sources) {
+      sources_ = std::move(sources);
+      check_providers();
+    });
+  });
+}
+
+/// If providers were named and none has a device, that is the error, whatever may be wrong with the listener.
+void Dialler::check_providers() {
+  worker_->environment->catalog().is_automatic() ? dial_next() : find_candidate(&Dialler::dial_if_any_provider);
+}
+
+void Dialler::dial_if_any_provider() {
+  if (candidates_.empty()) raise_no_provider(problems_);
+  dial_next();
 }
 
 void Dialler::dial_next() {
+  stage_ = Stage::dialling;
   while (!socket_) {
     const Address target = targets_.back();
     targets_.pop_back();
@@ -79,7 +101,7 @@ void Dialler::on_ready() {
 }
 
 void Dialler::start_over(Frame& frame) {
-  if (++restarts_ > max_restarts) {
+  if (why_full_.empty() && ++restarts_ > max_restarts) {
     raise(Code::refused, "the listener sent us away {} times, saying: {}", restarts_, printable(frame.text()));
   }
   targets_.push_back(socket_->peer());
@@ -91,34 +113,53 @@ void Dialler::start_over(Frame& frame) {
   candidates_.clear();
   problems_.clear();
   broken_ = {};
+  if (why_full_.empty()) return;
+  stage_ = Stage::resting;
+  look_again_in(rest_ = std::clamp<Clock::duration>(2 * rest_, shortest_rest, longest_rest));
+}
+
+void Dialler::on_deadline() {
+  if (Clock::now() >= expiry_) return expire(why_full_.empty() ? "" : "The listener is full: " + why_full_);
+  look_again_in(Clock::duration::max());
+  if (stage_ == Stage::resting) dial_next();
 }
 
 /// Looks at an entry of the preference list only when those before it have failed, so that its plugin may stay
 /// unloaded.
-bool Dialler::find_candidate() {
-  Catalog& catalog = worker_->environment->catalog();
-  while (candidates_.empty() && next_entry_ < catalog.preference().size()) {
-    Choices choices = catalog.choices(catalog.preference()[next_entry_++]);
+void Dialler::find_candidate(void (Dialler::*then)()) {
+  const std::vector<std::string>& preference = worker_->environment->catalog().preference();
+  if (!candidates_.empty() || next_entry_ == preference.size()) return (this->*then)();
+  preparation_.list(preference[next_entry_++], [this, then](const Choices& choices) {
     candidates_.assign(choices.candidates.begin(), choices.candidates.end());
-    if (!candidates_.empty()) break;
-    std::ranges::move(choices.problems, std::back_inserter(problems_));
-    passed_over_a_card_ |= choices.has_unusable_card;
-  }
-  return !candidates_.empty();
+    if (candidates_.empty()) {
+      problems_.insert(problems_.end(), choices.problems.begin(), choices.problems.end());
+      passed_over_a_card_ |= choices.has_unusable_card;
+    }
+    find_candidate(then);
+  });
 }
 
 void Dialler::propose_next() {
-  while (attempt_ < max_attempts && find_candidate()) {
-    try {
-      const std::string address = create_channel(candidates_.front(), true);
-      socket_->send(FrameKind::propose, ++attempt_, candidates_.front().name, channel_->link.terms, address);
-      stage_ = Stage::proposed;
-      return;
-    } catch (const Error& error) {
-      pass_over(with_descriptor_shortage(error.status()));
-    }
+  stage_ = Stage::preparing;
+  find_candidate(&Dialler::open_candidate);
+}
+
+void Dialler::open_candidate() {
+  if (candidates_.empty() || attempt_ == max_attempts)
+    raise(code_, "no provider works for both sides. {}", join(problems_, "; "));
+  preparation_.open(candidates_.front(), socket_->local(), [this](Rail* rail, const Status& problem) {
+    rail ? propose(*rail) : give_up_attempt(with_descriptor_shortage(problem));
+  });
+}
+
+void Dialler::propose(Rail& rail) {
+  try {
+    const std::string address = create_channel(rail, true);
+    socket_->send(FrameKind::propose, ++attempt_, candidates_.front().name, channel_->link.terms, address);
+    stage_ = Stage::proposed;
+  } catch (const Error& error) {
+    give_up_attempt(with_descriptor_shortage(error.status()));
   }
-  raise(code_, "no provider works for both sides. {}", join(problems_, "; "));
 }
 
 void Dialler::pass_over(const Status& why) {
@@ -156,10 +197,13 @@ void Dialler::handle(Frame& frame) {
     raise(Code::refused, "the listener {}: {}", why.code() == Code::refused ? "refused" : "gave up", why.message());
   }
   if (frame.kind() == FrameKind::again) return start_over(frame);
+  if (frame.kind() == FrameKind::full) return void(why_full_ = printable(frame.text()));
   const auto attempt = frame.field<std::uint32_t>();
+  why_full_.clear();
   // An attempt that we gave up may still get its two answers.
-  if (attempt < attempt_ && ++stale_frames_ <= 2 * max_attempts) return;
-  if (attempt != attempt_) frame.reject_as_unexpected();
+  const std::uint32_t current = stage_ == Stage::preparing ? attempt_ + 1 : attempt_;
+  if (attempt < current && ++stale_frames_ <= 2 * max_attempts) return;
+  if (attempt != current || stage_ == Stage::preparing) frame.reject_as_unexpected();
   if (frame.kind() == FrameKind::agree && stage_ == Stage::proposed) return on_agree(frame);
   if (frame.kind() == FrameKind::ready && stage_ == Stage::ready) return succeed();
   if (frame.kind() != FrameKind::decline) frame.reject_as_unexpected();

@@ -17,9 +17,10 @@ class Dialler final : public Handshake, private Driver {
   Dialler(WorkerParts& worker, std::string_view address, const ConnectOptions& options);
 
  private:
-  enum class Stage { dialling, proposed, connecting, ready };
+  enum class Stage { resting, dialling, preparing, proposed, connecting, ready };
 
   void on_ready() override;
+  void on_deadline() override;
   void stop(const Status& cause) noexcept override;
   Ticket wind_up(const Status& cause, std::chrono::nanoseconds timeout) noexcept override;
   void withdraw(Request& connect, const Status& why) noexcept override;
@@ -29,10 +30,15 @@ class Dialler final : public Handshake, private Driver {
   void handle(Frame& frame) override;
   void give_up_attempt(const Status& why) override;
 
+  void look_up(const std::string& host, std::uint16_t port, const std::string& from);
+  void check_providers();
   void dial_next();
   void start_over(Frame& frame);
-  bool find_candidate();
+  void find_candidate(void (Dialler::*then)());
+  void dial_if_any_provider();
   void propose_next();
+  void open_candidate();
+  void propose(Rail& rail);
   void pass_over(const Status& why);
   void on_agree(Frame& frame);
   void succeed();
@@ -40,8 +46,10 @@ class Dialler final : public Handshake, private Driver {
   std::string address_;
   std::vector<Address> targets_;  ///< Those still to try, last first.
   std::vector<Address> sources_;
-  Stage stage_ = Stage::dialling;
+  Stage stage_ = Stage::preparing;
   std::uint32_t restarts_ = 0;
+  std::string why_full_;    ///< What the listener said, if it has no place for us.
+  Clock::duration rest_{};  ///< How long we last waited for one.
   std::uint32_t stale_frames_ = 0;
   std::size_t next_entry_ = 0;
   std::deque<Candidate> candidates_;  ///< The first is the current attempt's.

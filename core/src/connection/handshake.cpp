@@ -12,11 +12,17 @@ void Handshake::on_ready() {
   }
 }
 
-void Handshake::on_deadline() {
-  const std::string stage = channel_ ? ", while trying " + channel_->link.info.provider : "";
-  stop(failure(Code::timed_out, "the handshake took more than {}, {}{}. Both sides must make progress",
+void Handshake::look_again_in(Clock::duration delay) {
+  worker_->reactor.set_deadline(*this, std::min(delay, expiry_ - Clock::now()));
+}
+
+void Handshake::expire(const std::string& hindrance) {
+  std::string detail = channel_ ? ", while trying " + channel_->link.info.provider : "";
+  detail += ". " + (hindrance.empty() ? "Both sides must make progress" : hindrance);
+  if (preparation_.is_pending()) detail = ", while " + preparation_.describe();
+  stop(failure(Code::timed_out, "the handshake took more than {}, {}{}",
                time_limit_ == worker_->tuning.connect_timeout ? "connect.timeout" : "its timeout",
-               time_text(time_limit_), stage));
+               time_text(time_limit_), detail));
 }
 
 void Handshake::on_broken(const Status& cause) noexcept {
@@ -39,10 +45,10 @@ void Handshake::check_leftovers() const {
   throw Error(refusal);
 }
 
-std::string Handshake::create_channel(const Candidate& candidate, bool is_dialler) {
+std::string Handshake::create_channel(Rail& rail, bool is_dialler) {
   const Address local = socket_->local();
   heddle_address address{};
-  auto channel = std::make_shared<Channel>(*worker_, worker_->rail_for(candidate, local));
+  auto channel = std::make_shared<Channel>(*worker_, rail);
   worker_->poller.add(channel, local, is_dialler, address);
   channel_ = std::move(channel);
   channel_->link.watcher = this;
@@ -63,6 +69,7 @@ void Handshake::connect_channel(Frame& frame) {
 }
 
 void Handshake::drop_channel(const Status& why) noexcept {
+  preparation_.cancel();
   if (!channel_) return;
   channel_->link.watcher = nullptr;
   std::exchange(channel_, nullptr)->stop(why);

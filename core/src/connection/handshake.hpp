@@ -8,14 +8,15 @@
 //     ready, once connected     ->
 //                               <-    ready, once connected too, or decline
 //
-// A listener may send `again` to a dialler that keeps it waiting, which then starts over.
+// A listener may send `again` to a dialler that keeps it waiting, which then starts over. One that has no place for it
+// says `full` first, and then the dialler waits a while.
 #pragma once
 
 #include <memory>
 #include <string>
 
 #include "connection/control_socket.hpp"
-#include "peer/worker_parts.hpp"
+#include "connection/preparation.hpp"
 
 namespace heddle::detail {
 
@@ -24,23 +25,28 @@ class Handshake : public Task, protected LinkWatcher {
   static constexpr std::uint32_t max_attempts = 16;
 
  protected:
-  explicit Handshake(WorkerParts& worker) noexcept : worker_(&worker), time_limit_(worker.tuning.connect_timeout) {}
+  explicit Handshake(WorkerParts& worker) noexcept
+      : worker_(&worker), preparation_(worker, *this), time_limit_(worker.tuning.connect_timeout) {}
 
   virtual void handle(Frame& frame) = 0;
   /// The current attempt has failed on this side.
   virtual void give_up_attempt(const Status& why) = 0;
 
   void on_ready() override;
-  void on_deadline() override;
   void on_broken(const Status& cause) noexcept override;
   void on_failure(const Status& cause) noexcept override;
 
+  /// Has `on_deadline` run after `delay`, or when the time limit is reached.
+  void look_again_in(Clock::duration delay);
+  /// The time limit has been reached. `hindrance` is what held the handshake up, if that is known.
+  void expire(const std::string& hindrance = "");
   /// Throws `Error` if ended connections have left too much behind for the worker to take on another.
   void check_leftovers() const;
   /// Creates this attempt's channel, and returns its address. Throws `Error`.
-  std::string create_channel(const Candidate& candidate, bool is_dialler);
+  std::string create_channel(Rail& rail, bool is_dialler);
   /// Reads the peer's Terms and address. Throws `Error`.
   void connect_channel(Frame& frame);
+  /// Gives up this attempt's channel, or the wait for its rail.
   void drop_channel(const Status& why) noexcept;
   /// Hands the socket and the channel to a session.
   Endpoint establish(const Status& broken = {});
@@ -48,7 +54,9 @@ class Handshake : public Task, protected LinkWatcher {
   void hang_up(const Status& cause) noexcept;
 
   Ref<WorkerParts> worker_;
+  Preparation preparation_;
   std::chrono::nanoseconds time_limit_;
+  Clock::time_point expiry_;
   std::unique_ptr<ControlSocket> socket_;
   std::shared_ptr<Channel> channel_;
   std::string greeting_;

@@ -6,6 +6,7 @@ namespace heddle::detail {
 
 Ticket Lobby::accept(std::chrono::nanoseconds timeout) noexcept {
   if (!stopped_.ok()) return worker_->completions.ended(stopped_);
+  has_accepted_ = true;
   const Ticket ticket = worker_->completions.wait_in(waiters_);
   Request& request = *ticket.request;
   if (request.has_ended()) return ticket;
@@ -34,10 +35,25 @@ void Lobby::on_heard(Responder& responder) noexcept {
 void Lobby::on_established(Endpoint endpoint, Place place) {
   if (waiters_.empty()) {
     established_.emplace_back(std::move(endpoint), std::move(place));
+    if (free_places_for_handlers()) forget_ended();
   } else {
     waiters_.front().endpoint = std::move(endpoint);
     worker_->completions.end(waiters_.front());
   }
+}
+
+bool Lobby::free_places_for_handlers() noexcept {
+  if (has_accepted_ || established_.empty() || !established_.back().second || !worker_->handlers.any_is_set())
+    return false;
+  for (auto entry = established_.rbegin(); entry != established_.rend() && entry->second; ++entry) entry->second = {};
+  return true;
+}
+
+/// Up to listen.pending stay for a late `accept`, as they would have with places.
+void Lobby::forget_ended() noexcept {
+  if (established_.size() <= std::max(worker_->tuning.listen_pending, 2 * live_at_last_sweep_)) return;
+  std::erase_if(established_, [](const auto& entry) { return Channel::of(entry.first).link.is_stopped; });
+  live_at_last_sweep_ = established_.size();
 }
 
 bool Lobby::evict_one() noexcept {

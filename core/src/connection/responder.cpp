@@ -1,5 +1,8 @@
 #include "connection/responder.hpp"
 
+#include <algorithm>
+
+#include "config/values.hpp"
 #include "connection/lobby.hpp"
 
 namespace heddle::detail {
@@ -9,6 +12,9 @@ namespace {
 constexpr std::chrono::milliseconds grace_for_hello(20);
 constexpr std::chrono::milliseconds between_looks(100);
 constexpr std::chrono::milliseconds between_looks_for_room(10);
+constexpr const char* no_place_with_worker =
+    "listen.pending connections wait for the worker that this one is assigned to. That worker must make progress and "
+    "call accept";
 
 }  // namespace
 
@@ -30,18 +36,15 @@ void Responder::start(Arrival arrival, const Status& refusal) {
 }
 
 bool Responder::is_idle(Clock::time_point now) const noexcept {
-  // Once the dialler is ready, it is our own provider that we wait for.
-  return !dialler_is_ready_ && now - heard_ >= (greeted_ ? worker_->tuning.listen_silence : grace_for_hello);
+  // It is our own provider that we wait for.
+  if (dialler_is_ready_ || preparation_.is_pending()) return false;
+  return now - heard_ >= (greeted_ ? worker_->tuning.listen_silence : grace_for_hello);
 }
 
 void Responder::make_way() {
   on_ready();
   if (!socket_ || !is_idle(Clock::now())) return;
   send_away({Code::timed_out, "it was silent while other diallers waited for one of the listen.pending places"});
-}
-
-void Responder::look_again_in(Clock::duration delay) {
-  worker_->reactor.set_deadline(*this, std::min(delay, expiry_ - Clock::now()));
 }
 
 void Responder::on_deadline() {
@@ -51,7 +54,7 @@ void Responder::on_deadline() {
     return send_away(failure(Code::timed_out, "it sent no hello within listen.silence, {}",
                              time_text(std::min(time_limit_, worker_->tuning.listen_silence))));
   }
-  if (Clock::now() >= expiry_) return Handshake::on_deadline();
+  if (Clock::now() >= expiry_) return expire(is_paused_ ? no_place_with_worker : "");
   if (is_paused_) return hand_over();
   look_again_in(between_looks);
   // A provider that has no descriptor to accept its connection with may try for ever, and say nothing.
@@ -107,8 +110,11 @@ void Responder::on_hello(Frame& frame) {
 /// here, where it can be sent away: so a worker that has stalled cannot keep all the listener's places.
 void Responder::hand_over() {
   const Inbox& inbox = *Inbox::of(destination_);
-  is_paused_ = !has_room(inbox.places, worker_->tuning);
+  const bool was_paused = std::exchange(is_paused_, !has_room(inbox.places, worker_->tuning));
   if (is_paused_) {
+    if (!was_paused) socket_->send(FrameKind::full, no_place_with_worker);
+    if (Clock::now() - heard_ >= worker_->tuning.listen_silence)
+      worker_->log.warn_once("assigned", fmt::format("a dialler is kept waiting: {}", no_place_with_worker));
     socket_->unwatch();
     return look_again_in(between_looks_for_room);
   }
@@ -133,10 +139,33 @@ void Responder::on_propose(Frame& frame) {
   if (frame.field<std::uint32_t>() != attempt_ || attempt_ > max_attempts) frame.reject_as_unexpected();
   drop_channel(Status(Code::cancelled));
   connected_ = dialler_is_ready_ = false;
-  const std::string provider = frame.text();
+  provider_ = frame.text();
+  proposal_ = std::move(frame);
+  find_proposed(0, "");
+}
+
+void Responder::find_proposed(std::size_t next_entry, const std::string& problems) {
+  const std::vector<std::string> entries = worker_->environment->catalog().entries_for(provider_);
+  if (next_entry == entries.size()) {
+    const std::string& setting = worker_->environment->settings().get("provider");
+    const std::string why = problems.empty() ? "not on offer with provider = " + setting : problems;
+    return give_up_attempt(with_descriptor_shortage({Code::provider_unavailable, why}));
+  }
+  preparation_.list(entries[next_entry], [this, next_entry, problems](const Choices& choices) {
+    const auto found = std::ranges::find(choices.candidates, provider_, &Candidate::name);
+    if (found == choices.candidates.end())
+      return find_proposed(next_entry + 1, choices.candidates.empty() ? join(choices.problems, "; ") : problems);
+    preparation_.open(*found, socket_->local(), [this](Rail* rail, const Status& problem) {
+      rail ? agree(*rail) : give_up_attempt(with_descriptor_shortage(problem));
+    });
+  });
+}
+
+void Responder::agree(Rail& rail) {
+  heard_ = Clock::now();  // the dialler had nothing to say meanwhile
   try {
-    const std::string address = create_channel(worker_->environment->catalog().admit(provider), false);
-    connect_channel(frame);
+    const std::string address = create_channel(rail, false);
+    connect_channel(*proposal_);
     socket_->send(FrameKind::agree, attempt_, host_name(), channel_->link.terms, address);
   } catch (const Error& error) {
     give_up_attempt(with_descriptor_shortage(error.status()));
@@ -147,6 +176,7 @@ void Responder::give_up_attempt(const Status& why) {
   worker_->log.write(LogLevel::info, "declined a provider for {}: {}", socket_->peer().text(), why.message());
   drop_channel(why);
   declined_ = why;
+  heard_ = Clock::now();
   connected_ = false;
   socket_->send(FrameKind::decline, attempt_, printable(why.message()));
 }

@@ -47,16 +47,18 @@ class Responder final : public Handshake, public Hook<Responder> {
   void on_hello(Frame& frame);
   void hand_over();
   void on_propose(Frame& frame);
+  void find_proposed(std::size_t next_entry, const std::string& problems);
+  void agree(Rail& rail);
   void finish_if_ready();
-  void look_again_in(Clock::duration delay);
   void send_away(const Status& why);
 
   Lobby& lobby_;
   Place place_;
   Mailbox destination_;
   Clock::time_point heard_;
-  Clock::time_point expiry_;
-  Status declined_;  ///< Why the latest attempt failed here.
+  std::string provider_;           ///< The one that the dialler proposes.
+  std::optional<Frame> proposal_;  ///< The rest of its frame, until that provider is open.
+  Status declined_;                ///< Why the latest attempt failed here.
   bool greeted_ = false;
   bool was_assigned_ = false;
   bool connected_ = false;

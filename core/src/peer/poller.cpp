@@ -10,12 +10,10 @@ Rail* Poller::find(const Candidate& candidate, const Address& local) noexcept {
   return found == entries_.end() ? nullptr : &*found->rail;
 }
 
-Rail& Poller::open(const Candidate& candidate, const Address& local, const std::function<void(Rail&)>& on_open) {
+Rail& Poller::add_rail(Transport transport, const std::function<void(Rail&)>& on_open) {
   std::list<Entry> opened(1);
   Entry& entry = opened.front();
-  Rail& rail = environment_.memory().with_room(nullptr, ContextMemory::queues, [&]() -> Rail& {
-    return entry.rail.emplace(environment_, candidate, device_, local);
-  });
+  Rail& rail = entry.rail.emplace(environment_, std::move(transport));
   on_open(rail);
   entry.poll = rail.calls().poll;
   entry.handle = rail.handle();

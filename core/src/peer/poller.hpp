@@ -10,17 +10,18 @@
 
 namespace heddle::detail {
 
-/// Opens a worker's rails, polls those that have a lane, and hands each event to its channel.
+/// Keeps a worker's rails, polls those that have a lane, and hands each event to its channel.
 class Poller {
  public:
   /// `device` is the worker's own choice, if it has one.
   Poller(Environment& environment, std::string device, Matcher& matcher, Handlers& handlers) noexcept
       : matcher_(matcher), handlers_(handlers), environment_(environment), device_(std::move(device)) {}
 
+  [[nodiscard]] const std::string& device() const noexcept { return device_; }
   /// The open rail that serves the candidate from this address, or null.
   Rail* find(const Candidate& candidate, const Address& local) noexcept;
   /// `on_open` may throw to have it closed again. Throws `Error`.
-  Rail& open(const Candidate& candidate, const Address& local, const std::function<void(Rail&)>& on_open);
+  Rail& add_rail(Transport transport, const std::function<void(Rail&)>& on_open);
   /// Creates the channel's connection and gives its address. The channel lives until the provider has released that.
   /// Throws `Error`.
   void add(const std::shared_ptr<Channel>& channel, const Address& local, bool is_dialler, heddle_address& address);

@@ -7,6 +7,7 @@
 namespace heddle::detail {
 
 class Lobby;
+class SetupQueue;
 
 /// What all the connections of one worker share. It lives on, inert, after its `Worker`, while anything holds a
 /// reference: that is what lets handles outlive their worker.
@@ -14,8 +15,8 @@ struct WorkerParts : Counted {
   WorkerParts(std::shared_ptr<Environment> context, std::string device)
       : environment(std::move(context)), poller(*environment, std::move(device), matcher, handlers) {}
 
-  /// Opens the provider if this worker has not yet. Throws `Error`.
-  virtual Rail& rail_for(const Candidate& candidate, const Address& local) = 0;
+  /// Throws `Error`.
+  virtual Rail& add_rail(Transport transport) = 0;
 
   /// Empty if no handle of it is left.
   [[nodiscard]] Endpoint endpoint(EndpointId id) const noexcept {
@@ -55,6 +56,7 @@ struct WorkerParts : Counted {
   Status refusal;                                      ///< Why no connection may be made, once a shutdown has begun.
   Status untold_loss;
   std::shared_ptr<Lobby> lobby;  ///< Where listeners' connections come when they are assigned to this worker.
+  std::shared_ptr<SetupQueue> setup;
 };
 
 }  // namespace heddle::detail

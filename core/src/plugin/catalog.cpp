@@ -55,6 +55,10 @@ std::string variant_of(const std::string& name) {
   return colon == std::string::npos ? "" : name.substr(colon + 1);
 }
 
+void raise_no_provider(const std::vector<std::string>& problems) {
+  raise(Code::provider_unavailable, "no usable provider. {}", join(problems, "; "));
+}
+
 Catalog::Catalog(const Settings& settings, const heddle_host& host)
     : settings_(settings),
       host_(host),
@@ -70,11 +74,19 @@ Catalog::Catalog(const Settings& settings, const heddle_host& host)
   }
 }
 
+const heddle_provider* Catalog::loaded(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  const auto found = plugins_.find(name);
+  return found == plugins_.end() ? nullptr : &found->second;
+}
+
 const heddle_provider& Catalog::plugin(const std::string& name) {
-  if (const auto loaded = plugins_.find(name); loaded != plugins_.end()) return loaded->second;
+  if (const heddle_provider* table = loaded(name)) return *table;
   const std::string file = find_plugin(name, folders_);
   host_.log(&host_, HEDDLE_LOG_INFO, ("loading the plugin " + file).c_str());
-  return plugins_.emplace(name, load_plugin(file)).first->second;
+  const heddle_provider table = load_plugin(file);
+  const std::lock_guard lock(mutex_);
+  return plugins_.emplace(name, table).first->second;
 }
 
 /// Never empty: a provider with nothing to offer gives one nameless device that says why.
@@ -95,16 +107,12 @@ std::vector<Device> Catalog::devices_of(const std::string& entry, bool with_deta
 }
 
 std::vector<Device> Catalog::devices() {
-  const std::lock_guard lock(mutex_);
   std::vector<Device> all;
   for (const std::string& entry : preference_) std::ranges::move(devices_of(entry, true), std::back_inserter(all));
   return all;
 }
 
-heddle_provider Catalog::table_of(const std::string& entry) {
-  const std::lock_guard lock(mutex_);
-  return plugin(plugin_of(entry));
-}
+heddle_provider Catalog::table_of(const std::string& entry) { return plugin(plugin_of(entry)); }
 
 void Catalog::examine(const Device& device, const FindingHandler& report) {
   if (device.name.empty()) return;
@@ -116,8 +124,8 @@ void Catalog::examine(const Device& device, const FindingHandler& report) {
 }
 
 Choices Catalog::choices(const std::string& entry) {
-  const std::lock_guard lock(mutex_);
-  if (const auto known = choices_.find(entry); known != choices_.end()) return known->second;
+  // Listing can take a tenth of a second, so a success is final. A failure is not: the port may yet come up.
+  if (std::optional<Choices> last = last_choices(entry); last && !last->candidates.empty()) return std::move(*last);
   Choices found;
   for (const Device& device : devices_of(entry, false)) {
     if (!device.automatic && variant_of(entry).empty()) continue;
@@ -131,22 +139,29 @@ Choices Catalog::choices(const std::string& entry) {
   }
   if (found.candidates.empty() && found.problems.empty())
     found.problems.push_back(entry + ": name one of its variants");
-  // Listing can take a tenth of a second, so a success is kept. A failure is not: the port may yet come up.
-  if (!found.candidates.empty()) choices_.emplace(entry, found);
-  return found;
+  const std::lock_guard lock(mutex_);
+  Choices& kept = choices_[entry];
+  if (kept.candidates.empty()) kept = std::move(found);
+  return kept;
 }
 
-Candidate Catalog::admit(const std::string& name) {
-  std::vector<std::string> problems;
-  for (const std::string& entry : preference_) {
-    if (entry != name && entry != plugin_of(name)) continue;
-    const Choices found = choices(entry);
-    const auto match = std::ranges::find(found.candidates, name, &Candidate::name);
-    if (match != found.candidates.end()) return *match;
-    if (found.candidates.empty()) problems = found.problems;
-  }
-  if (!problems.empty()) throw Error(Code::provider_unavailable, join(problems, "; "));
-  raise(Code::provider_unavailable, "not on offer with provider = {}", settings_.get("provider"));
+bool Catalog::lists_at_once(const std::string& entry) {
+  const heddle_provider* const table = loaded(plugin_of(entry));
+  if (table && (table->flags & HEDDLE_PROVIDER_QUICK_SETUP) != 0) return true;
+  const std::optional<Choices> last = last_choices(entry);
+  return last && !last->candidates.empty();
+}
+
+std::optional<Choices> Catalog::last_choices(const std::string& entry) {
+  const std::lock_guard lock(mutex_);
+  const auto found = choices_.find(entry);
+  return found == choices_.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::vector<std::string> Catalog::entries_for(const std::string& name) const {
+  std::vector<std::string> entries = preference_;
+  std::erase_if(entries, [&](const std::string& entry) { return entry != name && entry != plugin_of(name); });
+  return entries;
 }
 
 void Catalog::require_a_device() {
@@ -157,7 +172,7 @@ void Catalog::require_a_device() {
     if (!found.candidates.empty()) return;
     std::ranges::move(found.problems, std::back_inserter(problems));
   }
-  raise(Code::provider_unavailable, "no usable provider. {}", join(problems, "; "));
+  raise_no_provider(problems);
 }
 
 }  // namespace heddle::detail

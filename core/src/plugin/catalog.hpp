@@ -2,6 +2,7 @@
 
 #include <map>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,9 @@ struct Choices {
 /// "tcp" for "ofi:tcp", and "" for "ofi".
 std::string variant_of(const std::string& name);
 
+/// Throws the `Error` for a host on which no provider that was named has a device.
+[[noreturn]] void raise_no_provider(const std::vector<std::string>& problems);
+
 /// Turns the `provider` setting into candidates, loading each plugin when it is first needed. Thread-safe.
 class Catalog {
  public:
@@ -40,10 +44,15 @@ class Catalog {
   [[nodiscard]] bool is_automatic() const noexcept { return automatic_; }
   [[nodiscard]] const OwnSettings& own_settings() const noexcept { return own_settings_; }
 
+  /// Those that would allow the provider that a peer proposes.
+  [[nodiscard]] std::vector<std::string> entries_for(const std::string& name) const;
+
+  /// Blocks while it loads the plugin and lists its devices, unless `lists_at_once`.
   [[nodiscard]] Choices choices(const std::string& entry);
-  /// The candidate that a peer proposes. Throws `Error` if the preference or this host rules it out.
-  [[nodiscard]] Candidate admit(const std::string& name);
-  /// Throws `Error` if providers were named and none of them has a device.
+  [[nodiscard]] bool lists_at_once(const std::string& entry);
+  /// What `choices` gave last time, if it has been asked.
+  [[nodiscard]] std::optional<Choices> last_choices(const std::string& entry);
+  /// Throws `Error` if providers were named and none of them has a device. May block.
   void require_a_device();
 
   /// Throws `Error` if the entry's plugin cannot be loaded.
@@ -55,6 +64,7 @@ class Catalog {
 
  private:
   const heddle_provider& plugin(const std::string& name);
+  const heddle_provider* loaded(const std::string& name);
   std::vector<Device> devices_of(const std::string& entry, bool with_details);
 
   const Settings& settings_;
@@ -63,7 +73,7 @@ class Catalog {
   OwnSettings own_settings_;  ///< Fixed after construction, so plugins read it without the lock.
   bool automatic_;
   std::vector<std::string> preference_;
-  std::mutex mutex_;
+  std::mutex mutex_;  ///< Over the two maps. Never held while a plugin runs, since workers take it.
   std::map<std::string, heddle_provider> plugins_;
   std::map<std::string, Choices> choices_;
 };

@@ -1,6 +1,8 @@
 #include "plugin/loader.hpp"
 
 #include <dlfcn.h>
+#include <link.h>
+#include <pthread.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -8,22 +10,39 @@
 #include <csignal>
 #include <filesystem>
 #include <mutex>
+#include <span>
 #include <vector>
 
 #include "base/failure.hpp"
+#include "base/setup_thread.hpp"
 #include "config/values.hpp"
 #include "plugin/extension.hpp"
+#include "plugin/relay.hpp"
 
 namespace heddle::detail {
 namespace {
 
 namespace fs = std::filesystem;
 
+/// The address ranges of the program's and its libraries' segments.
+std::vector<std::pair<std::uintptr_t, std::uintptr_t>> loaded_segments() {
+  std::vector<std::pair<std::uintptr_t, std::uintptr_t>> segments;
+  Relay relay([&](const dl_phdr_info* object) {
+    for (const auto& each : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
+      if (each.p_type == PT_LOAD) segments.emplace_back(object->dlpi_addr + each.p_vaddr, each.p_memsz);
+    }
+  });
+  const auto visit = [](dl_phdr_info* object, std::size_t, void* to) { return decltype(relay)::call(to, object), 0; };
+  ::dl_iterate_phdr(visit, &relay);
+  relay.rethrow();
+  return segments;
+}
+
 /// Undoes what a plugin's libraries do to the process as they load. Debian's libfabric, for one, brings in a library
 /// that takes over six signals and moves the thread to CPU 0.
 class ProcessStateGuard {
  public:
-  ProcessStateGuard() noexcept : has_affinity_(::sched_getaffinity(0, sizeof affinity_, &affinity_) == 0) {
+  ProcessStateGuard() : has_affinity_(::sched_getaffinity(0, sizeof affinity_, &affinity_) == 0) {
     for (int number = 1; number < signal_count; ++number) ::sigaction(number, nullptr, &actions_[number]);
   }
   ProcessStateGuard(const ProcessStateGuard&) = delete;
@@ -31,7 +50,8 @@ class ProcessStateGuard {
   ~ProcessStateGuard() {
     for (int number = 1; number < signal_count; ++number) {
       struct sigaction now = {};
-      if (::sigaction(number, nullptr, &now) == 0 && now.sa_handler != actions_[number].sa_handler) {
+      if (::sigaction(number, nullptr, &now) == 0 && now.sa_handler != actions_[number].sa_handler &&
+          !is_programs(now.sa_handler)) {
         ::sigaction(number, &actions_[number], nullptr);
       }
     }
@@ -40,6 +60,15 @@ class ProcessStateGuard {
 
  private:
   static constexpr int signal_count = 32;
+
+  /// The program runs on while the set-up thread loads a plugin, and may set handlers of its own.
+  [[nodiscard]] bool is_programs(void (*handler)(int)) const noexcept {
+    if (handler == SIG_DFL || handler == SIG_IGN) return SetupThread::is_current();
+    const auto address = reinterpret_cast<std::uintptr_t>(handler);
+    return std::ranges::any_of(earlier_code_, [&](const auto& each) { return address - each.first < each.second; });
+  }
+
+  const std::vector<std::pair<std::uintptr_t, std::uintptr_t>> earlier_code_ = loaded_segments();
   std::array<struct sigaction, signal_count> actions_{};
   cpu_set_t affinity_{};
   bool has_affinity_;
@@ -103,6 +132,7 @@ std::string find_plugin(const std::string& name, const std::vector<std::string>&
 heddle_provider load_plugin(const std::string& file) {
   // One at a time, or a guard could save, and later put back, the handlers that another load has just installed.
   static std::mutex mutex;
+  [[maybe_unused]] static const int once = ::pthread_atfork(nullptr, nullptr, [] { new (&mutex) std::mutex; });
   const std::lock_guard lock(mutex);
   const ProcessStateGuard guard;
   void* library = ::dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);

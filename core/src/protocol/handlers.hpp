@@ -33,6 +33,9 @@ class Handlers {
 
   /// With no id, the default one. Throws `Error`, and then nothing has changed.
   void set(std::optional<HandlerId> id, Handler handler);
+  [[nodiscard]] bool any_is_set() const noexcept {
+    return default_ || std::ranges::any_of(own_, [](const auto& entry) { return entry != nullptr; });
+  }
 
   // During a turn.
 

@@ -4,12 +4,10 @@
 #include <optional>
 #include <string>
 
-#include "base/address.hpp"
-#include "context/environment.hpp"
 #include "heddle/detail.hpp"
-#include "heddle/provider.h"
 #include "rail/rail_memory.hpp"
 #include "rail/staging_pool.hpp"
+#include "rail/transport.hpp"
 
 namespace heddle::detail {
 
@@ -17,21 +15,21 @@ namespace heddle::detail {
 class Rail {
  public:
   /// Throws `Error`.
-  Rail(Environment& environment, const Candidate& candidate, const std::string& device, const Address& local);
+  Rail(Environment& environment, Transport opened);
   Rail(const Rail&) = delete;
   Rail& operator=(const Rail&) = delete;
   ~Rail();
 
   [[nodiscard]] bool serves(const std::string& name, const Address& local) const noexcept {
-    return name == name_ && (!can(HEDDLE_CAP_ADDRESS_BOUND) || local.same_host(local_));
+    return name == transport_.name && (!can(HEDDLE_CAP_ADDRESS_BOUND) || local.same_host(transport_.local));
   }
-  [[nodiscard]] bool can(std::uint64_t capability) const noexcept { return (capabilities_.flags & capability) != 0; }
+  [[nodiscard]] bool can(std::uint64_t capability) const noexcept { return (capabilities().flags & capability) != 0; }
   /// The longest message that is copied on its way out. The body of a longer one is the tail of its `send`.
   [[nodiscard]] std::size_t max_staged() const noexcept;
-  [[nodiscard]] const std::string& name() const noexcept { return name_; }
-  [[nodiscard]] const heddle_capabilities& capabilities() const noexcept { return capabilities_; }
-  [[nodiscard]] const heddle_provider& calls() const noexcept { return calls_; }
-  [[nodiscard]] heddle_transport* handle() const noexcept { return handle_.get(); }
+  [[nodiscard]] const std::string& name() const noexcept { return transport_.name; }
+  [[nodiscard]] const heddle_capabilities& capabilities() const noexcept { return transport_.capabilities; }
+  [[nodiscard]] const heddle_provider& calls() const noexcept { return transport_.calls; }
+  [[nodiscard]] heddle_transport* handle() const noexcept { return transport_.handle.get(); }
   [[nodiscard]] StagingPool& staging() noexcept { return *staging_; }
   [[nodiscard]] RailMemory& memory() noexcept { return *memory_; }
   [[nodiscard]] Log& log() const noexcept { return log_; }
@@ -41,20 +39,14 @@ class Rail {
 
   [[nodiscard]] int wait_descriptor() const noexcept { return wait_descriptor_; }
   /// Whether it is safe to sleep on the descriptor, or for a moment if there is none.
-  [[nodiscard]] bool arm() noexcept { return wait_descriptor_ < 0 || calls_.arm(handle()) != 0; }
+  [[nodiscard]] bool arm() noexcept { return wait_descriptor_ < 0 || calls().arm(handle()) != 0; }
 
  private:
-  void check_capabilities();
-
   Log& log_;
-  std::string name_;
-  Address local_;
-  heddle_provider calls_;
-  heddle_capabilities capabilities_{.size = sizeof(heddle_capabilities)};
   int wait_descriptor_ = -1;
-  std::optional<StagingPool> staging_;  // outlives the handle, which may be reading from it
-  std::unique_ptr<heddle_transport, void (*)(heddle_transport*)> handle_{nullptr, nullptr};
-  std::optional<RailMemory> memory_;  // deregisters before the handle closes
+  std::optional<StagingPool> staging_;  // outlives the transport, which may be reading from it
+  Transport transport_;
+  std::optional<RailMemory> memory_;  // deregisters before the transport closes
   std::shared_ptr<const std::vector<Detail>> last_details_;
 };
 

@@ -27,6 +27,7 @@ enum class FrameKind : std::uint16_t {
   closed = 8,   // both      none. All your messages have arrived.
   again = 9,    // listener  reason. You were too slow: dial again.
   sent = 10,    // both      how many messages have been sent so far. Only with feature::idle_counts.
+  full = 11,    // listener  reason. You must wait for a place: here, or after an `again`.
 };
 
 struct FrameHeader {

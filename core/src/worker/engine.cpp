@@ -3,26 +3,33 @@
 #include <algorithm>
 
 #include "connection/lobby.hpp"
+#include "connection/setup_queue.hpp"
 
 namespace heddle::detail {
 namespace {
 
 // A message that arrives while a wait reads the time is seen that much later.
 constexpr unsigned turns_between_times = 16;
+/// In place of the time to sleep at, while the spin has not begun.
+constexpr Clock::time_point busy{};
+constexpr std::chrono::milliseconds longest_wait_that_spins{10};
+constexpr std::chrono::milliseconds longest_wait{1000};
+constexpr auto after_anything = [](bool was_busy) { return was_busy; };
 
 }  // namespace
 
 Engine::Engine(std::shared_ptr<Environment> context, std::string device)
     : WorkerParts(std::move(context), std::move(device)) {
+  setup = std::make_shared<SetupQueue>(reactor, log);
+  reactor.add(setup);
   const auto own = std::make_shared<Lobby>(*this);
   reactor.add(own);
   lobby = own;
 }
 
-Rail& Engine::rail_for(const Candidate& candidate, const Address& local) {
-  if (Rail* rail = poller.find(candidate, local)) return *rail;
+Rail& Engine::add_rail(Transport transport) {
   activity.request_turn();
-  return poller.open(candidate, local, [this](Rail& rail) { sleeper.wake_for(rail.wait_descriptor()); });
+  return poller.add_rail(std::move(transport), [this](Rail& rail) { sleeper.wake_for(rail.wait_descriptor()); });
 }
 
 void Engine::shut_down() noexcept {
@@ -137,36 +144,35 @@ std::size_t Engine::progress(std::size_t most) noexcept {
   return count;
 }
 
-/// `is_done` is told whether the last turn did anything, which is also the result.
+/// `is_done` is told whether the last turn did anything or a signal ended the last sleep, which is also the result.
 template <class Done>
-bool Engine::turn_until(Done is_done, Clock::time_point deadline, bool runs_callbacks) noexcept {
+bool Engine::turn_until(Done is_done, Clock::time_point deadline, bool runs_callbacks,
+                        Clock::time_point sleep_at) noexcept {
   const Ref<Engine> alive(this);
   if (activity.is_armed()) activity.request_turn();
   const bool is_bounded = deadline != Clock::time_point::max();
-  constexpr Clock::time_point busy{};
-  Clock::time_point sleep_at = busy;
-  Clock::time_point yield_at;
+  Clock::time_point yield_at = busy;
   unsigned idle_turns = 0;
   bool idle = true;
   while (!is_done(!idle)) {
     const bool is_spinning = idle_turns != 0;
     idle = (runs_callbacks ? turn(is_spinning) : do_own_work(poller.poll(), is_spinning)) == 0;
     idle_turns = idle ? idle_turns + 1 : 0;
-    if (!idle) sleep_at = busy;
+    if (!idle) sleep_at = yield_at = busy;
     if (idle ? idle_turns % turns_between_times != 1 : !is_bounded) continue;
     const Clock::time_point now = Clock::now();
     if (now >= deadline) break;
     if (!idle) continue;
-    if (sleep_at == busy) {
-      sleep_at = now + tuning.spin;
-      yield_at = now + Yielder::interval;
-    }
+    if (sleep_at == busy) sleep_at = now + tuning.spin;
+    if (yield_at == busy) yield_at = now + Yielder::interval;
     if (now < std::min(sleep_at, yield_at) || is_done(false)) continue;
     if (now < sleep_at && yielder_.yield(now)) {
       yield_at = now + Yielder::interval;
       continue;
     }
-    if (sleeper.sleep(deadline, runs_callbacks)) pacer_.hasten();
+    const Sleeper::Waking waking = sleeper.sleep(deadline, runs_callbacks);
+    if (waking != Sleeper::Waking::data) pacer_.hasten();
+    idle = waking != Sleeper::Waking::signal;
     idle_turns = 0;
   }
   return !idle;
@@ -175,12 +181,29 @@ bool Engine::turn_until(Done is_done, Clock::time_point deadline, bool runs_call
 void Engine::drive(const Request& request, Clock::time_point deadline, bool runs_callbacks) noexcept {
   // A callback may drop the handle that is being waited on, after which the request is someone else's.
   const auto is_over = [&request, id = request.id](bool) { return request.has_ended() || request.id != id; };
-  turn_until(is_over, deadline, runs_callbacks);
+  turn_until(is_over, deadline, runs_callbacks, busy);
 }
 
 Status Engine::wait(std::chrono::nanoseconds limit) noexcept {
   if (activity.in_callback) return Status(Code::would_deadlock);
-  return Status(turn_until([](bool was_busy) { return was_busy; }, from_now(limit), true) ? Code::ok : Code::pending);
+  if (limit != no_timeout)
+    return Status(turn_until(after_anything, from_now(limit), true, busy) ? Code::ok : Code::pending);
+  wait_without_limit();
+  return {};
+}
+
+/// Only a sleep shows that a signal's handler has run. One that ran during the spin, just before the call or on another
+/// thread leaves no trace, and to block signals meanwhile would cost system calls, and block them in the caller's
+/// handlers too. So this returns now and then, for the caller to look at its flag: soon after a spin, and then seldom.
+void Engine::wait_without_limit() noexcept {
+  const Ref<Engine> alive(this);
+  Clock::time_point spin_end = std::exchange(spin_end_, busy);
+  if (progress() != 0) return;
+  const Clock::time_point now = Clock::now();
+  const bool spins = spin_end == busy || now < spin_end;
+  if (spin_end == busy) spin_end = now + tuning.spin;
+  if (!turn_until(after_anything, now + (spins ? longest_wait_that_spins : longest_wait), true, spin_end))
+    spin_end_ = spin_end;
 }
 
 }  // namespace heddle::detail

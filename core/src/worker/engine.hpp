@@ -19,7 +19,8 @@ class Engine final : public WorkerParts {
   /// Likewise, with at most `most` events from each rail, handlers, callbacks and jobs.
   std::size_t progress(std::size_t most) noexcept;
 
-  /// Makes turns until anything happens or `limit` has passed, sleeping when there is nothing to do.
+  /// Makes turns until anything happens, a signal is handled or `limit` has passed, sleeping when there is nothing to
+  /// do.
   Status wait(std::chrono::nanoseconds limit) noexcept;
   /// Likewise, until `request` ends or `deadline` passes.
   void drive(const Request& request, Clock::time_point deadline, bool runs_callbacks) noexcept;
@@ -31,7 +32,7 @@ class Engine final : public WorkerParts {
   Shutdown shutdown{*this};
 
  private:
-  Rail& rail_for(const Candidate& candidate, const Address& local) override;
+  Rail& add_rail(Transport transport) override;
 
   std::size_t check_and_turn() noexcept;
   std::size_t turn(bool is_spinning) noexcept;
@@ -41,12 +42,14 @@ class Engine final : public WorkerParts {
   std::size_t run_callers_code() noexcept;
   std::size_t run_jobs() noexcept;
   template <class Done>
-  bool turn_until(Done is_done, Clock::time_point deadline, bool runs_callbacks) noexcept;
+  bool turn_until(Done is_done, Clock::time_point deadline, bool runs_callbacks, Clock::time_point sleep_at) noexcept;
+  void wait_without_limit() noexcept;
 
   std::size_t most_ = SIZE_MAX;  ///< This turn's limit.
   bool is_orphaned_ = false;     ///< The `Worker` was destroyed inside this turn, which now has its reference.
   Pacer pacer_;
   Yielder yielder_;
+  Clock::time_point spin_end_;  ///< While waits without a limit end with nothing done, they share one spin.
 };
 
 }  // namespace heddle::detail

@@ -81,18 +81,19 @@ bool Sleeper::arm() noexcept {
   return true;
 }
 
-bool Sleeper::sleep(Clock::time_point deadline, bool runs_callbacks) noexcept {
-  bool is_for_control = false;
+Sleeper::Waking Sleeper::sleep(Clock::time_point deadline, bool runs_callbacks) noexcept {
+  Waking waking = Waking::data;
   if (const std::optional<Clock::time_point> latest = prepare(runs_callbacks)) {
     const timespec timeout = to_timespec(
         std::clamp<std::chrono::nanoseconds>(std::min(deadline, *latest) - Clock::now(), 0ns, longest_sleep));
     const int ready = ::ppoll(wakers_.data(), wakers_.size(), &timeout, nullptr);
+    if (ready <= 0 || wakers_.front().revents != 0) waking = Waking::control;
+    if (ready < 0 && errno == EINTR) waking = Waking::signal;
     worker_.inbox->note_awake();
-    is_for_control = ready <= 0 || wakers_.front().revents != 0;
   }
   // This wait may be inside a handler of the host's loop, whose wake-up we have just taken.
   if (host_epoll_) worker_.inbox->ring();
-  return is_for_control;
+  return waking;
 }
 
 void Sleeper::close() noexcept {

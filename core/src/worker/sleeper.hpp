@@ -18,8 +18,11 @@ class Sleeper {
   /// A sleep also ends when `fd` is readable. Throws `Error`.
   void wake_for(int fd);
 
-  /// Until there may be something to do, or `deadline`. Returns whether that may be the control plane's.
-  bool sleep(Clock::time_point deadline, bool runs_callbacks) noexcept;
+  /// What may have ended a sleep.
+  enum class Waking : std::uint8_t { data, control, signal };
+
+  /// Until there may be something to do, or `deadline`.
+  Waking sleep(Clock::time_point deadline, bool runs_callbacks) noexcept;
 
   // For the host's loop.
 
