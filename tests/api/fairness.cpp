@@ -45,49 +45,22 @@ TEST_CASE("a close that keeps moving outlasts its timeout, even if its own side 
   CHECK(received == count);
 }
 
-TEST_CASE("a full budget is reported when a receive comes to wait behind it, and not before") {
+TEST_CASE("a peer's stall is logged once, and a budget that only tagged messages have spent is none") {
   Node node({{"protocol.unexpected_budget", "4KiB"}});
   Endpoint near = node.worker.connect(node.listener.address()).get();
   Endpoint far = node.listener.accept().get();
-  auto from_another_peer = near.recv(2, {});
-  std::vector<Operation<>> sends(100);
-  for (auto& send : sends) send = near.send(1, {});
-  CHECK(sends[31].wait() == Code::ok);
-  CHECK(sends.back().wait_for(50ms) == Code::pending);
-  CHECK(node.log == "");
-  const auto behind = far.recv(2, {});
-  CHECK(node.log == Mentions{"protocol.unexpected_budget"});
-}
-
-TEST_CASE("each full budget is reported once a receive waits for that peer or for anyone, unless it has been emptied") {
-  Node node({{"protocol.unexpected_budget", "4KiB"}});
-  std::vector<std::pair<Endpoint, Endpoint>> pairs(5);
   std::vector<Message> kept;
   node.worker.set_handler(1, [&](Message message) { kept.push_back(std::move(message)); });
-  Buffer data(1100);
-  const auto fill_budget = [&](std::size_t index, bool is_active) {
-    auto& [near, far] = pairs[index];
-    for (int i = 0; i < 2; ++i) (is_active ? near.send_active(1, {}, data.bytes()) : near.send(1, data.bytes())).get();
-    CHECK(near.flush().wait() == Code::ok);
-  };
-  const auto warnings = [&] { return std::ranges::count(node.log, '\n'); };
-  for (auto& [near, far] : pairs) {
-    near = node.worker.connect(node.listener.address()).get();
-    far = node.listener.accept().get();
+  std::vector<Operation<>> sends(100);
+  for (auto& send : sends) send = near.send(1, {});
+  CHECK(far.probe(2, {.timeout = 50ms}).wait() == Code::timed_out);
+  CHECK(node.log == "");
+  for (std::size_t count = 1; count <= 3; ++count) {
+    CHECK(near.send_active(1, {}).wait() == Code::ok);
+    node.progress_until([&] { return kept.size() == count; });
   }
-  pairs[1].second.recv(2, {}, {.timeout = 1h}).cancel();
-  const auto before_it_fills = pairs[4].second.recv(2, {});
-  for (std::size_t index = 0; index < 4; ++index) fill_budget(index, index % 2 == 0);
-  CHECK(warnings() == 0);
-  fill_budget(4, false);
-  CHECK(warnings() == 1);
-  const auto in_the_middle = pairs[2].second.recv(2, {}, {.timeout = 1h});
-  CHECK(warnings() == 2);
-  kept.clear();
-  const auto from_anyone = node.worker.recv(2, {});
-  CHECK(warnings() == 4);
-  fill_budget(0, true);
-  CHECK(warnings() == 5);
+  CHECK(node.log == Mentions{"protocol.unexpected_budget"});
+  CHECK(std::ranges::count(node.log, '\n') == 1);
 }
 
 TEST_CASE("two waits that spin on one CPU hand it over long before their time slices end") {

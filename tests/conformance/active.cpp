@@ -114,6 +114,7 @@ TEST_CASE("kept messages fill their sender's budget, and headers that wait behin
         side.progress_until([&] { return side.peer.counters().unexpected_bytes > 4096 - 136; });
         side.linger();
         CHECK(kept.size() == 4096 / 136);
+        CHECK(side.log == Mentions{"protocol.unexpected_budget"});
         for (std::uint64_t i = 0; i < count; ++i) {
           side.progress_until([&] { return !kept.empty(); });
           REQUIRE(std::ranges::equal(kept.front().header(), bytes_of(i)));

@@ -113,7 +113,7 @@ TEST_CASE("an atomic needs an aligned word within a key that allows both rights,
     if (side.is_server) CHECK(words.region.revoke().wait() == Code::ok);
     side.sync();
     if (!side.is_server) CHECK(side.peer.swap(words.key, Words::middle, 1).wait() == Code::access_denied);
-    CHECK(side.ending() == Code::access_denied);
+    side.sync();
     CHECK(words.values[1] == lopsided);
   });
 }

@@ -1,4 +1,5 @@
 // Field cases that take many messages or connections.
+#include <cstring>
 #include <deque>
 
 #include "conformance/side.hpp"
@@ -37,33 +38,67 @@ void meet_once(Side& side, const std::string& other, std::uint64_t round) {
 
 }  // namespace
 
-TEST_CASE("T7: sends that nobody receives stay within the budget, a receive behind them is told, and none is lost") {
+TEST_CASE("T7: sends that nobody receives stay within their budgets, their stall is logged, and none is lost") {
   const std::uint64_t count = sized(1'000'000, 2000);
   const std::size_t budget = sized(16 << 20, 128 << 10);
-  for (const bool waits_for_last : {false, true}) {
-    run_pair(
-        [&](Side& side) {
-          std::uint64_t number = 0;
-          const MutableBytes in = std::as_writable_bytes(std::span(&number, 1));
-          auto last = waits_for_last ? side.worker->recv(count - 1, in) : Operation<Received>();
-          const std::size_t before = resident_baseline();
-          side.sync();
-          side.progress_until([&] { return side.peer.counters().unexpected_bytes > budget - 136; });
-          side.linger();
-          CHECK(side.peer.counters().unexpected_bytes <= budget);
-          // A provider's pools grow too.
-          if (resident_bytes_are_known()) CHECK(resident_bytes() < before + budget * 5 / 4 + (2 << 20));
-          CHECK((side.log == Mentions{"protocol.unexpected_budget"}) == waits_for_last);
-          last.cancel();
-          for (std::uint64_t i = 0; i < count; ++i) {
-            const Tag tag = side.worker->recv(i % 2 ? Match(i) : any_tag, in).get().tag;
-            if (tag != i || number != i) FAIL("message ", i, " has tag ", tag, " and holds ", number);
-          }
-          CHECK(side.peer.counters().messages_received == count);
-        },
-        [&](Side& side) { flood(side, count); },
-        {{"protocol.unexpected_budget", std::to_string(budget)}, {"protocol.rendezvous_threshold", "auto"}});
-  }
+  const std::size_t offers = sized(100'000, 500);
+  run_pair(
+      [&](Side& side) {
+        std::uint64_t number = 0;
+        const MutableBytes in = std::as_writable_bytes(std::span(&number, 1));
+        const std::size_t before = resident_baseline();
+        side.sync();
+        side.progress_until([&] { return side.log == Mentions{"protocol.offers"}; });
+        side.linger();
+        const std::size_t bound = budget + 168 * offers;
+        CHECK(side.peer.counters().unexpected_bytes <= bound);
+        // A provider's pools grow too.
+        if (resident_bytes_are_known()) CHECK(resident_bytes() < before + bound * 5 / 4 + (2 << 20));
+        for (std::uint64_t i = 0; i < count; ++i) {
+          const Tag tag = side.worker->recv(i % 2 ? Match(i) : any_tag, in).get().tag;
+          if (tag != i || number != i) FAIL("message ", i, " has tag ", tag, " and holds ", number);
+        }
+        CHECK(side.peer.counters().messages_received == count);
+      },
+      [&](Side& side) { flood(side, count); },
+      {{"protocol.unexpected_budget", std::to_string(budget)},
+       {"protocol.offers", std::to_string(offers)},
+       {"protocol.rendezvous_threshold", "auto"}});
+}
+
+TEST_CASE("sends far beyond the budget can be received last first, and an active message gets past them") {
+  const auto script = [](Side& side) {
+    const std::size_t scale = side.peer.info().emulated ? sized(1, 20) : 1;
+    const std::array<std::pair<std::size_t, std::size_t>, 4> loads = {
+        {{100, 64 << 10}, {5000, 1 << 10}, {sized(10'000, 300) / scale, 300'000}, {100'000 / scale, 8}}};
+    std::size_t marks = 0;
+    side.worker->set_handler(1, [&](Message) { ++marks; });
+    for (const auto& [count, size] : loads) {
+      Buffer out(size + 8, size);
+      const auto part = [&, length = size](Tag tag) { return out.bytes().subspan(tag % 8, length); };
+      std::vector<Operation<>> operations;
+      if (!side.is_server) {
+        for (Tag tag = 0; tag < count; ++tag) operations.push_back(side.peer.send(tag, part(tag)));
+        operations.push_back(side.peer.send_active(1, {}));
+        finish_all(operations);
+        continue;
+      }
+      side.progress_until([&] { return std::exchange(marks, 0) != 0; });
+      // Several at a time, so that a loaded machine need not switch processes for each.
+      std::deque<std::pair<Buffer, Operation<Received>>> receives;
+      for (Tag next = count; next != 0 || !receives.empty(); receives.pop_front()) {
+        while (next != 0 && receives.size() < 100) {
+          auto& [in, receive] = receives.emplace_back(Buffer(size), Operation<Received>());
+          receive = side.peer.recv(--next, in.bytes());
+        }
+        auto& [in, receive] = receives.front();
+        const Bytes sent = part(receive.get().tag);
+        if (std::memcmp(in.bytes().data(), sent.data(), sent.size()) != 0) FAIL("a message is wrong");
+      }
+    }
+    CHECK(side.log == "");
+  };
+  run_both(script);
 }
 
 TEST_CASE("C4: workers that dial each other at once get two connections, and one may restart on its port") {

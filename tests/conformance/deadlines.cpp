@@ -11,6 +11,7 @@ namespace heddle::test {
 namespace {
 
 constexpr Options soon{.timeout = 30ms};
+const Overrides short_grace = {{"peer.grace", "100ms"}};
 
 /// Keeps the other process stopped.
 class Pause {
@@ -73,35 +74,39 @@ TEST_CASE("C2: with the peer stopped, what has not started times out, and the co
         finish_all(sends);
         CHECK(spare.is_blank());
       },
-      {{"protocol.unexpected_budget", "4KiB"}});
+      {{"protocol.unexpected_budget", "4KiB"}, {"protocol.offers", "8"}});
 }
 
-TEST_CASE(
-    "C2: a send that a stopped peer was offered aborts at its deadline, and what is written then is not delivered") {
+TEST_CASE("C2: a stopped peer that may read a send that has timed out loses its connection after its grace") {
   run_pair(
       [](Side& side) {
         Buffer in(large);
         auto receive = side.peer.recv(1, in.bytes());
         Pause::undergo(side);
-        CHECK(receive.wait() == Code::peer_lost);
-        CHECK(side.ending() == Mentions{"ran out of time"});
-        Buffer overwritten(large, 2);
-        CHECK(!std::ranges::equal(in.bytes().first(64), overwritten.bytes().first(64)));
+        if (receive.wait() != Code::withdrawn) CHECK(receive.status() == Code::peer_lost);
+        CHECK(!std::ranges::equal(in.bytes().first(64), Buffer(64, 2).bytes()));
+        if (side.trade(false)) CHECK(side.ending() == Mentions{"peer.grace, 100 ms"});
       },
       [](Side& side) {
         Buffer out(large, 1);
+        // Otherwise the send is copied, and the peer holds nothing.
+        const bool is_lent = side.peer.info().abortable && side.peer.info().transfer_limit != 0;
         {
           const Pause pause(side);
           auto other = side.peer.recv(2, {});
+          const auto start = std::chrono::steady_clock::now();
           const Status expiry = side.peer.send(1, out.bytes(), {.timeout = soon.timeout}).wait();
           CHECK(expiry == Code::timed_out);
-          CHECK(expiry == Mentions{side.peer.info().peer_address});
-          CHECK(other.wait() == Code::aborted);
+          CHECK(other.status() == (is_lent ? Code::aborted : Code::pending));
+          if (is_lent) CHECK(expiry == Mentions{side.peer.info().peer_address});
+          if (is_lent) CHECK(std::chrono::steady_clock::now() - start >= soon.timeout + 100ms);
           fill(out.bytes(), 2);
         }
         side.sync_idle();
-        CHECK(side.ending() == Code::aborted);
-      });
+        side.trade(is_lent);
+        if (is_lent) CHECK(side.ending() == Code::aborted);
+      },
+      short_grace);
 }
 
 TEST_CASE("C2: the longest eager sends that an abort ends arrive as they were posted, or not at all") {
@@ -181,7 +186,8 @@ TEST_CASE("C6: late data for a get, a batch or a receive that timed out lands no
           side.sync();
           (void)side.ending();
           CHECK(in.is_blank());
-        });
+        },
+        short_grace);
   }
 }
 
@@ -213,7 +219,8 @@ TEST_CASE("C2: a put and a get keep their deadlines with the peer stopped, thoug
           side.sync_idle();
           side.sync();
           (void)side.ending();
-        });
+        },
+        short_grace);
   }
 }
 
@@ -255,6 +262,7 @@ TEST_CASE("C2: an atomic, a notification and a close each keep their deadline wh
         [](Side& side) {
           const Window window(side, 16 * large);
           Pause::undergo(side);
+          side.sync();
           CHECK(side.ending() == Code::peer_lost);
         },
         [kind](Side& side) {
@@ -269,9 +277,12 @@ TEST_CASE("C2: an atomic, a notification and a close each keep their deadline wh
             CHECK(outcome == Code::timed_out);
           }
           side.sync_idle();
+          if (kind == 0) CHECK(side.peer.fetch_add(window.key, Window::aligned, 0).wait() == Code::ok);
+          side.sync();
+          side.peer.abort();
           CHECK(side.ending() == (kind == 2 ? Code::timed_out : Code::aborted));
         },
-        {{"protocol.one_sided", "false"}});
+        {{"protocol.one_sided", "false"}, {"peer.grace", "100ms"}});
   }
 }
 

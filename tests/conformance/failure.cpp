@@ -174,51 +174,25 @@ TEST_CASE("abort ends operations on both sides, each with its own cause") {
   });
 }
 
-TEST_CASE("destroying the handle of an offered send aborts, and nothing read afterwards is delivered") {
-  run_pair(
-      [](Side& side) {
-        Buffer in(large);
-        side.sync();
-        auto receive = side.peer.recv(1, in.bytes());
-        if (receive.wait().ok()) CHECK(in.fault(1) == "");
-        CHECK(side.ending() == Code::peer_lost);
-        side.sync();
-      },
-      [](Side& side) {
-        Buffer out(large, 1);
-        {
-          auto send = side.peer.send(1, out.bytes());
-          side.linger();
-          side.sync_idle();
-        }
-        std::ranges::fill(out.bytes(), std::byte{0});
-        const Status cause = side.ending();
-        CHECK(cause == Code::aborted);
-        CHECK(cause == Mentions{"handle was destroyed"});
-        side.sync();
-      });
-}
-
-TEST_CASE("once a get's handle is destroyed, nothing writes its buffer") {
+TEST_CASE("once a get's handle is destroyed, nothing writes its buffer, and the connection carries on") {
   run_pair(
       [](Side& side) {
         Buffer source(4 * large, 1);
         Region region = side.worker->expose(source.bytes(), Access::read);
         side.trade_keys(region.key_for(side.peer));
-        CHECK(side.ending() == Code::peer_lost);
         side.sync();
       },
       [](Side& side) {
         const Key key = side.trade_keys({});
         Buffer in(4 * large);
-        // A get that the provider has put off is only withdrawn. One that has begun aborts, which the next one shows.
-        for (int tries = 0; side.peer.get(in.bytes(), key).status() != Code::aborted; ++tries) REQUIRE(tries < 1000);
+        (void)side.peer.get(in.bytes(), key);
         Buffer blank(4 * large);
         std::ranges::copy(blank.bytes(), in.bytes().begin());
-        side.sync();
-        side.linger();
+        CHECK(side.peer.flush().wait() == Code::prior_failed);
+        CHECK(side.peer.get(blank.bytes(), key).wait() == Code::ok);
+        CHECK(blank.fault(1) == "");
         CHECK(in.is_blank());
-        CHECK(side.ending() == Code::aborted);
+        side.sync();
       });
 }
 
@@ -324,7 +298,7 @@ TEST_CASE("a send that was never received ends with its worker, after an abort o
   }
 }
 
-TEST_CASE("cancel withdraws what has not started, and lets the rest finish") {
+TEST_CASE("withdraw ends what has not started, and lets the rest finish") {
   run_pair(
       [](Side& side) {
         Buffer spare(8);
@@ -347,13 +321,13 @@ TEST_CASE("cancel withdraws what has not started, and lets the rest finish") {
         for (int i = 0; i < 40; ++i) sends.push_back(side.peer.send(2, {}));
         auto queued = side.peer.send(3, {});
         sends.push_back(side.peer.send(4, {}));
-        sends.front().cancel();
-        queued.cancel();
+        CHECK_FALSE(sends.front().withdraw());
+        CHECK(queued.withdraw());
         CHECK(queued.status() == Code::cancelled);
         side.sync();
         finish_all(sends);
       },
-      {{"protocol.unexpected_budget", "4KiB"}});
+      {{"protocol.unexpected_budget", "4KiB"}, {"protocol.offers", "8"}});
 }
 
 }  // namespace heddle::test

@@ -73,14 +73,13 @@ TEST_CASE("a full budget pushes back, then a full backlog refuses, and nothing i
       {{"protocol.unexpected_budget", "4KiB"}, {"protocol.backlog", "50"}});
 }
 
-TEST_CASE("a full budget is reported, and holds up no put or get") {
+TEST_CASE("full budgets are reported, and hold up no put or get") {
   run_pair(
       [](Side& side) {
         Buffer target(100);
         Region region = side.worker->expose(target.bytes(), Access::read_write);
-        auto never = side.worker->recv(2, {});
         side.trade_keys(region.key_for(side.peer));
-        side.progress_until([&] { return side.log == Mentions{"protocol.unexpected_budget"}; });
+        side.progress_until([&] { return side.log == Mentions{"protocol.offers"}; });
         side.sync();
         side.sync();
         receive_numbers(side, 100);
@@ -106,7 +105,7 @@ TEST_CASE("a full budget is reported, and holds up no put or get") {
         for (const auto& send : sends) CHECK(send.status() == Code::ok);
         side.sync();
       },
-      {{"protocol.unexpected_budget", "4KiB"}});
+      {{"protocol.unexpected_budget", "4KiB"}, {"protocol.offers", "8"}});
 }
 
 TEST_CASE("an operation that has ended needs no more progress from its side") {

@@ -57,7 +57,7 @@ class Hoard {
 
   /// Has the budget filled, looks for the last message with each of many masks, and takes them all.
   void fill_and_probe(std::size_t size) {
-    const Order order = place(default_budget / (size + overhead) - 1, size, false);
+    const Order order = place(room_for_tagged() / (size + overhead) - 1, size, false);
     side_.progress_until([&] { return has_all_arrived(); });
     const Tag last = order.first_tag + order.count - 1;
     for (int bit = 40; bit < 52; ++bit) {
@@ -69,7 +69,7 @@ class Hoard {
 
   /// Has the rest of the budget filled, and then takes those messages, except one in every `stride` if that is not 0.
   void fill_and_take(std::size_t size, bool is_active, std::size_t stride) {
-    const std::size_t room = default_budget - side_.peer.counters().unexpected_bytes;
+    const std::size_t room = room_for_tagged();
     const Order order = place(room / (size + sizeof(Tag) + overhead), size, is_active);
     side_.progress_until([&] { return has_all_arrived() && (!is_active || fresh_.size() == order.count); });
     most_ = std::max(most_, growth());
@@ -103,6 +103,11 @@ class Hoard {
 
  private:
   [[nodiscard]] std::size_t largest() const { return side_.peer.info().rendezvous_threshold - 1 - sizeof(Tag); }
+  /// Past this they would be offered. The last place is for an active message.
+  [[nodiscard]] std::size_t room_for_tagged() const {
+    const std::size_t taken = side_.peer.counters().unexpected_bytes + largest() + 2 * overhead;
+    return default_budget - std::min(default_budget, taken);
+  }
   [[nodiscard]] bool has_all_arrived() const { return side_.peer.counters().messages_received == next_tag_; }
 
   Order place(std::size_t count, std::size_t size, bool is_active) {

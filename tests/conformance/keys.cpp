@@ -110,20 +110,27 @@ TEST_CASE("a flush does not end before its put has landed, however long the targ
       });
 }
 
-TEST_CASE("a put to a region that is gone lands nowhere, and fails the connection") {
+TEST_CASE("a put that has not heard that its region was destroyed lands nowhere, and fails the connection") {
   for (const char* one_sided : {"true", "false"}) {
     run_pair(
         [](Side& side) {
           Buffer target(1000);
-          const Key key = side.worker->expose(target.bytes(), Access::write).key_for(side.peer);
-          side.trade_keys(key);
+          Region region = side.worker->expose(target.bytes(), Access::write);
+          side.trade_keys(region.key_for(side.peer));
+          side.sync_idle();
+          region = {};
+          side.sync_idle();
+          side.sync_idle();
           CHECK(!side.ending().ok());
           CHECK(target.is_blank());
         },
         [](Side& side) {
           const Key key = side.trade_keys({});
           Buffer data(1000, 1);
+          side.sync_idle();
+          side.sync_idle();
           auto put = side.peer.put(data.bytes(), key);
+          side.sync_idle();
           // Some providers drop the link and say nothing, so the close's deadline is what ends this.
           const Status outcome = side.peer.close().wait();
           CHECK(!outcome.ok());

@@ -96,7 +96,7 @@ TEST_CASE("no close succeeds after a send was detached from a full backlog, or d
           Buffer data(large, 1);
           std::vector<Operation<>> sends;
           if (!side.is_server) {
-            // Offers spend the budget, so the last of these are queued.
+            // The last of these are queued.
             for (int i = 0; i < (is_dropped ? 39 : 40); ++i) sends.push_back(side.peer.send(1, data.bytes()));
             auto last = side.peer.send(2, data.bytes());
             if (!is_dropped) last.detach();
@@ -107,7 +107,7 @@ TEST_CASE("no close succeeds after a send was detached from a full backlog, or d
           finish_all(sends);
           check_close_fails(side, is_dropped ? "handle was destroyed" : "backlog is full");
         },
-        {{"protocol.backlog", "40"}, {"protocol.unexpected_budget", "4KiB"}});
+        {{"protocol.backlog", "40"}, {"protocol.offers", "20"}});
   }
 }
 

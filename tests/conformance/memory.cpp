@@ -86,20 +86,26 @@ TEST_CASE("a get that fails leaves no earlier transfer's bytes in its buffer") {
         Region region = side.worker->expose(secret.bytes(), Access::read);
         side.trade_keys(region.key_for(side.peer));
         side.sync();
-        region.revoke().get();
+        side.sync_idle();
+        region = {};
+        side.sync_idle();
         side.sync();
-        CHECK(!side.ending().ok());
+        side.peer.abort();
+        (void)side.ending();
       },
       [](Side& side) {
         const Key key = side.trade_keys({});
         Buffer first(size);
         CHECK(side.peer.get(first.bytes(), key).wait() == Code::ok);
         side.sync();
-        side.sync();
+        // With no progress, so that it does not hear that the region has gone.
+        side.sync_idle();
+        side.sync_idle();
         Buffer second(size);
         CHECK(!side.peer.get(second.bytes(), key).wait().ok());
         CHECK(second.is_blank());
-        CHECK(!side.ending().ok());
+        side.sync();
+        (void)side.ending();
       });
 }
 

@@ -110,15 +110,17 @@ TEST_CASE("a notification is never seen after a put that the owner's side refuse
   run_pair(
       [](Side& side) {
         Window window(side, 1000);
-        CHECK(window.region.revoke().wait() == Code::ok);
-        side.sync();
+        side.sync_idle();
+        window.region = {};
+        side.sync_idle();
         CHECK(!side.peer.recv(any_tag, {}).wait().ok());
         CHECK(!side.ending().ok());
         CHECK(window.memory.is_blank());
       },
       [](Side& side) {
         const Window window(side, 1000);
-        side.sync();
+        side.sync_idle();
+        side.sync_idle();
         Buffer data(1000, 1);
         auto put = side.peer.put(data.bytes(), window.key, {.notify = 1});
         CHECK(!side.peer.close().wait().ok());

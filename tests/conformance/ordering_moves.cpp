@@ -105,7 +105,10 @@ class Episode {
     may_abort_ = false;
     const Status status = played.handle.status();
     is_aborted_ = status == Mentions{"was aborted"};
-    if (status == Code::timed_out) model_.fail(*played.post, Code::timed_out);
+    if (status == Code::timed_out) {
+      model_.fail(*played.post, Code::timed_out);
+      played.landing = {};  // Some of it may land.
+    }
     read(played, status);
   }
 
@@ -171,7 +174,7 @@ class Episode {
 
   void cancel(Played& played) {
     Post& post = *played.post;
-    played.handle.cancel();
+    played.handle.withdraw();
     if (post.kind == PostKind::flush) REQUIRE(played.handle.ready());
     if (!played.handle.ready()) return;
     played.has_ended = true;
@@ -291,7 +294,7 @@ TEST_CASE("flush, close and after_prior follow their model, through failures, ti
         side.sync_idle();
       },
       [](Side& side) { side.sync_idle(); },
-      {{"protocol.backlog", std::to_string(backlog_limit)}, {"log.level", "error"}});
+      {{"protocol.backlog", std::to_string(backlog_limit)}, {"peer.grace", "20ms"}, {"log.level", "error"}});
 }
 
 }  // namespace heddle::test

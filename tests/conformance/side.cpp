@@ -17,7 +17,7 @@ namespace {
 Settings settings_for(bool is_server, const Overrides& overrides) {
   Settings settings = Settings::load();
   // Emulated rigs are slow, and no test here is about speed.
-  settings.set("close.timeout", "60s").set("connect.timeout", "60s");
+  settings.set("close.timeout", "60s").set("connect.timeout", "60s").set("peer.grace", "60s");
   if (const char* own = std::getenv(is_server ? "HEDDLE_TEST_SERVER" : "HEDDLE_TEST_CLIENT")) {
     const std::string_view text = own;
     settings.set(text.substr(0, text.find('=')), text.substr(text.find('=') + 1));

@@ -70,8 +70,8 @@ TEST_CASE("in any order of events, credits never overrun the receiver, never dea
   for (const auto& [for_a, for_b] : {std::pair<Allowance, Allowance>{{4, 4096}, {4, 4096}},
                                      {{5, 4096}, {64, 1 << 20}},
                                      {{1023, 1 << 30}, {1023, 5000}}}) {
-    Party a{for_a, Credits(for_b, for_a, largest_cost)};
-    Party b{for_b, Credits(for_a, for_b, largest_cost)};
+    Party a{for_a, Credits(for_b, for_a, largest_cost, 0)};
+    Party b{for_b, Credits(for_a, for_b, largest_cost, 0)};
     std::mt19937 random(for_a.slots);
     // Far enough for the 16-bit message numbers to wrap.
     for (int step = 1; a.credits.sent() < 70'000; ++step) {
@@ -94,7 +94,7 @@ TEST_CASE("in any order of events, credits never overrun the receiver, never dea
 
 TEST_CASE("a message that is lost, repeated, unpaid for or too generous is noticed") {
   constexpr Allowance allowance{4, 4096};
-  Credits credits(allowance, allowance, largest_cost);
+  Credits credits(allowance, allowance, largest_cost, 0);
   const auto numbered = [](std::uint64_t number) { return number << 48; };
   CHECK(!credits.accept(numbered(1)));
   CHECK(!credits.accept(1 << 6));

@@ -95,7 +95,7 @@ FakeLane::FakeLane(FakeWorker& worker)
   terms.token = token;
   channel_->connect(terms, address);
   channel_->open();
-  peers_credits_ = Credits({terms.slots, terms.budget}, {terms.slots, terms.budget}, 0);
+  peers_credits_ = Credits({terms.slots, terms.budget}, {terms.slots, terms.budget}, 0, 0);
 }
 
 FakeLane::~FakeLane() {

@@ -19,7 +19,7 @@ struct MessageHead {
   std::size_t size;
   EndpointId sender;
   EndpointHead* endpoint;  ///< Null once its connection has stopped.
-  HandlerId handler;
+  Tag tag;                 ///< Or its handler's id.
   std::uint16_t header_size;
   bool is_settled;  ///< Its payload has been taken or refused.
   bool is_in_poll;  ///< The poll that runs its handler will free it, once its handle has cleared this.
@@ -31,9 +31,9 @@ HEDDLE_API HEDDLE_HOT Ticket take_payload(MessageHead* message, MutableBytes buf
 
 }  // namespace detail
 
-/// An active message that has arrived. A handler may deal with it at once, or move it somewhere for later. It is used
-/// on its worker's thread, and counts against its sender's protocol.unexpected_budget for as long as it lives.
-/// Destroying it refuses a payload that was not taken.
+/// An active message that has arrived, or a tagged one that was claimed. A handler may deal with it at once, or move it
+/// somewhere for later. It is used on its worker's thread, and counts against its sender's protocol.unexpected_budget
+/// for as long as it lives. Destroying it refuses a payload that was not taken.
 class HEDDLE_API Message {
  public:
   Message() noexcept = default;
@@ -50,7 +50,9 @@ class HEDDLE_API Message {
 
   explicit operator bool() const noexcept { return message_ != nullptr; }
 
-  [[nodiscard]] HandlerId handler() const noexcept { return message_ ? message_->handler : 0; }
+  [[nodiscard]] HandlerId handler() const noexcept { return static_cast<HandlerId>(tag()); }
+  /// Of a message that was claimed. That of an active message is its handler's id.
+  [[nodiscard]] Tag tag() const noexcept { return message_ ? message_->tag : 0; }
   /// Aligned to 8 bytes, and valid while the message lives.
   [[nodiscard]] Bytes header() const noexcept {
     return message_ ? Bytes(message_->header, message_->header_size) : Bytes();
@@ -76,8 +78,8 @@ class HEDDLE_API Message {
     return live && live->handles.load(std::memory_order_relaxed) != 0 ? Endpoint(live) : look_up_sender();
   }
 
-  /// Takes the payload, of any size, once. It ends as a receive does, with the handler's id for a tag, and may outlive
-  /// the message.
+  /// Takes the payload, of any size, once. It ends as a receive does, and may outlive the message. If the sender has
+  /// given the payload up meanwhile, it ends with `Code::withdrawn`.
   Operation<Received> receive_into(MutableBytes buffer, const Options& options = {}) noexcept {
     return Operation<Received>(detail::take_payload(message_, buffer, options.timeout));
   }

@@ -28,7 +28,7 @@ struct Counters {
   std::uint64_t timeouts = 0;  ///< Those failures that were `Code::timed_out`.
 
   std::uint64_t backlog = 0;           ///< What counts against protocol.backlog now.
-  std::uint64_t unexpected_bytes = 0;  ///< What counts against the unexpected and leftover budgets now.
+  std::uint64_t unexpected_bytes = 0;  ///< What messages and offers that are kept take now.
 
   // For a worker only.
   std::uint64_t detached_failures = 0;  ///< Errors that had no handle or callback to go to.

@@ -18,6 +18,7 @@
 namespace heddle {
 
 class Endpoint;
+class Message;
 
 namespace detail {
 
@@ -72,7 +73,7 @@ struct EndpointInfo {
   std::size_t fragment_size = 0;         ///< Data that is copied moves in pieces of this size. A longer list waits too.
   std::size_t copy_limit = 0;            ///< Up to this size, a buffer is copied rather than registered.
   std::size_t transfer_limit = 0;        ///< Registered memory moves in pieces of this size.
-  bool revocable = false;                ///< Always set: `Region::revoke` needs no word from this peer.
+  bool revocable = false;                ///< Never set: `Region::revoke` always asks the peer.
   bool can_sleep = false;  ///< The provider wakes its worker. Otherwise one that sleeps wakes every 200 us, to look.
   bool device_atomics = false;  ///< Both sides' devices have atomics: see `ExposeOptions`.
   std::vector<Detail> details;  ///< What the provider uses for this connection, such as the MTU that was agreed.
@@ -140,9 +141,12 @@ class HEDDLE_API Endpoint {
   Operation<Received> recv(Match match, Scatter buffers, const Options& options = {}) noexcept;
   /// Like a receive, but it takes nothing: the message stays for the next one.
   Operation<Received> probe(Match match, const Options& options = {}) noexcept;
+  /// See `Worker::claim`.
+  Operation<Message> claim(Match match, const Options& options = {}) noexcept;
 
-  /// Writes `data` at `offset` within the key's range. Ends when `data` is reusable; `flush` tells of arrival. Puts,
-  /// gets and atomics are unordered, among themselves and against messages that are not marked `after_prior`.
+  /// Writes `data` at `offset` within the key's range. Ends when `data` is reusable; `flush` tells of arrival. A
+  /// message that is posted after it has succeeded arrives after it. Puts, gets and atomics that are under way are
+  /// unordered, among themselves and against messages that are not marked `after_prior`.
   HEDDLE_INLINE Operation<> put(Bytes data, const Key& key, std::uint64_t offset = 0) noexcept {
     if (auto* home = detail::try_put(channel_, data, key.fields_, offset)) [[likely]]
       return Operation<>(detail::Ticket{nullptr, home});

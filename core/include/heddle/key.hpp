@@ -16,7 +16,7 @@ struct __attribute__((may_alias)) KeyFields {
   std::uint64_t address = 0;
   std::uint64_t length = 0;
   std::uint64_t secret = 0;  ///< What whoever serves puts and gets calls the region: the device, or else the worker.
-  std::uint64_t region = 0;  ///< What the worker calls it.
+  std::uint64_t region = 0;  ///< What the worker calls it, on this connection.
   std::uint32_t connection = 0;
   std::uint8_t access = 0;
   std::uint8_t skew = 0;  ///< Added to `address`, it gives the real one modulo 8.

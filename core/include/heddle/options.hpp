@@ -13,8 +13,7 @@ inline constexpr std::chrono::nanoseconds no_timeout = std::chrono::nanoseconds:
 /// What any operation may be given.
 struct Options {
   std::size_t size = sizeof(Options);  ///< Leave it: it lets later versions add fields.
-  /// Counted from the call. An operation that has not started by then is withdrawn. One that has started aborts its
-  /// endpoint, whose other operations end with `Code::aborted`. Either way it ends with `Code::timed_out`.
+  /// Counted from the call. The operation is then given up as by `Operation::cancel`, but ends with `Code::timed_out`.
   std::chrono::nanoseconds timeout = no_timeout;
 };
 

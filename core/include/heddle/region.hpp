@@ -26,7 +26,8 @@ struct ExposeOptions {
 /// Memory that peers may reach with put, get and atomics, from `Worker::expose`. The caller keeps owning the memory.
 /// Used on its worker's thread.
 ///
-/// Destroying a region revokes it, so the memory may then be freed or reused.
+/// Destroying a region ends all access at once, so the memory may then be freed or reused. But a peer that uses a key
+/// before it has heard of that may lose its connection. So `revoke` first, unless its peers are known to be done.
 class HEDDLE_API Region {
  public:
   Region() noexcept;
@@ -39,8 +40,10 @@ class HEDDLE_API Region {
   /// another worker's.
   [[nodiscard]] Key key_for(const Endpoint& peer);
 
-  /// Voids every key now: no peer can touch the memory, and one that still uses a key loses its connection. The
-  /// operation has already succeeded. It may be called again. On an empty region it is empty.
+  /// Asks the peers that have keys to stop, and succeeds once none can touch the memory. Their transfers with those
+  /// keys then fail alone, with `Code::access_denied`. It never fails: once a peer has been silent for `peer.grace`, or
+  /// at the timeout, access ends without its answer, as if the region were destroyed. It cannot be cancelled, and
+  /// destroying its handle waits for it. It may be called again. On an empty region it is empty.
   Operation<> revoke(const Options& options = {}) noexcept;
 
   [[nodiscard]] MutableBytes bytes() const noexcept;

@@ -21,9 +21,9 @@ enum class Code : std::uint32_t {
   closed = 6,                 ///< The endpoint was closed in good order, by either side.
   aborted = 7,                ///< The endpoint was aborted on this side.
   peer_lost = 8,              ///< The peer died, aborted or cannot be reached.
-  refused = 9,                ///< Nothing listens at the address, or the listener or a handler said no.
+  refused = 9,                ///< Nothing listens at the address, or the listener or a receiver said no.
   address_in_use = 10,        ///< Something else listens at the address.
-  access_denied = 11,         ///< A key lacks the range or the right, or the process a privilege.
+  access_denied = 11,         ///< A key is revoked or lacks the range or right, or the process a privilege.
   invalid_argument = 12,      ///< A malformed address, key or handle.
   invalid_setting = 13,       ///< An unknown setting or provider, or a bad value.
   provider_unavailable = 14,  ///< A plugin or device is missing, or the peers have no provider in common.

@@ -75,6 +75,9 @@ class HEDDLE_API Worker {
   Operation<Received> recv(Match match, Scatter buffers, const Options& options = {}) noexcept;
   /// Like a receive, but it takes nothing: the message stays for the next one. It is ready at once if one is here.
   Operation<Received> probe(Match match, const Options& options = {}) noexcept;
+  /// Like a receive with no buffer yet: it takes the message, which no other receive can then match. Read its size, and
+  /// then call `receive_into`. Destroying the `Message` instead discards it.
+  Operation<Message> claim(Match match, const Options& options = {}) noexcept;
 
   /// Sets, replaces or, with an empty one, removes the handler for an id. Messages that have no handler wait for one.
   void set_handler(HandlerId id, Handler handler);

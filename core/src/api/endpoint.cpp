@@ -1,6 +1,7 @@
 #include "heddle/endpoint.hpp"
 
 #include "connection/session.hpp"
+#include "heddle/active_message.hpp"
 
 namespace heddle {
 namespace {
@@ -133,8 +134,13 @@ Operation<Received> Endpoint::recv(Match match, Scatter buffers, const Options& 
 }
 
 Operation<Received> Endpoint::probe(Match match, const Options& options) noexcept {
-  return post<Received>(channel_,
-                        [&](Channel& self) { return self.worker.matcher.probe(match, &self.source, options.timeout); });
+  return post<Received>(
+      channel_, [&](Channel& self) { return self.worker.matcher.probe(match, &self.source, options.timeout, false); });
+}
+
+Operation<Message> Endpoint::claim(Match match, const Options& options) noexcept {
+  return post<Message>(
+      channel_, [&](Channel& self) { return self.worker.matcher.probe(match, &self.source, options.timeout, true); });
 }
 
 Operation<> Endpoint::put(Gather data, const Key& key, std::uint64_t offset, const PutOptions& options) noexcept {

@@ -16,16 +16,14 @@ Key Region::key_for(const Endpoint& peer) try {
   if (&channel.worker != &exposure_->worker()) {
     detail::raise(Code::invalid_argument, "the region and the endpoint belong to different workers");
   }
-  return exposure_->key_for(channel.link);
+  return exposure_->key_for(channel.grants);
 } catch (...) {
   const Status cause = detail::current_failure();
   detail::raise(cause.code(), "cannot make a key: {}", cause.message());
 }
 
-Operation<> Region::revoke(const Options& /*options*/) noexcept {
-  if (!exposure_) return {};
-  exposure_->revoke();
-  return Operation<>(static_cast<detail::WorkerParts&>(exposure_->worker()).completions.succeeded());
+Operation<> Region::revoke(const Options& options) noexcept {
+  return Operation<>(exposure_ ? exposure_->revoke(options.timeout) : detail::Ticket{});
 }
 
 MutableBytes Region::bytes() const noexcept { return exposure_ ? exposure_->memory() : MutableBytes{}; }

@@ -50,7 +50,11 @@ Operation<Received> Worker::recv(Match match, Scatter buffers, const Options& op
 }
 
 Operation<Received> Worker::probe(Match match, const Options& options) noexcept {
-  return Operation<Received>(engine_->matcher.probe(match, nullptr, options.timeout));
+  return Operation<Received>(engine_->matcher.probe(match, nullptr, options.timeout, false));
+}
+
+Operation<Message> Worker::claim(Match match, const Options& options) noexcept {
+  return Operation<Message>(engine_->matcher.probe(match, nullptr, options.timeout, true));
 }
 
 void Worker::set_handler(HandlerId id, Handler handler) try {
@@ -67,8 +71,9 @@ void Worker::set_default_handler(Handler handler) try {
 
 Region Worker::expose(MutableBytes memory, Access access, const ExposeOptions& options) try {
   Region region;
-  region.exposure_ = std::make_unique<detail::Exposure>(*engine_, engine_->regions, engine_->environment->memory(),
-                                                        memory, access, options.device_atomics);
+  region.exposure_ = std::make_unique<detail::Exposure>(engine_->completions, *engine_->environment, memory, access,
+                                                        options.device_atomics);
+  engine_->regions.push_back(*region.exposure_);
   return region;
 } catch (...) {
   detail::raise_as_error();

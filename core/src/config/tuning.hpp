@@ -1,10 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <limits>
 #include <string>
 
+#include "heddle/options.hpp"
 #include "heddle/settings.hpp"
 
 namespace heddle::detail {
@@ -14,6 +16,8 @@ struct Tuning {
   explicit Tuning(const Settings& settings)
       : connect_timeout(number(settings, "connect.timeout")),
         close_timeout(number(settings, "close.timeout")),
+        revoke_timeout(std::min<std::size_t>(number(settings, "revoke.timeout"), no_timeout.count())),
+        grace(number(settings, "peer.grace")),
         peer_timeout(number(settings, "peer.timeout")),
         listen_silence(number(settings, "listen.silence")),
         spin(number(settings, "wait.spin")),
@@ -22,6 +26,7 @@ struct Tuning {
         rendezvous_threshold(number(settings, "protocol.rendezvous_threshold")),
         unexpected_budget(number(settings, "protocol.unexpected_budget")),
         leftover_budget(number(settings, "protocol.leftover_budget")),
+        offers(number(settings, "protocol.offers")),
         backlog(number(settings, "protocol.backlog")),
         transfer_limit(number(settings, "protocol.transfer_limit")),
         copy_limit(number(settings, "memory.copy_limit")),
@@ -37,6 +42,8 @@ struct Tuning {
 
   std::chrono::nanoseconds connect_timeout;
   std::chrono::nanoseconds close_timeout;
+  std::chrono::nanoseconds revoke_timeout;
+  std::chrono::nanoseconds grace;
   std::chrono::nanoseconds peer_timeout;
   std::chrono::nanoseconds listen_silence;
   std::chrono::nanoseconds spin;
@@ -45,6 +52,7 @@ struct Tuning {
   std::size_t rendezvous_threshold;
   std::size_t unexpected_budget;
   std::size_t leftover_budget;
+  std::size_t offers;
   std::size_t backlog;
   std::size_t transfer_limit;
   std::size_t copy_limit;

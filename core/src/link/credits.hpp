@@ -12,25 +12,31 @@ namespace heddle::detail {
 struct Allowance {
   std::uint32_t slots;
   std::uint32_t bytes;
+  std::uint32_t offers;
 };
 
 /// Flow control and numbering for one connection, in both directions.
 ///
-/// Every message takes a receive slot, whose credit comes back whether or not it matched. Tagged messages also spend
-/// bytes, which come back when they match. Credits ride in the stamp that starts every message:
+/// Every message takes a receive slot, whose credit comes back whether or not it matched. Messages that the peer may
+/// have to keep also spend bytes, which come back when they are taken. These credits ride in the stamp that starts
+/// every message:
 ///
 ///     bits 0-5 kind | 6-15 slots returned | 16-47 bytes returned | 48-63 message number
 ///
-/// The last slot is kept for a message that returns slots. So two sides that have both run out can always say so.
+/// The last slot is kept for a message that returns slots. So two sides that have both run out can always say so. The
+/// last bytes are kept for active messages, so that tagged ones that nobody receives cannot hold those up.
+///
+/// Offers are counted apart. An offer's credit comes back with its answer.
 class Credits {
  public:
   static constexpr std::uint32_t max_slots = 1023;
 
   Credits() noexcept = default;
-  /// `largest_cost` is the most bytes that one message can spend.
-  Credits(Allowance from_peer, Allowance to_peer, std::size_t largest_cost) noexcept
+  /// `largest_cost` is the most bytes that one of the peer's messages can spend, and `reserve` one of ours.
+  Credits(Allowance from_peer, Allowance to_peer, std::size_t largest_cost, std::size_t reserve) noexcept
       : slots_(from_peer.slots),
         bytes_(from_peer.bytes),
+        reserve_(reserve),
         slots_ever_(from_peer.slots),
         most_slots_(from_peer.slots),
         most_bytes_(from_peer.bytes),
@@ -38,13 +44,16 @@ class Credits {
         largest_cost_(largest_cost),
         slots_mask_(bits_from(to_peer.slots / 2, max_slots) << slots_shift),
         much_mask_(slots_mask_ | bits_from(to_peer.bytes / 4, UINT32_MAX) << bytes_shift),
-        all_slots_(std::uint64_t{to_peer.slots} << slots_shift) {}
+        all_slots_(std::uint64_t{to_peer.slots} << slots_shift),
+        offers_(from_peer.offers),
+        offer_places_(to_peer.offers) {}
 
   static wire::Kind kind_of(std::uint64_t stamp) noexcept { return static_cast<wire::Kind>(stamp & kind_mask); }
 
   // Sending.
 
   [[nodiscard]] bool can_spend(std::size_t cost) const noexcept { return slots_ > 1 && bytes_ >= cost; }
+  [[nodiscard]] bool has_bytes_for_tagged(std::size_t cost) const noexcept { return bytes_ >= cost + reserve_; }
   [[nodiscard]] bool can_return() const noexcept { return slots_ > (slots_are_due() ? 0 : 1); }
   [[nodiscard]] std::uint64_t stamp(wire::Kind kind) const noexcept {
     return stamp_ | static_cast<std::uint64_t>(kind);
@@ -56,6 +65,10 @@ class Credits {
     bytes_ -= cost;
     stamp_ = (stamp_ | (one_number - 1)) + 1;  // the next number, with nothing owed
   }
+
+  [[nodiscard]] bool can_offer() const noexcept { return offers_ != 0; }
+  void spend_offer() noexcept { --offers_; }
+  void note_offer_answered() noexcept { ++offers_; }
 
   [[nodiscard]] std::uint64_t sent() const noexcept { return slots_ever_ - slots_; }
 
@@ -88,6 +101,11 @@ class Credits {
     owe(cost);
   }
 
+  /// Likewise for a tagged offer.
+  [[nodiscard]] bool keep_offer() noexcept { return offer_places_-- != 0; }
+  void let_offer_go() noexcept { ++offer_places_; }
+  [[nodiscard]] bool offers_are_full() const noexcept { return offer_places_ == 0; }
+
   [[nodiscard]] std::uint64_t received() const noexcept { return received_; }
   [[nodiscard]] bool owes_all_slots() const noexcept { return (stamp_ & slots_field) >= all_slots_; }
   [[nodiscard]] bool keeps_any() const noexcept { return kept_ != 0; }
@@ -96,12 +114,12 @@ class Credits {
 
   /// Whether so much is owed that it should not wait for a message to ride on.
   [[nodiscard]] bool much_is_owed() const noexcept { return (stamp_ & much_mask_) != 0; }
-  /// Whether the peer may be stopped for want of the little that is owed.
+  /// Whether the peer may be stopped, or be sending offers, for want of the little that is owed.
   [[nodiscard]] bool peer_may_starve() const noexcept {
-    return bytes_in(stamp_) != 0 && kept_ + bytes_in(stamp_) + largest_cost_ > budget_;
+    return bytes_in(stamp_) != 0 && kept_ + bytes_in(stamp_) + 2 * largest_cost_ > budget_;
   }
   [[nodiscard]] bool is_due() const noexcept { return much_is_owed() || (keeps_any() && peer_may_starve()); }
-  /// A message costs at most half of the budget, so the peer can starve only if some are kept.
+  /// A message costs at most half of the budget, so the peer can be stopped only if some are kept.
   [[nodiscard]] bool may_be_due() const noexcept { return ((stamp_ & much_mask_) | kept_) != 0; }
 
  private:
@@ -136,6 +154,7 @@ class Credits {
   std::uint64_t stamp_ = 0;  ///< The next message's number, and all that we owe.
   std::uint64_t slots_ = 0;
   std::uint64_t bytes_ = 0;
+  std::uint64_t reserve_ = 0;
   std::uint64_t slots_ever_ = 0;
   std::uint64_t received_ = 0;
   std::uint64_t kept_ = 0;
@@ -146,6 +165,8 @@ class Credits {
   std::uint64_t slots_mask_ = 0;  ///< For a stamp, like the next two.
   std::uint64_t much_mask_ = 0;
   std::uint64_t all_slots_ = 0;  ///< Those that we allow the peer.
+  std::uint32_t offers_ = 0;
+  std::uint32_t offer_places_ = 0;  ///< For the peer's.
 };
 
 }  // namespace heddle::detail

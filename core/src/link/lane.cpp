@@ -26,7 +26,7 @@ void Lane::disconnect() noexcept {
   rail_.calls().disconnect(connection_);
   owes_doorbell_ = false;
   for (Staged& buffer : staged_) {
-    if (buffer.has_tail) continue;
+    if (buffer.tail_length != 0) continue;
     if (Request* request = std::exchange(buffer.request, nullptr)) --request->in_flight;
   }
 }
@@ -54,10 +54,21 @@ bool Lane::flush(Request& request) const noexcept {
   return true;
 }
 
-void Lane::forget_waiter(const Request& request) noexcept {
+Posting Lane::post_with_tail(Staged& buffer, const heddle_work& work, Request& request) noexcept {
+  buffer.tail_length = work.tail_length;
+  const Posting result = post_staged(rail_.calls().send, buffer, work, &request);
+  if (result == Posting::posted) window_ -= work.tail_length;
+  return result;
+}
+
+bool Lane::forget_copies(Request& request) noexcept {
+  const std::uint32_t before = request.in_flight;
   for (Staged& buffer : staged_) {
-    if (buffer.request == &request) buffer.request = nullptr;
+    if (buffer.request != &request || buffer.tail_length != 0 || !buffer.destination.empty()) continue;
+    buffer.request = nullptr;
+    --request.in_flight;
   }
+  return request.in_flight != before;
 }
 
 }  // namespace heddle::detail

@@ -59,12 +59,24 @@ class Lane {
   /// Stops at one that is empty or longer than `longest`. Returns how many the provider has taken.
   std::size_t inject_writes(std::span<const heddle_short_write> writes, std::size_t longest) noexcept;
 
-  // Work on a request's own buffer.
+  // Work on a request's own buffer. Only so much of it is with the provider at once, so that a short message soon gets
+  // past, and a request that is given up soon has its buffer back.
 
-  [[nodiscard]] bool transfer(bool writes, heddle_work& work, Request& request) const noexcept {
+  /// No piece is longer than `longest`.
+  void set_window(std::size_t longest) noexcept {
+    longest_piece_ = longest;
+    window_ = static_cast<std::ptrdiff_t>(std::max(2 * longest, least_window));
+  }
+  [[nodiscard]] bool has_window() const noexcept { return window_ > 0; }
+  /// How many pieces have come back.
+  [[nodiscard]] std::uint64_t pieces_done() const noexcept { return pieces_done_; }
+
+  [[nodiscard]] bool transfer(bool writes, heddle_work& work, Request& request) noexcept {
     work.context = &request.direct;
     if ((writes ? rail_.calls().write : rail_.calls().read)(connection_, &work) != HEDDLE_OK) return false;
     ++request.in_flight;
+    request.bulk_bytes += work.length;
+    window_ -= static_cast<std::ptrdiff_t>(work.length);
     return true;
   }
   [[nodiscard]] bool flush(Request& request) const noexcept;
@@ -96,10 +108,19 @@ class Lane {
     return Posting::posted;
   }
 
+  /// Likewise for a message that goes on in its request's buffer.
+  Posting post_with_tail(Staged& buffer, const heddle_work& work, Request& request) noexcept;
+
   /// The provider has given work back. Returns the request that waits for it, if any.
   [[gnu::always_inline]] Request* take_back(Work& work) noexcept {
-    if (!work.is_staged) return work.request;
+    if (!work.is_staged) {
+      const std::size_t piece = std::min(work.request->bulk_bytes, longest_piece_);
+      work.request->bulk_bytes -= piece;
+      note_piece_done(piece);
+      return work.request;
+    }
     auto& buffer = static_cast<Staged&>(work);
+    if (buffer.tail_length != 0) note_piece_done(buffer.tail_length);
     if (buffer.request) copy(buffer.destination.data(), {buffer.data, buffer.destination.size()});
     leave<Staged>(buffer);
     rail_.staging().give_back(buffer);
@@ -107,8 +128,8 @@ class Lane {
     return buffer.request;
   }
 
-  /// The request will end without waiting for its staged work.
-  void forget_waiter(const Request& request) noexcept;
+  /// The request ceases to wait for work that has only a copy of its bytes. Returns whether there was any.
+  bool forget_copies(Request& request) noexcept;
 
   /// The flags for a post that more follow. `ring_doorbell` must come after the last.
   std::uint32_t defer_doorbell() noexcept {
@@ -137,6 +158,13 @@ class Lane {
  private:
   /// The most that one lane takes from the staging pool, however large that is.
   static constexpr unsigned most_staged = 64;
+  /// Enough to keep 400 Gbit/s busy over a round trip of 40 us.
+  static constexpr std::size_t least_window = std::size_t{2} << 20;
+
+  void note_piece_done(std::size_t size) noexcept {
+    window_ += static_cast<std::ptrdiff_t>(size);
+    ++pieces_done_;
+  }
 
   heddle_connection* connection_ = nullptr;
   decltype(heddle_provider::inject) inject_;
@@ -144,6 +172,9 @@ class Lane {
   decltype(heddle_provider::inject_write) inject_write_;
   decltype(heddle_provider::write_now) write_now_;
   Rail& rail_;
+  std::ptrdiff_t window_ = least_window;  ///< The last piece may overdraw it.
+  std::size_t longest_piece_ = 0;
+  std::uint64_t pieces_done_ = 0;
   List<Staged, Staged> staged_;
   unsigned staged_count_ = 0;
   bool owes_doorbell_ = false;

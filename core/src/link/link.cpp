@@ -41,14 +41,15 @@ Terms terms_of(const Rail& rail, const Tuning& tuning) {
           .budget = static_cast<std::uint32_t>(tuning.unexpected_budget),
           .token = random_token<std::uint32_t>(),
           .max_transfer = static_cast<std::uint32_t>(std::min<std::uint64_t>(device.max_transfer, UINT32_MAX)),
-          .emulated = (device.device_flags & HEDDLE_DEVICE_EMULATED) != 0};
+          .emulated = (device.device_flags & HEDDLE_DEVICE_EMULATED) != 0,
+          .offers = tuning.offers};
 }
 
 }  // namespace
 
 Link::Link(Rail& rail, Scheduler& scheduler, const Tuning& settings)
     : lane(rail),
-      outbox(scheduler, stream, lane),
+      outbox(scheduler, stream, lane, watcher),
       id(next_id()),
       tuning(settings),
       terms(terms_of(rail, settings)),
@@ -60,17 +61,19 @@ Link::Link(Rail& rail, Scheduler& scheduler, const Tuning& settings)
 void Link::agree(const Terms& peer) {
   features_ = terms.features & peer.features;
   if (peer.max_message < HEDDLE_MIN_MESSAGE || peer.slots < HEDDLE_MIN_SLOTS || peer.slots > Credits::max_slots ||
-      peer.budget < smallest_budget || peer.budget > largest_budget || peer.token == 0 ||
-      (has(feature::pull) && peer.max_transfer == 0)) {
+      peer.budget < smallest_budget || peer.budget > largest_budget || peer.token == 0 || peer.offers == 0 ||
+      peer.offers > UINT32_MAX || (has(feature::pull) && peer.max_transfer == 0)) {
     raise(Code::protocol_error, "the peer's limits make no sense: messages of {} bytes, {} slots, a budget of {}",
           peer.max_message, peer.slots, peer.budget);
   }
   const heddle_capabilities& device = rail().capabilities();
-  peer_token = peer.token;
+  keys.open(peer.token);
   max_message = std::min(terms.max_message, peer.max_message);
   const auto max_inject = std::min<std::size_t>(device.max_inject, std::min(max_message, rail().max_staged()));
-  const Credits agreed({peer.slots, peer.budget}, {terms.slots, terms.budget},
-                       largest_eager(max_message, terms.budget) + wire::message_overhead);
+  const Credits agreed({peer.slots, peer.budget, static_cast<std::uint32_t>(peer.offers)},
+                       {terms.slots, terms.budget, static_cast<std::uint32_t>(terms.offers)},
+                       wire::cost_of(largest_eager(max_message, terms.budget)),
+                       wire::cost_of(largest_eager(max_message, peer.budget)));
 
   stream.open(agreed, max_inject);
   can_inject = max_inject >= wire::header_size;
@@ -78,13 +81,13 @@ void Link::agree(const Terms& peer) {
   info.emulated = terms.emulated || peer.emulated;
   info.one_sided = has(feature::pull) && has(feature::one_sided);
   info.target_free = info.one_sided && rail().can(HEDDLE_CAP_TARGET_FREE) && rail().calls().flush;
-  info.revocable = true;
   info.inline_limit = std::max(max_inject, wire::header_size) - wire::header_size;
   info.rendezvous_threshold = std::min(tuning.rendezvous_threshold, largest_eager(max_message, peer.budget) + 1);
   info.fragment_size = std::min(max_message, rail().max_staged()) - wire::header_size;
   if (!has(feature::pull)) return;
   info.device_atomics = info.one_sided && has(feature::device_atomics);
   info.transfer_limit = std::min<std::size_t>({tuning.transfer_limit, terms.max_transfer, peer.max_transfer});
+  lane.set_window(info.transfer_limit);
   if (info.one_sided) info.inline_put_limit = std::min<std::size_t>(device.max_inject_write, info.transfer_limit);
   info.copy_limit = rail().can(HEDDLE_CAP_REGISTER_LOCAL) ? tuning.copy_limit : 0;
 }
@@ -92,6 +95,12 @@ void Link::agree(const Terms& peer) {
 void Link::schedule_if_due() noexcept {
   if (credits().owes_all_slots()) body_bound = 0;
   if (outbox.awaits_events() || credits().is_due()) outbox.schedule();
+}
+
+void Link::answer(wire::Kind kind, std::uint64_t word) noexcept {
+  outbox.notify(kind, word);
+  // One for each offer, and a `settled`.
+  if (outbox.notices().answers() > terms.offers + 1) reject("it has too many offers unanswered");
 }
 
 void Link::fail(const Status& cause) const noexcept {

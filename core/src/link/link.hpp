@@ -2,6 +2,7 @@
 
 #include "heddle/endpoint.hpp"
 #include "link/outbox.hpp"
+#include "link/peer_keys.hpp"
 #include "request/meter.hpp"
 #include "wire/terms.hpp"
 
@@ -35,6 +36,9 @@ class Link {
     if (credits().much_is_owed()) outbox.pump();
   }
 
+  /// Sends an answer that has no body. The channel stops if the peer has asked for more than it can have.
+  void answer(wire::Kind kind, std::uint64_t word) noexcept;
+
   // These stop the channel before they return.
 
   [[gnu::cold]] void fail(const Status& cause) const noexcept;
@@ -55,9 +59,10 @@ class Link {
 
   const Tuning& tuning;
   const Terms terms;  ///< This side's.
-  std::uint32_t peer_token = 0;
+  PeerKeys keys;
   std::size_t max_message = 0;
   bool can_inject = false;
+  bool has_given_up = false;  ///< On something that the peer may yet answer, so an unknown request is no fault.
   EndpointInfo info;
 
  private:

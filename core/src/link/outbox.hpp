@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "link/stream.hpp"
+#include "link/notices.hpp"
 #include "link/watcher.hpp"
 #include "request/activity.hpp"
 
@@ -38,7 +38,8 @@ class Scheduler {
 /// The requests that wait to post something to one peer. It knows no protocol.
 class Outbox : public Hook<Outbox> {
  public:
-  /// In order of priority. A queue that must wait holds up none of the others.
+  /// In order of priority, but the last two, which have the bulk data, take turns. So do the requests in each of those.
+  /// A queue that waits for the peer holds up none of the others.
   enum Queue : std::uint8_t {
     control,    ///< short answers, which free the peer's resources
     sends,      ///< in the order that they must match
@@ -47,8 +48,8 @@ class Outbox : public Hook<Outbox> {
     queue_count
   };
 
-  Outbox(Scheduler& scheduler, Stream& stream, Lane& lane) noexcept
-      : scheduler_(scheduler), stream_(stream), lane_(lane) {}
+  Outbox(Scheduler& scheduler, Stream& stream, Lane& lane, LinkWatcher* const& watcher) noexcept
+      : scheduler_(scheduler), stream_(stream), lane_(lane), watcher_(watcher) {}
 
   /// Whether a request may be posted without joining the queue.
   [[nodiscard]] bool is_empty(Queue which) const noexcept { return queues_[which].empty(); }
@@ -68,6 +69,10 @@ class Outbox : public Hook<Outbox> {
   /// For a child of the request that is being posted.
   void enqueue_first(Request& request, Queue which) noexcept { queues_[which].push_front(request); }
 
+  /// Sends a message with no body, ahead of all the queues. The connection does not stop during this call.
+  void notify(wire::Kind kind, std::uint64_t word) noexcept;
+  [[nodiscard]] const Notices& notices() const noexcept { return notices_; }
+
   /// Posts all that can be posted now, and the credits that are due. Returns whether there was any.
   bool pump() noexcept;
   /// A request that was told to wait may go now.
@@ -81,14 +86,12 @@ class Outbox : public Hook<Outbox> {
   /// Whether each message and each completion calls for a turn.
   [[nodiscard]] bool awaits_events() const noexcept { return awaits_events_; }
 
-  /// From now on `watcher` is told of each turn.
-  void begin_close(LinkWatcher& watcher) noexcept {
-    closer_ = &watcher;
-    awaits_events_ = true;
-  }
+  /// From now on the watcher is told of each turn.
+  void begin_close() noexcept { is_closing_ = awaits_events_ = true; }
   /// The requests' drivers must take them out.
   void stop() noexcept {
     is_stopped_ = true;
+    notices_.clear();
     leave<Outbox>(*this);
   }
 
@@ -97,16 +100,26 @@ class Outbox : public Hook<Outbox> {
  private:
   friend class Scheduler;
 
+  /// What the posts of one pump came to.
+  struct Tally;
+
   bool take_turn() noexcept;
+  void pump_bulk(Tally& tally) noexcept;
+  void end_turn(Queue which) noexcept;
 
   bool awaits_events_ = false;
   bool is_unblocked_ = false;
   bool is_stopped_ = false;
+  bool is_closing_ = false;
+  bool has_lost_notice_ = false;
+  Queue bulk_turn_ = service;
+  std::uint32_t bytes_this_turn_ = 0;
+  Notices notices_;
   std::array<RequestQueue, queue_count> queues_;
   Scheduler& scheduler_;
   Stream& stream_;
   Lane& lane_;
-  LinkWatcher* closer_ = nullptr;
+  LinkWatcher* const& watcher_;
 };
 
 inline void Scheduler::add(Outbox& outbox) noexcept {

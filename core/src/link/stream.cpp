@@ -23,11 +23,10 @@ Posting Stream::send_with_tail(wire::Kind kind, std::uint64_t word, Bytes prefix
   if (!buffer) return lane_.staging_shortage();
   const heddle_header header{credits.stamp(kind), word};
   Body(prefix, bytes_of(header)).copy_to(buffer->data);
-  buffer->has_tail = true;
   const heddle_work work{.length = wire::header_size + prefix.size(),
                          .tail_length = static_cast<std::uint32_t>(size),
                          .tail = request.buffer.data + request.buffer.offset};
-  const Posting result = lane_.post_staged(lane_.rail().calls().send, *buffer, work, &request);
+  const Posting result = lane_.post_with_tail(*buffer, work, request);
   if (result == Posting::posted) credits.spend(cost);
   return result;
 }

@@ -59,7 +59,7 @@ class Stream {
 
   /// Sends a get, an atomic or a flush. `note_answer` must follow when the peer has answered.
   Posting ask(wire::Kind kind, std::uint64_t word, Bytes body) noexcept;
-  void note_answer() noexcept { --questions_; }
+  void note_answer() noexcept { questions_ -= questions_ != 0 ? 1 : 0; }
 
   /// Sends a message that only returns credits.
   Posting return_credits() noexcept;

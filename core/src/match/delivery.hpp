@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/failure.hpp"
+#include "link/link.hpp"
 #include "request/completions.hpp"
 
 namespace heddle::detail {
@@ -36,6 +37,11 @@ inline std::size_t note_match(Request& receive, const Received& message) noexcep
   // No caller's code runs in between, and with the copy last, nothing has to be kept across it.
   completions.succeed(receive);
   copy(to, data);
+}
+
+[[gnu::cold]] inline Status withdrawal(const Link& link, std::size_t length) noexcept {
+  return failure(Code::withdrawn, "{} gave up sending a message of {} bytes before it had arrived",
+                 link.info.peer_address, length);
 }
 
 /// For a message that was offered by a connection that has since stopped.

@@ -1,22 +1,40 @@
 #include "match/matcher.hpp"
 
 namespace heddle::detail {
+namespace {
+
+MessageStore::Credit credit_for(bool is_offer) noexcept {
+  return is_offer ? MessageStore::Credit::offer : MessageStore::Credit::bytes;
+}
+
+}  // namespace
 
 [[gnu::always_inline]] inline void Matcher::discard(Unexpected& message) noexcept {
   Link* const link = message.source ? &message.source->link : nullptr;
+  if (link && message.is_offer) message.source->unexpected_offers.forget(message);
   unexpected_.remove(message);
-  store_.release(link, &message, message.size);
+  store_.release(link, &message, message.size, credit_for(message.is_offer));
   if (link) link->note_consumed();
 }
 
 [[gnu::always_inline]] inline void Matcher::take(Request& receive, Unexpected& message) noexcept {
-  if (receive.is_probe) [[unlikely]] {
-    receive.set_result({message.tag, message.is_offer ? message.offer().length : message.size, message.sender});
-    return completions_.succeed(receive);
-  }
+  if (receive.is_probe) [[unlikely]]
+    return take_probed(receive, message);
   if (message.is_offer) return take_offer(receive, message);
   deliver(completions_, receive, message.sender, message.tag, message.body());
   discard(message);
+}
+
+void Matcher::take_probed(Request& probe, Unexpected& message) noexcept {
+  if (!probe.is_claim) {
+    probe.set_result({message.tag, message.is_offer ? message.offer().length : message.size, message.sender});
+    return completions_.succeed(probe);
+  }
+  MessageStore::pin(&message);
+  if (!claimer_.claim(probe, message)) return;
+  if (message.source) message.source->unexpected_offers.forget(message);
+  unexpected_.remove(message);
+  store_.deallocate(&message);
 }
 
 void Matcher::take_offer(Request& receive, Unexpected& message) noexcept {
@@ -46,9 +64,7 @@ void Matcher::take_offer(Request& receive, Unexpected& message) noexcept {
     receive.driver = this;
     enqueue(receive, match, source);
     completions_.set_timeout(receive, timeout);
-    if (!full_budgets_.empty()) [[unlikely]]
-      report_full_budgets(source);
-    must_look_ = !unexpected_.empty() || !full_budgets_.empty();
+    must_look_ = !unexpected_.empty();
   }
   return ticket;
 }
@@ -81,10 +97,11 @@ Ticket Matcher::receive(Match match, Scatter buffers, Source* source, std::chron
   return completions_.ticket(receive);
 }
 
-Ticket Matcher::probe(Match match, Source* source, std::chrono::nanoseconds timeout) noexcept {
+Ticket Matcher::probe(Match match, Source* source, std::chrono::nanoseconds timeout, bool claims) noexcept {
   Request* probe = completions_.begin(nullptr);
   if (!probe) return completions_.ticket(nullptr);
   probe->is_probe = probe->is_unusual = true;
+  probe->is_claim = claims;
   return post(*probe, match, source, timeout);
 }
 
@@ -93,21 +110,29 @@ void Matcher::withdraw(Request& receive, const Status& why) noexcept {
   completions_.end(receive, why);
 }
 
-[[gnu::always_inline]] inline void Matcher::keep(Source& source, Tag tag, Bytes body, bool is_offer) noexcept {
+[[gnu::always_inline]] inline Unexpected* Matcher::keep(Source& source, Tag tag, Bytes body, bool is_offer) noexcept {
   static_assert(sizeof(Unexpected) + UnexpectedQueue::most_indexes * (sizeof(IndexEntry) + 2 * sizeof(void*)) <
                 3 * wire::message_overhead);
-  void* memory = store_.keep(source.link, MessageStore::tagged, sizeof(Unexpected), body);
+  void* memory = store_.keep(source.link, MessageStore::tagged, sizeof(Unexpected), body, credit_for(is_offer));
   if (!memory) [[unlikely]]
-    return;
+    return nullptr;
   auto& message = *::new (memory) Unexpected;
   message.tag = tag;
   message.sender = source.link.id;
   message.source = &source;
   message.size = static_cast<std::uint32_t>(body.size());
   message.is_offer = is_offer;
+  message.is_indexed = false;
   unexpected_.push(message, source.unexpected);
   must_look_ = true;
-  check_budget(source);
+  return &message;
+}
+
+[[gnu::noinline]] void Matcher::keep_and_claim(Request& claim, Source& source, Tag tag, Bytes body,
+                                               bool is_offer) noexcept {
+  Unexpected* const message = keep(source, tag, body, is_offer);
+  message ? take_probed(claim, *message) : completions_.end(claim, source.link.refusal);
+  source.link.note_arrival();
 }
 
 [[gnu::flatten]] Request* Matcher::oldest_receive(Source& source, Tag tag) noexcept {
@@ -115,12 +140,13 @@ void Matcher::withdraw(Request& receive, const Status& why) noexcept {
   return source.receives.empty() ? any : ReceiveQueue::older_of(any, source.receives.find(tag));
 }
 
-/// Takes the oldest receive for a message out of its queue, or returns null. The probes before it end on the way.
+/// Takes the oldest receive or claim for a message out of its queue, or returns null. The probes before it end on the
+/// way.
 Request* Matcher::take_receive(Source& source, Tag tag, std::size_t length) noexcept {
   while (true) {
     Request* const oldest = oldest_receive(source, tag);
     if (oldest) ReceiveQueue::remove(*oldest);
-    if (!oldest || !oldest->is_probe) return oldest;
+    if (!oldest || !oldest->is_probe || oldest->is_claim) return oldest;
     oldest->set_result({tag, length, source.link.id});
     completions_.succeed(*oldest);
   }
@@ -129,6 +155,7 @@ Request* Matcher::take_receive(Source& source, Tag tag, std::size_t length) noex
 void Matcher::deliver_or_keep(Source& source, Tag tag, Bytes data) noexcept {
   Request* const receive = take_receive(source, tag, data.size());
   if (!receive) return keep_eager(source, tag, data);
+  if (receive->is_claim) return keep_and_claim(*receive, source, tag, data, false);
   Link& link = source.link;
   link.credits().owe(wire::cost_of(data.size()));
   link.note_arrival();
@@ -148,40 +175,29 @@ void Matcher::copy_and_schedule(std::byte* to, Bytes data, Link& link) noexcept 
 [[gnu::flatten]] void Matcher::on_offer(Source& source, Tag tag, const wire::Offer& offer) noexcept {
   source.link.meter.received.note(offer.length);
   while (Request* receive = take_receive(source, tag, offer.length)) {
-    if (!source.offers.prepare(*receive, offer)) continue;
-    source.link.credits().owe(wire::cost_of(sizeof offer));
-    return source.offers.accept(*receive, tag, offer);
+    if (receive->is_claim) [[unlikely]]
+      return keep_and_claim(*receive, source, tag, bytes_of(offer), true);
+    if (source.offers.prepare(*receive, offer)) return source.offers.accept(*receive, tag, offer);
   }
-  keep(source, tag, bytes_of(offer), true);
+  if (keep(source, tag, bytes_of(offer), true) && source.link.credits().offers_are_full()) report_stall(source);
 }
 
-/// A full budget is only back-pressure, until a receive waits for a message that cannot get past it.
-void Matcher::on_full_budget(Source& source) noexcept {
-  if (!is_in<Source>(source)) full_budgets_.push_back(source);
-  must_look_ = true;
-  if (!from_anyone_.empty() || !source.receives.empty()) report_full_budgets(&source);
+bool Matcher::drop_offer(Source& source, std::uint64_t send) {
+  Unexpected* const message = source.unexpected_offers.find(source.unexpected, send);
+  if (message) discard(*message);
+  return message != nullptr;
 }
 
-/// A receive waits for `source`. Each peer that this visits leaves the list, but for one.
-void Matcher::report_full_budgets(Source* source) noexcept {
-  if (source && is_in<Source>(*source)) report_full_budget(*source);
-  while (!full_budgets_.empty() && !(source && full_budgets_.front().link.credits().budget_is_full())) {
-    report_full_budget(full_budgets_.front());
-  }
-}
-
-void Matcher::report_full_budget(Source& source) noexcept {
-  leave<Source>(source);
-  if (!source.link.credits().budget_is_full()) return;
-  source.has_reported_full_budget = true;
+void Matcher::report_stall(Source& source) noexcept {
+  if (std::exchange(source.has_reported_stall, true)) return;
   log_.write(LogLevel::warning,
-             "messages from {} that no receive matches fill their budget of {}, so it can send no more. "
-             "Receive them, or raise protocol.unexpected_budget",
-             source.link.info.peer_address, size_text(source.link.terms.budget));
+             "{} messages from {} wait with their sender for a receive, so it can send no more. Receive them, or "
+             "raise protocol.offers",
+             source.link.terms.offers, source.link.info.peer_address);
 }
 
 void Matcher::forget(Source& source) noexcept {
-  leave<Source>(source);
+  source.unexpected_offers.clear();
   auto& messages = source.unexpected;
   for (Unexpected& message : messages) message.source = nullptr;
   // Offers can no longer be taken up. One that a whole message follows stays, to fail the receive that matches it:

@@ -10,8 +10,8 @@ namespace heddle::detail {
 /// Throughout, a null `source` stands for a receive from anyone.
 class Matcher final : private Driver {
  public:
-  Matcher(Completions& completions, MessageStore& store, Log& log) noexcept
-      : completions_(completions), store_(store), log_(log) {}
+  Matcher(Completions& completions, MessageStore& store, Claimer& claimer, Log& log) noexcept
+      : completions_(completions), store_(store), claimer_(claimer), log_(log) {}
 
   [[gnu::always_inline]] Ticket receive(Match match, MutableBytes buffer, Source* source) noexcept {
     if (must_look(source)) [[unlikely]]
@@ -27,7 +27,7 @@ class Matcher final : private Driver {
     return ticket;
   }
   Ticket receive(Match match, Scatter buffers, Source* source, std::chrono::nanoseconds timeout) noexcept;
-  Ticket probe(Match match, Source* source, std::chrono::nanoseconds timeout) noexcept;
+  Ticket probe(Match match, Source* source, std::chrono::nanoseconds timeout, bool claims) noexcept;
 
   /// A whole message has come, in a poll.
   [[gnu::always_inline]] void on_eager(Source& source, Link& link, Tag tag, Bytes data) noexcept {
@@ -53,12 +53,8 @@ class Matcher final : private Driver {
     copy(receive->buffer.data, data);
   }
   void on_offer(Source& source, Tag tag, const wire::Offer& offer) noexcept;
-
-  /// A message of any kind has been kept for `source`.
-  void check_budget(Source& source) noexcept {
-    if (source.link.credits().budget_is_full() && !source.has_reported_full_budget) [[unlikely]]
-      on_full_budget(source);
-  }
+  /// Drops the offer of that send, and returns true, if it is kept here. Throws if memory runs out.
+  bool drop_offer(Source& source, std::uint64_t send);
 
   /// Its connection has stopped. Its whole messages stay receivable.
   void forget(Source& source) noexcept;
@@ -101,22 +97,22 @@ class Matcher final : private Driver {
   void keep_eager(Source& source, Tag tag, Bytes data) noexcept;
   static void copy_and_schedule(std::byte* to, Bytes data, Link& link) noexcept;
   Request* take_receive(Source& source, Tag tag, std::size_t length) noexcept;
-  void keep(Source& source, Tag tag, Bytes body, bool is_offer) noexcept;
+  Unexpected* keep(Source& source, Tag tag, Bytes body, bool is_offer) noexcept;
+  void keep_and_claim(Request& claim, Source& source, Tag tag, Bytes body, bool is_offer) noexcept;
+  void take_probed(Request& probe, Unexpected& message) noexcept;
   void take(Request& receive, Unexpected& message) noexcept;
   void take_offer(Request& receive, Unexpected& message) noexcept;
   void discard(Unexpected& message) noexcept;
-  void on_full_budget(Source& source) noexcept;
-  void report_full_budgets(Source* source) noexcept;
-  void report_full_budget(Source& source) noexcept;
+  [[gnu::cold]] void report_stall(Source& source) noexcept;
 
   Completions& completions_;
-  bool must_look_ = false;  ///< Messages may be waiting, a budget may be full, or receives may be refused.
+  bool must_look_ = false;  ///< Messages may be waiting, or receives may be refused.
   std::uint64_t next_order_ = 0;
   ReceiveQueue from_anyone_{table_, nullptr};
   UnexpectedQueue unexpected_;
   MessageStore& store_;
+  Claimer& claimer_;
   Log& log_;
-  List<Source, Source> full_budgets_;  ///< Those that have not been reported.
   Status refusal_;
   ReceiveTable table_;
 };

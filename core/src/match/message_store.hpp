@@ -19,30 +19,35 @@ class MessageStore final : RecordHeap::Mover {
   MessageStore(const Movers& movers, Activity& activity, Meter& leftovers, Log& log) noexcept
       : movers_(movers), activity_(activity), leftovers_(leftovers), log_(log) {}
 
+  /// Which of its sender's credits a message has spent.
+  enum class Credit : std::uint8_t { bytes, offer };
+
   /// Room for a record of `record_size` bytes, with a copy of `body` after it. Null if the connection has failed
   /// instead.
-  [[gnu::always_inline]] void* keep(Link& link, Type type, std::size_t record_size, Bytes body) noexcept {
+  [[gnu::always_inline]] void* keep(Link& link, Type type, std::size_t record_size, Bytes body,
+                                    Credit credit) noexcept {
     auto* record = static_cast<std::byte*>(heap_.allocate(record_size + body.size(), type));
-    if (!record || !charge(link, body.size())) [[unlikely]]
+    if (!record || !charge(link, body.size(), credit)) [[unlikely]]
       return fail_to_keep(link, record, body.size());
     copy(record + record_size, body);
     return record;
   }
 
   /// False if the peer had no credit for a message of this size.
-  static bool charge(Link& link, std::size_t body_size) noexcept {
-    if (!link.credits().keep(wire::cost_of(body_size))) return false;
+  static bool charge(Link& link, std::size_t body_size, Credit credit) noexcept {
+    Credits& credits = link.credits();
+    if (!(credit == Credit::offer ? credits.keep_offer() : credits.keep(wire::cost_of(body_size)))) return false;
     link.meter.unexpected_bytes.add(wire::cost_of(body_size));
     return true;
   }
   /// For one whose connection has stopped.
   void charge_leftovers(std::size_t body_size) noexcept { leftovers_.unexpected_bytes.add(wire::cost_of(body_size)); }
 
-  /// `link` is null if it has stopped. `withheld` bytes of the credit are someone else's to return.
-  void release(Link* link, void* record, std::size_t body_size, std::size_t withheld = 0) noexcept {
+  /// `link` is null if it has stopped.
+  void release(Link* link, void* record, std::size_t body_size, Credit credit) noexcept {
     const std::size_t cost = wire::cost_of(body_size);
     (link ? link->meter : leftovers_).unexpected_bytes.subtract(cost);
-    if (link) link->credits().let_go(cost - withheld);
+    if (link) credit == Credit::offer ? link->credits().let_offer_go() : link->credits().let_go(cost);
     deallocate(record);
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "link/link.hpp"
+#include "match/offer_index.hpp"
 #include "match/receive_queue.hpp"
 #include "match/unexpected_queue.hpp"
 
@@ -13,15 +14,28 @@ class OfferTaker {
   [[nodiscard]] virtual bool prepare(Request& receive, const wire::Offer& offer) noexcept = 0;
   /// Takes the receive over. The connection does not stop during this call.
   virtual void accept(Request& receive, Tag tag, const wire::Offer& offer) noexcept = 0;
-  /// Takes over wire::message_overhead of the offer's byte credit until the refusal is posted, which bounds refusals.
   virtual void refuse(const wire::Offer& offer) noexcept = 0;
 
  protected:
   ~OfferTaker() = default;
 };
 
+/// Turns messages that have been claimed into `Message`s.
+class Claimer {
+ public:
+  /// Ends the claim. Unless it returns false, the copy has taken the message's place in its sender's budget.
+  [[nodiscard]] virtual bool claim(Request& claim, Unexpected& message) noexcept = 0;
+
+ protected:
+  ~Claimer() = default;
+};
+
+inline std::optional<std::uint64_t> offered_send(Unexpected& message) noexcept {
+  return message.is_offer ? std::optional(message.offer().request) : std::nullopt;
+}
+
 /// What the matcher keeps for one peer.
-struct Source : Hook<Source> {
+struct Source {
   Source(Link& peer, OfferTaker& taker, ReceiveTable& table) noexcept
       : link(peer), receives(table, &peer.meter), offers(taker) {}
 
@@ -29,7 +43,8 @@ struct Source : Hook<Source> {
   ReceiveQueue receives;
   UnexpectedQueue::PeersMessages unexpected;
   OfferTaker& offers;
-  bool has_reported_full_budget = false;
+  OfferIndex<Unexpected, offered_send> unexpected_offers;
+  bool has_reported_stall = false;
 };
 
 }  // namespace heddle::detail

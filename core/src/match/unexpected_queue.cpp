@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "match/source.hpp"
 #include "memory/record_heap.hpp"
 
 namespace heddle::detail {
@@ -27,6 +28,7 @@ std::optional<Unexpected*> scan(Messages& messages, Match match, std::size_t& le
 void Unexpected::move(void* from, void* to) noexcept {
   auto& moved = move_record<Unexpected, ByAge, BySource>(from, to, static_cast<Unexpected*>(from)->size);
   for (IndexEntry* entry = moved.entries; entry; entry = entry->next) entry->message = &moved;
+  if (moved.source) moved.source->unexpected_offers.note_move(from, moved);
 }
 
 Unexpected* UnexpectedQueue::search(Match match, PeersMessages* peers) noexcept {

@@ -30,6 +30,7 @@ struct Unexpected : Hook<ByAge>, Hook<BySource> {
   IndexEntry* entries;
   std::uint32_t size;
   bool is_offer;
+  bool is_indexed;  ///< See `OfferIndex`.
 };
 
 /// A message's place in one index.

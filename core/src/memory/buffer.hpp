@@ -17,7 +17,8 @@ struct Piece {
   std::byte* data;
   std::size_t length;
   std::uint64_t address;  ///< In a list, its offset in the whole. In a batch, its remote address.
-  std::uint64_t key;
+  std::uint64_t key = 0;
+  std::uint64_t region = 0;
 };
 using Pieces = std::vector<Piece>;
 

@@ -8,8 +8,7 @@ Channel::Channel(WorkerParts& parts, Rail& rail)
     : home(parts.completions.home()),
       link(rail, parts.scheduler, parts.tuning),
       backlog(link, parts.completions),
-      target(link, backlog, parts.regions),
-      source(link, rendezvous_receiver, parts.matcher.table()),
+      source(link, rendezvous_receiver, parts.matcher.table(), *this),
       worker(parts) {}
 
 void Channel::connect(const Terms& peer, const heddle_address& address) {
@@ -37,7 +36,7 @@ void Channel::refuse_posts(const Status& refusal) noexcept {
 void Channel::begin_close(const Status& refusal) noexcept {
   if (!link.refusal.ok()) return;
   refuse_posts(refusal);
-  link.outbox.begin_close(*link.watcher);
+  link.outbox.begin_close();
   backlog.refuse_writers();
   flushes.start_last();
   link.outbox.schedule();
@@ -50,10 +49,11 @@ void Channel::stop(const Status& cause) noexcept {
   link.outbox.stop();
   link.lane.disconnect();
   worker.activity.request_turn();
-  worker.handlers.forget(sender_);
+  worker.handlers.forget(source);
   worker.store.inherit(link);
   worker.matcher.forget(source);
   backlog.fail_all();
+  grants.clear();
 }
 
 /// For a message that the link's bound has stopped: refuses it, or renews the bound and returns true.
@@ -82,12 +82,26 @@ void Channel::on_other_kind(std::uint64_t word, Bytes body, wire::Kind kind) noe
 [[gnu::always_inline]] inline void Channel::dispatch(wire::Kind kind, std::uint64_t word, Bytes body) noexcept {
   switch (kind) {
     case wire::Kind::credit: return;
+    case wire::Kind::settle: return link.answer(wire::Kind::settled, 0);
+    case wire::Kind::settled: return sends.on_settled();
     case wire::Kind::data:
       if (!rendezvous_receiver.on_data(word, body)) transfers.on_data(word, body);
       return;
-    case wire::Kind::release: return rendezvous_sender.on_release(word, false);
-    case wire::Kind::refuse: return rendezvous_sender.on_release(word, true);
-    case wire::Kind::active_offer: return worker.handlers.on_offer(sender_, wire::Active::from(word), body);
+    case wire::Kind::release:
+    case wire::Kind::refuse:
+    case wire::Kind::dropped: return rendezvous_sender.on_answer(word, kind);
+    case wire::Kind::recall: return on_recall(word);
+    case wire::Kind::stop: return rendezvous_sender.on_stop(word);
+    case wire::Kind::cut: return rendezvous_receiver.on_cut(word);
+    case wire::Kind::got: return transfers.on_got(word, body);
+    case wire::Kind::stop_get: return target.on_stop_get(word);
+    case wire::Kind::denied:
+      if (!atomics.on_denied(word)) transfers.on_denied(word);
+      return;
+    case wire::Kind::revoke: return revocations.on_revoke(word);
+    case wire::Kind::gone: return revocations.on_gone(word);
+    case wire::Kind::revoked: return grants.on_revoked(word);
+    case wire::Kind::active_offer: return worker.handlers.on_offer(source, wire::Active::from(word), body);
     case wire::Kind::flush: return target.on_flush(word);
     case wire::Kind::flushed: return flushes.on_flushed(word);
     case wire::Kind::offer:
@@ -113,6 +127,13 @@ void Channel::on_other_kind(std::uint64_t word, Bytes body, wire::Kind kind) noe
     default: return link.reject("a message is of an unknown kind");
   }
   link.reject("a message has the wrong size for its kind");
+}
+
+void Channel::on_recall(std::uint64_t send) noexcept try {
+  const bool was_kept = worker.matcher.drop_offer(source, send) || Handlers::drop_offer(source, send);
+  was_kept ? link.answer(wire::Kind::dropped, send) : rendezvous_receiver.on_recall(send);
+} catch (const std::bad_alloc&) {
+  link.fail(Status(Code::out_of_resources));
 }
 
 void Channel::on_work_done(Work& work) noexcept {

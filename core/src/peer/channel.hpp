@@ -2,11 +2,13 @@
 
 #include <memory>
 
+#include "match/matcher.hpp"
 #include "protocol/atomics.hpp"
 #include "protocol/batches.hpp"
 #include "protocol/flushes.hpp"
 #include "protocol/handlers.hpp"
 #include "protocol/rendezvous_receiver.hpp"
+#include "protocol/revocations.hpp"
 #include "protocol/sends.hpp"
 #include "protocol/target.hpp"
 
@@ -59,7 +61,7 @@ class Channel : public EndpointHead {
     const std::uint64_t word = wire::read_word(message + offsetof(heddle_header, second));
     const wire::Kind kind = Credits::kind_of(stamp);
     if (kind == wire::Kind::eager) return matcher.on_eager(source, link, word, body);
-    if (kind == wire::Kind::active) return handlers.on_message(sender_, link, wire::Active::from(word), body);
+    if (kind == wire::Kind::active) return handlers.on_message(source, link, wire::Active::from(word), body);
     on_other_kind(word, body, kind);
   }
   void on_work_done(Work& work) noexcept;
@@ -80,8 +82,10 @@ class Channel : public EndpointHead {
   Batches batches{link, backlog, transfers};
   Atomics atomics{link, backlog};
   Flushes flushes{link, backlog};
-  Target target;
-  Source source;
+  Revocations revocations{link, backlog};
+  Grants grants{link};
+  Target target{link, backlog, grants};
+  Sender source;
 
   WorkerParts& worker;
   Session* session = nullptr;  ///< It lives while the endpoint has a handle.
@@ -91,10 +95,10 @@ class Channel : public EndpointHead {
   [[gnu::cold]] void reject_as_out_of_turn() const noexcept;
   void on_other_kind(std::uint64_t word, Bytes body, wire::Kind kind) noexcept;
   void dispatch(wire::Kind kind, std::uint64_t word, Bytes body) noexcept;
+  void on_recall(std::uint64_t send) noexcept;
   void refuse_posts(const Status& refusal) noexcept;
 
   bool is_open_ = false;
-  Sender sender_{source, *this, {}};
   std::shared_ptr<const std::vector<Detail>> unread_details_;
 };
 

@@ -47,8 +47,8 @@ struct WorkerParts : Counted {
   Promises promises{completions};
   Scheduler scheduler{activity};
   MessageStore store{{Unexpected::move, Handlers::move_message}, activity, meters.own, log};
-  Matcher matcher{completions, store, log};
-  Handlers handlers{completions, activity, store, matcher, log};
+  Handlers handlers{completions, activity, store, log};
+  Matcher matcher{completions, store, handlers, log};
   Poller poller;
   Reactor reactor;
   Regions regions;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "heddle/active_message.hpp"
+#include "match/message_store.hpp"
 #include "match/source.hpp"
 
 namespace heddle::detail {
@@ -25,14 +26,23 @@ struct ActiveMessage : MessageHead, Hook<InQueue>, Hook<Sender> {
   Sender* peer;              ///< Null once its connection has stopped.
   const std::byte* payload;  ///< In its body, or still in the provider's buffer.
   bool is_offer;
-  bool is_refused;  ///< Its sender is being told that the payload is refused.
+  bool is_withdrawn;  ///< Its sender has taken the payload back.
+  bool is_indexed;    ///< See `OfferIndex`.
+  MessageStore::Credit credit;
 };
 
-/// What the handlers keep for one peer.
-struct Sender {
-  Source& source;
+inline std::optional<std::uint64_t> offered_payload(ActiveMessage& message) noexcept {
+  return message.is_offer ? std::optional(message.offer().request) : std::nullopt;
+}
+
+/// What the matcher and the handlers keep for one peer.
+struct Sender : Source {
+  Sender(Link& peer, OfferTaker& taker, ReceiveTable& table, EndpointHead& head) noexcept
+      : Source(peer, taker, table), endpoint(head) {}
+
   EndpointHead& endpoint;
   List<ActiveMessage, Sender> kept;
+  OfferIndex<ActiveMessage, offered_payload> kept_offers;
 };
 
 }  // namespace heddle::detail

@@ -25,6 +25,7 @@ Ticket Atomics::start(wire::Atomic what, const KeyFields& key, std::uint64_t off
   what.address = key.address + offset;
   State& state = atomic->emplace<State>() = {what, by_device ? key.secret : key.region, 0};
   atomic->step = by_device ? posting_to_device : asking;
+  atomic->region = key.region;
   atomic->result = &state.old_value;
   link_.meter.atomics.add();
   completions().set_timeout(*atomic, timeout);
@@ -33,6 +34,7 @@ Ticket Atomics::start(wire::Atomic what, const KeyFields& key, std::uint64_t off
 }
 
 Posting Atomics::post(Request& atomic) noexcept {
+  if (end_if_revoked(atomic)) return Posting::posted;
   if (atomic.step == posting_to_device) return post_to_device(atomic);
   const State& state = atomic.get<State>();
   const Posting result = link_.stream.ask(wire::Kind::atomic, state.key, bytes_of(state.what));
@@ -41,11 +43,26 @@ Posting Atomics::post(Request& atomic) noexcept {
 }
 
 void Atomics::on_fetched(std::uint64_t id, std::uint64_t value) noexcept {
-  Request* atomic = named(id, awaiting_answer);
-  if (!atomic) return link_.reject("it answered an atomic that was not sent");
   link_.stream.note_answer();
+  Request* atomic = named(id, awaiting_answer);
+  if (!atomic) return reject_unless_given_up("it answered an atomic that was not sent");
   atomic->get<State>().old_value = value;
   backlog_.finish(*atomic);
+}
+
+bool Atomics::on_denied(std::uint64_t id) noexcept {
+  Request* atomic = named(id, awaiting_answer);
+  if (!atomic) return false;
+  link_.stream.note_answer();
+  cut_short(*atomic, revocation(link_, atomic->region));
+  return true;
+}
+
+/// It has no buffer, and its old value cannot be had again. So only a deadline ends one that has been sent.
+void Atomics::let_go(Request& atomic, const Status& why) noexcept {
+  if (why.code() != Code::timed_out) return void(atomic.is_giving_up = false);
+  link_.has_given_up = true;
+  cut_short(atomic, why);
 }
 
 Posting Atomics::post_to_device(Request& atomic) noexcept {

@@ -14,6 +14,8 @@ class Atomics final : public Protocol {
   Ticket start(wire::Atomic what, const KeyFields& key, std::uint64_t offset,
                std::chrono::nanoseconds timeout) noexcept;
   void on_fetched(std::uint64_t id, std::uint64_t value) noexcept;
+  /// False if `id` names none of its requests.
+  bool on_denied(std::uint64_t id) noexcept;
 
  private:
   enum Step : std::uint8_t { asking, awaiting_answer, posting_to_device, awaiting_device };
@@ -25,6 +27,7 @@ class Atomics final : public Protocol {
 
   Posting post(Request& atomic) noexcept override;
   void on_work_done(Request& atomic) noexcept override;
+  void let_go(Request& atomic, const Status& why) noexcept override;
   Posting post_to_device(Request& atomic) noexcept;
 };
 

@@ -53,7 +53,7 @@ Request* Backlog::begin_answer(Poster& protocol) noexcept {
     return nullptr;
   }
   answer->owner = Owner::core;
-  add_incoming(*answer, protocol);
+  answers_.push_back(*answer);
   return answer;
 }
 
@@ -70,7 +70,7 @@ void Backlog::start_next() noexcept {
 }
 
 void Backlog::fail_all() noexcept {
-  for (Requests* requests : {&outgoing_, &incoming_}) {
+  for (Requests* requests : {&outgoing_, &receives_, &answers_}) {
     // One that ends may take its parent with it, so no iterator is kept.
     Requests failing;
     failing.swap(*requests);
@@ -107,7 +107,7 @@ void Backlog::reclaim_lent() noexcept {
 }
 
 void Backlog::drop_in_flight() noexcept {
-  for (Requests* requests : {&outgoing_, &incoming_}) {
+  for (Requests* requests : {&outgoing_, &receives_, &answers_}) {
     while (!requests->empty()) finish(requests->front());
   }
 }

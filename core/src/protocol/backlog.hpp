@@ -54,10 +54,21 @@ class Backlog {
   Request* begin_child(Request& parent, Poster& protocol, MutableBytes buffer = {}) noexcept;
   /// An answer that the peer waits for. If null, the connection has failed.
   Request* begin_answer(Poster& protocol) noexcept;
-  /// A receive that has matched an offer, or an answer.
-  void add_incoming(Request& request, Poster& protocol) noexcept {
+  /// A receive that has matched an offer.
+  void add_receive(Request& request, Poster& protocol) noexcept {
     request.driver = &protocol;
-    incoming_.push_back(request);
+    receives_.push_back(request);
+  }
+
+  using Requests = List<Request, InBacklog>;
+  [[nodiscard]] Requests& receives() noexcept { return receives_; }
+  [[nodiscard]] Requests& answers() noexcept { return answers_; }
+  /// `visit` may end the child, but not the parent.
+  template <class Visit>
+  void for_each_child(Request& parent, Visit visit) noexcept {
+    auto next = outgoing_.iterator_to(parent);
+    while (next != outgoing_.begin() && std::prev(next)->is_piece && std::prev(next)->parent == parent.id) --next;
+    while (&*next != &parent) visit(*next++);
   }
   [[nodiscard]] bool is_oldest(const Request& request) const noexcept { return &request == &outgoing_.front(); }
 
@@ -109,14 +120,13 @@ class Backlog {
   Ordering ordering;
 
  private:
-  using Requests = List<Request, InBacklog>;
-
   void start_next() noexcept;
 
   Link& link_;
   std::size_t limit_;
   Requests outgoing_;  ///< Oldest first.
-  Requests incoming_;
+  Requests receives_;
+  Requests answers_;
   RequestQueue writers_;
   std::uint64_t headway_ = 0;
   bool has_own_close_ = false;

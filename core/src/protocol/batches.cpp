@@ -29,6 +29,7 @@ Ticket Batches::start(Access access, const PutOptions& options, std::size_t post
   if (!batch) return backlog_.refuse_unstarted(Fence::Kind::transfer);
   Buffer& buffer = batch->buffer;
   batch->needs_reset = true;
+  batch->region = 0;
   try {
     buffer.length = fill(buffer.pieces);
   } catch (...) {
@@ -63,7 +64,8 @@ Ticket Batches::start_items(Access access, std::span<const Item> items, const Pu
         raise(why.code(), "item {} of the batch: {}", &item - items.data(), why.message());
       }
       if (item.data.empty()) continue;
-      pieces.push_back({writable_view(item.data).data(), item.data.size(), key.address + item.offset, key.secret});
+      pieces.push_back(
+          {writable_view(item.data).data(), item.data.size(), key.address + item.offset, key.secret, key.region});
       length += item.data.size();
     }
     return length;
@@ -74,7 +76,8 @@ Ticket Batches::start_items(Access access, std::span<const Item> items, const Pu
 inline std::size_t Batches::list_writes(std::span<const Put> puts, heddle_short_write* writes) const noexcept {
   const KeyFields& first = puts.front().key.fields_;
   if (!permits(link_, first, Access::write, 0, 0)) return 0;
-  const std::uint64_t usual_grant = grant_of(first);
+  // No key's grant is 0, so then each is checked in full.
+  const std::uint64_t usual_grant = link_.keys.any_is_revoked() ? 0 : grant_of(first);
   std::size_t length = 0;
 #pragma GCC unroll 4
   for (const Put& put : puts) {
@@ -115,9 +118,18 @@ Ticket Batches::list(Access access, const Payload& buffers, const KeyFields& key
     for (Piece& piece : pieces) {
       piece.address += key.address + offset;
       piece.key = key.secret;
+      piece.region = key.region;
     }
     return length;
   });
+}
+
+void Batches::let_go(Request& batch, const Status& why) noexcept {
+  ++batch.in_flight;  // so that it does not end with a child
+  if (!batch.is_draining) cut_short(batch, why);
+  backlog_.for_each_child(batch, [&](Request& child) { let_child_go(child, why); });
+  --batch.in_flight;
+  backlog_.drain(batch);
 }
 
 /// A batch's `offset` counts its pieces.
@@ -130,6 +142,10 @@ Posting Batches::post(Request& batch) noexcept {
     return Posting::posted;
   }
   const Piece& piece = buffer.pieces[buffer.offset];
+  if (link_.keys.is_revoked(piece.region)) [[unlikely]] {
+    cut_short(batch, revocation(link_, piece.region));
+    return Posting::posted;
+  }
   if (batch.step == putting && piece.length <= link_.info.inline_put_limit) {
     if (!link_.lane.inject_write({piece.data, piece.length}, piece.address, piece.key, link_.lane.defer_doorbell()))
       return Posting::retry;

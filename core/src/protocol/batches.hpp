@@ -25,6 +25,7 @@ class Batches final : public Protocol {
   enum Step : std::uint8_t { getting, putting };
 
   Posting post(Request& batch) noexcept override;
+  void let_go(Request& batch, const Status& why) noexcept override;
 
   template <class Fill>
   Ticket start(Access access, const PutOptions& options, std::size_t posted, Fill fill) noexcept;

@@ -1,7 +1,6 @@
 #include "protocol/exposure.hpp"
 
 #include "base/failure.hpp"
-#include "base/random.hpp"
 #include "memory/address_map.hpp"
 
 namespace heddle::detail {
@@ -13,10 +12,10 @@ bool grants(std::uint32_t access, Access wanted) noexcept {
 
 }  // namespace
 
-Exposure::Exposure(Counted& worker, Regions& regions, ContextMemory& context, MutableBytes memory, Access access,
+Exposure::Exposure(Completions& completions, Environment& context, MutableBytes memory, Access access,
                    bool device_atomics)
-    : worker_(&worker),
-      regions_(regions),
+    : worker_(&completions.worker()),
+      completions_(completions),
       context_(context),
       memory_(memory),
       access_(static_cast<std::uint32_t>(access)),
@@ -28,20 +27,70 @@ Exposure::Exposure(Counted& worker, Regions& regions, ContextMemory& context, Mu
     raise(Code::invalid_argument, "cannot expose memory for device atomics: they need Access::read_write");
   }
   if (!memory.data() && !memory.empty()) raise(Code::invalid_argument, "cannot expose memory at a null address");
-  do {
-    secret_ = random_token<std::uint64_t>();
-  } while (!regions_.emplace(secret_, this).second);
 }
 
-Exposure::~Exposure() { revoke(); }
+Exposure::~Exposure() { end_access(); }
 
-void Exposure::revoke() noexcept {
-  if (!std::exchange(is_revoked_, true)) regions_.erase(secret_);
+Ticket Exposure::revoke(std::chrono::nanoseconds timeout) noexcept {
+  if (!std::exchange(is_revoked_, true)) {
+    for (auto& [holder, grant] : grants_) holder->ask_back(grant);
+  }
+  Request* const revoke = grants_.empty() ? nullptr : completions_.begin(this);
+  if (!revoke) {
+    end_access();
+    return completions_.succeeded();
+  }
+  revokes_.push_back(*revoke);
+  revoke->started = true;
+  revoke->buffer.hold(memory_);
+  const Tuning& tuning = context_.tuning();
+  if (timeout == no_timeout) timeout = tuning.revoke_timeout;
+  revoke->is_giving_up = timeout == no_timeout;
+  revoke->grace = {signs_of_life()};
+  completions_.set_timeout(*revoke, revoke->is_giving_up ? Grace::between_looks(tuning) : timeout);
+  return completions_.ticket(revoke);
+}
+
+std::uint64_t Exposure::signs_of_life() const noexcept {
+  std::uint64_t signs = 0;
+  for (const auto& [holder, grant] : grants_) signs += holder->link().credits().received();
+  return signs;
+}
+
+/// The device refuses a stale key, so a silent holder need not lose its connection unless it uses one.
+void Exposure::time_out(Request& revoke, const Status& /*why*/) noexcept {
+  const Tuning& tuning = context_.tuning();
+  if (!revoke.is_giving_up || revoke.grace.look(signs_of_life(), tuning)) return end_access();
+  completions_.set_timeout(revoke, Grace::between_looks(tuning));
+}
+
+void Exposure::forget_holder(Grants& holder) noexcept {
+  holder.remove(grants_.extract(&holder).mapped());
+  if (is_revoked_ && grants_.empty()) end_access();
+}
+
+void Exposure::end_access() noexcept {
+  is_revoked_ = true;
+  for (auto& [holder, grant] : grants_) holder->remove(grant);
+  grants_.clear();
   registrations_.clear();
   segment_.reset();
+  completions_.end_all(revokes_, {});
 }
 
-void Exposure::shut_down() noexcept { registrations_.clear(); }
+std::uint64_t Exposure::grant(Grants& holder) {
+  const auto [place, is_new] = grants_.try_emplace(&holder);
+  Grant& grant = place->second;
+  if (!is_new) return grant.id;
+  grant.region = this;
+  try {
+    holder.add(grant);
+  } catch (...) {
+    grants_.erase(place);
+    throw;
+  }
+  return grant.id;
+}
 
 /// Unless the device pins it, the first peer to use a key would otherwise be the one to find a fault.
 void Exposure::check_memory() {
@@ -64,7 +113,7 @@ const heddle_registration& Exposure::registration_with(Rail& rail) {
 
 void Exposure::offer_segment(Link& link, const heddle_registration& registration) noexcept {
   if (!link.rail().calls().share) return;
-  if (!segment_) segment_ = context_.segments.find(Range::of(memory_));
+  if (!segment_) segment_ = context_.memory().segments.find(Range::of(memory_));
   if (segment_ && segment_->is_shared()) link.lane.share(registration, *segment_);
 }
 
@@ -79,27 +128,28 @@ void Exposure::settle_atomics(Link& link) {
         atomics_device_->capabilities().device, link.info.peer_address);
 }
 
-Key Exposure::key_for(Link& link) {
-  if (is_revoked_) raise(Code::invalid_argument, "the region has been revoked");
+Key Exposure::key_for(Grants& holder) {
+  Link& link = holder.link();
   if (link.is_stopped) throw Error(link.refusal);
+  if (is_revoked_) raise(Code::invalid_argument, "the region has been revoked");
   settle_atomics(link);
   const auto start = reinterpret_cast<std::uintptr_t>(memory_.data());
+  if (!memory_.empty()) check_memory();
+  const heddle_registration* const registration =
+      link.info.one_sided && !memory_.empty() ? &registration_with(link.rail()) : nullptr;
+  const std::uint64_t id = grant(holder);
   KeyFields fields{.length = memory_.size(),
-                   .secret = secret_,
-                   .region = secret_,
+                   .secret = id,
+                   .region = id,
                    .connection = link.terms.token,
                    .access = static_cast<std::uint8_t>(access_),
                    .skew = static_cast<std::uint8_t>(start % 8),
                    .device_atomics = atomics_device_ != nullptr};
-  if (memory_.empty()) return Key(fields);
-  check_memory();
-  if (!link.info.one_sided) return Key(fields);
-
-  const heddle_registration& registration = registration_with(link.rail());
-  fields.address = registration.remote_address;
+  if (!registration) return Key(fields);
+  fields.address = registration->remote_address;
   fields.skew = (start - fields.address) % 8;
-  fields.secret = registration.remote_key;
-  offer_segment(link, registration);
+  fields.secret = registration->remote_key;
+  offer_segment(link, *registration);
   return Key(fields);
 }
 

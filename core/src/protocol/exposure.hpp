@@ -3,25 +3,22 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <unordered_map>
 
 #include "base/counted.hpp"
 #include "heddle/key.hpp"
-#include "link/link.hpp"
 #include "memory/context_memory.hpp"
+#include "protocol/grants.hpp"
+#include "request/completions.hpp"
 
 namespace heddle::detail {
 
-class Exposure;
+/// A worker's regions.
+using Regions = List<Exposure, Exposure>;
 
-/// A worker's live regions, by their secrets.
-using Regions = std::unordered_map<std::uint64_t, Exposure*>;
-
-/// What a `Region` is: a range, its rights, and its registration with each rail that a key was made for.
-class Exposure {
+/// What a `Region` is: a range, its rights, the peers that have keys for it, and its registration with their rails.
+class Exposure final : public Hook<Exposure>, private Driver {
  public:
-  Exposure(Counted& worker, Regions& regions, ContextMemory& context, MutableBytes memory, Access access,
-           bool device_atomics);
+  Exposure(Completions& completions, Environment& context, MutableBytes memory, Access access, bool device_atomics);
   Exposure(const Exposure&) = delete;
   Exposure& operator=(const Exposure&) = delete;
   ~Exposure();
@@ -29,10 +26,13 @@ class Exposure {
   [[nodiscard]] MutableBytes memory() const noexcept { return memory_; }
   [[nodiscard]] Counted& worker() const noexcept { return *worker_; }
   /// Throws `Error`.
-  [[nodiscard]] Key key_for(Link& link);
-  void revoke() noexcept;
-  /// The worker is going, and all its connections with it.
-  void shut_down() noexcept;
+  [[nodiscard]] Key key_for(Grants& holder);
+  /// Asks the holders, and ends access once they have answered, or have had their time.
+  Ticket revoke(std::chrono::nanoseconds timeout) noexcept;
+  /// The holder has answered, or its connection has stopped.
+  void forget_holder(Grants& holder) noexcept;
+  /// Whoever still uses a key then loses its connection.
+  void end_access() noexcept;
 
   /// Where a put or get that came as a message may go. Null unless the region grants all of it.
   [[nodiscard]] std::byte* resolve(std::uint64_t offset, std::uint64_t length, Access wanted) const noexcept;
@@ -40,17 +40,23 @@ class Exposure {
   [[nodiscard]] std::uint64_t* resolve_word(const Link& link, std::uint64_t address) const noexcept;
 
  private:
+  void withdraw(Request& revoke, const Status& why) noexcept override { time_out(revoke, why); }
+  void time_out(Request& revoke, const Status& why) noexcept override;
+  [[nodiscard]] std::uint64_t signs_of_life() const noexcept;
+
+  std::uint64_t grant(Grants& holder);
   const heddle_registration& registration_with(Rail& rail);
   void check_memory();
   void offer_segment(Link& link, const heddle_registration& registration) noexcept;
   void settle_atomics(Link& link);
 
   Ref<Counted> worker_;
-  Regions& regions_;
-  ContextMemory& context_;
+  Completions& completions_;
+  Environment& context_;
   MutableBytes memory_;
   std::uint32_t access_;
-  std::uint64_t secret_;
+  std::map<Grants*, Grant> grants_;
+  RequestQueue revokes_;
   std::shared_ptr<const Segment> segment_;  ///< Once a provider has been told of it.
   std::map<const Rail*, Registration> registrations_;
   const Rail* atomics_device_ = nullptr;  ///< Null if the worker runs them.

@@ -37,7 +37,7 @@ void Handlers::claim_waiting() noexcept {
   const auto first_due = due_.begin();
   for (auto next = unclaimed_.begin(); next != unclaimed_.end();) {
     const auto message = next++;
-    if (!find(message->handler)) continue;
+    if (!find(static_cast<HandlerId>(message->tag))) continue;
     due_.splice(first_due, unclaimed_, message);
     ++due_count_;
     borrow_bound_ = 0;
@@ -49,7 +49,8 @@ ActiveMessage& Handlers::construct(void* record) noexcept {
   auto& message = *::new (record) ActiveMessage;
   message.header = message.body();
   message.handlers = this;
-  message.is_offer = message.is_refused = false;
+  message.is_offer = message.is_withdrawn = message.is_indexed = false;
+  message.credit = MessageStore::Credit::bytes;
   return message;
 }
 
@@ -63,11 +64,11 @@ void Handlers::on_unusual_message(Sender& peer, wire::Active active, Bytes body)
   }
   spend_allowance();
   if (allowance_ == SIZE_MAX) borrow_bound_ = spare_capacity_ + 1;
-  run_borrowed(*handler, peer, peer.source.link, active, body);
+  run_borrowed(*handler, peer, peer.link, active, body);
 }
 
 void Handlers::settle_borrowed() noexcept {
-  if (borrowed_) settle(*borrowed_, borrowed_->peer->source.link, borrowed_->body_size());
+  if (borrowed_) settle(*borrowed_, borrowed_->peer->link, borrowed_->body_size());
 }
 
 bool Handlers::grow_spare(std::size_t body_size) noexcept {
@@ -92,10 +93,10 @@ void Handlers::keep(ActiveMessage& borrowed) noexcept {
   store_.shrink(&borrowed, sizeof borrowed + borrowed.body_size());
   worker().hold();
   Sender& peer = *borrowed.peer;
-  Link& link = peer.source.link;
-  if (MessageStore::charge(link, borrowed.body_size())) {
+  Link& link = peer.link;
+  if (MessageStore::charge(link, borrowed.body_size(), borrowed.credit)) {
     peer.kept.push_back(borrowed);
-    matcher_.check_budget(peer.source);
+    check_budget(peer);
     return link.note_arrival();
   }
   borrowed.peer = nullptr;
@@ -105,12 +106,12 @@ void Handlers::keep(ActiveMessage& borrowed) noexcept {
 }
 
 void Handlers::enqueue(Sender& peer, wire::Active active, Bytes body, bool is_offer) noexcept {
-  Link& link = peer.source.link;
+  Link& link = peer.link;
   const std::size_t least = active.header_size + (is_offer ? sizeof(wire::Offer) : 0);
   if (active.header_size > max_header || (is_offer ? body.size() != least : body.size() < least)) {
     return link.reject("an active message has the wrong size");
   }
-  void* record = store_.keep(link, MessageStore::active, sizeof(ActiveMessage), body);
+  void* record = store_.keep(link, MessageStore::active, sizeof(ActiveMessage), body, MessageStore::Credit::bytes);
   if (!record) return;
   ActiveMessage& message = construct(record);
   describe(message, peer, link.id, active, body.size() - active.header_size, false);
@@ -123,8 +124,48 @@ void Handlers::enqueue(Sender& peer, wire::Active active, Bytes body, bool is_of
   ++due_count_;
   borrow_bound_ = 0;
   activity_.request_turn();
-  matcher_.check_budget(peer.source);
   link.note_arrival();
+}
+
+/// Tagged messages leave room for the longest active one, so only active ones can fill the budget.
+void Handlers::check_budget(Sender& peer) noexcept {
+  if (!peer.link.credits().budget_is_full() || std::exchange(peer.has_reported_stall, true)) return;
+  log_.write(LogLevel::warning,
+             "messages from {} that are kept, or have no handler, fill their budget of {}, so its next ones must wait. "
+             "Destroy them, or raise protocol.unexpected_budget",
+             peer.link.info.peer_address, size_text(peer.link.terms.budget));
+}
+
+bool Handlers::drop_offer(Sender& peer, std::uint64_t send) {
+  ActiveMessage* const message = peer.kept_offers.find(peer.kept, send);
+  return message && !message->is_settled && !std::exchange(message->is_withdrawn, true);
+}
+
+bool Handlers::claim(Request& claim, Unexpected& message) noexcept {
+  void* record = store_.allocate_pinned(sizeof(ActiveMessage) + message.size);
+  if (!record) {
+    completions_.end(claim, Status(Code::out_of_resources));
+    return false;
+  }
+  ActiveMessage& claimed = construct(record);
+  copy(claimed.body(), message.body());
+  claimed.size = message.is_offer ? message.offer().length : message.size;
+  claimed.sender = message.sender;
+  claimed.tag = message.tag;
+  claimed.header_size = 0;
+  claimed.is_settled = claimed.is_in_poll = false;
+  claimed.payload = claimed.body();
+  claimed.is_offer = message.is_offer;
+  if (message.is_offer) claimed.credit = MessageStore::Credit::offer;
+  claimed.peer = static_cast<Sender*>(message.source);
+  claimed.endpoint = claimed.peer ? &claimed.peer->endpoint : nullptr;
+  if (claimed.peer) claimed.peer->kept.push_back(claimed);
+  worker().hold();
+  claim.result = ::new (claim.driver_state) Message(&claimed);
+  claim.destroy_result = [](void* result) noexcept { std::destroy_at(static_cast<Message*>(result)); };
+  claim.needs_reset = true;
+  completions_.succeed(claim);
+  return true;
 }
 
 std::size_t Handlers::run() noexcept {
@@ -138,15 +179,15 @@ std::size_t Handlers::run() noexcept {
 }
 
 void Handlers::hand_over(ActiveMessage& message) noexcept {
-  if (const Entry* handler = find(message.handler)) {
+  if (message.peer && due_count_ == 0) check_budget(*message.peer);
+  if (const Entry* handler = find(static_cast<HandlerId>(message.tag))) {
     MessageStore::pin(&message);
     worker().hold();
     return call(*handler, message);
   }
   if (unclaimed_.empty()) {
-    const Status notice =
-        failure(Code::ok, "active messages wait for handler {}, which is not set. Set it, or a default handler",
-                message.handler);
+    const Status notice = failure(
+        Code::ok, "active messages wait for handler {}, which is not set. Set it, or a default handler", message.tag);
     log_.warn_once("handler", notice.message());
   }
   unclaimed_.push_back(message);
@@ -170,23 +211,25 @@ Ticket Handlers::take_payload(ActiveMessage& message, const Payload& buffers,
     return ticket;
   }
   if (!message.is_offer) {
-    deliver(completions_, *receive, message.sender, message.handler, {message.payload, message.size});
+    deliver(completions_, *receive, message.sender, message.tag, {message.payload, message.size});
+  } else if (message.peer && message.is_withdrawn) {
+    receive->set_result({message.tag, message.size, message.sender});
+    completions_.end(*receive, withdrawal(message.peer->link, message.size));
   } else if (message.peer) {
-    Source& source = message.peer->source;
+    Source& source = *message.peer;
     completions_.set_timeout(*receive, timeout);
     if (!source.offers.prepare(*receive, message.offer())) return ticket;
-    source.offers.accept(*receive, message.handler, message.offer());
+    source.offers.accept(*receive, message.tag, message.offer());
   } else {
-    deliver_lost(*receive, {message.handler, message.size, message.sender});
+    deliver_lost(*receive, {message.tag, message.size, message.sender});
   }
   message.is_settled = true;
   return ticket;
 }
 
 void Handlers::refuse_payload(ActiveMessage& message) noexcept {
-  if (std::exchange(message.is_settled, true) || !message.is_offer || !message.peer) return;
-  message.is_refused = true;
-  message.peer->source.offers.refuse(message.offer());
+  if (std::exchange(message.is_settled, true) || !message.is_offer || !message.peer || message.is_withdrawn) return;
+  message.peer->offers.refuse(message.offer());
 }
 
 void Handlers::release(ActiveMessage& message) noexcept {
@@ -196,16 +239,18 @@ void Handlers::release(ActiveMessage& message) noexcept {
 
 void Handlers::destroy(ActiveMessage& message) noexcept {
   refuse_payload(message);
-  Link* const link = message.peer ? &message.peer->source.link : nullptr;
+  Link* const link = message.peer ? &message.peer->link : nullptr;
   const std::size_t size = message.body_size();
-  const std::size_t withheld = message.is_refused ? wire::message_overhead : 0;
+  const MessageStore::Credit credit = message.credit;
+  if (link) message.peer->kept_offers.forget(message);
   std::destroy_at(&message);
-  store_.release(link, &message, size, withheld);
+  store_.release(link, &message, size, credit);
   if (link) link->note_consumed();
 }
 
 void Handlers::forget(Sender& peer) noexcept {
   if (borrowed_ && borrowed_->peer == &peer) settle_borrowed();
+  peer.kept_offers.clear();
   peer.kept.clear_and_dispose([](ActiveMessage* message) {
     message->peer = nullptr;
     message->endpoint = nullptr;
@@ -216,6 +261,7 @@ void Handlers::move_message(void* from, void* to) noexcept {
   auto& moved = move_record<ActiveMessage, InQueue, Sender>(from, to, static_cast<ActiveMessage*>(from)->body_size());
   moved.header = moved.body();
   moved.payload = moved.body() + moved.header_size;
+  if (moved.peer) moved.peer->kept_offers.note_move(from, moved);
 }
 
 void Handlers::shut_down() noexcept {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "match/matcher.hpp"
+#include "match/delivery.hpp"
 #include "protocol/active_message.hpp"
 
 struct heddle_message;
@@ -26,10 +26,10 @@ struct PlainHandler {
 /// Where it can, a handler runs straight from the poll. Its message is then *borrowed*: it lives in a spare record, its
 /// payload stays in the provider's buffer, and no budget is charged. That is made up for if the message outlives the
 /// handler, or the provider's buffer. Other messages are copied to the store, and wait in a queue.
-class Handlers {
+class Handlers final : public Claimer {
  public:
-  Handlers(Completions& completions, Activity& activity, MessageStore& store, Matcher& matcher, Log& log) noexcept
-      : activity_(activity), completions_(completions), store_(store), matcher_(matcher), log_(log) {}
+  Handlers(Completions& completions, Activity& activity, MessageStore& store, Log& log) noexcept
+      : activity_(activity), completions_(completions), store_(store), log_(log) {}
 
   /// With no id, the default one. Throws `Error`, and then nothing has changed.
   void set(std::optional<HandlerId> id, Handler handler);
@@ -55,6 +55,10 @@ class Handlers {
   }
   /// `body` is the header and a wire::Offer.
   void on_offer(Sender& peer, wire::Active active, Bytes body) noexcept { enqueue(peer, active, body, true); }
+  /// Gives the payload of that send back, and returns true, if a message still offers it. Throws if memory runs out.
+  static bool drop_offer(Sender& peer, std::uint64_t send);
+
+  bool claim(Request& claim, Unexpected& message) noexcept override;
 
   /// For a poll outside a turn's own, which may run no handler, and takes the provider's buffers back. `allow` must be
   /// given the result afterwards.
@@ -85,7 +89,7 @@ class Handlers {
     Completions& completions = completions_;
     Request& receive = completions.pool.take_spare();
     receive.start_succeeded(Owner::handle);
-    receive.set_result({message.handler, message.size, message.sender});
+    receive.set_result({message.tag, message.size, message.sender});
     message.is_settled = true;
     return {&receive, completions.home()};
   }
@@ -121,7 +125,7 @@ class Handlers {
     message.size = size;
     message.sender = id;
     message.endpoint = &peer.endpoint;
-    message.handler = active.handler;
+    message.tag = active.handler;
     message.header_size = active.header_size;
     message.peer = &peer;
     message.is_settled = false;
@@ -174,6 +178,7 @@ class Handlers {
   void claim_waiting() noexcept;
   void hand_over(ActiveMessage& message) noexcept;
   void destroy(ActiveMessage& message) noexcept;
+  void check_budget(Sender& peer) noexcept;
   [[gnu::cold]] void log_exception(const Entry& handler) noexcept;
 
   std::size_t allowance_ = SIZE_MAX;
@@ -191,7 +196,6 @@ class Handlers {
   Activity& activity_;
   Completions& completions_;
   MessageStore& store_;
-  Matcher& matcher_;
   Log& log_;
 };
 

@@ -19,7 +19,7 @@ void Ordering::tell_fence(Request& request) noexcept {
     return;
   }
   if (is_in<Unlanded>(request)) fail_dependents(request.order, request.status);
-  // A child fails its parent, and a payload that a handler refused was delivered.
+  // A child fails its parent, and a payload that its receiver refused was delivered.
   if (request.owner == Owner::parent || request.status.code() == Code::refused) return;
   const Fence::Kind kind = request.is_transfer ? Fence::Kind::transfer : Fence::Kind::message;
   fence.hold(request.fence_entry, kind, request.order, request.status);

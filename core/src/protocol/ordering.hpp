@@ -13,6 +13,9 @@ class Ordering {
   void add_transfer(Request& transfer) noexcept { unlanded_.push_back(transfer); }
   void add_piece(Request& piece, Request& batch) noexcept { unlanded_.insert(unlanded_.iterator_to(batch), piece); }
 
+  /// Oldest first.
+  [[nodiscard]] const List<Request, Unlanded>& unlanded() const noexcept { return unlanded_; }
+
   bool must_wait(const Request& message) noexcept {
     message_waits_ = !unlanded_.empty() && unlanded_.front().order < message.order;
     return message_waits_;

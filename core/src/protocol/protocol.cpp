@@ -4,6 +4,11 @@
 
 namespace heddle::detail {
 
+Status revocation(const Link& link, std::uint64_t region) noexcept {
+  return failure(Code::access_denied, "the key is no longer valid: {} has revoked or destroyed its region number {}",
+                 link.info.peer_address, wire::number_of(region));
+}
+
 void Protocol::withdraw(Request& request, const Status& why) noexcept {
   Request* first = &request;
   while (first->companion) first = first->companion;
@@ -12,14 +17,70 @@ void Protocol::withdraw(Request& request, const Status& why) noexcept {
   link_.outbox.pump();
 }
 
+void Protocol::cancel(Request& request, const Status& why) noexcept {
+  if (link_.is_stopped || request.is_giving_up) return;
+  request.is_giving_up = true;
+  const std::uint64_t id = request.id;
+  let_go(request, why);
+  if (!completions().pool.find(id) || !request.is_giving_up) return;
+  Timers::stop(request);
+  request.grace = {signs_of_life(request), why.code()};
+  completions().set_timeout(request, Grace::between_looks(link_.tuning));
+}
+
 void Protocol::time_out(Request& request, const Status& why) noexcept {
   // One whose connection has failed only waits for the device to let go, and keeps that cause.
   if (link_.is_stopped && !request.is_flush) return;
   if (completions().withdraw(request, why)) return;
+  if (request.is_giving_up) return look_at_peer(request);
+  const std::uint64_t id = request.id;
+  give_up_on_copies(request, why);
+  if (completions().pool.find(id)) cancel(request, why);
+}
+
+/// Work that completes counts only for a request that waits for some. A card completes it for a process that is
+/// stopped.
+std::uint64_t Protocol::signs_of_life(const Request& request) const noexcept {
+  return link_.credits().received() + (request.in_flight == 0 ? 0 : link_.lane.pieces_done() - request.in_flight);
+}
+
+void Protocol::look_at_peer(Request& request) noexcept {
+  const Tuning& tuning = link_.tuning;
+  Grace& grace = request.grace;
+  if (!grace.look(signs_of_life(request), tuning))
+    return completions().set_timeout(request, Grace::between_looks(tuning));
+  const std::uint64_t id = request.id;
+  give_up_on_copies(request, Status(grace.cause));
+  if (!completions().pool.find(id)) return;
+  const Status silence = failure(Code::ok, "it did not let go of the buffer of an operation that {}, within {}, {}",
+                                 grace.cause == Code::timed_out ? "timed out" : "was cancelled",
+                                 grace.is_silent() ? "peer.grace" : "peer.timeout",
+                                 time_text(grace.is_silent() ? tuning.grace : tuning.peer_timeout));
   request.status_is_final = true;
-  request.status = failure(Code::timed_out, "{}. It had started, so the connection to {} was aborted", why.message(),
-                           link_.info.peer_address);
-  link_.abort("an operation that had started ran out of time");
+  request.status =
+      failure(grace.cause, "the connection to {} was aborted: {}", link_.info.peer_address, silence.message());
+  link_.abort(silence.message());
+}
+
+void Protocol::let_go(Request& request, const Status& why) noexcept {
+  if (!request.is_draining) cut_short(request, why);
+}
+
+void Protocol::cut_short(Request& request, const Status& why) noexcept {
+  request.status = why;
+  request.status_is_final = true;
+  forget_copies(request);
+  backlog_.drain(request);
+  link_.outbox.schedule();
+}
+
+void Protocol::give_up_on_copies(Request& request, const Status& why) noexcept {
+  if (request.is_draining && forget_copies(request)) cut_short(request, request.status_is_final ? request.status : why);
+}
+
+/// The provider's own transfers are waited for even if they are copies, since a revoke must know when they are done.
+bool Protocol::forget_copies(Request& request) noexcept {
+  return !(link_.info.one_sided && (request.is_transfer || request.is_piece)) && link_.lane.forget_copies(request);
 }
 
 /// After a failure the parent posts no more.
@@ -58,7 +119,7 @@ void Protocol::note_copied(Request& request, std::size_t size) noexcept {
 
 bool Protocol::store_data(Request* request, Bytes data) noexcept {
   if (!request || data.size() > request->buffer.left()) {
-    link_.reject("it sent data that was not asked for");
+    if (request || !link_.has_given_up) link_.reject("it sent data that was not asked for");
     return false;
   }
   request->buffer.store(request->buffer.offset, data);

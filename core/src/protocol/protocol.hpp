@@ -4,6 +4,9 @@
 
 namespace heddle::detail {
 
+/// How a transfer to this region of the peer's fails, once its key has been revoked.
+[[gnu::cold]] Status revocation(const Link& link, std::uint64_t region) noexcept;
+
 /// One state machine of a connection. It keeps its steps in `Request::step`, and the rest in the request's driver
 /// state. This base has what is the same for all of them: giving up, and the care of the caller's buffer.
 class Protocol : public Poster {
@@ -12,10 +15,10 @@ class Protocol : public Poster {
   virtual void on_work_done(Request& /*request*/) noexcept {}
 
   void withdraw(Request& request, const Status& why) noexcept final;
-  void time_out(Request& request, const Status& why) noexcept override;
-  void abandon(Request& request, const Status& /*why*/) noexcept final {
-    if (request.holds_buffer())
-      link_.abort("an operation's handle was destroyed while the device or the peer held its buffer");
+  void cancel(Request& request, const Status& why) noexcept final;
+  void time_out(Request& request, const Status& why) noexcept final;
+  void abandon(Request& request, const Status& why) noexcept final {
+    if (request.holds_buffer()) cancel(request, why);
   }
   void on_child_ended(Request& parent) noexcept final;
   Meter* meter(Request& /*request*/) noexcept final { return &link_.meter; }
@@ -25,6 +28,29 @@ class Protocol : public Poster {
   ~Protocol() = default;
 
   [[nodiscard]] Completions& completions() const noexcept { return backlog_.completions; }
+
+  /// Does what it can to end a request that has started, short of harming any other. One that the provider or the peer
+  /// will soon finish may be left to succeed. The peer then has its grace, unless this clears `is_giving_up`.
+  virtual void let_go(Request& request, const Status& why) noexcept;
+  /// For a child, which is any protocol's.
+  static void let_child_go(Request& child, const Status& why) noexcept {
+    static_cast<Protocol*>(child.driver)->let_go(child, why);
+  }
+  /// The request posts no more, and fails once the provider has given its buffer back.
+  void cut_short(Request& request, const Status& why) noexcept;
+  /// Fails a request that has posted everything, if it waits for messages that have been copied. Those may yet arrive.
+  void give_up_on_copies(Request& request, const Status& why) noexcept;
+  /// Fails a transfer whose key has been revoked, and then returns true.
+  bool end_if_revoked(Request& transfer) noexcept {
+    if (!link_.keys.is_revoked(transfer.region)) [[likely]]
+      return false;
+    cut_short(transfer, revocation(link_, transfer.region));
+    return true;
+  }
+  /// For an answer that names no request of ours.
+  void reject_unless_given_up(std::string_view why) noexcept {
+    if (!link_.has_given_up) link_.reject(why);
+  }
 
   /// The request that the peer names. Null unless it is this protocol's, and waits at that step.
   Request* named(std::uint64_t id, std::uint8_t step) noexcept {
@@ -69,6 +95,9 @@ class Protocol : public Poster {
   Backlog& backlog_;
 
  private:
+  bool forget_copies(Request& request) noexcept;
+  [[nodiscard]] std::uint64_t signs_of_life(const Request& request) const noexcept;
+  void look_at_peer(Request& request) noexcept;
   bool lend(Request& request, std::size_t length, std::uint32_t access, const char* verb) noexcept;
   [[gnu::cold]] bool end_for_bad_buffer(Request& request, const Status& fault, const char* verb) noexcept;
 };

@@ -20,6 +20,8 @@ inline bool is_usable_in_place(const Link& link, const Request& request) noexcep
 
 /// On the caller's own buffer.
 [[gnu::always_inline]] inline Posting post_in_place(Link& link, Request& request, Remote remote, bool writes) noexcept {
+  if (!link.lane.has_window()) [[unlikely]]
+    return Posting::wait;
   Buffer& buffer = request.buffer;
   heddle_work work{.data = buffer.data + buffer.offset,
                    .length = std::min(buffer.left(), link.info.transfer_limit),

@@ -13,18 +13,15 @@ namespace heddle::detail {
 }
 
 [[gnu::always_inline]] inline Posting RendezvousReceiver::answer(Request& receive) noexcept {
-  const bool refuses = receive.step == refusing;
-  const wire::Kind kind = refuses ? wire::Kind::refuse : wire::Kind::release;
-  const Posting result = link_.stream.send(kind, receive.get<State>().send, {}, &receive);
-  if (result != Posting::posted) return result;
-  if (refuses) link_.credits().let_go(wire::message_overhead);
-  backlog_.drain(receive);
+  const State& state = receive.get<State>();
+  const Posting result = link_.stream.send(state.answer, state.send, {}, &receive);
+  if (result == Posting::posted) backlog_.drain(receive);
   return result;
 }
 
 bool RendezvousReceiver::prepare(Request& receive, const wire::Offer& offer) noexcept {
   receive.start_work();
-  backlog_.add_incoming(receive, *this);
+  backlog_.add_receive(receive, *this);
   const std::size_t length = std::min<std::uint64_t>(receive.buffer.length, offer.length);
   if (length == 0 || !offer.pullable || !may_lend(receive)) return check_once(receive, length, true, "receive");
   return register_once(receive, length, HEDDLE_ACCESS_LOCAL_WRITE, "receive");
@@ -33,7 +30,7 @@ bool RendezvousReceiver::prepare(Request& receive, const wire::Offer& offer) noe
 void RendezvousReceiver::accept(Request& receive, Tag tag, const wire::Offer& offer) noexcept {
   receive.started = true;
   receive.buffer.length = note_match(receive, {tag, offer.length, link_.id});
-  receive.emplace<State>() = {offer.request, {offer.address, offer.key}};
+  receive.emplace<State>() = {offer.request, {offer.address, offer.key}, wire::Kind::release};
   if (receive.buffer.length == 0) return release_sender(receive);
   const bool pulls = offer.pullable && may_lend(receive);
   receive.step = pulls ? pulling : asking;
@@ -41,18 +38,7 @@ void RendezvousReceiver::accept(Request& receive, Tag tag, const wire::Offer& of
   if (receive.step != awaiting_pull) link_.outbox.enqueue(receive, pulls ? Outbox::service : Outbox::control);
 }
 
-void RendezvousReceiver::refuse(const wire::Offer& offer) noexcept {
-  if (begin_answer(refusing, offer.request)) link_.outbox.pump();
-}
-
-bool RendezvousReceiver::begin_answer(Step step, std::uint64_t send) noexcept {
-  Request* answer = backlog_.begin_answer(*this);
-  if (!answer) return false;
-  answer->step = step;
-  answer->emplace<State>().send = send;
-  link_.outbox.enqueue(*answer, Outbox::control);
-  return true;
-}
+void RendezvousReceiver::refuse(const wire::Offer& offer) noexcept { link_.answer(wire::Kind::refuse, offer.request); }
 
 Posting RendezvousReceiver::post(Request& receive) noexcept {
   if (receive.step == pulling) return pull(receive);
@@ -60,12 +46,14 @@ Posting RendezvousReceiver::post(Request& receive) noexcept {
 }
 
 void RendezvousReceiver::on_work_done(Request& receive) noexcept {
-  if (receive.step == awaiting_pull) release_sender(receive);
+  if (receive.step != awaiting_pull) return;
+  receive.is_giving_up ? end_before_answer(receive) : release_sender(receive);
 }
 
-/// The data is all here. The receive ends only once the sender's release is on its way, since its caller may then stop
+/// No more data will come. The receive ends only once the sender's answer is on its way, since its caller may then stop
 /// making progress.
 inline void RendezvousReceiver::release_sender(Request& receive) noexcept {
+  index_.forget(receive);
   receive.status_is_final = true;
   receive.buffer.data = nullptr;
   receive.buffer.lease.reset();
@@ -77,7 +65,9 @@ inline void RendezvousReceiver::release_sender(Request& receive) noexcept {
 Posting RendezvousReceiver::ask(Request& receive) noexcept {
   const wire::Ask ask{.request = receive.id, .length = receive.buffer.length};
   const Posting result = link_.stream.send(wire::Kind::ask, receive.get<State>().send, bytes_of(ask));
-  if (result == Posting::posted) park(receive, awaiting_data);
+  if (result != Posting::posted) return result;
+  index_.forget(receive);
+  park(receive, awaiting_data);
   return result;
 }
 
@@ -88,14 +78,46 @@ bool RendezvousReceiver::on_data(std::uint64_t id, Bytes data) noexcept {
   return true;
 }
 
-/// A receive that has all its data succeeds, and leaves the sender's release to follow.
-void RendezvousReceiver::time_out(Request& receive, const Status& why) noexcept {
-  if (receive.step != releasing || link_.is_stopped) return Protocol::time_out(receive, why);
-  const bool is_posted = receive.is_draining;
-  const std::uint64_t send = receive.get<State>().send;
-  link_.lane.forget_waiter(receive);
+void RendezvousReceiver::on_cut(std::uint64_t id) noexcept {
+  Request* receive = named(id, awaiting_data);
+  if (!receive) return reject_unless_given_up("it cut short a message that was not asked for");
+  cut_short(*receive, withdrawal(link_, receive->received.length));
+}
+
+std::optional<std::uint64_t> RendezvousReceiver::unanswered_send(Request& receive) noexcept {
+  return receive.step < awaiting_data ? std::optional(receive.get<State>().send) : std::nullopt;
+}
+
+/// If the offer has been answered, or its last piece is being pulled, the sender will soon hear of that instead.
+void RendezvousReceiver::on_recall(std::uint64_t send) {
+  Request* receive = index_.find(backlog_.receives(), send);
+  if (!receive || receive->step == awaiting_pull) return;
+  stop_taking(*receive, withdrawal(link_, receive->received.length), wire::Kind::dropped);
+}
+
+/// The sender may deregister its buffer once it has the answer, so that waits for the pieces that are being pulled.
+void RendezvousReceiver::stop_taking(Request& receive, const Status& why, wire::Kind answer) noexcept {
+  receive.status = why;
+  receive.status_is_final = true;
+  receive.get<State>().answer = answer;
+  park(receive, awaiting_pull);
+  link_.outbox.schedule();
+  if (receive.in_flight == 0) end_before_answer(receive);
+}
+
+void RendezvousReceiver::end_before_answer(Request& receive) noexcept {
+  index_.forget(receive);
+  link_.outbox.notify(receive.get<State>().answer, receive.get<State>().send);
   backlog_.finish(receive);
-  if (!is_posted) begin_answer(releasing, send);
+}
+
+void RendezvousReceiver::let_go(Request& receive, const Status& why) noexcept {
+  if (receive.step == pulling || receive.step == asking) return stop_taking(receive, why, wire::Kind::refuse);
+  if (receive.step == releasing && !receive.is_draining) return end_before_answer(receive);
+  if (receive.step != awaiting_data) return;
+  link_.has_given_up = true;
+  link_.outbox.notify(wire::Kind::stop, receive.get<State>().send);
+  cut_short(receive, why);
 }
 
 }  // namespace heddle::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "match/offer_index.hpp"
 #include "match/source.hpp"
 #include "protocol/protocol.hpp"
 #include "protocol/rdma.hpp"
@@ -17,23 +18,31 @@ class RendezvousReceiver final : public Protocol, public OfferTaker {
 
   /// False if `id` names none of its receives.
   bool on_data(std::uint64_t id, Bytes data) noexcept;
+  void on_cut(std::uint64_t id) noexcept;
+  /// For an offer that is not kept. Throws if memory runs out.
+  void on_recall(std::uint64_t send);
 
  private:
-  enum Step : std::uint8_t { pulling, awaiting_pull, asking, awaiting_data, releasing, refusing };
+  enum Step : std::uint8_t { pulling, awaiting_pull, asking, awaiting_data, releasing };
   struct State {
     std::uint64_t send;  ///< The peer's request.
     Remote remote;
+    wire::Kind answer;
   };
 
   Posting post(Request& receive) noexcept override;
   void on_work_done(Request& receive) noexcept override;
-  void time_out(Request& receive, const Status& why) noexcept override;
+  void let_go(Request& receive, const Status& why) noexcept override;
 
   Posting pull(Request& receive) noexcept;
   Posting ask(Request& receive) noexcept;
   Posting answer(Request& receive) noexcept;
   void release_sender(Request& receive) noexcept;
-  bool begin_answer(Step step, std::uint64_t send) noexcept;
+  void stop_taking(Request& receive, const Status& why, wire::Kind answer) noexcept;
+  void end_before_answer(Request& receive) noexcept;
+  static std::optional<std::uint64_t> unanswered_send(Request& receive) noexcept;
+
+  OfferIndex<Request, unanswered_send> index_;
 };
 
 }  // namespace heddle::detail

@@ -6,14 +6,9 @@
 
 namespace heddle::detail {
 
-Posting RendezvousSender::offer(Request& send, wire::Kind kind, std::uint64_t word, Bytes header) noexcept {
-  const std::size_t cost = wire::cost_of(header.size() + sizeof(wire::Offer));
-  if (!link_.credits().can_spend(cost)) return Posting::wait;
+[[gnu::always_inline]] inline Posting RendezvousSender::post_offer(Request& send, wire::Kind kind, std::uint64_t word,
+                                                                   Bytes header, std::size_t cost) noexcept {
   const Buffer& buffer = send.buffer;
-  const bool is_usable = buffer.length != 0 && may_lend(send)
-                             ? register_once(send, buffer.length, HEDDLE_ACCESS_REMOTE_READ, "send")
-                             : check_once(send, buffer.length, false, "send");
-  if (!is_usable) return Posting::posted;
   wire::Offer offer{.request = send.id, .length = buffer.length};
   if (buffer.lease) {
     offer.address = buffer.lease.remote_address();
@@ -22,26 +17,88 @@ Posting RendezvousSender::offer(Request& send, wire::Kind kind, std::uint64_t wo
   }
   const Posting result = link_.stream.send(kind, word, {bytes_of(offer), header}, nullptr, cost);
   if (result != Posting::posted) return result;
+  link_.credits().spend_offer();
   send.driver = this;
   send.is_lent = true;
   park(send, offered);
   return result;
 }
 
-void RendezvousSender::on_release(std::uint64_t id, bool is_refused) noexcept {
+Posting RendezvousSender::offer(Request& send, wire::Kind kind, std::uint64_t word, Bytes header) noexcept {
+  const std::size_t cost = kind == wire::Kind::offer ? 0 : wire::cost_of(header.size() + sizeof(wire::Offer));
+  if (!link_.credits().can_spend(cost) || !link_.credits().can_offer()) return Posting::wait;
+  const std::size_t length = send.buffer.length;
+  const bool is_usable = length != 0 && may_lend(send) ? register_once(send, length, HEDDLE_ACCESS_REMOTE_READ, "send")
+                                                       : check_once(send, length, false, "send");
+  return is_usable ? post_offer(send, kind, word, header, cost) : Posting::posted;
+}
+
+Posting RendezvousSender::offer_copy(Request& send, Tag tag) noexcept {
+  if (!link_.credits().can_offer()) return Posting::wait;
+  if (send.buffer.length > link_.info.fragment_size && !check_once(send, send.buffer.length, false, "send"))
+    return Posting::posted;
+  return post_offer(send, wire::Kind::offer, tag, {}, 0);
+}
+
+/// An answer has named no send. False if none was due.
+bool RendezvousSender::take_orphan() noexcept {
+  if (orphans_ == 0) return false;
+  --orphans_;
+  return true;
+}
+
+Status RendezvousSender::refusal(const Request& send) const noexcept {
+  return failure(Code::refused, "{} refused a payload of {} bytes, or gave up receiving it", link_.info.peer_address,
+                 send.buffer.length);
+}
+
+void RendezvousSender::on_answer(std::uint64_t id, wire::Kind answer) noexcept {
+  link_.credits().note_offer_answered();
   Request* send = named(id, offered);
-  if (!send) return link_.reject("it released a message that was not offered");
-  if (is_refused) {
-    send->status = failure(Code::refused, "the handler at {} refused a payload of {} bytes", link_.info.peer_address,
-                           send->buffer.length);
+  if (!send) [[unlikely]]
+    return take_orphan() ? void() : link_.reject("it released a message that was not offered");
+  if (send->is_giving_up) [[unlikely]] {
+    if (answer == wire::Kind::release) send->status = {};
+  } else if (answer != wire::Kind::release) [[unlikely]] {
+    if (answer == wire::Kind::dropped) return link_.reject("it dropped a message that was not recalled");
+    send->status = refusal(*send);
   }
-  backlog_.finish(*send);
+  send->step = ending;
+  backlog_.drain(*send);
+}
+
+void RendezvousSender::on_stop(std::uint64_t id) noexcept {
+  // All of it may have been sent already.
+  Request* send = named(id, streaming);
+  if (send && !send->is_draining) cut_short(*send, refusal(*send));
+}
+
+void RendezvousSender::let_go(Request& send, const Status& why) noexcept {
+  if (send.is_draining) return;
+  if (send.step == streaming) {
+    link_.outbox.notify(wire::Kind::cut, send.get<State>().receive);
+    return cut_short(send, why);
+  }
+  link_.outbox.notify(wire::Kind::recall, send.id);
+  send.status = why;
+  send.status_is_final = true;
+  // An empty message needs no more of its sender, so only the answer can say that a cancel came in time.
+  if (send.buffer.lease || (send.buffer.length == 0 && why.code() == Code::cancelled)) return;
+  ++orphans_;
+  send.step = ending;
+  backlog_.drain(send);
 }
 
 void RendezvousSender::on_ask(std::uint64_t id, const wire::Ask& ask) noexcept {
+  link_.credits().note_offer_answered();
   Request* send = named(id, offered);
-  if (!send || ask.length == 0 || ask.length > send->buffer.length) {
+  if (send ? ask.length == 0 || ask.length > send->buffer.length : !take_orphan()) {
     return link_.reject("it asked for data that was not offered");
+  }
+  if (!send || send->is_giving_up) {
+    link_.outbox.notify(wire::Kind::cut, ask.request);
+    if (send) backlog_.finish(*send);
+    return;
   }
   send->buffer.lease.reset();
   send->buffer.length = ask.length;

@@ -32,7 +32,9 @@ bool Sends::set_bounds() noexcept {
   return note_sent(link, link.stream.send_staged(kind, word, body, nullptr, cost) == Posting::posted, body.size());
 }
 
-bool Sends::try_copy(Tag tag, Bytes data) noexcept { return try_stage(wire::Kind::eager, tag, data); }
+bool Sends::try_copy(Tag tag, Bytes data) noexcept {
+  return link_.credits().has_bytes_for_tagged(wire::cost_of(data.size())) && try_stage(wire::Kind::eager, tag, data);
+}
 
 bool Sends::try_copy_active(std::uint64_t word, Bytes header, Bytes payload) noexcept {
   const Body body(payload, header);
@@ -126,8 +128,22 @@ Posting Sends::post(Request& send) noexcept {
   const bool is_long =
       size >= link_.info.rendezvous_threshold || (size > link_.info.fragment_size && !send.buffer.pieces.empty());
   const bool has_nothing_to_offer = send.buffer.length == 0 && (is_active || send.is_transfer);
-  if (!is_long || has_nothing_to_offer) return post_whole(send, message, header);
-  return rendezvous_.offer(send, is_active ? wire::Kind::active_offer : wire::Kind::offer, message.word, header);
+  if (is_long && !has_nothing_to_offer)
+    return rendezvous_.offer(send, is_active ? wire::Kind::active_offer : wire::Kind::offer, message.word, header);
+  if (!is_active && !link_.credits().has_bytes_for_tagged(wire::cost_of(size))) [[unlikely]]
+    return overflow_.is_budget_spent() ? rendezvous_.offer_copy(send, message.word) : Posting::wait;
+  if (!is_active) overflow_.note_credit();
+  return post_whole(send, message, header);
+}
+
+/// Only a notification can have started and not been posted.
+void Sends::let_go(Request& send, const Status& why) noexcept {
+  if (send.is_draining) return;
+  ++send.in_flight;  // so that it does not end with its put
+  cut_short(send, why);
+  if (send.companion) let_child_go(*send.companion, why);
+  --send.in_flight;
+  backlog_.drain(send);
 }
 
 Posting Sends::post_whole(Request& send, State message, Bytes header) noexcept {

@@ -1,11 +1,12 @@
 #pragma once
 
+#include "protocol/overflow.hpp"
 #include "protocol/rendezvous_sender.hpp"
 
 namespace heddle::detail {
 
 /// Tagged and active messages on their way out, in the order that they must match. A short one travels whole, and a
-/// long one is handed to the `RendezvousSender`.
+/// long one is handed to the `RendezvousSender`. So is a tagged one for which the peer has no room.
 class Sends final : public Protocol {
  public:
   Sends(Link& link, Backlog& backlog, RendezvousSender& rendezvous) noexcept
@@ -21,6 +22,8 @@ class Sends final : public Protocol {
   [[gnu::always_inline]] bool try_send(Link& link, Tag tag, Bytes data) noexcept {
     if (data.size() >= injected_below_) [[unlikely]]
       return data.size() < copied_below_ && try_copy(tag, data);
+    if (!link.credits().has_bytes_for_tagged(wire::cost_of(data.size()))) [[unlikely]]
+      return false;
     return note_sent(link, link.stream.inject(wire::Kind::eager, tag, wire::cost_of(data.size()), data), data.size());
   }
 
@@ -39,9 +42,10 @@ class Sends final : public Protocol {
 
   /// Whether a `try` may yet succeed for this size.
   [[nodiscard]] bool may_retry(std::size_t size) const noexcept { return size < copied_below_ || copied_below_ == 0; }
-  /// Whether only the lack of credits keeps a message of this size from going at once.
+  /// Whether it may be only the lack of credits that keeps a message of this size from going at once.
   [[nodiscard]] bool lacks_credit_for(std::size_t size) const noexcept {
-    return size < copied_below_ && !link_.credits().can_spend(wire::cost_of(size));
+    const Credits& credits = link_.credits();
+    return size < copied_below_ && !(credits.can_spend(0) && credits.has_bytes_for_tagged(wire::cost_of(size)));
   }
 
   Ticket send(Tag tag, Bytes data, const SendOptions& options) noexcept;
@@ -49,6 +53,8 @@ class Sends final : public Protocol {
   Ticket send_active(HandlerId handler, Bytes header, const Payload& data, const SendOptions& options) noexcept;
   /// Follows a put with its notification, which takes over the handle and has the put as its child.
   Ticket notify_after(Ticket put, const PutOptions& options) noexcept;
+
+  void on_settled() noexcept { overflow_.on_settled(); }
 
  private:
   struct State {
@@ -69,12 +75,14 @@ class Sends final : public Protocol {
   bool try_stage(wire::Kind kind, std::uint64_t word, const Body& body) noexcept;
   Ticket start(State message, Bytes header, const Payload& data, const SendOptions& options) noexcept;
   Posting post(Request& send) noexcept override;
+  void let_go(Request& send, const Status& why) noexcept override;
   Posting post_whole(Request& send, State message, Bytes header) noexcept;
 
   std::size_t injected_below_ = 0;
   std::size_t pair_injected_below_ = 0;
   std::size_t copied_below_ = 0;  ///< A shorter message is injected, or staged with nothing left to wait for.
   RendezvousSender& rendezvous_;
+  Overflow overflow_{link_};
 };
 
 }  // namespace heddle::detail

@@ -19,14 +19,9 @@ std::uint64_t apply(const wire::Atomic& atomic, std::atomic_ref<std::uint64_t> w
 
 }  // namespace
 
-const Exposure* Target::find(std::uint64_t secret) const noexcept {
-  const auto found = regions_.find(secret);
-  return found == regions_.end() ? nullptr : found->second;
-}
-
-std::byte* Target::resolve(std::uint64_t secret, std::uint64_t offset, std::uint64_t length, Access wanted) noexcept {
-  const Exposure* region = find(secret);
-  if (std::byte* bytes = region ? region->resolve(offset, length, wanted) : nullptr) return bytes;
+std::byte* Target::resolve(std::uint64_t region, std::uint64_t offset, std::uint64_t length, Access wanted) noexcept {
+  const Exposure* exposure = grants_.find(region);
+  if (std::byte* bytes = exposure ? exposure->resolve(offset, length, wanted) : nullptr) return bytes;
   link_.fail(failure(Code::access_denied,
                      "a {} of {} bytes at offset {} from {} is not within a live region that allows it",
                      wanted == Access::write ? "put" : "get", length, offset, link_.info.peer_address));
@@ -47,23 +42,31 @@ Request* Target::begin_answer(Step step, std::uint64_t question) noexcept {
   return answer;
 }
 
-void Target::on_put(std::uint64_t secret, std::uint64_t offset, Bytes data) noexcept {
-  if (std::byte* to = resolve(secret, offset, data.size(), Access::write)) copy(to, data);
+void Target::on_put(std::uint64_t region, std::uint64_t offset, Bytes data) noexcept {
+  if (std::byte* to = resolve(region, offset, data.size(), Access::write)) copy(to, data);
 }
 
-void Target::on_get(std::uint64_t secret, const wire::Get& get) noexcept {
+void Target::on_get(std::uint64_t region, const wire::Get& get) noexcept {
   if (get.length == 0) return link_.reject("it sent an empty get");
   Request* answer = begin_answer(returning_data, get.request);
   if (!answer) return;
-  answer->get<State>().secret = secret;
+  answer->get<State>().region = region;
   answer->get<State>().offset = get.offset;
   answer->buffer.length = get.length;
 }
 
-void Target::on_atomic(std::uint64_t secret, const wire::Atomic& atomic) noexcept {
+void Target::on_stop_get(std::uint64_t id) noexcept {
+  for (Request& answer : backlog_.answers()) {
+    if (answer.driver == this && answer.step == returning_data && answer.get<State>().question == id)
+      answer.step = denying;
+  }
+}
+
+void Target::on_atomic(std::uint64_t region, const wire::Atomic& atomic) noexcept {
   if (atomic.kind > wire::AtomicKind::compare_swap) return link_.reject("an atomic is of an unknown kind");
-  const Exposure* region = find(secret);
-  std::uint64_t* word = region ? region->resolve_word(link_, atomic.address) : nullptr;
+  if (has_gone(region)) return void(begin_answer(denying, atomic.request));
+  const Exposure* exposure = grants_.find(region);
+  std::uint64_t* word = exposure ? exposure->resolve_word(link_, atomic.address) : nullptr;
   if (!word) {
     return link_.fail(failure(Code::access_denied,
                               "an atomic from {} is not on an aligned word of a live region that allows it",
@@ -75,11 +78,13 @@ void Target::on_atomic(std::uint64_t secret, const wire::Atomic& atomic) noexcep
 }
 
 Posting Target::post(Request& answer) noexcept {
-  if (answer.step == returning_data) return return_data(answer);
   const State& state = answer.get<State>();
-  const Posting result = answer.step == confirming
-                             ? link_.stream.send(wire::Kind::flushed, state.question, {})
-                             : link_.stream.send(wire::Kind::fetched, state.question, bytes_of(state.old_value));
+  if (answer.step == returning_data && has_gone(state.region)) answer.step = denying;
+  if (answer.step == returning_data) return return_data(answer);
+  const Posting result =
+      answer.step == returning_value
+          ? link_.stream.send(wire::Kind::fetched, state.question, bytes_of(state.old_value))
+          : link_.stream.send(answer.step == denying ? wire::Kind::denied : wire::Kind::flushed, state.question, {});
   if (result != Posting::posted) return result;
   --unanswered_;
   backlog_.finish(answer);
@@ -89,12 +94,14 @@ Posting Target::post(Request& answer) noexcept {
 Posting Target::return_data(Request& answer) noexcept {
   const State& state = answer.get<State>();
   // Looked up for each fragment, since the region may be destroyed between two of them.
-  const std::byte* from = resolve(state.secret, state.offset, answer.buffer.length, Access::read);
+  const std::byte* from = resolve(state.region, state.offset, answer.buffer.length, Access::read);
   if (!from) return Posting::wait;
   const std::size_t size = std::min(answer.buffer.left(), link_.info.fragment_size);
-  const Posting result = link_.stream.send(wire::Kind::data, state.question, Bytes(from + answer.buffer.offset, size));
+  const bool is_last = size == answer.buffer.left();
+  const Posting result = link_.stream.send(is_last ? wire::Kind::got : wire::Kind::data, state.question,
+                                           Bytes(from + answer.buffer.offset, size));
   if (result != Posting::posted) return result;
-  if (size == answer.buffer.left()) --unanswered_;
+  if (is_last) --unanswered_;
   note_copied(answer, size);
   return result;
 }

@@ -6,34 +6,38 @@
 namespace heddle::detail {
 
 /// Serves the peer's puts, gets, atomics and flushes that come as messages.
+///
+/// A get or an atomic whose region has gone fails alone. A put cannot: it has already succeeded at its sender, and a
+/// notification may be following it.
 class Target final : public Protocol {
  public:
-  Target(Link& link, Backlog& backlog, const Regions& regions) noexcept : Protocol(link, backlog), regions_(regions) {}
+  Target(Link& link, Backlog& backlog, const Grants& grants) noexcept : Protocol(link, backlog), grants_(grants) {}
 
-  // `secret` names a region.
-
-  void on_put(std::uint64_t secret, std::uint64_t offset, Bytes data) noexcept;
-  void on_get(std::uint64_t secret, const wire::Get& get) noexcept;
-  void on_atomic(std::uint64_t secret, const wire::Atomic& atomic) noexcept;
+  void on_put(std::uint64_t region, std::uint64_t offset, Bytes data) noexcept;
+  void on_get(std::uint64_t region, const wire::Get& get) noexcept;
+  void on_atomic(std::uint64_t region, const wire::Atomic& atomic) noexcept;
+  void on_stop_get(std::uint64_t id) noexcept;
   void on_flush(std::uint64_t id) noexcept { begin_answer(confirming, id); }
 
  private:
-  enum Step : std::uint8_t { confirming, returning_value, returning_data };
+  enum Step : std::uint8_t { confirming, denying, returning_value, returning_data };
   struct State {
     std::uint64_t question;  ///< The peer's request.
     std::uint64_t old_value;
-    std::uint64_t secret;
+    std::uint64_t region;
     std::uint64_t offset;
   };
 
-  [[nodiscard]] const Exposure* find(std::uint64_t secret) const noexcept;
+  [[nodiscard]] bool has_gone(std::uint64_t region) const noexcept {
+    return !grants_.find(region) && grants_.has_given(region);
+  }
   /// Null unless the region grants all of it, and then the connection has failed.
-  std::byte* resolve(std::uint64_t secret, std::uint64_t offset, std::uint64_t length, Access wanted) noexcept;
+  std::byte* resolve(std::uint64_t region, std::uint64_t offset, std::uint64_t length, Access wanted) noexcept;
   Request* begin_answer(Step step, std::uint64_t question) noexcept;
   Posting post(Request& answer) noexcept override;
   Posting return_data(Request& answer) noexcept;
 
-  const Regions& regions_;
+  const Grants& grants_;
   unsigned unanswered_ = 0;
 };
 

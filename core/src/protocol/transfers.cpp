@@ -10,10 +10,13 @@ Status denial(const Link& link, const KeyFields& key, Access access, std::uint64
               std::size_t length) noexcept {
   const char* const transfers_verb = access == Access::write ? "put" : "get";
   const char* const verb = access == Access::read_write ? "do an atomic on" : transfers_verb;
-  if (key.connection != link.peer_token) {
+  if (!link.keys.is_its_own(key)) {
     return failure(Code::invalid_argument,
                    "cannot {} {} bytes: the key is empty, or {} did not make it for this connection", verb, length,
                    link.info.peer_address);
+  }
+  if (link.keys.is_revoked(key.region)) {
+    return failure(Code::access_denied, "cannot {} {} bytes: {}", verb, length, revocation(link, key.region).message());
   }
   if (!lies_within(offset, length, key.length)) {
     return failure(Code::access_denied, "cannot {} {} bytes at offset {}: the key covers {} bytes", verb, length,
@@ -62,15 +65,26 @@ Posting Transfers::post_by_provider(Request& transfer, bool writes) noexcept {
 }
 
 Posting Transfers::post(Request& transfer) noexcept {
+  if (end_if_revoked(transfer)) return Posting::posted;
   const bool writes = transfer.step == putting;
   if (link_.info.one_sided) return post_by_provider(transfer, writes);
   return writes ? send_put(transfer) : send_get(transfer);
 }
 
+void Transfers::let_go(Request& transfer, const Status& why) noexcept {
+  if (transfer.is_draining) return give_up_on_copies(transfer, why);
+  if (transfer.step == awaiting_data) {
+    link_.has_given_up = true;
+    link_.outbox.notify(wire::Kind::stop_get, transfer.id);
+  }
+  cut_short(transfer, why);
+}
+
 /// A transfer of one piece, in memory that is already registered, needs no queue. False if it has not been posted.
 [[gnu::always_inline]] inline bool Transfers::post_whole(Link& link, Request& transfer, MutableBytes buffer,
                                                          Remote remote, bool writes) noexcept {
-  if (buffer.size() > longest_whole_ || !link.outbox.is_empty(Outbox::transfers) || must_copy(transfer) ||
+  if (buffer.size() > longest_whole_ || !link.outbox.is_empty(Outbox::transfers) || !link.lane.has_window() ||
+      must_copy(transfer) ||
       !link.rail().memory().try_lend(buffer, writes ? 0 : HEDDLE_ACCESS_LOCAL_WRITE, transfer.buffer.lease)) {
     return false;
   }
@@ -96,6 +110,7 @@ template <Transfers::Step First>
     return refuse(access, key, offset, buffer.size());
   transfer->is_transfer = true;
   transfer->step = First;
+  transfer->region = key.region;
   const Remote remote = transfer->emplace<Remote>() = {key.address + offset, key.secret};
   (writes ? link.meter.put : link.meter.got).note(buffer.size());
   if (timeout != no_timeout) {
@@ -129,6 +144,7 @@ Request* Transfers::begin_piece(Request& batch, const Piece& piece, bool writes)
   Request* child = backlog_.begin_child(batch, *this, {piece.data, piece.length});
   if (!child) return nullptr;
   child->step = writes ? putting : getting;
+  child->region = piece.region;
   child->is_timed = batch.is_timed;
   child->emplace<Remote>() = {piece.address, piece.key};
   backlog_.ordering.add_piece(*child, batch);
@@ -150,6 +166,7 @@ Posting Transfers::send_put(Request& put) noexcept {
   const std::size_t size = std::min(buffer.left(), link_.max_message - wire::header_size - sizeof target);
   // Only a provider that takes tails has messages longer than a fragment.
   const bool is_copied = sizeof target + size <= link_.info.fragment_size;
+  if (!is_copied && !link_.lane.has_window()) return Posting::wait;
   const Posting result = is_copied
                              ? link_.stream.send(wire::Kind::put, remote.key, buffer.next(size, bytes_of(target)), &put)
                              : link_.stream.send_with_tail(wire::Kind::put, remote.key, bytes_of(target), put, size, 0);
@@ -175,10 +192,21 @@ Posting Transfers::send_get(Request& get) noexcept {
 }
 
 void Transfers::on_data(std::uint64_t id, Bytes data) noexcept {
-  Request* get = named(id, awaiting_data);
-  if (!store_data(get, data)) return;
+  if (store_data(named(id, awaiting_data), data)) link_.reject("it did not mark the end of a get");
+}
+
+void Transfers::on_got(std::uint64_t id, Bytes data) noexcept {
   link_.stream.note_answer();
-  backlog_.finish(*get);
+  Request* get = named(id, awaiting_data);
+  if (get && data.size() < get->buffer.left()) return link_.reject("it ended a get too soon");
+  if (store_data(get, data)) backlog_.finish(*get);
+}
+
+void Transfers::on_denied(std::uint64_t id) noexcept {
+  link_.stream.note_answer();
+  Request* get = named(id, awaiting_data);
+  if (!get) return reject_unless_given_up("it denied a transfer that was not sent");
+  cut_short(*get, revocation(link_, get->region));
 }
 
 }  // namespace heddle::detail

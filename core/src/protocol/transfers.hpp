@@ -7,10 +7,10 @@
 
 namespace heddle::detail {
 
-/// Whether a key is one of this connection's, and grants the access.
+/// Whether a key is one of this connection's, is not revoked, and grants the access.
 inline bool permits(const Link& link, const KeyFields& key, Access access, std::uint64_t offset,
                     std::size_t length) noexcept {
-  return key.connection == link.peer_token &&
+  return link.keys.is_live(key) &&
          (key.access & static_cast<std::uint8_t>(access)) == static_cast<std::uint8_t>(access) &&
          lies_within(offset, length, key.length);
 }
@@ -55,6 +55,9 @@ class Transfers final : public Protocol {
   Request* begin_piece(Request& batch, const Piece& piece, bool writes) noexcept;
 
   void on_data(std::uint64_t id, Bytes data) noexcept;
+  /// The last data.
+  void on_got(std::uint64_t id, Bytes data) noexcept;
+  void on_denied(std::uint64_t id) noexcept;
 
  private:
   enum Step : std::uint8_t { getting, putting, awaiting_data };
@@ -64,6 +67,7 @@ class Transfers final : public Protocol {
                bool has_own_timer) noexcept;
   [[gnu::cold]] Ticket refuse(Access access, const KeyFields& key, std::uint64_t offset, std::size_t length) noexcept;
   Posting post(Request& transfer) noexcept override;
+  void let_go(Request& transfer, const Status& why) noexcept override;
   bool post_whole(Link& link, Request& transfer, MutableBytes buffer, Remote remote, bool writes) noexcept;
   Posting post_by_provider(Request& transfer, bool writes) noexcept;
   Posting inject_put(Request& put) noexcept;

@@ -19,8 +19,8 @@ struct Staged : Work, Hook<Staged> {
   Staged* next_free = nullptr;
   std::byte* data = nullptr;
   const heddle_registration* registration = nullptr;
-  MutableBytes destination;  ///< Where a read's bytes go once they are here.
-  bool has_tail = false;     ///< The message goes on in its request's buffer.
+  MutableBytes destination;       ///< Where a read's bytes go once they are here.
+  std::uint32_t tail_length = 0;  ///< How much more of the message is in its request's buffer.
 };
 
 /// A rail's staging buffers. It grows on demand, up to memory.staging_budget, and does not shrink.
@@ -39,7 +39,7 @@ class StagingPool {
     --free_count_;
     Staged* buffer = std::exchange(free_, free_->next_free);
     buffer->destination = {};
-    buffer->has_tail = false;
+    buffer->tail_length = 0;
     return buffer;
   }
 

@@ -34,6 +34,7 @@ class Fence {
 
   /// The place of a new operation among all that go out on the endpoint.
   std::uint64_t next_order() noexcept { return ++last_order_; }
+  [[nodiscard]] std::uint64_t last_order() const noexcept { return last_order_; }
 
   /// Why a new message marked `after_prior` is refused, if it is.
   [[nodiscard]] Status refusal() const noexcept;

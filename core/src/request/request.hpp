@@ -12,6 +12,7 @@
 #include "heddle/endpoint.hpp"
 #include "memory/buffer.hpp"
 #include "request/fence.hpp"
+#include "request/grace.hpp"
 
 namespace heddle::detail {
 
@@ -70,7 +71,9 @@ struct RequestFlags {
   bool is_giving_up : 1;    ///< It has been cancelled or has timed out, and waits for its buffer.
   bool is_alarm : 1;        ///< It succeeds at its deadline.
   bool is_cancelled : 1;    ///< By its caller, who therefore knows that it may not have been carried out.
-  std::uint8_t spare_bits : 6;
+  bool is_claim : 1;        ///< A probe that takes its message.
+  bool is_indexed : 1;      ///< See `OfferIndex`.
+  std::uint8_t spare_bits : 4;
   std::uint8_t padding[2];
 };
 
@@ -143,11 +146,15 @@ struct Request : RequestHead, RequestFlags, Hook<InQueue>, Hook<InBacklog>, Hook
   std::uint64_t parent = 0;      ///< The id of the request that fails if it does. One with no buffer may end first.
   Request* companion = nullptr;  ///< A notification's put or a batch's first piece, until that ends.
 
+  std::uint64_t region = 0;    ///< The one that a transfer reaches.
+  std::size_t bulk_bytes = 0;  ///< Its part of its lane's window.
+
   Status status;
   void (*destroy_result)(void* result) noexcept = nullptr;
   mutable Fence::Entry fence_entry;  ///< Reading the status changes it.
   Clock::time_point deadline;
   std::chrono::nanoseconds timeout{};
+  Grace grace;
   Endpoint endpoint;              ///< The result of a connect or an accept.
   std::vector<std::byte> header;  ///< Of an active message that has to wait.
 };

@@ -22,23 +22,56 @@ inline constexpr std::size_t header_size = 16;
 static_assert(sizeof(heddle_header) == header_size);
 
 enum class Kind : std::uint8_t {
-  //              second word         body
-  eager = 0,          // tag                the data
+  //                     second word         body
+  eager = 0,     // tag                the data
+  active = 11,   // Active             the header, then the data
+  credit = 5,    // 0                  none
+  settle = 26,   // 0                  none: return all the credit that you owe
+  settled = 27,  // 0                  none
+
+  // Long messages. Each offer gets one answer: `ask`, `release`, `refuse` or `dropped`.
   offer = 1,          // tag                Offer
+  active_offer = 12,  // Active             the header, then Offer
   ask = 2,            // sender's request   Ask: the receiver wants the data as messages
   data = 3,           // receiver's request the next bytes
   release = 4,        // sender's request   none: the receiver has pulled what it wanted
-  credit = 5,         // 0                  none
-  put = 6,            // region's secret    the offset (8 bytes), then the data
-  get = 7,            // region's secret    Get, answered by `data`
-  flush = 8,          // asker's request    none
-  flushed = 9,        // asker's request    none
-  active = 11,        // Active   the header, then the data
-  active_offer = 12,  // Active   the header, then Offer
-  refuse = 13,        // sender's request   none: the handler does not want what was offered
-  atomic = 14,        // region's secret    Atomic, answered by `fetched`
-  fetched = 15,       // asker's request    the word's old value (8 bytes)
+  refuse = 13,        // sender's request   none: the receiver does not want it, or has given up
+  recall = 16,        // sender's request   none: the sender wants its buffer back
+  dropped = 17,       // sender's request   none: it has it
+  stop = 18,          // sender's request   none: the receiver has given up after its `ask`
+  cut = 19,           // receiver's request none: the sender has given up after an `ask`
+
+  // Transfers. Each question gets one last answer: `got`, `fetched`, `flushed` or `denied`.
+  put = 6,        // region             the offset (8 bytes), then the data
+  get = 7,        // region             Get, answered by `data` and then `got`
+  got = 20,       // asker's request    the last bytes
+  stop_get = 21,  // asker's request    none: it has given up
+  atomic = 14,    // region             Atomic
+  fetched = 15,   // asker's request    the word's old value (8 bytes)
+  denied = 22,    // asker's request    none: the region has gone, or the get was stopped
+  flush = 8,      // asker's request    none
+  flushed = 9,    // asker's request    none
+
+  // Keys: see Grants.
+  revoke = 23,   // region             none
+  revoked = 24,  // a count            none
+  gone = 25,     // region             none
 };
+
+/// Whether the peer has asked for this message with no body.
+constexpr bool is_answer(Kind kind) noexcept {
+  return kind == Kind::release || kind == Kind::refuse || kind == Kind::dropped || kind == Kind::settled;
+}
+
+/// The most regions that a peer can have keys for at once.
+inline constexpr std::uint64_t max_regions = 1 << 18;
+
+/// On each connection a region has a number, from 1 and never reused, and a slot, which is free again once it has gone.
+constexpr std::uint64_t region_id(std::uint64_t number, std::uint64_t slot) noexcept {
+  return number * max_regions + slot;
+}
+constexpr std::uint64_t number_of(std::uint64_t region) noexcept { return region / max_regions; }
+constexpr std::uint64_t slot_of(std::uint64_t region) noexcept { return region % max_regions; }
 
 /// The second word of an active message.
 struct Active {
@@ -91,6 +124,7 @@ static_assert(header_size + max_header + sizeof(Offer) <= HEDDLE_MIN_MESSAGE);
 inline constexpr unsigned max_questions = 64;
 
 /// What a message that may have to be kept costs in byte credits, beyond its body. It covers the receiver's record.
+/// A tagged offer costs none, since offers are counted.
 inline constexpr std::size_t message_overhead = 128;
 constexpr std::size_t cost_of(std::size_t body_size) noexcept { return body_size + message_overhead; }
 

@@ -22,7 +22,8 @@ struct Terms {
   std::uint32_t token;         ///< Marks the keys that this side makes for this connection.
   std::uint32_t max_transfer;  ///< A device may refuse a longer one as its target, too.
   std::uint32_t emulated;
+  std::uint64_t offers;  ///< How many of the peer's may be unanswered.
 };
-static_assert(sizeof(Terms) == 32);
+static_assert(sizeof(Terms) == 40);
 
 }  // namespace heddle::detail

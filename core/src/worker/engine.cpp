@@ -38,7 +38,7 @@ void Engine::shut_down() noexcept {
   reactor.shut_down(cause);
   lobby.reset();
   shutdown.cancel(cause);
-  for (const auto& [secret, region] : regions) region->shut_down();
+  for (Exposure& region : regions) region.end_access();
   activity.request_turn();
   poller.close();
   matcher.close(cause);

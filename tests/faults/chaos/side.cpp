@@ -60,6 +60,8 @@ Hazard Side::draw_hazard() {
 
 void Side::note_ending(const Hazard& hazard, Code code) {
   if (hazard.is_risky && code == Code::ok) --life.risks;
+  // It may have been carried out in part, so the two sides could no longer agree on what has arrived.
+  if (hazard.is_risky && code == Code::timed_out) peer.abort();
 }
 
 void Side::quarantine(Buffer buffer) { fill(quarantined_.emplace_back(std::move(buffer)).bytes(), quarantine_pattern); }

@@ -63,7 +63,7 @@ class Side {
 
   template <class T>
   Tracked track(Deed deed, Operation<T> operation, const Hazard& hazard, Codes codes = 0) {
-    if (hazard.cancels) operation.cancel();
+    if (hazard.cancels) operation.withdraw();
     codes |= (hazard.cancels ? may_be(Code::cancelled) : 0) | (hazard.is_risky ? may_be(Code::timed_out) : 0);
     return tracker.track(deed, std::move(operation), codes);
   }

@@ -52,7 +52,7 @@ void Tracker::judge(Deed deed, const Status& status, Codes codes) const {
   const Life& life = board().lives.at(serial_);
   // A transfer may meet the peer's regions as they go.
   Codes excused = life.is_killed || life.risks != 0 ? may_be(Code::peer_lost) | may_be(Code::access_denied) : 0;
-  if (life.risks != 0) excused |= may_be(Code::aborted);
+  if (life.risks != 0) excused |= may_be(Code::aborted) | may_be(Code::withdrawn) | may_be(Code::refused);
   if ((excused & may_be(code)) != 0) return board().count(Deed::lost);
   fail_run("a " + name_of(deed) + " of client " + std::to_string(serial_) + (life.is_killed ? ", killed," : "") +
            " ended with " + std::string(to_string(code)) + ": " + status.message());
