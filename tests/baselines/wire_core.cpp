@@ -47,9 +47,9 @@ std::string frame_text(const Packet& frame) {
 
 std::string message_text(Packet message, std::map<std::uint64_t, std::size_t>& numbers) {
   // By kind, the offsets of the words that name a request or a region.
-  static const std::multimap<int, std::size_t> chosen = {{1, 16},  {2, 8},  {2, 16}, {3, 8},   {4, 8},
-                                                         {6, 8},   {7, 8},  {7, 16}, {8, 8},   {9, 8},
-                                                         {12, 20}, {13, 8}, {14, 8}, {14, 16}, {15, 8}};
+  static const std::multimap<int, std::size_t> chosen = {
+      {1, 16}, {2, 8},   {2, 16}, {3, 8},  {4, 8},  {6, 8},  {7, 8},  {7, 16}, {8, 8},  {9, 8},  {12, 20}, {13, 8},
+      {14, 8}, {14, 16}, {15, 8}, {16, 8}, {17, 8}, {18, 8}, {19, 8}, {20, 8}, {21, 8}, {22, 8}, {23, 8},  {25, 8}};
   message.at(0) &= std::byte{0x3f};
   std::string text = hex(std::span(message).first(std::min<std::size_t>(message.size(), 64)));
   blank(text, 1, 7);
@@ -151,6 +151,29 @@ void show_emulated_transfers(Recording& run, Endpoint& near, Endpoint& far) {
   run.step("swap", near.swap(key, 0x18, 0x62));
   run.step("compare_swap", near.compare_swap(key, 0x18, 0x62, 0x63));
   run.step("flush", near.flush());
+  run.step("revoke", region.revoke());
+  (void)run.stage.worker.expose(memory, Access::read).key_for(far);
+  run.step("destroyed region", near.flush());
+}
+
+template <class T>
+Operation<T> cancelled(Operation<T> operation) {
+  operation.cancel();
+  return operation;
+}
+
+void show_giving_up(Recording& run, Endpoint& near, Endpoint& far) {
+  Packet in(lengthy.size());
+  Region region = run.stage.worker.expose(Bytes(lengthy));
+  auto send = near.send(0x81, lengthy);
+  run.step("offer", far.probe(0x81));
+  auto receive = far.recv(0x81, in);
+  run.stage.turn();  // which sends its `ask`
+  run.expected = Code::cancelled;
+  run.step("send and receive that are both cancelled", cancelled(std::move(send)), cancelled(std::move(receive)));
+  run.step("cancelled send", cancelled(near.send(0x82, lengthy)));
+  run.step("cancelled get", cancelled(near.get(in, region.key_for(far))));
+  run.expected = Code::ok;
 }
 
 void show_messages_only() {
@@ -160,6 +183,12 @@ void show_messages_only() {
   show_emulated_transfers(run, near, far);
   show("credit message", run.credit);
   run.step("close", near.close(), far.closed());
+}
+
+void show_letting_go() {
+  Recording run(abortable);
+  auto [near, far] = run.connect("another handshake");
+  show_giving_up(run, near, far);
 }
 
 void show_one_sided() {
@@ -180,11 +209,13 @@ void show_refusals() {
 }
 
 void show_the_rest() {
+  show("kinds that ask for all credit, and return it",
+       hex_of(detail::wire::Kind::settle) + hex_of(detail::wire::Kind::settled));
   show("frame that sends a dialler away", hex(detail::Frame::encode(detail::FrameKind::again, std::string("why"))));
   show("frame that counts the messages sent", hex(detail::Frame::encode(detail::FrameKind::sent, std::uint64_t{7})));
   std::printf("longest frame body: %zu\nlongest greeting: %zu\n", detail::max_frame_body, detail::max_greeting);
 
-  detail::Credits credits({.slots = 8, .bytes = 4096}, {.slots = 8, .bytes = 4096}, 0);
+  detail::Credits credits({.slots = 8, .bytes = 4096}, {.slots = 8, .bytes = 4096}, 0, 0);
   for (int i = 0; i < 2; ++i) credits.spend(0);
   for (std::uint64_t number = 0; number < 7; ++number) (void)credits.accept(number << 48);
   credits.owe(0x11223344);
@@ -207,6 +238,7 @@ void show_the_rest() {
 
 int main() {
   heddle::baseline::show_messages_only();
+  heddle::baseline::show_letting_go();
   heddle::baseline::show_one_sided();
   heddle::baseline::show_refusals();
   heddle::baseline::show_the_rest();

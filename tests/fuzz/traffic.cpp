@@ -71,7 +71,7 @@ void Traffic::send_or_receive(Endpoint& endpoint) {
   const Packet header(script_.below(max_header + 2));
   const Options options{.timeout = timeout()};
   const SendOptions send{.after_prior = script_.flip(), .timeout = options.timeout};
-  switch (script_.below(9)) {
+  switch (script_.below(10)) {
     case 0: return track(endpoint.send(tag, buffer(), send));
     case 1: return track(endpoint.recv(match, buffer(), options));
     case 2: return track(stage_.worker.recv(match, buffer(), options));
@@ -80,6 +80,9 @@ void Traffic::send_or_receive(Endpoint& endpoint) {
     case 5: return track(script_.flip() ? endpoint.probe(match, options) : stage_.worker.probe(match, options));
     case 6: return track(endpoint.send_active(handler, header, buffer(), send));
     case 7: return track(endpoint.send_active(handler, header, Gather(pieces<Bytes>()), send));
+    case 9:
+      if (auto claim = endpoint.claim(match); claim.status().ok()) return kept_.push_back(claim.get());
+      return track(stage_.worker.claim(match, options));
     default:
       if (kept_.empty()) return;
       take(std::move(kept_.front()));
