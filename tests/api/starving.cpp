@@ -218,11 +218,15 @@ TEST_CASE("a payload that there is no memory to take or refuse leaves its sender
         }
       }
       Operation<Received> receive;
-      const bool has_run_out = starve([&] { takes ? void(receive = kept.receive_into(to.bytes())) : kept.refuse(); });
+      const bool has_run_out = starve([&] {
+        receive = kept.receive_into(to.bytes());
+        if (!takes) kept.refuse();
+      });
+      const bool is_taken = takes || receive.status() != Code::out_of_resources;
       if (takes && receive.status() == Code::out_of_resources) receive = kept.receive_into(to.bytes());
-      drive_until([&] { return send.ready() && (!takes || receive.ready()); });
-      CHECK(send.status().ok() == takes);
-      if (takes) CHECK(to.fault(1) == "");
+      drive_until([&] { return send.ready() && receive.ready(); });
+      CHECK(send.status() == (is_taken ? Code::ok : Code::refused));
+      if (is_taken) CHECK(to.fault(1) == "");
       return has_run_out;
     });
   }

@@ -12,7 +12,7 @@ TEST(codes_have_names_and_the_library_a_version) {
   CHECK_TEXT(heddle_code_name(HEDDLE_CODE_PRIOR_FAILED), "prior_failed");
   CHECK_TEXT(heddle_code_name(-1), "unknown");
   /* This fails when heddle::Code gains one that C lacks. */
-  CHECK_TEXT(heddle_code_name(HEDDLE_CODE_PRIOR_FAILED + 1), "unknown");
+  CHECK_TEXT(heddle_code_name(HEDDLE_CODE_HANDLER_FAILED + 1), "unknown");
   CHECK_TEXT(heddle_version(), HEDDLE_VERSION);
 }
 

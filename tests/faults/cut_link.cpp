@@ -183,7 +183,10 @@ void keeps_a_shorter_deadline(Shore& shore) {
   const Status status = shore.peer.get(in.bytes(), key, {.timeout = 100ms}).wait_for(shore.left_of(slack));
   CHECK(status == Code::timed_out);
   CHECK(status == Mentions{shore.peer.info().peer_address});
-  CHECK(send.wait_for(shore.left_of(slack)) == Code::aborted);
+  CHECK_FALSE(send.ready());
+  send.cancel();
+  CHECK(send.wait_for(shore.left_of(slack)) == Code::cancelled);
+  shore.peer.abort();  // unless the peer's grace has done so
   fill(out.bytes(), 3);
   shore.mend();
   shore.meet();

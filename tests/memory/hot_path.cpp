@@ -108,7 +108,7 @@ TEST_CASE("a batch of short puts lands whole and counts once, however much of it
       }
       const Counters before = rig.near.counters();
       auto batch = rig.near.put_batch(puts);
-      batch.cancel();  // too late, once any has gone
+      batch.withdraw();  // too late, once any has gone
       REQUIRE(batch.wait() == Code::ok);
       rig.near.flush().get();
       REQUIRE(has_pattern(to.bytes().first(length), seed));

@@ -91,13 +91,14 @@ TEST_CASE("a get reads nothing by attach after an abort, though its region lives
       always_attach);
 }
 
-TEST_CASE("a get reads nothing by attach after a revoke, though the memory is exposed again") {
+TEST_CASE("a get reads nothing by attach from a region that was destroyed, though the memory is exposed again") {
   run_pair(
       [](Side& side) {
         Buffer source(100'000, 1);
         Region region = side.worker->expose(source.bytes(), Access::read);
         side.trade_keys(region.key_for(side.peer));
-        CHECK(region.revoke().status() == Code::ok);
+        side.sync_idle();
+        region = {};
         std::ranges::fill(source.bytes(), std::byte{0xee});
         region = side.worker->expose(source.bytes(), Access::read);
         (void)region.key_for(side.peer);
@@ -106,7 +107,8 @@ TEST_CASE("a get reads nothing by attach after a revoke, though the memory is ex
       },
       [](Side& side) {
         const Key key = side.trade_keys({});
-        side.sync();
+        side.sync_idle();
+        side.sync_idle();
         Buffer in(key.size());
         CHECK(side.peer.get(in.bytes(), key).wait() == Code::access_denied);
         CHECK(in.is_blank());

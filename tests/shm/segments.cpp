@@ -48,8 +48,8 @@ TEST_CASE("a put from allocated memory to a mapped segment ends in its call, and
         Offered offered(side, large, Access::read_write);
         side.sync_idle();
         CHECK(has_pattern(offered.memory.bytes().subspan(3, 70'001), 5));
-        offered.region.revoke().get();
-        side.sync();
+        offered.region.revoke({.timeout = 1ms}).get();
+        side.sync_idle();
         CHECK(side.ending() == Code::access_denied);
         CHECK(has_pattern(offered.memory.bytes().subspan(3, 70'001), 5));
       },
@@ -61,7 +61,7 @@ TEST_CASE("a put from allocated memory to a mapped segment ends in its call, and
         CHECK(side.peer.put(memory.bytes(), key, 3).status() == Code::ok);
         CHECK(side.peer.put(memory.bytes(), key, key.size() - 70'000).status() == Code::access_denied);
         side.sync_idle();
-        side.sync();
+        side.sync_idle();
         fill(memory.bytes(), 6);
         side.peer.put(memory.bytes(), key, 3).detach();
         CHECK(side.ending() == Code::access_denied);
@@ -76,7 +76,7 @@ TEST_CASE("a peer maps no segment that a region covers in part, one for reading 
         side.sync();
         Region part = side.worker->expose(offered.memory.bytes().first(9999), Access::read_write);
         side.trade_keys(part.key_for(side.peer));
-        CHECK(offered.region.revoke().status() == Code::ok);
+        CHECK(offered.region.revoke().wait() == Code::ok);
         CHECK(side.peer.flush().wait() == Code::ok);
         side.sync();
         side.sync();
@@ -130,7 +130,7 @@ TEST_CASE("C6: a writer that is stopped in a copy cannot change a segment after 
               for (; !stop.stop_requested(); ++counted) ++counter;
             });
             while (counter == 0) std::this_thread::yield();
-            revokes ? offered.region.revoke().get() : side.peer.abort();
+            revokes ? offered.region.revoke({.timeout = 1ms}).get() : side.peer.abort();
           }
           CHECK(!offered.is_shared());
           CHECK(counter == counted);
@@ -223,7 +223,7 @@ TEST_CASE("a reader that is stopped in a copy gets nothing that was written afte
       [](Side& side) {
         Offered offered(side, 100'000, Access::read);
         side.sync_idle();
-        CHECK(offered.region.revoke().status() == Code::ok);
+        CHECK(offered.region.revoke({.timeout = 1ms}).wait() == Code::ok);
         std::ranges::fill(offered.memory.bytes(), std::byte{0xee});
         side.sync_idle();
         CHECK(side.ending() == Code::access_denied);

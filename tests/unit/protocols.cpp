@@ -100,8 +100,8 @@ TEST_CASE_FIXTURE(OneLane, "a peer cannot ask for more than was offered, or answ
 TEST_CASE_FIXTURE(OneLane, "a receive pulls in pieces, and ends only once the release has been posted") {
   const auto receive = receive_offer(true);
   REQUIRE(lane.posted.size() == 2);
-  CHECK(lane.posted.back().work.remote_address == 0x7000 + FakeWorker::max_transfer);
-  CHECK(lane.posted.back().work.length == 100);
+  CHECK(lane.posted.back().work.remote_address == 0x7000 + buffer.size() / 2);
+  CHECK(lane.posted.back().work.length == buffer.size() / 2);
   lane.complete();
   CHECK(lane.sent.empty());
   lane.is_full = true;

@@ -37,7 +37,9 @@ class Grants {
   /// `id` may come from the peer.
   [[nodiscard]] const Exposure* find(std::uint64_t id) const noexcept;
   /// Whether it can be that of a region which has gone.
-  [[nodiscard]] bool has_given(std::uint64_t id) const noexcept { return wire::number_of(id) - 1 < given_; }
+  [[nodiscard]] bool has_given(std::uint64_t id) const noexcept {
+    return wire::slot_of(id) < slots_.size() && wire::number_of(id) - 1 < given_;
+  }
   [[nodiscard]] Link& link() const noexcept { return link_; }
 
  private:

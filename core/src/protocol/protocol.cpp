@@ -33,9 +33,10 @@ void Protocol::time_out(Request& request, const Status& why) noexcept {
   if (link_.is_stopped && !request.is_flush) return;
   if (completions().withdraw(request, why)) return;
   if (request.is_giving_up) return look_at_peer(request);
+  const Status named = failure(why.code(), "{}, on the connection to {}", why.message(), link_.info.peer_address);
   const std::uint64_t id = request.id;
-  give_up_on_copies(request, why);
-  if (completions().pool.find(id)) cancel(request, why);
+  give_up_on_copies(request, named);
+  if (completions().pool.find(id)) cancel(request, named);
 }
 
 /// Work that completes counts only for a request that waits for some. A card completes it for a process that is

@@ -18,13 +18,18 @@ inline bool is_usable_in_place(const Link& link, const Request& request) noexcep
   return request.buffer.lease || !link.rail().can(HEDDLE_CAP_REGISTER_LOCAL);
 }
 
+/// The last two pieces are equal, since a provider may treat a scrap as a short transfer, which on shm needs the peer.
+inline std::size_t next_piece(std::size_t left, std::size_t limit) noexcept {
+  return left <= limit ? left : std::min(limit, left / 2);
+}
+
 /// On the caller's own buffer.
 [[gnu::always_inline]] inline Posting post_in_place(Link& link, Request& request, Remote remote, bool writes) noexcept {
   if (!link.lane.has_window()) [[unlikely]]
     return Posting::wait;
   Buffer& buffer = request.buffer;
   heddle_work work{.data = buffer.data + buffer.offset,
-                   .length = std::min(buffer.left(), link.info.transfer_limit),
+                   .length = next_piece(buffer.left(), link.info.transfer_limit),
                    .registration = buffer.lease.get(),
                    .remote_address = remote.address + buffer.offset,
                    .remote_key = remote.key,
