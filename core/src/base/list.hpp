@@ -30,9 +30,10 @@ void unlink(Hook<Tag>& item) noexcept {
   item.unlink();
 }
 
+/// One comparison, where Boost's `is_linked` makes two.
 template <class Tag>
 bool is_in(const Hook<Tag>& item) noexcept {
-  return item.is_linked();
+  return item.next_ != nullptr;
 }
 
 /// Takes the first item out of a list that has one.

@@ -53,7 +53,11 @@ class Credits {
   // Sending.
 
   [[nodiscard]] bool can_spend(std::size_t cost) const noexcept { return slots_ > 1 && bytes_ >= cost; }
-  [[nodiscard]] bool has_bytes_for_tagged(std::size_t cost) const noexcept { return bytes_ >= cost + reserve_; }
+  [[nodiscard]] bool has_bytes_for_tagged(std::size_t cost) const noexcept {
+    if (bytes_ < cost + reserve_) return false;
+    if (bytes_ < cost) __builtin_unreachable();  // which spares `can_spend` its comparison
+    return true;
+  }
   [[nodiscard]] bool can_return() const noexcept { return slots_ > (slots_are_due() ? 0 : 1); }
   [[nodiscard]] std::uint64_t stamp(wire::Kind kind) const noexcept {
     return stamp_ | static_cast<std::uint64_t>(kind);

@@ -68,8 +68,6 @@ class Lane {
     window_ = static_cast<std::ptrdiff_t>(std::max(2 * longest, least_window));
   }
   [[nodiscard]] bool has_window() const noexcept { return window_ > 0; }
-  /// How many pieces have come back.
-  [[nodiscard]] std::uint64_t pieces_done() const noexcept { return pieces_done_; }
 
   [[nodiscard]] bool transfer(bool writes, heddle_work& work, Request& request) noexcept {
     work.context = &request.direct;
@@ -114,13 +112,17 @@ class Lane {
   /// The provider has given work back. Returns the request that waits for it, if any.
   [[gnu::always_inline]] Request* take_back(Work& work) noexcept {
     if (!work.is_staged) {
-      const std::size_t piece = std::min(work.request->bulk_bytes, longest_piece_);
-      work.request->bulk_bytes -= piece;
-      note_piece_done(piece);
+      // The pieces' own sizes are not kept, but their sum comes out right.
+      Request& request = *work.request;
+      std::size_t piece = request.bulk_bytes;
+      if (piece > longest_piece_) [[unlikely]]
+        piece = longest_piece_;
+      request.bulk_bytes -= piece;
+      window_ += static_cast<std::ptrdiff_t>(piece);
       return work.request;
     }
     auto& buffer = static_cast<Staged&>(work);
-    if (buffer.tail_length != 0) note_piece_done(buffer.tail_length);
+    window_ += buffer.tail_length;
     if (buffer.request) copy(buffer.destination.data(), {buffer.data, buffer.destination.size()});
     leave<Staged>(buffer);
     rail_.staging().give_back(buffer);
@@ -161,11 +163,6 @@ class Lane {
   /// Enough to keep 400 Gbit/s busy over a round trip of 40 us.
   static constexpr std::size_t least_window = std::size_t{2} << 20;
 
-  void note_piece_done(std::size_t size) noexcept {
-    window_ += static_cast<std::ptrdiff_t>(size);
-    ++pieces_done_;
-  }
-
   heddle_connection* connection_ = nullptr;
   decltype(heddle_provider::inject) inject_;
   decltype(heddle_provider::inject_pair) inject_pair_;
@@ -174,7 +171,6 @@ class Lane {
   Rail& rail_;
   std::ptrdiff_t window_ = least_window;  ///< The last piece may overdraw it.
   std::size_t longest_piece_ = 0;
-  std::uint64_t pieces_done_ = 0;
   List<Staged, Staged> staged_;
   unsigned staged_count_ = 0;
   bool owes_doorbell_ = false;

@@ -49,7 +49,7 @@ class Stream {
                                       std::size_t cost = 0) noexcept {
     if (!credits.can_spend(cost)) return Posting::wait;
     if (!body.is_contiguous() || !body.prefix().empty() || wire::header_size + body.size() > max_inject_)
-      return send_in_parts(kind, word, body, waiter, cost);
+      return send_in_parts(kind, word, Body(body), waiter, cost);  // a copy, so that only this branch builds one
     return inject(kind, word, cost, body.rest()) ? Posting::posted : Posting::retry;
   }
 

@@ -75,11 +75,18 @@ void Channel::reject_as_out_of_turn() const noexcept {
 }
 
 void Channel::on_other_kind(std::uint64_t word, Bytes body, wire::Kind kind) noexcept {
-  dispatch(kind, word, body);
+  // Those of a long message are the commonest.
+  if (kind == wire::Kind::release) {
+    rendezvous_sender.on_answer(word, kind);
+  } else if (kind == wire::Kind::offer && body.size() == sizeof(wire::Offer)) {
+    worker.matcher.on_offer(source, word, wire::read_whole<wire::Offer>(body.data()));
+  } else {
+    dispatch(kind, word, body);
+  }
   link.note_arrival();
 }
 
-[[gnu::always_inline]] inline void Channel::dispatch(wire::Kind kind, std::uint64_t word, Bytes body) noexcept {
+[[gnu::noinline]] void Channel::dispatch(wire::Kind kind, std::uint64_t word, Bytes body) noexcept {
   switch (kind) {
     case wire::Kind::credit: return;
     case wire::Kind::settle: return link.answer(wire::Kind::settled, 0);
@@ -87,7 +94,6 @@ void Channel::on_other_kind(std::uint64_t word, Bytes body, wire::Kind kind) noe
     case wire::Kind::data:
       if (!rendezvous_receiver.on_data(word, body)) transfers.on_data(word, body);
       return;
-    case wire::Kind::release:
     case wire::Kind::refuse:
     case wire::Kind::dropped: return rendezvous_sender.on_answer(word, kind);
     case wire::Kind::recall: return on_recall(word);
@@ -104,10 +110,7 @@ void Channel::on_other_kind(std::uint64_t word, Bytes body, wire::Kind kind) noe
     case wire::Kind::active_offer: return worker.handlers.on_offer(source, wire::Active::from(word), body);
     case wire::Kind::flush: return target.on_flush(word);
     case wire::Kind::flushed: return flushes.on_flushed(word);
-    case wire::Kind::offer:
-      if (body.size() == sizeof(wire::Offer))
-        return worker.matcher.on_offer(source, word, wire::read_whole<wire::Offer>(body.data()));
-      break;
+    case wire::Kind::offer: break;
     case wire::Kind::ask:
       if (const auto ask = wire::read<wire::Ask>(body)) return rendezvous_sender.on_ask(word, *ask);
       break;

@@ -57,7 +57,13 @@ Request* Backlog::begin_answer(Poster& protocol) noexcept {
   return answer;
 }
 
-void Backlog::finish(Request& request) noexcept { finish_inline(request); }
+void Backlog::finish_unqueued(Request& request) noexcept { finish_inline(request); }
+
+[[gnu::noinline]] void Backlog::end_with_fence(Request& request) noexcept {
+  ordering.tell_fence(request);
+  ordering.note_end(request);
+  completions.end_unqueued(request);
+}
 
 /// A flush starts when it is the oldest outgoing request.
 void Backlog::start_next() noexcept {

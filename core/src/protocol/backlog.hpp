@@ -78,18 +78,27 @@ class Backlog {
   void drain(Request& request) noexcept {
     leave<InQueue>(request);
     request.started = request.is_draining = true;
-    if (request.in_flight == 0) finish(request);
+    if (request.in_flight == 0) finish_unqueued(request);
   }
   /// Ends a request now, with the status that it holds.
-  void finish(Request& request) noexcept;
+  void finish(Request& request) noexcept {
+    leave<InQueue>(request);
+    finish_unqueued(request);
+  }
+  /// Likewise, for one that is in no queue.
+  void finish_unqueued(Request& request) noexcept;
   [[gnu::always_inline]] void finish_inline(Request& request) noexcept {
     unlink<InBacklog>(request);
     request.buffer.lease.reset();
-    if (!request.is_outgoing) return completions.end(request);
+    if (!request.is_outgoing) return completions.end_unqueued(request);
     if (!request.is_piece) link_.meter.backlog.subtract();
     ++headway_;
-    ordering.note_end(request);
-    completions.end(request);
+    if (request.is_flush || !request.status.ok()) [[unlikely]] {
+      end_with_fence(request);
+    } else {
+      ordering.note_end(request);
+      completions.succeed(request);
+    }
     if (!writers_.empty() || (!outgoing_.empty() && outgoing_.front().awaits_earlier)) [[unlikely]]
       start_next();
   }
@@ -120,6 +129,7 @@ class Backlog {
   Ordering ordering;
 
  private:
+  void end_with_fence(Request& request) noexcept;
   void start_next() noexcept;
 
   Link& link_;

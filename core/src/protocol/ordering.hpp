@@ -30,10 +30,10 @@ class Ordering {
     link_.outbox.note_unblocked();
   }
 
+  /// Before `note_end`, for a flush or a request that has failed.
+  void tell_fence(Request& request) noexcept;
   /// An outgoing request is about to end.
   void note_end(Request& request) noexcept {
-    if (request.is_flush || !request.status.ok()) [[unlikely]]
-      tell_fence(request);
     if (is_in<Unlanded>(request)) note_landed(request);
   }
 
@@ -43,8 +43,6 @@ class Ordering {
   Fence fence;
 
  private:
-  void tell_fence(Request& request) noexcept;
-
   Link& link_;
   List<Request, Unlanded> unlanded_;
   bool message_waits_ = false;

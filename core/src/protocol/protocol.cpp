@@ -39,10 +39,9 @@ void Protocol::time_out(Request& request, const Status& why) noexcept {
   if (completions().pool.find(id)) cancel(request, named);
 }
 
-/// Work that completes counts only for a request that waits for some. A card completes it for a process that is
-/// stopped.
+/// Other requests' work does not count, since a card completes that for a process that is stopped.
 std::uint64_t Protocol::signs_of_life(const Request& request) const noexcept {
-  return link_.credits().received() + (request.in_flight == 0 ? 0 : link_.lane.pieces_done() - request.in_flight);
+  return link_.credits().received() - request.in_flight;
 }
 
 void Protocol::look_at_peer(Request& request) noexcept {

@@ -20,7 +20,9 @@ inline bool is_usable_in_place(const Link& link, const Request& request) noexcep
 
 /// The last two pieces are equal, since a provider may treat a scrap as a short transfer, which on shm needs the peer.
 inline std::size_t next_piece(std::size_t left, std::size_t limit) noexcept {
-  return left <= limit ? left : std::min(limit, left / 2);
+  if (left <= limit) [[likely]]
+    return left;
+  return std::min(limit, left / 2);
 }
 
 /// On the caller's own buffer.

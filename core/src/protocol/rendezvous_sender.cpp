@@ -24,13 +24,23 @@ namespace heddle::detail {
   return result;
 }
 
-Posting RendezvousSender::offer(Request& send, wire::Kind kind, std::uint64_t word, Bytes header) noexcept {
-  const std::size_t cost = kind == wire::Kind::offer ? 0 : wire::cost_of(header.size() + sizeof(wire::Offer));
+[[gnu::always_inline]] inline Posting RendezvousSender::lend_and_offer(Request& send, wire::Kind kind,
+                                                                       std::uint64_t word, Bytes header,
+                                                                       std::size_t cost) noexcept {
   if (!link_.credits().can_spend(cost) || !link_.credits().can_offer()) return Posting::wait;
   const std::size_t length = send.buffer.length;
   const bool is_usable = length != 0 && may_lend(send) ? register_once(send, length, HEDDLE_ACCESS_REMOTE_READ, "send")
                                                        : check_once(send, length, false, "send");
   return is_usable ? post_offer(send, kind, word, header, cost) : Posting::posted;
+}
+
+Posting RendezvousSender::offer(Request& send, Tag tag) noexcept {
+  return lend_and_offer(send, wire::Kind::offer, tag, {}, 0);
+}
+
+Posting RendezvousSender::offer_active(Request& send, std::uint64_t word) noexcept {
+  const std::size_t cost = wire::cost_of(send.header.size() + sizeof(wire::Offer));
+  return lend_and_offer(send, wire::Kind::active_offer, word, send.header, cost);
 }
 
 Posting RendezvousSender::offer_copy(Request& send, Tag tag) noexcept {
@@ -63,6 +73,9 @@ void RendezvousSender::on_answer(std::uint64_t id, wire::Kind answer) noexcept {
     if (answer == wire::Kind::dropped) return link_.reject("it dropped a message that was not recalled");
     send->status = refusal(*send);
   }
+  if (send->in_flight == 0) [[likely]]
+    return backlog_.finish_unqueued(*send);
+  // It is a notification, whose put has yet to end.
   send->step = ending;
   backlog_.drain(*send);
 }

@@ -16,7 +16,8 @@ class RendezvousSender final : public Protocol {
   RendezvousSender(Link& link, Backlog& backlog) noexcept : Protocol(link, backlog) {}
 
   /// Posts the offer of a send that is first in its queue, and then takes the send over.
-  Posting offer(Request& send, wire::Kind kind, std::uint64_t word, Bytes header) noexcept;
+  Posting offer(Request& send, Tag tag) noexcept;
+  Posting offer_active(Request& send, std::uint64_t word) noexcept;
   /// Likewise for a short tagged message, which is not worth registering.
   Posting offer_copy(Request& send, Tag tag) noexcept;
 
@@ -34,6 +35,7 @@ class RendezvousSender final : public Protocol {
   Posting post(Request& send) noexcept override;
   void let_go(Request& send, const Status& why) noexcept override;
 
+  Posting lend_and_offer(Request& send, wire::Kind kind, std::uint64_t word, Bytes header, std::size_t cost) noexcept;
   Posting post_offer(Request& send, wire::Kind kind, std::uint64_t word, Bytes header, std::size_t cost) noexcept;
   bool take_orphan() noexcept;
   [[nodiscard]] Status refusal(const Request& send) const noexcept;

@@ -58,7 +58,7 @@ bool Sends::try_copy_active(std::uint64_t word, Bytes header, Bytes payload) noe
     return backlog_.refuse_unstarted(Fence::Kind::message);
   const Ticket ticket{send, completions().home()};
   if (data.is_list() || message.kind == wire::Kind::active) {
-    if (Status fault = Completions::load(*send, data, header); !fault.ok()) {
+    if (Status fault = Completions::load(*send, Payload(data), header); !fault.ok()) {
       withdraw(*send, fault);
       return ticket;
     }
@@ -129,7 +129,7 @@ Posting Sends::post(Request& send) noexcept {
       size >= link_.info.rendezvous_threshold || (size > link_.info.fragment_size && !send.buffer.pieces.empty());
   const bool has_nothing_to_offer = send.buffer.length == 0 && (is_active || send.is_transfer);
   if (is_long && !has_nothing_to_offer)
-    return rendezvous_.offer(send, is_active ? wire::Kind::active_offer : wire::Kind::offer, message.word, header);
+    return is_active ? rendezvous_.offer_active(send, message.word) : rendezvous_.offer(send, message.word);
   if (!is_active && !link_.credits().has_bytes_for_tagged(wire::cost_of(size))) [[unlikely]]
     return overflow_.is_budget_spent() ? rendezvous_.offer_copy(send, message.word) : Posting::wait;
   if (!is_active) overflow_.note_credit();

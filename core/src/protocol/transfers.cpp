@@ -109,9 +109,8 @@ template <Transfers::Step First>
   if (!transfer) [[unlikely]]
     return refuse(access, key, offset, buffer.size());
   transfer->is_transfer = true;
-  transfer->step = First;
   transfer->region = key.region;
-  const Remote remote = transfer->emplace<Remote>() = {key.address + offset, key.secret};
+  const Remote remote{key.address + offset, key.secret};
   (writes ? link.meter.put : link.meter.got).note(buffer.size());
   if (timeout != no_timeout) {
     transfer->is_timed = true;
@@ -119,7 +118,11 @@ template <Transfers::Step First>
   }
   const bool is_posted = post_whole(link, *transfer, buffer, remote, writes);
   if (!is_posted || !writes || !writes_land_in_order_) backlog.ordering.add_transfer(*transfer);
-  if (!is_posted) link.outbox.submit(*transfer, Outbox::transfers);
+  if (!is_posted) {
+    transfer->step = First;
+    transfer->emplace<Remote>() = remote;
+    link.outbox.submit(*transfer, Outbox::transfers);
+  }
   return {transfer, backlog.completions.home()};
 }
 

@@ -64,8 +64,9 @@ class Completions {
   /// Ends a request with the status that it holds.
   void end(Request& request) noexcept {
     leave<InQueue>(request);
-    request.status.ok() ? succeed(request) : fail(request);
+    end_unqueued(request);
   }
+  void end_unqueued(Request& request) noexcept { request.status.ok() ? succeed(request) : fail(request); }
   void end(Request& request, Status status) noexcept;
   void end_all(RequestQueue& queue, const Status& status) noexcept;
 
