@@ -180,6 +180,10 @@ TEST_CASE_FIXTURE(LateListener, "after a loss a peer dials at its next use, rese
   peer.send(3, {}).detach();
   CHECK(accept().recv(any_tag, {}).get().tag == 3);
   CHECK(peer.flush().wait() == Code::ok);
+  Endpoint(peer.endpoint()).abort();
+  receive = peer.recv(4, {});
+  accept().send(4, {}).detach();
+  CHECK(receive.wait() == Code::ok);
 }
 
 TEST_CASE_FIXTURE(LateListener, "messages from a peer's last connection stay receivable") {

@@ -80,7 +80,15 @@ class HEDDLE_API Peer {
     return post_send_active(handler, header, payload, options);
   }
   /// Messages that arrived before a connection ended stay receivable until the next is made.
-  Operation<Received> recv(Match match, MutableBytes buffer, const Options& options = {}) noexcept;
+  HEDDLE_INLINE Operation<Received> recv(Match match, MutableBytes buffer, const Options& options = {}) noexcept {
+    if (!head_.live) [[unlikely]]
+      return recv_unconnected(match, buffer, options);
+    Operation<Received> receive =
+        options.timeout == no_timeout ? head_.live.recv(match, buffer) : head_.live.recv(match, buffer, options);
+    if (receive.ready() && !receive.status().ok()) [[unlikely]]
+      retry_if_dead(receive, match, buffer, options);
+    return receive;
+  }
 
   /// It does not dial for its own sake. It ends with `Code::prior_failed`, once, if since the last flush a connection
   /// was lost with messages that no flush had covered, or a send found the queue full, or one that had to
@@ -97,6 +105,8 @@ class HEDDLE_API Peer {
   }
   Operation<> post_send(Tag tag, Bytes data, const SendOptions& options) noexcept;
   Operation<> post_send_active(HandlerId handler, Bytes header, Bytes payload, const SendOptions& options) noexcept;
+  Operation<Received> recv_unconnected(Match match, MutableBytes buffer, const Options& options) noexcept;
+  void retry_if_dead(Operation<Received>& failed, Match match, MutableBytes buffer, const Options& options) noexcept;
 
   detail::PeerHead head_;
   std::shared_ptr<detail::PeerState> state_;

@@ -66,13 +66,16 @@ Operation<> Peer::post_send_active(HandlerId handler, Bytes header, Bytes payloa
   return state_->defer<void>(Kind::send, options.timeout, post);
 }
 
-Operation<Received> Peer::recv(Match match, MutableBytes buffer, const Options& options) noexcept {
-  if (Endpoint& source = state_->source()) [[likely]] {
-    Operation<Received> receive =
-        options.timeout == no_timeout ? source.recv(match, buffer) : source.recv(match, buffer, options);
-    // A connection that has ended serves only the messages that are here.
-    if (receive.ready() ? has_matched(receive.status()) || state_->is_connected() : head_.live || !receive.withdraw())
-      return receive;
+void Peer::retry_if_dead(Operation<Received>& failed, Match match, MutableBytes buffer,
+                         const Options& options) noexcept {
+  if (!has_matched(failed.status()) && !state_->is_connected()) failed = recv_unconnected(match, buffer, options);
+}
+
+Operation<Received> Peer::recv_unconnected(Match match, MutableBytes buffer, const Options& options) noexcept {
+  if (Endpoint& previous = state_->previous()) {
+    // It serves only the messages that are here.
+    Operation<Received> receive = previous.recv(match, buffer, options);
+    if (receive.ready() ? has_matched(receive.status()) : !receive.withdraw()) return receive;
   }
   return state_->defer<Received>(Kind::receive, options.timeout, [match, buffer](Endpoint& live, nanoseconds left) {
     return live.recv(match, buffer, {.timeout = left});

@@ -20,8 +20,8 @@ class PeerState final : public Deferred::Watcher, public std::enable_shared_from
 
   /// Whether an operation can go straight to the live endpoint. If that is dead, it is live no longer.
   bool is_connected() noexcept;
-  /// The endpoint whose messages can be received: the live one, or else the last.
-  Endpoint& source() noexcept { return head_->live ? head_->live : previous_; }
+  /// The endpoint that was live last, until there is another.
+  Endpoint& previous() noexcept { return previous_; }
 
   /// Has `post(endpoint, time_left)` called now or once there is a connection, and ends as its operation does.
   template <class T, class Post>
