@@ -114,7 +114,7 @@ TEST(an_endpoint_tells_what_it_runs_on) {
     CHECK_EQUAL(info.fragment_size, 8192);
     CHECK(info.inline_put_limit > info.inline_limit && info.inline_limit > 0);
     CHECK_EQUAL(info.flags, HEDDLE_ENDPOINT_EMULATED | HEDDLE_ENDPOINT_ONE_SIDED | HEDDLE_ENDPOINT_ABORTABLE |
-                                HEDDLE_ENDPOINT_TARGET_FREE | HEDDLE_ENDPOINT_REVOCABLE | HEDDLE_ENDPOINT_CAN_SLEEP |
+                                HEDDLE_ENDPOINT_TARGET_FREE | HEDDLE_ENDPOINT_CAN_SLEEP |
                                 HEDDLE_ENDPOINT_DEVICE_ATOMICS);
   } else {
     CHECK_EQUAL(info.flags & (HEDDLE_ENDPOINT_EMULATED | HEDDLE_ENDPOINT_TARGET_FREE), 0);

@@ -51,5 +51,5 @@ expect_declared "the tests call" < <(cat "$scratch/called" "$scratch/for-packets
 
 call --only misuse.c
 expect_status 0
-printf '%s\n' heddle_version heddle_code_name >>"$scratch/called"
+printf '%s\n' heddle_version heddle_code_name heddle_may_have_run >>"$scratch/called"
 expect_declared "misuse.c calls" <"$scratch/called"

@@ -1,4 +1,6 @@
 /* The hot path allocates nothing, and running out of memory is a status. */
+#include <stdlib.h>
+
 #include "operator_new.h"
 #include "rig.h"
 
@@ -68,6 +70,51 @@ TEST(messages_transfers_callbacks_and_jobs_allocate_nothing_once_warm) {
   rig_close(&rig);
 }
 
+static void reply_with_request(void* user, heddle_call* call) {
+  (void)user;
+  heddle_call_reply(call, heddle_call_request(call), heddle_call_request_length(call));
+  heddle_call_release(call);
+}
+
+TEST(short_calls_and_a_connected_peer_allocate_nothing_once_warm) {
+  Rig rig = rig_open();
+  const heddle_call_options timed = {.size = sizeof timed, .timeout_ns = PATIENCE};
+  char bytes[64] = {0};
+  heddle_service* service;
+  heddle_client* client;
+  heddle_peer* peer;
+  heddle_method method;
+  heddle_op op;
+  OK(heddle_service_create(rig.worker, NULL, &service));
+  OK(heddle_service_handle(service, "echo", reply_with_request, NULL));
+  OK(heddle_service_serve(service, rig.far));
+  OK(heddle_client_create_on(rig.worker, rig.near, NULL, &client));
+  OK(heddle_method_named("echo", &method));
+  OK(heddle_peer_create(rig.worker, heddle_listener_address(rig.listener), NULL, &peer));
+  OK(heddle_peer_send(peer, 2, NULL, 0, NULL, NULL));
+  OK(heddle_listener_accept(rig.listener, NULL, &op));
+  heddle_endpoint* far = DONE(&op).endpoint;
+
+  for (int round = 0, clean_in_a_row = 0; clean_in_a_row < 50; ++round) {
+    CHECK(round < 1000);
+    const size_t before = allocations();
+    OK(heddle_client_call(client, &method, bytes, 32, bytes + 32, 32, &timed, &op));
+    DONE(&op);
+    OK(heddle_peer_send(peer, 1, bytes, 8, NULL, NULL));
+    OK(heddle_recv(far, 1, HEDDLE_MASK_EXACT, bytes + 8, 8, NULL, &op));
+    DONE(&op);
+    OK(heddle_send(far, 1, bytes, 8, NULL, NULL));
+    OK(heddle_peer_recv(peer, 1, HEDDLE_MASK_EXACT, bytes + 8, 8, NULL, &op));
+    DONE(&op);
+    clean_in_a_row = allocations() == before ? clean_in_a_row + 1 : 0;
+  }
+  heddle_endpoint_release(far);
+  heddle_peer_destroy(peer);
+  heddle_client_destroy(client);
+  heddle_service_destroy(service);
+  rig_close(&rig);
+}
+
 /* Each of these makes something, and destroys it again. */
 
 static heddle_code try_settings(const Rig* rig) {
@@ -109,6 +156,7 @@ static heddle_code try_region(const Rig* rig) {
   heddle_key key;
   heddle_code code = heddle_region_create(rig->worker, &word, sizeof word, HEDDLE_RIGHTS_READ, NULL, &region);
   if (code == HEDDLE_CODE_OK) code = heddle_region_key(region, rig->far, &key);
+  ration_allocations(0, 0); /* the key's holder is told, and a provider that cannot send drops its connection */
   heddle_region_destroy(region);
   return code;
 }
@@ -128,6 +176,34 @@ static heddle_code try_context(const Rig* rig) {
   heddle_context* context;
   const heddle_code code = heddle_context_create(&options, &context);
   heddle_context_destroy(context);
+  return code;
+}
+
+static heddle_code try_peer(const Rig* rig) {
+  heddle_peer* peer;
+  heddle_op op = {{0}};
+  heddle_code code = heddle_peer_create(rig->worker, "an address that has no port", NULL, &peer);
+  if (code == HEDDLE_CODE_OK) code = heddle_peer_recv(peer, 1, HEDDLE_MASK_EXACT, NULL, 0, NULL, &op);
+  heddle_op_release(&op);
+  heddle_peer_destroy(peer);
+  return code;
+}
+
+static heddle_code try_service_and_client(const Rig* rig) {
+  heddle_service* service;
+  heddle_client* client = NULL;
+  heddle_metrics* metrics = NULL;
+  char* text = NULL;
+  heddle_code code = heddle_service_create(rig->worker, NULL, &service);
+  if (code == HEDDLE_CODE_OK) code = heddle_service_handle(service, "echo", reply_with_request, NULL);
+  if (code == HEDDLE_CODE_OK) code = heddle_service_listen(service, "127.0.0.1:0", NULL, NULL);
+  if (code == HEDDLE_CODE_OK) code = heddle_service_metrics(service, &metrics);
+  if (code == HEDDLE_CODE_OK) code = heddle_prometheus_text(&metrics, 1, &text);
+  if (code == HEDDLE_CODE_OK) code = heddle_client_create(rig->worker, "127.0.0.1:0", NULL, NULL, &client);
+  free(text);
+  heddle_metrics_destroy(metrics);
+  heddle_client_destroy(client);
+  heddle_service_destroy(service);
   return code;
 }
 
@@ -158,6 +234,8 @@ TEST(no_memory_for_a_listener_is_a_status) { starve(try_listener); }
 TEST(no_memory_for_a_pool_is_a_status) { starve(try_memory); }
 TEST(no_memory_for_a_region_or_key_is_a_status) { starve(try_region); }
 TEST(no_memory_for_a_long_list_is_a_status) { starve(try_long_list); }
+TEST(no_memory_for_a_peer_is_a_status) { starve(try_peer); }
+TEST(no_memory_for_a_service_a_client_or_metrics_is_a_status) { starve(try_service_and_client); }
 
 TEST(a_handshake_survives_the_failure_of_any_one_allocation) {
   if (provider_is("verbs")) return; /* the software NIC would go short too */

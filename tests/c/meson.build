@@ -1,6 +1,7 @@
 c_tests_exe = executable(
   'c-api',
   'active.c',
+  'calls.c',
   'connections.c',
   'contexts.c',
   'growth.c',
@@ -11,6 +12,7 @@ c_tests_exe = executable(
   'one_sided.c',
   'operations.c',
   'packets.c',
+  'peers.c',
   'rig.c',
   'runner.c',
   'workers.c',

@@ -20,7 +20,7 @@ TEST(messages_of_every_size_arrive_whole_and_are_counted) {
     CHECK_EQUAL(got.tag, UINT64_MAX - index);
     CHECK_EQUAL(got.length, size);
     CHECK_EQUAL(got.sender, heddle_endpoint_get_id(rig.far));
-    CHECK(got.endpoint == NULL && got.value == 0 && got.spare[0] == 0 && got.spare[1] == 0);
+    CHECK(got.endpoint == NULL && got.value == 0 && got.message == NULL && got.spare[0] == 0);
     CHECK(has_pattern(buffer, size, index));
     total += size;
     free(data);
@@ -164,4 +164,37 @@ TEST(a_full_backlog_refuses_the_post_until_it_is_writable) {
   free(data);
   free(buffer);
   rig_close(&rig);
+}
+
+TEST(a_claim_takes_its_message_before_there_is_a_buffer) {
+  Rig rig = rig_open();
+  const heddle_tag tag = UINT64_C(1) << 40;
+  unsigned char* sent = pattern(LARGE, 1);
+  unsigned char* room = pattern(LARGE, 2);
+  heddle_outcome again;
+  heddle_op later;
+  heddle_op op;
+  Calls claimed = {0};
+  OK(heddle_send(rig.near, tag, sent, LARGE, NULL, NULL));
+  OK(heddle_claim(rig.far, 0, HEDDLE_MASK_ANY, NULL, &op));
+  OK(heddle_op_wait(&op));
+  OK(heddle_op_outcome(&op, &again));
+  heddle_message* message = again.message;
+  CHECK(again.tag == tag && again.length == LARGE && again.sender == heddle_endpoint_get_id(rig.far));
+  CHECK(DONE(&op).message == NULL);
+  CHECK_EQUAL(heddle_message_tag(message), tag);
+
+  OK(heddle_worker_claim(rig.worker, 0, HEDDLE_MASK_ANY, NULL, &later));
+  OK(heddle_op_then(&later, note_call, &claimed));
+  OK(heddle_message_recv(message, room, LARGE, NULL, &op));
+  heddle_message_release(message);
+  CHECK_EQUAL(DONE(&op).tag, tag);
+  CHECK(has_pattern(room, LARGE, 1) && claimed.count == 0);
+  OK(heddle_send(rig.near, 5, "abc", 4, NULL, NULL));
+  TURN_UNTIL(rig.worker, claimed.count == 1);
+  CHECK_TEXT(heddle_message_payload(claimed.outcome.message), "abc");
+  heddle_message_release(claimed.outcome.message);
+  rig_close(&rig);
+  free(sent);
+  free(room);
 }

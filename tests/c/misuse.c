@@ -1,5 +1,6 @@
 /* A NULL where something is needed is refused, in words that name the call and the argument. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "rig.h"
 
@@ -28,6 +29,12 @@ TEST(destroying_null_does_nothing) {
   heddle_message_release(NULL);
   heddle_region_destroy(NULL);
   heddle_op_release(NULL);
+  heddle_peer_destroy(NULL);
+  heddle_service_destroy(NULL);
+  heddle_call_release(NULL);
+  heddle_client_destroy(NULL);
+  heddle_reply_destroy(NULL);
+  heddle_metrics_destroy(NULL);
   heddle_packet_queue_destroy(NULL);
   heddle_rule_destroy(NULL);
   heddle_packet_release(NULL, 1);
@@ -99,6 +106,7 @@ TEST(workers_and_mailboxes_refuse_null) {
   NEEDS("context", heddle_worker_create(NULL, NULL, &worker));
   NEEDS("worker", heddle_worker_create(rig.context, NULL, NULL));
   NEEDS("worker", heddle_worker_shutdown(NULL, NULL, NULL));
+  NEEDS("worker", heddle_worker_timer(NULL, 0, NULL));
   GIVES_ZERO("worker", heddle_worker_progress(NULL));
   GIVES_ZERO("worker", heddle_worker_progress_some(NULL, 1));
   GIVES_ZERO("worker", heddle_worker_arm(NULL));
@@ -180,6 +188,9 @@ TEST(messages_refuse_null_and_leave_the_operation_empty) {
   NEEDS("buffer", heddle_worker_recv(rig.worker, 1, 0, NULL, 1, NULL, &op));
   NEEDS("worker", heddle_worker_recvv(NULL, 1, 0, NULL, 0, NULL, &op));
   NEEDS("worker", heddle_worker_probe(NULL, 1, 0, NULL, &op));
+  NEEDS("endpoint", heddle_claim(NULL, 1, 0, NULL, &op));
+  NEEDS("op", heddle_claim(rig.far, 1, 0, NULL, NULL));
+  NEEDS("worker", heddle_worker_claim(NULL, 1, 0, NULL, &op));
 
   heddle_endpoint* sender;
   NEEDS("endpoint", heddle_send_active(NULL, 1, NULL, 0, NULL, 0, NULL, &op));
@@ -190,6 +201,7 @@ TEST(messages_refuse_null_and_leave_the_operation_empty) {
   NEEDS("worker", heddle_worker_set_handler(NULL, 1, NULL, NULL));
   NEEDS("worker", heddle_worker_set_default_handler(NULL, NULL, NULL));
   GIVES_ZERO("message", heddle_message_handler(NULL));
+  GIVES_ZERO("message", heddle_message_tag(NULL));
   GIVES_ZERO("message", heddle_message_header(NULL));
   GIVES_ZERO("message", heddle_message_header_length(NULL));
   GIVES_ZERO("message", heddle_message_payload(NULL));
@@ -260,8 +272,14 @@ TEST(regions_keys_and_transfers_refuse_null) {
 TEST(operations_refuse_null_and_an_empty_handle) {
   Rig rig = rig_open();
   heddle_outcome outcome;
+  heddle_canceller canceller;
   heddle_op op;
   NEEDS("op", heddle_op_status(NULL));
+  GIVES_ZERO("op", heddle_op_withdraw(NULL));
+  NEEDS("op", heddle_op_canceller(NULL, &canceller));
+  GIVES_ZERO("canceller", heddle_canceller_is_pending(NULL));
+  NEEDS("canceller", heddle_canceller_cancel(NULL));
+  NEEDS("canceller", heddle_canceller_reclaim(NULL));
   NEEDS("op", heddle_op_outcome(NULL, &outcome));
   NEEDS("op", heddle_op_wait(NULL));
   NEEDS("op", heddle_op_wait_for(NULL, 0));
@@ -270,6 +288,7 @@ TEST(operations_refuse_null_and_an_empty_handle) {
   NEEDS("op", heddle_op_then(NULL, note_call, NULL));
   NEEDS("op", heddle_op_detach(NULL));
   OK(heddle_endpoint_flush(rig.near, NULL, &op));
+  NEEDS("canceller", heddle_op_canceller(&op, NULL));
   NEEDS("outcome", heddle_op_outcome(&op, NULL));
   NEEDS("callback", heddle_op_then(&op, NULL, NULL));
   DONE(&op);
@@ -279,12 +298,154 @@ TEST(operations_refuse_null_and_an_empty_handle) {
   FAILS(heddle_op_wait(&op), INVALID_ARGUMENT, "the operation is empty");
   FAILS(heddle_op_wait_for(&op, 0), INVALID_ARGUMENT, "the operation is empty");
   FAILS(heddle_op_cancel(&op), INVALID_ARGUMENT, "the operation is empty");
+  FAILS(heddle_op_canceller(&op, &canceller), INVALID_ARGUMENT, "the operation is empty");
   FAILS(heddle_op_then(&op, note_call, NULL), INVALID_ARGUMENT, "the operation is empty");
   FAILS(heddle_op_detach(&op), INVALID_ARGUMENT, "the operation is empty");
   outcome.endpoint = rig.near;
   FAILS(heddle_op_finish(&op, &outcome), INVALID_ARGUMENT, "the operation is empty");
   CHECK(outcome.code == HEDDLE_CODE_INVALID_ARGUMENT && outcome.endpoint == NULL);
   heddle_op_release(&op);
+  rig_close(&rig);
+}
+
+TEST(peers_refuse_null) {
+  Rig rig = rig_open();
+  const heddle_peer_options no_greeting = {.size = sizeof no_greeting, .greeting_length = 1};
+  const char* address = heddle_listener_address(rig.listener);
+  heddle_endpoint* endpoint;
+  heddle_peer* peer;
+  heddle_op op;
+  NEEDS("worker", heddle_peer_create(NULL, address, NULL, &peer));
+  NEEDS("address", heddle_peer_create(rig.worker, NULL, NULL, &peer));
+  NEEDS("options->greeting", heddle_peer_create(rig.worker, address, &no_greeting, &peer));
+  NEEDS("peer", heddle_peer_create(rig.worker, address, NULL, NULL));
+  OK(heddle_peer_create(rig.worker, address, NULL, &peer));
+  NEEDS("peer", heddle_peer_connect(NULL, NULL, &op));
+  NEEDS("op", heddle_peer_connect(peer, NULL, NULL));
+  NEEDS("peer", heddle_peer_endpoint(NULL, &endpoint));
+  NEEDS("endpoint", heddle_peer_endpoint(peer, NULL));
+  NEEDS("peer", heddle_peer_last_failure(NULL));
+  GIVES_ZERO("peer", heddle_peer_address(NULL));
+  NEEDS("peer", heddle_peer_send(NULL, 1, NULL, 0, NULL, &op));
+  NEEDS("data", heddle_peer_send(peer, 1, NULL, 1, NULL, &op));
+  NEEDS("peer", heddle_peer_send_active(NULL, 1, NULL, 0, NULL, 0, NULL, &op));
+  NEEDS("header", heddle_peer_send_active(peer, 1, NULL, 1, NULL, 0, NULL, &op));
+  NEEDS("payload", heddle_peer_send_active(peer, 1, NULL, 0, NULL, 1, NULL, &op));
+  NEEDS("peer", heddle_peer_recv(NULL, 1, 0, NULL, 0, NULL, &op));
+  NEEDS("buffer", heddle_peer_recv(peer, 1, 0, NULL, 1, NULL, &op));
+  NEEDS("peer", heddle_peer_flush(NULL, NULL, &op));
+  NEEDS("peer", heddle_peer_close(NULL, NULL, &op));
+  heddle_peer_destroy(peer);
+  rig_close(&rig);
+}
+
+static void misuse_call(void* user, heddle_call* call) {
+  heddle_op op;
+  NEEDS("endpoint", heddle_call_client(call, NULL));
+  NEEDS("data", heddle_call_reply(call, NULL, 1));
+  NEEDS("data", heddle_call_reply_in_place(call, NULL, 1, free, user));
+  NEEDS("done", heddle_call_reply_in_place(call, NULL, 0, NULL, NULL));
+  NEEDS("why", heddle_call_fail(call, NULL));
+  NEEDS("buffer", heddle_call_read(call, 0, NULL, 1, 0, &op));
+  NEEDS("data", heddle_call_write(call, 0, NULL, 1, 0, &op));
+  NEEDS("op", heddle_call_cancelled(call, NULL));
+  OK(heddle_call_reply(call, NULL, 0));
+  heddle_call_release(call);
+}
+
+TEST(services_and_their_calls_refuse_null) {
+  Rig rig = rig_open();
+  heddle_service* service;
+  heddle_client* client;
+  heddle_metrics* metrics;
+  heddle_endpoint* endpoint;
+  heddle_method method;
+  heddle_op op;
+  NEEDS("worker", heddle_service_create(NULL, NULL, &service));
+  NEEDS("service", heddle_service_create(rig.worker, NULL, NULL));
+  OK(heddle_service_create(rig.worker, NULL, &service));
+  NEEDS("service", heddle_service_handle(NULL, "a", misuse_call, NULL));
+  NEEDS("method", heddle_service_handle(service, NULL, misuse_call, NULL));
+  NEEDS("handler", heddle_service_handle(service, "a", NULL, NULL));
+  NEEDS("service", heddle_service_listen(NULL, "127.0.0.1:0", NULL, NULL));
+  NEEDS("address", heddle_service_listen(service, NULL, NULL, NULL));
+  NEEDS("service", heddle_service_serve_assigned(NULL));
+  NEEDS("service", heddle_service_serve(NULL, rig.far));
+  NEEDS("client", heddle_service_serve(service, NULL));
+  NEEDS("service", heddle_service_drain(NULL, NULL, &op));
+  NEEDS("service", heddle_service_metrics(NULL, &metrics));
+  NEEDS("metrics", heddle_service_metrics(service, NULL));
+
+  GIVES_ZERO("call", heddle_call_retain(NULL));
+  GIVES_ZERO("call", heddle_call_request(NULL));
+  GIVES_ZERO("call", heddle_call_request_length(NULL));
+  NEEDS("call", heddle_call_client(NULL, &endpoint));
+  NEEDS("call", heddle_call_reply(NULL, NULL, 0));
+  NEEDS("call", heddle_call_reply_in_place(NULL, NULL, 0, free, NULL));
+  NEEDS("call", heddle_call_fail(NULL, ""));
+  GIVES_ZERO("call", heddle_call_lent_count(NULL));
+  GIVES_ZERO("call", heddle_call_lent_length(NULL, 0));
+  NEEDS("call", heddle_call_read(NULL, 0, NULL, 0, 0, &op));
+  NEEDS("call", heddle_call_write(NULL, 0, NULL, 0, 0, &op));
+  GIVES_ZERO("call", heddle_call_deadline_ns(NULL));
+  GIVES_ZERO("call", heddle_call_time_left_ns(NULL));
+  NEEDS("call", heddle_call_status(NULL));
+  NEEDS("call", heddle_call_cancelled(NULL, &op));
+
+  OK(heddle_service_handle(service, "a", misuse_call, NULL));
+  OK(heddle_service_serve(service, rig.far));
+  OK(heddle_client_create_on(rig.worker, rig.near, NULL, &client));
+  OK(heddle_method_named("a", &method));
+  OK(heddle_client_call(client, &method, NULL, 0, NULL, 0, NULL, &op));
+  DONE(&op);
+  heddle_client_destroy(client);
+  heddle_service_destroy(service);
+  rig_close(&rig);
+}
+
+TEST(clients_and_metrics_refuse_null_and_bad_options) {
+  Rig rig = rig_open();
+  heddle_call_counters counters = {.size = sizeof counters};
+  heddle_call_options options = {.size = sizeof options, .lent_count = 1};
+  heddle_lent lent = {NULL, 1, HEDDLE_RIGHTS_READ};
+  heddle_client* client;
+  heddle_metrics* metrics = NULL;
+  heddle_endpoint* endpoint;
+  heddle_method method;
+  heddle_op op;
+  char* text;
+  NEEDS("worker", heddle_client_create(NULL, "", NULL, NULL, &client));
+  NEEDS("address", heddle_client_create(rig.worker, NULL, NULL, NULL, &client));
+  NEEDS("client", heddle_client_create(rig.worker, "", NULL, NULL, NULL));
+  NEEDS("worker", heddle_client_create_on(NULL, rig.near, NULL, &client));
+  NEEDS("server", heddle_client_create_on(rig.worker, NULL, NULL, &client));
+  OK(heddle_client_create_on(rig.worker, rig.near, NULL, &client));
+  NEEDS("client", heddle_client_connect(NULL, NULL, &op));
+  NEEDS("client", heddle_client_endpoint(NULL, &endpoint));
+  NEEDS("name", heddle_method_named(NULL, &method));
+  NEEDS("method", heddle_method_named("a", NULL));
+  NEEDS("client", heddle_client_call(NULL, &method, NULL, 0, NULL, 0, NULL, &op));
+  NEEDS("method", heddle_client_call(client, NULL, NULL, 0, NULL, 0, NULL, &op));
+  NEEDS("request", heddle_client_call(client, &method, NULL, 1, NULL, 0, NULL, &op));
+  NEEDS("reply", heddle_client_call(client, &method, NULL, 0, NULL, 1, NULL, &op));
+  NEEDS("op", heddle_client_call(client, &method, NULL, 0, NULL, 0, NULL, NULL));
+  NEEDS("options->lent", heddle_client_call(client, &method, NULL, 0, NULL, 0, &options, &op));
+  options.lent = &lent;
+  NEEDS("a lent buffer's data", heddle_client_call(client, &method, NULL, 0, NULL, 0, &options, &op));
+  lent.rights = 0;
+  FAILS(heddle_client_call(client, &method, NULL, 0, NULL, 0, &options, &op), INVALID_ARGUMENT, "rights are 0");
+  options.lent_count = HEDDLE_MAX_LENT + 1;
+  FAILS(heddle_client_call(client, &method, NULL, 0, NULL, 0, &options, &op), INVALID_ARGUMENT, "the limit is 64");
+  options.flags = HEDDLE_CALL_ALLOCATE_REPLY;
+  FAILS(heddle_client_call(client, &method, NULL, 0, &lent, 1, &options, &op), INVALID_ARGUMENT, "takes no buffer");
+  GIVES_ZERO("reply", heddle_reply_data(NULL));
+  GIVES_ZERO("reply", heddle_reply_length(NULL));
+  NEEDS("client", heddle_client_metrics(NULL, &metrics));
+  NEEDS("metrics", heddle_metrics_counters(NULL, &counters));
+  NEEDS("sources", heddle_prometheus_text(NULL, 1, &text));
+  NEEDS("one of the sources", heddle_prometheus_text(&metrics, 1, &text));
+  NEEDS("text", heddle_prometheus_text(NULL, 0, NULL));
+  heddle_client_destroy(client);
   rig_close(&rig);
 }
 

@@ -54,6 +54,59 @@ TEST(a_cancelled_or_released_receive_takes_no_message) {
   rig_close(&rig);
 }
 
+TEST(a_canceller_reaches_an_operation_that_has_a_callback) {
+  Rig rig = rig_open();
+  heddle_canceller canceller = {{0}};
+  OK(heddle_canceller_cancel(&canceller));
+  for (int reclaims = 0; reclaims < 2; ++reclaims) {
+    Calls ended = {0};
+    heddle_op op = await_tag(&rig, 7);
+    OK(heddle_op_canceller(&op, &canceller));
+    OK(heddle_op_then(&op, note_call, &ended));
+    CHECK(heddle_canceller_is_pending(&canceller));
+    OK(reclaims ? heddle_canceller_reclaim(&canceller) : heddle_canceller_cancel(&canceller));
+    CHECK(!heddle_canceller_is_pending(&canceller) && ended.count == 0);
+    TURN_UNTIL(rig.worker, ended.count == 1);
+    CHECK_EQUAL(ended.outcome.code, HEDDLE_CODE_CANCELLED);
+  }
+  rig_close(&rig);
+  OK(heddle_canceller_reclaim(&canceller));
+}
+
+TEST(a_send_that_has_started_cannot_be_withdrawn_but_is_cancelled_alone) {
+  Rig rig = rig_open();
+  unsigned char* data = pattern(LARGE, 1);
+  heddle_op send;
+  heddle_op op = await_tag(&rig, 7);
+  CHECK(heddle_op_withdraw(&op));
+  FAILS(heddle_op_finish(&op, NULL), CANCELLED, "cancelled");
+
+  OK(heddle_send(rig.near, 1, data, LARGE, NULL, &send));
+  OK(heddle_probe(rig.far, 1, HEDDLE_MASK_EXACT, NULL, &op));
+  DONE(&op);
+  CHECK(!heddle_op_withdraw(&send));
+  OK(heddle_op_cancel(&send));
+  FAILS(heddle_op_finish(&send, NULL), CANCELLED, "cancelled");
+  free(data);
+  op = await_tag(&rig, 7);
+  OK(heddle_send(rig.near, 7, NULL, 0, NULL, NULL));
+  DONE(&op);
+  rig_close(&rig);
+}
+
+TEST(timers_end_in_order) {
+  Rig rig = rig_open();
+  heddle_op soon;
+  heddle_op never;
+  OK(heddle_worker_timer(rig.worker, UINT64_MAX, &never));
+  OK(heddle_worker_timer(rig.worker, MILLISECOND, &soon));
+  PENDING(heddle_op_status(&soon));
+  DONE(&soon);
+  PENDING(heddle_op_status(&never));
+  heddle_op_release(&never);
+  rig_close(&rig);
+}
+
 TEST(a_callback_runs_once_and_only_inside_progress) {
   Rig rig = rig_open();
   Calls sent = {0};

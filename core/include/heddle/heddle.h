@@ -13,7 +13,9 @@
 #include "heddle/c/operation.h"
 #include "heddle/c/packet.h"
 #include "heddle/c/packet_types.h"
+#include "heddle/c/peer.h"
 #include "heddle/c/region.h"
+#include "heddle/c/rpc.h"
 #include "heddle/c/settings.h"
 #include "heddle/c/worker.h"
 

@@ -5,14 +5,6 @@ namespace {
 
 static_assert(HEDDLE_MAX_HEADER == max_header && std::is_same_v<heddle_handler_id, HandlerId>);
 
-// A `heddle_message` is the core's record itself, so that a handler may keep one at no cost. The pointer to it is a
-// message's only member, and so has its address.
-static_assert(std::is_standard_layout_v<Message> && sizeof(Message) == sizeof(detail::MessageHead*));
-
-heddle_message* give_away(Message& message) noexcept {
-  return reinterpret_cast<heddle_message*>(std::exchange(reinterpret_cast<detail::MessageHead*&>(message), nullptr));
-}
-
 detail::MessageHead* head_of(const heddle_message* message) noexcept {
   return reinterpret_cast<detail::MessageHead*>(const_cast<heddle_message*>(message));
 }
@@ -118,6 +110,10 @@ void heddle_message_release(heddle_message* message) { capi::take_back(message);
 
 heddle_handler_id heddle_message_handler(const heddle_message* message) {
   return capi::peek_message(__func__, message, [](auto self) { return self->handler(); });
+}
+
+heddle_tag heddle_message_tag(const heddle_message* message) {
+  return capi::peek_message(__func__, message, [](auto self) { return self->tag(); });
 }
 
 const void* heddle_message_header(const heddle_message* message) {

@@ -1,3 +1,4 @@
+#include "c/dialling.hpp"
 #include "c/posting.hpp"
 
 namespace heddle::c {
@@ -14,35 +15,10 @@ auto ask_about_dialler(Function function, void* user, std::string_view address, 
   return use(function(user, &dialler));
 }
 
-ListenOptions listen_options_of(const heddle_listen_options* options) {
-  const heddle_listen_options given = read_options(options);
-  ListenOptions how;
-  if (given.screen) {
-    how.screen = [given](std::string_view address, std::string_view greeting) {
-      return ask_about_dialler(given.screen, given.user, address, greeting, [](const char* reason) {
-        return reason ? std::optional<std::string>(reason) : std::nullopt;
-      });
-    };
-  }
-  if (given.assign) {
-    how.assign = [given](std::string_view address, std::string_view greeting) {
-      return ask_about_dialler(given.assign, given.user, address, greeting,
-                               [](const Mailbox* mailbox) { return mailbox ? *mailbox : Mailbox(); });
-    };
-  }
-  return how;
-}
-
 ConnectOptions connect_options_of(const heddle_connect_options* options) {
   const heddle_connect_options given = read_options(options);
-  if (given.greeting_length > HEDDLE_MAX_GREETING) {
-    detail::raise(Code::invalid_argument, "the greeting has {} bytes, and the limit is {}", given.greeting_length,
-                  HEDDLE_MAX_GREETING);
-  }
-  const auto greeting =
-      need_array(static_cast<const char*>(given.greeting), given.greeting_length, "options->greeting");
   ConnectOptions how;
-  how.greeting.assign(greeting.begin(), greeting.end());
+  how.greeting = need_greeting(given.greeting, given.greeting_length);
   how.from = given.from ? given.from : "";
   how.timeout = timeout_of(given.timeout_ns);
   return how;
@@ -77,6 +53,34 @@ heddle_endpoint_info info_of(heddle_endpoint& endpoint) {
 }
 
 }  // namespace
+
+ListenOptions listen_options_of(const heddle_listen_options* options) {
+  const heddle_listen_options given = read_options(options);
+  ListenOptions how;
+  if (given.screen) {
+    how.screen = [given](std::string_view address, std::string_view greeting) {
+      return ask_about_dialler(given.screen, given.user, address, greeting, [](const char* reason) {
+        return reason ? std::optional<std::string>(reason) : std::nullopt;
+      });
+    };
+  }
+  if (given.assign) {
+    how.assign = [given](std::string_view address, std::string_view greeting) {
+      return ask_about_dialler(given.assign, given.user, address, greeting,
+                               [](const Mailbox* mailbox) { return mailbox ? *mailbox : Mailbox(); });
+    };
+  }
+  return how;
+}
+
+std::string need_greeting(const void* greeting, std::size_t length) {
+  if (length > HEDDLE_MAX_GREETING) {
+    detail::raise(Code::invalid_argument, "the greeting has {} bytes, and the limit is {}", length,
+                  HEDDLE_MAX_GREETING);
+  }
+  const auto text = need_array(static_cast<const char*>(greeting), length, "options->greeting");
+  return {text.begin(), text.end()};
+}
 
 heddle_endpoint* reference_to(const Endpoint& endpoint, EndpointId id) {
   if (!endpoint) detail::raise(Code::closed, "endpoint {} has been released, or was never this worker's", id);

@@ -35,6 +35,17 @@ namespace heddle::c {
 
 /// Throws if the endpoint is empty, naming `id`, or if memory runs out.
 heddle_endpoint* reference_to(const Endpoint& endpoint, EndpointId id);
+inline heddle_endpoint* reference_or_null(const Endpoint& endpoint) {
+  return endpoint ? reference_to(endpoint, 0) : nullptr;
+}
+
+// A `heddle_message` is the core's record itself, so that a handler may keep one at no cost. The pointer to it is a
+// message's only member, and so has its address.
+static_assert(std::is_standard_layout_v<Message> && sizeof(Message) == sizeof(detail::MessageHead*));
+
+inline heddle_message* give_away(Message& message) noexcept {
+  return reinterpret_cast<heddle_message*>(std::exchange(reinterpret_cast<detail::MessageHead*&>(message), nullptr));
+}
 
 /// They point into `details`.
 std::vector<heddle_detail> views_of(const std::vector<Detail>& details);

@@ -83,6 +83,12 @@ heddle_code heddle_probe(heddle_endpoint* endpoint, heddle_tag tag, heddle_tag m
       __func__, op, [&] { return capi::need(endpoint, "endpoint").probe({tag, mask}, capi::options_of(options)); });
 }
 
+heddle_code heddle_claim(heddle_endpoint* endpoint, heddle_tag tag, heddle_tag mask, const heddle_options* options,
+                         heddle_op* op) {
+  return capi::post<heddle::Message>(
+      __func__, op, [&] { return capi::need(endpoint, "endpoint").claim({tag, mask}, capi::options_of(options)); });
+}
+
 heddle_code heddle_worker_recv(heddle_worker* worker, heddle_tag tag, heddle_tag mask, void* buffer, size_t length,
                                const heddle_options* options, heddle_op* op) {
   return capi::receive(__func__, worker, {tag, mask}, buffer, length, options, op);
@@ -100,4 +106,10 @@ heddle_code heddle_worker_probe(heddle_worker* worker, heddle_tag tag, heddle_ta
                                 heddle_op* op) {
   return capi::post<heddle::Received>(
       __func__, op, [&] { return capi::need(worker, "worker").probe({tag, mask}, capi::options_of(options)); });
+}
+
+heddle_code heddle_worker_claim(heddle_worker* worker, heddle_tag tag, heddle_tag mask, const heddle_options* options,
+                                heddle_op* op) {
+  return capi::post<heddle::Message>(
+      __func__, op, [&] { return capi::need(worker, "worker").claim({tag, mask}, capi::options_of(options)); });
 }

@@ -1,6 +1,6 @@
 #include <array>
 
-#include "c/posting.hpp"
+#include "c/calls.hpp"
 
 namespace heddle::c {
 namespace {
@@ -38,7 +38,31 @@ heddle_code code_of(const Op& op) noexcept {
   outcome.code = fail_with_exception("cannot make the handle of a new connection");
 }
 
-[[gnu::always_inline]] inline void describe(heddle_code code, Yield yield, const void* result,
+void yield_message(Message& message, heddle_outcome& outcome) noexcept {
+  outcome.tag = message.tag();
+  outcome.length = message.size();
+  outcome.sender = message.sender_id();
+  outcome.message = give_away(message);
+}
+
+/// The result stays where it is until its handle has been made, so that the outcome can be read again.
+void yield_own_reply(rpc::Reply& reply, heddle_outcome& outcome) noexcept try {
+  outcome.length = reply.size();
+  if (outcome.code == HEDDLE_CODE_OK) outcome.reply = new heddle_reply{std::move(reply)};
+} catch (...) {
+  outcome.code = fail_with_exception("cannot make the handle of a reply");
+}
+
+[[gnu::noinline]] void yield_object(Yield yield, void* result, heddle_outcome& outcome) noexcept {
+  switch (yield) {
+    case Yield::endpoint: return yield_endpoint(*static_cast<const Endpoint*>(result), outcome);
+    case Yield::message: return yield_message(*static_cast<Message*>(result), outcome);
+    case Yield::own_reply: return yield_own_reply(*static_cast<rpc::Reply*>(result), outcome);
+    default: outcome.length = static_cast<const rpc::Reply*>(result)->size();
+  }
+}
+
+[[gnu::always_inline]] inline void describe(heddle_code code, Yield yield, void* result,
                                             heddle_outcome& outcome) noexcept {
   outcome = {.code = code};
   if (!result) return;
@@ -49,8 +73,8 @@ heddle_code code_of(const Op& op) noexcept {
     outcome.sender = received.sender;
   } else if (yield == Yield::value) {
     if (code == HEDDLE_CODE_OK) outcome.value = *static_cast<const std::uint64_t*>(result);
-  } else if (yield == Yield::endpoint) {
-    yield_endpoint(*static_cast<const Endpoint*>(result), outcome);
+  } else if (yield != Yield::nothing) {
+    yield_object(yield, result, outcome);
   }
 }
 
@@ -107,8 +131,9 @@ struct Callback {
   }
 
   static detail::Thunk thunk_for(Yield yield) noexcept {
-    static constexpr std::array<detail::Thunk, 4> by_yield{run<Yield::nothing>, run<Yield::value>, run<Yield::received>,
-                                                           run<Yield::endpoint>};
+    static constexpr std::array<detail::Thunk, 7> by_yield{
+        run<Yield::nothing>, run<Yield::value>, run<Yield::received>, run<Yield::endpoint>,
+        run<Yield::message>, run<Yield::reply>, run<Yield::own_reply>};
     return by_yield[static_cast<std::size_t>(yield)];
   }
 };
@@ -163,6 +188,38 @@ heddle_code heddle_op_cancel(heddle_op* op) {
   if (!capi::is_held(op)) return capi::fail_for_empty(__func__, op);
   if (auto* request = capi::unpack(*op).ticket.request) heddle::detail::cancel(request);
   return HEDDLE_CODE_OK;
+}
+
+bool heddle_op_withdraw(heddle_op* op) {
+  if (!capi::is_held(op)) {
+    capi::fail_for_empty(__func__, op);
+    return false;
+  }
+  auto* const request = capi::unpack(*op).ticket.request;
+  return request && heddle::detail::withdraw(request);
+}
+
+heddle_code heddle_op_canceller(const heddle_op* op, heddle_canceller* canceller) {
+  if (!canceller) return capi::fail_for_null(__func__, "canceller");
+  *canceller = {};
+  if (!capi::is_held(op)) return capi::fail_for_empty(__func__, op);
+  *canceller = std::bit_cast<heddle_canceller>(heddle::Canceller(capi::unpack(*op).ticket));
+  return HEDDLE_CODE_OK;
+}
+
+bool heddle_canceller_is_pending(const heddle_canceller* canceller) {
+  return capi::peek(__func__, canceller, "canceller",
+                    [](auto& self) { return std::bit_cast<heddle::Canceller>(self).is_pending(); });
+}
+
+heddle_code heddle_canceller_cancel(const heddle_canceller* canceller) {
+  return capi::guarded(__func__,
+                       [&] { std::bit_cast<heddle::Canceller>(capi::need(canceller, "canceller")).cancel(); });
+}
+
+heddle_code heddle_canceller_reclaim(const heddle_canceller* canceller) {
+  return capi::guarded(__func__,
+                       [&] { std::bit_cast<heddle::Canceller>(capi::need(canceller, "canceller")).reclaim(); });
 }
 
 heddle_code heddle_op_finish(heddle_op* op, heddle_outcome* outcome) {

@@ -4,16 +4,19 @@
 #include <boost/container/small_vector.hpp>
 
 #include "c/handles.hpp"
+#include "heddle/rpc.hpp"
 #include "peer/channel.hpp"
 
 namespace heddle::c {
 
-enum class Yield : std::uint64_t { nothing, value, received, endpoint };
+enum class Yield : std::uint64_t { nothing, value, received, endpoint, message, reply, own_reply };
 
 template <class T>
 constexpr Yield yield_of = std::is_same_v<T, std::uint64_t> ? Yield::value
                            : std::is_same_v<T, Received>    ? Yield::received
                            : std::is_same_v<T, Endpoint>    ? Yield::endpoint
+                           : std::is_same_v<T, Message>     ? Yield::message
+                           : std::is_same_v<T, rpc::Reply>  ? Yield::reply
                                                             : Yield::nothing;
 
 /// What a `heddle_op` is: an `Operation<T>` whose `T` is known only at run time.
@@ -47,7 +50,7 @@ detail::Ticket take_ticket(Operation<T>&& operation) noexcept {
 template <class T = void, class Start>
 [[gnu::always_inline]] inline heddle_code post(const char* call, heddle_op* op, Start start) noexcept try {
   constexpr Yield yield = yield_of<T>;
-  if constexpr (yield == Yield::received || yield == Yield::endpoint) need(op, "op");
+  if constexpr (yield != Yield::nothing && yield != Yield::value) need(op, "op");
   const detail::Ticket ticket = take_ticket<T>(start());
   if (ticket.request && detail::head_of(ticket.request).state == detail::RequestHead::State::failed) [[unlikely]]
     return hand_over_failed(call, ticket, yield, op);
@@ -60,6 +63,17 @@ template <class T = void, class Start>
 } catch (...) {
   if (op) *op = {};
   return fail_with_exception(call);
+}
+
+/// Likewise, on a handle whose operations are empty once its worker is gone.
+template <class T = void, class Start>
+[[gnu::always_inline]] inline heddle_code post_unless_orphan(const char* call, heddle_op* op, Start start) noexcept {
+  return post<T>(call, op, [&] {
+    const detail::Ticket ticket = take_ticket<T>(start());
+    if (!ticket.home) [[unlikely]]
+      throw Error(Code::cancelled, "the worker was destroyed");
+    return Operation<T>(ticket);
+  });
 }
 
 /// A send or put, which usually ends inline. A `Call` has the arguments, and

@@ -43,6 +43,10 @@ heddle_code heddle_worker_shutdown(heddle_worker* worker, const heddle_options* 
   return capi::post(__func__, op, [&] { return capi::need(worker, "worker").shutdown(capi::options_of(options)); });
 }
 
+heddle_code heddle_worker_timer(heddle_worker* worker, uint64_t delay_ns, heddle_op* op) {
+  return capi::post(__func__, op, [&] { return capi::need(worker, "worker").timer(capi::duration_of(delay_ns)); });
+}
+
 size_t heddle_worker_progress(heddle_worker* worker) {
   return capi::peek(__func__, worker, "worker", [](auto& self) { return self.progress(); });
 }

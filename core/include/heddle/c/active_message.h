@@ -1,4 +1,5 @@
-/* Active messages, which go to a handler in place of a receive. */
+/* Active messages, which go to a handler in place of a receive. A tagged message that was claimed is read and
+ * received with the same calls. */
 #ifndef HEDDLE_C_ACTIVE_MESSAGE_H
 #define HEDDLE_C_ACTIVE_MESSAGE_H
 
@@ -33,6 +34,8 @@ HEDDLE_C_API heddle_code heddle_worker_set_default_handler(heddle_worker* worker
 HEDDLE_C_API void heddle_message_release(heddle_message* message);
 
 HEDDLE_C_API heddle_handler_id heddle_message_handler(const heddle_message* message);
+/* Of a message that was claimed. That of an active message is its handler's id. */
+HEDDLE_C_API heddle_tag heddle_message_tag(const heddle_message* message);
 /* Aligned to 8 bytes, and valid until the message is released. */
 HEDDLE_C_API const void* heddle_message_header(const heddle_message* message);
 HEDDLE_C_API size_t heddle_message_header_length(const heddle_message* message);
@@ -46,8 +49,8 @@ HEDDLE_C_API heddle_endpoint_id heddle_message_sender_id(const heddle_message* m
 /* A reference for a reply, as from heddle_worker_endpoint. It allocates nothing if you already hold one. */
 HEDDLE_C_API heddle_code heddle_message_sender(const heddle_message* message, heddle_endpoint** endpoint);
 
-/* Receives the payload, of any size. Call it at most once. It ends like a receive, with the handler's id as its tag,
- * and may outlive the message. */
+/* Receives the payload, of any size. Call it at most once. It ends like a receive, and may outlive the message.
+ * If the sender has given the payload up meanwhile, it ends with HEDDLE_CODE_WITHDRAWN. */
 HEDDLE_C_API heddle_code heddle_message_recv(heddle_message* message, void* buffer, size_t length,
                                              const heddle_options* options, heddle_op* op);
 HEDDLE_C_API heddle_code heddle_message_recvv(heddle_message* message, const struct iovec* list, size_t count,

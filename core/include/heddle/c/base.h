@@ -48,22 +48,23 @@ typedef struct heddle_listener heddle_listener;
 typedef struct heddle_endpoint heddle_endpoint;
 typedef struct heddle_message heddle_message;
 typedef struct heddle_region heddle_region;
+typedef struct heddle_reply heddle_reply;
 
 /* Why something failed. The numbers are those of heddle::Code. They are stable, and more may be added. */
 typedef int heddle_code;
 enum {
   HEDDLE_CODE_OK = 0,
   HEDDLE_CODE_PENDING = 1,               /* the operation has not ended yet; not an error */
-  HEDDLE_CODE_CANCELLED = 2,             /* withdrawn, or its worker or listener was destroyed */
+  HEDDLE_CODE_CANCELLED = 2,             /* cancelled, or its worker or listener was destroyed */
   HEDDLE_CODE_TIMED_OUT = 3,             /* a deadline expired */
   HEDDLE_CODE_FULL = 4,                  /* not accepted: the endpoint's backlog, or the mailbox, is full */
   HEDDLE_CODE_TRUNCATED = 5,             /* the message was longer than the receive buffer */
   HEDDLE_CODE_CLOSED = 6,                /* the endpoint was closed in good order, by either side */
   HEDDLE_CODE_ABORTED = 7,               /* the endpoint was aborted on this side */
   HEDDLE_CODE_PEER_LOST = 8,             /* the peer died, aborted or cannot be reached */
-  HEDDLE_CODE_REFUSED = 9,               /* nothing listens at the address, or the listener or a handler refused */
+  HEDDLE_CODE_REFUSED = 9,               /* nothing listens at the address, or the listener or a receiver refused */
   HEDDLE_CODE_ADDRESS_IN_USE = 10,       /* something else listens at the address */
-  HEDDLE_CODE_ACCESS_DENIED = 11,        /* a key lacks the range or the right, or the process a privilege */
+  HEDDLE_CODE_ACCESS_DENIED = 11,        /* a key is revoked or lacks the range or right, or the process a privilege */
   HEDDLE_CODE_INVALID_ARGUMENT = 12,     /* a NULL, or a malformed address, key or struct */
   HEDDLE_CODE_INVALID_SETTING = 13,      /* an unknown setting or provider, or a bad value */
   HEDDLE_CODE_PROVIDER_UNAVAILABLE = 14, /* a plugin or device is missing, or the peers have no provider in common */

@@ -25,7 +25,9 @@ typedef struct heddle_listen_options {
 } heddle_listen_options;
 
 /* `address` is "HOST:PORT". HOST is a name, an IPv4 address, an IPv6 address in brackets, an interface, or empty for
- * every interface. Port 0 picks a free one. Handshakes run during progress, whether or not an accept is posted. */
+ * every interface. Port 0 picks a free one. Handshakes run during progress, whether or not an accept is posted.
+ * At most listen.pending connections wait to be accepted. A worker that has handlers need not accept at all: until the
+ * first accept there is no such limit. */
 HEDDLE_C_API heddle_code heddle_listener_create(heddle_worker* worker, const char* address,
                                                 const heddle_listen_options* options, heddle_listener** listener);
 /* Drops the connections that were not yet accepted. */
@@ -50,7 +52,7 @@ typedef struct heddle_connect_options {
   const char* from; /* the local address or interface to dial from */
 } heddle_connect_options;
 
-/* Dials a listener, agrees on a provider, and yields the connection. Looking up a host name blocks. */
+/* Dials a listener, agrees on a provider, and yields the connection. It does not block, even for a name. */
 HEDDLE_C_API heddle_code heddle_worker_connect(heddle_worker* worker, const char* address,
                                                const heddle_connect_options* options, heddle_op* op);
 
@@ -96,7 +98,7 @@ enum {
    * answers or dies. */
   HEDDLE_ENDPOINT_ABORTABLE = 1 << 2,
   HEDDLE_ENDPOINT_TARGET_FREE = 1 << 3,   /* put, get and flush end even if the peer makes no progress */
-  HEDDLE_ENDPOINT_REVOCABLE = 1 << 4,     /* always set: revoking a region needs no reply from this peer */
+  HEDDLE_ENDPOINT_REVOCABLE = 1 << 4,     /* never set: revoking a region always asks the peer */
   HEDDLE_ENDPOINT_CAN_SLEEP = 1 << 5,     /* the provider wakes its worker, which otherwise wakes every 200 us */
   HEDDLE_ENDPOINT_DEVICE_ATOMICS = 1 << 6 /* both sides' devices have atomics */
 };

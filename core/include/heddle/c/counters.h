@@ -26,7 +26,7 @@ typedef struct heddle_counters {
   uint64_t timeouts; /* those failures that were HEDDLE_CODE_TIMED_OUT */
 
   uint64_t backlog;          /* what counts against protocol.backlog now */
-  uint64_t unexpected_bytes; /* what counts against the unexpected and leftover budgets now */
+  uint64_t unexpected_bytes; /* what messages and offers that are kept take now */
 
   /* For a worker only. */
   uint64_t detached_failures; /* failures of detached operations */

@@ -43,6 +43,10 @@ HEDDLE_C_API heddle_code heddle_recvv(heddle_endpoint* endpoint, heddle_tag tag,
 /* Like a receive, but the message stays for the next receive. It ends at once if a matching message has arrived. */
 HEDDLE_C_API heddle_code heddle_probe(heddle_endpoint* endpoint, heddle_tag tag, heddle_tag mask,
                                       const heddle_options* options, heddle_op* op);
+/* Like a receive with no buffer yet: it yields the message, which no other receive can then match, with its tag, length
+ * and sender. Take it with heddle_message_recv. Releasing it without that discards it. */
+HEDDLE_C_API heddle_code heddle_claim(heddle_endpoint* endpoint, heddle_tag tag, heddle_tag mask,
+                                      const heddle_options* options, heddle_op* op);
 
 /* Likewise from any peer. These stay posted when peers die, but a receive fails, naming the sender, if it matches a
  * large message whose connection is lost. */
@@ -52,6 +56,8 @@ HEDDLE_C_API heddle_code heddle_worker_recvv(heddle_worker* worker, heddle_tag t
                                              const struct iovec* list, size_t count, const heddle_options* options,
                                              heddle_op* op);
 HEDDLE_C_API heddle_code heddle_worker_probe(heddle_worker* worker, heddle_tag tag, heddle_tag mask,
+                                             const heddle_options* options, heddle_op* op);
+HEDDLE_C_API heddle_code heddle_worker_claim(heddle_worker* worker, heddle_tag tag, heddle_tag mask,
                                              const heddle_options* options, heddle_op* op);
 
 #endif

@@ -1,6 +1,6 @@
-/* Puts, gets and atomics, each at an offset within a key's range. They are unordered, among themselves and against
- * messages that are not marked HEDDLE_SEND_AFTER_PRIOR. A range or right that the key lacks fails the post, with
- * HEDDLE_CODE_ACCESS_DENIED. */
+/* Puts, gets and atomics, each at an offset within a key's range. Those that are under way are unordered, among
+ * themselves and against messages that are not marked HEDDLE_SEND_AFTER_PRIOR. A message that is posted after a put has
+ * succeeded arrives after it. A range or right that the key lacks fails the post, with HEDDLE_CODE_ACCESS_DENIED. */
 #ifndef HEDDLE_C_ONE_SIDED_H
 #define HEDDLE_C_ONE_SIDED_H
 

@@ -6,7 +6,7 @@
  * heddle_op_then, heddle_op_detach and heddle_op_release. Posting a receive that matches a message at once always
  * succeeds, even if it has ended with HEDDLE_CODE_TRUNCATED.
  *
- * NULL in place of the operation detaches it at once. A receive, probe, accept or connect refuses that.
+ * NULL in place of the operation detaches it at once. A receive, probe, claim, accept, connect or call refuses that.
  */
 #ifndef HEDDLE_C_OPERATION_H
 #define HEDDLE_C_OPERATION_H
@@ -24,20 +24,24 @@ typedef struct heddle_op {
 typedef struct heddle_outcome {
   heddle_code code;
   int reserved;
-  heddle_tag tag;            /* of the message that a receive or probe matched, even if it then failed */
+  heddle_tag tag;            /* of the message that a receive, probe or claim matched, even if it then failed */
   size_t length;             /* as sent; with HEDDLE_CODE_TRUNCATED it exceeds the buffer, which has the first bytes */
   heddle_endpoint_id sender; /* 0 if none was matched */
   uint64_t value;            /* the word before an atomic changed it */
   heddle_endpoint* endpoint; /* from an accept or connect: a reference that you must release */
-  uint64_t spare[2];         /* zero; it is where later versions add fields */
+  /* These move out of the operation: an outcome that is read again has no message, or an empty reply. */
+  union {
+    heddle_message* message; /* from a claim: you must release it */
+    heddle_reply* reply;     /* from a call with HEDDLE_CALL_ALLOCATE_REPLY: you must destroy it */
+  };
+  uint64_t spare[1]; /* zero; it is where later versions add fields */
 } heddle_outcome;
 
 /* What most posts may be given. */
 typedef struct heddle_options {
   size_t size;
-  /* Counted from the call. 0 means none, so pass 1 if your time has run out. An operation that has not started by then
-   * is withdrawn. One that has started aborts its endpoint, whose other operations end with HEDDLE_CODE_ABORTED. Either
-   * way it ends with HEDDLE_CODE_TIMED_OUT. */
+  /* Counted from the call. 0 means none, so pass 1 if your time has run out. The operation is then given up as by
+   * heddle_op_cancel, but ends with HEDDLE_CODE_TIMED_OUT. */
   uint64_t timeout_ns;
 } heddle_options;
 
@@ -52,8 +56,26 @@ HEDDLE_C_API heddle_code heddle_op_wait(heddle_op* op);
 /* Likewise, but gives HEDDLE_CODE_PENDING after that long. It cancels nothing. With 0 it makes progress once. */
 HEDDLE_C_API heddle_code heddle_op_wait_for(heddle_op* op, uint64_t limit_ns);
 
-/* Withdraws the operation if it has not started, and otherwise lets it finish. Its status tells which. */
+/* Ends the operation with HEDDLE_CODE_CANCELLED: at once if it has not started, and otherwise when the device and the
+ * peer have let go of its buffer. Part of a transfer may have been made by then. One that is nearly done succeeds
+ * instead. Other operations carry on, unless the peer stays silent for peer.grace. */
 HEDDLE_C_API heddle_code heddle_op_cancel(heddle_op* op);
+/* Cancels it only if it has not started, so that nothing is left half done. Returns whether it did. */
+HEDDLE_C_API bool heddle_op_withdraw(heddle_op* op);
+
+/* The way to cancel an operation after heddle_op_then or heddle_op_detach. A plain value, which owns nothing: copy it
+ * freely. If it is all zero, or its operation has ended, or its worker is gone, its calls do nothing. */
+typedef struct heddle_canceller {
+  uint64_t opaque[3];
+} heddle_canceller;
+
+HEDDLE_C_API heddle_code heddle_op_canceller(const heddle_op* op, heddle_canceller* canceller);
+/* Whether the operation has yet to end. Its callback may still be due afterwards. */
+HEDDLE_C_API bool heddle_canceller_is_pending(const heddle_canceller* canceller);
+/* See heddle_op_cancel. The callback still runs, and is told how the operation ended. */
+HEDDLE_C_API heddle_code heddle_canceller_cancel(const heddle_canceller* canceller);
+/* Likewise, and then waits until the buffer is safe, as heddle_op_release does. It runs no callback meanwhile. */
+HEDDLE_C_API heddle_code heddle_canceller_reclaim(const heddle_canceller* canceller);
 
 /* The four calls below consume the operation, and leave its handle empty. */
 
@@ -75,8 +97,7 @@ HEDDLE_C_API heddle_code heddle_op_then(heddle_op* op, heddle_callback_fn callba
  * heddle_op_then. */
 HEDDLE_C_API heddle_code heddle_op_detach(heddle_op* op);
 
-/* Cancels it if it has not ended. If the device or the peer holds its buffer, that aborts its endpoint, and waits until
- * the buffer is safe. */
+/* Cancels it if it has not ended. If the device or the peer holds its buffer, this waits until they have let go. */
 HEDDLE_C_API void heddle_op_release(heddle_op* op);
 
 #endif

@@ -32,7 +32,8 @@ HEDDLE_C_API heddle_code heddle_region_create(heddle_worker* worker, void* data,
 /* Likewise, with HEDDLE_RIGHTS_READ. */
 HEDDLE_C_API heddle_code heddle_region_create_read_only(heddle_worker* worker, const void* data, size_t length,
                                                         heddle_region** region);
-/* Revokes it, so the memory may then be freed or reused. */
+/* Ends all access at once, so the memory may then be freed or reused. But a peer that uses a key before it has heard of
+ * that may lose its connection. So revoke first, unless its peers are known to be done. */
 HEDDLE_C_API void heddle_region_destroy(heddle_region* region);
 
 HEDDLE_C_API void* heddle_region_data(const heddle_region* region);
@@ -43,8 +44,10 @@ HEDDLE_C_API size_t heddle_region_length(const heddle_region* region);
  * worker's. */
 HEDDLE_C_API heddle_code heddle_region_key(heddle_region* region, const heddle_endpoint* peer, heddle_key* key);
 
-/* Invalidates every key now: no peer can touch the memory, and one that still uses a key loses its connection. The
- * operation has already succeeded. */
+/* Asks the peers that have keys to stop, and succeeds once none can touch the memory. Their transfers with those keys
+ * then fail alone, with HEDDLE_CODE_ACCESS_DENIED. Once a peer has been silent for peer.grace, or at the timeout,
+ * access ends without its answer, as if the region were destroyed. It cannot be cancelled, and heddle_op_release waits
+ * for it. Wait for it before you reuse the memory. */
 HEDDLE_C_API heddle_code heddle_region_revoke(heddle_region* region, const heddle_options* options, heddle_op* op);
 
 /* Any thread may make the calls below. */

@@ -22,6 +22,9 @@ HEDDLE_C_API void heddle_worker_destroy(heddle_worker* worker);
  * ends after all their callbacks have run, and succeeds only if each close did. */
 HEDDLE_C_API heddle_code heddle_worker_shutdown(heddle_worker* worker, const heddle_options* options, heddle_op* op);
 
+/* Succeeds once the delay has passed. A worker that is busy may see that up to one clock tick (1 to 10 ms) late. */
+HEDDLE_C_API heddle_code heddle_worker_timer(heddle_worker* worker, uint64_t delay_ns, heddle_op* op);
+
 /* Does the work that is ready, runs handlers, callbacks and jobs, and returns how many things happened. Never blocks.
  * Inside a callback it does nothing. */
 HEDDLE_C_API size_t heddle_worker_progress(heddle_worker* worker);
@@ -30,9 +33,11 @@ HEDDLE_C_API size_t heddle_worker_progress(heddle_worker* worker);
 HEDDLE_C_API size_t heddle_worker_progress_some(heddle_worker* worker, size_t max_events);
 
 /* Makes progress until something has happened, spinning briefly and then sleeping. Inside a callback it gives
- * HEDDLE_CODE_WOULD_DEADLOCK instead. */
+ * HEDDLE_CODE_WOULD_DEADLOCK instead. A signal ends the sleep at once. For one that came before the sleep, or went to
+ * another thread, it also returns with nothing done: after 10 ms, and then every second. */
 HEDDLE_C_API heddle_code heddle_worker_wait(heddle_worker* worker);
-/* Likewise, but gives HEDDLE_CODE_PENDING if nothing has happened for that long. With 0 it makes progress once. */
+/* Likewise, but apart from a signal it returns with nothing done only after that long, and then gives
+ * HEDDLE_CODE_PENDING. With 0 it makes progress once. */
 HEDDLE_C_API heddle_code heddle_worker_wait_for(heddle_worker* worker, uint64_t limit_ns);
 
 /* For the host's event loop, which must only wait for it to be readable. The worker owns it, and it is the same each
