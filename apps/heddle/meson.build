@@ -61,6 +61,7 @@ heddle_exe = executable(
   'info/text.cpp',
   'measure/arena.cpp',
   'measure/benchmark.cpp',
+  'measure/calls.cpp',
   'measure/client.cpp',
   'measure/client_threads.cpp',
   'measure/json.cpp',

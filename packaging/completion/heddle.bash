@@ -6,7 +6,7 @@ _heddle_candidates() {
   local help
   help=$("$1" ${2:+"$2"} --help 2>/dev/null) || return
   case $3 in
-    --op) echo send put get atomic am ;;
+    --op) echo send put get atomic am call ;;
     -A | --atomic_type) echo fetch_add compare_swap swap ;;
     --buffers) echo reuse fresh pool shared ;;
     --pattern) echo pairs incast alltoall ;;

@@ -14,7 +14,7 @@ for line in ${(f)help}; do
   # An option's names, the name of its value if it takes one, and what it does.
   [[ $line =~ '^  (-[^ ]+) ?([^ ]*) *(.*)' ]] || continue
   case $match[1] in
-    --op) value='(send put get atomic am)' ;;
+    --op) value='(send put get atomic am call)' ;;
     *--atomic_type) value='(fetch_add compare_swap swap)' ;;
     --buffers) value='(reuse fresh pool shared)' ;;
     --pattern) value='(pairs incast alltoall)' ;;

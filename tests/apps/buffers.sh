@@ -31,6 +31,13 @@ for op in send put get; do
   for buffers in reuse fresh pool; do try "$op" "$buffers"; done
 done
 
+for buffers in 'fresh --verify' 'pool --verify' 'reuse --working-set 1700K'; do
+  # shellcheck disable=SC2086
+  run "${bw[@]}" --op call --buffers $buffers -s 0,5000,256K --json
+  expect_status 0
+  expect_json '[.results[].iterations] == [12, 12, 12]'
+done
+
 run "${bw[@]}" -s 256K
 expect_status 0
 expect_contains "$stdout" "buffers reuse"

@@ -66,7 +66,7 @@ expect_json() {
 # shellcheck disable=SC2016,SC2034
 sound='(
   def near($other): (. - $other | fabs) <= 1e-9 * $other;
-  .test as $test | (if .op == "get" or .op == "atomic" then 1 else 2 end) as $legs |
+  .test as $test | (if .op == "get" or .op == "atomic" or .op == "call" then 1 else 2 end) as $legs |
   .threads as $threads |
   keys - ["atomic", "ranks"] == ["bidirectional", "buffers", "connections", "depth", "details", "device", "emulated", "events",
     "hosts", "interrupted", "op", "path", "provider", "results", "schema", "test", "threads", "versions"]

@@ -11,6 +11,8 @@ export HEDDLE_PLUGIN_PATH=$PWD/plugins
 for test in pingpong bw; do
   HEDDLE_TEST_FAULT=flip run "$heddle" "$test" --local -P faulty:tcp -s 2001 -n 200 --verify
   expect_error 1 "the server gave up: verification failed on faulty:tcp: byte 2000 of 2001 in transfer 99"
+  HEDDLE_TEST_FAULT=shorten run "$heddle" "$test" --local -P faulty:tcp --op call -s 5001 -n 200 --verify
+  expect_error 1 "verification failed on faulty:tcp: byte 5000 of 5001"
   for op in put get; do
     HEDDLE_TEST_FAULT=shorten run "$heddle" "$test" --local -P faulty:tcp --op "$op" -s 2001 -n 200 --verify
     expect_error 1 "byte 2000 of 2001 in transfer 99"

@@ -7,7 +7,7 @@ provider=$1 path=$2 emulated=$3
 options=(--local -P "$provider" "${@:4}")
 
 for test in pingpong bw; do
-  for op in send put get am; do
+  for op in send put get am call; do
     run "$heddle" "$test" "${options[@]}" --op "$op" -s 0,1,4K,65537,1MiB -n 11 -t 4 --verify --json
     expect_status 0
     expect_json "$sound"

@@ -5,7 +5,7 @@ source "$(dirname "$0")/common.sh"
 
 export HEDDLE_PROVIDER=shm
 
-for op in send put get am; do
+for op in send put get am call; do
   bw=("$heddle" bw --local --op "$op" -s "0,100,200K" -t 4 --json)
   run "${bw[@]}" -n 21 -b -q 3 --threads 2 --verify
   expect_status 0
@@ -17,12 +17,14 @@ for op in send put get am; do
   expect_status 0
   expect_json "$sound and all(.results[]; .verified and .seconds >= 0.02)"
 
-  # Every message waits for its receive, and posts come back as full.
-  run "${bw[@]}" -n 9 -b -e --verify --set protocol.rendezvous_threshold=0 --set protocol.backlog=2
+  # Every message waits for its receive, and posts come back as full. A call that finds no room is refused instead.
+  backlog=$([[ $op == call ]] && echo 64 || echo 2)
+  run "${bw[@]}" -n 9 -b -e --verify --set protocol.rendezvous_threshold=0 --set protocol.backlog="$backlog"
   expect_status 0
   expect_json '.events and [.results[].iterations] == [18, 18, 18]'
 
   run "${bw[@]}" -n 300 -b -q 2
+  expect_lacks "$stderr" warning
   expect_json "$sound and [.results[].iterations] == [1200, 1200, 1200]"
 
   run "$heddle" pingpong --local --op "$op" --threads 2 -e -n 30 --verify --json

@@ -41,7 +41,7 @@ refused "1 to 64 sizes, not 65" -s "$(seq -s, 65)"
 refused "1 to 64 sizes, not 65" -s "$(seq -s, 64)" -s 65
 refused "above the limit of 1 MiB" -s 2M --max-memory 1M
 refused "-p '65536': expected a whole number from 0 to 65535" -p 65536
-refused "expected send, put, get, atomic or am" --op swap
+refused "expected send, put, get, atomic, am or call" --op swap
 refused "an atomic is 8 bytes" --op atomic -s 16
 refused "-A applies only to --op atomic" -A swap
 refused "expected fetch_add, compare_swap or swap" --op atomic -A or

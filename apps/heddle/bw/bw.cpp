@@ -55,7 +55,7 @@ Tally drive_streams(Runner& runner, const Pass& pass) {
   Pacer pacer(pass);
   stream_out(runner, pacer);
   Tally tally{.iterations = pacer.taken(), .start = pacer.start()};
-  if (is_one_sided(runner.plan().op)) tally.end = Clock::now();
+  if (!is_message(runner.plan().op)) tally.end = Clock::now();
   end_flows(runner, pacer);
   return tally;
 }

@@ -26,7 +26,8 @@ std::vector<Place<T>> make_window(Runner& runner) {
   return window;
 }
 
-void finish(Place<void>& place) {
+template <class T>
+void finish(Place<T>& place) {
   place.session->await(std::move(place.operation));
   place.session->source().release(place.slot);
 }
@@ -104,11 +105,15 @@ void verify_batches(Runner& runner, Pacer& pacer) {
 void stream_out(Runner& runner, Pacer& pacer) {
   const Op op = runner.plan().op;
   const std::uint64_t size = pacer.pass().size;
-  if (!is_one_sided(op)) {
+  if (is_message(op)) {
     stream<void>(runner, pacer, [size](Session& session, std::uint64_t slot) {
       const MutableBytes buffer = session.source().take(slot, size);
       session.fill(buffer);
       return session.send_in_flow(Kind::data, buffer);
+    });
+  } else if (op == Op::call) {
+    stream<rpc::Reply>(runner, pacer, [size](Session& session, std::uint64_t slot) {
+      return session.calls().call(session.source().take(slot, size), slot);
     });
   } else if (op == Op::atomic) {
     stream<std::uint64_t>(runner, pacer, [](Session& session, std::uint64_t slot) { return session.atomic(slot); });

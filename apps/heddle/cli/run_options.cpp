@@ -25,8 +25,10 @@ std::uint64_t usual_depth(const Plan& plan) {
                              (plan.bidirectional ? 2 : 1);
   if (!plan.needs_buffer_each() || each == 0) return default_depth;
   std::uint64_t budget = std::uint64_t{64} << 20;
-  // A pool and a target region are pinned whole, with no copying to fall back on. The queues need their share too.
-  if (plan.verify && (plan.buffers == Buffers::pool || plan.buffers == Buffers::shared || is_one_sided(plan.op)))
+  // A pool, a target region and a lent buffer are pinned whole, with no copying to fall back on. The queues need their
+  // share too.
+  if (plan.op == Op::call ||
+      (plan.verify && (plan.buffers == Buffers::pool || plan.buffers == Buffers::shared || is_one_sided(plan.op))))
     budget = std::min(budget, lock_limit() / 2);
   return std::clamp<std::uint64_t>(budget / each, 1, default_depth);
 }
@@ -53,7 +55,7 @@ std::vector<Option> role_options(RunOptions& it) {
 
 std::vector<Option> plan_options(RunOptions& it) {
   return {
-      {"--op", "OP", "send (the default), put, get, atomic or am", [&it](Text text) { it.op = parse_op(text); }},
+      {"--op", "OP", "send (the default), put, get, atomic, am or call", [&it](Text text) { it.op = parse_op(text); }},
       {"-A,--atomic_type", "KIND", "fetch_add (the default), compare_swap or swap",
        [&it](Text text) { it.atomic = parse_atomic(text); }},
       {"-s,--size", "SIZE[,SIZE...]", "Such as 65537, 64K or 1MiB; at most 1GiB; may be repeated",

@@ -40,7 +40,7 @@ std::vector<std::uint64_t> parse_sizes(std::string_view text) {
 
 Op parse_op(std::string_view text) {
   if (const std::optional<Op> op = find_op(text)) return *op;
-  throw_usage("expected send, put, get, atomic or am");
+  throw_usage("expected send, put, get, atomic, am or call");
 }
 
 Atomic parse_atomic(std::string_view text) {

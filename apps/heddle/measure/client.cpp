@@ -70,7 +70,7 @@ Report run_client(const Benchmark& benchmark, const Plan& plan, const Setup& set
   watchdog.begin("connecting to " + address);
   connect_all(threads, plan, setup, address);
   watchdog.begin("running against " + address);
-  if (plan.bidirectional) watchdog.allow(plan.longest_silence());
+  watchdog.allow(plan.longest_silence(Role::client));
   threads.each([](Runner& runner, std::size_t) { runner.set_up(); });
 
   Report report = threads.first().describe();

@@ -19,7 +19,7 @@ Load Load::of(const Benchmark& benchmark, const Plan& plan, const Setup& setup, 
   const std::uint64_t count = plan.threads * plan.connections;
   const std::uint64_t buffers = benchmark.layouts(plan, Role::server).bytes_for(plan.largest_size());
   const std::uint64_t queues = bytes_a_connection + std::stoull(setup.settings.get("protocol.unexpected_budget")) +
-                               plan.depth * bytes_a_transfer;
+                               plan.depth * (bytes_a_transfer + (plan.op == Op::call ? largest_copied : 0));
   return {count * buffers + (with_queues ? count * queues + plan.threads * bytes_a_thread : 0), count};
 }
 

@@ -12,7 +12,7 @@ namespace heddle::app {
 
 namespace {
 
-constexpr auto op_names = std::to_array<std::string_view>({"send", "put", "get", "atomic", "am"});
+constexpr auto op_names = std::to_array<std::string_view>({"send", "put", "get", "atomic", "am", "call"});
 constexpr auto atomic_names = std::to_array<std::string_view>({"fetch_add", "compare_swap", "swap"});
 constexpr auto buffers_names = std::to_array<std::string_view>({"reuse", "fresh", "pool", "shared"});
 
@@ -40,11 +40,14 @@ std::optional<Buffers> find_buffers(std::string_view name) { return find_among<B
 
 std::uint64_t Plan::largest_size() const { return sizes.empty() ? 0 : *std::max_element(sizes.begin(), sizes.end()); }
 
-double Plan::longest_silence() const {
-  // A keepalive may queue behind a whole window.
+double Plan::longest_silence(Role role) const {
   constexpr double slowest_bytes_per_second = 10e6;
-  const auto window = static_cast<double>(threads * connections * depth * largest_size());
-  return is_one_sided(op) ? keepalive_seconds + window / slowest_bytes_per_second : 0;
+  constexpr std::uint64_t largest_piece = 1 << 20;
+  const double window = static_cast<double>(threads * connections * depth * largest_size()) / slowest_bytes_per_second;
+  // No keepalive is sent while its sender waits for a transfer.
+  if (is_one_sided(op) && (role == Role::server || bidirectional)) return keepalive_seconds + window;
+  // Transfers of several pieces take turns, so a whole window may end together.
+  return depth > 1 && largest_size() > largest_piece ? window : 0;
 }
 
 std::optional<std::string> reason_to_refuse(const Plan& plan, const Layouts& layouts, std::uint64_t max_memory) {

@@ -11,7 +11,7 @@
 
 namespace heddle::app {
 
-enum class Op { send, put, get, atomic, am };
+enum class Op { send, put, get, atomic, am, call };
 enum class Atomic { fetch_add, compare_swap, swap };
 enum class Role { client, server };
 
@@ -22,12 +22,16 @@ std::optional<Atomic> find_atomic(std::string_view name);
 std::string_view name_of(Buffers buffers);
 std::optional<Buffers> find_buffers(std::string_view name);
 
+/// Its target receives each transfer from the connection's flow.
+constexpr bool is_message(Op op) { return op == Op::send || op == Op::am; }
 /// Its target sees no transfer.
-constexpr bool is_one_sided(Op op) { return op != Op::send && op != Op::am; }
+constexpr bool is_one_sided(Op op) { return !is_message(op) && op != Op::call; }
 /// It has an answer of its own.
-constexpr bool is_round_trip(Op op) { return op == Op::get || op == Op::atomic; }
+constexpr bool is_round_trip(Op op) { return op == Op::get || op == Op::atomic || op == Op::call; }
 
 inline constexpr std::uint64_t atomic_size = 8;
+/// A call of more bytes lends them.
+inline constexpr std::uint64_t largest_copied = 4096;
 inline constexpr std::uint64_t max_size = std::uint64_t{1} << 30;
 inline constexpr std::uint64_t max_working_set = std::uint64_t{1} << 40;
 inline constexpr std::uint64_t max_depth = 65536;
@@ -63,8 +67,8 @@ struct Plan {
   /// Otherwise the transfers under way share one, as in perftest.
   [[nodiscard]] bool needs_buffer_each() const { return verify || buffers == Buffers::fresh; }
   [[nodiscard]] std::uint64_t largest_size() const;
-  /// For how many seconds a target may hear nothing of a pass that is going well.
-  [[nodiscard]] double longest_silence() const;
+  /// For how many seconds a side may hear nothing of a pass that is going well.
+  [[nodiscard]] double longest_silence(Role role) const;
 };
 
 /// What a client says on each connection.

@@ -12,6 +12,8 @@ Runner::Runner(const Context& context, const Benchmark& benchmark, const Plan& p
                               .peer_name = role == Role::client ? "server" : "client"};
   worker_.set_handler(static_cast<HandlerId>(Kind::failure),
                       std::bind_front(&ThreadState::receive_failure, &*thread_state_));
+  // This gives the worker the call layer's handlers for good. The peer may speak before our side has been set up.
+  if (plan.op == Op::call) const rpc::Service first(worker_);
 }
 
 void Runner::join(Endpoint endpoint) {

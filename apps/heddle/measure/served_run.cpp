@@ -18,7 +18,7 @@ ServedRun::ServedRun(const Host& host, const Benchmark& benchmark, Greeting gree
                 static_cast<bool>(host.policy.on_stall)) {
   watchdog_.begin("serving " + address_);
   watchdog_.pause();
-  watchdog_.allow(greeting_.plan.longest_silence());
+  watchdog_.allow(greeting_.plan.longest_silence(Role::server));
 }
 
 ServedRun::~ServedRun() {

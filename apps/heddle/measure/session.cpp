@@ -23,6 +23,10 @@ void Session::set_up(const Context& context, const Benchmark& benchmark) {
   source() = Arena(context, ours.source, plan_->largest_size());
   sink() = Arena(context, ours.sink, plan_->largest_size());
   thread_state().watchdog->feed();
+  if (plan_->op == Op::call) {
+    calls_ = std::make_unique<Calls>(*this, role_ == Role::client || plan_->bidirectional,
+                                     role_ == Role::server || plan_->bidirectional, !benchmark.streams);
+  }
   if (!is_one_sided(plan_->op)) return;
   // The server goes first on both sides, since a send may wait for its receive.
   for (const Role target : {Role::server, Role::client}) {
@@ -80,20 +84,25 @@ Received Session::take_from_flow() {
   return message;
 }
 
-void Session::fill_next(MutableBytes buffer) {
-  fill_pattern(buffer, seed_of(filled_++, role_ == Role::client));
+void Session::fill_as(MutableBytes buffer, std::uint64_t number) {
+  fill_pattern(buffer, seed_of(number, role_ == Role::client));
   thread_state().watchdog->feed();
 }
 
-void Session::verify_next(Bytes buffer) {
-  if (const auto wrong = find_mismatch(buffer, seed_of(verified_, role_ == Role::server))) {
-    fail({Code::provider_error,
-          fmt::format("verification failed on {}: byte {} of {} in transfer {} is {:#04x}, not {:#04x}",
-                      endpoint().info().provider, wrong->offset, buffer.size(), verified_,
-                      std::to_integer<int>(wrong->found), std::to_integer<int>(wrong->expected))});
+Status Session::check_as(Bytes buffer, std::uint64_t number) {
+  if (const auto wrong = find_mismatch(buffer, seed_of(number, role_ == Role::server))) {
+    return {Code::provider_error,
+            fmt::format("verification failed on {}: byte {} of {} in transfer {} is {:#04x}, not {:#04x}",
+                        endpoint().info().provider, wrong->offset, buffer.size(), number,
+                        std::to_integer<int>(wrong->found), std::to_integer<int>(wrong->expected))};
   }
   ++verified_;
   thread_state().watchdog->feed();
+  return {};
+}
+
+void Session::verify_next(Bytes buffer) {
+  if (const Status verdict = check_as(buffer, verified_); !verdict.ok()) fail(verdict);
 }
 
 void Session::verify_atomic(std::uint64_t slot, std::uint64_t result) {

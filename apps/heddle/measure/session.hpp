@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "heddle/key.hpp"
 #include "heddle/region.hpp"
 #include "measure/arena.hpp"
 #include "measure/benchmark.hpp"
+#include "measure/calls.hpp"
 #include "measure/peer.hpp"
 #include "measure/receive_window.hpp"
 
@@ -24,7 +26,7 @@ class Session : public Peer {
   /// `arenas` must outlive the worker: after a failure, a transfer into them may run on until that is gone.
   Session(ThreadState& thread_state, Endpoint endpoint, Role role, const Plan& plan, Arenas& arenas);
 
-  /// Allocates the buffers. A side that is a target exposes its sink, and sends the key.
+  /// Allocates the buffers. A side that is a target exposes its sink and sends the key, or serves calls.
   void set_up(const Context& context, const Benchmark& benchmark);
   /// Takes back the exposed buffers, if any, so that they may be freed.
   void revoke() {
@@ -54,6 +56,7 @@ class Session : public Peer {
   }
   /// It adds 1, in the plan's way.
   Operation<std::uint64_t> atomic(std::uint64_t slot);
+  [[nodiscard]] Calls& calls() { return *calls_; }
   /// With --verify, a target checks its slots after puts and fills them before gets. This returns once it has dealt
   /// with the first `count`.
   void announce_batch(std::uint64_t count);
@@ -76,11 +79,14 @@ class Session : public Peer {
 
   /// These do nothing without --verify. The peer's nth `verify` checks the bytes of this side's nth `fill`.
   void fill(MutableBytes buffer) {
-    if (plan_->verify) fill_next(buffer);
+    if (plan_->verify) fill_as(buffer, filled_++);
   }
   void verify(Bytes buffer) {
     if (plan_->verify) verify_next(buffer);
   }
+  /// Likewise for transfers that end in any order, and so carry their number. The check gives its failure.
+  void fill_as(MutableBytes buffer, std::uint64_t number);
+  [[nodiscard]] Status check_as(Bytes buffer, std::uint64_t number);
   /// For the result of the slot's last atomic.
   void verify_atomic(std::uint64_t slot, std::uint64_t result);
   /// How many transfers this side has checked.
@@ -92,7 +98,6 @@ class Session : public Peer {
   }
   void send_key();
   void receive_key(std::uint64_t slots);
-  void fill_next(MutableBytes buffer);
   void verify_next(Bytes buffer);
 
   Role role_;
@@ -106,6 +111,7 @@ class Session : public Peer {
   Clock::time_point last_keepalive_;
   std::uint64_t filled_ = 0;
   std::uint64_t verified_ = 0;
+  std::unique_ptr<Calls> calls_;
 };
 
 }  // namespace heddle::app

@@ -4,7 +4,7 @@ namespace heddle::app {
 
 Sinks::Sinks(Runner& runner, std::uint64_t size)
     : thread_state_(&runner.thread_state()), plan_(&runner.plan()), size_(size) {
-  const bool is_target = is_one_sided(plan_->op);
+  const bool is_target = !is_message(plan_->op);
   for (Session& session : runner.sessions()) {
     sinks_.push_back({&session});
     const std::uint64_t places = is_target ? 1 : plan_->depth;
@@ -39,7 +39,7 @@ void Sinks::take(Sink& sink) {
     is_cut_ = is_cut_ || kind == Kind::cut;
     sink.has_ended = true;
     ++ended_;
-  } else if (is_one_sided(plan_->op)) {
+  } else if (!is_message(plan_->op)) {
     session.expect_from_flow({});
     if (kind != Kind::alive) serve_batch(sink, message);
   } else {
@@ -53,7 +53,8 @@ void Sinks::take(Sink& sink) {
 void Sinks::serve_batch(Sink& sink, const Received& message) const {
   Session& session = *sink.session;
   const std::uint64_t count = Peer::number_of(message);
-  if (Peer::kind_of(message) != Kind::batch || !plan_->verify || count > plan_->depth) session.reject(message);
+  if (Peer::kind_of(message) != Kind::batch || !plan_->verify || plan_->op == Op::call || count > plan_->depth)
+    session.reject(message);
   for (std::uint64_t index = 0; index < count; ++index) {
     const MutableBytes slot = session.sink().slot(index, size_);
     plan_->op == Op::put ? session.verify(slot) : session.fill(slot);

@@ -8,7 +8,7 @@
 namespace heddle::app {
 
 /// The passive end of a pass, on each connection of a runner: it receives data, or is the target of one-sided
-/// transfers.
+/// transfers or calls.
 class Sinks {
  public:
   /// Posts the receives.

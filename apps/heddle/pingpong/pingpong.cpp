@@ -53,10 +53,25 @@ Clock::duration time_atomic(Session& session, std::uint64_t /*size*/) {
   return Clock::now() - start;
 }
 
+Clock::duration time_call(Session& session, std::uint64_t size) {
+  const Clock::time_point start = Clock::now();
+  const rpc::Reply reply = session.await(session.calls().call(session.source().slot(0, size), 0));
+  session.calls().verify_echo(reply, size);
+  return Clock::now() - start;
+}
+
+auto timer_for(Op op) {
+  switch (op) {
+    case Op::get: return time_get;
+    case Op::atomic: return time_atomic;
+    case Op::call: return time_call;
+    default: return time_two_legs;
+  }
+}
+
 Tally drive_pings(Runner& runner, const Pass& pass) {
   Session& session = runner.lead();
-  const auto time_one_sided = runner.plan().op == Op::get ? time_get : time_atomic;
-  const auto time_one = is_round_trip(runner.plan().op) ? time_one_sided : time_two_legs;
+  const auto time_one = timer_for(runner.plan().op);
   session.receive_window().reset(1);
   Histogram samples;
   Pacer pacer(pass);
@@ -93,7 +108,7 @@ std::uint64_t serve_pings(Runner& runner, std::uint64_t size) {
 
 Layouts lay_out_pings(const Plan& plan, Role role) {
   const auto one_if = [&](Role needy) { return Layout{.slots = role == needy || !is_round_trip(plan.op) ? 1U : 0U}; };
-  return {.source = one_if(Role::client), .sink = one_if(Role::server)};
+  return {.source = one_if(Role::client), .sink = one_if(plan.op == Op::call ? role : Role::server)};
 }
 
 }  // namespace
@@ -111,6 +126,7 @@ Command pingpong_command() {
                       "  heddle pingpong                            a server, for one client\n"
                       "  heddle pingpong node1 -s 8,4K -n 10000     its client\n"
                       "  heddle pingpong node1 --op get -a --json   gets of every size, for a script\n"
+                      "  heddle pingpong node1 --op call -s 32      calls, each with a reply as long\n"
                       "  mpirun -n 16 heddle pingpong               eight pairs at once");
 }
 
