@@ -21,7 +21,10 @@ Connection::Connection(Transport& transport, void* owner, bool is_dialler)
   socket_.listen(address_.name);
 }
 
-Connection::~Connection() { leave(); }
+Connection::~Connection() {
+  leave();
+  take_back(nullptr);
+}
 
 void Connection::connect(const Address& peer) {
   if (peer.ring_size < least_ring || peer.ring_size > largest_ring || peer.ring_size % cache_line != 0) {
@@ -269,8 +272,28 @@ void Connection::announce_grants() noexcept {
   if (!are_grants_announced_) schedule();
 }
 
-void Connection::take_back() noexcept {
-  grants_.take_back([](void* transport) { static_cast<Transport*>(transport)->unmap_withdrawn(); }, &transport_);
+void Connection::take_back(const Registration* registration) noexcept {
+  if (registration && !grants_.was_given(*registration)) return;
+  const std::lock_guard lock(taking_back_);
+  const auto meanwhile = [](void* transport) { static_cast<Transport*>(transport)->unmap_withdrawn(); };
+  grants_.take_back(registration, meanwhile, &transport_);
+}
+
+/// That waits for the peer, and then may copy the segments. The worker's own polls unmap what peers withdraw meanwhile.
+bool Connection::begin_taking_back() noexcept {
+  const auto step = [](void* connection) {
+    auto& self = *static_cast<Connection*>(connection);
+    const std::lock_guard lock(self.taking_back_);
+    self.grants_.take_back(nullptr, [](void*) {}, nullptr);
+  };
+  const auto done = [](void* connection) {
+    auto& self = *static_cast<Connection*>(connection);
+    self.is_taking_back_ = false;
+    self.state_ = State::leaving;
+    self.schedule();
+  };
+  const heddle_setup_thread* const thread = transport_.setup_thread();
+  return thread && thread->run(thread, step, done, this) == HEDDLE_OK;
 }
 
 // Ending.
@@ -294,6 +317,8 @@ void Connection::fail_access(const char* operation, std::uint64_t length) noexce
 void Connection::disconnect() noexcept {
   state_ = State::leaving;
   leave();
+  is_taking_back_ = grants_.any_is_out() && begin_taking_back();
+  if (!is_taking_back_) take_back(nullptr);
   schedule();
 }
 
@@ -305,7 +330,6 @@ void Connection::leave() noexcept {
   if (grants_.withdraw(nullptr)) writer_.post(Kind::grants_changed);
   transport_.unwatch(socket_.descriptor());
   socket_ = {};
-  take_back();
 }
 
 heddle_event* Connection::report_end(heddle_event* out, heddle_event* end) noexcept {
@@ -316,7 +340,8 @@ heddle_event* Connection::report_end(heddle_event* out, heddle_event* end) noexc
   for (out = completions_.report(owner_, out, end); out != end && !is_released(); ++out) {
     void* context = writes_.cancel_one();
     if (!context) context = reads_.cancel_one();
-    if (!context) state_ = State::released;
+    if (!context) state_ = is_taking_back_ ? State::lingering : State::released;
+    if (state_ == State::lingering) break;
     *out = {context ? HEDDLE_EVENT_RETURNED : HEDDLE_EVENT_RELEASED, 0, owner_, context};
   }
   return out;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mutex>
+
 #include "reads.hpp"
 #include "ring_reader.hpp"
 #include "writes.hpp"
@@ -80,7 +82,7 @@ class Connection final : public heddle_connection {
   void read_socket() noexcept;
   /// See `Grants`.
   void withdraw(const Registration& registration) noexcept;
-  void take_back() noexcept;
+  void take_back(const Registration* registration) noexcept;
   void unmap_withdrawn() noexcept { windows_.prune(); }
 
   /// See `SleepState`.
@@ -97,7 +99,8 @@ class Connection final : public heddle_connection {
   bool is_scheduled = false;
 
  private:
-  enum class State : std::uint8_t { created, open, failed, leaving, released };
+  /// It is `lingering` when all that is left to do is on the set-up thread.
+  enum class State : std::uint8_t { created, open, failed, leaving, lingering, released };
 
   [[gnu::always_inline]] heddle_result append_message(heddle_header header, Bytes payload) noexcept {
     if (!writer_.has_room(payload.size())) [[unlikely]]
@@ -127,6 +130,7 @@ class Connection final : public heddle_connection {
   void fail(heddle_cause cause, const char* message) noexcept;
   void fail_access(const char* operation, std::uint64_t length) noexcept;
   void leave() noexcept;
+  bool begin_taking_back() noexcept;
   heddle_event* report_end(heddle_event* out, heddle_event* end) noexcept;
 
   RingWriter writer_;  ///< Paused unless the connection is open, and no write is under way.
@@ -142,6 +146,7 @@ class Connection final : public heddle_connection {
   bool awaits_room_ = false;  ///< Or the end of a flush.
   bool is_busy_ = false;      ///< With more than completions to report.
   bool made_no_progress_ = false;
+  bool is_taking_back_ = false;
   std::uint64_t known_freed_ = 0;
   std::uint64_t records_when_asked_ = 0;
 
@@ -159,6 +164,7 @@ class Connection final : public heddle_connection {
   ReadServer read_server_;
   CopierOutOfRing put_copier_;
   heddle_error error_{};
+  std::mutex taking_back_;  ///< Between the worker and the set-up thread.
 };
 
 }  // namespace heddle::shm

@@ -47,7 +47,9 @@ Transport* open(const heddle_open_params& params, heddle_capabilities& capabilit
   capabilities.receive_slots = least_ring / cache_line;
   capabilities.max_inject_write = largest_inject_write;
   capabilities.max_transfer = SIZE_MAX;
-  return new Transport(ring_size, wish == "auto" ? CrossMemory::automatic : named);
+  const bool has_thread = params.size > offsetof(heddle_open_params, setup_thread);
+  return new Transport(ring_size, wish == "auto" ? CrossMemory::automatic : named,
+                       has_thread ? params.setup_thread : nullptr);
 }
 
 Address decode(const heddle_address& peer) {
@@ -111,6 +113,7 @@ void add_control_calls(heddle_provider& table) noexcept {
   table.share = [](heddle_connection* self, const heddle_registration* registration, const heddle_segment* segment) {
     as(self).share(as(registration), *segment);
   };
+  table.unshare = [](const heddle_registration* self) { as(self).transport->withdraw(as(self)); };
   table.look_everywhere = [](heddle_transport* self) { as(self).check_sockets(); };
   table.wait_descriptor = [](heddle_transport* self) { return as(self).descriptor(); };
   table.arm = [](heddle_transport* self) { return as(self).arm() ? 1 : 0; };

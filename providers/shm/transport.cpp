@@ -21,8 +21,8 @@ bool request_wakeups(std::span<Connection* const> connections) noexcept {
 
 }  // namespace
 
-Transport::Transport(std::size_t ring_size, CrossMemory cross_memory)
-    : cross_memory_(cross_memory), epoll_(::epoll_create1(EPOLL_CLOEXEC)) {
+Transport::Transport(std::size_t ring_size, CrossMemory cross_memory, const heddle_setup_thread* setup_thread)
+    : cross_memory_(cross_memory), setup_thread_(setup_thread), epoll_(::epoll_create1(EPOLL_CLOEXEC)) {
   if (!epoll_) throw system_failure("cannot create an epoll");
   address_ = {.version = format_version,
               .ring_size = static_cast<std::uint32_t>(ring_size),
@@ -41,11 +41,16 @@ Connection& Transport::create_connection(void* owner, bool is_dialler) {
   return *made;
 }
 
+void Transport::withdraw(const Registration& registration) noexcept {
+  if (!registration.is_granted) return;
+  for (const auto& [address, connection] : connections_) connection->withdraw(registration);
+}
+
 void Transport::deregister(Registration& registration) noexcept {
   if (registration.is_granted) {
-    for (const auto& [address, connection] : connections_) connection->withdraw(registration);
+    withdraw(registration);
     // Only now, so that all peers let go at once.
-    for (const auto& [address, connection] : connections_) connection->take_back();
+    for (const auto& [address, connection] : connections_) connection->take_back(&registration);
   }
   registry_.remove(registration);
 }

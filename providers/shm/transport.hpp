@@ -18,9 +18,11 @@ enum class CrossMemory : std::uint8_t { automatic, on, off };
 class Transport final : public heddle_transport {
  public:
   /// This, `create_connection` and `watch` throw `Failure`.
-  Transport(std::size_t ring_size, CrossMemory cross_memory);
+  Transport(std::size_t ring_size, CrossMemory cross_memory, const heddle_setup_thread* setup_thread);
 
   Connection& create_connection(void* owner, bool is_dialler);
+  /// Tells the peers that have mapped it to unmap it.
+  void withdraw(const Registration& registration) noexcept;
   void deregister(Registration& registration) noexcept;
   /// Lets go of every segment that a peer has taken back.
   void unmap_withdrawn() noexcept;
@@ -54,6 +56,8 @@ class Transport final : public heddle_transport {
 
   [[nodiscard]] const Address& address() const noexcept { return address_; }
   [[nodiscard]] CrossMemory cross_memory() const noexcept { return cross_memory_; }
+  /// Null if the core has none.
+  [[nodiscard]] const heddle_setup_thread* setup_thread() const noexcept { return setup_thread_; }
   [[nodiscard]] Registry& registry() noexcept { return registry_; }
 
  private:
@@ -83,6 +87,7 @@ class Transport final : public heddle_transport {
   Clock::time_point next_parking_;
 
   const CrossMemory cross_memory_;
+  const heddle_setup_thread* const setup_thread_;
   Descriptor epoll_;
   Registry registry_;
   Address address_;

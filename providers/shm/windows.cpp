@@ -52,7 +52,8 @@ bool Windows::read(std::span<std::byte> to, std::uint64_t address, std::uint64_t
 
 bool Grants::give(const Registration& registration, const heddle_segment& segment) noexcept try {
   if (segment.size < sizeof segment) return false;
-  if (std::ranges::find(given_, &registration, &Given::registration) != given_.end()) return false;
+  const auto is_it = [&](const Given& given) { return given.segment && given.registration == &registration; };
+  if (std::ranges::any_of(given_, is_it)) return false;
   const std::size_t index = std::ranges::find(given_, nullptr, &Given::segment) - given_.begin();
   // Descriptors on their way count against the user's limit, so a peer that is stopped gets only so many.
   if (socket_->is_drained()) unread_ = 0;
@@ -65,7 +66,7 @@ bool Grants::give(const Registration& registration, const heddle_segment& segmen
   Descriptor file(segment.lend(&segment, static_cast<std::uint32_t>(grant.access), guard(index)));
   if (file && socket_->send(std::as_bytes(std::span(&grant, 1)), file.get())) {
     ++unread_;
-    given_[index] = {&registration, &segment};
+    given_[index] = {&registration, &segment, false};
     return true;
   }
   if (file) {
@@ -81,20 +82,29 @@ bool Grants::give(const Registration& registration, const heddle_segment& segmen
 bool Grants::withdraw(const Registration* registration) noexcept {
   bool found = false;
   for (std::size_t index = 0; index < given_.size(); ++index) {
-    if (!given_[index].registration || (registration && given_[index].registration != registration)) continue;
-    std::uint64_t key = std::exchange(given_[index].registration, nullptr)->remote_key;
+    if (given_[index].is_withdrawn || (registration && given_[index].registration != registration)) continue;
+    given_[index].is_withdrawn = true;
+    std::uint64_t key = given_[index].registration->remote_key;
     own_->grants[index].compare_exchange_strong(key, ~key);
     found = true;
   }
   return found;
 }
 
-void Grants::take_back(void (*meanwhile)(void* context), void* context) noexcept {
+void Grants::take_back(const Registration* registration, void (*meanwhile)(void* context), void* context) noexcept {
   for (std::size_t index = 0; index < given_.size(); ++index) {
-    if (given_[index].registration || !given_[index].segment) continue;
+    if (!given_[index].segment || (registration && given_[index].registration != registration)) continue;
     const heddle_segment* segment = std::exchange(given_[index].segment, nullptr);
     segment->take_back(segment, guard(index), is_trusted_ ? meanwhile : nullptr, context);
   }
+}
+
+bool Grants::any_is_out() const noexcept {
+  return std::ranges::any_of(given_, [](const Given& given) { return given.segment != nullptr; });
+}
+
+bool Grants::was_given(const Registration& registration) const noexcept {
+  return std::ranges::find(given_, &registration, &Given::registration) != given_.end();
 }
 
 }  // namespace heddle::shm

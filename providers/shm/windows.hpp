@@ -88,14 +88,18 @@ class Grants {
   bool give(const Registration& registration, const heddle_segment& segment) noexcept;
   /// Null stands for all. Tell the peer, and then call `take_back`.
   bool withdraw(const Registration* registration) noexcept;
-  /// Afterwards the peer cannot reach the memory of those that were withdrawn.
-  /// `meanwhile(context)` is called while this waits for the peer.
-  void take_back(void (*meanwhile)(void* context), void* context) noexcept;
+  /// Afterwards the peer cannot reach that memory. `meanwhile(context)` is called while this waits for the peer.
+  void take_back(const Registration* registration, void (*meanwhile)(void* context), void* context) noexcept;
+
+  [[nodiscard]] bool any_is_out() const noexcept;
+  /// Whether it may be among them. Unlike the other calls, this may run beside `take_back`.
+  [[nodiscard]] bool was_given(const Registration& registration) const noexcept;
 
  private:
   struct Given {
-    const Registration* registration = nullptr;  ///< Null once it is withdrawn.
-    const heddle_segment* segment = nullptr;
+    const Registration* registration = nullptr;
+    const heddle_segment* segment = nullptr;  ///< Null once it is taken back.
+    bool is_withdrawn = true;
   };
   [[nodiscard]] std::uint64_t* guard(std::size_t index) const noexcept {
     return reinterpret_cast<std::uint64_t*>(&own_->grants[index]);

@@ -84,7 +84,7 @@ TEST_CASE_FIXTURE(Rig, "a listener serves its peers while it lists and opens a p
     run_until([&] { return fresh.worker.progress(), device.arrivals() != 0; });
     CHECK(fresh.still_serves());
     REQUIRE(device.is_holding());
-    CHECK(setup_threads() <= 1);
+    run_until([] { return setup_threads() == 1; });
     device.open();
     run_until([&] { return fresh.worker.progress(), dials[0].ready() && dials[1].ready(); });
     for (const auto& dial : dials) CHECK(dial.status() == Code::ok);

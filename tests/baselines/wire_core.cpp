@@ -212,6 +212,9 @@ void show_the_rest() {
   show("kinds that ask for all credit, and return it",
        hex_of(detail::wire::Kind::settle) + hex_of(detail::wire::Kind::settled));
   show("frame that sends a dialler away", hex(detail::Frame::encode(detail::FrameKind::again, std::string("why"))));
+  show("frame that has a dialler wait", hex(detail::Frame::encode(detail::FrameKind::full, std::string("why"))));
+  show("frame that leaves a busy peer",
+       hex(detail::Frame::encode(detail::FrameKind::left, std::uint64_t{7}, std::uint64_t{5}, std::string("why"))));
   show("frame that counts the messages sent", hex(detail::Frame::encode(detail::FrameKind::sent, std::uint64_t{7})));
   std::printf("longest frame body: %zu\nlongest greeting: %zu\n", detail::max_frame_body, detail::max_greeting);
 

@@ -86,6 +86,84 @@ TEST_CASE("C3: a close fails when the peer dies before it has taken everything")
       });
 }
 
+TEST_CASE(
+    "a rank that shuts down long after its peer succeeds if all was delivered, and the peer says that it was busy") {
+  enum class LastWord : std::uint8_t { none, flushed_puts, early_send_and_put, notified_puts };
+  for (const LastWord last :
+       {LastWord::none, LastWord::flushed_puts, LastWord::early_send_and_put, LastWord::notified_puts}) {
+    CAPTURE(last);
+    const auto work = [last](Side& side, Window& window) {
+      Buffer out(large, 1);
+      Buffer in(large);
+      auto send = side.peer.send(1, out.bytes());
+      CHECK(side.peer.recv(1, in.bytes()).wait() == Code::ok);
+      CHECK(send.wait() == Code::ok);
+      if (last == LastWord::notified_puts) {
+        auto notice = side.peer.recv(2, {});
+        CHECK(side.peer.put(out.bytes().first(8), window.key, {.notify = 2}).wait() == Code::ok);
+        CHECK(notice.wait() == Code::ok);
+      } else if (last == LastWord::flushed_puts) {
+        side.peer.put(out.bytes().first(8), window.key).detach();
+        CHECK(side.peer.flush().wait() == Code::ok);
+      }
+      side.sync();
+      side.sync_idle();
+    };
+    run_pair(
+        [&](Side& late) {
+          Window window(late, 8);
+          work(late, window);
+          late.sync_idle();
+          const bool is_early_word_due = last == LastWord::early_send_and_put && late.has_eager_sends();
+          if (is_early_word_due) CHECK(late.peer.recv(3, {}).wait() == Code::ok);
+          if (last == LastWord::flushed_puts) window.region = {};
+          CHECK(late.worker->shutdown().wait() == Code::ok);
+          CHECK(late.ending() == Code::ok);
+          if (is_early_word_due) CHECK(window.memory.fault(3) == "");
+        },
+        [&](Side& early) {
+          Window window(early, 8);
+          work(early, window);
+          if (last == LastWord::early_send_and_put && early.has_eager_sends()) {
+            CHECK(early.peer.send(3, {}).wait() == Code::ok);
+            CHECK(early.peer.put(Buffer(8, 3).bytes(), window.key).wait() == Code::ok);
+          }
+          const Status outcome = early.worker->shutdown({.timeout = 200ms}).wait();
+          CHECK(outcome == Code::timed_out);
+          CHECK(outcome == Mentions{"The peer is alive but busy"});
+          CHECK(outcome == Mentions{"All our data has"});
+          early.worker.reset();
+          early.sync_idle();
+        });
+  }
+}
+
+TEST_CASE("a rank that posts anything after its peer has given up waiting does not close in good order") {
+  for (const bool puts : {false, true}) {
+    run_pair(
+        [&](Side& late) {
+          const Window window(late, 8);
+          Buffer out(8, 1);
+          late.sync();
+          late.sync_idle();
+          late.sync_idle();
+          (puts ? late.peer.put(out.bytes(), window.key) : late.peer.send(1, {})).detach();
+          const Status outcome = late.peer.close().wait();
+          CHECK(outcome == Code::peer_lost);
+          CHECK(outcome == Mentions{"did not wait for this side to close"});
+          (void)late.ending();
+        },
+        [](Side& early) {
+          const Window window(early, 8);
+          early.sync();
+          early.sync_idle();
+          CHECK(early.peer.close({.timeout = 100ms}).wait() == Code::timed_out);
+          early.worker.reset();
+          early.sync_idle();
+        });
+  }
+}
+
 TEST_CASE("dropping the last handle closes in good order") {
   run_pair(
       [](Side& side) {

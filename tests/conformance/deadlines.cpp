@@ -259,11 +259,11 @@ TEST_CASE("C2: an atomic, a notification and a close each keep their deadline wh
   for (const int kind : {0, 1, 2}) {
     CAPTURE(kind);
     run_pair(
-        [](Side& side) {
+        [kind](Side& side) {
           const Window window(side, 16 * large);
           Pause::undergo(side);
           side.sync();
-          CHECK(side.ending() == Code::peer_lost);
+          CHECK(side.ending() == (kind == 2 ? Code::ok : Code::peer_lost));
         },
         [kind](Side& side) {
           Window window(side, 16 * large);

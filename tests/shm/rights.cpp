@@ -156,6 +156,60 @@ TEST_CASE("a segment whose peer lets go is not copied, and is mapped again") {
       });
 }
 
+TEST_CASE("a worker goes on while a segment is taken back from a peer that makes no progress") {
+  // The wait for the peer of one so large is four seconds. No page of it is ever touched.
+  constexpr std::size_t size = std::size_t{4} << 30;
+  run_pair(
+      [](Side& side) {
+        const Offered offered(side, size, Access::read_write, false);
+        side.sync();
+        side.sync_idle();
+        auto close = side.peer.close({.timeout = 1ms});
+        side.progress_until([&] { return side.worker->counters().lost_connections == 1; });
+        CHECK(side.worker->timer(1ms).wait() == Code::ok);
+        REQUIRE(offered.is_shared());
+        CHECK(!close.ready());
+        side.sync_idle();
+        CHECK(close.wait() == Code::timed_out);
+        CHECK(offered.is_shared());
+        (void)side.ending();
+      },
+      [](Side& side) {
+        (void)take_offer(side);
+        side.sync();
+        side.sync_idle();
+        side.sync_idle();
+        (void)side.ending();
+      });
+}
+
+TEST_CASE("a peer has unmapped a segment by the time that it answers the revoke") {
+  run_pair(
+      [](Side& side) {
+        Offered offered(side, odd_size, Access::read_write);
+        side.sync();
+        side.sync_idle();
+        auto revoke = offered.region.revoke();
+        CHECK(side.peer.send(1, {}).status() == Code::ok);
+        side.sync_idle();
+        side.sync_idle();
+        CHECK(revoke.wait() == Code::ok);
+        CHECK(offered.is_shared());
+        side.sync_idle();
+      },
+      [](Side& side) {
+        (void)take_offer(side);
+        side.sync();
+        side.sync_idle();
+        side.sync_idle();
+        CHECK(side.peer.recv(1, {}).wait() == Code::ok);
+        side.linger();
+        CHECK(mappings_of("heddle-segment").empty());
+        side.sync_idle();
+        side.sync_idle();
+      });
+}
+
 TEST_CASE("two peers that revoke at the same time both keep their segments") {
   run_both([](Side& side) {
     Offered offered(side, std::size_t{1} << 30, Access::read_write, false);

@@ -91,7 +91,8 @@ typedef struct heddle_device {
 
 typedef void (*heddle_device_visitor)(void* visitor, const heddle_device* device);
 
-/* For a part of `connect` that must block, such as resolving the peer's address. Valid until the transport is closed.
+/* For a part of `connect` or `disconnect` that must block, such as resolving an address. Valid until the transport is
+ * closed.
  */
 typedef struct heddle_setup_thread {
   size_t size;
@@ -368,6 +369,10 @@ typedef struct heddle_provider {
    * HEDDLE_CAP_SEND_AFTER_WRITE. May be NULL. */
   heddle_result (*write_now)(heddle_connection* connection, const void* data, size_t length, uint64_t remote_address,
                              uint64_t remote_key);
+
+  /* `deregister` will follow once the peers have answered a message that is posted next. Those that have mapped its
+   * segment should unmap it before they see that message. The key must go on working. May be NULL. */
+  void (*unshare)(const heddle_registration* registration);
 
   uint64_t flags; /* HEDDLE_PROVIDER_* */
 } heddle_provider;

@@ -197,7 +197,7 @@ Operation<> Endpoint::close(const Options& options) noexcept {
 }
 
 void Endpoint::abort() noexcept {
-  if (channel_) whole(channel_).link.abort("abort() was called");
+  if (channel_) whole(channel_).session->abort();
 }
 
 Operation<> Endpoint::closed(const Options& options) noexcept {

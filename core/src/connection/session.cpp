@@ -1,5 +1,7 @@
 #include "connection/session.hpp"
 
+#include "connection/setup_queue.hpp"
+
 namespace heddle::detail {
 
 Endpoint Session::start(WorkerParts& worker, std::unique_ptr<ControlSocket>& socket, std::shared_ptr<Channel>& channel,
@@ -81,6 +83,10 @@ Ticket Session::wind_up(const Status& /*cause*/, std::chrono::nanoseconds timeou
 
 Ticket Session::closed() noexcept { return socket_ ? worker_->completions.wait_in(watchers_) : ended(*outcome_); }
 
+void Session::abort() noexcept {
+  worker_->setup->without_thread([&] { channel_->link.abort("abort() was called"); });
+}
+
 Ticket Session::ended(const Status& status) noexcept {
   const Ticket ticket = worker_->completions.ended(status);
   if (ticket.request && ticket.request->completions)
@@ -109,7 +115,28 @@ void Session::on_ready() {
   if (!peer_failure_) return;
   // What the peer sent before it went stays receivable.
   channel_->worker.poller.poll_until_empty();
-  end(*peer_failure_);
+  end_without_peer();
+}
+
+/// The control socket has given `peer_failure_`, and all that will arrive has.
+void Session::end_without_peer() noexcept {
+  if (outcome_ || !last_counts_) return end(*peer_failure_);
+  if (const char* doubt = doubt_after(*last_counts_))
+    return end(failure(Code::peer_lost, "{}. {}", peer_failure_->message(), doubt));
+  if (const Status& lost = channel_->backlog.ordering.fence.lost(); !lost.ok()) loss_ = lost;
+  if (channel_->link.refusal.ok())
+    channel_->link.refusal = failure(Code::closed, "{} has closed the connection", peer());
+  end({});
+}
+
+/// Null if everything is known to have arrived, both ways.
+const char* Session::doubt_after(const LastCounts& peers) const noexcept {
+  const Link& link = channel_->link;
+  if (link.stream.credits.received() < peers.sent) return "Its last messages have not arrived here";
+  if (unfinished() != 0 || peers.received < link.stream.essential_count())
+    return "What we posted last had not arrived by then";
+  return channel_->backlog.ordering.has_unconfirmed_puts() ? "Our last puts were not flushed, and may not have arrived"
+                                                           : nullptr;
 }
 
 void Session::read_frames() noexcept {
@@ -130,6 +157,12 @@ void Session::handle(Frame& frame) {
     const Status told = read_abort(frame);
     const Code code = told.code() == Code::access_denied ? Code::access_denied : Code::peer_lost;
     peer_failure_ = failure(code, "{} gave up the connection, saying: {}", peer(), told.message());
+    return;
+  }
+  if (frame.kind() == FrameKind::left) {
+    last_counts_ = {frame.field<std::uint64_t>(), frame.field<std::uint64_t>()};
+    peer_failure_ =
+        failure(Code::peer_lost, "{} did not wait for this side to close, saying: {}", peer(), printable(frame.text()));
     return;
   }
   // The listener's first message can overtake its `ready`, and then stands in for it.
@@ -187,20 +220,54 @@ void Session::on_deadline() {
   if (!outcome_) channel_->link.outbox.pump();
   advance_close();
   if (renew_deadline()) return;
-  // The close's own flush is outstanding too.
-  const std::size_t unfinished = std::max<std::size_t>(channel_->backlog.size(), 1) - 1;
-  stop(failure(Code::timed_out,
-               "closing the connection to {} {}, {}, with {} of our operations unfinished. "
-               "The peer must make progress, and each large send needs its receive",
-               peer(), own_timeout_ ? "took more than its timeout" : "made no headway for close.timeout",
-               time_text(own_timeout_.value_or(worker_->tuning.close_timeout)), unfinished));
+  if (outcome_) return;
+  const Status why = explain_timeout();
+  unfinished() == 0 && loss_.ok() && channel_->backlog.ordering.fence.lost().ok() ? leave_busy_peer(why) : stop(why);
+}
+
+/// The close's own flush, which ends last, does not count.
+std::size_t Session::unfinished() const noexcept {
+  const std::size_t all = channel_->backlog.size();
+  return all == 0 || channel_->link.refusal.ok() ? all : all - 1;
+}
+
+/// The control socket is open, so the peer lives. One that makes progress answers a flush and a `closing` by itself.
+Status Session::explain_timeout() const {
+  std::string state;
+  if (unfinished() != 0) {
+    state = fmt::format(
+        ", with {} of our operations unfinished, so not all our data has arrived. The peer is alive but "
+        "busy, or has not posted the receive that each large send needs",
+        unfinished());
+  } else if (sent_closing_) {
+    state = ". The peer is alive but busy, or has operations of its own to finish. All our data has arrived";
+  } else {
+    state =
+        ". The peer is alive but busy. All our data has been sent, but it has not confirmed that it arrived: its own "
+        "close will tell";
+  }
+  return failure(Code::timed_out, "closing the connection to {} {}, {}{}", peer(),
+                 own_timeout_ ? "took more than its timeout" : "made no headway for close.timeout",
+                 time_text(own_timeout_.value_or(worker_->tuning.close_timeout)), state);
+}
+
+void Session::leave_busy_peer(const Status& why) {
+  Stream& stream = channel_->link.stream;
+  std::uint64_t must_arrive = stream.essential_count();
+  // A message arrives after the puts that have ended, so one more speaks for them.
+  if (channel_->backlog.ordering.has_unconfirmed_puts()) {
+    if (stream.return_credits() != Posting::posted) return stop(why);
+    must_arrive = stream.credits.sent();
+  }
+  socket_->send(FrameKind::left, must_arrive, stream.credits.received(), printable(why.message()));
+  end(why);
 }
 
 void Session::on_broken(const Status& cause) noexcept {
   guarded([&] {
     // The control socket often knows better why.
     read_frames();
-    if (peer_failure_ && cause.code() != Code::access_denied) return end(*peer_failure_);
+    if (peer_failure_ && cause.code() != Code::access_denied) return end_without_peer();
     // A peer that has our `closed` disconnects, and its own may still be on the way.
     if (sent_closed_ && !outcome_) return channel_->stop(channel_->link.refusal);
     stop(cause);

@@ -14,6 +14,9 @@ namespace heddle::detail {
 /// To close, each side finishes its own operations and sends `closing` with its count of messages. Once that many have
 /// arrived it sends `closed`. A side that has both sent and received `closed` may disconnect.
 /// The close fails on both sides if either says, in its `closing`, that it has lost an operation: see `Fence`.
+///
+/// A side whose close times out only because its peer is busy sends `left`, with the counts that let the peer finish
+/// the close alone.
 class Session final : public Task, private LinkWatcher {
  public:
   /// Takes over from a handshake. `broken` is a failure that the provider has already reported, if any.
@@ -24,10 +27,18 @@ class Session final : public Task, private LinkWatcher {
 
   Ticket close(std::chrono::nanoseconds timeout) noexcept;
   Ticket closed() noexcept;
+  /// For `Endpoint::abort`.
+  void abort() noexcept;
   /// Begins the close, and may destroy the session.
   void drop_last_handle() noexcept;
 
  private:
+  /// What the peer's `left` says.
+  struct LastCounts {
+    std::uint64_t sent;
+    std::uint64_t received;
+  };
+
   void on_ready() override;
   void on_deadline() override;
   void stop(const Status& cause) noexcept override;
@@ -44,6 +55,11 @@ class Session final : public Task, private LinkWatcher {
   void read_frames() noexcept;
   void handle(Frame& frame);
   void advance_close();
+  [[nodiscard]] std::size_t unfinished() const noexcept;
+  [[nodiscard]] Status explain_timeout() const;
+  void leave_busy_peer(const Status& why);
+  void end_without_peer() noexcept;
+  [[nodiscard]] const char* doubt_after(const LastCounts& peers) const noexcept;
   void end(const Status& outcome) noexcept;
   [[nodiscard]] Status result_of_close() const noexcept;
   /// For a `close` or a `closed()`, whose failure tells its caller of all that was lost.
@@ -64,6 +80,7 @@ class Session final : public Task, private LinkWatcher {
   std::optional<Status> outcome_;       ///< How the connection ended.
   Status loss_;                         ///< What a `closing` has said was lost.
   std::optional<std::uint64_t> peer_count_;
+  std::optional<LastCounts> last_counts_;
   std::uint64_t headway_ = 0;                            ///< When the close's deadline was last set.
   std::optional<std::chrono::nanoseconds> own_timeout_;  ///< A close's, in place of close.timeout.
   bool has_close_deadline_ = false;

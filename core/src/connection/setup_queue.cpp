@@ -30,6 +30,7 @@ SetupQueue::SetupQueue(Reactor& reactor, Log& log) noexcept
 heddle_result SetupQueue::run_for_provider(const heddle_setup_thread* self, void (*step)(void*), void (*done)(void*),
                                            void* argument) noexcept try {
   auto& queue = *static_cast<SetupQueue*>(const_cast<heddle_setup_thread*>(self));
+  if (queue.refuses_providers_) return HEDDLE_FAILED;
   queue.add(std::make_shared<ProviderStep>(step, done, argument));
   return HEDDLE_OK;
 } catch (...) {
@@ -121,6 +122,7 @@ void SetupQueue::resume_waiters(Entry& entry) noexcept {
 }
 
 void SetupQueue::shut_down(const Status& /*cause*/) noexcept {
+  refuses_providers_ = true;
   // The last first, so that the thread begins no further one while this waits.
   for (; !entries_.empty(); entries_.pop_back()) {
     Entry& entry = entries_.back();

@@ -3,6 +3,7 @@
 #include <functional>
 #include <list>
 #include <memory>
+#include <utility>
 
 #include "base/list.hpp"
 #include "base/setup_thread.hpp"
@@ -29,6 +30,13 @@ class SetupQueue final : public Task, private heddle_setup_thread {
   void stop_waiting(Waiter& waiter) noexcept;
 
   [[nodiscard]] const heddle_setup_thread& for_providers() const noexcept { return *this; }
+  /// Providers do their steps themselves during `call`, for a caller who is promised the result on return.
+  template <class Call>
+  void without_thread(Call call) noexcept {
+    const bool before = std::exchange(refuses_providers_, true);
+    call();
+    refuses_providers_ = before;
+  }
 
  private:
   struct Entry {
@@ -53,6 +61,7 @@ class SetupQueue final : public Task, private heddle_setup_thread {
   Log& log_;
   std::list<Entry> entries_;
   Descriptor bell_;  ///< Only while there are entries.
+  bool refuses_providers_ = false;
 };
 
 }  // namespace heddle::detail

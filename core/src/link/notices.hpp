@@ -26,7 +26,7 @@ class Notices {
 
   Posting post_next(Stream& stream) noexcept {
     const auto [kind, word] = waiting_[first_];
-    const Posting result = stream.send(kind, word, {});
+    const Posting result = stream.send_bare(kind, word);
     if (result != Posting::posted) return result;
     answers_ -= wire::is_answer(kind) ? 1 : 0;
     if (++first_ > size()) {

@@ -71,6 +71,11 @@ class Outbox : public Hook<Outbox> {
 
   /// Sends a message with no body, ahead of all the queues. The connection does not stop during this call.
   void notify(wire::Kind kind, std::uint64_t word) noexcept;
+  /// Likewise for a kind that `is_dispensable`, which spares the others that test.
+  void notify_dispensable(wire::Kind kind, std::uint64_t word) noexcept {
+    notify(kind, word);
+    if (!is_stopped_ && !has_lost_notice_ && notices_.empty()) stream_.note_dispensable();
+  }
   [[nodiscard]] const Notices& notices() const noexcept { return notices_; }
 
   /// Posts all that can be posted now, and the credits that are due. Returns whether there was any.

@@ -40,9 +40,14 @@ Posting Stream::ask(wire::Kind kind, std::uint64_t word, Bytes body) noexcept {
 
 Posting Stream::return_credits() noexcept {
   if (!credits.can_return()) return Posting::wait;
-  if (wire::header_size > max_inject_) return send_staged(wire::Kind::credit, 0, {}, nullptr, 0);
-  if (!lane_.inject({credits.stamp(wire::Kind::credit), 0}, {})) return Posting::retry;
-  credits.spend(0);
+  if (wire::header_size > max_inject_) {
+    const Posting result = send_staged(wire::Kind::credit, 0, {}, nullptr, 0);
+    if (result != Posting::posted) return result;
+  } else {
+    if (!lane_.inject({credits.stamp(wire::Kind::credit), 0}, {})) return Posting::retry;
+    credits.spend(0);
+  }
+  note_dispensable();
   return Posting::posted;
 }
 

@@ -57,12 +57,28 @@ class Stream {
   Posting send_with_tail(wire::Kind kind, std::uint64_t word, Bytes prefix, Request& request, std::size_t size,
                          std::size_t cost) noexcept;
 
+  /// Sends a message with no body.
+  [[gnu::always_inline]] Posting send_bare(wire::Kind kind, std::uint64_t word) noexcept {
+    const Posting result = send(kind, word, {});
+    if (wire::is_dispensable(kind) && result == Posting::posted) note_dispensable();
+    return result;
+  }
+
   /// Sends a get, an atomic or a flush. `note_answer` must follow when the peer has answered.
   Posting ask(wire::Kind kind, std::uint64_t word, Bytes body) noexcept;
   void note_answer() noexcept { questions_ -= questions_ != 0 ? 1 : 0; }
 
   /// Sends a message that only returns credits.
   Posting return_credits() noexcept;
+
+  /// No caller loses anything if the message that was just sent never arrives.
+  void note_dispensable() noexcept {
+    if (std::exchange(dispensable_end_, credits.sent()) != credits.sent() - 1) dispensable_start_ = credits.sent() - 1;
+  }
+  /// How many have been sent, up to the last that is not dispensable.
+  [[nodiscard]] std::uint64_t essential_count() const noexcept {
+    return dispensable_end_ == credits.sent() ? dispensable_start_ : credits.sent();
+  }
 
   Credits credits;
 
@@ -73,6 +89,8 @@ class Stream {
   Lane& lane_;
   std::size_t max_inject_ = 0;
   unsigned questions_ = 0;
+  std::uint64_t dispensable_start_ = 0;  ///< Of their latest run.
+  std::uint64_t dispensable_end_ = 0;
 };
 
 }  // namespace heddle::detail

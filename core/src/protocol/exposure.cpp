@@ -33,6 +33,10 @@ Exposure::~Exposure() { end_access(); }
 
 Ticket Exposure::revoke(std::chrono::nanoseconds timeout) noexcept {
   if (!std::exchange(is_revoked_, true)) {
+    // First, so that ending the access need not wait for a holder that has answered.
+    for (const auto& [rail, registration] : registrations_) {
+      if (segment_ && registration && rail->calls().unshare) rail->calls().unshare(registration.get());
+    }
     for (auto& [holder, grant] : grants_) holder->ask_back(grant);
   }
   Request* const revoke = grants_.empty() ? nullptr : completions_.begin(this);

@@ -24,7 +24,7 @@ Request* Flushes::begin() noexcept {
   if (!flush) return nullptr;
   flush->is_flush = true;
   flush->awaits_earlier = !backlog_.is_oldest(*flush);
-  backlog_.ordering.fence.begin_flush(flush->fence_entry, flush->order);
+  backlog_.ordering.begin_flush(*flush);
   if (!flush->awaits_earlier) link_.outbox.queue(Outbox::transfers).push_back(*flush);
   return flush;
 }
@@ -40,7 +40,9 @@ Posting Flushes::confirm_arrival(Request& child) noexcept {
   // A put that travels as a message has arrived only once the peer's core has seen it.
   if (!link_.rail().calls().flush || !link_.info.one_sided) {
     const Posting result = link_.stream.ask(wire::Kind::flush, child.id, {});
-    if (result == Posting::posted) park(child, awaiting_answer);
+    if (result != Posting::posted) return result;
+    link_.stream.note_dispensable();
+    park(child, awaiting_answer);
     return result;
   }
   if (!link_.lane.flush(child)) return Posting::retry;

@@ -19,13 +19,13 @@ void Grants::add(Grant& grant) {
 void Grants::ask_back(Grant& grant) noexcept {
   grant.question = ++questions_;
   asked_.push_back(grant);
-  link_.outbox.notify(wire::Kind::revoke, grant.id);
+  link_.outbox.notify_dispensable(wire::Kind::revoke, grant.id);
 }
 
 void Grants::remove(Grant& grant) noexcept {
   const std::size_t slot = wire::slot_of(grant.id);
   slots_[slot] = {.next_free = std::exchange(first_free_, slot)};
-  if (grant.question == 0) link_.outbox.notify(wire::Kind::gone, grant.id);
+  if (grant.question == 0) link_.outbox.notify_dispensable(wire::Kind::gone, grant.id);
 }
 
 void Grants::on_revoked(std::uint64_t count) noexcept {

@@ -15,6 +15,7 @@ void Ordering::fail_dependents(std::uint64_t order, const Status& why) noexcept 
 void Ordering::tell_fence(Request& request) noexcept {
   if (request.is_flush) {
     if (!request.status.ok()) return fence.withdraw_flush(request.fence_entry);
+    if (request.order == last_flush_.place) flushed_puts_ = last_flush_.puts;
     request.status = fence.end_flush(request.fence_entry);
     return;
   }

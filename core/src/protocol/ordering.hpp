@@ -18,7 +18,19 @@ class Ordering {
 
   bool must_wait(const Request& message) noexcept {
     message_waits_ = !unlanded_.empty() && unlanded_.front().order < message.order;
+    if (unlanded_.empty()) last_ordered_ = {link_.meter.put.count.get(), link_.credits().sent()};
     return message_waits_;
+  }
+
+  void begin_flush(Request& flush) noexcept {
+    fence.begin_flush(flush.fence_entry, flush.order);
+    last_flush_ = {link_.meter.put.count.get(), flush.order};
+  }
+  /// Whether the provider has carried a put that no flush has confirmed, and no `after_prior` message follows.
+  [[nodiscard]] bool has_unconfirmed_puts() const noexcept {
+    const std::uint64_t puts = link_.meter.put.count.get();
+    const bool message_follows = puts == last_ordered_.puts && link_.stream.essential_count() > last_ordered_.place;
+    return link_.info.one_sided && puts != flushed_puts_ && !message_follows;
   }
 
   /// A message that is posted from now on cannot overtake the transfer.
@@ -43,9 +55,18 @@ class Ordering {
   Fence fence;
 
  private:
+  /// How many puts came before a flush or an `after_prior` message.
+  struct Mark {
+    std::uint64_t puts = 0;
+    std::uint64_t place = 0;
+  };
+
   Link& link_;
   List<Request, Unlanded> unlanded_;
   bool message_waits_ = false;
+  Mark last_flush_;    ///< Its place is its order.
+  Mark last_ordered_;  ///< Its place is the count of messages before it.
+  std::uint64_t flushed_puts_ = 0;
 };
 
 }  // namespace heddle::detail

@@ -37,7 +37,7 @@ bool Revocations::must_wait(State& answer) noexcept {
 Posting Revocations::post(Request& answer) noexcept {
   auto& state = answer.get<State>();
   if (must_wait(state)) return Posting::wait;
-  const Posting result = link_.stream.send(wire::Kind::revoked, state.questions, {});
+  const Posting result = link_.stream.send_bare(wire::Kind::revoked, state.questions);
   if (result != Posting::posted) return result;
   const bool more_have_come = state.questions != questions_;
   backlog_.finish(answer);

@@ -84,7 +84,7 @@ Posting Target::post(Request& answer) noexcept {
   const Posting result =
       answer.step == returning_value
           ? link_.stream.send(wire::Kind::fetched, state.question, bytes_of(state.old_value))
-          : link_.stream.send(answer.step == denying ? wire::Kind::denied : wire::Kind::flushed, state.question, {});
+          : link_.stream.send_bare(answer.step == denying ? wire::Kind::denied : wire::Kind::flushed, state.question);
   if (result != Posting::posted) return result;
   --unanswered_;
   backlog_.finish(answer);

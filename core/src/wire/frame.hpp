@@ -28,6 +28,8 @@ enum class FrameKind : std::uint16_t {
   again = 9,    // listener  reason. You were too slow: dial again.
   sent = 10,    // both      how many messages have been sent so far. Only with feature::idle_counts.
   full = 11,    // listener  reason. You must wait for a place: here, or after an `again`.
+  left = 12,    // both      how many of our messages must have arrived; how many of yours have; reason. Our close has
+                //           timed out, though all our operations have ended.
 };
 
 struct FrameHeader {

@@ -63,6 +63,11 @@ constexpr bool is_answer(Kind kind) noexcept {
   return kind == Kind::release || kind == Kind::refuse || kind == Kind::dropped || kind == Kind::settled;
 }
 
+/// Whether no caller loses anything if this message with no body is lost as its connection closes.
+constexpr bool is_dispensable(Kind kind) noexcept {
+  return kind == Kind::flushed || (kind >= Kind::revoke && kind <= Kind::settled);
+}
+
 /// The most regions that a peer can have keys for at once.
 inline constexpr std::uint64_t max_regions = 1 << 18;
 
