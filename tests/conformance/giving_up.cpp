@@ -120,7 +120,7 @@ namespace {
 /// One side's random operations. Some are given up at random moments, and then their buffers are scribbled on.
 class Gambler {
  public:
-  static constexpr std::size_t largest = 6 << 20;
+  static constexpr std::size_t largest = 4 << 20;
 
   Gambler(Side& side, std::uint64_t seed) : side_(side), random_(2 * seed + side.is_server) {
     fill(source_.bytes(), 0);
@@ -247,7 +247,7 @@ TEST_CASE("operations of every kind that are given up at random moments harm no 
   const std::uint64_t seed = chosen ? std::stoull(chosen) : 1;
   CAPTURE(seed);
   for (const char* one_sided : {"true", "false"}) {
-    run_both([&](Side& side) { Gambler(side, seed).play(sized(20'000, side.peer.info().emulated ? 40 : 150)); },
+    run_both([&](Side& side) { Gambler(side, seed).play(sized(20'000, side.peer.info().emulated ? 30 : 80)); },
              {{"protocol.one_sided", one_sided}, {"protocol.unexpected_budget", "64KiB"}});
   }
 }

@@ -70,6 +70,9 @@ void Protocol::cut_short(Request& request, const Status& why) noexcept {
   request.status = why;
   request.status_is_final = true;
   forget_copies(request);
+  // Otherwise that happens when it ends.
+  if ((request.is_transfer || request.is_piece) && !is_in<Unlanded>(request))
+    backlog_.ordering.fail_dependents(request.order, why);
   backlog_.drain(request);
   link_.outbox.schedule();
 }

@@ -15,12 +15,12 @@ Status denial(const Link& link, const KeyFields& key, Access access, std::uint64
                    "cannot {} {} bytes: the key is empty, or {} did not make it for this connection", verb, length,
                    link.info.peer_address);
   }
-  if (link.keys.is_revoked(key.region)) {
-    return failure(Code::access_denied, "cannot {} {} bytes: {}", verb, length, revocation(link, key.region).message());
-  }
   if (!lies_within(offset, length, key.length)) {
     return failure(Code::access_denied, "cannot {} {} bytes at offset {}: the key covers {} bytes", verb, length,
                    offset, key.length);
+  }
+  if (Key(key).allows(access)) {
+    return failure(Code::access_denied, "cannot {} {} bytes: {}", verb, length, revocation(link, key.region).message());
   }
   const bool lacks_writing = access != Access::read && !Key(key).allows(Access::write);
   return failure(Code::access_denied, "cannot {} {} bytes: the key does not allow {}", verb, length,
