@@ -122,6 +122,80 @@ TEST_CASE_FIXTURE(LongTransfers, "a receive that has asked ends at once, and wha
   CHECK((buffer.front() == std::byte{0} && lane.failure.ok()));
 }
 
+TEST_CASE_FIXTURE(LongTransfers, "a receive that has asked for a short message waits for it, for the grace") {
+  buffer.resize(4);
+  Operation<Received> receive = receive_offer(false);
+  const std::uint64_t id = lane.take(wire::Kind::ask).as<wire::Ask>().request;
+  receive.cancel();
+  SUBCASE("and it comes") {
+    lane.receive(wire::Kind::data, id, bytes_in("late"));
+    CHECK((receive.status().ok() && text_in(buffer) == "late"));
+  }
+  SUBCASE("and it does not") {
+    for (unsigned count = 0; count < Grace::looks_in_grace; ++count) look();
+    CHECK(receive.status() == Code::cancelled);
+    lane.take(wire::Kind::stop);
+  }
+  CHECK(lane.failure.ok());
+}
+
+TEST_CASE_FIXTURE(LongTransfers, "a notification that was offered and cancelled outlasts its put, for its answer") {
+  FakeWorker in_order(FakeWorker::usual | HEDDLE_CAP_SEND_AFTER_WRITE);
+  FakeLane full(in_order);
+  full->link.credits().spend(full->link.terms.budget);
+  Operation<> put(full->sends.notify_after(full->transfers.put(bytes_in("data"), key(1), 0, {}), {.notify = 1}));
+  full.take(wire::Kind::settle);
+  full.receive(wire::Kind::settled, 0);
+  const std::uint64_t id = full.take(wire::Kind::offer).as<wire::Offer>().request;
+  put.cancel();
+  full.complete();
+  CHECK_FALSE(put.ready());
+  full.receive(wire::Kind::dropped, id);
+  CHECK(put.status() == Code::cancelled);
+  CHECK(full.failure.ok());
+}
+
+TEST_CASE_FIXTURE(LongTransfers, "a put can be cancelled after its notification has been held back") {
+  const auto put = [&] {
+    return Operation<>(lane->sends.notify_after(lane->transfers.put(buffer, key(1), 0, {}), {.notify = 1}));
+  };
+  Operation<> first = put();
+  Operation<> second = put();
+  first.cancel();
+  while (!first.ready()) lane.complete();
+  second.cancel();
+  CHECK(drain() <= pieces_in_window);
+  CHECK(second.status() == Code::prior_failed);
+}
+
+TEST_CASE_FIXTURE(LongTransfers, "a stream of messages that takes every slot still lets a get's answer through") {
+  Exposure region(worker.engine->completions, *worker.engine->environment, buffer, Access::read, false);
+  (void)region.key_for(lane->grants);
+  std::vector<Operation<>> sends;
+  for (unsigned count = 0; count < 100 * FakeWorker::slots; ++count)
+    sends.emplace_back(lane->sends.send(1, Bytes(), {}));
+  lane.receive(wire::Kind::get, wire::region_id(1, 0), bytes_of(wire::Get{.request = 9, .length = 1}));
+  for (int round = 0; round < 10; ++round) lane.receive(wire::Kind::credit, 0);
+  CHECK(std::ranges::count(lane.sent, wire::Kind::got, &FakeLane::Sent::kind) == 1);
+  CHECK_FALSE(sends.back().ready());
+  worker.shut_down();
+}
+
+TEST_CASE_FIXTURE(LongTransfers, "a claimed offer frees its place when it is answered, though its message lives") {
+  for (std::uint64_t send = 0; send < lane->link.terms.offers; ++send) offer(send);
+  std::vector<Message> kept;
+  for (std::uint64_t send = 0; send < 3; ++send)
+    kept.push_back(Operation<Message>(worker.engine->matcher.probe(1, nullptr, no_timeout, true)).get());
+  CHECK(kept[0].receive_into(MutableBytes()).status() == Code::truncated);
+  kept[1].refuse();
+  lane.receive(wire::Kind::recall, 2);
+  for (int more = 0; more < 3; ++more) offer(0);
+  kept.clear();
+  CHECK(lane.failure.ok());
+  offer(0);
+  CHECK(lane.failure == Code::protocol_error);
+}
+
 TEST_CASE_FIXTURE(LongTransfers, "offers that wait can be recalled in any order, also once they have moved") {
   constexpr std::uint64_t count = 20'000;
   const auto recall = [&](std::uint64_t send) {
@@ -134,13 +208,6 @@ TEST_CASE_FIXTURE(LongTransfers, "offers that wait can be recalled in any order,
     recall(step * 7919 % count);
   }
   CHECK(lane->link.meter.unexpected_bytes.get() == 0);
-}
-
-TEST_CASE_FIXTURE(LongTransfers, "a peer cannot keep more offers here than it was allowed") {
-  for (std::uint64_t send = 0; send < lane->link.terms.offers; ++send) offer(send);
-  CHECK(lane.failure.ok());
-  offer(0);
-  CHECK(lane.failure == Code::protocol_error);
 }
 
 TEST_CASE_FIXTURE(LongTransfers, "long transfers take turns, and a message passes them") {

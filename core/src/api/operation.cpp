@@ -66,7 +66,10 @@ void cancel(Request* request) noexcept {
 
 void reclaim(Request* request) noexcept {
   request->is_cancelled = true;
+  const Ref<Counted> worker(&request->completions->worker());
+  const std::uint64_t id = request->id;
   take_buffer_back(*request, Status(Code::cancelled));
+  if (request->id == id) cancel(request);
 }
 
 void detach(Request* request) noexcept {

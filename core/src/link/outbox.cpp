@@ -9,6 +9,8 @@ namespace {
 constexpr std::size_t bytes_a_turn = std::size_t{1} << 20;
 constexpr std::size_t bytes_a_pump = 4 * bytes_a_turn;
 constexpr std::size_t least_bytes_a_post = 4096;
+// Bulk data goes first once messages have taken all the room in so many pumps.
+constexpr unsigned most_times_passed_over = 4;
 
 Outbox::Queue other_than(Outbox::Queue bulk) noexcept {
   return bulk == Outbox::service ? Outbox::transfers : Outbox::service;
@@ -37,18 +39,27 @@ void Outbox::notify(wire::Kind kind, std::uint64_t word) noexcept {
   schedule();
 }
 
+/// Returns whether it has posted any.
+[[gnu::always_inline]] inline bool Outbox::post_all(Queue which, Tally& tally) noexcept {
+  bool has_posted = false;
+  while (!is_empty(which) && tally.goes_on(post_first(queues_[which]))) has_posted = true;
+  return has_posted;
+}
+
 bool Outbox::pump() noexcept {
   Tally tally;
   while (!notices_.empty() && tally.goes_on(notices_.post_next(stream_))) {
   }
   do {
     is_unblocked_ = false;
-    for (const Queue which : {control, sends}) {
-      while (!is_empty(which) && tally.goes_on(post_first(queues_[which]))) {
-      }
-    }
+    post_all(control, tally);
+    if (times_passed_over_ >= most_times_passed_over) [[unlikely]]
+      pump_bulk(tally);
+    const bool has_sent = post_all(sends, tally);
+    if (is_empty(service) && is_empty(transfers)) continue;
+    if (has_sent && !is_empty(sends) && times_passed_over_ < most_times_passed_over) ++times_passed_over_;
     // Bulk data would take the room that a message is waiting for.
-    if (!tally.retries && !(is_empty(service) && is_empty(transfers))) pump_bulk(tally);
+    if (!tally.retries) pump_bulk(tally);
   } while (is_unblocked_);
   if (is_stopped_) return true;
   if (stream_.credits.is_due()) tally.goes_on(stream_.return_credits());
@@ -72,9 +83,11 @@ bool Outbox::pump() noexcept {
     // On a slow path, a whole turn would keep the others waiting for many round trips.
     if (is_stuck[which] && has_posted[which] && !is_stopped_ && buffer.left() > bytes_a_turn) end_turn(which);
     if (is_stuck[which]) continue;
-    bytes += buffer.offset - before;
+    const std::size_t share = std::clamp(buffer.offset - before, least_bytes_a_post, bytes_a_turn);
+    bytes += share;
+    bytes_this_turn_ += share;
     has_posted[which] = true;
-    bytes_this_turn_ += std::clamp(buffer.offset - before, least_bytes_a_post, bytes_a_turn);
+    times_passed_over_ = 0;
     if (bytes_this_turn_ < bytes_a_turn) continue;
     end_turn(which);
     has_posted[which] = false;

@@ -109,6 +109,7 @@ class Outbox : public Hook<Outbox> {
   struct Tally;
 
   bool take_turn() noexcept;
+  bool post_all(Queue which, Tally& tally) noexcept;
   void pump_bulk(Tally& tally) noexcept;
   void end_turn(Queue which) noexcept;
 
@@ -117,6 +118,7 @@ class Outbox : public Hook<Outbox> {
   bool is_stopped_ = false;
   bool is_closing_ = false;
   bool has_lost_notice_ = false;
+  std::uint8_t times_passed_over_ = 0;
   Queue bulk_turn_ = service;
   std::uint32_t bytes_this_turn_ = 0;
   Notices notices_;

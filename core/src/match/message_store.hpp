@@ -20,7 +20,7 @@ class MessageStore final : RecordHeap::Mover {
       : movers_(movers), activity_(activity), leftovers_(leftovers), log_(log) {}
 
   /// Which of its sender's credits a message has spent.
-  enum class Credit : std::uint8_t { bytes, offer };
+  enum class Credit : std::uint8_t { bytes, offer, none };
 
   /// Room for a record of `record_size` bytes, with a copy of `body` after it. Null if the connection has failed
   /// instead.
@@ -47,7 +47,8 @@ class MessageStore final : RecordHeap::Mover {
   void release(Link* link, void* record, std::size_t body_size, Credit credit) noexcept {
     const std::size_t cost = wire::cost_of(body_size);
     (link ? link->meter : leftovers_).unexpected_bytes.subtract(cost);
-    if (link) credit == Credit::offer ? link->credits().let_offer_go() : link->credits().let_go(cost);
+    if (link && credit == Credit::bytes) link->credits().let_go(cost);
+    if (link && credit == Credit::offer) link->credits().let_offer_go();
     deallocate(record);
   }
 

@@ -45,4 +45,11 @@ struct Sender : Source {
   OfferIndex<ActiveMessage, offered_payload> kept_offers;
 };
 
+/// The offer of a message that was claimed is being answered, which gives its sender the credit for another.
+inline void free_offer_place(ActiveMessage& message) noexcept {
+  if (message.credit != MessageStore::Credit::offer) return;
+  message.credit = MessageStore::Credit::none;
+  message.peer->link.credits().let_offer_go();
+}
+
 }  // namespace heddle::detail

@@ -149,6 +149,7 @@ Posting Batches::post(Request& batch) noexcept {
   if (batch.step == putting && piece.length <= link_.info.inline_put_limit) {
     if (!link_.lane.inject_write({piece.data, piece.length}, piece.address, piece.key, link_.lane.defer_doorbell()))
       return Posting::retry;
+    batch.started = true;
   } else {
     Request* child = transfers_.begin_piece(batch, piece, batch.step == putting);
     if (!child) return Posting::wait;

@@ -138,7 +138,9 @@ void Handlers::check_budget(Sender& peer) noexcept {
 
 bool Handlers::drop_offer(Sender& peer, std::uint64_t send) {
   ActiveMessage* const message = peer.kept_offers.find(peer.kept, send);
-  return message && !message->is_settled && !std::exchange(message->is_withdrawn, true);
+  if (!message || message->is_settled || std::exchange(message->is_withdrawn, true)) return false;
+  free_offer_place(*message);
+  return true;
 }
 
 bool Handlers::claim(Request& claim, Unexpected& message) noexcept {
@@ -219,6 +221,7 @@ Ticket Handlers::take_payload(ActiveMessage& message, const Payload& buffers,
     Source& source = *message.peer;
     completions_.set_timeout(*receive, timeout);
     if (!source.offers.prepare(*receive, message.offer())) return ticket;
+    free_offer_place(message);
     source.offers.accept(*receive, message.tag, message.offer());
   } else {
     deliver_lost(*receive, {message.tag, message.size, message.sender});
@@ -229,6 +232,7 @@ Ticket Handlers::take_payload(ActiveMessage& message, const Payload& buffers,
 
 void Handlers::refuse_payload(ActiveMessage& message) noexcept {
   if (std::exchange(message.is_settled, true) || !message.is_offer || !message.peer || message.is_withdrawn) return;
+  free_offer_place(message);
   message.peer->offers.refuse(message.offer());
 }
 

@@ -5,10 +5,10 @@ namespace heddle::detail {
 void Ordering::fail_dependents(std::uint64_t order, const Status& why) noexcept {
   if (link_.is_stopped) return;
   const Status refusal = fence.fail_dependents(order, why);
-  for (Request& message : link_.outbox.queue(Outbox::sends)) {
+  for (; !dependents_.empty() && dependents_.back().order > order; dependents_.pop_back()) {
+    Request& message = dependents_.back();
     const bool is_its_own = message.companion && message.companion->order == order;
-    if (message.after_prior && message.order > order && message.status.ok())
-      message.status = is_its_own ? why : refusal;
+    if (message.status.ok()) message.status = is_its_own ? why : refusal;
   }
 }
 
@@ -19,6 +19,7 @@ void Ordering::tell_fence(Request& request) noexcept {
     request.status = fence.end_flush(request.fence_entry);
     return;
   }
+  leave<Dependent>(request);
   if (is_in<Unlanded>(request)) fail_dependents(request.order, request.status);
   // A child fails its parent, and a payload that its receiver refused was delivered.
   if (request.owner == Owner::parent || request.status.code() == Code::refused) return;

@@ -16,9 +16,15 @@ class Ordering {
   /// Oldest first.
   [[nodiscard]] const List<Request, Unlanded>& unlanded() const noexcept { return unlanded_; }
 
-  bool must_wait(const Request& message) noexcept {
+  void add_dependent(Request& message) noexcept {
+    message.after_prior = true;
+    dependents_.push_back(message);
+  }
+
+  bool must_wait(Request& message) noexcept {
     message_waits_ = !unlanded_.empty() && unlanded_.front().order < message.order;
     if (unlanded_.empty()) last_ordered_ = {link_.meter.put.count.get(), link_.credits().sent()};
+    if (!message_waits_) leave<Dependent>(message);
     return message_waits_;
   }
 
@@ -63,6 +69,7 @@ class Ordering {
 
   Link& link_;
   List<Request, Unlanded> unlanded_;
+  List<Request, Dependent> dependents_;  ///< Oldest first. Each leaves when it fails, or may go.
   bool message_waits_ = false;
   Mark last_flush_;    ///< Its place is its order.
   Mark last_ordered_;  ///< Its place is the count of messages before it.

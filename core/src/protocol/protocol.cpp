@@ -50,7 +50,7 @@ void Protocol::look_at_peer(Request& request) noexcept {
   if (!grace.look(signs_of_life(request), tuning))
     return completions().set_timeout(request, Grace::between_looks(tuning));
   const std::uint64_t id = request.id;
-  give_up_on_copies(request, Status(grace.cause));
+  end_without_peer(request, Status(grace.cause));
   if (!completions().pool.find(id)) return;
   const Status silence = failure(Code::ok, "it did not let go of the buffer of an operation that {}, within {}, {}",
                                  grace.cause == Code::timed_out ? "timed out" : "was cancelled",
@@ -86,9 +86,9 @@ bool Protocol::forget_copies(Request& request) noexcept {
   return !(link_.info.one_sided && (request.is_transfer || request.is_piece)) && link_.lane.forget_copies(request);
 }
 
-/// After a failure the parent posts no more.
+/// After a failure the parent posts no more. One that has been offered still waits for its answer.
 void Protocol::on_child_ended(Request& parent) noexcept {
-  if (!parent.status.ok() || parent.is_draining) backlog_.drain(parent);
+  if (parent.is_draining || (!parent.status.ok() && !parent.is_lent)) backlog_.drain(parent);
 }
 
 bool Protocol::lend(Request& request, std::size_t length, std::uint32_t access, const char* verb) noexcept {

@@ -32,6 +32,8 @@ class Protocol : public Poster {
   /// Does what it can to end a request that has started, short of harming any other. One that the provider or the peer
   /// will soon finish may be left to succeed. The peer then has its grace, unless this clears `is_giving_up`.
   virtual void let_go(Request& request, const Status& why) noexcept;
+  /// The grace is over. Unless this ends the request, the connection is aborted.
+  virtual void end_without_peer(Request& request, const Status& why) noexcept { give_up_on_copies(request, why); }
   /// For a child, which is any protocol's.
   static void let_child_go(Request& child, const Status& why) noexcept {
     static_cast<Protocol*>(child.driver)->let_go(child, why);

@@ -112,9 +112,16 @@ void RendezvousReceiver::end_before_answer(Request& receive) noexcept {
 }
 
 void RendezvousReceiver::let_go(Request& receive, const Status& why) noexcept {
+  // A short message is an offer only for lack of budget. It would not have been lost if it had come whole.
+  const bool is_short = receive.received.length < link_.max_message;
+  if (is_short && (receive.step == asking || receive.step == awaiting_data)) return;
+  end_without_peer(receive, why);
+}
+
+void RendezvousReceiver::end_without_peer(Request& receive, const Status& why) noexcept {
   if (receive.step == pulling || receive.step == asking) return stop_taking(receive, why, wire::Kind::refuse);
   if (receive.step == releasing && !receive.is_draining) return end_before_answer(receive);
-  if (receive.step != awaiting_data) return;
+  if (receive.step != awaiting_data) return give_up_on_copies(receive, why);
   link_.has_given_up = true;
   link_.outbox.notify(wire::Kind::stop, receive.get<State>().send);
   cut_short(receive, why);

@@ -33,6 +33,7 @@ class RendezvousReceiver final : public Protocol, public OfferTaker {
   Posting post(Request& receive) noexcept override;
   void on_work_done(Request& receive) noexcept override;
   void let_go(Request& receive, const Status& why) noexcept override;
+  void end_without_peer(Request& receive, const Status& why) noexcept override;
 
   Posting pull(Request& receive) noexcept;
   Posting ask(Request& receive) noexcept;

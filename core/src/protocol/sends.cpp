@@ -64,7 +64,8 @@ bool Sends::try_copy_active(std::uint64_t word, Bytes header, Bytes payload) noe
     }
   }
   send->emplace<State>() = message;
-  send->after_prior = options.after_prior;
+  if (options.after_prior) [[unlikely]]
+    backlog_.ordering.add_dependent(*send);
   link_.meter.sent.note(header.size() + send->buffer.length);
   completions().set_timeout(*send, options.timeout);
   submit(*send);
@@ -102,7 +103,8 @@ Ticket Sends::notify_after(Ticket put, const PutOptions& options) noexcept {
     return companion ? put : backlog_.ended(link_.refusal);
   }
   notice->emplace<State>() = {wire::Kind::eager, *options.notify};
-  notice->is_transfer = notice->after_prior = true;
+  notice->is_transfer = true;
+  backlog_.ordering.add_dependent(*notice);
   notice->status = companion && !companion->status.ok() ? companion->status : backlog_.ordering.fence.refusal();
   notice->started = !companion;
   notice->companion = companion;
@@ -136,11 +138,11 @@ Posting Sends::post(Request& send) noexcept {
   return post_whole(send, message, header);
 }
 
-/// Only a notification can have started and not been posted.
+/// Only a notification can have started and not been posted. One that has been held back still has its put to stop.
 void Sends::let_go(Request& send, const Status& why) noexcept {
-  if (send.is_draining) return;
+  if (send.is_draining && send.status.ok() && why.code() != Code::timed_out) return;
   ++send.in_flight;  // so that it does not end with its put
-  cut_short(send, why);
+  if (!send.is_draining) cut_short(send, why);
   if (send.companion) let_child_go(*send.companion, why);
   --send.in_flight;
   backlog_.drain(send);

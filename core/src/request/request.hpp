@@ -46,6 +46,7 @@ struct Work {
 struct InQueue;    ///< The one queue that a request waits in: an outbox's, the matcher's, the callbacks'.
 struct InBacklog;  ///< A connection's lists of its unfinished requests.
 struct Unlanded;   ///< A connection's transfers that a message could still overtake.
+struct Dependent;  ///< A connection's messages that wait for those.
 struct NewTimer;   ///< The timers that are not yet sorted.
 
 using TimerHook = boost::intrusive::set_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
@@ -78,7 +79,14 @@ struct RequestFlags {
 };
 
 /// What all operations have in common, and room for the state of whichever driver has this one.
-struct Request : RequestHead, RequestFlags, Hook<InQueue>, Hook<InBacklog>, Hook<Unlanded>, Hook<NewTimer>, TimerHook {
+struct Request : RequestHead,
+                 RequestFlags,
+                 Hook<InQueue>,
+                 Hook<InBacklog>,
+                 Hook<Unlanded>,
+                 Hook<Dependent>,
+                 Hook<NewTimer>,
+                 TimerHook {
   /// Begins a new use of it: held by a handle, with no result yet.
   void start(Driver* first_driver) noexcept {
     state = State::pending;
