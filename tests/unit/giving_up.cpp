@@ -142,7 +142,12 @@ TEST_CASE_FIXTURE(LongTransfers, "a receive that has asked for a short message w
 TEST_CASE_FIXTURE(LongTransfers, "a notification that was offered and cancelled outlasts its put, for its answer") {
   FakeWorker in_order(FakeWorker::usual | HEDDLE_CAP_SEND_AFTER_WRITE);
   FakeLane full(in_order);
-  full->link.credits().spend(full->link.terms.budget);
+  const Bytes filling = Bytes(buffer).first(1000);
+  for (int count = 0; count < 10'000 && full->link.credits().has_bytes_for_tagged(wire::cost_of(0)); ++count) {
+    if (!full->sends.try_send(full->link, 0, filling) && !full->sends.try_send(full->link, 0, {}))
+      full.receive(wire::Kind::credit, 0);
+  }
+  full.sent.clear();
   Operation<> put(full->sends.notify_after(full->transfers.put(bytes_in("data"), key(1), 0, {}), {.notify = 1}));
   full.take(wire::Kind::settle);
   full.receive(wire::Kind::settled, 0);
