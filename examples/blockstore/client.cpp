@@ -1,80 +1,104 @@
 #include "client.hpp"
 
 #include <algorithm>
-#include <cstring>
-#include <numeric>
+#include <sstream>
+#include <vector>
 
 namespace blockstore {
+namespace {
 
 using heddle::Code;
+using heddle::rpc::Reply;
 
-Client::Client(const heddle::Context& context, const std::string& address, std::size_t buffer_size)
-    // A server on this host maps such memory, and then needs no help from us to reach it.
-    : memory_(context.allocate(buffer_size, {.kind = heddle::MemoryKind::shared})), worker_(context) {
-  worker_.set_default_handler([this](const heddle::Message& message) { hear(message); });
-  server_ = worker_.connect(address, {.greeting = std::string(greeting)}).get();
-  server_.closed().then([this](const heddle::Status& ending) {
-    if (failure_.ok()) failure_ = ending.ok() ? heddle::Status(Code::closed, "the server has stopped") : ending;
-  });
-  region_ = worker_.expose(buffer(), heddle::Access::read_write);
-  key_ = region_.key_for(server_);
-  while (!welcome_) wait();
-  callbacks_.resize(std::clamp<std::uint64_t>(welcome_->slots, 1, max_slots));
-  free_tickets_.resize(slots());
-  std::iota(free_tickets_.begin(), free_tickets_.end(), 0);
+template <class T>
+T value_of(const Reply& reply) {
+  if (const std::optional<T> value = reply.as<T>()) return *value;
+  throw heddle::Error(Code::protocol_error, "the server's reply is not that of " + std::string(greeting));
 }
 
-void Client::read(std::uint64_t offset, heddle::MutableBytes part, Callback done) {
-  post(Kind::read, offset, part, std::move(done));
+}  // namespace
+
+Client::Client(heddle::Worker& worker, const ClientOptions& options)
+    : worker_(&worker), options_(options), calls_(worker, options.address, {}, {.greeting = std::string(greeting)}) {
+  info_ = value_of<Info>(heddle::sync_wait(worker, repeat(method::info, begin())));
 }
 
-void Client::write(std::uint64_t offset, heddle::Bytes part, Callback done) {
-  post(Kind::write, offset, part, std::move(done));
+heddle::Task<> Client::read(std::uint64_t offset, heddle::MutableBytes buffer) {
+  co_await repeat(method::read, begin(), offset, buffer);
 }
 
-void Client::sync() { post(Kind::sync, 0, buffer().first(0), {}); }
+heddle::Task<> Client::sync() { co_await repeat(method::sync, begin()); }
 
-void Client::post(Kind kind, std::uint64_t offset, heddle::Bytes part, Callback done) {
-  const heddle::Key key = key_.slice(part.data() - buffer().data(), part.size());
-  drain(slots() - 1);
-  const std::uint16_t ticket = free_tickets_.back();
-  free_tickets_.pop_back();
-  callbacks_[ticket] = std::move(done);
-  // It can fail only with the connection, of which `closed` tells.
-  say(server_, Request{offset, ticket, kind, key.serialize()}).detach();
+heddle::Task<std::string> Client::metrics() {
+  const Reply page = co_await repeat(method::metrics, begin());
+  co_return std::string(reinterpret_cast<const char*>(page.bytes().data()), page.size());
 }
 
-void Client::hear(const heddle::Message& message) {
-  if (const auto done = message.header_as<Done>(); done && message.handler() == Done::id) {
-    if (done->ticket < slots() && callbacks_[done->ticket]) {
-      free_tickets_.push_back(done->ticket);
-      if (const Callback callback = *std::exchange(callbacks_[done->ticket], std::nullopt)) callback();
-      return;
+heddle::Task<> Client::write(std::uint64_t offset, heddle::Bytes data) {
+  const bool is_inline = data.size() <= max_inline;
+  const heddle::rpc::Lent lent = heddle::rpc::readable(data);
+  for (Attempts attempts = begin();;) {
+    if (const std::uint64_t doubts = doubts_; fenced_ < doubts) {
+      epoch_ = value_of<std::uint64_t>(co_await repeat(method::fence, attempts));
+      fenced_ = std::max(fenced_, doubts);
     }
-  } else if (const auto failed = message.header_as<Failed>(); failed && message.handler() == Failed::id) {
-    failure_ = {Code::refused, {failed->reason.data(), ::strnlen(failed->reason.data(), failed->reason.size())}};
-    return;
-  } else if (!welcome_ && message.handler() == Welcome::id) {
-    welcome_ = message.header_as<Welcome>();
-    if (welcome_) return;
+    const Request request{info_.store, epoch_, offset, data.size()};
+    std::vector<std::byte> message(sizeof request + (is_inline ? data.size() : 0));
+    std::memcpy(message.data(), &request, sizeof request);
+    if (is_inline) std::ranges::copy(data, message.begin() + sizeof request);
+    auto call = calls_.call(method::write, message, std::span(&lent, is_inline ? 0 : 1), attempts.options());
+    {
+      // A guard, since this task may be destroyed while it waits.
+      const auto count = [&call](std::uint64_t* doubts) {
+        *doubts += !call.status().ok() && heddle::rpc::may_have_run(call.status());
+      };
+      const std::unique_ptr<std::uint64_t, decltype(count)> guard(&doubts_, count);
+      co_await call.outcome();
+    }
+    if (!call.status().ok()) {
+      co_await pause_or_throw(call.status(), attempts);
+      continue;
+    }
+    // If another fence has come between, it has not been made.
+    epoch_ = value_of<std::uint64_t>(call.result());
+    if (epoch_ == request.epoch) co_return;
   }
-  failure_ = {Code::protocol_error, "the server sent what is no answer"};
 }
 
-void Client::drain(std::size_t most) {
-  while (slots() - free_tickets_.size() > most) wait();
+Client::Attempts Client::begin() const {
+  return {Clock::now() + std::chrono::ceil<Clock::duration>(std::chrono::duration<double>(options_.timeout))};
 }
 
-void Client::close() {
-  drain();
-  server_.close().get();
-}
-
-void Client::wait() {
-  if (failure_.ok() && !worker_.wait_for(std::chrono::seconds(30)).ok()) {
-    failure_ = {Code::timed_out, "the server has been silent for 30 s"};
+/// For the methods that do no harm if they run twice, or late.
+heddle::Task<Reply> Client::repeat(const heddle::rpc::Method& method, Attempts attempts, std::uint64_t offset,
+                                   heddle::MutableBytes buffer) {
+  const Request request{info_.store, epoch_, offset, buffer.size()};
+  const heddle::rpc::Lent lent = heddle::rpc::writable(buffer);
+  const std::span lending(&lent, buffer.size() <= max_inline ? 0 : 1);
+  while (true) {
+    heddle::rpc::CallOptions options = attempts.options();
+    if (!buffer.empty()) options.reply_into = buffer;
+    auto call = calls_.call(method, heddle::bytes_of(request), lending, options);
+    const heddle::Status status = co_await call.outcome();
+    if (status.ok()) co_return call.result();
+    co_await pause_or_throw(status, attempts);
   }
-  if (!failure_.ok()) throw heddle::Error(failure_);
+}
+
+heddle::Operation<> Client::pause_or_throw(const heddle::Status& failure, Attempts& attempts) {
+  const Code code = failure.code();
+  const bool is_busy = code == Code::overloaded || code == Code::unavailable;
+  const bool is_lost =
+      code == Code::peer_lost || code == Code::closed || code == Code::aborted || code == Code::provider_error;
+  if (Clock::now() >= attempts.deadline || code == Code::timed_out) {
+    std::ostringstream text;
+    text << "gave up after " << options_.timeout << " s: " << failure.message();
+    if (!attempts.loss.ok()) text << "; before that, " << attempts.loss.message();
+    throw heddle::Error(Code::timed_out, text.str());
+  }
+  if (!is_busy && !(is_lost && options_.retry)) throw heddle::Error(failure);
+  if (is_lost) attempts.loss = failure;
+  return worker_->timer(std::chrono::milliseconds(code == Code::overloaded ? 1 : 20));
 }
 
 }  // namespace blockstore

@@ -1,56 +1,58 @@
 #pragma once
 
-#include <cstdint>
-#include <functional>
-#include <optional>
+#include <chrono>
 #include <string>
-#include <vector>
 
 #include "protocol.hpp"
 
 namespace blockstore {
 
-/// A connection to a block server, and a buffer that the server can reach. Used by one thread at a time.
+struct ClientOptions {
+  std::string address;
+  double timeout = 30;  ///< Seconds for a request, with all its attempts.
+  bool retry = false;   ///< Whether a request is repeated when its connection is lost.
+};
+
+/// The requests of one store, at any offset and of any length. Used on its worker's thread.
 ///
-/// Calls throw `heddle::Error` once a request has failed, the server is lost, or it has been silent for 30 s. Requests
-/// that are under way together are not ordered.
+/// They throw `heddle::Error`. Those that are under way together are not ordered, but a write that has ended, in any
+/// way, never lands on top of one that starts later.
 class Client {
  public:
-  /// Runs inside a later call, once the request has succeeded. It must not call the client.
-  using Callback = std::function<void()>;
+  /// Waits for the server's first answer.
+  Client(heddle::Worker& worker, const ClientOptions& options);
 
-  Client(const heddle::Context& context, const std::string& address, std::size_t buffer_size);
+  [[nodiscard]] std::uint64_t capacity() const { return info_.capacity; }
+  [[nodiscard]] heddle::Endpoint endpoint() const { return calls_.endpoint(); }
 
-  [[nodiscard]] heddle::MutableBytes buffer() const { return memory_.bytes(); }
-  [[nodiscard]] std::uint64_t capacity() const { return welcome_->capacity; }
-  [[nodiscard]] std::size_t slots() const { return callbacks_.size(); }
-  [[nodiscard]] const heddle::EndpointInfo& info() const { return server_.info(); }
-
-  /// `part` lies in `buffer()`. These wait while all slots are taken.
-  void read(std::uint64_t offset, heddle::MutableBytes part, Callback done = {});
-  void write(std::uint64_t offset, heddle::Bytes part, Callback done = {});
-  /// Has the server make the writes that have succeeded survive a power cut.
-  void sync();
-
-  /// Waits until no more than `most` requests are under way.
-  void drain(std::size_t most = 0);
-  /// Drains, and says goodbye.
-  void close();
+  heddle::Task<> read(std::uint64_t offset, heddle::MutableBytes buffer);
+  heddle::Task<> write(std::uint64_t offset, heddle::Bytes data);
+  /// Makes the writes that have succeeded, any client's, survive a power cut.
+  heddle::Task<> sync();
+  heddle::Task<std::string> metrics();
 
  private:
-  void post(Kind kind, std::uint64_t offset, heddle::Bytes part, Callback done);
-  void hear(const heddle::Message& message);
-  void wait();
+  using Clock = std::chrono::steady_clock;
 
-  std::optional<Welcome> welcome_;
-  heddle::Status failure_;
-  std::vector<std::optional<Callback>> callbacks_;  // by ticket
-  std::vector<std::uint16_t> free_tickets_;
-  heddle::Memory memory_;  // outlives the worker, so that no late put can land in freed memory
-  heddle::Worker worker_;
-  heddle::Endpoint server_;
-  heddle::Region region_;
-  heddle::Key key_;
+  /// The time that one request has, and the last connection that it lost.
+  struct Attempts {
+    Clock::time_point deadline;
+    heddle::Status loss;
+    [[nodiscard]] heddle::rpc::CallOptions options() const { return {.timeout = deadline - Clock::now()}; }
+  };
+
+  [[nodiscard]] Attempts begin() const;
+  heddle::Task<heddle::rpc::Reply> repeat(const heddle::rpc::Method& method, Attempts attempts,
+                                          std::uint64_t offset = 0, heddle::MutableBytes buffer = {});
+  heddle::Operation<> pause_or_throw(const heddle::Status& failure, Attempts& attempts);
+
+  heddle::Worker* worker_;
+  ClientOptions options_;
+  heddle::rpc::Client calls_;
+  Info info_{};
+  std::uint64_t epoch_ = 0;
+  std::uint64_t doubts_ = 1;  // writes that the server may yet make; the first stands for those of earlier clients
+  std::uint64_t fenced_ = 0;  // how many of those a fence has followed
 };
 
 }  // namespace blockstore

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <heddle/heddle.hpp>
+#include <heddle/message.hpp>
 #include <memory>
 #include <string>
 
@@ -13,27 +13,21 @@ class Disk {
   /// Creates the file, or grows it, if `size` says so. It never shrinks. Throws if another server has it.
   Disk(const std::string& path, std::uint64_t size);
 
-  [[nodiscard]] heddle::MutableBytes bytes() const { return {mapping_.get(), mapping_.get_deleter().length}; }
+  [[nodiscard]] heddle::MutableBytes bytes() const { return {static_cast<std::byte*>(mapping_.get()), size_}; }
+  /// Throws if it reaches past the end.
+  [[nodiscard]] heddle::MutableBytes range(std::uint64_t offset, std::uint64_t length) const;
+  /// The same for as long as all that was written is kept: for this file, until the host reboots.
+  [[nodiscard]] std::uint64_t id() const { return id_; }
   /// Whether it is on tmpfs, where pages are never written back.
-  [[nodiscard]] bool is_memory() const;
+  [[nodiscard]] bool is_memory() const { return is_memory_; }
   /// Returns once what has been written would survive a power cut. Throws.
   void sync() const;
 
  private:
-  struct Unmap {
-    std::size_t length;
-    void operator()(std::byte* start) const noexcept;
-  };
-  struct File {
-    explicit File(int opened) noexcept : descriptor(opened) {}
-    File(const File&) = delete;
-    File& operator=(const File&) = delete;
-    ~File();
-    int descriptor;
-  };
-
-  File file_;
-  std::unique_ptr<std::byte, Unmap> mapping_{nullptr, Unmap{0}};
+  std::shared_ptr<void> mapping_;
+  std::size_t size_ = 0;
+  std::uint64_t id_ = 0;
+  bool is_memory_ = false;
 };
 
 }  // namespace blockstore

@@ -1,105 +1,74 @@
 #include "load.hpp"
 
 #include <algorithm>
-#include <chrono>
-#include <span>
-#include <stdexcept>
+#include <random>
 
 namespace blockstore {
 namespace {
 
 using Word = std::uint64_t;
-constexpr std::size_t words_between_stamps = 4096 / sizeof(Word);
 
-class Load {
- public:
-  Load(Client& client, const Workload& workload)
-      : client_(&client),
-        workload_(workload),
-        block_words_(workload.block / sizeof(Word)),
-        is_busy_(client.buffer().size() / workload.block),
-        words_(reinterpret_cast<Word*>(client.buffer().data()), is_busy_.size() * block_words_) {}
-
-  double write() {
-    for (std::size_t index = 0; index < words_.size(); ++index) words_[index] = filler(index);
-    return time_laps([this](std::size_t block) {
-      if (block == 0) ++laps_written_;
-      for_stamps(block, [this](std::size_t index) { words_[index] = stamp(index); });
-      client_->write(offset_of(block), bytes_of(block), [this, block] { is_busy_[block] = false; });
-    });
+struct Load {
+  /// Each of `depth` tasks has its own blocks, and one request under way.
+  heddle::Task<double> time(bool is_write) {
+    start = std::chrono::steady_clock::now();
+    requests = 0;
+    std::vector<heddle::Task<>> lanes;
+    while (lanes.size() < std::min(options.depth, laps.size())) lanes.push_back(lane(lanes.size(), is_write));
+    co_await heddle::when_all(lanes);
+    co_return static_cast<double>(requests * block_words * sizeof(Word)) / elapsed();
   }
 
-  double read() {
-    std::ranges::fill(words_, 0);
-    const double rate = time_laps([this](std::size_t block) {
-      for_stamps(block, [this](std::size_t index) { words_[index] = ~stamp(index); });
-      client_->read(offset_of(block), bytes_of(block), [this, block] {
-        for_stamps(block, [this](std::size_t index) { check(index, stamp(index)); });
-        is_busy_[block] = false;
-      });
-    });
-    for (std::size_t block = 0; block < is_busy_.size(); ++block) {
-      for_stamps(block, [this](std::size_t index) { words_[index] -= stamp(index) - filler(index); });
-    }
-    for (std::size_t index = 0; index < words_.size(); ++index) check(index, filler(index));
-    if (first_wrong_) {
-      throw std::runtime_error("wrong data at byte " + std::to_string(workload_.offset + *first_wrong_ * sizeof(Word)) +
-                               ", in blocks of " + std::to_string(workload_.block));
-    }
-    return rate;
-  }
-
- private:
-  template <class Post>
-  double time_laps(const Post& post) {
-    const auto start = std::chrono::steady_clock::now();
-    const auto elapsed = [&] {
-      return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    };
-    double bytes = 0;
+  heddle::Task<> lane(std::size_t first, bool is_write) {
     do {
-      for (std::size_t block = 0; block < is_busy_.size(); ++block) {
-        client_->drain(is_busy_[block] ? 0 : workload_.depth - 1);
-        is_busy_[block] = true;
-        post(block);
+      for (std::size_t block = first; block < laps.size(); block += options.depth, ++requests) {
+        const auto bytes = std::as_writable_bytes(words.subspan(block * block_words, block_words));
+        const std::uint64_t offset = options.offset + block * bytes.size();
+        laps[block] += is_write;
+        for_stamps(block, [&](std::size_t index) { words[index] = filler(index) + (is_write ? laps[block] : 0); });
+        heddle::Task<> request = is_write ? client.write(offset, bytes) : client.read(offset, bytes);
+        co_await request;
+        if (!is_write) for_stamps(block, [&](std::size_t index) { check(index, words[index] -= laps[block]); });
       }
-      bytes += static_cast<double>(words_.size_bytes());
-    } while (elapsed() < workload_.seconds);
-    client_->drain();
-    return bytes / elapsed();
+    } while (elapsed() < options.seconds);
   }
 
-  template <class Visit>
-  void for_stamps(std::size_t block, const Visit& visit) const {
-    for (std::size_t word = 0; word < block_words_; word += words_between_stamps) visit(block * block_words_ + word);
-    visit((block + 1) * block_words_ - 1);
+  void for_stamps(std::size_t block, const auto& visit) const {
+    for (std::size_t word = 0; word < block_words; word += 4096 / sizeof(Word)) visit(block * block_words + word);
+    visit((block + 1) * block_words - 1);
+  }
+  void check(std::size_t index, Word found) const {
+    if (found == filler(index)) return;
+    throw std::runtime_error("wrong data at byte " + std::to_string(options.offset + index * sizeof(Word)) +
+                             ", in blocks of " + std::to_string(block_words * sizeof(Word)));
+  }
+  [[nodiscard]] Word filler(std::size_t index) const { return (seed + index) * 0x9e3779b97f4a7c15; }
+  [[nodiscard]] double elapsed() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
 
-  [[nodiscard]] Word filler(std::size_t index) const { return (workload_.seed + index) * 0x9e3779b97f4a7c15; }
-  [[nodiscard]] Word stamp(std::size_t index) const { return filler(index) + laps_written_; }
-  void check(std::size_t index, Word expected) {
-    if (words_[index] != expected && !first_wrong_) first_wrong_ = index;
-  }
-  [[nodiscard]] std::uint64_t offset_of(std::size_t block) const { return workload_.offset + block * workload_.block; }
-  [[nodiscard]] heddle::MutableBytes bytes_of(std::size_t block) const {
-    return client_->buffer().subspan(block * workload_.block, workload_.block);
-  }
-
-  Client* client_;
-  Workload workload_;
-  std::size_t block_words_;
-  std::vector<bool> is_busy_;
-  std::span<Word> words_;
-  Word laps_written_ = 0;
-  std::optional<std::size_t> first_wrong_;
+  Client& client;
+  const LoadOptions& options;
+  std::size_t block_words;
+  std::span<Word> words;
+  std::vector<Word> laps = std::vector<Word>(words.size() / block_words);  // how often each block has been written
+  Word seed = Word{std::random_device{}()} << 32;
+  std::chrono::steady_clock::time_point start;
+  std::uint64_t requests = 0;
 };
 
 }  // namespace
 
-Rates write_and_read(Client& client, const Workload& workload) {
-  Load load(client, workload);
-  const double written = load.write();
-  return {.write = written, .read = load.read()};
+heddle::Task<Rates> write_and_read(Client& client, heddle::MutableBytes memory, std::size_t block,
+                                   const LoadOptions& options) {
+  const std::span words(reinterpret_cast<Word*>(memory.data()), memory.size() / block * block / sizeof(Word));
+  Load load{client, options, block / sizeof(Word), words};
+  for (std::size_t index = 0; index < words.size(); ++index) words[index] = load.filler(index);
+  const double written = co_await load.time(true);
+  std::ranges::fill(words, 0);
+  const double read = co_await load.time(false);
+  for (std::size_t index = 0; index < words.size(); ++index) load.check(index, words[index]);
+  co_return Rates{written, read};
 }
 
 }  // namespace blockstore

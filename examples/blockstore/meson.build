@@ -7,7 +7,6 @@ blockstore_exe = executable(
   'main.cpp',
   'report.cpp',
   'server.cpp',
-  'session.cpp',
   link_with: blockstore_client,
   dependencies: [
     heddle_dep,

@@ -1,51 +1,35 @@
-// What a block server and its clients say to each other. Each is the header of an active message. The data is not in
-// them: the server puts it into the client's memory, or gets it from there.
+// The methods of a block server.
 #pragma once
 
-#include <array>
 #include <cstdint>
-#include <heddle/heddle.hpp>
-#include <string_view>
+#include <heddle/rpc.hpp>
 
 namespace blockstore {
 
-inline constexpr std::string_view greeting = "blockstore 1";
-inline constexpr std::uint32_t max_slots = 1024;
-inline constexpr std::uint32_t max_length = 512 << 10;  ///< Of one request.
+inline constexpr std::string_view greeting = "blockstore 2";
+/// Data up to this length follows its `Request`, or is the reply, which saves exposing it. Longer data is lent.
+inline constexpr std::size_t max_inline = 16 << 10;
 
-/// The server's first word.
-struct Welcome {
-  static constexpr heddle::HandlerId id = 1;
+struct Info {
+  std::uint64_t store;  ///< Differs for another file, and once its host has rebooted.
   std::uint64_t capacity;
-  std::uint64_t slots;  ///< How many requests it works on at once, for this client.
 };
-
-enum class Kind : std::uint16_t { read, write, sync };
 
 struct Request {
-  static constexpr heddle::HandlerId id = 2;
+  std::uint64_t store;  ///< It fails on any other.
+  std::uint64_t epoch;  ///< A write is made only in this one. See fence.hpp.
   std::uint64_t offset;
-  std::uint16_t ticket;  ///< The client's own name for it, which comes back in the answer.
-  Kind kind;
-  heddle::Key::Serialized key;  ///< To the client's buffer, whose length is the request's.
-};
-static_assert(sizeof(Request) == 56);
-
-struct Done {
-  static constexpr heddle::HandlerId id = 3;
-  std::uint16_t ticket;
+  std::uint64_t length;
 };
 
-struct Failed {
-  static constexpr heddle::HandlerId id = 4;
-  std::uint16_t ticket;
-  std::array<char, 190> reason;  ///< Padded with zeros.
-};
-static_assert(sizeof(Failed) == heddle::max_header);
-
-template <class Header>
-heddle::Operation<> say(heddle::Endpoint& peer, const Header& header, const heddle::SendOptions& options = {}) {
-  return peer.send_active(Header::id, heddle::bytes_of(header), heddle::Bytes{}, options);
-}
+namespace method {
+inline constexpr heddle::rpc::Method info("info");        ///< Replies with an `Info`.
+inline constexpr heddle::rpc::Method metrics("metrics");  ///< Replies with a Prometheus page.
+// These take a `Request`.
+inline constexpr heddle::rpc::Method read("read");
+inline constexpr heddle::rpc::Method write("write");  ///< Replies with the server's epoch.
+inline constexpr heddle::rpc::Method fence("fence");  ///< Replies with a new epoch, once no older write can land.
+inline constexpr heddle::rpc::Method sync("sync");
+}  // namespace method
 
 }  // namespace blockstore

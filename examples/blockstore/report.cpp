@@ -1,11 +1,8 @@
-#include "report.hpp"
-
 #include <algorithm>
 #include <cinttypes>
 #include <csignal>
 #include <cstdio>
 #include <nlohmann/json.hpp>
-#include <random>
 #include <sstream>
 
 #include "load.hpp"
@@ -34,10 +31,10 @@ std::string output_of(const std::string& command) {
 }
 
 /// The bytes a second at each size.
-std::vector<double> run_bw(const LoadOptions& options, const Client& client, const char* op) {
+std::vector<double> run_bw(const LoadOptions& options, const heddle::EndpointInfo& path, const char* op) {
   std::ostringstream command;
-  command << options.against << " --json --op " << op << " -P " << client.info().provider << " -t " << options.depth
-          << " -D " << options.seconds << " --buffers shared --working-set " << options.working_set;
+  command << options.against << " --json --op " << op << " -P " << path.provider << " -t " << options.depth << " -D "
+          << options.seconds << " --buffers shared --working-set " << options.working_set;
   for (const std::uint64_t size : options.sizes) command << " -s " << size;
   const auto report = nlohmann::json::parse(output_of(command.str()));
   std::vector<double> rates;
@@ -59,10 +56,10 @@ void print_series(const Series& series) {
               quantile(shares, 0.25), quantile(shares, 0.75));
 }
 
-void print_table(const LoadOptions& options, const Client& client, const std::vector<Row>& rows) {
+void print_table(const LoadOptions& options, const heddle::EndpointInfo& path, const std::vector<Row>& rows) {
   std::printf("%s%s, depth %zu, working set %" PRIu64 " KiB, medians of %u rounds; all data was right\n",
-              client.info().provider.c_str(), client.info().emulated ? " (emulated: timings mean nothing)" : "",
-              options.depth, options.working_set >> 10, options.rounds);
+              path.provider.c_str(), path.emulated ? " (emulated: timings mean nothing)" : "", options.depth,
+              options.working_set >> 10, options.rounds);
   const bool has_shares = !options.against.empty();
   std::printf("   block   read MB/s%s  write MB/s%s\n", has_shares ? "    bw put  share (quartiles)" : "",
               has_shares ? "    bw get  share (quartiles)" : "");
@@ -72,53 +69,50 @@ void print_table(const LoadOptions& options, const Client& client, const std::ve
     print_series(rows[index].write);
     std::printf("\n");
   }
-  if (std::fflush(stdout) != 0 || std::ferror(stdout)) throw std::runtime_error("cannot write to standard output");
 }
 
 void require_fit(const LoadOptions& options, const Client& client) {
   using std::to_string;
   for (const std::uint64_t size : options.sizes) {
-    if (size != 0 && size % 512 == 0 && size <= std::min<std::uint64_t>(max_length, options.working_set)) continue;
-    throw std::invalid_argument("a block of " + to_string(size) + " bytes must be a multiple of 512, and at most " +
-                                to_string(max_length) + " and the working set");
+    if (size != 0 && size % 512 == 0 && size <= options.working_set) continue;
+    throw std::invalid_argument("a block of " + to_string(size) +
+                                " bytes must be a multiple of 512, and fit the working set");
   }
   if (options.offset > client.capacity() || options.working_set > client.capacity() - options.offset) {
     throw std::invalid_argument("the working set reaches past the store's " + to_string(client.capacity()) + " bytes");
-  }
-  if (options.depth > client.slots()) {
-    throw std::invalid_argument("the depth is over the server's " + to_string(client.slots()) + " slots");
   }
 }
 
 }  // namespace
 
-void report_load(const LoadOptions& options) {
-  Client client(heddle::Context{}, options.address, options.working_set);
+void report_load(const heddle::Context& context, heddle::Worker& worker, Client& client, const LoadOptions& options) {
   require_fit(options, client);
-  std::mt19937_64 seeds(std::random_device{}());
-  const auto run = [&](std::uint64_t size, double seconds) {
-    return write_and_read(client, {options.offset, static_cast<std::uint32_t>(size), options.depth, seconds, seeds()});
+  const heddle::EndpointInfo path = client.endpoint().info();
+  // A server on this host can map such memory.
+  const heddle::Memory memory = context.allocate(options.working_set, {.kind = heddle::MemoryKind::shared});
+  const auto run = [&](std::uint64_t size, const LoadOptions& how) {
+    return heddle::sync_wait(worker, write_and_read(client, memory.bytes(), size, how));
   };
-  run(options.sizes.back(), 0);  // so that both sides have touched every page
+  // So that both sides have touched every page.
+  run(options.sizes.back(), {.offset = options.offset, .depth = options.depth, .seconds = 0});
 
   std::vector<Row> rows(options.sizes.size());
   for (unsigned round = 0; round < options.rounds; ++round) {
     for (std::size_t index = 0; index < rows.size(); ++index) {
-      const Rates rates = run(options.sizes[index], options.seconds);
+      const Rates rates = run(options.sizes[index], options);
       rows[index].read.ours.push_back(rates.read);
       rows[index].write.ours.push_back(rates.write);
     }
     if (options.against.empty()) continue;
     // The server puts what is read, and gets what is written.
-    const std::vector<double> puts = run_bw(options, client, "put");
-    const std::vector<double> gets = run_bw(options, client, "get");
+    const std::vector<double> puts = run_bw(options, path, "put");
+    const std::vector<double> gets = run_bw(options, path, "get");
     for (std::size_t index = 0; index < rows.size(); ++index) {
       rows[index].read.bare.push_back(puts.at(index));
       rows[index].write.bare.push_back(gets.at(index));
     }
   }
-  client.close();
-  print_table(options, client, rows);
+  print_table(options, path, rows);
 }
 
 }  // namespace blockstore

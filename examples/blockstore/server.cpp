@@ -1,163 +1,164 @@
 #include "server.hpp"
 
-#include <pthread.h>
-
-#include <atomic>
 #include <csignal>
 #include <cstdio>
+#include <cstring>
 #include <list>
-#include <memory>
 #include <thread>
-#include <unordered_map>
-#include <vector>
 
-#include "session.hpp"
+#include "disk.hpp"
+#include "fence.hpp"
+#include "protocol.hpp"
 
 namespace blockstore {
 namespace {
 
 using namespace std::chrono_literals;
+using heddle::rpc::Call;
 
-struct Seats {
-  std::atomic<unsigned> taken = 0;
-  unsigned most;
+constexpr std::size_t piece_size = 512 << 10;
+
+/// What all threads share.
+struct Store {
+  heddle::Context context;
+  Disk disk;
+  bool in_place;  ///< Writes go straight to the file, not through a buffer.
+  Fence fence;
+  std::vector<heddle::rpc::Metrics> metrics;  ///< Complete before any thread starts.
 };
 
-/// One thread, its worker, and the clients that were assigned to it.
-class Shard {
- public:
-  Shard(const Store& store, Seats& seats, unsigned number)
-      : store_(store), seats_(&seats), number_(number), worker_(store.context) {
-    worker_.set_default_handler([this](heddle::Message message) {
-      const auto session = sessions_.find(message.sender_id());
-      // A client of ours waits for the welcome.
-      session != sessions_.end() ? session->second->take(std::move(message)) : message.sender().abort();
-    });
-    accept_next();
+/// What a handler throws fails its call, with that text.
+Request request_of(const Call& call, const Disk& disk) {
+  Request request{};
+  if (call.request().size() < sizeof request)
+    throw std::length_error("the request is not that of " + std::string(greeting));
+  std::memcpy(&request, call.request().data(), sizeof request);
+  if (request.store != disk.id()) {
+    throw std::runtime_error("the server has another file now, or its host has rebooted: writes may have been lost");
   }
-  Shard(const Shard&) = delete;
-  Shard& operator=(const Shard&) = delete;
-  ~Shard() {
-    if (!thread_.joinable()) return;
-    const auto stop = [this] { worker_.shutdown({.timeout = 2s}).then([this](auto&) { has_stopped_ = true; }); };
-    while (worker_.mailbox().post(stop).code() == heddle::Code::full) std::this_thread::yield();
-    thread_.join();
-  }
-
-  /// After `start`, only for what any thread may do.
-  heddle::Worker& worker() { return worker_; }
-  void start() {
-    thread_ = std::thread([this] {
-      while (!has_stopped_) {
-        worker_.wait();
-        free_seats();
-      }
-    });
-  }
-
- private:
-  struct Departure {
-    heddle::Endpoint client;
-    heddle::Status ending;
-    std::unique_ptr<Session> session;  ///< Null if it never had one.
-  };
-
-  void accept_next() {
-    worker_.accept().then([this](const heddle::Status& status, heddle::Endpoint client) {
-      if (status.ok() || status.code() == heddle::Code::out_of_resources) accept_next();
-      if (!status.ok()) return;
-      const bool has_seat = ++seats_->taken <= seats_->most;
-      client.closed().then([this, client](const heddle::Status& ending) { part_with(client, ending); });
-      try {
-        // Several may have passed the screen together.
-        if (!has_seat) throw std::runtime_error("the server is full");
-        sessions_[client.id()] = std::make_unique<Session>(store_, client);
-        tell(client, "joined on " + client.info().provider);
-      } catch (const std::exception& error) {
-        tell(client, error.what());
-        client.abort();
-      }
-    });
-  }
-
-  void part_with(const heddle::Endpoint& client, heddle::Status ending) {
-    auto entry = sessions_.extract(client.id());
-    if (entry && ending.code() == heddle::Code::aborted && !entry.mapped()->offence().ok()) {
-      ending = entry.mapped()->offence();
-    }
-    departures_.push_back({client, ending, entry ? std::move(entry.mapped()) : nullptr});
-  }
-
-  /// A client keeps its seat for as long as its buffers, so the seats bound the server's memory.
-  void free_seats() {
-    std::erase_if(departures_, [this](const Departure& each) {
-      if (each.session && !each.session->is_idle()) return false;
-      --seats_->taken;
-      tell(each.client, each.ending.ok() ? "left" : std::string("lost: ") + each.ending.message());
-      return true;
-    });
-  }
-
-  void tell(const heddle::Endpoint& client, const std::string& news) const {
-    std::fprintf(stderr, "thread %u: %s %s\n", number_, client.info().peer_address.c_str(), news.c_str());
-  }
-
-  Store store_;
-  Seats* seats_;
-  unsigned number_;
-  bool has_stopped_ = false;
-  std::unordered_map<heddle::EndpointId, std::unique_ptr<Session>> sessions_;
-  std::vector<Departure> departures_;
-  heddle::Worker worker_;  // after the sessions, whose buffers it may be filling until it is destroyed
-  std::thread thread_;
-};
-
-/// Threads inherit the mask, so this comes before any starts.
-sigset_t block_stop_signals() {
-  sigset_t signals;
-  ::sigemptyset(&signals);
-  ::sigaddset(&signals, SIGINT);
-  ::sigaddset(&signals, SIGTERM);
-  ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  return signals;
+  return request;
 }
 
-heddle::ListenOptions admit_in_turn(const Seats& seats, std::list<Shard>& shards) {
+heddle::Task<> write(Call call, Store& store, std::vector<heddle::Memory>& spares) {
+  const Request request = request_of(call, store.disk);
+  const heddle::MutableBytes block = store.disk.range(request.offset, request.length);
+  const heddle::Bytes data = call.request().subspan(sizeof request);
+  if (const bool is_inline = data.size() == block.size(); is_inline || store.in_place) {
+    const auto epoch = store.fence.current();
+    if (epoch->number == request.epoch && is_inline) std::ranges::copy(data, block.begin());
+    if (epoch->number == request.epoch && !is_inline) co_await call.read(0, block);
+    co_return call.reply(heddle::bytes_of(epoch->number));
+  }
+
+  // A read that fails may leave anything in its buffer. Through one of ours, a client that dies cannot spoil the file.
+  if (spares.empty()) spares.push_back(store.context.allocate(piece_size));
+  heddle::Memory buffer = std::move(spares.back());
+  spares.pop_back();
+  std::uint64_t number = request.epoch;
+  for (std::size_t done = 0; done < block.size() && number == request.epoch; done += piece_size) {
+    const heddle::MutableBytes piece = buffer.bytes().first(std::min(piece_size, block.size() - done));
+    co_await call.read(0, piece, done);
+    const auto epoch = store.fence.current();
+    number = epoch->number;
+    if (number == request.epoch) std::ranges::copy(piece, block.subspan(done).begin());
+  }
+  spares.push_back(std::move(buffer));
+  call.reply(heddle::bytes_of(number));
+}
+
+/// Each thread has one.
+heddle::rpc::Service make_service(heddle::Worker& worker, Store& store, std::size_t max_calls) {
+  heddle::rpc::Service service(worker, {.name = "blockstore", .max_calls = max_calls});
+  const Disk& disk = store.disk;
+  service.handle("info", [&](const Call& call) { call.reply(heddle::bytes_of(Info{disk.id(), disk.bytes().size()})); });
+  service.handle("metrics", [&](const Call& call) {
+    const std::string page = heddle::rpc::prometheus_text(store.metrics);
+    call.reply(std::as_bytes(std::span(page)));
+  });
+  service.handle("read", [&](Call call) -> heddle::Task<> {
+    const Request request = request_of(call, disk);
+    const heddle::Bytes block = disk.range(request.offset, request.length);
+    if (block.size() <= max_inline) co_return call.reply(block);
+    co_await call.write(0, block);
+    call.reply();
+  });
+  service.handle("write", [&store, spares = std::make_shared<std::vector<heddle::Memory>>()](Call call) {
+    return write(std::move(call), store, *spares);
+  });
+  service.handle("fence", [&](Call call) -> heddle::Task<> {
+    request_of(call, disk);
+    const auto ended = store.fence.advance();
+    while (!ended.expired() && call.status().ok()) co_await worker.timer(std::chrono::milliseconds(1));
+    call.reply(heddle::bytes_of(store.fence.current()->number));
+  });
+  service.handle("sync", [&](const Call& call) {
+    request_of(call, disk);
+    disk.sync();
+    call.reply();
+  });
+  service.serve_assigned();
+  store.metrics.push_back(service.metrics());
+  return service;
+}
+
+/// One thread's share of the clients.
+struct Shard {
+  Shard(Store& store, std::size_t slots) : worker(store.context), service(make_service(worker, store, 2 * slots)) {}
+
+  void run(const std::stop_token& stop) {
+    const std::stop_callback wake(stop, [mailbox = worker.mailbox()] { std::ignore = mailbox.post([] {}); });
+    while (!stop.stop_requested()) worker.wait();
+    const heddle::Status drained = service.drain({.timeout = 10s}).wait();
+    if (!drained.ok()) std::fprintf(stderr, "blockstore: %s\n", drained.message());
+    worker.shutdown({.timeout = 2s}).wait();
+  }
+
+  heddle::Worker worker;
+  heddle::rpc::Service service;
+};
+
+heddle::ListenOptions admit_in_turn(const Store& store, std::list<Shard>& shards, unsigned most) {
   std::vector<heddle::Mailbox> mailboxes;
-  for (Shard& shard : shards) mailboxes.push_back(shard.worker().mailbox());
-  return {.screen = [&seats](std::string_view, std::string_view said) -> std::optional<std::string> {
-            if (said != greeting) return "this server speaks " + std::string(greeting);
-            if (seats.taken >= seats.most) return "the server has its " + std::to_string(seats.most) + " clients";
-            return std::nullopt;
-          },
-          .assign = [mailboxes, next = std::size_t{0}](auto,
-                                                       auto) mutable { return mailboxes[next++ % mailboxes.size()]; }};
+  for (Shard& shard : shards) mailboxes.push_back(shard.worker.mailbox());
+  const auto screen = [&store, most](std::string_view, std::string_view said) -> std::optional<std::string> {
+    std::uint64_t clients = 0;
+    for (const heddle::rpc::Metrics& each : store.metrics) clients += each.counters().open_connections;
+    if (said != greeting) return "this server speaks " + std::string(greeting);
+    if (clients >= most) return "the server has its " + std::to_string(most) + " clients";
+    return std::nullopt;
+  };
+  return {.screen = screen,
+          .assign = [mailboxes, next = 0U](auto, auto) mutable { return mailboxes[next++ % mailboxes.size()]; }};
 }
 
 }  // namespace
 
 void serve(const ServerOptions& options) {
-  const sigset_t stop_signals = block_stop_signals();
+  // Threads inherit the mask, so this comes before any starts.
+  sigset_t stop_signals;
+  ::sigemptyset(&stop_signals);
+  for (const int signal : {SIGINT, SIGTERM}) ::sigaddset(&stop_signals, signal);
+  ::pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
   std::signal(SIGPIPE, SIG_IGN);  // whoever reads our log may go first
-  const heddle::Context context;
-  const Disk disk(options.file, options.size);
+
+  Store store{heddle::Context{}, Disk(options.file, options.size), options.in_place};
   // Elsewhere the kernel would not know which pages a card had written, and so would not write them back.
-  if (options.in_place && !disk.is_memory()) throw std::runtime_error("--in-place needs a file on tmpfs");
-  const heddle::Memory registered =
-      options.in_place ? context.register_memory(disk.bytes()) : context.register_read_only(disk.bytes());
+  if (options.in_place && !store.disk.is_memory()) throw std::runtime_error("--in-place needs a file on tmpfs");
+  const heddle::Memory registered = options.in_place ? store.context.register_memory(store.disk.bytes())
+                                                     : store.context.register_read_only(store.disk.bytes());
 
-  const Store store{context, disk, options.slots, options.in_place};
-  Seats seats{.most = options.max_clients};
-  heddle::Listener listener;  // destroyed once its worker's thread has ended
   std::list<Shard> shards;
-  for (unsigned number = 0; number < options.threads; ++number) shards.emplace_back(store, seats, number);
-  listener = shards.front().worker().listen(options.address, admit_in_turn(seats, shards));
-  std::printf("listening on %s\n", listener.address().c_str());
+  while (shards.size() < options.threads) shards.emplace_back(store, options.slots);
+  const auto address =
+      shards.front().service.listen(options.address, admit_in_turn(store, shards, options.max_clients));
+  std::printf("listening on %s\n", address.c_str());
   std::fflush(stdout);
-  for (Shard& shard : shards) shard.start();
 
+  std::list<std::jthread> threads;
+  for (Shard& shard : shards) threads.emplace_back([&shard](const std::stop_token& stop) { shard.run(stop); });
   int signal = 0;
   ::sigwait(&stop_signals, &signal);
+  for (std::jthread& thread : threads) thread.request_stop();
 }
 
 }  // namespace blockstore

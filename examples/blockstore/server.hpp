@@ -10,12 +10,12 @@ struct ServerOptions {
   std::uint64_t size = 0;
   std::string address = "127.0.0.1:7400";
   unsigned threads = 1;
-  std::uint32_t slots = 32;
+  std::size_t slots = 64;
   unsigned max_clients = 64;
   bool in_place = false;
 };
 
-/// Prints the address, and serves until SIGINT or SIGTERM.
+/// Prints the address, serves until SIGINT or SIGTERM, and drains.
 void serve(const ServerOptions& options);
 
 }  // namespace blockstore

@@ -16,30 +16,16 @@ serve() {
 }
 load() { "$program" load "$address" --overwrite --working-set 1M --depth 4 --seconds 0.001 --rounds 1 "$@"; }
 
-serve disk --size 4M --threads 2 --slots 4 --max-clients 2
 head -c 1300001 /dev/urandom >data
-run "$program" write "$address" 777 <data
-expect_status 0
-"$program" read "$address" 777 1300001 | cmp - data
-cmp --ignore-initial 777:0 --bytes 1300001 disk data
-for thread in 0 1; do expect_contains "$(<server.err)" "thread $thread: 127.0.0.1:"; done
-expect_contains "$(<server.err)" "joined on $2"
-have_left() { (($(grep -c ' left$' server.err) == $1)); }
-eventually have_left 2
 
-run load --offset 2M -s 4K,512K --against "$heddle bw --local"
-expect_status 0
-expect_contains "$stdout" "all data was right"
-expect_equal "$(grep -cE '^ *(4096|524288)( +[0-9]+ +[0-9]+ +[0-9]+% \(.{10,}\)){2}$' <<<"$stdout")" 2
-cmp --ignore-initial 777:0 --bytes 1300001 disk data
-eventually have_left 3
-
-# With two clients that say nothing, a third is refused and each of the server's threads sleeps.
+# With two clients that have fallen silent, a third is refused and each of the server's threads sleeps.
+serve small-disk --size 1M --threads 2 --max-clients 2
 mkfifo nothing
 exec {never}<>nothing
-for name in first second; do "$program" write "$address" 0 <nothing {never}>&- >"$name.out" 2>&1 & done
-have_joined() { (($(grep -c joined server.err) == 5)); }
-eventually have_joined
+for offset in 0 512K; do
+  (head -c 512K data && cat nothing) {never}>&- | "$program" write "$address" $offset {never}>&- &
+  eventually cmp --quiet --ignore-initial $offset:0 --bytes 512K small-disk data
+done
 run "$program" read "$address" 0 1
 expect_error 1 "the server has its 2 clients"
 activity() { grep -hE '^State|ctxt_switches' "/proc/$server/task/"*/status; }
@@ -51,14 +37,32 @@ is_asleep() {
 }
 eventually is_asleep
 exec {never}>&-
-eventually have_left 5
+eventually "$program" read "$address" 0 1 >/dev/null 2>&1
+kill -TERM "$server"
+collect server "$server"
+
+serve disk --size 4M --threads 2 --slots 4
+run "$program" write "$address" 777 <data
+expect_status 0
+"$program" read "$address" 777 1300001 | cmp - data
+cmp --ignore-initial 777:0 --bytes 1300001 disk data
+run "$program" metrics "$address"
+expect_status 0
+for method in read write; do
+  grep -qE "_count\{.*method=\"$method\".*\} 3$" <<<"$stdout" || fail "expected both threads' counts of $method"
+done
+
+run load --offset 2M -s 4K,512K --against "$heddle bw --local"
+expect_status 0
+expect_contains "$stdout" "all data was right"
+expect_equal "${stdout%%[ ,]*}" "$2"
+expect_equal "$(grep -cE '^ *(4096|524288)( +[0-9]+ +[0-9]+ +[0-9]+% \(.{10,}\)){2}$' <<<"$stdout")" 2
+cmp --ignore-initial 777:0 --bytes 1300001 disk data
 
 run "$program" read "$address" 4194300 5
 expect_error 1 "5 bytes at 4194300 reach past the store's 4194304"
 run "$program" serve disk --listen 127.0.0.1:0
 expect_error 1 "which another server may have"
-is_empty() { (($(grep -c joined server.err) == $(grep -cE ' (left$|lost:)' server.err))); }
-eventually is_empty
 
 # The load generator notices wrong data.
 start load "$program" load "$address" --overwrite --working-set 1M --depth 4 -s 4K --rounds 1000 --seconds 0.01
@@ -73,6 +77,8 @@ expect_error 1 "wrong data at byte 5000,"
 kill -TERM "$server"
 collect server "$server"
 expect_status 0
+run "$program" read "$address" 0 1 --timeout 0.1
+expect_error 1 "gave up after 0.1 s"
 
 # Nothing that a server prints lands in its store, which would get the number of a closed stream.
 cp disk before
