@@ -92,6 +92,7 @@ if build_apps
 endif
 if build_examples
   subdir('examples')
+  subdir('adapters/nbdkit')
 endif
 if build_tests
   subdir('tests')

@@ -7,6 +7,11 @@ blockstore_tests = executable(
   dependencies: [heddle_dep, test_main_dep],
 )
 
+nbdkit_modules = []
+if nbdkit_dep.found()
+  nbdkit_modules = [nbdkit_plugin, shared_module('tripwire', 'tripwire.cpp', dependencies: nbdkit_dep)]
+endif
+
 # Each provider, and what must come before a command that uses it.
 example_rigs = {'shm': []}
 if have_ofi
@@ -23,6 +28,10 @@ foreach provider, rig : example_rigs
   # Open MPI needs PMIx.
   if pmix_dep.found()
     commands += {'MPI all-to-all': [files('mpi.sh'), mpi_dep.found() ? mpi_example : 'absent', provider]}
+  endif
+  # A sanitizer's runtime would have to be linked into nbdkit.
+  if get_option('b_sanitize') == 'none'
+    commands += {'fio and qemu-img through nbdkit': [files('nbdkit.sh'), blockstore_exe, provider, nbdkit_modules]}
   endif
   foreach name, command : commands
     test(
@@ -48,6 +57,27 @@ if have_softnic
     timeout: 200,
   )
 endif
+
+tutorial_programs = []
+foreach name : ['server', 'client']
+  source = custom_target(
+    'tutorial-@0@.cpp'.format(name),
+    input: ['tutorial.awk', '../../docs/tutorial.md'],
+    output: 'tutorial-@0@.cpp'.format(name),
+    command: [find_program('awk'), '-v', 'name=@0@.cpp'.format(name), '-f', '@INPUT@'],
+    capture: true,
+  )
+  tutorial_programs += executable('tutorial-' + name, source, dependencies: heddle_dep)
+endforeach
+test(
+  'the tutorial',
+  find_program('tutorial.sh'),
+  args: tutorial_programs,
+  env: apps_env,
+  depends: plugins,
+  suite: ['examples', 'loopback'],
+  timeout: 120,
+)
 
 test(
   'the ping-pong examples',

@@ -7,7 +7,7 @@ source "$(dirname "$0")/common.sh"
 
 # A repository of its own, since the source may have changes that are not committed, or come from an archive.
 mkdir origin
-cp -r "$root"/{meson.build,meson_options.txt,apps,bench,core,examples,packaging,providers,tests} origin
+cp -r "$root"/{meson.build,meson_options.txt,adapters,apps,bench,core,examples,packaging,providers,tests} origin
 export GIT_CONFIG_GLOBAL=/dev/null
 git -C origin init --quiet --initial-branch=main
 git -C origin add .
