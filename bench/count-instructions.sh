@@ -21,7 +21,7 @@ mkdir -p "$profiles"
 # Prints "ROW LIMIT UCX PLAIN" for each row that is wanted, and for the plain rows that those are shown against.
 choose_rows() {
   awk -v wanted="${ROWS:-}" '
-    function plain(row) { return sub(/-(deep|mixed|backlog|timeout|await|c|peers)$/, "", row) ? row : "-" }
+    function plain(row) { return sub(/-(deep|mixed|backlog|timeout|await|c|call|peers)$/, "", row) ? row : "-" }
     !/^[a-z]/ { next }
     NR == FNR { if ($1 ~ wanted) for (row = $1; row != "-"; row = plain(row)) chosen[row] = 1; next }
     $1 in chosen { print $1, $2, $3, plain($1) }' "$limits" "$limits"
@@ -112,7 +112,9 @@ report() {
       excess = plain == "-" ? "" : sprintf("%+.0f", ours - counts["heddle", plain])
       printf layout, row, shown("%.1f", ours), excess, limit, shown("%.0f", theirs), shown("%.2f", theirs ? ours / theirs : 0)
       if (ours > limit) fail(row " is above its limit")
-      if (theirs && ours > theirs * margin) fail(row " takes more than UCX")
+      if (row ~ /-call$/ && ours - counts["heddle", plain] > 300 * margin) fail(row " takes over 300 more than " plain)
+      # UCX has no calls, so its bare request is only shown beside one.
+      if (theirs && row !~ /-call/ && ours > theirs * margin) fail(row " takes more than UCX")
       if (ours < 20) fail("callgrind has missed the work of " row)
     }
     END { printf "%s", failures; exit failures != "" }' "$scratch"/{heddle,ucx} -

@@ -55,6 +55,7 @@ if have_softnic
   )
 endif
 
+executable('call-latency', 'call_latency.cpp', dependencies: [heddle_dep, threads_dep])
 executable('shared-cpu', 'shared_cpu.cpp', dependencies: [heddle_dep, threads_dep])
 
 request_cost_exe = executable('request-cost', 'request_cost.cpp', dependencies: [heddle_dep, threads_dep])
