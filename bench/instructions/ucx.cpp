@@ -306,6 +306,7 @@ int main(int argc, char** argv) {
   return for_each_row(argc, argv, [](const Row& row) {
     // What UCX lacks is left out.
     if (row.has("batch") || row.has("timeout") || row.has("await") || row.has("c")) return;
+    if (row.has("call") || row.has("echo")) return;
     row.has("polled") ? polled::Loops<PolledLink>(row).run() : Bursts<CallbackLink>(row).run();
   });
 }

@@ -83,6 +83,15 @@ class Promise : public detail::PromiseBase {
     end(std::move(status));
   }
 
+ protected:
+  /// A quicker `succeed`, while it is pending. `fill` is given a default result where the operation keeps it, and must
+  /// leave it owning nothing, since it is never destroyed.
+  template <class Fill>
+  void succeed_in_place(Fill fill) noexcept {
+    fill(*static_cast<T*>(detail::head_of(request_).result = ::new (storage_) T));
+    end();
+  }
+
  private:
   template <class... Arguments>
   void store(Arguments&&... result) noexcept {

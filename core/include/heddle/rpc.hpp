@@ -205,7 +205,7 @@ struct ServiceOptions {
 /// other services and clients. To use several threads, give each worker a service with the same name and handlers.
 ///
 /// Destroying it cancels the calls that it holds, destroys the coroutines of their handlers, and lets go of its
-/// connections. A handler must not destroy its own service. It may outlive its worker.
+/// connections. A handler must not destroy its own service, or the worker. It may outlive its worker.
 class HEDDLE_API Service {
  public:
   /// Throws `Error`, as do all its calls that are not `noexcept`.
@@ -240,7 +240,7 @@ class HEDDLE_API Service {
   [[nodiscard]] Metrics metrics() const noexcept;
 
  private:
-  void add_plain(std::string_view method, std::function<void(Call)> handler);
+  void add_plain(std::string_view method, std::function<void(Call&&)> handler);
   void add_coroutine(std::string_view method, std::function<Task<>(Call)> handler);
 
   std::shared_ptr<detail::Server> server_;

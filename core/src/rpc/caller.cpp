@@ -8,6 +8,19 @@ std::size_t Caller::checked_max_calls(const ClientOptions& options) {
                       ClientCall::most_places));
 }
 
+Operation<Reply> Caller::call(const Method& method, Bytes request, std::span<const Lent> lent,
+                              const CallOptions& options) noexcept {
+  Worker* const worker = router->worker();
+  if (!worker || (!spare_ && !add_record())) return refuse(method);
+  return take_spare().begin(*worker, method, request, lent, options);
+}
+
+void Caller::on_unusual_answer(Message& message) noexcept {
+  const Arrival<wire::Answer> answer(message);
+  if (!answer.is_well_formed()) return message.sender().abort();
+  if (ClientCall* const record = record_for(answer.header().id)) record->on_answer(answer);
+}
+
 bool Caller::add_record() noexcept try {
   if (records_.size() == max_calls) return false;
   spare_ = records_.emplace_back(std::make_unique<ClientCall>(*this, records_.size())).get();
@@ -17,7 +30,7 @@ bool Caller::add_record() noexcept try {
 }
 
 Operation<Reply> Caller::refuse(const Method& method) noexcept {
-  figures_for(method, false).count(Outcome::overloaded);
+  figures_for(method, false).note_refusal(Outcome::overloaded);
   const Status why = records_.size() == max_calls
                          ? failure(Code::overloaded, "the client has {} calls open, which is its max_calls", max_calls)
                          : Status(Code::overloaded, "the client's memory has run out");

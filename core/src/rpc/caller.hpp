@@ -23,14 +23,14 @@ class Caller : public std::enable_shared_from_this<Caller> {
         connector(*this, *router, std::forward<Where>(where)...) {}
 
   Operation<Reply> call(const Method& method, Bytes request, std::span<const Lent> lent,
-                        const CallOptions& options) noexcept {
+                        const CallOptions& options) noexcept;
+  HEDDLE_INLINE Operation<Reply> call(const Method& method, Bytes request, const CallOptions& options) noexcept {
     Worker* const worker = router->worker();
-    if (!worker || (!spare_ && !add_record())) [[unlikely]]
-      return refuse(method);
-    ClientCall& record = *spare_;
-    spare_ = record.next_spare;
-    figures->calls.add();
-    return record.begin(*worker, method, request, lent, options);
+    Endpoint& server = connector.open();
+    if (!worker || !server || !spare_ || request.size() > longest_short_body<wire::Request> ||
+        options.timeout.count() <= 0) [[unlikely]]
+      return call(method, request, {}, options);
+    return take_spare().begin_short(*worker, server, method, request, options);
   }
   Operation<> connect(const Options& options) noexcept;
   /// The `Client` is being destroyed.
@@ -38,12 +38,13 @@ class Caller : public std::enable_shared_from_this<Caller> {
 
   // For the router.
 
-  void on_answer(Message& message) noexcept {
-    const auto answer = message.header_as<wire::Answer>();
-    if (!answer) [[unlikely]]
-      return message.sender().abort();
-    const std::size_t place = answer->id % ClientCall::most_places;
-    if (place < records_.size()) records_[place]->on_answer(*answer, message);
+  HEDDLE_INLINE void on_answer(Message& message) noexcept {
+    const Arrival<wire::Answer> answer(message);
+    ClientCall* const record = answer.is_well_formed() ? record_for(answer.header().id) : nullptr;
+    if (!record || !record->take_short_reply(answer)) [[unlikely]]
+      return on_unusual_answer(message);
+    figures_for(record->method(), true).note_success(record->start_ticks());
+    retire(*record);
   }
   void on_notice(const wire::Notice& notice) noexcept { connector.on_notice(notice); }
 
@@ -60,7 +61,8 @@ class Caller : public std::enable_shared_from_this<Caller> {
 
   void enqueue(ClientCall& call) noexcept;
   void dequeue(ClientCall& call) noexcept { waiting_.erase(waiting_.iterator_to(call)); }
-  void give_back(ClientCall& record) noexcept {
+  void retire(ClientCall& record) noexcept {
+    record.make_idle();
     figures->calls.subtract();
     record.next_spare = std::exchange(spare_, &record);
   }
@@ -80,6 +82,15 @@ class Caller : public std::enable_shared_from_this<Caller> {
 
  private:
   static std::size_t checked_max_calls(const ClientOptions& options);
+  ClientCall& take_spare() noexcept {
+    figures->calls.add();
+    return *std::exchange(spare_, spare_->next_spare);
+  }
+  [[nodiscard]] ClientCall* record_for(std::uint64_t id) const noexcept {
+    const std::size_t place = id % ClientCall::most_places;
+    return place < records_.size() ? records_[place].get() : nullptr;
+  }
+  void on_unusual_answer(Message& message) noexcept;
   bool add_record() noexcept;
   Operation<Reply> refuse(const Method& method) noexcept;
   MethodFigures& add_figures(const Method& method) noexcept;

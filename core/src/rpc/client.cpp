@@ -27,7 +27,7 @@ Client::~Client() {
 }
 
 Operation<Reply> Client::call(const Method& method, Bytes request, const CallOptions& options) noexcept {
-  return caller_ ? caller_->call(method, request, {}, options) : Operation<Reply>();
+  return caller_ ? caller_->call(method, request, options) : Operation<Reply>();
 }
 
 Operation<Reply> Client::call(const Method& method, Bytes request, std::span<const Lent> lent,

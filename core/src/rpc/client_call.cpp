@@ -40,14 +40,10 @@ Canceller ClientCall::wait_for(Operation<T> operation, Handle handle) noexcept {
 
 Operation<Reply> ClientCall::begin(Worker& worker, const Method& method, Bytes request, std::span<const Lent> lent,
                                    const CallOptions& options) noexcept {
-  start_ = read_ticks();
-  method_ = method;
+  Operation<Reply> operation = describe(worker, method, options);
+  if (!is_pending()) return end_unbegun(std::move(operation));
   request_ = request;
-  reply_into_ = options.reply_into;
-  Operation<Reply> operation = Promise::begin(worker, {.timeout = options.timeout});
   try {
-    if (!is_pending()) [[unlikely]]
-      throw Error(operation.status());
     if (!lent.empty()) {
       is_unusual_ = true;
       if (lent.size() > max_lent)
@@ -63,10 +59,14 @@ Operation<Reply> ClientCall::begin(Worker& worker, const Method& method, Bytes r
   return operation;
 }
 
-[[gnu::noinline]] void ClientCall::wait_for_connection(std::chrono::nanoseconds timeout) noexcept {
-  constexpr std::chrono::nanoseconds for_ever = std::chrono::years(100);
+Operation<Reply> ClientCall::end_unbegun(Operation<Reply> operation) noexcept {
+  end_unsent(operation.status());
+  return operation;
+}
+
+void ClientCall::wait_for_connection(std::chrono::nanoseconds timeout) noexcept {
   stage_ = Stage::waiting;
-  deadline_ = timeout < for_ever ? Clock::now() + std::max(timeout, timeout.zero()) : Clock::time_point::max();
+  deadline_ = deadline_after(timeout);
   caller_.enqueue(*this);
 }
 
@@ -77,21 +77,20 @@ void ClientCall::send_late() noexcept {
   send(caller_.connector.open(), left);
 }
 
-inline void ClientCall::send(Endpoint& server, std::chrono::nanoseconds timeout) noexcept {
-  if (timeout <= timeout.zero()) [[unlikely]]
-    return end_unsent({Code::unavailable, "its timeout passed before it could be sent"});
+void ClientCall::send(Endpoint& server, std::chrono::nanoseconds timeout) noexcept {
+  if (timeout <= timeout.zero()) return end_unsent({Code::unavailable, "its timeout passed before it could be sent"});
   stage_ = Stage::sent;
-  if (is_unusual_ && !lent_.empty()) return send_lending(server, timeout);
-  const wire::Request header{id_, method_.id(), timeout.count(), 0};
-  Operation<> sending = server.send_active(wire::request_handler, bytes_of(header), request_);
+  if (!lent_.empty()) return send_lending(server, timeout);
+  Operation<> sending = post(server, wire::Request{id_, method_.id(), timeout.count(), 0}, request_);
   if (!sending.status().ok()) follow_send(std::move(sending), timeout);
 }
 
-[[gnu::noinline]] void ClientCall::send_lending(Endpoint& server, std::chrono::nanoseconds timeout) noexcept try {
+void ClientCall::send_lending(Endpoint& server, std::chrono::nanoseconds timeout) noexcept try {
   // A connection that has ended makes no key.
   if (Operation<> room = server.writable(); room.ready() && !room.status().ok())
     return follow_send(std::move(room), timeout);
-  keys_.clear();
+  const bool is_short = request_.size() + lent_.size() * Key::serialized_size <= longest_short_body<wire::Request>;
+  keys_.assign(request_.begin(), is_short ? request_.end() : request_.begin());
   revokes_.reserve(lent_.size());
   for (const Lent& lent : lent_) {
     regions_.push_back(caller_.router->require_worker().expose(lent.bytes, lent.access));
@@ -100,13 +99,14 @@ inline void ClientCall::send(Endpoint& server, std::chrono::nanoseconds timeout)
   }
   const wire::Request header{id_, method_.id(), timeout.count(), lent_.size()};
   const std::array<Bytes, 2> pieces{request_, keys_};
-  Operation<> sending = server.send_active(wire::request_handler, bytes_of(header), Gather(pieces));
+  Operation<> sending =
+      is_short ? post(server, header, keys_) : server.send_active(header.handler, bytes_of(header), Gather(pieces));
   if (!sending.status().ok()) follow_send(std::move(sending), timeout);
 } catch (...) {
   end_unsent(current_failure());
 }
 
-[[gnu::noinline]] void ClientCall::follow_send(Operation<> sending, std::chrono::nanoseconds timeout) noexcept {
+void ClientCall::follow_send(Operation<> sending, std::chrono::nanoseconds timeout) noexcept {
   if (!sending.ready()) {
     send_ = wait_for(std::move(sending), [this](const Status& status) {
       // A server that refuses the payload says why in its answer.
@@ -136,75 +136,56 @@ void ClientCall::end_unsent(const Status& why) noexcept {
 
 // The answer.
 
-void ClientCall::on_answer(const wire::Answer& answer, Message& message) noexcept {
-  if (answer.id != id_) return;
-  if (is_unusual_ || stage_ != Stage::sent || answer.code != Code::ok) [[unlikely]]
-    return on_unusual_answer(answer.code, message);
-  if (!make_room(message.size())) [[unlikely]]
-    return end_when_safe();
-  Operation<Received> receive = message.receive_into(room());
-  if (!receive.status().ok()) [[unlikely]]
-    return follow_receive(Code::ok, std::move(receive));
-  succeed(std::move(reply_));
-  retire(Outcome::ok);
-}
-
-[[gnu::noinline]] void ClientCall::on_unusual_answer(Code code, Message& message) noexcept {
+void ClientCall::on_answer(const Arrival<wire::Answer>& answer) noexcept {
+  if (answer.header().id != id_) return;
   // The server has stopped using the lent buffers. This also ends their revokes.
   regions_.clear();
   if (stage_ != Stage::sent) return;
-  if (code != Code::ok) {
-    reply_into_.reset();
-    if (!is_failure_of_a_call(code) || message.size() > wire::max_reason) {
-      set_outcome({Code::protocol_error, "the answer is malformed"});
-      return end_when_safe();
+  const Code code = answer.header().code;
+  set_outcome({});
+  if (make_room(answer.size(), code)) {
+    const Bytes room = reply_.bytes();
+    std::optional receive = answer.take({const_cast<std::byte*>(room.data()), room.size()});
+    if (receive && !receive->ready()) {
+      receive_ = wait_for(std::move(*receive), [this, code](const Status& status) { on_received(code, status); });
+    } else {
+      on_received(code, receive ? receive->status() : Status());
     }
   }
-  make_room(message.size(), code) ? follow_receive(code, message.receive_into(room())) : end_when_safe();
+  end_when_safe();
 }
 
-/// Readies `reply_` for the payload, or else sets the outcome.
-inline bool ClientCall::make_room(std::size_t size, Code code) noexcept {
-  Reply::Fields& fields = reply_.fields_;
-  fields.size = size;
-  if (reply_into_) {
-    fields.place = Reply::Place::callers;
-    fields.outside = {reply_into_->data(), std::min(size, reply_into_->size())};
-    return true;
+/// Readies `reply_` for the body of the answer, or else sets the outcome.
+bool ClientCall::make_room(std::size_t size, Code code) noexcept {
+  if (code != Code::ok) reply_into_.reset();
+  if (code != Code::ok && (!is_failure_of_a_call(code) || size > wire::max_reason)) {
+    set_outcome({Code::protocol_error, "the answer is malformed"});
+    return false;
   }
-  return size <= Reply::inline_size || allocate_reply(code);
-}
-
-[[gnu::noinline]] bool ClientCall::allocate_reply(Code code) noexcept {
+  if (code == Code::ok && !reply_into_ && size > std::max(caller_.max_reply, Reply::inline_size)) {
+    set_outcome(
+        failure(Code::out_of_resources, "its reply has {} bytes, and max_reply is {}", size, caller_.max_reply));
+    return false;
+  }
+  place(reply_, size);
+  if (reply_into_ || size <= Reply::inline_size) return true;
   Reply::Fields& fields = reply_.fields_;
-  const std::size_t size = fields.size;
-  const bool is_allowed = size <= caller_.max_reply || code != Code::ok;
-  fields.outside = {is_allowed ? new (std::nothrow) std::byte[size] : nullptr, size};
   fields.place = Reply::Place::heap;
-  if (fields.outside.data) return true;
-  set_outcome(code != Code::ok ? Status(code)
-              : is_allowed     ? failure(Code::out_of_resources, "there is no memory for its reply of {} bytes", size)
-                               : failure(Code::out_of_resources, "its reply has {} bytes, and max_reply is {}", size,
-                                         caller_.max_reply));
-  return false;
+  fields.outside = {new (std::nothrow) std::byte[size], size};
+  if (!fields.outside.data)
+    set_outcome(failure(Code::out_of_resources, "there is no memory for its reply of {} bytes", size));
+  return fields.outside.data != nullptr;
 }
 
-inline MutableBytes ClientCall::room() noexcept {
-  const Bytes bytes = reply_.bytes();
-  return {const_cast<std::byte*>(bytes.data()), bytes.size()};
-}
-
-[[gnu::noinline]] void ClientCall::follow_receive(Code code, Operation<Received> receive) noexcept {
-  const auto conclude = [this, code](const Status& status) {
-    if (code != Code::ok) return set_outcome(failure_from(code, status.ok() ? reply_.bytes() : Bytes()));
-    set_outcome(status.ok() || given_up_.ok() ? status : given_up_);
-  };
-  stage_ = Stage::ending;
-  if (receive.ready()) {
-    conclude(receive.status());
-    return end_when_safe();
+void ClientCall::on_received(Code code, const Status& status) noexcept {
+  const std::size_t room = reply_.bytes().size();
+  if (code != Code::ok) {
+    set_outcome(failure_from(code, status.ok() ? reply_.bytes() : Bytes()));
+  } else if (!status.ok() && status.code() != Code::truncated) {
+    set_outcome(given_up_.ok() ? status : given_up_);
+  } else if (reply_.size() > room) {
+    set_outcome(failure(Code::truncated, "its reply has {} bytes, and reply_into has {}", reply_.size(), room));
   }
-  receive_ = wait_for(std::move(receive), conclude);
 }
 
 void ClientCall::on_lost(const Status& cause) noexcept {
@@ -279,16 +260,8 @@ void ClientCall::end_when_safe() noexcept {
   revokes_.clear();
   outcome_ = given_up_ = {};
   reply_ = {};
-  retire(outcome_of(code), code == Code::ok || code == Code::handler_failed);
-}
-
-inline void ClientCall::retire(Outcome outcome, bool has_run) noexcept {
-  MethodFigures& figures = caller_.figures_for(method_, has_run);
-  figures.count(outcome);
-  figures.time(start_);
-  stage_ = Stage::idle;
-  id_ += most_places;
-  caller_.give_back(*this);
+  caller_.figures_for(method_, code == Code::ok || code == Code::handler_failed).note_end(outcome_of(code), start_);
+  caller_.retire(*this);
 }
 
 }  // namespace heddle::rpc::detail

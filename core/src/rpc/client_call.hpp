@@ -23,6 +23,39 @@ class ClientCall final
 
   Operation<Reply> begin(Worker& worker, const Method& method, Bytes request, std::span<const Lent> lent,
                          const CallOptions& options) noexcept;
+  /// Likewise, for a short request that lends nothing, has time left, and has an open connection.
+  HEDDLE_INLINE Operation<Reply> begin_short(Worker& worker, Endpoint& server, const Method& method, Bytes request,
+                                             const CallOptions& options) noexcept {
+    Operation<Reply> operation = describe(worker, method, options);
+    if (!is_pending()) [[unlikely]]
+      return end_unbegun(std::move(operation));
+    stage_ = Stage::sent;
+    Operation<> sending = post_short(server, wire::Request{id_, method.id(), options.timeout.count(), 0}, request);
+    if (!sending.status().ok()) [[unlikely]] {
+      request_ = request;
+      follow_send(std::move(sending), options.timeout);
+    }
+    return operation;
+  }
+
+  /// Ends its present call, and returns true, if this is its reply, nothing else is under way, and no memory is needed.
+  /// The client must then `retire` it.
+  HEDDLE_INLINE bool take_short_reply(const Arrival<wire::Answer>& answer) noexcept {
+    if (answer.header().id != id_ || answer.header().code != Code::ok || !answer.is_short() || stage_ != Stage::sent ||
+        is_unusual_) [[unlikely]]
+      return false;
+    const Bytes body = answer.short_body();
+    if (body.size() > (reply_into_ ? reply_into_->size() : Reply::inline_size)) [[unlikely]]
+      return false;
+    succeed_in_place([&](Reply& reply) { copy_short(place(reply, body.size()), body); });
+    return true;
+  }
+  HEDDLE_INLINE void make_idle() noexcept {
+    stage_ = Stage::idle;
+    id_ += most_places;
+  }
+  [[nodiscard]] const Method& method() const noexcept { return method_; }
+  [[nodiscard]] std::uint64_t start_ticks() const noexcept { return start_; }
 
   // For one that waits for a connection.
 
@@ -32,7 +65,7 @@ class ClientCall final
   // For any.
 
   /// Does nothing unless the answer is for its present call.
-  void on_answer(const wire::Answer& answer, Message& message) noexcept;
+  void on_answer(const Arrival<wire::Answer>& answer) noexcept;
   /// No answer will come, and the server can no longer reach the lent buffers.
   void on_lost(const Status& cause) noexcept;
   /// Gives it up, if it has not ended. `reclaim` then waits until its buffers are safe, and ends it.
@@ -51,16 +84,30 @@ class ClientCall final
     ending,
   };
 
+  HEDDLE_INLINE Operation<Reply> describe(Worker& worker, const Method& method, const CallOptions& options) noexcept {
+    start_ = read_ticks();
+    method_ = method;
+    reply_into_ = options.reply_into;
+    return Promise::begin(worker, {.timeout = options.timeout});
+  }
+  /// Makes `reply` stand for the caller's buffer, if there is one, and returns where a body that fits goes.
+  HEDDLE_INLINE std::byte* place(Reply& reply, std::size_t size) const noexcept {
+    Reply::Fields& fields = reply.fields_;
+    fields.size = size;
+    if (!reply_into_) return fields.inside;
+    fields.place = Reply::Place::callers;
+    fields.outside = {reply_into_->data(), std::min(size, reply_into_->size())};
+    return fields.outside.data;
+  }
+
+  Operation<Reply> end_unbegun(Operation<Reply> operation) noexcept;
   void wait_for_connection(std::chrono::nanoseconds timeout) noexcept;
   void send(Endpoint& server, std::chrono::nanoseconds timeout) noexcept;
   void send_lending(Endpoint& server, std::chrono::nanoseconds timeout) noexcept;
   void follow_send(Operation<> sending, std::chrono::nanoseconds timeout) noexcept;
 
-  void on_unusual_answer(Code code, Message& message) noexcept;
-  bool make_room(std::size_t size, Code code = Code::ok) noexcept;
-  bool allocate_reply(Code code) noexcept;
-  MutableBytes room() noexcept;
-  void follow_receive(Code code, Operation<Received> receive) noexcept;
+  bool make_room(std::size_t size, Code code) noexcept;
+  void on_received(Code code, const Status& status) noexcept;
 
   void on_cancel(const Status& why) noexcept override;
   void on_abandon() noexcept override;
@@ -71,7 +118,6 @@ class ClientCall final
   Canceller wait_for(Operation<T> operation, Handle handle) noexcept;
   void set_outcome(const Status& status) noexcept;
   void end_when_safe() noexcept;
-  void retire(Outcome outcome, bool has_run = true) noexcept;
 
   Caller& caller_;
   std::uint64_t id_;
@@ -86,7 +132,7 @@ class ClientCall final
   Clock::time_point deadline_;  ///< Only while it waits for a connection.
   std::vector<Lent> lent_;
   std::vector<Region> regions_;
-  std::vector<std::byte> keys_;
+  std::vector<std::byte> keys_;  ///< After the request, if both are short.
   Canceller send_;
   Canceller receive_;
   std::vector<Canceller> revokes_;

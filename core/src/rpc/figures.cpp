@@ -54,7 +54,24 @@ Outcome outcome_of(Code code) noexcept {
 }
 
 MethodFigures::MethodFigures(std::string_view method)
-    : name(method), scale_(static_cast<std::uint64_t>(std::ldexp(microseconds_per_tick(), 32 + fraction_bits))) {}
+    : name(method), scale_(static_cast<std::uint64_t>(std::ldexp(std::min(microseconds_per_tick(), 0.999), 64))) {}
+
+void MethodFigures::note_end(Outcome outcome, std::uint64_t start) noexcept {
+  if (outcome == Outcome::ok) return note_success(start);
+  failures_[time(start)].add();
+  note_refusal(outcome);
+}
+
+std::uint64_t MethodFigures::count(Outcome outcome) const noexcept {
+  if (outcome != Outcome::ok) return failure_counts_[static_cast<std::size_t>(outcome)].get();
+  std::uint64_t sum = 0;
+  for (const Count& bucket : successes_) sum += bucket.get();
+  return sum;
+}
+
+double MethodFigures::total_seconds() const noexcept {
+  return static_cast<double>(total_ticks_.get()) * microseconds_per_tick() / 1e6;
+}
 
 MethodFigures& Figures::add_method(std::string_view method) {
   const std::lock_guard lock(mutex_);
@@ -69,7 +86,7 @@ void Metrics::read_counters(CallCounters& counters) const noexcept {
   const std::array totals{&counters.succeeded,   &counters.failed,     &counters.timed_out,     &counters.cancelled,
                           &counters.unavailable, &counters.overloaded, &counters.unknown_method};
   figures_->for_each_method([&](const detail::MethodFigures& method) {
-    for (std::size_t i = 0; i < totals.size(); ++i) *totals[i] += method.outcomes[i].get();
+    for (std::size_t i = 0; i < totals.size(); ++i) *totals[i] += method.count(static_cast<detail::Outcome>(i));
   });
   counters.calls = figures_->calls.get();
   counters.bytes = figures_->bytes.get();

@@ -3,7 +3,6 @@
 
 #include <array>
 #include <atomic>
-#include <bit>
 #include <list>
 #include <mutex>
 
@@ -42,32 +41,42 @@ Outcome outcome_of(Code code) noexcept;
 
 class MethodFigures {
  public:
-  /// Bucket `i` counts latencies of under 2^i microseconds that no earlier one does. The last has no bound.
-  static constexpr std::size_t bucket_count = 28;
-  /// Times are kept in this fraction of a microsecond.
-  static constexpr unsigned fraction_bits = 6;
+  /// Bucket `i` counts the latencies of under 2^i microseconds that no earlier one does.
+  static constexpr std::size_t bucket_count = 64;
 
   explicit MethodFigures(std::string_view method);
 
-  void count(Outcome outcome) noexcept { outcomes[static_cast<std::size_t>(outcome)].add(); }
+  // For a call that began at that reading of `read_ticks`, and ends now.
 
-  /// For a call that began at that reading of `read_ticks`, and ends now.
-  void time(std::uint64_t start) noexcept {
-    // A thread that has moved to another processor may see the counter a little behind.
-    const std::uint64_t ticks = std::max<std::int64_t>(static_cast<std::int64_t>(read_ticks() - start), 0);
-    const auto latency =
-        static_cast<std::uint64_t>(__extension__(static_cast<unsigned __int128>(ticks) * scale_) >> 32);
-    total_time.add(latency);
-    buckets[std::min<std::size_t>(std::bit_width(latency >> fraction_bits), bucket_count - 1)].add();
-  }
+  void note_success(std::uint64_t start) noexcept { successes_[time(start)].add(); }
+  void note_end(Outcome outcome, std::uint64_t start) noexcept;
+  /// It is not timed.
+  void note_refusal(Outcome outcome) noexcept { failure_counts_[static_cast<std::size_t>(outcome)].add(); }
+
+  [[nodiscard]] std::uint64_t count(Outcome outcome) const noexcept;
+  [[nodiscard]] std::uint64_t bucket(std::size_t i) const noexcept { return successes_[i].get() + failures_[i].get(); }
+  [[nodiscard]] double total_seconds() const noexcept;
 
   const std::string name;
-  std::array<Count, outcome_names.size()> outcomes;
-  std::array<Count, bucket_count> buckets;
-  Count total_time;
 
  private:
-  std::uint64_t scale_;  ///< The length of 2^32 ticks.
+  /// Returns the bucket.
+  std::size_t time(std::uint64_t start) noexcept {
+    std::uint64_t ticks = 0;
+    // A thread that has moved to another processor may see the counter a little behind.
+    if (__builtin_sub_overflow(read_ticks(), start, &ticks)) [[unlikely]]
+      return 0;
+    total_ticks_.add(ticks);
+    const auto microseconds =
+        static_cast<std::uint64_t>(__extension__(static_cast<unsigned __int128>(ticks) * scale_) >> 64);
+    return 63 ^ static_cast<std::size_t>(__builtin_clzll(2 * microseconds + 1));
+  }
+
+  std::uint64_t scale_;  ///< Microseconds in 2^64 ticks.
+  Count total_ticks_;
+  std::array<Count, bucket_count> successes_;  ///< Their sum is the count of successes.
+  std::array<Count, bucket_count> failures_;
+  std::array<Count, outcome_names.size()> failure_counts_;
 };
 
 /// Those of one service or client.

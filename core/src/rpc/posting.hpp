@@ -2,6 +2,7 @@
 #pragma once
 
 #include "heddle/promise.hpp"
+#include "rpc/body.hpp"
 #include "rpc/failure.hpp"
 #include "rpc/wire.hpp"
 
@@ -36,9 +37,16 @@ template <class T = void>
   return operation;
 }
 
+/// The end of time if `timeout` is too long to add.
+inline std::chrono::steady_clock::time_point deadline_after(std::chrono::nanoseconds timeout) noexcept {
+  using Clock = std::chrono::steady_clock;
+  constexpr std::chrono::nanoseconds for_ever = std::chrono::years(100);
+  return timeout < for_ever ? Clock::now() + std::max(timeout, timeout.zero()) : Clock::time_point::max();
+}
+
 /// Sends a notice, as soon as the backlog has room. Any other failure is the connection's, which `closed` reports.
 inline void notify(const Endpoint& peer, wire::Notice notice) noexcept {
-  Operation<> send = Endpoint(peer).send_active(wire::notice_handler, bytes_of(notice));
+  Operation<> send = Endpoint(peer).send_active(wire::Notice::handler, bytes_of(notice));
   if (!send.ready()) {
     when_ended(std::move(send), [](const Status&) {});
   } else if (send.status().code() == Code::full) {

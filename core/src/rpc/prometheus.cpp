@@ -1,4 +1,5 @@
 // The metrics page.
+#include <bit>
 #include <cmath>
 #include <map>
 
@@ -10,6 +11,9 @@ namespace {
 
 using detail::Figures;
 using detail::MethodFigures;
+
+/// From a microsecond to about a minute.
+constexpr std::size_t bounded_buckets = 27;
 
 /// The length of the UTF-8 character that `text` starts with, or 0 if it is not well formed.
 std::size_t character_length(std::string_view text) noexcept {
@@ -71,8 +75,8 @@ class Section {
   };
   struct Row {
     std::array<std::uint64_t, detail::outcome_names.size()> outcomes;
-    std::array<std::uint64_t, MethodFigures::bucket_count> buckets;
-    std::uint64_t total_time;
+    std::array<std::uint64_t, bounded_buckets + 1> buckets;
+    double seconds;
   };
 
   void add(const Figures& figures) {
@@ -84,9 +88,11 @@ class Section {
     owner.connections += figures.connections.get();
     figures.for_each_method([&](const MethodFigures& method) {
       Row& row = rows_[labels + ',' + label("method", method.name)];
-      for (std::size_t i = 0; i < row.outcomes.size(); ++i) row.outcomes[i] += method.outcomes[i].get();
-      for (std::size_t i = 0; i < row.buckets.size(); ++i) row.buckets[i] += method.buckets[i].get();
-      row.total_time += method.total_time.get();
+      for (std::size_t i = 0; i < row.outcomes.size(); ++i)
+        row.outcomes[i] += method.count(static_cast<detail::Outcome>(i));
+      for (std::size_t i = 0; i < MethodFigures::bucket_count; ++i)
+        row.buckets[std::min(i, bounded_buckets)] += method.bucket(i);
+      row.seconds += method.total_seconds();
     });
   }
 
@@ -116,10 +122,9 @@ class Section {
         const double bound = std::ldexp(1.0, static_cast<int>(i)) / 1e6;
         count += row.buckets[i];
         text_ += fmt::format("{}_bucket{{{},le=\"{}\"}} {}\n", family, labels,
-                             i + 1 < row.buckets.size() ? fmt::format("{}", bound) : "+Inf", count);
+                             i < bounded_buckets ? fmt::format("{}", bound) : "+Inf", count);
       }
-      const double seconds = static_cast<double>(row.total_time) / (1 << MethodFigures::fraction_bits) / 1e6;
-      text_ += fmt::format("{0}_sum{{{1}}} {2}\n{0}_count{{{1}}} {3}\n", family, labels, seconds, count);
+      text_ += fmt::format("{0}_sum{{{1}}} {2}\n{0}_count{{{1}}} {3}\n", family, labels, row.seconds, count);
     }
   }
 

@@ -21,11 +21,11 @@ Registry& registry() {
 }
 
 /// For a request on a connection that its service has let go of.
-[[gnu::cold]] void refuse_unserved(const Message& message) noexcept {
-  const auto request = message.header_as<wire::Request>();
-  if (!request) return;
-  const wire::Answer answer{request->id, Code::unavailable};
-  when_ended(message.sender().send_active(wire::answer_handler, bytes_of(answer)), [](const Status&) {});
+[[gnu::cold]] void refuse_unserved(Message& message) noexcept {
+  const Arrival<wire::Request> request(message);
+  if (!request.is_well_formed()) return;
+  const wire::Answer answer{request.header().id, Code::unavailable};
+  when_ended(message.sender().send_active(wire::Answer::handler, bytes_of(answer)), [](const Status&) {});
 }
 
 }  // namespace
@@ -48,14 +48,16 @@ std::shared_ptr<Router> Router::of(Worker& worker) {
 }
 
 void Router::set_handlers() {
-  worker_->set_handler(wire::request_handler, [this](Message message) {
+  worker_->set_handler(wire::Request::handler, [this](Message&& message) {
+    if (!message) __builtin_unreachable();
     Session* const session = sessions.find(message.sender_id());
     session ? session->on_request(message) : refuse_unserved(message);
   });
-  worker_->set_handler(wire::answer_handler, [this](Message message) {
+  worker_->set_handler(wire::Answer::handler, [this](Message&& message) {
+    if (!message) __builtin_unreachable();
     if (Caller* const caller = callers.find(message.sender_id())) caller->on_answer(message);
   });
-  worker_->set_handler(wire::notice_handler, [this](Message message) { on_notice(message); });
+  worker_->set_handler(wire::Notice::handler, [this](const Message& message) { on_notice(message); });
 }
 
 void Router::on_notice(const Message& message) noexcept {

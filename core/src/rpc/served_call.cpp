@@ -5,59 +5,46 @@
 namespace heddle::rpc {
 namespace detail {
 
-ServedCall::ServedCall() noexcept = default;
-ServedCall::~ServedCall() = default;
-
 Worker* ServedCall::worker() const noexcept { return session_->server().router->worker(); }
 
 // From the request to the handler.
 
-void ServedCall::begin(Session& session, const MethodEntry& method, const wire::Request& header,
-                       Message& message) noexcept {
-  constexpr std::chrono::nanoseconds for_ever = std::chrono::years(100);
-  const std::chrono::nanoseconds timeout(header.timeout);
-  const Call handle(this);
-  start_ = read_ticks();
-  session_ = &session;
-  method_ = &method;
-  id_ = header.id;
-  charged_ = message.size();
-  stage_ = Stage::open;
-  deadline_ = timeout < for_ever ? Clock::now() + std::max(timeout, timeout.zero()) : Clock::time_point::max();
-  if (request_copy_.reserve(charged_)) [[likely]] {
-    request = {request_copy_.data(), charged_};
-    Operation<Received> receive = message.receive_into({request_copy_.data(), charged_});
-    receive.status().ok() ? run(header.lent_count) : wait_for_request(std::move(receive), header.lent_count);
+void ServedCall::receive(Session& session, Endpoint& client, const MethodEntry& method,
+                         const Arrival<wire::Request>& arrival) noexcept {
+  describe(session, client, method, arrival.header());
+  const std::size_t size = arrival.size();
+  const std::size_t lent_count = arrival.header().lent_count;
+  handles = 1;
+  request = {};
+  keep();
+  session.charge(0, charged_ = size);
+  if (request_copy_.reserve(size)) {
+    request = {request_copy_.data(), size};
+    std::optional receive = arrival.take({request_copy_.data(), size});
+    if (receive && !receive->status().ok()) {
+      wait_for_request(std::move(*receive), lent_count);
+    } else if (take_keys(lent_count)) {
+      run();
+    }
   } else {
     fail(session.server().refusals.no_memory);
   }
-  if (stage_ != Stage::finished) hold();
+  end_first_turn();
 }
 
-[[gnu::noinline]] void ServedCall::wait_for_request(Operation<Received> receive, std::size_t lent_count) noexcept {
-  is_unusual_ = is_receiving_ = true;
+void ServedCall::wait_for_request(Operation<Received> receive, std::size_t lent_count) noexcept {
+  is_receiving_ = true;
   receive_ = when_ended(std::move(receive), [this, handle = Call(this), lent_count](const Status& status, Received) {
     is_receiving_ = false;
     if (stage_ != Stage::open) return send_when_quiet();
-    if (status.ok()) return run(lent_count);
+    if (status.ok()) return take_keys(lent_count) ? run() : void();
     // Its cancel comes next.
     if (status.code() == Code::withdrawn) return give_up({Code::cancelled, "the client has withdrawn the request"});
     fail(failure(Code::unavailable, "the request did not arrive: {}", status.message()));
   });
 }
 
-inline void ServedCall::run(std::size_t lent_count) noexcept {
-  if (lent_count != 0 && !take_keys(lent_count)) [[unlikely]]
-    return;
-  try {
-    method_->handler(Call(this));
-  } catch (...) {
-    Call(this).fail(current_failure());
-  }
-}
-
-[[gnu::noinline]] bool ServedCall::take_keys(std::size_t count) noexcept try {
-  is_unusual_ = true;
+bool ServedCall::take_keys(std::size_t count) noexcept try {
   if (count > max_lent || count * Key::serialized_size > request.size())
     throw Error(Code::protocol_error, "it lacks the keys of the buffers that it lends");
   const Bytes keys = request.last(count * Key::serialized_size);
@@ -75,11 +62,23 @@ inline void ServedCall::run(std::size_t lent_count) noexcept {
 
 // While it is held.
 
-[[gnu::noinline]] void ServedCall::hold() noexcept {
-  is_unusual_ = is_held_ = true;
-  session_->hold(*this);
-  if (stage_ == Stage::sending || deadline_ == Clock::time_point::max() || !worker()) return;
-  alarm_ = Promise::begin(*worker(), {.timeout = std::max(deadline_ - Clock::now(), Clock::duration(1))});
+void ServedCall::keep() noexcept {
+  if (std::exchange(is_kept_, true)) return;
+  intrusive_ptr_add_ref(session_);
+  session_->server().take(*this);
+  session_->charge(1, charged_ = request.size());
+}
+
+/// The request's message has been dealt with. This gives up the first handle.
+void ServedCall::end_first_turn() noexcept {
+  keep();
+  if (stage_ != Stage::finished) {
+    is_held_ = true;
+    session_->hold(*this);
+  }
+  if (stage_ <= Stage::answered && deadline_ != Clock::time_point::max() && worker())
+    alarm_ = Promise::begin(*worker(), {.timeout = std::max(deadline_ - Clock::now(), Clock::duration(1))});
+  if (--handles == 0) on_last_handle();
 }
 
 void ServedCall::on_cancel(const Status& /*why*/) noexcept {
@@ -99,7 +98,7 @@ void ServedCall::give_up(const Status& why) noexcept {
 }
 
 Operation<> ServedCall::cancelled() noexcept {
-  is_unusual_ = true;
+  keep();
   if (!given_up_.ok()) return ended(worker(), {});
   return stage_ == Stage::open ? cancel_waiters_.add(worker()) : ended(worker(), Status(Code::closed));
 }
@@ -112,7 +111,7 @@ Operation<> ServedCall::transfer(std::size_t index, Post post) noexcept {
   if (index >= keys_.size())
     return ended(worker(),
                  failure(Code::access_denied, "there is no lent buffer {}: the call lends {}", index, keys_.size()));
-  Operation<> posted = post(session_->client(), keys_[index]);
+  Operation<> posted = post(*client_, keys_[index]);
   return posted.ready() ? std::move(posted) : track(std::move(posted));
 }
 
@@ -140,50 +139,60 @@ void ServedCall::on_transfer_ended(Transfer& transfer, const Status& status) noe
 
 // The answer.
 
-inline void ServedCall::reply(Bytes data) noexcept {
-  if (stage_ != Stage::open) return;
-  if (!session_->charge_reply(data.size())) [[unlikely]]
-    return refuse_reply(data.size());
-  charged_ += data.size();
-  if (!reply_copy_.reserve(data.size())) [[unlikely]]
+void ServedCall::reply_with_copy(Bytes data) noexcept {
+  if (!charge_reply(data.size())) return;
+  if (!reply_copy_.reserve(data.size()))
     return fail({Code::out_of_resources, "the server has no memory for the reply"});
-  if (!data.empty()) std::memcpy(reply_copy_.data(), data.data(), data.size());
+  std::ranges::copy(data, reply_copy_.data());
   answer({reply_copy_.data(), data.size()});
 }
 
+void ServedCall::follow_short_reply(Operation<> sending, Bytes data) noexcept {
+  if (sending.ready()) return reply_with_copy(data);
+  keep();
+  method_->figures.note_success(start_);
+  follow_answer(std::move(sending));
+}
+
 void ServedCall::reply(Bytes data, std::shared_ptr<const void> owner) noexcept {
-  if (stage_ != Stage::open) return;
-  if (!session_->charge_reply(data.size())) return refuse_reply(data.size());
-  charged_ += data.size();
-  is_unusual_ = true;
+  if (!charge_reply(data.size())) return;
   reply_owner_ = std::move(owner);
   answer(data);
 }
 
-[[gnu::cold]] void ServedCall::refuse_reply(std::size_t size) noexcept {
-  fail(
-      failure(Code::out_of_resources,
-              "a reply of {} bytes is beyond this client's share of the service's max_bytes, {}. Lend a buffer instead",
-              size, session_->server().max_bytes));
+/// Returns whether the reply may be given.
+bool ServedCall::charge_reply(std::size_t size) noexcept {
+  if (stage_ != Stage::open) return false;
+  keep();
+  if (!session_->has_room_for_reply(size)) {
+    fail(failure(
+        Code::out_of_resources,
+        "a reply of {} bytes is beyond this client's share of the service's max_bytes, {}. Lend a buffer instead", size,
+        session_->server().max_bytes));
+    return false;
+  }
+  session_->charge(0, size);
+  charged_ += size;
+  return true;
 }
 
 void ServedCall::fail(const Status& why) noexcept {
   if (stage_ != Stage::open) return;
+  keep();
   set_failure(why);
   send_when_quiet();
 }
 
-inline void ServedCall::answer(Bytes payload) noexcept {
+void ServedCall::answer(Bytes body) noexcept {
   code_ = Code::ok;
-  payload_ = payload;
-  is_unusual_ ? send_when_quiet() : send();
+  body_ = body;
+  send_when_quiet();
 }
 
 void ServedCall::set_failure(const Status& why) noexcept {
-  is_unusual_ = true;
   failure_ = why;
   code_ = why.code();
-  payload_ = std::as_bytes(std::span(std::string_view(failure_.message()).substr(0, wire::max_reason)));
+  body_ = std::as_bytes(std::span(std::string_view(failure_.message()).substr(0, wire::max_reason)));
 }
 
 /// The client takes its buffers back when it has the answer.
@@ -194,28 +203,21 @@ void ServedCall::send_when_quiet() noexcept {
   }
   if (is_receiving_ || !transfers_.empty()) return;
   succeed();
-  send();
-}
-
-inline void ServedCall::send() noexcept {
-  method_->figures.count(code_ == Code::ok ? Outcome::ok : outcome_of(code_));
-  method_->figures.time(start_);
+  method_->figures.note_end(outcome_of(code_), start_);
   post_answer();
 }
 
-inline void ServedCall::post_answer() noexcept {
-  Operation<> sending =
-      session_->client().send_active(wire::answer_handler, bytes_of(wire::Answer{id_, code_}), payload_);
-  if (sending.status().ok()) [[likely]]
-    return finish();
+void ServedCall::post_answer() noexcept { follow_answer(post(*client_, wire::Answer{id_, code_}, body_)); }
+
+void ServedCall::follow_answer(Operation<> sending) noexcept {
   stage_ = Stage::sending;
   if (sending.ready()) return on_sent(sending.status());
   when_ended(std::move(sending), [this, handle = Call(this)](const Status& status) { on_sent(status); });
 }
 
-[[gnu::noinline]] void ServedCall::on_sent(const Status& status) noexcept {
+void ServedCall::on_sent(const Status& status) noexcept {
   if (status.code() == Code::full) {
-    when_ended(session_->client().writable(),
+    when_ended(client_->writable(),
                [this, handle = Call(this)](const Status& room) { room.ok() ? post_answer() : on_sent(room); });
     return;
   }
@@ -225,49 +227,42 @@ inline void ServedCall::post_answer() noexcept {
   finish();
 }
 
-inline void ServedCall::finish() noexcept {
+void ServedCall::finish() noexcept {
   stage_ = Stage::finished;
-  if (!is_unusual_) [[likely]]
-    return;
   reply_owner_.reset();
   if (std::exchange(is_held_, false)) session_->let_go(*this);
 }
 
-inline void ServedCall::on_last_handle() noexcept {
+void ServedCall::on_last_handle() noexcept {
   if (stage_ != Stage::finished) [[unlikely]] {
     // Past `open`, a callback had a handle, so the worker has been destroyed.
     ++handles;
     stage_ == Stage::open ? fail({Code::handler_failed, "the handler dropped the call without an answer"}) : finish();
     if (--handles != 0) return;
   }
-  if (is_unusual_) reset_unusual();
-  request_copy_.trim();
-  reply_copy_.trim();
-  // The session may hold the last reference to the server, which owns this record from now on.
-  const boost::intrusive_ptr<Session> session = std::move(session_);
-  session->release(charged_);
-  session->server().give_back(*this);
-}
-
-[[gnu::noinline]] void ServedCall::reset_unusual() noexcept {
-  is_unusual_ = is_receiving_ = false;
+  is_kept_ = is_receiving_ = false;
   keys_.clear();
   succeed();
   alarm_ = {};
   given_up_ = failure_ = {};
+  request_copy_.trim();
+  reply_copy_.trim();
+  // Last, the session may take the server with it, which owns this record from now on.
+  const boost::intrusive_ptr session(session_, false);
+  const std::size_t bytes = charged_;
+  session->server().give_back(*this);
+  session->release(bytes);
 }
 
 void drop_last_handle(CallHead* call) noexcept { static_cast<ServedCall*>(call)->on_last_handle(); }
 
 }  // namespace detail
 
-// The handle, which is here so that the record's steps are inlined.
-
 namespace {
 detail::ServedCall& whole(detail::CallHead* call) noexcept { return *static_cast<detail::ServedCall*>(call); }
 }  // namespace
 
-Endpoint Call::client() const noexcept { return call_ ? whole(call_).session().client() : Endpoint(); }
+Endpoint Call::client() const noexcept { return call_ ? whole(call_).client() : Endpoint(); }
 
 void Call::reply(Bytes data) const noexcept {
   if (call_) whole(call_).reply(data);

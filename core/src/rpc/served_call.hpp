@@ -2,27 +2,33 @@
 
 #include <boost/intrusive/list.hpp>
 #include <boost/intrusive/set.hpp>
-#include <boost/intrusive/slist_hook.hpp>
-#include <boost/smart_ptr/intrusive_ptr.hpp>
 #include <vector>
 
+#include "rpc/figures.hpp"
 #include "rpc/scratch.hpp"
 #include "rpc/waiters.hpp"
 
 namespace heddle::rpc::detail {
 
-struct MethodEntry;
 class Session;
+
+struct MethodEntry {
+  std::function<void(Call&&)> handler;
+  MethodFigures& figures;
+};
 
 using Unchecked = boost::intrusive::link_mode<boost::intrusive::normal_link>;
 
 /// What a `Call` is. It copies its request, so as to hold nothing of its connection's budget. Each callback that it
 /// waits for has a handle of it, and the last handle returns it to its server, for another call.
 ///
+/// A call with a short request stays among the spares, and counts against no limit, unless its handler does more than
+/// give a short reply. Then it is *kept*, as other calls are from the start.
+///
 /// Its promise is the alarm for its deadline.
 class ServedCall final : public CallHead,
-                         public boost::intrusive::slist_base_hook<Unchecked>,  // Among its server's spares.
-                         public boost::intrusive::set_base_hook<Unchecked>,    // Among those that its session holds.
+                         public boost::intrusive::list_base_hook<Unchecked>,  // Among its server's spares.
+                         public boost::intrusive::set_base_hook<Unchecked>,   // Among those that its session holds.
                          private Promise<> {
  public:
   using Clock = std::chrono::steady_clock;
@@ -33,18 +39,37 @@ class ServedCall final : public CallHead,
 
   static Status expired() noexcept { return {Code::timed_out, "the call's deadline has passed"}; }
 
-  ServedCall() noexcept;
-  ~ServedCall();
+  // These begin a call on a spare record, and run its handler.
 
-  /// Takes the request, which the session has counted, and runs the handler.
-  void begin(Session& session, const MethodEntry& method, const wire::Request& header, Message& message) noexcept;
+  HEDDLE_INLINE void run_short(Session& session, Endpoint& client, const MethodEntry& method,
+                               const Arrival<wire::Request>& arrival) noexcept {
+    describe(session, client, method, arrival.header());
+    copy_short(short_request_, arrival.short_body());
+    request = {short_request_, arrival.short_body().size()};
+    // One handle is this function's, so that the handler's is not the last.
+    handles = 1;
+    run();
+    if (stage_ != Stage::finished || handles != 1 || is_kept_) [[unlikely]]
+      end_first_turn();
+  }
+  void receive(Session& session, Endpoint& client, const MethodEntry& method,
+               const Arrival<wire::Request>& arrival) noexcept;
+
   /// Does nothing once the answer has been posted.
   void give_up(const Status& why) noexcept;
   void on_last_handle() noexcept;
 
   // For a `Call`.
 
-  void reply(Bytes data) noexcept;
+  HEDDLE_INLINE void reply(Bytes data) noexcept {
+    if (stage_ != Stage::open || is_kept_ || data.size() > longest_short_body<wire::Answer>) [[unlikely]]
+      return reply_with_copy(data);
+    Operation<> sending = post_short(*client_, wire::Answer{id_, Code::ok}, data);
+    if (!sending.status().ok()) [[unlikely]]
+      return follow_short_reply(std::move(sending), data);
+    stage_ = Stage::finished;
+    method_->figures.note_success(start_);
+  }
   void reply(Bytes data, std::shared_ptr<const void> owner) noexcept;
   void fail(const Status& why) noexcept;
   /// `post` is given the endpoint and the key of a lent buffer.
@@ -52,7 +77,7 @@ class ServedCall final : public CallHead,
   Operation<> transfer(std::size_t index, Post post) noexcept;
   Operation<> cancelled() noexcept;
 
-  [[nodiscard]] Session& session() const noexcept { return *session_; }
+  [[nodiscard]] const Endpoint& client() const noexcept { return *client_; }
   [[nodiscard]] const std::vector<Key>& keys() const noexcept { return keys_; }
   [[nodiscard]] Clock::time_point deadline() const noexcept { return deadline_; }
   [[nodiscard]] const Status& status() const noexcept { return given_up_; }
@@ -75,39 +100,60 @@ class ServedCall final : public CallHead,
   };
 
   [[nodiscard]] Worker* worker() const noexcept;
+
+  HEDDLE_INLINE void describe(Session& session, Endpoint& client, const MethodEntry& method,
+                              const wire::Request& header) noexcept {
+    start_ = read_ticks();
+    session_ = &session;
+    client_ = &client;
+    method_ = &method;
+    id_ = header.id;
+    stage_ = Stage::open;
+    const std::chrono::nanoseconds timeout(header.timeout);
+    deadline_ = timeout == no_timeout ? Clock::time_point::max() : deadline_after(timeout);
+  }
+  HEDDLE_INLINE void run() noexcept try {
+    if (!method_->handler) __builtin_unreachable();
+    method_->handler(Call(this));
+  } catch (...) {
+    Call(this).fail(current_failure());
+  }
   void wait_for_request(Operation<Received> receive, std::size_t lent_count) noexcept;
-  void run(std::size_t lent_count) noexcept;
   bool take_keys(std::size_t count) noexcept;
-  void hold() noexcept;
+  void keep() noexcept;
+  void end_first_turn() noexcept;
   void on_cancel(const Status& why) noexcept override;
 
   Operation<> track(Operation<> posted) noexcept;
   void on_transfer_ended(Transfer& transfer, const Status& status) noexcept;
 
-  void refuse_reply(std::size_t size) noexcept;
-  void answer(Bytes payload) noexcept;
+  void reply_with_copy(Bytes data) noexcept;
+  void follow_short_reply(Operation<> sending, Bytes data) noexcept;
+  bool charge_reply(std::size_t size) noexcept;
+  void answer(Bytes body) noexcept;
   void set_failure(const Status& why) noexcept;
   void send_when_quiet() noexcept;
-  void send() noexcept;
   void post_answer() noexcept;
+  void follow_answer(Operation<> sending) noexcept;
   void on_sent(const Status& status) noexcept;
   void finish() noexcept;
-  void reset_unusual() noexcept;
 
-  boost::intrusive_ptr<Session> session_;
+  Session* session_ = nullptr;
+  Endpoint* client_ = nullptr;  ///< The session's.
   const MethodEntry* method_ = nullptr;
   std::uint64_t id_ = 0;
   std::uint64_t start_ = 0;  ///< In ticks.
   Clock::time_point deadline_;
-  std::size_t charged_ = 0;  ///< Bytes.
   Stage stage_ = Stage::finished;
-  Code code_ = Code::ok;  ///< Of its answer.
-  Bytes payload_;         ///< Likewise.
+  bool is_kept_ = false;
+  alignas(16) std::byte short_request_[longest_short_body<wire::Request>]{};
+
+  // Only while it is kept.
+  std::size_t charged_ = 0;  ///< Bytes.
+  Code code_ = Code::ok;     ///< Of its answer.
+  Bytes body_;               ///< Likewise.
   Scratch request_copy_;
   Scratch reply_copy_;
-
-  /// Whether anything below may be in use. None is for a call that lends nothing, and is replied to at once.
-  bool is_unusual_ = false;
   bool is_held_ = false;
   bool is_receiving_ = false;
   Canceller receive_;
@@ -116,7 +162,7 @@ class ServedCall final : public CallHead,
   Operation<> alarm_;
   Waiters cancel_waiters_;
   Status given_up_;
-  Status failure_;  ///< Holds the payload of an answer that is not a reply.
+  Status failure_;  ///< Holds the body of an answer that is not a reply.
   std::shared_ptr<const void> reply_owner_;
 };
 

@@ -27,7 +27,7 @@ Server::Server(Worker& worker, const ServiceOptions& options)
 
 Server::~Server() { spares_.clear_and_dispose(std::default_delete<ServedCall>()); }
 
-void Server::add_plain(std::string_view method, std::function<void(Call)> handler) {
+void Server::add_plain(std::string_view method, std::function<void(Call&&)> handler) {
   if (method.empty()) throw Error(Code::invalid_argument, "a method's name is empty");
   if (!handler) throw Error(failure(Code::invalid_argument, "the handler for '{}' is empty", method));
   const std::uint64_t id = Method(method).id();
@@ -107,6 +107,29 @@ void Server::forget(Session& session) noexcept {
   check_drained();
 }
 
+ServedCall* Server::find_spare() noexcept {
+  if (!spares_.empty()) return &spares_.front();
+  auto* const record = new (std::nothrow) ServedCall;
+  if (record) spares_.push_front(*record);
+  return record;
+}
+
+void Server::give_back(ServedCall& record) noexcept {
+  constexpr std::size_t most_spares = 1024;
+  spares_.size() < most_spares ? spares_.push_front(record) : delete &record;
+}
+
+void Server::note_load() noexcept {
+  const bool has_room = figures->calls.get() < max_calls / 2 && figures->bytes.get() + max_header <= max_bytes / 2;
+  at_hand_ = has_room && !is_draining_ && !spares_.empty() ? &spares_.front() : nullptr;
+}
+
+void Server::stop_taking_calls() noexcept {
+  is_draining_ = true;
+  entrances_.clear();
+  note_load();
+}
+
 void Server::for_each_session(void (*visit)(Session&) noexcept) noexcept {
   for (auto next = sessions_.begin(); next != sessions_.end();) {
     const boost::intrusive_ptr<Session> session = next->second;
@@ -125,8 +148,7 @@ Operation<> Server::drain(const Options& options) noexcept {
 }
 
 void Server::begin_drain() noexcept {
-  is_draining_ = true;
-  entrances_.clear();
+  stop_taking_calls();
   if (!router->worker()) return;
   // A handler may be the caller, and its session holds its call only once it has returned.
   when_ended(router->worker()->timer({}), [self = shared_from_this()](const Status&) {
@@ -140,8 +162,7 @@ void Server::check_drained() noexcept {
 }
 
 void Server::stop() noexcept {
-  is_draining_ = true;
-  entrances_.clear();
+  stop_taking_calls();
   drains_.end_all({Code::cancelled, "the service was destroyed"});
   for_each_session([](Session& session) noexcept { session.stop(); });
   for (const Canceller& task : tasks_) task.reclaim();

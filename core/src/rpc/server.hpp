@@ -1,6 +1,6 @@
 #pragma once
 
-#include <boost/intrusive/slist.hpp>
+#include <boost/intrusive/list.hpp>
 #include <list>
 #include <map>
 
@@ -12,18 +12,13 @@
 
 namespace heddle::rpc::detail {
 
-struct MethodEntry {
-  std::function<void(Call)> handler;
-  MethodFigures& figures;
-};
-
 /// What a `Service` is: its methods, listeners and sessions. Sessions keep it alive until their calls are gone.
 class Server : public std::enable_shared_from_this<Server> {
  public:
   Server(Worker& worker, const ServiceOptions& options);
   ~Server();
 
-  void add_plain(std::string_view method, std::function<void(Call)> handler);
+  void add_plain(std::string_view method, std::function<void(Call&&)> handler);
   void add_coroutine(std::string_view method, std::function<Task<>(Call)> handler);
   std::string listen(std::string_view address, const ListenOptions& options);
   void serve_assigned();
@@ -37,18 +32,14 @@ class Server : public std::enable_shared_from_this<Server> {
   [[nodiscard]] bool is_draining() const noexcept { return is_draining_; }
   void forget(Session& session) noexcept;
 
+  /// A spare record, if there is room for any client's short request. Otherwise null.
+  [[nodiscard]] ServedCall* record_at_hand() const noexcept { return at_hand_; }
   /// Null if memory has run out.
-  ServedCall* take_record() noexcept {
-    if (spares_.empty()) [[unlikely]]
-      return new (std::nothrow) ServedCall;
-    ServedCall& record = spares_.front();
-    spares_.pop_front();
-    return &record;
-  }
-  void give_back(ServedCall& record) noexcept {
-    constexpr std::size_t most_spares = 1024;
-    spares_.size() < most_spares ? spares_.push_front(record) : delete &record;
-  }
+  ServedCall* find_spare() noexcept;
+  void take(ServedCall& spare) noexcept { spares_.erase(spares_.iterator_to(spare)); }
+  void give_back(ServedCall& record) noexcept;
+  /// After one of those, or a change in what is held.
+  void note_load() noexcept;
 
   const std::size_t max_calls;
   const std::size_t max_bytes;
@@ -71,13 +62,15 @@ class Server : public std::enable_shared_from_this<Server> {
   void open(std::optional<Listener> listener);
   void accept(Entrance& entrance);
   void start_task(Task<> task, const Call& call);
+  void stop_taking_calls() noexcept;
   void begin_drain() noexcept;
   /// Calls `visit` on each session, which may end meanwhile.
   void for_each_session(void (*visit)(Session&) noexcept) noexcept;
   void check_drained() noexcept;
 
   bool is_draining_ = false;
-  boost::intrusive::slist<ServedCall> spares_;
+  ServedCall* at_hand_ = nullptr;
+  boost::intrusive::list<ServedCall> spares_;
   std::list<MethodEntry> entries_;
   std::list<Entrance> entrances_;
   std::map<EndpointId, Session*> sessions_;

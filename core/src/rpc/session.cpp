@@ -24,49 +24,55 @@ void Session::start() {
   notify(client_, {Kind::welcome});
 }
 
-void Session::on_request(Message& message) noexcept {
-  const auto request = message.header_as<wire::Request>();
-  if (!request) [[unlikely]]
-    return client_.abort();
-  Server& server = *server_;
-  const std::size_t size = message.size();
-  const std::size_t all_calls = figures_.calls.get() + 1;
-  const std::size_t all_bytes = figures_.bytes.get() + size;
-  const MethodEntry* const method = server.methods.find(request->method);
-  // With the new call, the client holds no more than stays free.
-  const bool has_room = calls_ + 1 + all_calls <= server.max_calls && size <= server.max_bytes &&
-                        bytes_ + size + all_bytes <= server.max_bytes;
-  ServedCall* const call = method && has_room && !server.is_draining() ? server.take_record() : nullptr;
-  if (!call) [[unlikely]]
-    return refuse(*request, size);
-  ++calls_;
-  bytes_ += size;
-  figures_.calls.set(all_calls);
-  figures_.bytes.set(all_bytes);
-  call->begin(*this, *method, *request, message);
+void Session::admit(Message& message) noexcept {
+  const Arrival<wire::Request> request(message);
+  if (!request.is_well_formed()) return client_.abort();
+  const MethodEntry* const method = server_->methods.find(request.header().method);
+  const Status* const refusal = find_refusal(method, request.size());
+  if (ServedCall* const record = refusal ? nullptr : server_->find_spare())
+    return record->receive(*this, client_, *method, request);
+  const Status& why = refusal ? *refusal : server_->refusals.no_memory;
+  (method ? method->figures : figures_.unknown).note_refusal(outcome_of(why.code()));
+  send_failure(request.header().id, why);
 }
 
-[[gnu::cold]] void Session::refuse(const wire::Request& request, std::size_t size) noexcept {
+const Status* Session::find_refusal(const MethodEntry* method, std::size_t size) const noexcept {
   const Server& server = *server_;
-  const MethodEntry* const method = server.methods.find(request.method);
-  const Status& why = [&]() -> const Status& {
-    if (server.is_draining()) return server.refusals.draining;
-    if (!method) return server.refusals.unknown_method;
-    if (size > server.max_bytes / 2) return server.refusals.too_long;
-    if (calls_ + figures_.calls.get() + 2 > server.max_calls) return server.refusals.too_many_calls;
-    if (bytes_ + figures_.bytes.get() + 2 * size > server.max_bytes) return server.refusals.too_many_bytes;
-    return server.refusals.no_memory;
-  }();
-  (method ? method->figures : figures_.unknown).count(outcome_of(why.code()));
-  send_failure(request.id, why);
+  if (server.is_draining()) return &server.refusals.draining;
+  if (!method) return &server.refusals.unknown_method;
+  if (size > server.max_bytes / 2) return &server.refusals.too_long;
+  // With the new call, the client may hold no more than stays free.
+  if (calls_ + figures_.calls.get() + 2 > server.max_calls) return &server.refusals.too_many_calls;
+  if (bytes_ + figures_.bytes.get() + 2 * size > server.max_bytes) return &server.refusals.too_many_bytes;
+  return nullptr;
+}
+
+bool Session::has_room_for_reply(std::size_t size) const noexcept {
+  const std::size_t most = server_->max_bytes;
+  return size == 0 || (size <= most / 2 && bytes_ + size + 3 * (figures_.bytes.get() + size) <= 3 * most);
+}
+
+void Session::charge(std::size_t calls, std::size_t bytes) noexcept {
+  calls_ += calls;
+  bytes_ += bytes;
+  figures_.calls.add(calls);
+  figures_.bytes.add(bytes);
+  server_->note_load();
+}
+
+void Session::release(std::size_t bytes) noexcept {
+  --calls_;
+  bytes_ -= bytes;
+  figures_.calls.subtract();
+  figures_.bytes.subtract(bytes);
+  server_->note_load();
 }
 
 void Session::send_failure(std::uint64_t id, const Status& why) noexcept {
   if (!client_) return;
   if (++unsent_failures_ > most_unsent_failures) client_.abort();
   const std::string_view reason = std::string_view(why.message()).substr(0, wire::max_reason);
-  Operation<> send = client_.send_active(wire::answer_handler, bytes_of(wire::Answer{id, why.code()}),
-                                         std::as_bytes(std::span(reason)));
+  Operation<> send = post(client_, wire::Answer{id, why.code()}, std::as_bytes(std::span(reason)));
   if (send.ready()) return on_failure_sent(id, why, send.status());
   when_ended(std::move(send), [self = boost::intrusive_ptr(this), id, why](const Status& sent) {
     self->on_failure_sent(id, why, sent);

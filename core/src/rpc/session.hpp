@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/smart_ptr/intrusive_ptr.hpp>
 #include <boost/smart_ptr/intrusive_ref_counter.hpp>
 
 #include "rpc/server.hpp"
@@ -21,33 +22,27 @@ class Session : public boost::intrusive_ref_counter<Session, boost::thread_unsaf
   /// Gives up the calls that it holds, and then drains.
   void stop() noexcept;
 
-  void on_request(Message& message) noexcept;
+  void on_request(Message& message) noexcept {
+    const Arrival<wire::Request> request(message);
+    ServedCall* const record = server_->record_at_hand();
+    if (record && request.is_well_formed() && request.is_short() && request.header().lent_count == 0) [[likely]] {
+      if (const MethodEntry* method = server_->methods.find(request.header().method)) [[likely]]
+        return record->run_short(*this, client_, *method, request);
+    }
+    admit(message);
+  }
   void on_notice(const wire::Notice& notice) noexcept;
 
   [[nodiscard]] EndpointId id() const noexcept { return id_; }
   [[nodiscard]] Server& server() const noexcept { return *server_; }
-  /// Empty once the session has ended.
-  [[nodiscard]] Endpoint& client() noexcept { return client_; }
 
   // For its calls.
 
-  /// Counts a reply against the limits, if there is room. A call that has run may take more than a new one could: up to
-  /// three times what stays free.
-  [[nodiscard]] bool charge_reply(std::size_t size) noexcept {
-    const std::size_t total = figures_.bytes.get() + size;
-    if (size > server_->max_bytes / 2 || bytes_ + size + 3 * total > 3 * server_->max_bytes) [[unlikely]]
-      return size == 0;
-    bytes_ += size;
-    figures_.bytes.set(total);
-    return true;
-  }
-  /// Takes back a call and its bytes.
-  void release(std::size_t bytes) noexcept {
-    --calls_;
-    bytes_ -= bytes;
-    figures_.calls.subtract();
-    figures_.bytes.subtract(bytes);
-  }
+  /// Counts against the limits, and takes that back.
+  void charge(std::size_t calls, std::size_t bytes) noexcept;
+  void release(std::size_t bytes) noexcept;
+  /// A call that has run may take more than a new one could: up to three times what stays free.
+  [[nodiscard]] bool has_room_for_reply(std::size_t size) const noexcept;
 
   /// For a call that has not finished by the time its request has been handled, until it has.
   void hold(ServedCall& call) noexcept { held_.insert(call); }
@@ -57,7 +52,8 @@ class Session : public boost::intrusive_ref_counter<Session, boost::thread_unsaf
   void send_failure(std::uint64_t id, const Status& why) noexcept;
 
  private:
-  void refuse(const wire::Request& request, std::size_t size) noexcept;
+  void admit(Message& message) noexcept;
+  [[nodiscard]] const Status* find_refusal(const MethodEntry* method, std::size_t size) const noexcept;
   void on_failure_sent(std::uint64_t id, const Status& why, const Status& sent) noexcept;
   void give_up_all(const Status& why) noexcept;
   void say_goodbye() noexcept;
@@ -65,7 +61,7 @@ class Session : public boost::intrusive_ref_counter<Session, boost::thread_unsaf
 
   std::shared_ptr<Server> server_;
   Figures& figures_;
-  Endpoint client_;
+  Endpoint client_;  ///< Empty once the session has ended.
   EndpointId id_;
   std::size_t calls_ = 0;
   std::size_t bytes_ = 0;
