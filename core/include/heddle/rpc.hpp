@@ -240,7 +240,7 @@ class HEDDLE_API Service {
   [[nodiscard]] Metrics metrics() const noexcept;
 
  private:
-  void add_plain(std::string_view method, std::function<void(Call&&)> handler);
+  void add_plain(std::string_view method, std::function<void(const Call&)> handler);
   void add_coroutine(std::string_view method, std::function<Task<>(Call)> handler);
 
   std::shared_ptr<detail::Server> server_;

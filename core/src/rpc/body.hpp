@@ -18,10 +18,11 @@ HEDDLE_INLINE void copy_short(std::byte* to, Bytes from) noexcept {
     std::memcpy(to, from.data(), width);
     std::memcpy(to + size - width, from.data() + size - width, width);
   };
-  if (size == 0) return;
   if (size >= 16) {
     copy_both_ends(16);
     for (std::size_t done = 16; done + 16 < size; done += 16) std::memcpy(to + done, from.data() + done, 16);
+  } else if (size == 0) {
+    return;
   } else if (size >= 8) {
     copy_both_ends(8);
   } else if (size >= 4) {
@@ -49,32 +50,35 @@ Operation<> post(Endpoint& peer, const Header& header, Bytes body) noexcept {
   return peer.send_active(Header::handler, bytes_of(header), body);
 }
 
-/// A message that has arrived, as its wire header and its body.
-template <class Header>
-class Arrival {
+/// That of a message which has arrived.
+class Body {
  public:
-  explicit Arrival(Message& message) noexcept
-      : message_(message), start_(message.header().data()), short_size_(message.header().size() - sizeof(Header)) {}
-
-  /// Nothing else may be called unless it is.
-  [[nodiscard]] bool is_well_formed() const noexcept { return short_size_ <= longest_short_body<Header>; }
-  [[nodiscard]] const Header& header() const noexcept { return *reinterpret_cast<const Header*>(start_); }
+  Body(Message& message, std::size_t header_size) noexcept
+      : message_(message), short_(message.header().data() + header_size, message.header().size() - header_size) {}
 
   [[nodiscard]] bool is_short() const noexcept { return message_.size() == 0; }
-  [[nodiscard]] Bytes short_body() const noexcept { return {start_ + sizeof(Header), short_size_}; }
-  [[nodiscard]] std::size_t size() const noexcept { return is_short() ? short_size_ : message_.size(); }
+  [[nodiscard]] Bytes short_body() const noexcept { return short_; }
+  [[nodiscard]] std::size_t size() const noexcept { return is_short() ? short_.size() : message_.size(); }
 
-  /// Takes as much of the body as fits. For a short one there is nothing to wait for, and no operation.
-  std::optional<Operation<Received>> take(MutableBytes buffer) const noexcept {
+  /// Takes as much as fits. For a short one there is nothing to wait for, and no operation.
+  [[nodiscard]] std::optional<Operation<Received>> take(MutableBytes buffer) const noexcept {
     if (!is_short()) return message_.receive_into(buffer);
-    copy_short(buffer.data(), short_body().first(std::min(short_size_, buffer.size())));
+    copy_short(buffer.data(), short_.first(std::min(short_.size(), buffer.size())));
     return std::nullopt;
   }
 
  private:
   Message& message_;
-  const std::byte* start_;
-  std::size_t short_size_;
+  Bytes short_;
 };
+
+/// Null if the message is too short to have one, and then it has no `Body` either.
+template <class Header>
+const Header* header_of(const Message& message) noexcept {
+  const Bytes bytes = message.header();
+  if (bytes.size() < sizeof(Header)) return nullptr;
+  if (!bytes.data()) __builtin_unreachable();
+  return reinterpret_cast<const Header*>(bytes.data());
+}
 
 }  // namespace heddle::rpc::detail

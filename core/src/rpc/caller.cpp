@@ -16,9 +16,9 @@ Operation<Reply> Caller::call(const Method& method, Bytes request, std::span<con
 }
 
 void Caller::on_unusual_answer(Message& message) noexcept {
-  const Arrival<wire::Answer> answer(message);
-  if (!answer.is_well_formed()) return message.sender().abort();
-  if (ClientCall* const record = record_for(answer.header().id)) record->on_answer(answer);
+  const auto* const header = header_of<wire::Answer>(message);
+  if (!header) return message.sender().abort();
+  if (ClientCall* const record = record_for(header->id)) record->on_answer(*header, Body(message, sizeof *header));
 }
 
 bool Caller::add_record() noexcept try {

@@ -20,17 +20,18 @@ class Caller : public std::enable_shared_from_this<Caller> {
         max_reply(options.max_reply),
         router(Router::of(worker)),
         figures(std::make_shared<Figures>(Figures::Side::client, options.name)),
-        connector(*this, *router, std::forward<Where>(where)...) {}
+        connector(*this, *router, std::forward<Where>(where)...),
+        worker_(worker) {}
 
   Operation<Reply> call(const Method& method, Bytes request, std::span<const Lent> lent,
                         const CallOptions& options) noexcept;
   HEDDLE_INLINE Operation<Reply> call(const Method& method, Bytes request, const CallOptions& options) noexcept {
-    Worker* const worker = router->worker();
+    // It is empty once the worker is gone.
     Endpoint& server = connector.open();
-    if (!worker || !server || !spare_ || request.size() > longest_short_body<wire::Request> ||
-        options.timeout.count() <= 0) [[unlikely]]
+    if (!server || !spare_ || request.size() > longest_short_body<wire::Request> || options.timeout.count() <= 0)
+        [[unlikely]]
       return call(method, request, {}, options);
-    return take_spare().begin_short(*worker, server, method, request, options);
+    return take_spare().begin_short(worker_, server, method, request, options);
   }
   Operation<> connect(const Options& options) noexcept;
   /// The `Client` is being destroyed.
@@ -39,9 +40,9 @@ class Caller : public std::enable_shared_from_this<Caller> {
   // For the router.
 
   HEDDLE_INLINE void on_answer(Message& message) noexcept {
-    const Arrival<wire::Answer> answer(message);
-    ClientCall* const record = answer.is_well_formed() ? record_for(answer.header().id) : nullptr;
-    if (!record || !record->take_short_reply(answer)) [[unlikely]]
+    const auto* const header = header_of<wire::Answer>(message);
+    ClientCall* const record = header && message.size() == 0 ? record_for(header->id) : nullptr;
+    if (!record || !record->take_short_reply(*header, Body(message, sizeof *header).short_body())) [[unlikely]]
       return on_unusual_answer(message);
     figures_for(record->method(), true).note_success(record->start_ticks());
     retire(*record);
@@ -88,7 +89,9 @@ class Caller : public std::enable_shared_from_this<Caller> {
   }
   [[nodiscard]] ClientCall* record_for(std::uint64_t id) const noexcept {
     const std::size_t place = id % ClientCall::most_places;
-    return place < records_.size() ? records_[place].get() : nullptr;
+    if (place >= records_.size()) return nullptr;
+    if (!records_[place]) __builtin_unreachable();
+    return records_[place].get();
   }
   void on_unusual_answer(Message& message) noexcept;
   bool add_record() noexcept;
@@ -96,6 +99,7 @@ class Caller : public std::enable_shared_from_this<Caller> {
   MethodFigures& add_figures(const Method& method) noexcept;
   [[nodiscard]] Status explain_connect(const Status& cause) const noexcept;
 
+  Worker& worker_;
   ClientCall* spare_ = nullptr;
   std::vector<std::unique_ptr<ClientCall>> records_;
   boost::intrusive::list<ClientCall, boost::intrusive::constant_time_size<false>> waiting_;

@@ -26,7 +26,6 @@ bool is_failure_of_a_call(Code code) noexcept {
 
 template <class T, class Handle>
 Canceller ClientCall::wait_for(Operation<T> operation, Handle handle) noexcept {
-  is_unusual_ = true;
   ++callbacks_due_;
   return when_ended(std::move(operation),
                     [this, alive = caller_.shared_from_this(), handle](const Status& status, const auto&...) {
@@ -40,12 +39,11 @@ Canceller ClientCall::wait_for(Operation<T> operation, Handle handle) noexcept {
 
 Operation<Reply> ClientCall::begin(Worker& worker, const Method& method, Bytes request, std::span<const Lent> lent,
                                    const CallOptions& options) noexcept {
-  Operation<Reply> operation = describe(worker, method, options);
-  if (!is_pending()) return end_unbegun(std::move(operation));
-  request_ = request;
+  describe(method, request, options);
+  Operation<Reply> operation = Promise::begin(worker, {.timeout = options.timeout});
   try {
+    if (!is_pending()) throw Error(operation.status());
     if (!lent.empty()) {
-      is_unusual_ = true;
       if (lent.size() > max_lent)
         throw Error(failure(Code::invalid_argument, "it lends {} buffers, and the limit is {}", lent.size(), max_lent));
       lent_.assign(lent.begin(), lent.end());
@@ -56,11 +54,6 @@ Operation<Reply> ClientCall::begin(Worker& worker, const Method& method, Bytes r
   }
   Endpoint& server = caller_.connector.open();
   server ? send(server, options.timeout) : wait_for_connection(options.timeout);
-  return operation;
-}
-
-Operation<Reply> ClientCall::end_unbegun(Operation<Reply> operation) noexcept {
-  end_unsent(operation.status());
   return operation;
 }
 
@@ -81,8 +74,9 @@ void ClientCall::send(Endpoint& server, std::chrono::nanoseconds timeout) noexce
   if (timeout <= timeout.zero()) return end_unsent({Code::unavailable, "its timeout passed before it could be sent"});
   stage_ = Stage::sent;
   if (!lent_.empty()) return send_lending(server, timeout);
-  Operation<> sending = post(server, wire::Request{id_, method_.id(), timeout.count(), 0}, request_);
-  if (!sending.status().ok()) follow_send(std::move(sending), timeout);
+  Operation<> sending = post(server, wire::Request{id_, method_.id(), timeout, 0}, request_);
+  if (!sending.status().ok()) return follow_send(std::move(sending), timeout);
+  stage_ = Stage::only_waits;
 }
 
 void ClientCall::send_lending(Endpoint& server, std::chrono::nanoseconds timeout) noexcept try {
@@ -97,7 +91,7 @@ void ClientCall::send_lending(Endpoint& server, std::chrono::nanoseconds timeout
     const Key::Serialized key = regions_.back().key_for(server).serialize();
     keys_.insert(keys_.end(), key.begin(), key.end());
   }
-  const wire::Request header{id_, method_.id(), timeout.count(), lent_.size()};
+  const wire::Request header{id_, method_.id(), timeout, lent_.size()};
   const std::array<Bytes, 2> pieces{request_, keys_};
   Operation<> sending =
       is_short ? post(server, header, keys_) : server.send_active(header.handler, bytes_of(header), Gather(pieces));
@@ -107,6 +101,7 @@ void ClientCall::send_lending(Endpoint& server, std::chrono::nanoseconds timeout
 }
 
 void ClientCall::follow_send(Operation<> sending, std::chrono::nanoseconds timeout) noexcept {
+  stage_ = Stage::sent;
   if (!sending.ready()) {
     send_ = wait_for(std::move(sending), [this](const Status& status) {
       // A server that refuses the payload says why in its answer.
@@ -136,16 +131,16 @@ void ClientCall::end_unsent(const Status& why) noexcept {
 
 // The answer.
 
-void ClientCall::on_answer(const Arrival<wire::Answer>& answer) noexcept {
-  if (answer.header().id != id_) return;
+void ClientCall::on_answer(const wire::Answer& header, const Body& body) noexcept {
+  if (header.id != id_) return;
   // The server has stopped using the lent buffers. This also ends their revokes.
   regions_.clear();
-  if (stage_ != Stage::sent) return;
-  const Code code = answer.header().code;
+  if (!is_sent()) return;
+  const Code code = header.code;
   set_outcome({});
-  if (make_room(answer.size(), code)) {
+  if (make_room(body.size(), code)) {
     const Bytes room = reply_.bytes();
-    std::optional receive = answer.take({const_cast<std::byte*>(room.data()), room.size()});
+    std::optional receive = body.take({const_cast<std::byte*>(room.data()), room.size()});
     if (receive && !receive->ready()) {
       receive_ = wait_for(std::move(*receive), [this, code](const Status& status) { on_received(code, status); });
     } else {
@@ -189,7 +184,7 @@ void ClientCall::on_received(Code code, const Status& status) noexcept {
 }
 
 void ClientCall::on_lost(const Status& cause) noexcept {
-  if (stage_ != Stage::sent) return;
+  if (!is_sent()) return;
   regions_.clear();
   set_outcome(cause);
   end_when_safe();
@@ -201,7 +196,6 @@ void ClientCall::on_cancel(const Status& why) noexcept {
   if (stage_ == Stage::waiting)
     return end_unsent(why.code() == Code::timed_out ? caller_.connector.why_not_open() : why);
   give_up(why);
-  is_unusual_ = true;
   given_up_ = why;
   send_.cancel();
   receive_.cancel();
@@ -210,7 +204,7 @@ void ClientCall::on_cancel(const Status& why) noexcept {
 
 /// Tells the server, and begins to take the lent buffers back. The call ends when that is done.
 void ClientCall::give_up(const Status& why) noexcept {
-  if (stage_ != Stage::sent) return;
+  if (!is_sent()) return;
   using Kind = wire::Notice::Kind;
   set_outcome(why);
   notify(caller_.connector.current(), {why.code() == Code::timed_out ? Kind::expire : Kind::cancel, id_});
@@ -240,7 +234,6 @@ void ClientCall::reclaim() noexcept {
 // The end.
 
 void ClientCall::set_outcome(const Status& status) noexcept {
-  is_unusual_ = true;
   stage_ = Stage::ending;
   outcome_ = status;
 }
@@ -255,7 +248,6 @@ void ClientCall::end_when_safe() noexcept {
     if (code != Code::truncated) reply_ = {};
     fail(caller_.explain(method_, outcome_), std::move(reply_));
   }
-  is_unusual_ = false;
   lent_.clear();
   revokes_.clear();
   outcome_ = given_up_ = {};

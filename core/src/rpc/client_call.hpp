@@ -26,25 +26,27 @@ class ClientCall final
   /// Likewise, for a short request that lends nothing, has time left, and has an open connection.
   HEDDLE_INLINE Operation<Reply> begin_short(Worker& worker, Endpoint& server, const Method& method, Bytes request,
                                              const CallOptions& options) noexcept {
-    Operation<Reply> operation = describe(worker, method, options);
-    if (!is_pending()) [[unlikely]]
-      return end_unbegun(std::move(operation));
-    stage_ = Stage::sent;
-    Operation<> sending = post_short(server, wire::Request{id_, method.id(), options.timeout.count(), 0}, request);
-    if (!sending.status().ok()) [[unlikely]] {
-      request_ = request;
-      follow_send(std::move(sending), options.timeout);
+    const std::chrono::nanoseconds timeout = options.timeout;
+    describe(method, request, options);
+    Operation<Reply> operation = Promise::begin(worker, {.timeout = timeout});
+    if (!is_pending()) [[unlikely]] {
+      end_unsent(operation.status());
+      return operation;
     }
+    stage_ = Stage::only_waits;
+    Operation<> sending = timeout == no_timeout
+                              ? post_short(server, wire::PlainRequest{id_, method_.id()}, request)
+                              : post_short(server, wire::Request{id_, method_.id(), timeout, 0}, request);
+    if (!sending.status().ok()) [[unlikely]]
+      follow_send(std::move(sending), timeout);
     return operation;
   }
 
   /// Ends its present call, and returns true, if this is its reply, nothing else is under way, and no memory is needed.
   /// The client must then `retire` it.
-  HEDDLE_INLINE bool take_short_reply(const Arrival<wire::Answer>& answer) noexcept {
-    if (answer.header().id != id_ || answer.header().code != Code::ok || !answer.is_short() || stage_ != Stage::sent ||
-        is_unusual_) [[unlikely]]
+  HEDDLE_INLINE bool take_short_reply(const wire::Answer& header, Bytes body) noexcept {
+    if (header.id != id_ || header.code != Code::ok || stage_ != Stage::only_waits) [[unlikely]]
       return false;
-    const Bytes body = answer.short_body();
     if (body.size() > (reply_into_ ? reply_into_->size() : Reply::inline_size)) [[unlikely]]
       return false;
     succeed_in_place([&](Reply& reply) { copy_short(place(reply, body.size()), body); });
@@ -65,7 +67,7 @@ class ClientCall final
   // For any.
 
   /// Does nothing unless the answer is for its present call.
-  void on_answer(const Arrival<wire::Answer>& answer) noexcept;
+  void on_answer(const wire::Answer& header, const Body& body) noexcept;
   /// No answer will come, and the server can no longer reach the lent buffers.
   void on_lost(const Status& cause) noexcept;
   /// Gives it up, if it has not ended. `reclaim` then waits until its buffers are safe, and ends it.
@@ -81,15 +83,17 @@ class ClientCall final
     idle,
     waiting,  ///< For a connection.
     sent,
+    only_waits,  ///< It is sent, has no operation under way, and lends nothing.
     ending,
   };
 
-  HEDDLE_INLINE Operation<Reply> describe(Worker& worker, const Method& method, const CallOptions& options) noexcept {
+  HEDDLE_INLINE void describe(const Method& method, Bytes request, const CallOptions& options) noexcept {
     start_ = read_ticks();
     method_ = method;
+    request_ = request;
     reply_into_ = options.reply_into;
-    return Promise::begin(worker, {.timeout = options.timeout});
   }
+  [[nodiscard]] bool is_sent() const noexcept { return stage_ == Stage::sent || stage_ == Stage::only_waits; }
   /// Makes `reply` stand for the caller's buffer, if there is one, and returns where a body that fits goes.
   HEDDLE_INLINE std::byte* place(Reply& reply, std::size_t size) const noexcept {
     Reply::Fields& fields = reply.fields_;
@@ -100,7 +104,6 @@ class ClientCall final
     return fields.outside.data;
   }
 
-  Operation<Reply> end_unbegun(Operation<Reply> operation) noexcept;
   void wait_for_connection(std::chrono::nanoseconds timeout) noexcept;
   void send(Endpoint& server, std::chrono::nanoseconds timeout) noexcept;
   void send_lending(Endpoint& server, std::chrono::nanoseconds timeout) noexcept;
@@ -127,8 +130,7 @@ class ClientCall final
   Bytes request_;
   std::optional<MutableBytes> reply_into_;
 
-  /// Whether anything below may be in use. None is for a short call that succeeds, and lends nothing.
-  bool is_unusual_ = false;
+  // A short call that succeeds, and lends nothing, needs none of these.
   Clock::time_point deadline_;  ///< Only while it waits for a connection.
   std::vector<Lent> lent_;
   std::vector<Region> regions_;

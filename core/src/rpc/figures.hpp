@@ -3,6 +3,7 @@
 
 #include <array>
 #include <atomic>
+#include <bit>
 #include <list>
 #include <mutex>
 
@@ -14,8 +15,15 @@ class Count {
  public:
   [[nodiscard]] std::uint64_t get() const noexcept { return value_.load(std::memory_order_relaxed); }
   void set(std::uint64_t value) noexcept { value_.store(value, std::memory_order_relaxed); }
-  void add(std::uint64_t amount = 1) noexcept { set(get() + amount); }
-  void subtract(std::uint64_t amount = 1) noexcept { set(get() - amount); }
+  void add(std::uint64_t amount = 1) noexcept {
+#if defined(__x86_64__)
+    // With one writer it needs no lock prefix, but compilers will not join an atomic load and store.
+    asm("addq %1, %0" : "+m"(value_) : "er"(amount) : "cc");
+#else
+    set(get() + amount);
+#endif
+  }
+  void subtract(std::uint64_t amount = 1) noexcept { add(-amount); }
 
  private:
   std::atomic<std::uint64_t> value_ = 0;
@@ -69,7 +77,7 @@ class MethodFigures {
     total_ticks_.add(ticks);
     const auto microseconds =
         static_cast<std::uint64_t>(__extension__(static_cast<unsigned __int128>(ticks) * scale_) >> 64);
-    return 63 ^ static_cast<std::size_t>(__builtin_clzll(2 * microseconds + 1));
+    return std::bit_width(2 * microseconds + 1) - 1;
   }
 
   std::uint64_t scale_;  ///< Microseconds in 2^64 ticks.

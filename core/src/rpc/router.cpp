@@ -21,10 +21,10 @@ Registry& registry() {
 }
 
 /// For a request on a connection that its service has let go of.
-[[gnu::cold]] void refuse_unserved(Message& message) noexcept {
-  const Arrival<wire::Request> request(message);
-  if (!request.is_well_formed()) return;
-  const wire::Answer answer{request.header().id, Code::unavailable};
+[[gnu::cold, gnu::noinline]] void refuse_unserved(const Message& message) noexcept {
+  const auto* const request = header_of<wire::PlainRequest>(message);
+  if (!request) return;
+  const wire::Answer answer{request->id, Code::unavailable};
   when_ended(message.sender().send_active(wire::Answer::handler, bytes_of(answer)), [](const Status&) {});
 }
 
@@ -47,12 +47,18 @@ std::shared_ptr<Router> Router::of(Worker& worker) {
   return router;
 }
 
-void Router::set_handlers() {
-  worker_->set_handler(wire::Request::handler, [this](Message&& message) {
+template <class Header>
+void Router::set_request_handler() {
+  worker_->set_handler(Header::handler, [this](Message&& message) {
     if (!message) __builtin_unreachable();
     Session* const session = sessions.find(message.sender_id());
-    session ? session->on_request(message) : refuse_unserved(message);
+    session ? session->on_request<Header>(message) : refuse_unserved(message);
   });
+}
+
+void Router::set_handlers() {
+  set_request_handler<wire::PlainRequest>();
+  set_request_handler<wire::Request>();
   worker_->set_handler(wire::Answer::handler, [this](Message&& message) {
     if (!message) __builtin_unreachable();
     if (Caller* const caller = callers.find(message.sender_id())) caller->on_answer(message);
@@ -68,6 +74,7 @@ void Router::on_notice(const Message& message) noexcept {
 }
 
 void Router::on_abandon() noexcept {
+  callers.for_each([](Caller& caller) { caller.connector.stop_posting(Status(Code::cancelled)); });
   const std::lock_guard lock(registry().mutex);
   registry().routers.erase(std::exchange(worker_, nullptr));
 }

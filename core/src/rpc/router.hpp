@@ -23,6 +23,10 @@ class Routes {
     targets_.erase(id);
     last_id_ = 0;
   }
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for (const auto& [id, target] : targets_) visit(*target);
+  }
 
  private:
   [[gnu::noinline]] T* look_up(EndpointId id) noexcept {
@@ -57,6 +61,8 @@ class Router final : private Promise<> {
 
  private:
   void set_handlers();
+  template <class Header>
+  void set_request_handler();
   void on_notice(const Message& message) noexcept;
   void on_abandon() noexcept override;
 

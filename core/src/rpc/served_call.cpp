@@ -6,25 +6,25 @@ namespace heddle::rpc {
 namespace detail {
 
 Worker* ServedCall::worker() const noexcept { return session_->server().router->worker(); }
+Endpoint& ServedCall::client() const noexcept { return session_->client(); }
 
 // From the request to the handler.
 
-void ServedCall::receive(Session& session, Endpoint& client, const MethodEntry& method,
-                         const Arrival<wire::Request>& arrival) noexcept {
-  describe(session, client, method, arrival.header());
-  const std::size_t size = arrival.size();
-  const std::size_t lent_count = arrival.header().lent_count;
-  handles = 1;
+void ServedCall::receive(Session& session, const MethodEntry& method, const wire::Request& header,
+                         const Body& body) noexcept {
+  const std::size_t size = body.size();
+  const std::size_t lent_count = header.lent_count;
+  describe(session, method, header);
   request = {};
   keep();
   session.charge(0, charged_ = size);
   if (request_copy_.reserve(size)) {
     request = {request_copy_.data(), size};
-    std::optional receive = arrival.take({request_copy_.data(), size});
+    std::optional receive = body.take({request_copy_.data(), size});
     if (receive && !receive->status().ok()) {
       wait_for_request(std::move(*receive), lent_count);
     } else if (take_keys(lent_count)) {
-      run();
+      run(method);
     }
   } else {
     fail(session.server().refusals.no_memory);
@@ -37,7 +37,7 @@ void ServedCall::wait_for_request(Operation<Received> receive, std::size_t lent_
   receive_ = when_ended(std::move(receive), [this, handle = Call(this), lent_count](const Status& status, Received) {
     is_receiving_ = false;
     if (stage_ != Stage::open) return send_when_quiet();
-    if (status.ok()) return take_keys(lent_count) ? run() : void();
+    if (status.ok()) return take_keys(lent_count) ? run(*method_) : void();
     // Its cancel comes next.
     if (status.code() == Code::withdrawn) return give_up({Code::cancelled, "the client has withdrawn the request"});
     fail(failure(Code::unavailable, "the request did not arrive: {}", status.message()));
@@ -63,13 +63,14 @@ bool ServedCall::take_keys(std::size_t count) noexcept try {
 // While it is held.
 
 void ServedCall::keep() noexcept {
-  if (std::exchange(is_kept_, true)) return;
+  if (stage_ < Stage::borrowed) return;
+  stage_ = stage_ == Stage::borrowed ? Stage::open : Stage::finished;
   intrusive_ptr_add_ref(session_);
   session_->server().take(*this);
   session_->charge(1, charged_ = request.size());
 }
 
-/// The request's message has been dealt with. This gives up the first handle.
+/// The request's message has been dealt with.
 void ServedCall::end_first_turn() noexcept {
   keep();
   if (stage_ != Stage::finished) {
@@ -105,13 +106,14 @@ Operation<> ServedCall::cancelled() noexcept {
 
 template <class Post>
 Operation<> ServedCall::transfer(std::size_t index, Post post) noexcept {
+  keep();
   if (!given_up_.ok()) return ended(worker(), given_up_);
   if (stage_ != Stage::open)
     return ended(worker(), {Code::invalid_argument, "the call has been answered, so its lent buffers are gone"});
   if (index >= keys_.size())
     return ended(worker(),
                  failure(Code::access_denied, "there is no lent buffer {}: the call lends {}", index, keys_.size()));
-  Operation<> posted = post(*client_, keys_[index]);
+  Operation<> posted = post(client(), keys_[index]);
   return posted.ready() ? std::move(posted) : track(std::move(posted));
 }
 
@@ -139,7 +141,17 @@ void ServedCall::on_transfer_ended(Transfer& transfer, const Status& status) noe
 
 // The answer.
 
-void ServedCall::reply_with_copy(Bytes data) noexcept {
+HEDDLE_INLINE void ServedCall::reply(Bytes data) noexcept {
+  if (stage_ != Stage::borrowed || data.size() > longest_short_body<wire::Answer>) [[unlikely]]
+    return reply_with_copy(data);
+  Operation<> sending = post_short(client(), wire::Answer{id_, Code::ok}, data);
+  if (!sending.status().ok()) [[unlikely]]
+    return follow_short_reply(std::move(sending), data);
+  stage_ = Stage::spare;
+  method_->figures.note_success(start_);
+}
+
+[[gnu::noinline]] void ServedCall::reply_with_copy(Bytes data) noexcept {
   if (!charge_reply(data.size())) return;
   if (!reply_copy_.reserve(data.size()))
     return fail({Code::out_of_resources, "the server has no memory for the reply"});
@@ -147,7 +159,7 @@ void ServedCall::reply_with_copy(Bytes data) noexcept {
   answer({reply_copy_.data(), data.size()});
 }
 
-void ServedCall::follow_short_reply(Operation<> sending, Bytes data) noexcept {
+[[gnu::noinline]] void ServedCall::follow_short_reply(Operation<> sending, Bytes data) noexcept {
   if (sending.ready()) return reply_with_copy(data);
   keep();
   method_->figures.note_success(start_);
@@ -162,8 +174,8 @@ void ServedCall::reply(Bytes data, std::shared_ptr<const void> owner) noexcept {
 
 /// Returns whether the reply may be given.
 bool ServedCall::charge_reply(std::size_t size) noexcept {
-  if (stage_ != Stage::open) return false;
   keep();
+  if (stage_ != Stage::open) return false;
   if (!session_->has_room_for_reply(size)) {
     fail(failure(
         Code::out_of_resources,
@@ -177,8 +189,8 @@ bool ServedCall::charge_reply(std::size_t size) noexcept {
 }
 
 void ServedCall::fail(const Status& why) noexcept {
-  if (stage_ != Stage::open) return;
   keep();
+  if (stage_ != Stage::open) return;
   set_failure(why);
   send_when_quiet();
 }
@@ -207,7 +219,7 @@ void ServedCall::send_when_quiet() noexcept {
   post_answer();
 }
 
-void ServedCall::post_answer() noexcept { follow_answer(post(*client_, wire::Answer{id_, code_}, body_)); }
+void ServedCall::post_answer() noexcept { follow_answer(post(client(), wire::Answer{id_, code_}, body_)); }
 
 void ServedCall::follow_answer(Operation<> sending) noexcept {
   stage_ = Stage::sending;
@@ -217,7 +229,7 @@ void ServedCall::follow_answer(Operation<> sending) noexcept {
 
 void ServedCall::on_sent(const Status& status) noexcept {
   if (status.code() == Code::full) {
-    when_ended(client_->writable(),
+    when_ended(client().writable(),
                [this, handle = Call(this)](const Status& room) { room.ok() ? post_answer() : on_sent(room); });
     return;
   }
@@ -240,7 +252,9 @@ void ServedCall::on_last_handle() noexcept {
     stage_ == Stage::open ? fail({Code::handler_failed, "the handler dropped the call without an answer"}) : finish();
     if (--handles != 0) return;
   }
-  is_kept_ = is_receiving_ = false;
+  stage_ = Stage::spare;
+  handles = 1;
+  is_receiving_ = false;
   keys_.clear();
   succeed();
   alarm_ = {};

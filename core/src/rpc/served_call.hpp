@@ -13,7 +13,7 @@ namespace heddle::rpc::detail {
 class Session;
 
 struct MethodEntry {
-  std::function<void(Call&&)> handler;
+  std::function<void(const Call&)> handler;
   MethodFigures& figures;
 };
 
@@ -39,21 +39,21 @@ class ServedCall final : public CallHead,
 
   static Status expired() noexcept { return {Code::timed_out, "the call's deadline has passed"}; }
 
+  ServedCall() noexcept : own_handle_(this) {}
+  ~ServedCall() {}  // NOLINT(modernize-use-equals-default): it leaves `own_handle_` alone
+
   // These begin a call on a spare record, and run its handler.
 
-  HEDDLE_INLINE void run_short(Session& session, Endpoint& client, const MethodEntry& method,
-                               const Arrival<wire::Request>& arrival) noexcept {
-    describe(session, client, method, arrival.header());
-    copy_short(short_request_, arrival.short_body());
-    request = {short_request_, arrival.short_body().size()};
-    // One handle is this function's, so that the handler's is not the last.
-    handles = 1;
-    run();
-    if (stage_ != Stage::finished || handles != 1 || is_kept_) [[unlikely]]
+  template <class Header>
+  HEDDLE_INLINE void run_short(Session& session, const MethodEntry& method, const Header& header, Bytes body) noexcept {
+    copy_short(short_request_, body);
+    request = {short_request_, body.size()};
+    describe(session, method, header);
+    run(method);
+    if (stage_ != Stage::spare || handles != 1) [[unlikely]]
       end_first_turn();
   }
-  void receive(Session& session, Endpoint& client, const MethodEntry& method,
-               const Arrival<wire::Request>& arrival) noexcept;
+  void receive(Session& session, const MethodEntry& method, const wire::Request& header, const Body& body) noexcept;
 
   /// Does nothing once the answer has been posted.
   void give_up(const Status& why) noexcept;
@@ -61,15 +61,7 @@ class ServedCall final : public CallHead,
 
   // For a `Call`.
 
-  HEDDLE_INLINE void reply(Bytes data) noexcept {
-    if (stage_ != Stage::open || is_kept_ || data.size() > longest_short_body<wire::Answer>) [[unlikely]]
-      return reply_with_copy(data);
-    Operation<> sending = post_short(*client_, wire::Answer{id_, Code::ok}, data);
-    if (!sending.status().ok()) [[unlikely]]
-      return follow_short_reply(std::move(sending), data);
-    stage_ = Stage::finished;
-    method_->figures.note_success(start_);
-  }
+  void reply(Bytes data) noexcept;
   void reply(Bytes data, std::shared_ptr<const void> owner) noexcept;
   void fail(const Status& why) noexcept;
   /// `post` is given the endpoint and the key of a lent buffer.
@@ -77,7 +69,7 @@ class ServedCall final : public CallHead,
   Operation<> transfer(std::size_t index, Post post) noexcept;
   Operation<> cancelled() noexcept;
 
-  [[nodiscard]] const Endpoint& client() const noexcept { return *client_; }
+  [[nodiscard]] Endpoint& client() const noexcept;
   [[nodiscard]] const std::vector<Key>& keys() const noexcept { return keys_; }
   [[nodiscard]] Clock::time_point deadline() const noexcept { return deadline_; }
   [[nodiscard]] const Status& status() const noexcept { return given_up_; }
@@ -88,6 +80,9 @@ class ServedCall final : public CallHead,
     answered,  ///< Its answer waits for its transfers, or for the rest of its request.
     sending,
     finished,
+    // These two are not kept.
+    borrowed,  ///< As `open`.
+    spare,     ///< As `finished`, or between calls.
   };
 
   /// A read or write, whose end the call must see as well as its handler.
@@ -101,22 +96,20 @@ class ServedCall final : public CallHead,
 
   [[nodiscard]] Worker* worker() const noexcept;
 
-  HEDDLE_INLINE void describe(Session& session, Endpoint& client, const MethodEntry& method,
-                              const wire::Request& header) noexcept {
+  template <class Header>
+  HEDDLE_INLINE void describe(Session& session, const MethodEntry& method, const Header& header) noexcept {
     start_ = read_ticks();
     session_ = &session;
-    client_ = &client;
     method_ = &method;
     id_ = header.id;
-    stage_ = Stage::open;
-    const std::chrono::nanoseconds timeout(header.timeout);
-    deadline_ = timeout == no_timeout ? Clock::time_point::max() : deadline_after(timeout);
+    stage_ = Stage::borrowed;
+    deadline_ = deadline_after(header.timeout);
   }
-  HEDDLE_INLINE void run() noexcept try {
-    if (!method_->handler) __builtin_unreachable();
-    method_->handler(Call(this));
+  HEDDLE_INLINE void run(const MethodEntry& method) noexcept try {
+    if (!method.handler) __builtin_unreachable();
+    method.handler(own_handle_);
   } catch (...) {
-    Call(this).fail(current_failure());
+    own_handle_.fail(current_failure());
   }
   void wait_for_request(Operation<Received> receive, std::size_t lent_count) noexcept;
   bool take_keys(std::size_t count) noexcept;
@@ -139,14 +132,16 @@ class ServedCall final : public CallHead,
   void finish() noexcept;
 
   Session* session_ = nullptr;
-  Endpoint* client_ = nullptr;  ///< The session's.
+  union {
+    /// What handlers are given. It counts from the time when the record is spare until `end_first_turn`.
+    Call own_handle_;
+  };
   const MethodEntry* method_ = nullptr;
   std::uint64_t id_ = 0;
   std::uint64_t start_ = 0;  ///< In ticks.
   Clock::time_point deadline_;
-  Stage stage_ = Stage::finished;
-  bool is_kept_ = false;
-  alignas(16) std::byte short_request_[longest_short_body<wire::Request>]{};
+  Stage stage_ = Stage::spare;
+  alignas(16) std::byte short_request_[longest_short_body<wire::PlainRequest>]{};
 
   // Only while it is kept.
   std::size_t charged_ = 0;  ///< Bytes.

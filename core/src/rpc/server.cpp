@@ -27,7 +27,7 @@ Server::Server(Worker& worker, const ServiceOptions& options)
 
 Server::~Server() { spares_.clear_and_dispose(std::default_delete<ServedCall>()); }
 
-void Server::add_plain(std::string_view method, std::function<void(Call&&)> handler) {
+void Server::add_plain(std::string_view method, std::function<void(const Call&)> handler) {
   if (method.empty()) throw Error(Code::invalid_argument, "a method's name is empty");
   if (!handler) throw Error(failure(Code::invalid_argument, "the handler for '{}' is empty", method));
   const std::uint64_t id = Method(method).id();

@@ -18,7 +18,7 @@ class Server : public std::enable_shared_from_this<Server> {
   Server(Worker& worker, const ServiceOptions& options);
   ~Server();
 
-  void add_plain(std::string_view method, std::function<void(Call&&)> handler);
+  void add_plain(std::string_view method, std::function<void(const Call&)> handler);
   void add_coroutine(std::string_view method, std::function<Task<>(Call)> handler);
   std::string listen(std::string_view address, const ListenOptions& options);
   void serve_assigned();

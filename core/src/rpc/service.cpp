@@ -32,7 +32,7 @@ Service::~Service() {
   if (server_) server_->stop();
 }
 
-void Service::add_plain(std::string_view method, std::function<void(Call&&)> handler) {
+void Service::add_plain(std::string_view method, std::function<void(const Call&)> handler) {
   set_up(server_, [&] { server_->add_plain(method, std::move(handler)); });
 }
 

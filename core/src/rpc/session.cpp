@@ -24,16 +24,14 @@ void Session::start() {
   notify(client_, {Kind::welcome});
 }
 
-void Session::admit(Message& message) noexcept {
-  const Arrival<wire::Request> request(message);
-  if (!request.is_well_formed()) return client_.abort();
-  const MethodEntry* const method = server_->methods.find(request.header().method);
-  const Status* const refusal = find_refusal(method, request.size());
+void Session::admit(const wire::Request& header, const Body& body) noexcept {
+  const MethodEntry* const method = server_->methods.find(header.method);
+  const Status* const refusal = find_refusal(method, body.size());
   if (ServedCall* const record = refusal ? nullptr : server_->find_spare())
-    return record->receive(*this, client_, *method, request);
+    return record->receive(*this, *method, header, body);
   const Status& why = refusal ? *refusal : server_->refusals.no_memory;
   (method ? method->figures : figures_.unknown).note_refusal(outcome_of(why.code()));
-  send_failure(request.header().id, why);
+  send_failure(header.id, why);
 }
 
 const Status* Session::find_refusal(const MethodEntry* method, std::size_t size) const noexcept {

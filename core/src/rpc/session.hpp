@@ -22,19 +22,22 @@ class Session : public boost::intrusive_ref_counter<Session, boost::thread_unsaf
   /// Gives up the calls that it holds, and then drains.
   void stop() noexcept;
 
-  void on_request(Message& message) noexcept {
-    const Arrival<wire::Request> request(message);
+  template <class Header>
+  HEDDLE_INLINE void on_request(Message& message) noexcept {
+    const Header* const header = header_of<Header>(message);
     ServedCall* const record = server_->record_at_hand();
-    if (record && request.is_well_formed() && request.is_short() && request.header().lent_count == 0) [[likely]] {
-      if (const MethodEntry* method = server_->methods.find(request.header().method)) [[likely]]
-        return record->run_short(*this, client_, *method, request);
+    if (record && header && header->lent_count == 0 && message.size() == 0) [[likely]] {
+      if (const MethodEntry* method = server_->methods.find(header->method)) [[likely]]
+        return record->run_short(*this, *method, *header, Body(message, sizeof *header).short_body());
     }
-    admit(message);
+    on_unusual_request<Header>(message);
   }
   void on_notice(const wire::Notice& notice) noexcept;
 
   [[nodiscard]] EndpointId id() const noexcept { return id_; }
   [[nodiscard]] Server& server() const noexcept { return *server_; }
+  /// Empty once the session has ended.
+  [[nodiscard]] Endpoint& client() noexcept { return client_; }
 
   // For its calls.
 
@@ -52,7 +55,13 @@ class Session : public boost::intrusive_ref_counter<Session, boost::thread_unsaf
   void send_failure(std::uint64_t id, const Status& why) noexcept;
 
  private:
-  void admit(Message& message) noexcept;
+  template <class Header>
+  [[gnu::noinline]] void on_unusual_request(Message& message) noexcept {
+    const Header* const header = header_of<Header>(message);
+    if (!header) return client_.abort();
+    admit({header->id, header->method, header->timeout, header->lent_count}, Body(message, sizeof *header));
+  }
+  void admit(const wire::Request& header, const Body& body) noexcept;
   [[nodiscard]] const Status* find_refusal(const MethodEntry* method, std::size_t size) const noexcept;
   void on_failure_sent(std::uint64_t id, const Status& why, const Status& sent) noexcept;
   void give_up_all(const Status& why) noexcept;
@@ -61,7 +70,7 @@ class Session : public boost::intrusive_ref_counter<Session, boost::thread_unsaf
 
   std::shared_ptr<Server> server_;
   Figures& figures_;
-  Endpoint client_;  ///< Empty once the session has ended.
+  Endpoint client_;
   EndpointId id_;
   std::size_t calls_ = 0;
   std::size_t bytes_ = 0;

@@ -12,12 +12,22 @@ namespace heddle::rpc::wire {
 
 /// Its body (see body.hpp) is the caller's bytes, and then the serialized key of each lent buffer.
 struct [[gnu::may_alias]] Request {
-  static constexpr HandlerId handler = first_reserved_handler;
+  static constexpr HandlerId handler = first_reserved_handler + 3;
 
   std::uint64_t id;  ///< The client's choice, unique on the connection.
   std::uint64_t method;
-  std::int64_t timeout;  ///< In nanoseconds.
+  std::chrono::nanoseconds timeout;
   std::uint64_t lent_count;
+};
+
+/// The shorter form, for a call that has no timeout and lends nothing.
+struct [[gnu::may_alias]] PlainRequest {
+  static constexpr HandlerId handler = first_reserved_handler;
+
+  std::uint64_t id;
+  std::uint64_t method;
+  static constexpr std::chrono::nanoseconds timeout = no_timeout;
+  static constexpr std::uint64_t lent_count = 0;
 };
 
 /// Its body is the reply or, if the call has failed, the reason in words.
