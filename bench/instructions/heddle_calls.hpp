@@ -32,8 +32,8 @@ class CallLink : public CallbackLink<false> {
   explicit CallLink(const Row& row) : CallbackLink(row), stride_(row.stride()) {
     service_.handle("store", [this](const rpc::Call& call) {
       // Calls run in the order sent.
-      std::memcpy(&server_memory[offset_], call.request().data(), call.request().size());
-      offset_ = offset_ + stride_ == server_memory.size() ? 0 : offset_ + stride_;
+      if (place_ == end_) place_ = server_memory.data();
+      std::memcpy(std::exchange(place_, place_ + stride_), call.request().data(), call.request().size());
       call.reply(Echoes ? call.request() : Bytes());
     });
     service_.serve(pair_.to_client.front());
@@ -52,7 +52,8 @@ class CallLink : public CallbackLink<false> {
 
  private:
   std::size_t stride_;
-  std::size_t offset_ = 0;
+  std::byte* place_ = server_memory.data();
+  std::byte* end_ = place_ + server_memory.size();
   rpc::Service service_{pair_.server};
   rpc::Client client_{pair_.client, pair_.to_server.front()};
 };

@@ -132,6 +132,11 @@ class HEDDLE_API Endpoint {
     return Operation<>(detail::send_active(channel_, handler, header, payload, options));
   }
   Operation<> send_active(HandlerId handler, Bytes header, Gather payload, const SendOptions& options = {}) noexcept;
+  /// Sends it only if that can end at once, so that nothing is left to wait for. Otherwise it returns false, for
+  /// whatever reason, having done nothing.
+  [[nodiscard]] HEDDLE_INLINE bool try_send_active(HandlerId handler, Bytes header, Bytes payload = {}) noexcept {
+    return detail::try_send_active(channel_, handler, header, payload) != nullptr;
+  }
 
   /// Receives from this peer only. Fails if the endpoint dies with no such message left.
   Operation<Received> recv(Match match, MutableBytes buffer) noexcept {

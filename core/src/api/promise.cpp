@@ -17,7 +17,7 @@ namespace {
 }  // namespace
 
 Ticket PromiseBase::start(Engine& engine, std::chrono::nanoseconds timeout) noexcept {
-  if (timeout != no_timeout || !engine.completions.pool.has_spare()) return start_with_calls(*this, engine, timeout);
+  if (timeout != no_timeout || !engine.promises.has_spare()) return start_with_calls(*this, engine, timeout);
   return engine.promises.begin(*this, no_timeout);
 }
 

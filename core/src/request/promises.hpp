@@ -25,6 +25,9 @@ class Promises final : private Driver {
     return {request, completions.home()};
   }
 
+  /// Whether `begin` needs no memory.
+  [[nodiscard]] bool has_spare() const noexcept { return completions_.pool.has_spare(); }
+
   /// The worker is being destroyed.
   void shut_down(const Status& cause) noexcept {
     while (!pending_.empty()) abandon(pending_.front(), cause);

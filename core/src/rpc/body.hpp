@@ -33,21 +33,26 @@ HEDDLE_INLINE void copy_short(std::byte* to, Bytes from) noexcept {
   }
 }
 
+/// Puts a wire header and a short body side by side in `room`.
 template <class Header>
-HEDDLE_INLINE Operation<> post_short(Endpoint& peer, const Header& header, Bytes body) noexcept {
-  struct {
-    Header header;
-    std::byte body[longest_short_body<Header>];
-  } joined;
-  joined.header = header;
-  copy_short(joined.body, body);
-  return peer.send_active(Header::handler, Bytes(bytes_of(joined)).first(sizeof header + body.size()));
+HEDDLE_INLINE Bytes join(std::byte (&room)[max_header], const Header& header, Bytes body) noexcept {
+  ::new (room) Header(header);
+  copy_short(room + sizeof header, body);
+  return {room, sizeof header + body.size()};
 }
 
 template <class Header>
 Operation<> post(Endpoint& peer, const Header& header, Bytes body) noexcept {
-  if (body.size() <= longest_short_body<Header>) return post_short(peer, header, body);
-  return peer.send_active(Header::handler, bytes_of(header), body);
+  if (body.size() > longest_short_body<Header>) return peer.send_active(Header::handler, bytes_of(header), body);
+  alignas(Header) std::byte room[max_header];
+  return peer.send_active(Header::handler, join(room, header, body));
+}
+
+/// False, having done nothing, unless the body is short and could be sent at once.
+template <class Header>
+HEDDLE_INLINE bool try_post(Endpoint& peer, const Header& header, Bytes body) noexcept {
+  alignas(Header) std::byte room[max_header];
+  return body.size() <= longest_short_body<Header> && peer.try_send_active(Header::handler, join(room, header, body));
 }
 
 /// That of a message which has arrived.

@@ -26,12 +26,10 @@ class Caller : public std::enable_shared_from_this<Caller> {
   Operation<Reply> call(const Method& method, Bytes request, std::span<const Lent> lent,
                         const CallOptions& options) noexcept;
   HEDDLE_INLINE Operation<Reply> call(const Method& method, Bytes request, const CallOptions& options) noexcept {
-    // It is empty once the worker is gone.
-    Endpoint& server = connector.open();
-    if (!server || !spare_ || request.size() > longest_short_body<wire::Request> || options.timeout.count() <= 0)
-        [[unlikely]]
+    // Once the worker is gone, nothing can be sent.
+    if (!spare_ || !spare_->try_send(connector.open(), method, request, options.timeout)) [[unlikely]]
       return call(method, request, {}, options);
-    return take_spare().begin_short(worker_, server, method, request, options);
+    return take_spare().begin_sent(worker_, method, options);
   }
   Operation<> connect(const Options& options) noexcept;
   /// The `Client` is being destroyed.
@@ -44,7 +42,6 @@ class Caller : public std::enable_shared_from_this<Caller> {
     ClientCall* const record = header && message.size() == 0 ? record_for(header->id) : nullptr;
     if (!record || !record->take_short_reply(*header, Body(message, sizeof *header).short_body())) [[unlikely]]
       return on_unusual_answer(message);
-    figures_for(record->method(), true).note_success(record->start_ticks());
     retire(*record);
   }
   void on_notice(const wire::Notice& notice) noexcept { connector.on_notice(notice); }

@@ -39,7 +39,8 @@ Canceller ClientCall::wait_for(Operation<T> operation, Handle handle) noexcept {
 
 Operation<Reply> ClientCall::begin(Worker& worker, const Method& method, Bytes request, std::span<const Lent> lent,
                                    const CallOptions& options) noexcept {
-  describe(method, request, options);
+  describe(method, options);
+  request_ = request;
   Operation<Reply> operation = Promise::begin(worker, {.timeout = options.timeout});
   try {
     if (!is_pending()) throw Error(operation.status());
@@ -252,7 +253,9 @@ void ClientCall::end_when_safe() noexcept {
   revokes_.clear();
   outcome_ = given_up_ = {};
   reply_ = {};
-  caller_.figures_for(method_, code == Code::ok || code == Code::handler_failed).note_end(outcome_of(code), start_);
+  MethodFigures& figures = caller_.figures_for(method_, code == Code::ok || code == Code::handler_failed);
+  figures.note_end(outcome_of(code), start_);
+  if (code == Code::ok) figures_ = &figures;
   caller_.retire(*this);
 }
 

@@ -23,41 +23,36 @@ class ClientCall final
 
   Operation<Reply> begin(Worker& worker, const Method& method, Bytes request, std::span<const Lent> lent,
                          const CallOptions& options) noexcept;
-  /// Likewise, for a short request that lends nothing, has time left, and has an open connection.
-  HEDDLE_INLINE Operation<Reply> begin_short(Worker& worker, Endpoint& server, const Method& method, Bytes request,
-                                             const CallOptions& options) noexcept {
-    const std::chrono::nanoseconds timeout = options.timeout;
-    describe(method, request, options);
-    Operation<Reply> operation = Promise::begin(worker, {.timeout = timeout});
-    if (!is_pending()) [[unlikely]] {
-      end_unsent(operation.status());
-      return operation;
-    }
+  /// False, having done nothing, unless the request is short and could be sent at once. `begin_sent` must follow.
+  HEDDLE_INLINE bool try_send(Endpoint& server, const Method& method, Bytes request,
+                              std::chrono::nanoseconds timeout) const noexcept {
+    if (timeout == no_timeout) return try_post(server, wire::PlainRequest{id_, method.id()}, request);
+    return timeout > timeout.zero() && try_post(server, wire::Request{id_, method.id(), timeout, 0}, request);
+  }
+  HEDDLE_INLINE Operation<Reply> begin_sent(Worker& worker, const Method& method, const CallOptions& options) noexcept {
+    describe(method, options);
     stage_ = Stage::only_waits;
-    Operation<> sending = timeout == no_timeout
-                              ? post_short(server, wire::PlainRequest{id_, method_.id()}, request)
-                              : post_short(server, wire::Request{id_, method_.id(), timeout, 0}, request);
-    if (!sending.status().ok()) [[unlikely]]
-      follow_send(std::move(sending), timeout);
+    Operation<Reply> operation = Promise::begin(worker, {.timeout = options.timeout});
+    if (!is_pending()) [[unlikely]]
+      on_cancel(Status(Code::out_of_resources));
     return operation;
   }
 
-  /// Ends its present call, and returns true, if this is its reply, nothing else is under way, and no memory is needed.
-  /// The client must then `retire` it.
+  /// Ends its present call, and returns true, if this is its reply, nothing else is under way, and nothing need be
+  /// allocated or looked up. The client must then `retire` it.
   HEDDLE_INLINE bool take_short_reply(const wire::Answer& header, Bytes body) noexcept {
-    if (header.id != id_ || header.code != Code::ok || stage_ != Stage::only_waits) [[unlikely]]
+    if (header.id != id_ || header.code != Code::ok || stage_ != Stage::only_waits || !figures_) [[unlikely]]
       return false;
     if (body.size() > (reply_into_ ? reply_into_->size() : Reply::inline_size)) [[unlikely]]
       return false;
     succeed_in_place([&](Reply& reply) { copy_short(place(reply, body.size()), body); });
+    figures_->note_success(start_);
     return true;
   }
   HEDDLE_INLINE void make_idle() noexcept {
     stage_ = Stage::idle;
     id_ += most_places;
   }
-  [[nodiscard]] const Method& method() const noexcept { return method_; }
-  [[nodiscard]] std::uint64_t start_ticks() const noexcept { return start_; }
 
   // For one that waits for a connection.
 
@@ -87,10 +82,12 @@ class ClientCall final
     ending,
   };
 
-  HEDDLE_INLINE void describe(const Method& method, Bytes request, const CallOptions& options) noexcept {
+  HEDDLE_INLINE void describe(const Method& method, const CallOptions& options) noexcept {
     start_ = read_ticks();
-    method_ = method;
-    request_ = request;
+    if (method.id() != method_.id()) {
+      method_ = method;
+      figures_ = nullptr;
+    }
     reply_into_ = options.reply_into;
   }
   [[nodiscard]] bool is_sent() const noexcept { return stage_ == Stage::sent || stage_ == Stage::only_waits; }
@@ -127,11 +124,12 @@ class ClientCall final
   std::uint64_t start_ = 0;  ///< In ticks.
   Stage stage_ = Stage::idle;
   Method method_{""};
-  Bytes request_;
+  MethodFigures* figures_ = nullptr;  ///< The method's, once a call of it has succeeded on this record.
   std::optional<MutableBytes> reply_into_;
 
   // A short call that succeeds, and lends nothing, needs none of these.
   Clock::time_point deadline_;  ///< Only while it waits for a connection.
+  Bytes request_;
   std::vector<Lent> lent_;
   std::vector<Region> regions_;
   std::vector<std::byte> keys_;  ///< After the request, if both are short.

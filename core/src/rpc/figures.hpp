@@ -3,7 +3,6 @@
 
 #include <array>
 #include <atomic>
-#include <bit>
 #include <list>
 #include <mutex>
 
@@ -77,7 +76,7 @@ class MethodFigures {
     total_ticks_.add(ticks);
     const auto microseconds =
         static_cast<std::uint64_t>(__extension__(static_cast<unsigned __int128>(ticks) * scale_) >> 64);
-    return std::bit_width(2 * microseconds + 1) - 1;
+    return 63U ^ static_cast<unsigned>(__builtin_clzll(2 * microseconds + 1));  // Its bit width, without a branch.
   }
 
   std::uint64_t scale_;  ///< Microseconds in 2^64 ticks.

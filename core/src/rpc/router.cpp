@@ -74,7 +74,6 @@ void Router::on_notice(const Message& message) noexcept {
 }
 
 void Router::on_abandon() noexcept {
-  callers.for_each([](Caller& caller) { caller.connector.stop_posting(Status(Code::cancelled)); });
   const std::lock_guard lock(registry().mutex);
   registry().routers.erase(std::exchange(worker_, nullptr));
 }

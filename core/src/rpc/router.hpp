@@ -23,10 +23,6 @@ class Routes {
     targets_.erase(id);
     last_id_ = 0;
   }
-  template <class Visit>
-  void for_each(Visit visit) const {
-    for (const auto& [id, target] : targets_) visit(*target);
-  }
 
  private:
   [[gnu::noinline]] T* look_up(EndpointId id) noexcept {

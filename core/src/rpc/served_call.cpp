@@ -142,11 +142,8 @@ void ServedCall::on_transfer_ended(Transfer& transfer, const Status& status) noe
 // The answer.
 
 HEDDLE_INLINE void ServedCall::reply(Bytes data) noexcept {
-  if (stage_ != Stage::borrowed || data.size() > longest_short_body<wire::Answer>) [[unlikely]]
+  if (stage_ != Stage::borrowed || !try_post(client(), wire::Answer{id_, Code::ok}, data)) [[unlikely]]
     return reply_with_copy(data);
-  Operation<> sending = post_short(client(), wire::Answer{id_, Code::ok}, data);
-  if (!sending.status().ok()) [[unlikely]]
-    return follow_short_reply(std::move(sending), data);
   stage_ = Stage::spare;
   method_->figures.note_success(start_);
 }
@@ -157,13 +154,6 @@ HEDDLE_INLINE void ServedCall::reply(Bytes data) noexcept {
     return fail({Code::out_of_resources, "the server has no memory for the reply"});
   std::ranges::copy(data, reply_copy_.data());
   answer({reply_copy_.data(), data.size()});
-}
-
-[[gnu::noinline]] void ServedCall::follow_short_reply(Operation<> sending, Bytes data) noexcept {
-  if (sending.ready()) return reply_with_copy(data);
-  keep();
-  method_->figures.note_success(start_);
-  follow_answer(std::move(sending));
 }
 
 void ServedCall::reply(Bytes data, std::shared_ptr<const void> owner) noexcept {
@@ -219,9 +209,8 @@ void ServedCall::send_when_quiet() noexcept {
   post_answer();
 }
 
-void ServedCall::post_answer() noexcept { follow_answer(post(client(), wire::Answer{id_, code_}, body_)); }
-
-void ServedCall::follow_answer(Operation<> sending) noexcept {
+void ServedCall::post_answer() noexcept {
+  Operation<> sending = post(client(), wire::Answer{id_, code_}, body_);
   stage_ = Stage::sending;
   if (sending.ready()) return on_sent(sending.status());
   when_ended(std::move(sending), [this, handle = Call(this)](const Status& status) { on_sent(status); });

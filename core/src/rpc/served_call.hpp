@@ -121,13 +121,11 @@ class ServedCall final : public CallHead,
   void on_transfer_ended(Transfer& transfer, const Status& status) noexcept;
 
   void reply_with_copy(Bytes data) noexcept;
-  void follow_short_reply(Operation<> sending, Bytes data) noexcept;
   bool charge_reply(std::size_t size) noexcept;
   void answer(Bytes body) noexcept;
   void set_failure(const Status& why) noexcept;
   void send_when_quiet() noexcept;
   void post_answer() noexcept;
-  void follow_answer(Operation<> sending) noexcept;
   void on_sent(const Status& status) noexcept;
   void finish() noexcept;
 
