@@ -4,8 +4,10 @@ calls_exe = executable(
   'connections.cpp',
   'deadlines.cpp',
   'lending.cpp',
+  'malformed.cpp',
   'metrics.cpp',
   'overload.cpp',
+  include_directories: core_include,
   dependencies: test_support_dep,
 )
 storm_exe = executable(

@@ -12,6 +12,7 @@ class Connector {
   /// Throws `Error`.
   Connector(Caller& owner, Router& router, std::string_view address, const PeerOptions& options);
   Connector(Caller& owner, Router& router, Endpoint server);
+  ~Connector() { forget(); }
 
   /// The connection, while it takes requests. Otherwise empty.
   [[nodiscard]] Endpoint& open() noexcept { return open_; }

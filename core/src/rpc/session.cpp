@@ -92,7 +92,8 @@ void Session::on_failure_sent(std::uint64_t id, const Status& why, const Status&
 }
 
 void Session::on_notice(const wire::Notice& notice) noexcept {
-  if (notice.kind == Kind::hello && !is_draining_) return notify(client_, {Kind::welcome});
+  if (notice.kind == Kind::hello && !std::exchange(has_heard_hello_, true) && !is_draining_)
+    return notify(client_, {Kind::welcome});
   if (notice.kind != Kind::cancel && notice.kind != Kind::expire) return;
   const auto call = held_.find(notice.id);
   if (call == held_.end()) return;

@@ -76,6 +76,7 @@ class Session : public boost::intrusive_ref_counter<Session, boost::thread_unsaf
   std::size_t bytes_ = 0;
   boost::intrusive::multiset<ServedCall, boost::intrusive::key_of_value<ServedCall::IdOf>> held_;
   std::size_t unsent_failures_ = 0;
+  bool has_heard_hello_ = false;
   bool is_draining_ = false;
   bool has_said_goodbye_ = false;
   Step watch_;
