@@ -41,8 +41,8 @@ case $1 in
     ;;
   wire-structs)
     # Active and Half do not travel as they are.
-    printf '#include "%s"\n' wire/messages.hpp shm/layout.hpp | cpp_types '^heddle::(detail::wire|shm)::' |
-      grep -Ev '::(Active|Half)[. ]'
+    printf '#include "%s"\n' wire/messages.hpp rpc/wire.hpp shm/layout.hpp |
+      cpp_types '^heddle::(detail::wire|rpc::wire|shm)::' | grep -Ev '::(Active|Half)[. ]'
     ;;
   *) exit 2 ;;
 esac | awk '!seen[$0]++'

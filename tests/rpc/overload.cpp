@@ -28,6 +28,7 @@ TEST_CASE("a greedy client gets half of max_calls, and the next half of the rest
   CHECK(rig.served().overloaded == 170);
   CHECK(rig.finish(rig.client.call("echo")) == Code::ok);
   rig.held.clear();
+  rig.until([&] { return rig.served().calls == 0; });
   CHECK(rig.finish(greedy.call("echo")) == Code::ok);
 }
 
