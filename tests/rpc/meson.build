@@ -62,3 +62,12 @@ foreach rig : rigs
     )
   endforeach
 endforeach
+
+test(
+  'calls to a service on two threads',
+  calls_exe,
+  args: '--test-case=a service spreads*',
+  env: {'HEDDLE_PROVIDER': 'shm'},
+  depends: plugins,
+  suite: ['rpc', 'threads'],
+)
