@@ -1,7 +1,9 @@
 // The latency of small calls on a connection that also carries a stream of 64 MiB transfers.
-// It fails if a 99th percentile is 2 ms or more. It needs two processors to itself.
+// It fails if a 99th percentile is 2 ms or more. Both sides poll, so it needs two processors to itself.
 //
 // Usage: call-latency [PROVIDER]
+#include <sched.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
@@ -25,7 +27,19 @@ constexpr std::size_t samples = 2000;
 constexpr auto interval = 1ms;
 constexpr double most_microseconds = 2000;
 
+/// Keeps this thread on the first or the second of the processors that the process may use.
+void pin(int which) {
+  cpu_set_t allowed, chosen;
+  CPU_ZERO(&chosen);
+  require(::sched_getaffinity(0, sizeof allowed, &allowed) == 0 && CPU_COUNT(&allowed) >= 2, "it needs two processors");
+  for (int cpu = 0; CPU_COUNT(&chosen) == 0; ++cpu) {
+    if (CPU_ISSET(cpu, &allowed) && which-- == 0) CPU_SET(cpu, &chosen);
+  }
+  require(::sched_setaffinity(0, sizeof chosen, &chosen) == 0, "a thread cannot be pinned");
+}
+
 void serve(Side& side) {
+  pin(1);
   std::vector<std::byte> memory(bulk_size, std::byte{1});
   rpc::Service service(side.worker);
   service.handle("echo", [](const rpc::Call& call) { call.reply(call.request()); });
@@ -39,7 +53,7 @@ void serve(Side& side) {
     call.reply();
   });
   service.serve(side.peer);
-  side.peer.closed().get();
+  for (const Operation<> closed = side.peer.closed(); !closed.ready();) side.worker.progress();
 }
 
 /// Keeps calls under way that each lend a large buffer.
@@ -97,6 +111,7 @@ bool measure(Side& side, rpc::Client& client, const char* bulk_method, const cha
 }
 
 void measure_all(Side& side) {
+  pin(0);
   rpc::Client client(side.worker, side.peer);
   client.connect().get();
   std::printf("%s. The handler reads or writes 64 MiB in the stream, and 4 KiB in a small call that is no echo.%s\n",
