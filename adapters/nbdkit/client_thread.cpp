@@ -29,6 +29,7 @@ void ClientThread::run(const Request& request) {
   // If the job or its callback is dropped, the broken promise ends the wait.
   std::promise<heddle::Status> promise;
   std::future<heddle::Status> outcome = promise.get_future();
+  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the mailbox destroys the job
   heddle::Status status = post([this, &request, promise = std::move(promise)]() mutable {
     heddle::start(worker_, request(client_)).then([ending = std::move(promise)](const heddle::Status& end) mutable {
       ending.set_value(end);

@@ -45,7 +45,7 @@ heddle::Task<> Client::write(std::uint64_t offset, heddle::Bytes data) {
     const Request request{info_.store, epoch_, offset, data.size()};
     std::vector<std::byte> message(sizeof request + (is_inline ? data.size() : 0));
     std::memcpy(message.data(), &request, sizeof request);
-    if (is_inline) std::ranges::copy(data, message.begin() + sizeof request);
+    if (is_inline) std::copy_n(data.data(), data.size(), message.data() + sizeof request);
     auto call = calls_.call(method::write, message, std::span(&lent, is_inline ? 0 : 1), attempts.options());
     {
       // A guard, since this task may be destroyed while it waits.

@@ -1,5 +1,6 @@
 #include "server.hpp"
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
@@ -45,7 +46,7 @@ heddle::Task<> write(Call call, Store& store, std::vector<heddle::Memory>& spare
   const heddle::Bytes data = call.request().subspan(sizeof request);
   if (const bool is_inline = data.size() == block.size(); is_inline || store.in_place) {
     const auto epoch = store.fence.current();
-    if (epoch->number == request.epoch && is_inline) std::ranges::copy(data, block.begin());
+    if (epoch->number == request.epoch && is_inline) std::copy_n(data.data(), data.size(), block.data());
     if (epoch->number == request.epoch && !is_inline) co_await call.read(0, block);
     co_return call.reply(heddle::bytes_of(epoch->number));
   }
@@ -60,7 +61,7 @@ heddle::Task<> write(Call call, Store& store, std::vector<heddle::Memory>& spare
     co_await call.read(0, piece, done);
     const auto epoch = store.fence.current();
     number = epoch->number;
-    if (number == request.epoch) std::ranges::copy(piece, block.subspan(done).begin());
+    if (number == request.epoch) std::memcpy(block.data() + done, piece.data(), piece.size());
   }
   spares.push_back(std::move(buffer));
   call.reply(heddle::bytes_of(number));
