@@ -81,7 +81,7 @@ void Preparation::list(const std::string& entry, std::function<void(const Choice
 }
 
 void Preparation::open(const Candidate& candidate, const Address& local,
-                       std::function<void(Rail*, const Status&)> then) {
+                       const std::function<void(Rail*, const Status&)>& then) {
   Status problem;
   try {
     if (!worker_.poller.find(candidate, local)) {

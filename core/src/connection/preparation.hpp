@@ -20,7 +20,7 @@ class Preparation {
   /// `entry` is one of the preference list's.
   void list(const std::string& entry, std::function<void(const Choices&)> then);
   /// The rail is null if it cannot be opened, and the status says why.
-  void open(const Candidate& candidate, const Address& local, std::function<void(Rail*, const Status&)> then);
+  void open(const Candidate& candidate, const Address& local, const std::function<void(Rail*, const Status&)>& then);
 
   /// The pending `then` does not run.
   void cancel() noexcept;

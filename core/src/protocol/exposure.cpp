@@ -1,7 +1,6 @@
 #include "protocol/exposure.hpp"
 
 #include "base/failure.hpp"
-#include "memory/address_map.hpp"
 
 namespace heddle::detail {
 namespace {
@@ -97,9 +96,9 @@ std::uint64_t Exposure::grant(Grants& holder) {
 }
 
 /// Unless the device pins it, the first peer to use a key would otherwise be the one to find a fault.
-void Exposure::check_memory() {
+void Exposure::check_memory(Rail& rail) {
   if (is_checked_) return;
-  require_mapped(Range::of(memory_), grants(access_, Access::write));
+  if (Status fault = rail.memory().check(memory_, grants(access_, Access::write)); !fault.ok()) throw Error(fault);
   is_checked_ = true;
 }
 
@@ -138,7 +137,7 @@ Key Exposure::key_for(Grants& holder) {
   if (is_revoked_) raise(Code::invalid_argument, "the region has been revoked");
   settle_atomics(link);
   const auto start = reinterpret_cast<std::uintptr_t>(memory_.data());
-  if (!memory_.empty()) check_memory();
+  if (!memory_.empty()) check_memory(link.rail());
   const heddle_registration* const registration =
       link.info.one_sided && !memory_.empty() ? &registration_with(link.rail()) : nullptr;
   const std::uint64_t id = grant(holder);

@@ -46,7 +46,7 @@ class Exposure final : public Hook<Exposure>, private Driver {
 
   std::uint64_t grant(Grants& holder);
   const heddle_registration& registration_with(Rail& rail);
-  void check_memory();
+  void check_memory(Rail& rail);
   void offer_segment(Link& link, const heddle_registration& registration) noexcept;
   void settle_atomics(Link& link);
 

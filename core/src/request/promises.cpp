@@ -5,7 +5,7 @@ namespace heddle::detail {
 void Promises::cancel(Request& request, const Status& why) noexcept {
   if (request.is_giving_up) return;
   request.is_giving_up = true;
-  request.get<PromiseBase*>()->on_cancel(why);
+  request.get<State>().promise->on_cancel(why);
 }
 
 /// Deadlines are also served where none of the caller's code may run.
@@ -19,7 +19,7 @@ void Promises::time_out(Request& request, const Status& why) noexcept try {
 }
 
 void Promises::abandon(Request& request, const Status& why) noexcept {
-  PromiseBase& promise = *request.get<PromiseBase*>();
+  PromiseBase& promise = *request.get<State>().promise;
   promise.end(why);
   promise.on_abandon();
 }

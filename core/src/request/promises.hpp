@@ -17,7 +17,7 @@ class Promises final : private Driver {
       return completions.ticket(nullptr);
     request->start(this);
     request->started = true;
-    request->emplace<PromiseBase*>() = &promise;
+    request->emplace<State>() = {&promise};
     promise.request_ = request;
     promise.storage_ = request->driver_state;
     pending_.push_back(*request);
@@ -34,6 +34,10 @@ class Promises final : private Driver {
   }
 
  private:
+  struct State {
+    PromiseBase* promise;
+  };
+
   void withdraw(Request& request, const Status& why) noexcept override { abandon(request, why); }
   void cancel(Request& request, const Status& why) noexcept override;
   void time_out(Request& request, const Status& why) noexcept override;
