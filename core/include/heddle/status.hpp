@@ -13,17 +13,17 @@ namespace heddle {
 /// Why something failed. The numbers are stable, and more may be added.
 enum class Code : std::uint32_t {
   ok = 0,
-  pending = 1,                ///< The operation has not ended yet.
-  cancelled = 2,              ///< Withdrawn by `cancel`, or its worker or listener was destroyed.
-  timed_out = 3,              ///< A deadline expired.
-  full = 4,                   ///< Not accepted: the endpoint's backlog is full. See `Endpoint::writable`.
-  truncated = 5,              ///< The message was longer than the receive buffer.
-  closed = 6,                 ///< The endpoint was closed in good order, by either side.
-  aborted = 7,                ///< The endpoint was aborted on this side.
-  peer_lost = 8,              ///< The peer died, aborted or cannot be reached.
-  refused = 9,                ///< Nothing listens at the address, or the listener or a receiver said no.
-  address_in_use = 10,        ///< Something else listens at the address.
-  access_denied = 11,         ///< A key is revoked or lacks the range or right, or the process a privilege.
+  pending = 1,          ///< The operation has not ended yet.
+  cancelled = 2,        ///< Withdrawn by `cancel`, or its worker or listener was destroyed.
+  timed_out = 3,        ///< A deadline expired.
+  full = 4,             ///< Not accepted: the endpoint's backlog is full. See `Endpoint::writable`.
+  truncated = 5,        ///< The message was longer than the receive buffer.
+  closed = 6,           ///< The endpoint was closed in good order, by either side.
+  aborted = 7,          ///< The endpoint was aborted on this side.
+  peer_lost = 8,        ///< The peer died, aborted or cannot be reached.
+  refused = 9,          ///< Nothing listens at the address, or the listener or a receiver said no. A call has not run.
+  address_in_use = 10,  ///< Something else listens at the address.
+  access_denied = 11,   ///< A key is revoked or lacks the range or right, or the process a privilege.
   invalid_argument = 12,      ///< A malformed address, key or handle.
   invalid_setting = 13,       ///< An unknown setting or provider, or a bad value.
   provider_unavailable = 14,  ///< A plugin or device is missing, or the peers have no provider in common.
