@@ -169,8 +169,10 @@ heddle_event* Connection::receive(heddle_event* out, heddle_event* end) noexcept
       break;
     }
     reader_.skip(*record);
+    const std::uint64_t served = read_server_.bytes_served();
     handle(*record);
     completions_.note_progress();
+    copied += read_server_.bytes_served() - served;
     copied += std::max<std::size_t>(record->payload.size(), 4096);  // which bounds their number too
     if (record->kind == Kind::read_response && !completions_.empty()) break;
   }

@@ -97,6 +97,7 @@ const ReadServer::Request* ReadServer::serve() noexcept {
     request.address += length;
     request.length -= length;
     copied += length;
+    bytes_served_ += length;
     went_last_ = true;
     completions_.note_progress();
     if (request.length == 0) requests_.pop();

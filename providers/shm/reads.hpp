@@ -80,6 +80,7 @@ class ReadServer {
   /// Returns a request that its key does not allow, or null.
   [[nodiscard]] const Request* serve() noexcept;
   [[nodiscard]] bool has_work() const noexcept { return !requests_.empty(); }
+  [[nodiscard]] std::uint64_t bytes_served() const noexcept { return bytes_served_; }
 
   /// Responses take turns with long messages that wait for room. They would otherwise take all of it as it came free.
   void note_long_message(bool was_posted) noexcept {
@@ -93,6 +94,7 @@ class ReadServer {
   RingWriter& ring_;
   const Registry& registry_;
   Completions& completions_;
+  std::uint64_t bytes_served_ = 0;
   bool message_waits_ = false;
   bool went_last_ = false;
   bool has_yielded_ = false;
