@@ -74,9 +74,9 @@ class RdmTransport final : public Transport {
   std::string name_for(bool /*dialler*/) override {
     if (connections_.size() == 0 && addresses_ && addresses_->has_evicted()) discard_endpoint();
     if (!endpoint_) {
-      // Only these touch signal handlers here, and a guard would wait for the set-up thread's.
+      // A guard would wait for the set-up thread's, so those that are known to leave the process alone go without.
       std::optional<ProcessGuard> guard;
-      if (domain_.is("psm2") || domain_.is("psm3") || domain_.is("opx")) guard.emplace();
+      if (!domain_.is("tcp") && !domain_.is("net") && !domain_.is("verbs")) guard.emplace();
       open_endpoint();
     }
     return name_;

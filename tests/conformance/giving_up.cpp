@@ -206,7 +206,8 @@ class Gambler {
     for (auto claim = side_.peer.claim(any_tag); !claim.withdraw(); claim = side_.peer.claim(any_tag))
       take(claim.get());
     for (auto bet = bets_.begin(); bet != bets_.end();) {
-      if (bet->turns_to_cancel >= 0 && bet->turns_to_cancel-- == 0) bet->canceller.cancel();
+      if (bet->turns_to_cancel == 0) bet->canceller.cancel();
+      if (bet->turns_to_cancel >= 0) --bet->turns_to_cancel;
       bet = bet->outcome == Code::pending ? std::next(bet) : (settle(*bet), bets_.erase(bet));
     }
   }

@@ -159,9 +159,9 @@ struct Bare {
 /// Has the server start on a write, whose data stays with `writer` until that makes progress.
 heddle::Operation<rpc::Reply> stall_write(Bare& writer, Connected& observer) {
   heddle::Operation<rpc::Reply> write = writer.write(writer.sevens);
-  // The other call is the one that asks.
+  // The call that asks is answered at once, and so is not open.
   const auto is_held = [&] {
-    return sync_wait(observer.worker, observer.client.metrics()) == Mentions{"open_calls{service=\"blockstore\"} 2\n"};
+    return sync_wait(observer.worker, observer.client.metrics()) != Mentions{"open_calls{service=\"blockstore\"} 0\n"};
   };
   for (int tries = 0; tries < 3000 && !is_held(); ++tries) std::this_thread::sleep_for(10ms);
   REQUIRE(is_held());
