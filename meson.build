@@ -52,6 +52,7 @@ fuzz_args = get_option('fuzzers') ? ['-fsanitize=fuzzer-no-link', '-O1'] : []
 threads_dep = dependency('threads')
 dl_dep = cpp.find_library('dl', required: false)
 fmt_dep = dependency('fmt', include_type: 'system')
+boost_dep = dependency('boost', include_type: 'system')
 ibverbs_dep = dependency('libibverbs', required: get_option('verbs'), include_type: 'system')
 mlx5_dep = dependency('libmlx5', required: get_option('verbs'), include_type: 'system')
 fabric_dep = dependency('libfabric', version: '>=1.17', required: get_option('ofi'), include_type: 'system')
@@ -76,6 +77,7 @@ plugin_options = {
 }
 
 subdir('providers/shm')
+subdir('providers/tcp')
 if have_verbs
   subdir('providers/verbs')
 endif

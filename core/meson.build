@@ -19,16 +19,20 @@ core_sources = files(
   'src/base/standard_streams.cpp',
   'src/base/status.cpp',
   'src/base/thread.cpp',
+  'src/base/tls.cpp',
   'src/config/document.cpp',
   'src/config/file.cpp',
   'src/config/lookalikes.cpp',
   'src/config/outline.cpp',
+  'src/config/secret.cpp',
   'src/config/settings.cpp',
   'src/config/table.cpp',
   'src/config/unquoted.cpp',
   'src/config/values.cpp',
   'src/connection/acceptor.cpp',
+  'src/connection/byte_stream.cpp',
   'src/connection/control_socket.cpp',
+  'src/connection/dial_race.cpp',
   'src/connection/dialler.cpp',
   'src/connection/handshake.cpp',
   'src/connection/lobby.cpp',
@@ -98,10 +102,10 @@ core_sources = files(
 )
 
 core_include = [include_directories('src'), common_include]
-boost_dep = dependency('boost', include_type: 'system')
 core_deps = [
   boost_dep,
   fmt_dep,
+  dependency('openssl', version: '>=3.0', include_type: 'system'),
   dependency('spdlog', include_type: 'system'),
   dependency('tomlplusplus', include_type: 'system'),
   threads_dep,

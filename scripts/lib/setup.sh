@@ -9,7 +9,7 @@ PATH=$PATH:$unpacked_tools
 
 build_packages=(
   g++ meson ninja-build pkg-config
-  libibverbs-dev ibverbs-providers libfabric-dev
+  libibverbs-dev ibverbs-providers libfabric-dev libssl-dev
   libboost-dev libspdlog-dev libfmt-dev libtomlplusplus-dev libcli11-dev nlohmann-json3-dev libpmix-dev libpcap-dev
 )
 # Debian describes doctest only to CMake, through which Meson finds it.

@@ -37,7 +37,11 @@ conformance_exe = executable(
 alias_target('conformance-suite', conformance_exe, plugins)
 
 # Name, suite, what runs it (nothing, on plain loopback), and its settings.
-rigs = [['shm', 'loopback', [], {'HEDDLE_PROVIDER': 'shm'}]]
+rigs = [
+  ['shm', 'loopback', [], {'HEDDLE_PROVIDER': 'shm'}],
+  ['tcp', 'loopback', [], {'HEDDLE_PROVIDER': 'tcp'}],
+  ['tcp, encrypted', 'loopback', [], {'HEDDLE_PROVIDER': 'tcp', 'HEDDLE_SECURITY_SECRET': 'the secret of these tests'}],
+]
 if have_ofi
   rigs += [
     ['ofi:tcp, connected', 'loopback', [], {'HEDDLE_PROVIDER': 'ofi:tcp', 'HEDDLE_OFI_ENDPOINT': 'msg'}],

@@ -15,7 +15,8 @@ std::vector<Option> SettingsOptions::describe() {
     file = text;
   };
   return {
-      {"-P,--provider", "NAME", "auto, shm, verbs, ofi, ofi:NAME, or a list", [this](Text text) { provider = text; }},
+      {"-P,--provider", "NAME", "auto, shm, verbs, tcp, ofi, ofi:NAME, or a list",
+       [this](Text text) { provider = text; }},
       {"-c,--config", "FILE", "Read settings from FILE, not ./heddle.toml", name_file},
       {"--set", "KEY=VALUE", "Change a setting; may be repeated", assign},
   };
@@ -27,7 +28,7 @@ Settings SettingsOptions::load() const {
   // A copy without the warnings, which each side's context would log again.
   Settings result;
   for (const Settings::Entry& entry : loaded.entries()) {
-    if (entry.origin != "default") result.set(entry.key, entry.value, entry.origin);
+    if (entry.origin != "default") result.set(entry.key, loaded.get(entry.key), entry.origin);
   }
   for (const auto& [key, value] : assignments) result.set(key, value, "--set");
   if (provider) result.set("provider", *provider, "--provider");

@@ -76,6 +76,8 @@ struct EndpointInfo {
   bool revocable = false;                ///< Never set: `Region::revoke` always asks the peer.
   bool can_sleep = false;  ///< The provider wakes its worker. Otherwise one that sleeps wakes every 200 us, to look.
   bool device_atomics = false;  ///< Both sides' devices have atomics: see `ExposeOptions`.
+  bool authenticated = false;   ///< Both sides have proved the secret.
+  bool encrypted = false;       ///< All their data is encrypted, which only `tcp` does.
   std::vector<Detail> details;  ///< What the provider uses for this connection, such as the MTU that was agreed.
 };
 

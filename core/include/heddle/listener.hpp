@@ -26,6 +26,8 @@ struct ListenOptions {
   /// Then chooses the worker that takes the connection, whose `Worker::accept` yields it. An empty mailbox keeps it
   /// here. It must not call Heddle either.
   std::function<Mailbox(std::string_view address, std::string_view greeting)> assign;
+  /// What diallers must prove, in place of security.secret: 16 to 4096 bytes of any value.
+  std::string secret;
 };
 
 /// A listening control socket, from `Worker::listen`. Used on its worker's thread. Handshakes run during the worker's

@@ -35,6 +35,7 @@ struct PeerOptions {
   std::chrono::nanoseconds max_backoff = std::chrono::seconds(1);
   /// The most operations that may wait for the connection. Another ends with `Code::full`.
   std::size_t queue_limit = 4096;
+  std::string secret;  ///< See `ConnectOptions`.
 };
 
 /// A listener's address, and the connection to it if there is one. It dials at first use, keeps dialling while any

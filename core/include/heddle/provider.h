@@ -22,13 +22,15 @@
 extern "C" {
 #endif
 
+struct iovec;
 struct sockaddr;
 
 #define HEDDLE_PROVIDER_ABI 1
-#define HEDDLE_MAX_ADDRESS 512  /* bytes in a connection's address */
-#define HEDDLE_MIN_MESSAGE 256  /* the least max_message */
-#define HEDDLE_MIN_SLOTS 4      /* the least receive_slots */
-#define HEDDLE_SEND_HEADROOM 16 /* registered bytes before the data of a `send`, which the provider may overwrite */
+#define HEDDLE_MAX_ADDRESS 512    /* bytes in a connection's address */
+#define HEDDLE_MIN_MESSAGE 256    /* the least max_message */
+#define HEDDLE_MIN_SLOTS 4        /* the least receive_slots */
+#define HEDDLE_SEND_HEADROOM 16   /* registered bytes before the data of a `send`, which the provider may overwrite */
+#define HEDDLE_SOCKET_AHEAD 16384 /* see heddle_socket */
 
 /* One worker's use of one device. Defined by the provider. */
 typedef struct heddle_transport heddle_transport;
@@ -113,7 +115,7 @@ typedef struct heddle_open_params {
 } heddle_open_params;
 
 enum {
-  /* `write` and `read` exist. */
+  /* `read` exists, and with HEDDLE_CAP_REVOKE so does `write`. */
   HEDDLE_CAP_ONE_SIDED = 1 << 0,
   /* A message arrives only after earlier writes on its connection have landed. A provider without this completes a
    * write only once it has landed, and has no inject_write. */
@@ -140,7 +142,9 @@ enum {
   /* `atomic` exists, and HEDDLE_ACCESS_REMOTE_ATOMIC works. Only with HEDDLE_CAP_ONE_SIDED. */
   HEDDLE_CAP_ATOMICS = 1 << 10,
   /* A `send` may have a tail. Used only with HEDDLE_CAP_ABORT, and without HEDDLE_CAP_REGISTER_LOCAL. */
-  HEDDLE_CAP_TAIL = 1 << 11
+  HEDDLE_CAP_TAIL = 1 << 11,
+  /* The control socket is the data path: `take_socket` and `send_control` exist. Only with HEDDLE_CAP_ABORT. */
+  HEDDLE_CAP_SOCKET = 1 << 12
 };
 
 /* Filled in by `open`. The core zeroes it and sets `size`. Strings live as long as the transport. */
@@ -168,6 +172,7 @@ typedef struct heddle_connection_params {
   void* owner;                  /* comes back in this connection's events */
   uint32_t dialler;             /* 1 on the side that dialled, 0 on the listener's */
   const struct sockaddr* local; /* our end of the control socket */
+  const struct sockaddr* peer;  /* its far end, which behind NAT is no address that the peer knows as its own */
 } heddle_connection_params;
 
 typedef struct heddle_address {
@@ -218,6 +223,22 @@ typedef struct heddle_segment {
   void (*take_back)(const struct heddle_segment* segment, uint64_t* guard, void (*meanwhile)(void* context),
                     void* context);
 } heddle_segment;
+
+/* The TCP socket of a handshake, which does not block. Use its descriptor to wait and for options, and these calls for
+ * its bytes: the core may encrypt them. They return a count of bytes, or a negative errno. */
+typedef struct heddle_socket {
+  size_t size;
+  int descriptor;
+  uint32_t encrypted;
+  /* Counts the bytes that have reached the kernel. It may have begun on up to HEDDLE_SOCKET_AHEAD more, so the next
+   * call must begin with those. */
+  ptrdiff_t (*send)(struct heddle_socket* socket, const struct iovec* pieces, size_t count);
+  /* Returns 0 at the end, and -EBADMSG for bytes that were forged. Until it has once returned less than was asked for,
+   * and again after it has filled all the pieces, there may be input that the descriptor does not show. */
+  ptrdiff_t (*receive)(struct heddle_socket* socket, const struct iovec* pieces, size_t count);
+  /* Frees this too. */
+  void (*close)(struct heddle_socket* socket);
+} heddle_socket;
 
 /* The first 16 bytes of a message, passed in registers. */
 typedef struct heddle_header {
@@ -271,7 +292,9 @@ typedef enum heddle_event_kind {
   /* The last event of a connection: `disconnect` has finished, all work has come back, and the provider frees it. */
   HEDDLE_EVENT_RELEASED = 5,
   /* The poll has moved bytes, so the worker should not sleep yet. For a provider that copies them itself. */
-  HEDDLE_EVENT_MOVED = 6
+  HEDDLE_EVENT_MOVED = 6,
+  /* `data` and `length` are what the peer gave to one `send_control`. */
+  HEDDLE_EVENT_CONTROL = 7
 } heddle_event_kind;
 
 /* What `data` points to stays valid until the next `poll`, `arm` or `close`, whatever else is called meanwhile. */
@@ -375,6 +398,13 @@ typedef struct heddle_provider {
   void (*unshare)(const heddle_registration* registration);
 
   uint64_t flags; /* HEDDLE_PROVIDER_* */
+
+  /* Called once, after CONNECTED and before any post. The provider closes the socket, and reports its end as FAILED,
+   * after all that came before. */
+  void (*take_socket)(heddle_connection* connection, heddle_socket* socket);
+  /* Copies up to 16 KiB, which arrive in order with the messages but need no slot. They should arrive even if
+   * `disconnect` follows at once. */
+  void (*send_control)(heddle_connection* connection, const void* data, size_t length);
 } heddle_provider;
 
 /* The extension through which a provider tells people about itself. */
@@ -382,6 +412,9 @@ typedef struct heddle_provider {
 
 /* Names are in lower case, with underscores. The strings are read during the call only. */
 typedef void (*heddle_detail_visitor)(void* visitor, const char* name, const char* value);
+
+/* A connection's detail, from a provider that dials a port of its own: that "HOST:PORT". Errors then name it. */
+#define HEDDLE_DETAIL_DATA_ADDRESS "peer_data_address"
 
 typedef enum heddle_verdict {
   HEDDLE_VERDICT_OK = 0,

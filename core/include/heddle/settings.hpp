@@ -32,6 +32,7 @@ class HEDDLE_API Settings {
 
   Settings& set(std::string_view key, std::string_view value, std::string_view origin = "code");
   [[nodiscard]] const std::string& get(std::string_view key) const;
+  /// Safe to print: where security.secret is set, its value here is "(hidden)". Only `get` gives it.
   [[nodiscard]] const std::vector<Entry>& entries() const noexcept { return entries_; }
   /// What `load` passed over, such as an unknown HEDDLE_* variable. A context logs these.
   [[nodiscard]] const std::vector<std::string>& warnings() const noexcept { return warnings_; }
@@ -39,6 +40,7 @@ class HEDDLE_API Settings {
  private:
   std::vector<Entry> entries_;
   std::vector<std::string> warnings_;
+  std::string secret_;
 };
 
 /// Reads a size as settings do: "65537", "64K", "1 MiB". K, M and G count in 1024s, with or without "B" or "iB".

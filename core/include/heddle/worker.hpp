@@ -40,6 +40,8 @@ struct ConnectOptions {
   std::string from;
   /// In place of connect.timeout.
   std::chrono::nanoseconds timeout = no_timeout;
+  /// What both sides must prove, in place of security.secret: 16 to 4096 bytes of any value.
+  std::string secret;
 };
 
 /// Owns connections and their queues, and makes progress on them. It takes no locks: it and everything made from it

@@ -41,13 +41,19 @@ std::vector<Address> look_up(const std::string& host, int flags, int& error) {
   return found;
 }
 
-std::vector<Address> addresses_of_interface(std::string_view name) {
+using Interfaces = std::unique_ptr<ifaddrs, void (*)(ifaddrs*)>;
+
+/// Empty if they cannot be listed.
+Interfaces list_interfaces() noexcept {
   ifaddrs* first = nullptr;
-  if (::getifaddrs(&first) != 0) return {};
-  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, ::freeifaddrs);
+  return {::getifaddrs(&first) == 0 ? first : nullptr, ::freeifaddrs};
+}
+
+std::vector<Address> addresses_of_interface(std::string_view name) {
+  const Interfaces interfaces = list_interfaces();
   std::vector<Address> found;
   bool exists = false;
-  for (const ifaddrs* each = first; each; each = each->ifa_next) {
+  for (const ifaddrs* each = interfaces.get(); each; each = each->ifa_next) {
     exists |= name == each->ifa_name;
     if (name == each->ifa_name && is_ip(each->ifa_addr)) found.emplace_back(each->ifa_addr);
   }
@@ -145,6 +151,16 @@ bool Address::same_host(const Address& other) const noexcept {
   Address same_port = other;
   same_port.set_port(port());
   return std::memcmp(get(), same_port.get(), size()) == 0;
+}
+
+bool Address::is_own() const {
+  if (family() == AF_INET && ntohl(as<sockaddr_in>(&storage_).sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET)
+    return true;
+  const Interfaces interfaces = list_interfaces();
+  for (const ifaddrs* each = interfaces.get(); each; each = each->ifa_next) {
+    if (is_ip(each->ifa_addr) && same_host(Address(each->ifa_addr))) return true;
+  }
+  return false;
 }
 
 std::string Address::text() const {

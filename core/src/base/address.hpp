@@ -33,6 +33,8 @@ class Address {
   [[nodiscard]] std::uint16_t port() const noexcept;
   [[nodiscard]] bool is_wildcard() const noexcept;
   [[nodiscard]] bool same_host(const Address& other) const noexcept;
+  /// Whether it is a loopback address, or an interface's in this thread's network namespace.
+  [[nodiscard]] bool is_own() const;
   /// Such as "10.0.0.1:80" or "[::1]:80".
   [[nodiscard]] std::string text() const;
   void set_port(std::uint16_t port) noexcept;

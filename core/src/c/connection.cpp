@@ -1,5 +1,6 @@
 #include "c/dialling.hpp"
 #include "c/posting.hpp"
+#include "config/secret.hpp"
 
 namespace heddle::c {
 namespace {
@@ -21,6 +22,7 @@ ConnectOptions connect_options_of(const heddle_connect_options* options) {
   how.greeting = need_greeting(given.greeting, given.greeting_length);
   how.from = given.from ? given.from : "";
   how.timeout = timeout_of(given.timeout_ns);
+  how.secret = need_secret(given.secret, given.secret_length);
   return how;
 }
 
@@ -28,7 +30,9 @@ std::uint64_t endpoint_flags(const EndpointInfo& info) noexcept {
   return flag_if(info.emulated, HEDDLE_ENDPOINT_EMULATED) | flag_if(info.one_sided, HEDDLE_ENDPOINT_ONE_SIDED) |
          flag_if(info.abortable, HEDDLE_ENDPOINT_ABORTABLE) | flag_if(info.target_free, HEDDLE_ENDPOINT_TARGET_FREE) |
          flag_if(info.revocable, HEDDLE_ENDPOINT_REVOCABLE) | flag_if(info.can_sleep, HEDDLE_ENDPOINT_CAN_SLEEP) |
-         flag_if(info.device_atomics, HEDDLE_ENDPOINT_DEVICE_ATOMICS);
+         flag_if(info.device_atomics, HEDDLE_ENDPOINT_DEVICE_ATOMICS) |
+         flag_if(info.authenticated, HEDDLE_ENDPOINT_AUTHENTICATED) |
+         flag_if(info.encrypted, HEDDLE_ENDPOINT_ENCRYPTED);
 }
 
 heddle_endpoint_info info_of(heddle_endpoint& endpoint) {
@@ -57,6 +61,7 @@ heddle_endpoint_info info_of(heddle_endpoint& endpoint) {
 ListenOptions listen_options_of(const heddle_listen_options* options) {
   const heddle_listen_options given = read_options(options);
   ListenOptions how;
+  how.secret = need_secret(given.secret, given.secret_length);
   if (given.screen) {
     how.screen = [given](std::string_view address, std::string_view greeting) {
       return ask_about_dialler(given.screen, given.user, address, greeting, [](const char* reason) {
@@ -71,6 +76,14 @@ ListenOptions listen_options_of(const heddle_listen_options* options) {
     };
   }
   return how;
+}
+
+std::string need_secret(const void* secret, std::size_t length) {
+  detail::check_secret_length(length, Code::invalid_argument, "options->secret");
+  const auto bytes = need_array(static_cast<const char*>(secret), length, "options->secret");
+  // Or a forgotten length would leave a listener or a dial without its secret.
+  if (secret && length == 0) detail::raise(Code::invalid_argument, "options->secret is set, but secret_length is 0");
+  return {bytes.begin(), bytes.end()};
 }
 
 std::string need_greeting(const void* greeting, std::size_t length) {

@@ -14,6 +14,7 @@ heddle::PeerOptions heddle::c::peer_options_of(const heddle_peer_options* option
   if (given.first_backoff_ns != 0) how.first_backoff = duration_of(given.first_backoff_ns);
   if (given.max_backoff_ns != 0) how.max_backoff = duration_of(given.max_backoff_ns);
   if (given.queue_limit != 0) how.queue_limit = given.queue_limit;
+  how.secret = need_secret(given.secret, given.secret_length);
   return how;
 }
 

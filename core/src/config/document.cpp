@@ -7,6 +7,7 @@
 
 #include "base/failure.hpp"
 #include "config/lookalikes.hpp"
+#include "config/secret.hpp"
 #include "config/table.hpp"
 #include "config/toml.hpp"
 #include "config/unquoted.hpp"
@@ -49,8 +50,12 @@ class SourceCursor {
           position.line + (starts_next_line ? 1 : 0));
   }
   const std::string_view rest = SourceCursor(toml).from({position.line, 1});
-  const std::string_view lookalike = first_lookalike(rest.substr(0, std::min(rest.find('\n'), rest.size()) + 1));
-  raise(Code::invalid_setting, "{}:{}: not valid TOML: {}. {}", file, position.line, error.description(),
+  const std::string_view line = rest.substr(0, std::min(rest.find('\n'), rest.size()) + 1);
+  const std::string_view lookalike = first_lookalike(line);
+  // The parser may quote what it has seen.
+  const bool has_secret = lower(line).find("secret") != std::string::npos;
+  raise(Code::invalid_setting, "{}:{}: not valid TOML: {}. {}", file, position.line,
+        has_secret ? "a secret, or its file, is set once and in quotes" : error.description(),
         lookalike.empty()
             ? "Each line is [section], key = \"value\" or # a comment"
             : fmt::format("The line has {}: Heddle's changelog has a command that converts such a file", lookalike));
@@ -93,6 +98,9 @@ std::string text_of(const toml::node& node, SourceCursor& source) {
 }
 
 std::string value_of(const Leaf& leaf, SourceCursor& source, const std::string& origin) {
+  // As a number it would lose its spelling, and so differ from the same secret elsewhere.
+  if (leaf.key == secret_key && !leaf.node->is_string())
+    raise(Code::invalid_setting, "{}: put {} in quotes", origin, secret_key);
   const auto* list = leaf.node->as_array();
   if (!list) return text_of(*leaf.node, source);
   if (leaf.key != "provider" && leaf.key != "plugin.path") {

@@ -16,24 +16,6 @@ namespace {
 
 constexpr std::size_t max_file_size = 1 << 20;
 
-std::string read_file(const std::string& file) {
-  const auto refuse = [&] {
-    throw Error(Code::invalid_setting, system_failure(errno, "cannot read the settings file " + file).message());
-  };
-  const Descriptor fd(::open(file.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!fd) refuse();
-  std::string text;
-  char block[4096];
-  while (const ssize_t count = ::read(fd.get(), block, sizeof block)) {
-    if (count < 0 && errno != EINTR) refuse();
-    if (count > 0) text.append(block, static_cast<std::size_t>(count));
-    if (text.size() > max_file_size) {
-      raise(Code::invalid_setting, "{}: a settings file may have at most {}", file, size_text(max_file_size));
-    }
-  }
-  return text;
-}
-
 /// A third party's own keys count too, since only its plugin knows whether one of them names a library or a command.
 bool chooses_code(std::string_view key, std::string_view plain) {
   if (key == "plugin.path") return !plain.empty();
@@ -64,9 +46,29 @@ std::string anchored_folders(std::string_view path, const std::filesystem::path&
 
 }  // namespace
 
+std::string read_file(const std::string& file, std::string_view kind, std::size_t limit) {
+  const auto refuse = [&] {
+    const int error = errno;
+    throw Error(Code::invalid_setting,
+                system_failure(error, fmt::format("cannot read the {} file {}", kind, file)).message());
+  };
+  const Descriptor fd(::open(file.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!fd) refuse();
+  std::string text;
+  char block[4096];
+  while (const ssize_t count = ::read(fd.get(), block, sizeof block)) {
+    if (count < 0 && errno != EINTR) refuse();
+    if (count > 0) text.append(block, static_cast<std::size_t>(count));
+    if (text.size() > limit) {
+      raise(Code::invalid_setting, "{}: a {} file may have at most {}", file, kind, size_text(limit));
+    }
+  }
+  return text;
+}
+
 void apply_file(Settings& settings, const std::filesystem::path& file, FileChoice choice) {
   const std::string name = file.string();
-  for (const auto& [key, line, value] : parse_assignments(read_file(name), name)) {
+  for (const auto& [key, line, value] : parse_assignments(read_file(name, "settings", max_file_size), name)) {
     const std::string origin = fmt::format("{}:{}", name, line);
     const std::string plain = settings.set(key, value, origin).get(key);
     if (choice == FileChoice::implicit && chooses_code(key, plain)) {
@@ -76,6 +78,8 @@ void apply_file(Settings& settings, const std::filesystem::path& file, FileChoic
             origin, key, printable(plain), name);
     }
     if (key == "plugin.path") settings.set(key, anchored_folders(plain, file, origin), origin);
+    if (key == "security.secret_file" && !plain.empty())
+      settings.set(key, (std::filesystem::absolute(file).parent_path() / plain).string(), origin);
   }
 }
 

@@ -6,9 +6,11 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "base/failure.hpp"
 #include "config/file.hpp"
+#include "config/secret.hpp"
 #include "config/table.hpp"
 #include "config/values.hpp"
 
@@ -116,7 +118,12 @@ Settings& Settings::set(std::string_view key, std::string_view value, std::strin
   }
   const std::size_t index = setting_index(key, origin);
   Entry& entry = entries_.at(index);
-  entry.value = checked_value(all_settings()[index], value, origin);
+  std::string plain = checked_value(all_settings()[index], value, origin);
+  if (entry.key == secret_key) {
+    check_secret_length(plain.size(), Code::invalid_setting, fmt::format("{}: {}", origin, secret_key));
+    secret_ = std::exchange(plain, plain.empty() ? "" : "(hidden)");
+  }
+  entry.value = std::move(plain);
   entry.origin = origin;
   entry.readable = readable_value(all_settings()[index], entry.value);
   return *this;
@@ -126,6 +133,7 @@ Settings& Settings::set(std::string_view key, std::string_view value, std::strin
 
 const std::string& Settings::get(std::string_view key) const try {
   const std::string plain = lower(trim(key));
+  if (plain == secret_key) return secret_;
   if (owner_of(plain).empty()) return entries_.at(setting_index(key, "code")).value;
   const auto found = std::ranges::find(entries_, plain, &Entry::key);
   if (found == entries_.end()) raise(Code::invalid_setting, "{} is not set, and only its plugin has a default", plain);

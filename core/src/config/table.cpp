@@ -34,6 +34,11 @@ constexpr auto table = std::to_array<Setting>({
     {"wait.spin", Kind::time, "200us", "", 0, day},
     {"worker.mailbox", Kind::count, "1024", "", 1, 1 << 20},
 
+    {"security.secret", Kind::secret, ""},
+    {"security.secret_file", Kind::text, ""},
+    {"security.encrypt", Kind::boolean, "true"},
+    {"security.open", Kind::boolean, "false"},
+
     {"protocol.rendezvous_threshold", Kind::size, "auto", "auto", 0, gib},
     {"protocol.one_sided", Kind::boolean, "true"},
     {"protocol.unexpected_budget", Kind::size, "4MiB", "", 4 * kib, gib},

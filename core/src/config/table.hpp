@@ -9,7 +9,7 @@
 
 namespace heddle::detail {
 
-enum class Kind { text, folders, device, providers, choice, boolean, count, size, time };
+enum class Kind { text, secret, folders, device, providers, choice, boolean, count, size, time };
 
 struct Setting {
   std::string_view key;
@@ -22,7 +22,7 @@ struct Setting {
 
 std::span<const Setting> all_settings() noexcept;
 
-inline constexpr auto bundled_plugins = std::to_array<std::string_view>({"shm", "verbs", "ofi"});
+inline constexpr auto bundled_plugins = std::to_array<std::string_view>({"shm", "verbs", "ofi", "tcp"});
 
 /// NAME if the key is "plugin.NAME.KEY" in lower case and NAME can be a third party's plugin. Otherwise empty. NAME has
 /// no underscore, so that a variable's name tells where it ends.

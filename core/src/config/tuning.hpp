@@ -36,7 +36,9 @@ struct Tuning {
         pool_spare(number(settings, "memory.pool_spare")),
         huge_pages(settings.get("memory.huge_pages") == "true"),
         relaxed_ordering(settings.get("memory.relaxed_ordering") == "true"),
-        one_sided(settings.get("protocol.one_sided") == "true") {}
+        one_sided(settings.get("protocol.one_sided") == "true"),
+        encrypts(settings.get("security.encrypt") == "true"),
+        is_open(settings.get("security.open") == "true") {}
 
   static constexpr std::size_t automatic = std::numeric_limits<std::size_t>::max();
 
@@ -63,6 +65,8 @@ struct Tuning {
   bool huge_pages;
   bool relaxed_ordering;
   bool one_sided;
+  bool encrypts;
+  bool is_open;
 
  private:
   /// "auto" sets no limit of its own.

@@ -148,6 +148,7 @@ std::string plain_value(const Setting& setting, std::string_view text) {
   if (setting.kind != Kind::text && is_one_of(word, setting.words)) return word;
   switch (setting.kind) {
     case Kind::text: return plain_text(text);
+    case Kind::secret: return std::string(trim(text));
     case Kind::folders: check_list_length(text, ':'); return plain_text(text);
     case Kind::device: return plain_device(trim(text));
     case Kind::providers: return plain_providers(word);

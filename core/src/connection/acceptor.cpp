@@ -56,6 +56,7 @@ std::shared_ptr<Acceptor> Acceptor::start(WorkerParts& worker, std::string_view 
 Acceptor::Acceptor(WorkerParts& worker, std::string_view address, ListenOptions options)
     : Lobby(worker),
       options_(std::move(options)),
+      secret_(worker.environment->secret(options_.secret)),
       socket_(listen_at_first(Address::resolve(address))),
       address_(Address::local_of(socket_.get())) {}
 

@@ -22,6 +22,7 @@ class Acceptor final : public Lobby {
   void stop(const Status& cause) noexcept override;
 
  private:
+  [[nodiscard]] std::string_view secret() const noexcept override { return secret_; }
   [[nodiscard]] Mailbox direct(std::string_view address, std::string_view greeting) const override;
   void on_ready() override;
   void on_deadline() override;
@@ -31,6 +32,7 @@ class Acceptor final : public Lobby {
   void rest(Clock::duration time);
 
   ListenOptions options_;
+  std::string secret_;
   Socket socket_;
   Address address_;
   Place places_ = std::make_shared<char>();

@@ -2,6 +2,7 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/epoll.h>
 
 #include <algorithm>
@@ -10,11 +11,18 @@
 namespace heddle::detail {
 namespace {
 
-void set_option(const Socket& socket, int level, int name, long value) {
+void set_option(int socket, int level, int name, long value) {
   const int number = static_cast<int>(value);
-  if (::setsockopt(socket.get(), level, name, &number, sizeof number) != 0) {
+  if (::setsockopt(socket, level, name, &number, sizeof number) != 0) {
     throw Error(system_failure(errno, "cannot set up the control socket"));
   }
+}
+
+tcp_info info_of(int socket) noexcept {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  ::getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size);
+  return info;
 }
 
 }  // namespace
@@ -28,24 +36,33 @@ void ControlSocket::attach(WorkerParts& worker) {
   worker_ = &worker;
   // The peer's kernel answers the probes, so a peer that is busy, or even stopped, is not taken for dead.
   const auto timeout = std::chrono::duration_cast<std::chrono::milliseconds>(worker.tuning.peer_timeout).count();
-  set_option(socket_, IPPROTO_TCP, TCP_NODELAY, 1);
-  set_option(socket_, SOL_SOCKET, SO_KEEPALIVE, 1);
-  set_option(socket_, IPPROTO_TCP, TCP_KEEPIDLE, std::max(timeout / 2000, 1L));
-  set_option(socket_, IPPROTO_TCP, TCP_KEEPINTVL, std::max(timeout / 10000, 1L));
-  set_option(socket_, IPPROTO_TCP, TCP_USER_TIMEOUT, timeout);
+  set_option(descriptor(), IPPROTO_TCP, TCP_NODELAY, 1);
+  set_option(descriptor(), SOL_SOCKET, SO_KEEPALIVE, 1);
+  set_option(descriptor(), IPPROTO_TCP, TCP_KEEPIDLE, std::max(timeout / 2000, 1L));
+  set_option(descriptor(), IPPROTO_TCP, TCP_KEEPINTVL, std::max(timeout / 10000, 1L));
+  set_option(descriptor(), IPPROTO_TCP, TCP_USER_TIMEOUT, timeout);
+}
+
+std::unique_ptr<ByteStream> ControlSocket::release(bool stays_encrypted) noexcept {
+  detach();
+  stream_->put_back(std::move(input_));
+  stream_->encrypted = stays_encrypted ? 1 : 0;
+  stays_encrypted ? stream_->tls()->read_ahead() : stream_->stop_tls();
+  return std::move(stream_);
 }
 
 std::chrono::milliseconds ControlSocket::silence() const noexcept {
-  tcp_info info{};
-  socklen_t size = sizeof info;
-  ::getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &info, &size);
-  return std::chrono::milliseconds(info.tcpi_last_data_recv);
+  return std::chrono::milliseconds(info_of(descriptor()).tcpi_last_data_recv);
+}
+
+std::chrono::microseconds ControlSocket::round_trip() const noexcept {
+  return std::chrono::microseconds(info_of(descriptor()).tcpi_rtt);
 }
 
 std::unique_ptr<ControlSocket> ControlSocket::dial(WorkerParts& worker, const Address& peer, const Address* from) {
   auto dialled = std::make_unique<ControlSocket>(Socket::open(peer.family()), peer);
   dialled->attach(worker);
-  const int fd = dialled->socket_.get();
+  const int fd = dialled->descriptor();
   if (from && ::bind(fd, from->get(), from->size()) != 0) {
     const int error = errno;
     throw Error(system_failure(error, "cannot dial from " + from->text()));
@@ -56,49 +73,64 @@ std::unique_ptr<ControlSocket> ControlSocket::dial(WorkerParts& worker, const Ad
   return dialled;
 }
 
-void ControlSocket::check_dialled() const {
+bool ControlSocket::has_connected() const {
+  if (pollfd look{.fd = descriptor(), .events = POLLOUT}; ::poll(&look, 1, 0) != 1) return false;
   int error = 0;
   socklen_t size = sizeof error;
-  if (::getsockopt(socket_.get(), SOL_SOCKET, SO_ERROR, &error, &size) != 0) error = errno;
+  if (::getsockopt(descriptor(), SOL_SOCKET, SO_ERROR, &error, &size) != 0) error = errno;
   // With nothing listening, the kernel may hand out the very port that is dialled, and TCP then connects to itself.
   if (error == 0 && local().same_host(peer_) && local().port() == peer_.port()) error = ECONNREFUSED;
   if (error != 0) throw Error(system_failure(error, "the control socket"));
+  return true;
 }
 
-void ControlSocket::watch_input(const Task& task) { worker_->reactor.watch(socket_.get(), EPOLLIN, task); }
+Tls::Proof ControlSocket::prove_secret() {
+  const Tls::Proof proof = stream_->tls()->prove();
+  if (proof == Tls::Proof::ended) raise(Code::peer_lost, "it hung up before it had proved the secret");
+  if (proof == Tls::Proof::wrong) {
+    raise(Code::access_denied, "the sides have different secrets, or their handshake was changed on the way ({}). {}",
+          stream_->tls()->reason(), secret_remedy);
+  }
+  if (proof == Tls::Proof::absent) stream_->stop_tls();
+  return proof;
+}
 
-void ControlSocket::watch_dialling(const Task& task) { worker_->reactor.watch(socket_.get(), EPOLLOUT, task); }
+void ControlSocket::watch_input(const Task& task) { worker_->reactor.watch(descriptor(), EPOLLIN, task); }
+
+void ControlSocket::watch_dialling(const Task& task) { worker_->reactor.watch(descriptor(), EPOLLOUT, task); }
 
 void ControlSocket::write(const std::string& frame) noexcept {
+  // A listener that turns a dialler away before TLS has begun says why in the clear. After that it just hangs up.
+  if (is_proving() && has_begun_proof()) return;
+  if (is_proving()) stream_->stop_tls();
   // All that one side ever sends fits in the socket's buffers, so a short write means that the peer is not Heddle.
-  const ssize_t written = ::send(socket_.get(), frame.data(), frame.size(), MSG_NOSIGNAL);
-  if (written != static_cast<ssize_t>(frame.size())) ::shutdown(socket_.get(), SHUT_RDWR);
+  const iovec piece{const_cast<char*>(frame.data()), frame.size()};
+  if (stream_->write({&piece, 1}) != std::ssize(frame)) ::shutdown(descriptor(), SHUT_RDWR);
 }
 
-void ControlSocket::send_abort(const Status& cause) noexcept {
+void ControlSocket::hang_up(const Status& cause) noexcept {
   try {
     send(FrameKind::abort, cause.code(), printable(cause.message()));
   } catch (const std::bad_alloc&) {
     finish_sending();
   }
-}
-
-void ControlSocket::hang_up(const Status& cause) noexcept {
-  send_abort(cause);
   // Closing with unread input resets the connection, which can make the peer's kernel drop what we have just sent.
   skip_to_end();
 }
 
-void ControlSocket::finish_sending() noexcept { ::shutdown(socket_.get(), SHUT_WR); }
+void ControlSocket::finish_sending() noexcept { ::shutdown(descriptor(), SHUT_WR); }
 
 bool ControlSocket::read_more() {
   char block[2048];
-  const ssize_t count = ::recv(socket_.get(), block, sizeof block, 0);
-  if (count < 0 && (errno == EAGAIN || errno == EINTR)) return false;
-  if (count == 0 || (count < 0 && errno == ECONNRESET)) {
+  const iovec piece{block, sizeof block};
+  const std::ptrdiff_t count = stream_->read({&piece, 1});
+  if (count == -EAGAIN || count == -EINTR) return false;
+  if (count == 0 || count == -ECONNRESET) {
     raise(Code::peer_lost, "it hung up without closing, so its process has probably ended");
   }
-  if (count < 0) throw Error(Code::peer_lost, system_failure(errno, "its host does not answer").message());
+  if (count == -EBADMSG) raise(Code::protocol_error, "its encrypted data was changed on the way");
+  if (count < 0)
+    throw Error(Code::peer_lost, system_failure(static_cast<int>(-count), "its host does not answer").message());
   input_.append(block, static_cast<std::size_t>(count));
   return true;
 }
@@ -115,7 +147,7 @@ std::optional<Frame> ControlSocket::receive() {
 
 bool ControlSocket::skip_to_end() noexcept {
   char block[2048];
-  const ssize_t count = ::recv(socket_.get(), block, sizeof block, 0);
+  const ssize_t count = ::recv(descriptor(), block, sizeof block, 0);
   return count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR);
 }
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/address.hpp"
-#include "base/socket.hpp"
+#include "connection/byte_stream.hpp"
 #include "peer/worker_parts.hpp"
 #include "wire/frame.hpp"
 
@@ -14,7 +14,8 @@ namespace heddle::detail {
 /// The TCP socket that carries a connection's handshake and close, and whose end reports the peer's death.
 class ControlSocket {
  public:
-  ControlSocket(Socket socket, const Address& peer) noexcept : socket_(std::move(socket)), peer_(peer) {}
+  ControlSocket(Socket socket, const Address& peer)
+      : stream_(std::make_unique<ByteStream>(std::move(socket))), peer_(peer) {}
   ControlSocket(const ControlSocket&) = delete;
   ControlSocket& operator=(const ControlSocket&) = delete;
   ~ControlSocket() { unwatch(); }
@@ -26,17 +27,27 @@ class ControlSocket {
     unwatch();
     worker_ = nullptr;
   }
+  /// For a provider that goes on where the handshake has ended. Nothing else may be called afterwards.
+  std::unique_ptr<ByteStream> release(bool stays_encrypted) noexcept;
 
   /// Starts to connect. `from` may be null. Throws `Error`.
   static std::unique_ptr<ControlSocket> dial(WorkerParts& worker, const Address& peer, const Address* from);
-  /// Once a dialled socket is writable: throws `Error` if it did not connect.
-  void check_dialled() const;
+  /// False while the dial goes on. Throws `Error` if it has failed.
+  [[nodiscard]] bool has_connected() const;
+
+  /// Both sides must now prove the secret, and then all frames are encrypted. Throws `Error`.
+  void require_secret(std::string_view secret, bool is_dialler) { stream_->start_tls(secret, is_dialler); }
+  /// Goes on with that. After `absent`, frames travel in the clear. Throws `Error` in place of `wrong` and `ended`.
+  Tls::Proof prove_secret();
+  [[nodiscard]] bool is_proving() const noexcept { return stream_->tls() && !stream_->tls()->is_proven(); }
+  [[nodiscard]] bool has_begun_proof() const noexcept { return stream_->tls() && stream_->tls()->has_sent(); }
+  [[nodiscard]] bool is_authenticated() const noexcept { return stream_->tls() && stream_->tls()->is_proven(); }
 
   /// Wakes `task` when there is something to read, or when dialling has ended.
   void watch_input(const Task& task);
   void watch_dialling(const Task& task);
   void unwatch() noexcept {
-    if (worker_) worker_->reactor.unwatch(socket_.get());
+    if (worker_) worker_->reactor.unwatch(descriptor());
   }
 
   /// A failure is not reported here: the peer's last words may still be waiting, and `receive` finds the end after
@@ -45,9 +56,7 @@ class ControlSocket {
   void send(FrameKind kind, const Fields&... fields) {
     write(Frame::encode(kind, fields...));
   }
-  /// Tells the peer why we give up, if it can still be told.
-  void send_abort(const Status& cause) noexcept;
-  /// Likewise, just before the socket is closed.
+  /// Just before the socket is closed: tells the peer why we give up, if it can still be told.
   void hang_up(const Status& cause) noexcept;
   /// Lets the peer see the end of the socket, while we can still see its own.
   void finish_sending() noexcept;
@@ -59,15 +68,17 @@ class ControlSocket {
 
   /// How long ago the peer connected or last sent anything, by the kernel's record.
   [[nodiscard]] std::chrono::milliseconds silence() const noexcept;
+  [[nodiscard]] std::chrono::microseconds round_trip() const noexcept;
   [[nodiscard]] const Address& peer() const noexcept { return peer_; }
-  [[nodiscard]] Address local() const { return Address::local_of(socket_.get()); }
+  [[nodiscard]] Address local() const { return Address::local_of(descriptor()); }
 
  private:
+  [[nodiscard]] int descriptor() const noexcept { return stream_->descriptor; }
   void write(const std::string& frame) noexcept;
   bool read_more();
 
   WorkerParts* worker_ = nullptr;
-  Socket socket_;
+  std::unique_ptr<ByteStream> stream_;
   Address peer_;
   std::string input_;
 };

@@ -31,7 +31,10 @@ Ticket Dialler::start(WorkerParts& worker, std::string_view address, const Conne
 }
 
 Dialler::Dialler(WorkerParts& worker, std::string_view address, const ConnectOptions& options)
-    : Handshake(worker), address_(printable(address)) {
+    : Handshake(worker),
+      address_(printable(address)),
+      secret_(worker.environment->secret(options.secret)),
+      entries_(worker.environment->catalog().preference()) {
   if (options.greeting.size() > max_greeting) {
     raise(Code::invalid_argument, "the greeting has {} bytes, and the limit is {}", options.greeting.size(),
           max_greeting);
@@ -44,71 +47,71 @@ Dialler::Dialler(WorkerParts& worker, std::string_view address, const ConnectOpt
 }
 
 void Dialler::look_up(const std::string& host, std::uint16_t port, const std::string& from) {
-  preparation_.look_up(host, port, [this, from](std::vector<Address> targets) {
-    targets_.assign(targets.rbegin(), targets.rend());
-    if (from.empty()) return check_providers();
-    preparation_.look_up(from, 0, [this](std::vector<Address> sources) {
-      sources_ = std::move(sources);
+  preparation_.look_up(host, port, [this, from](const std::vector<Address>& targets) {
+    const auto go_on = [this, targets](std::vector<Address> sources) {
+      race_.reset(targets, std::move(sources));
       check_providers();
-    });
+    };
+    from.empty() ? go_on({}) : preparation_.look_up(from, 0, go_on);
   });
 }
 
 /// If providers were named and none has a device, that is the error, whatever may be wrong with the listener.
 void Dialler::check_providers() {
-  worker_->environment->catalog().is_automatic() ? dial_next() : find_candidate(&Dialler::dial_if_any_provider);
+  worker_->environment->catalog().is_automatic() ? dial() : find_candidate(&Dialler::dial_if_any_provider);
 }
 
 void Dialler::dial_if_any_provider() {
   if (candidates_.empty()) raise_no_provider(problems_);
-  dial_next();
+  dial();
 }
 
-void Dialler::dial_next() {
+void Dialler::dial() {
   stage_ = Stage::dialling;
-  while (!socket_) {
-    const Address target = targets_.back();
-    targets_.pop_back();
-    try {
-      const auto source = std::ranges::find(sources_, target.family(), &Address::family);
-      if (!sources_.empty() && source == sources_.end()) {
-        raise(Code::invalid_argument, "the address to dial from is not of the same IP version as {}", target.text());
-      }
-      socket_ = ControlSocket::dial(*worker_, target, sources_.empty() ? nullptr : &*source);
-    } catch (const Error&) {
-      if (targets_.empty()) throw;
-    }
-  }
-  socket_->watch_dialling(*this);
+  socket_ = race_.advance();
+  look_again_in(socket_ ? Clock::duration::max() : race_.patience());
+  if (!socket_) return;
+  socket_->watch_input(*this);
+  if (secret_.empty()) return greet();
+  stage_ = Stage::proving;
+  socket_->require_secret(secret_, true);
+  on_ready();
 }
 
-void Dialler::on_ready() {
-  if (stage_ != Stage::dialling) {
-    Handshake::on_ready();
-    if (stage_ == Stage::dialling) dial_next();
-    return;
-  }
-  try {
-    socket_->check_dialled();
-  } catch (const Error&) {
-    socket_.reset();
-    if (targets_.empty()) throw;
-    return dial_next();
-  }
-  socket_->watch_input(*this);
+/// A listener that answers in the clear can only be turning us away, and `handle` allows nothing else.
+void Dialler::prove_secret() {
+  if (socket_->prove_secret() == Tls::Proof::done) greet();
+}
+
+void Dialler::greet() {
   socket_->send(FrameKind::hello, host_name(), greeting_);
   propose_next();
 }
 
-void Dialler::start_over(Frame& frame) {
+void Dialler::on_ready() {
+  if (stage_ != Stage::dialling) read_frames();
+  if (stage_ == Stage::dialling) dial();
+}
+
+void Dialler::read_frames() try {
+  if (socket_ && socket_->is_proving()) prove_secret();
+  if (socket_ && !socket_->is_proving()) Handshake::on_ready();
+} catch (const Error& error) {
+  // In the middle of TLS, a listener has no other way to say `again`.
+  if (error.code() != Code::peer_lost || !socket_ || !socket_->is_authenticated() || has_heard_) throw;
+  start_over("it hung up while we proved the secret");
+}
+
+void Dialler::start_over(std::string_view why) {
   if (why_full_.empty() && ++restarts_ > max_restarts) {
-    raise(Code::refused, "the listener sent us away {} times, saying: {}", restarts_, printable(frame.text()));
+    raise(Code::refused, "the listener sent us away {} times, saying: {}", restarts_, printable(why));
   }
-  targets_.push_back(socket_->peer());
+  race_.repeat(socket_->peer());
   drop_channel(Status(Code::cancelled));
   socket_.reset();
   stage_ = Stage::dialling;
   attempt_ = stale_frames_ = 0;
+  has_heard_ = false;
   next_entry_ = 0;
   candidates_.clear();
   problems_.clear();
@@ -119,17 +122,39 @@ void Dialler::start_over(Frame& frame) {
 }
 
 void Dialler::on_deadline() {
-  if (Clock::now() >= expiry_) return expire(why_full_.empty() ? "" : "The listener is full: " + why_full_);
+  if (Clock::now() >= expiry_) return expire(hindrance());
   look_again_in(Clock::duration::max());
-  if (stage_ == Stage::resting) dial_next();
+  if (stage_ == Stage::resting || stage_ == Stage::dialling) return dial();
+  if (stage_ != Stage::connecting) return;
+  // It may have connected while our own caller was busy.
+  const std::shared_ptr<Channel> slow = channel_;
+  worker_->poller.poll_until_empty();
+  if (channel_ == slow && stage_ == Stage::connecting)
+    give_up_attempt(failure(Code::timed_out, "it did not connect in time. {}", hindrance()));
 }
+
+std::string Dialler::hindrance() const {
+  if (!why_full_.empty()) return "The listener is full: " + why_full_;
+  if (stage_ == Stage::dialling)
+    return "Nothing answers there: the host may be down, or a firewall may drop the packets" + race_.failures();
+  if (preparation_.is_pending()) return "";
+  if (stage_ != Stage::connecting) return "Both sides must make progress";
+  const std::vector<Detail>& details = channel_->whole_info().details;
+  const auto port = std::ranges::find(details, HEDDLE_DETAIL_DATA_ADDRESS, &Detail::name);
+  if (port == details.end()) return "The listener has agreed, but the provider's own path to it does not answer";
+  return fmt::format(
+      "The listener has agreed, but this provider also needs to reach {}, which does not answer. Let that port through "
+      "any firewall or NAT, or use the provider tcp, which needs only the listener's",
+      port->value);
+}
+
+bool Dialler::has_other_candidates() const noexcept { return candidates_.size() > 1 || next_entry_ < entries_.size(); }
 
 /// Looks at an entry of the preference list only when those before it have failed, so that its plugin may stay
 /// unloaded.
 void Dialler::find_candidate(void (Dialler::*then)()) {
-  const std::vector<std::string>& preference = worker_->environment->catalog().preference();
-  if (!candidates_.empty() || next_entry_ == preference.size()) return (this->*then)();
-  preparation_.list(preference[next_entry_++], [this, then](const Choices& choices) {
+  if (!candidates_.empty() || next_entry_ == entries_.size()) return (this->*then)();
+  preparation_.list(entries_[next_entry_++], [this, then](const Choices& choices) {
     candidates_.assign(choices.candidates.begin(), choices.candidates.end());
     if (candidates_.empty()) {
       problems_.insert(problems_.end(), choices.problems.begin(), choices.problems.end());
@@ -191,13 +216,16 @@ void Dialler::give_up_attempt(const Status& why) {
 }
 
 void Dialler::handle(Frame& frame) {
+  has_heard_ = true;
   if (frame.kind() == FrameKind::abort) {
     // A `Peer` tells by these words whether to dial again.
     const Status why = read_abort(frame);
+    if (why.code() == Code::access_denied) raise(why.code(), "the listener refused: {}", why.message());
     raise(Code::refused, "the listener {}: {}", why.code() == Code::refused ? "refused" : "gave up", why.message());
   }
-  if (frame.kind() == FrameKind::again) return start_over(frame);
+  if (frame.kind() == FrameKind::again) return start_over(frame.text());
   if (frame.kind() == FrameKind::full) return void(why_full_ = printable(frame.text()));
+  if (stage_ == Stage::proving) raise(Code::access_denied, "the listener has not proved the secret. {}", secret_remedy);
   const auto attempt = frame.field<std::uint32_t>();
   why_full_.clear();
   // An attempt that we gave up may still get its two answers.
@@ -209,12 +237,15 @@ void Dialler::handle(Frame& frame) {
   if (frame.kind() != FrameKind::decline) frame.reject_as_unexpected();
   broken_ = {};
   pass_over(failure(Code::provider_unavailable, "the listener declined: {}", printable(frame.text())));
+  worker_->environment->catalog().add_peers_choice(frame.text(), entries_);
   propose_next();
 }
 
 void Dialler::on_agree(Frame& frame) {
   peer_host_ = printable(frame.text());
   stage_ = Stage::connecting;
+  // A path that drops packets must leave time for the next provider.
+  look_again_in(has_other_candidates() ? time_limit_ / 3 : Clock::duration::max());
   try {
     connect_channel(frame);
   } catch (const Error& error) {
@@ -255,9 +286,23 @@ void Dialler::withdraw(Request& /*connect*/, const Status& why) noexcept {
   guarded([&] { stop(why); });
 }
 
+Status Dialler::explain(const Status& cause) const noexcept try {
+  const std::string step = stage_ == Stage::dialling ? "dialling" : describe_step();
+  const std::string dialled = socket_ ? socket_->peer().text() : race_.describe();
+  const bool is_named = dialled.empty() || dialled == address_;
+  return failure(cause.code(), "cannot connect to {}{}{}{}: {}", address_, is_named ? "" : " (" + dialled + ")",
+                 step.empty() ? "" : ", while ", step, cause.message());
+} catch (const std::bad_alloc&) {
+  return cause;
+}
+
 void Dialler::stop(const Status& cause) noexcept {
+  const Status explained = explain(cause);
+  race_.stop();
+  // The listener may have given its end to the provider, which would not understand a frame.
+  if (stage_ == Stage::ready && gives_socket_away()) socket_.reset();
   hang_up(cause);
-  worker_->completions.end_all(waiter_, failure(cause.code(), "cannot connect to {}: {}", address_, cause.message()));
+  worker_->completions.end_all(waiter_, explained);
 }
 
 }  // namespace heddle::detail

@@ -4,12 +4,13 @@
 #include <string>
 #include <vector>
 
+#include "connection/dial_race.hpp"
 #include "connection/handshake.hpp"
 #include "heddle/worker.hpp"
 
 namespace heddle::detail {
 
-/// The dialling side of the handshake: it tries each of a host's addresses, and then each provider.
+/// The dialling side of the handshake: it reaches the listener, proves the secret, and then tries each provider.
 class Dialler final : public Handshake, private Driver {
  public:
   /// Throws `Error` on what is wrong before anything is dialled.
@@ -17,7 +18,7 @@ class Dialler final : public Handshake, private Driver {
   Dialler(WorkerParts& worker, std::string_view address, const ConnectOptions& options);
 
  private:
-  enum class Stage { resting, dialling, preparing, proposed, connecting, ready };
+  enum class Stage { resting, dialling, proving, preparing, proposed, connecting, ready };
 
   void on_ready() override;
   void on_deadline() override;
@@ -32,8 +33,13 @@ class Dialler final : public Handshake, private Driver {
 
   void look_up(const std::string& host, std::uint16_t port, const std::string& from);
   void check_providers();
-  void dial_next();
-  void start_over(Frame& frame);
+  void dial();
+  void prove_secret();
+  void greet();
+  void read_frames();
+  void start_over(std::string_view why);
+  [[nodiscard]] std::string hindrance() const;
+  [[nodiscard]] bool has_other_candidates() const noexcept;
   void find_candidate(void (Dialler::*then)());
   void dial_if_any_provider();
   void propose_next();
@@ -42,15 +48,18 @@ class Dialler final : public Handshake, private Driver {
   void pass_over(const Status& why);
   void on_agree(Frame& frame);
   void succeed();
+  [[nodiscard]] Status explain(const Status& cause) const noexcept;
 
   std::string address_;
-  std::vector<Address> targets_;  ///< Those still to try, last first.
-  std::vector<Address> sources_;
+  std::string secret_;
+  DialRace race_{*worker_, *this};
   Stage stage_ = Stage::preparing;
   std::uint32_t restarts_ = 0;
   std::string why_full_;    ///< What the listener said, if it has no place for us.
   Clock::duration rest_{};  ///< How long we last waited for one.
   std::uint32_t stale_frames_ = 0;
+  bool has_heard_ = false;            ///< From the listener, on this socket.
+  std::vector<std::string> entries_;  ///< Of the preference list.
   std::size_t next_entry_ = 0;
   std::deque<Candidate> candidates_;  ///< The first is the current attempt's.
   std::vector<std::string> problems_;

@@ -17,12 +17,16 @@ void Handshake::look_again_in(Clock::duration delay) {
 }
 
 void Handshake::expire(const std::string& hindrance) {
-  std::string detail = channel_ ? ", while trying " + channel_->link.info.provider : "";
-  detail += ". " + (hindrance.empty() ? "Both sides must make progress" : hindrance);
-  if (preparation_.is_pending()) detail = ", while " + preparation_.describe();
-  stop(failure(Code::timed_out, "the handshake took more than {}, {}{}",
+  stop(failure(Code::timed_out, "the handshake took more than {}, {}{}{}",
                time_limit_ == worker_->tuning.connect_timeout ? "connect.timeout" : "its timeout",
-               time_text(time_limit_), detail));
+               time_text(time_limit_), hindrance.empty() ? "" : ". ", hindrance));
+}
+
+std::string Handshake::describe_step() const {
+  if (preparation_.is_pending()) return preparation_.describe();
+  if (!socket_) return "";
+  if (socket_->is_proving()) return "proving the secret";
+  return channel_ ? "trying " + channel_->link.info.provider : "agreeing on a provider";
 }
 
 void Handshake::on_broken(const Status& cause) noexcept {
@@ -49,7 +53,7 @@ std::string Handshake::create_channel(Rail& rail, bool is_dialler) {
   const Address local = socket_->local();
   heddle_address address{};
   auto channel = std::make_shared<Channel>(*worker_, rail);
-  worker_->poller.add(channel, local, is_dialler, address);
+  worker_->poller.add(channel, local, socket_->peer(), is_dialler, address);
   channel_ = std::move(channel);
   channel_->link.watcher = this;
   channel_->link.info.peer_address = socket_->peer().text();
@@ -79,6 +83,8 @@ Endpoint Handshake::establish(const Status& broken) {
   EndpointInfo& info = channel_->link.info;
   info.greeting = std::move(greeting_);
   info.peer_host = std::move(peer_host_);
+  info.authenticated = socket_->is_authenticated();
+  info.encrypted = info.authenticated && gives_socket_away() && !channel_->link.has(feature::clear_data);
   worker_->log.write(LogLevel::info, "connected to {} over {} on {}, path {}", info.peer_address, info.provider,
                      info.device, info.path);
   Endpoint endpoint = Session::start(*worker_, socket_, channel_, broken);

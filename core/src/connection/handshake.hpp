@@ -1,5 +1,8 @@
 // What both sides of the handshake share.
 //
+// Where there is a secret, both sides first prove it by TLS, which then carries every frame. A side that has one
+// accepts no frame in the clear but a refusal.
+//
 // The dialler says `hello`, and then proposes its providers in order of preference until one works for both:
 //
 //     dialler                         listener
@@ -40,6 +43,11 @@ class Handshake : public Task, protected LinkWatcher {
   void look_again_in(Clock::duration delay);
   /// The time limit has been reached. `hindrance` is what held the handshake up, if that is known.
   void expire(const std::string& hindrance = "");
+  /// Such as "trying verbs". Empty while there is no socket.
+  [[nodiscard]] std::string describe_step() const;
+  [[nodiscard]] bool gives_socket_away() const noexcept {
+    return channel_ && channel_->link.rail().can(HEDDLE_CAP_SOCKET);
+  }
   /// Throws `Error` if ended connections have left too much behind for the worker to take on another.
   void check_leftovers() const;
   /// Creates this attempt's channel, and returns its address. Throws `Error`.

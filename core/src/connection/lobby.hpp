@@ -25,6 +25,8 @@ class Lobby : public Task {
 
   // For responders.
 
+  /// What diallers must prove. Empty for nothing.
+  [[nodiscard]] virtual std::string_view secret() const noexcept { return {}; }
   /// Throws `Error` to refuse the dialler. An empty mailbox keeps it here.
   [[nodiscard]] virtual Mailbox direct(std::string_view /*address*/, std::string_view /*greeting*/) const { return {}; }
   void on_heard(Responder& responder) noexcept;

@@ -25,7 +25,7 @@ void Responder::start(Arrival arrival, const Status& refusal) {
   peer_host_ = std::move(arrival.peer_host);
   greeting_ = std::move(arrival.greeting);
   if (!refusal.ok()) throw Error(refusal);
-  if (greeted_) check_leftovers();
+  greeted_ ? check_leftovers() : check_dialler();
   socket_->attach(*worker_);
   heard_ = Clock::now() - socket_->silence();
   worker_->reactor.add(shared_from_this());
@@ -35,10 +35,39 @@ void Responder::start(Arrival arrival, const Status& refusal) {
   on_ready();
 }
 
+/// Before anything that it has sent is read.
+void Responder::check_dialler() {
+  grace_ = grace_for_hello;
+  if (!lobby_.secret().empty()) return socket_->require_secret(lobby_.secret(), false);
+  const Address& peer = socket_->peer();
+  if (worker_->tuning.is_open || peer.same_host(socket_->local()) || peer.is_own()) return;
+  raise(Code::access_denied,
+        "with no secret, a listener admits only diallers on its own host, and {} is on another. {}. Or, on a network "
+        "that you trust, give the listener HEDDLE_SECURITY_OPEN=true",
+        peer.text(), secret_remedy);
+}
+
+void Responder::on_ready() {
+  if (socket_ && socket_->is_proving()) prove_secret();
+  if (socket_ && !socket_->is_proving()) Handshake::on_ready();
+}
+
+void Responder::prove_secret() {
+  const bool had_answered = socket_->has_begun_proof();
+  if (socket_->prove_secret() == Tls::Proof::absent)
+    raise(Code::access_denied, "the listener has a secret, and the dialler has none. {}", secret_remedy);
+  if (had_answered || !socket_->has_begun_proof()) return;
+  // Its hello cannot come before our answer has reached it. Anyone may replay what we have answered, so it gets no
+  // more.
+  heard_ = Clock::now();
+  grace_ = std::min<Clock::duration>(grace_for_hello + 2 * socket_->round_trip(), worker_->tuning.listen_silence);
+  lobby_.on_heard(*this);
+}
+
 bool Responder::is_idle(Clock::time_point now) const noexcept {
   // It is our own provider that we wait for.
   if (dialler_is_ready_ || preparation_.is_pending()) return false;
-  return now - heard_ >= (greeted_ ? worker_->tuning.listen_silence : grace_for_hello);
+  return now - heard_ >= (greeted_ ? worker_->tuning.listen_silence : grace_);
 }
 
 void Responder::make_way() {
@@ -139,6 +168,7 @@ void Responder::on_propose(Frame& frame) {
   if (frame.field<std::uint32_t>() != attempt_ || attempt_ > max_attempts) frame.reject_as_unexpected();
   drop_channel(Status(Code::cancelled));
   connected_ = dialler_is_ready_ = false;
+  declined_ = {};
   provider_ = frame.text();
   proposal_ = std::move(frame);
   find_proposed(0, "");
@@ -178,7 +208,8 @@ void Responder::give_up_attempt(const Status& why) {
   declined_ = why;
   heard_ = Clock::now();
   connected_ = false;
-  socket_->send(FrameKind::decline, attempt_, printable(why.message()));
+  socket_->send(FrameKind::decline, attempt_, printable(why.message()),
+                printable(worker_->environment->settings().get("provider")));
 }
 
 void Responder::on_connected() noexcept {
@@ -195,9 +226,18 @@ void Responder::finish_if_ready() {
   leave<Responder>(*this);
 }
 
+/// Only the first of each kind of refusal is a warning, or a stranger could fill the log.
+void Responder::log_drop(const Status& cause) noexcept try {
+  const std::string_view why = cause.message();
+  const std::string step = greeted_ || socket_->is_proving() ? ", while " + describe_step() : "";
+  const std::string line = fmt::format("dropped the dialler at {}{}: {}", socket_->peer().text(), step, why);
+  if (cause.code() == Code::access_denied) worker_->log.warn_once(why.substr(0, why.find(',')), line);
+  worker_->log.write(LogLevel::info, "{}", line);
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it is still counted
+}
+
 void Responder::stop(const Status& cause) noexcept {
-  if (socket_)
-    worker_->log.write(LogLevel::info, "dropped the dialler at {}: {}", socket_->peer().text(), cause.message());
+  if (socket_) log_drop(cause);
   hang_up(cause);
   place_.reset();
   leave<Responder>(*this);

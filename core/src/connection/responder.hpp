@@ -38,11 +38,14 @@ class Responder final : public Handshake, public Hook<Responder> {
   void make_way();
 
  private:
+  void on_ready() override;
   void on_deadline() override;
   void on_connected() noexcept override;
   void handle(Frame& frame) override;
   void give_up_attempt(const Status& why) override;
 
+  void check_dialler();
+  void prove_secret();
   void on_abort(Frame& frame);
   void on_hello(Frame& frame);
   void hand_over();
@@ -51,11 +54,13 @@ class Responder final : public Handshake, public Hook<Responder> {
   void agree(Rail& rail);
   void finish_if_ready();
   void send_away(const Status& why);
+  void log_drop(const Status& cause) noexcept;
 
   Lobby& lobby_;
   Place place_;
   Mailbox destination_;
   Clock::time_point heard_;
+  Clock::duration grace_{};        ///< For its hello, while others wait for its place.
   std::string provider_;           ///< The one that the dialler proposes.
   std::optional<Frame> proposal_;  ///< The rest of its frame, until that provider is open.
   Status declined_;                ///< Why the latest attempt failed here.

@@ -14,11 +14,7 @@ Endpoint Session::start(WorkerParts& worker, std::unique_ptr<ControlSocket>& soc
   try {
     worker.meters.add(session->channel_->link.id, session->channel_->link.meter);
     worker.reactor.add(session);
-    if (session->channel_->link.has(feature::idle_counts)) {
-      session->loss_detector_ = std::make_shared<LossDetector>(session->channel_, *session->socket_);
-      worker.reactor.add(session->loss_detector_);
-    }
-    session->socket_->watch_input(*session);
+    session->take_control_socket();
     worker.endpoints.emplace(session->channel_->link.id, session->channel_.get());
     session->channel_->session = session.get();
     session->while_held_ = session;
@@ -32,6 +28,22 @@ Endpoint Session::start(WorkerParts& worker, std::unique_ptr<ControlSocket>& soc
     session->shut_down(current_failure());
     throw;
   }
+}
+
+void Session::take_control_socket() {
+  if (const Link& link = channel_->link; link.rail().can(HEDDLE_CAP_SOCKET))
+    return link.lane.give_socket(std::exchange(socket_, nullptr)->release(link.info.encrypted).release());
+  if (channel_->link.has(feature::idle_counts)) {
+    loss_detector_ = std::make_shared<LossDetector>(channel_, *socket_);
+    worker_->reactor.add(loss_detector_);
+  }
+  socket_->watch_input(*this);
+}
+
+template <class... Fields>
+void Session::tell(FrameKind kind, const Fields&... fields) {
+  if (socket_) return socket_->send(kind, fields...);
+  if (!channel_->link.is_stopped) channel_->link.lane.send_control(Frame::encode(kind, fields...));
 }
 
 Session::~Session() {
@@ -63,7 +75,7 @@ Ticket Session::close(std::chrono::nanoseconds timeout) noexcept {
     own_timeout_ = timeout;
     guarded([&] { worker_->reactor.set_deadline(*this, timeout); });
   }
-  const bool has_ended = outcome_ && (!socket_ || !channel_->link.info.abortable);
+  const bool has_ended = outcome_ && (has_departed_ || !channel_->link.info.abortable);
   return has_ended ? ended(result_of_close()) : worker_->completions.wait_in(closers_);
 }
 
@@ -81,7 +93,7 @@ Ticket Session::wind_up(const Status& /*cause*/, std::chrono::nanoseconds timeou
   return closing;
 }
 
-Ticket Session::closed() noexcept { return socket_ ? worker_->completions.wait_in(watchers_) : ended(*outcome_); }
+Ticket Session::closed() noexcept { return has_departed_ ? ended(*outcome_) : worker_->completions.wait_in(watchers_); }
 
 void Session::abort() noexcept {
   worker_->setup->without_thread([&] { channel_->link.abort("abort() was called"); });
@@ -108,7 +120,7 @@ void Session::on_ready() {
     // Lets what the peer had already sent land first.
     channel_->worker.poller.poll_until_empty();
     peer_let_go_ = true;
-    if (socket_) wind_down();
+    if (!has_departed_) wind_down();
     return;
   }
   read_frames();
@@ -141,15 +153,35 @@ const char* Session::doubt_after(const LastCounts& peers) const noexcept {
 
 void Session::read_frames() noexcept {
   try {
-    while (!outcome_ && !peer_failure_) {
+    while (socket_ && !outcome_ && !peer_failure_) {
       std::optional<Frame> frame = socket_->receive();
       if (!frame) return;
       handle(*frame);
     }
   } catch (...) {
-    const Status cause = current_failure();
-    peer_failure_ = failure(cause.code(), "lost {}: {}", peer(), cause.message());
+    note_peer_failure();
   }
+}
+
+/// All that the peer sent before it has been delivered.
+void Session::on_control(std::string_view bytes) noexcept {
+  guarded([&] {
+    try {
+      std::string input(bytes);
+      std::optional<Frame> frame = Frame::take_from(input);
+      if (!frame || !input.empty()) raise(Code::protocol_error, "its control frame has the wrong length");
+      handle(*frame);
+    } catch (...) {
+      note_peer_failure();
+    }
+    if (peer_failure_) end_without_peer();
+  });
+}
+
+/// For the exception that is being handled.
+void Session::note_peer_failure() noexcept {
+  const Status cause = current_failure();
+  peer_failure_ = failure(cause.code(), "lost {}: {}", peer(), cause.message());
 }
 
 void Session::handle(Frame& frame) {
@@ -202,12 +234,12 @@ void Session::advance_close() {
   if (!sent_closing_ && channel_->backlog.size() == 0) {
     const Status& lost = channel_->backlog.ordering.fence.lost();
     if (!lost.ok()) loss_ = lost;
-    socket_->send(FrameKind::closing, channel_->link.credits().sent(), printable(lost.ok() ? "" : lost.message()));
+    tell(FrameKind::closing, channel_->link.credits().sent(), printable(lost.ok() ? "" : lost.message()));
     if (loss_detector_) loss_detector_->stop_telling();
     sent_closing_ = true;
   }
   if (sent_closing_ && !sent_closed_ && peer_count_ && channel_->link.credits().received() >= *peer_count_) {
-    socket_->send(FrameKind::closed);
+    tell(FrameKind::closed);
     sent_closed_ = true;
   }
   if (sent_closed_ && got_closed_) end({});
@@ -259,7 +291,7 @@ void Session::leave_busy_peer(const Status& why) {
     if (stream.return_credits() != Posting::posted) return stop(why);
     must_arrive = stream.credits.sent();
   }
-  socket_->send(FrameKind::left, must_arrive, stream.credits.received(), printable(why.message()));
+  tell(FrameKind::left, must_arrive, stream.credits.received(), printable(why.message()));
   end(why);
 }
 
@@ -269,14 +301,18 @@ void Session::on_broken(const Status& cause) noexcept {
     read_frames();
     if (peer_failure_ && cause.code() != Code::access_denied) return end_without_peer();
     // A peer that has our `closed` disconnects, and its own may still be on the way.
-    if (sent_closed_ && !outcome_) return channel_->stop(channel_->link.refusal);
+    if (sent_closed_ && !outcome_ && socket_) return channel_->stop(channel_->link.refusal);
     stop(cause);
   });
 }
 
 void Session::stop(const Status& cause) noexcept {
   if (outcome_) return;
-  socket_->send_abort(cause);
+  try {
+    tell(FrameKind::abort, cause.code(), printable(cause.message()));
+  } catch (const std::bad_alloc&) {
+    if (socket_) socket_->finish_sending();
+  }
   end(cause);
 }
 
@@ -319,6 +355,7 @@ void Session::shut_down(const Status& cause) noexcept {
 }
 
 void Session::depart() noexcept {
+  has_departed_ = true;
   socket_.reset();
   channel_->link.watcher = nullptr;
   end_all(closers_, result_of_close());

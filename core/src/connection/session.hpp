@@ -17,6 +17,8 @@ namespace heddle::detail {
 ///
 /// A side whose close times out only because its peer is busy sends `left`, with the counts that let the peer finish
 /// the close alone.
+///
+/// A provider may take the control socket for its data. It then carries these frames too.
 class Session final : public Task, private LinkWatcher {
  public:
   /// Takes over from a handshake. `broken` is a failure that the provider has already reported, if any.
@@ -44,15 +46,20 @@ class Session final : public Task, private LinkWatcher {
   void stop(const Status& cause) noexcept override;
   void shut_down(const Status& cause) noexcept override;
   Ticket wind_up(const Status& cause, std::chrono::nanoseconds timeout) noexcept override;
+  void on_control(std::string_view bytes) noexcept override;
   void on_broken(const Status& cause) noexcept override;
   void on_failure(const Status& cause) noexcept override { stop(cause); }
   void on_activity() noexcept override;
   void on_all_sent() noexcept override { loss_detector_->on_all_sent(); }
   void on_released() noexcept override;
 
+  void take_control_socket();
+  template <class... Fields>
+  void tell(FrameKind kind, const Fields&... fields);
   void begin_close() noexcept;
   bool renew_deadline();
   void read_frames() noexcept;
+  void note_peer_failure() noexcept;
   void handle(Frame& frame);
   void advance_close();
   [[nodiscard]] std::size_t unfinished() const noexcept;
@@ -70,7 +77,7 @@ class Session final : public Task, private LinkWatcher {
   [[nodiscard]] const std::string& peer() const noexcept { return channel_->link.info.peer_address; }
 
   Ref<WorkerParts> worker_;
-  std::unique_ptr<ControlSocket> socket_;
+  std::unique_ptr<ControlSocket> socket_;  ///< Null if the provider has it.
   std::shared_ptr<Channel> channel_;
   std::shared_ptr<Session> while_held_;          ///< Itself, while its endpoint has a handle.
   std::shared_ptr<LossDetector> loss_detector_;  ///< Only with feature::idle_counts.
@@ -90,6 +97,7 @@ class Session final : public Task, private LinkWatcher {
   bool got_closed_ = false;
   bool peer_let_go_ = false;
   bool got_ready_ = false;
+  bool has_departed_ = false;
 };
 
 }  // namespace heddle::detail

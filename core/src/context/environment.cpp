@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/failure.hpp"
+#include "base/tls.hpp"
+#include "config/secret.hpp"
 #include "config/table.hpp"
 #include "memory/context_memory.hpp"
 
@@ -15,7 +17,17 @@ Environment::Environment(Settings settings, LogHandler handler)
       log_(settings_.get("log.level"), std::move(handler)),
       catalog_(settings_, *this),
       memory_(std::make_unique<ContextMemory>(tuning_)) {
-  for (const std::string& warning : settings_.warnings()) log_.write(LogLevel::warning, "{}", warning);
+  std::vector<std::string> warnings = settings_.warnings();
+  secret_ = secret_of(settings_, warnings);
+  if (!secret_.empty()) Tls::prepare();
+  for (const std::string& warning : warnings) log_.write(LogLevel::warning, "{}", warning);
+}
+
+const std::string& Environment::secret(const std::string& own) const {
+  if (own.empty()) return secret_;
+  check_secret_length(own.size(), Code::invalid_argument, "the secret in the options");
+  Tls::prepare();
+  return own;
 }
 
 Environment::~Environment() = default;

@@ -22,6 +22,8 @@ class Environment : private heddle_host {
   [[nodiscard]] Log& logger() const noexcept { return log_; }
   [[nodiscard]] Catalog& catalog() noexcept { return catalog_; }
   [[nodiscard]] ContextMemory& memory() const noexcept { return *memory_; }
+  /// The secret for a listener or a dial: its own, or else that of the settings. Empty for none. Throws `Error`.
+  [[nodiscard]] const std::string& secret(const std::string& own) const;
 
  private:
   static const char* find_setting(const heddle_host* host, const char* key) noexcept;
@@ -30,6 +32,7 @@ class Environment : private heddle_host {
   Settings settings_;
   Tuning tuning_;
   mutable Log log_;
+  std::string secret_;
   Catalog catalog_;
   std::unique_ptr<ContextMemory> memory_;
 };

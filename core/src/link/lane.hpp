@@ -26,7 +26,7 @@ class Lane {
   Lane& operator=(const Lane&) = delete;
 
   /// Creates the connection, whose events will name `owner`, and gives its address. Throws `Error`.
-  void create(void* owner, const Address& local, bool is_dialler, heddle_address& address);
+  void create(void* owner, const Address& local, const Address& peer, bool is_dialler, heddle_address& address);
   /// Throws `Error`.
   void connect(const heddle_address& peer);
   /// Requests cease to wait for work that touches only staging buffers.
@@ -140,6 +140,13 @@ class Lane {
   }
   void ring_doorbell() noexcept {
     if (std::exchange(owes_doorbell_, false)) rail_.calls().ring(connection_);
+  }
+
+  // Only with HEDDLE_CAP_SOCKET.
+
+  void give_socket(heddle_socket* socket) const noexcept { rail_.calls().take_socket(connection_, socket); }
+  void send_control(std::string_view frame) const noexcept {
+    rail_.calls().send_control(connection_, frame.data(), frame.size());
   }
 
   /// Lets the peer map the segment, if the provider can.

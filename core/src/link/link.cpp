@@ -35,7 +35,7 @@ std::uint64_t features_of(const Rail& rail, const Tuning& tuning) noexcept {
 
 Terms terms_of(const Rail& rail, const Tuning& tuning) {
   const heddle_capabilities& device = rail.capabilities();
-  return {.features = features_of(rail, tuning),
+  return {.features = features_of(rail, tuning) | (tuning.encrypts ? 0 : feature::clear_data),
           .max_message = std::min(device.max_message, largest_message),
           .slots = std::min(device.receive_slots, Credits::max_slots),
           .budget = static_cast<std::uint32_t>(tuning.unexpected_budget),

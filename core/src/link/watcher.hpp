@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string_view>
+
 #include "heddle/status.hpp"
 
 namespace heddle::detail {
@@ -10,6 +12,8 @@ class LinkWatcher {
   virtual void on_connected() noexcept {}
   /// A message has come before the channel was opened. It is refused unless the watcher opens the channel now.
   virtual void on_early_message() noexcept {}
+  /// The provider has the control socket, and the peer has sent this frame on it.
+  virtual void on_control(std::string_view /*frame*/) noexcept {}
   /// The provider reports the connection broken. The watcher must stop the channel.
   virtual void on_broken(const Status& cause) noexcept = 0;
   /// This side gives the connection up. The watcher must stop the channel.

@@ -169,6 +169,10 @@ void Channel::on_connected() const noexcept {
   if (!link.is_stopped) link.watcher->on_connected();
 }
 
+void Channel::on_control(std::string_view frame) const noexcept {
+  if (!link.is_stopped) link.watcher->on_control(frame);
+}
+
 void Channel::on_failed(const heddle_error& error) const noexcept {
   if (link.is_stopped) return;
   const Status what = failure(Code::ok, "the {} connection to {} broke", link.info.provider, link.info.peer_address);

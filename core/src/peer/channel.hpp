@@ -67,6 +67,7 @@ class Channel : public EndpointHead {
   void on_work_done(Work& work) noexcept;
   void on_work_returned(Work& work) noexcept;
   void on_connected() const noexcept;
+  void on_control(std::string_view frame) const noexcept;
   void on_failed(const heddle_error& error) const noexcept;
   void on_released() noexcept;
   /// The rail is closing, and will give nothing back.

@@ -26,13 +26,14 @@ Poller::Entry& Poller::entry_of(const Channel& channel) noexcept {
                                [&](const Entry& entry) { return entry.rail && &*entry.rail == &channel.link.rail(); });
 }
 
-void Poller::add(const std::shared_ptr<Channel>& channel, const Address& local, bool is_dialler,
+void Poller::add(const std::shared_ptr<Channel>& channel, const Address& local, const Address& peer, bool is_dialler,
                  heddle_address& address) {
   Entry& entry = entry_of(*channel);
   entry.channels.emplace(channel.get(), channel);
   try {
-    environment_.memory().with_room(&entry.rail->memory().cache(), ContextMemory::queues,
-                                    [&] { channel->link.lane.create(channel.get(), local, is_dialler, address); });
+    environment_.memory().with_room(&entry.rail->memory().cache(), ContextMemory::queues, [&] {
+      channel->link.lane.create(channel.get(), local, peer, is_dialler, address);
+    });
   } catch (...) {
     entry.channels.erase(channel.get());
     throw;
@@ -66,6 +67,8 @@ void Poller::on_other_event(const heddle_event& event) noexcept {
     channel->on_work_returned(*static_cast<Work*>(const_cast<void*>(event.data)));
   } else if (event.kind == HEDDLE_EVENT_CONNECTED) {
     channel->on_connected();
+  } else if (event.kind == HEDDLE_EVENT_CONTROL) {
+    channel->on_control({static_cast<const char*>(event.data), event.length});
   } else if (event.kind == HEDDLE_EVENT_FAILED) {
     channel->on_failed(*static_cast<const heddle_error*>(event.data));
   } else if (event.kind == HEDDLE_EVENT_RELEASED) {

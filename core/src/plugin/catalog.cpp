@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <filesystem>
 
 #include "base/failure.hpp"
 #include "common/descriptor.hpp"
@@ -14,7 +15,18 @@
 namespace heddle::detail {
 namespace {
 
-constexpr std::string_view automatic_order = "shm,verbs,ofi";
+constexpr std::string_view automatic_order = "shm,verbs,ofi,tcp";
+/// `auto` takes only its variants for hardware, unless the peer names this one.
+constexpr std::string_view libfabric = "ofi";
+constexpr std::string_view libfabric_on_sockets = "ofi:tcp";
+
+/// Loading libfabric takes a third of a second and much memory, so `auto` asks the kernel first.
+bool has_card_for_libfabric() {
+  return std::ranges::any_of(std::array{"/sys/class/infiniband", "/sys/class/cxi"}, [](const char* folder) {
+    std::error_code absent;
+    return !std::filesystem::is_empty(folder, absent) && !absent;
+  });
+}
 
 std::string plugin_of(const std::string& name) { return name.substr(0, name.find(':')); }
 
@@ -101,6 +113,7 @@ std::vector<Device> Catalog::devices_of(const std::string& entry, bool with_deta
   } catch (const Error& error) {
     return nothing(error.what());
   }
+  for (Device& device : listed) device.automatic &= !is_limited_to_cards(entry) || device.rdma;
   std::vector<Device> wanted = listed;
   if (entry != name) std::erase_if(wanted, [&](const Device& device) { return device.provider != entry; });
   return wanted.empty() ? nothing(describe_absence(listed)) : wanted;
@@ -123,7 +136,11 @@ void Catalog::examine(const Device& device, const FindingHandler& report) {
   examine_device(table, params, report);
 }
 
+bool Catalog::is_limited_to_cards(std::string_view entry) const noexcept { return automatic_ && entry == libfabric; }
+
 Choices Catalog::choices(const std::string& entry) {
+  if (is_limited_to_cards(entry) && !has_card_for_libfabric())
+    return {.problems = {entry + ": this host has no card for it"}};
   // Listing can take a tenth of a second, so a success is final. A failure is not: the port may yet come up.
   if (std::optional<Choices> last = last_choices(entry); last && !last->candidates.empty()) return std::move(*last);
   Choices found;
@@ -146,6 +163,7 @@ Choices Catalog::choices(const std::string& entry) {
 }
 
 bool Catalog::lists_at_once(const std::string& entry) {
+  if (is_limited_to_cards(entry) && !has_card_for_libfabric()) return true;
   const heddle_provider* const table = loaded(plugin_of(entry));
   if (table && (table->flags & HEDDLE_PROVIDER_QUICK_SETUP) != 0) return true;
   const std::optional<Choices> last = last_choices(entry);
@@ -159,9 +177,16 @@ std::optional<Choices> Catalog::last_choices(const std::string& entry) {
 }
 
 std::vector<std::string> Catalog::entries_for(const std::string& name) const {
+  if (automatic_ && name == libfabric_on_sockets) return {name};
   std::vector<std::string> entries = preference_;
   std::erase_if(entries, [&](const std::string& entry) { return entry != name && entry != plugin_of(name); });
   return entries;
+}
+
+void Catalog::add_peers_choice(std::string_view setting, std::vector<std::string>& entries) const {
+  const auto is_named = [](std::string_view entry) { return entry == libfabric || entry == libfabric_on_sockets; };
+  if (automatic_ && entries.back() != libfabric_on_sockets && std::ranges::any_of(split(setting, ','), is_named))
+    entries.emplace_back(libfabric_on_sockets);
 }
 
 void Catalog::require_a_device() {

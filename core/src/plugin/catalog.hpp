@@ -46,6 +46,8 @@ class Catalog {
 
   /// Those that would allow the provider that a peer proposes.
   [[nodiscard]] std::vector<std::string> entries_for(const std::string& name) const;
+  /// Adds to a dialler's entries what `auto` takes only because the listener's `provider` setting names it.
+  void add_peers_choice(std::string_view setting, std::vector<std::string>& entries) const;
 
   /// Blocks while it loads the plugin and lists its devices, unless `lists_at_once`.
   [[nodiscard]] Choices choices(const std::string& entry);
@@ -63,6 +65,7 @@ class Catalog {
   void examine(const Device& device, const FindingHandler& report);
 
  private:
+  [[nodiscard]] bool is_limited_to_cards(std::string_view entry) const noexcept;
   const heddle_provider& plugin(const std::string& name);
   const heddle_provider* loaded(const std::string& name);
   std::vector<Device> devices_of(const std::string& entry, bool with_details);

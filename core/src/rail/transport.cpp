@@ -21,8 +21,11 @@ void check_capabilities(const Transport& transport) {
   require(given.max_inject == 0 || calls.inject, "max_inject is set without inject");
   require(given.max_inject_write == 0 || (calls.inject_write && can(HEDDLE_CAP_SEND_AFTER_WRITE)),
           "max_inject_write is set without inject_write or send-after-write order");
-  require(!can(HEDDLE_CAP_ONE_SIDED) || (calls.write && calls.read && given.max_transfer > 0),
+  const bool has_transfers = calls.read && given.max_transfer > 0 && (calls.write || !can(HEDDLE_CAP_REVOKE));
+  require(!can(HEDDLE_CAP_ONE_SIDED) || has_transfers,
           "it claims one-sided access without write, read or max_transfer");
+  require(!can(HEDDLE_CAP_SOCKET) || (calls.take_socket && calls.send_control && can(HEDDLE_CAP_ABORT)),
+          "it asks for the control socket without the calls, or cannot abort");
   require(!calls.write_now || can(HEDDLE_CAP_SEND_AFTER_WRITE), "it has write_now without send-after-write order");
   require(!can(HEDDLE_CAP_ATOMICS) || calls.atomic, "it claims atomics without the call");
   require(!can(HEDDLE_CAP_ONE_SIDED | HEDDLE_CAP_REGISTER_LOCAL) || (calls.register_memory && calls.deregister),

@@ -28,7 +28,10 @@ bool is_final(const Status& failure) noexcept {
 Redialler::Redialler(Worker& worker, std::string_view address, const PeerOptions& options, Report report)
     : worker_(worker),
       address_(address),
-      options_{.greeting = options.greeting, .from = options.from, .timeout = options.dial_timeout},
+      options_{.greeting = options.greeting,
+               .from = options.from,
+               .timeout = options.dial_timeout,
+               .secret = options.secret},
       first_backoff_(options.first_backoff),
       max_backoff_(options.max_backoff),
       backoff_(first_backoff_),

@@ -6,6 +6,9 @@
 namespace heddle::detail {
 
 std::optional<Frame> Frame::take_from(std::string& input) {
+  if (input.starts_with("\x16\x03")) {  // a TLS handshake
+    raise(Code::access_denied, "the dialler has a secret, and the listener has none. {}", secret_remedy);
+  }
   if (std::memcmp(input.data(), &frame_magic, std::min(input.size(), sizeof frame_magic)) != 0) {
     raise(Code::protocol_error, "it does not speak Heddle's protocol (it sent \"{}\")", printable(input.substr(0, 16)));
   }

@@ -20,7 +20,7 @@ enum class FrameKind : std::uint16_t {
   hello = 1,    // dialler   host name, greeting
   propose = 2,  // dialler   attempt, provider, Terms, address
   agree = 3,    // listener  attempt, host name, Terms, address
-  decline = 4,  // listener  attempt, reason
+  decline = 4,  // listener  attempt, reason, its provider setting
   ready = 5,    // both      attempt. The dialler's comes first; the listener's ends the handshake.
   abort = 6,    // both      Code, reason
   closing = 7,  // both      how many messages were sent; what was lost, or "". All our operations have ended.
@@ -44,6 +44,8 @@ inline constexpr std::uint32_t frame_magic = 0x4c444548;  // "HEDL"
 inline constexpr std::uint16_t protocol_version = 2;
 inline constexpr std::size_t max_frame_body = 8192;
 inline constexpr std::size_t max_greeting = 4096;
+inline constexpr std::string_view secret_remedy =
+    "Give both sides the same secret: HEDDLE_SECURITY_SECRET_FILE=FILE, or security.secret_file";
 
 /// A frame that was received, read field by field. Reading past its end throws `Error`.
 class Frame {

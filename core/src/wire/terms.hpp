@@ -11,6 +11,7 @@ inline constexpr std::uint64_t pull = 1 << 0;            ///< A receiver reads a
 inline constexpr std::uint64_t one_sided = 1 << 1;       ///< Puts and gets are the provider's own.
 inline constexpr std::uint64_t device_atomics = 1 << 2;  ///< So may atomics be.
 inline constexpr std::uint64_t idle_counts = 1 << 3;     ///< See `LossDetector`.
+inline constexpr std::uint64_t clear_data = 1 << 4;      ///< A socket that a provider takes is not encrypted.
 }  // namespace feature
 
 /// What each side tells the other in the handshake about its end of a channel.

@@ -21,7 +21,9 @@ typedef struct heddle_listen_options {
   const char* (*screen)(void* user, const heddle_dialler* dialler);
   /* Then chooses the worker that takes the connection, for heddle_worker_accept. NULL keeps it here. */
   const heddle_mailbox* (*assign)(void* user, const heddle_dialler* dialler);
-  void* user; /* must stay valid until the listener is destroyed */
+  void* user;         /* must stay valid until the listener is destroyed */
+  const void* secret; /* what diallers must prove, in place of security.secret: 16 to 4096 bytes of any value */
+  size_t secret_length;
 } heddle_listen_options;
 
 /* `address` is "HOST:PORT". HOST is a name, an IPv4 address, an IPv6 address in brackets, an interface, or empty for
@@ -49,7 +51,9 @@ typedef struct heddle_connect_options {
   uint64_t timeout_ns;  /* in place of connect.timeout */
   const void* greeting; /* up to HEDDLE_MAX_GREETING bytes for the listener, which may refuse the connection by them */
   size_t greeting_length;
-  const char* from; /* the local address or interface to dial from */
+  const char* from;   /* the local address or interface to dial from */
+  const void* secret; /* what both sides must prove, in place of security.secret: 16 to 4096 bytes of any value */
+  size_t secret_length;
 } heddle_connect_options;
 
 /* Dials a listener, agrees on a provider, and yields the connection. It does not block, even for a name. */
@@ -97,10 +101,12 @@ enum {
   /* The provider can abort this one connection. Otherwise, after a failure, operations may end only when the peer
    * answers or dies. */
   HEDDLE_ENDPOINT_ABORTABLE = 1 << 2,
-  HEDDLE_ENDPOINT_TARGET_FREE = 1 << 3,   /* put, get and flush end even if the peer makes no progress */
-  HEDDLE_ENDPOINT_REVOCABLE = 1 << 4,     /* never set: revoking a region always asks the peer */
-  HEDDLE_ENDPOINT_CAN_SLEEP = 1 << 5,     /* the provider wakes its worker, which otherwise wakes every 200 us */
-  HEDDLE_ENDPOINT_DEVICE_ATOMICS = 1 << 6 /* both sides' devices have atomics */
+  HEDDLE_ENDPOINT_TARGET_FREE = 1 << 3,    /* put, get and flush end even if the peer makes no progress */
+  HEDDLE_ENDPOINT_REVOCABLE = 1 << 4,      /* never set: revoking a region always asks the peer */
+  HEDDLE_ENDPOINT_CAN_SLEEP = 1 << 5,      /* the provider wakes its worker, which otherwise wakes every 200 us */
+  HEDDLE_ENDPOINT_DEVICE_ATOMICS = 1 << 6, /* both sides' devices have atomics */
+  HEDDLE_ENDPOINT_AUTHENTICATED = 1 << 7,  /* both sides have proved the secret */
+  HEDDLE_ENDPOINT_ENCRYPTED = 1 << 8       /* all their data is encrypted, which only tcp does */
 };
 
 /* Its strings and details are valid while you hold a reference. */

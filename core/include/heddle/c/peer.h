@@ -24,6 +24,8 @@ typedef struct heddle_peer_options {
   uint64_t first_backoff_ns;
   uint64_t max_backoff_ns;
   size_t queue_limit; /* the most operations that may wait for the connection (4096); another gets HEDDLE_CODE_FULL */
+  const void* secret; /* see heddle_connect_options */
+  size_t secret_length;
 } heddle_peer_options;
 
 /* Does not dial. */
