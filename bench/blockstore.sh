@@ -22,7 +22,7 @@ folder=$(mktemp -d -p /dev/shm)
 # shellcheck disable=SC2046
 trap 'kill $(jobs -p) 2>/dev/null || true; rm -rf "$folder"' EXIT
 
-for provider in ${HEDDLE_PROVIDER:-shm ofi:tcp}; do
+for provider in ${HEDDLE_PROVIDER:-shm tcp}; do
   for manner in '' --in-place; do
     : >"$folder/address" 2>"$folder/log"
     HEDDLE_PROVIDER=$provider taskset -c "$first" "$blockstore" serve "$folder/disk" --size 1G --listen 127.0.0.1:0 \

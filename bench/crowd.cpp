@@ -1,10 +1,10 @@
-// What 1,000 idle peers cost a server on ofi:tcp: its memory for each, and the time of one busy peer's round trips.
+// What idle peers cost a server: its memory for each, and the time of one busy peer's round trips.
 // Two servers are compared, one with the busy peer alone. The idle peers live in a child process. At the
 // end they fill their budgets.
 //
-// Usage: crowd time | crowd count     The second makes one round on each server, and one after that, for callgrind.
+// Usage: crowd time|count PROVIDER PEERS
+// `count` makes one round on each server, and one after that, for callgrind.
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -25,14 +25,16 @@ using heddle::bench::require;
 using heddle::bench::Side;
 using namespace std::chrono_literals;
 
-constexpr std::ptrdiff_t idle_peers = 1000;
-constexpr std::ptrdiff_t core_limit = 4096;  // bytes a peer
+constexpr std::ptrdiff_t most_bytes = 4096;  // bytes a peer
 constexpr std::size_t rounds = 21;
 constexpr std::uint64_t trips = 500;   // in a round; crowd-cost.sh knows it too
 constexpr std::size_t filling = 1100;  // two such messages fill a budget
 
+std::string provider;
+std::ptrdiff_t idle_peers = 0;
+
 heddle::Context tcp_context() {
-  return heddle::Context(heddle::Settings().set("provider", "ofi:tcp").set("protocol.unexpected_budget", "4KiB"));
+  return heddle::Context(heddle::Settings().set("provider", provider).set("protocol.unexpected_budget", "4KiB"));
 }
 
 /// A server and its busy client. One thread drives both, so that no time depends on the scheduler.
@@ -99,12 +101,14 @@ void report_memory(const Footprint& before, const Footprint& after) {
   const std::ptrdiff_t core = after.core.heap - before.core.heap + after.core.mapped - before.core.mapped;
   std::printf("Bytes for each of %td peers\n", idle_peers);
   row("the core", core);
-  row("the provider", after.provider.heap - before.provider.heap);
+  const std::ptrdiff_t own = after.provider.heap - before.provider.heap;
+  row("the provider", own);
   row("the provider's receive buffers", after.provider.mapped - before.provider.mapped);
-  row("libfabric", after.c_heap - before.c_heap);
+  row("other libraries", after.c_heap - before.c_heap);
   row("resident, of all these", after.resident - before.resident);
   // Next to nothing would mean that the core was not found on the stack.
-  require(core / idle_peers > 256 && core / idle_peers < core_limit, "the core's memory a peer is out of range");
+  require(core / idle_peers > 256 && core / idle_peers < most_bytes, "the core's memory a peer is out of range");
+  require(provider != "tcp" || (core + own) / idle_peers < most_bytes, "a peer takes 4 KiB or more");
 }
 
 }  // namespace
@@ -181,10 +185,10 @@ void measure_crowd(int line, bool is_timed) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const std::string_view mode = argc == 2 ? argv[1] : "";
-  require(mode == "time" || mode == "count", "usage: crowd time | crowd count");
-  rlimit limit{};
-  require(::getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur >= 3 * idle_peers, "raise ulimit -n to 3000");
+  const std::string_view mode = argc == 4 ? argv[1] : "";
+  require(mode == "time" || mode == "count", "usage: crowd time|count PROVIDER PEERS");
+  provider = argv[2];
+  idle_peers = std::stol(argv[3]);
   std::array<int, 2> line{};
   require(::pipe(line.data()) == 0, "cannot make a pipe");
   const pid_t child = ::fork();

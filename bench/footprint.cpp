@@ -33,7 +33,7 @@ Payer find_payer() noexcept {
     if (::dladdr(frame, &place) == 0) continue;
     const std::string_view file = place.dli_fname;
     if (file.find("/libheddle.so") != std::string_view::npos) return core;
-    if (file.ends_with("/heddle-ofi.so")) return provider;
+    if (file.find("/heddle-") != std::string_view::npos) return provider;
   }
   return nobody;
 }

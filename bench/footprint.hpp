@@ -17,7 +17,7 @@ struct Footprint {
   std::ptrdiff_t resident = 0;
 };
 
-/// From now on, looks up the stack of each allocation for the core or the ofi plugin, and charges the nearer.
+/// From now on, looks up the stack of each allocation for the core or a plugin, and charges the nearer.
 void charge_allocations(bool on) noexcept;
 Footprint footprint();
 

@@ -35,7 +35,7 @@ struct Crowd {
   }
   void match_waiting() { require(quiet_end.probe(wanted).get().sender == quiet_end.id(), "the wrong message matched"); }
 
-  heddle::Context context{heddle::Settings().set("provider", "ofi:tcp").set("protocol.unexpected_budget", "16MiB")};
+  heddle::Context context{heddle::Settings().set("provider", "tcp").set("protocol.unexpected_budget", "16MiB")};
   heddle::Worker worker{context};
   heddle::Listener listener = worker.listen("127.0.0.1:0");
   heddle::Endpoint crowder = worker.connect(listener.address()).get();

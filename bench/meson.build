@@ -22,10 +22,11 @@ cache_hit_exe = executable(
 )
 counts += [['the cost of a cache hit', needs_userfaultfd, [files('hit-cost.sh'), cache_hit_exe]]]
 
-if have_ofi
-  crowd_exe = executable('crowd', 'crowd.cpp', 'footprint.cpp', export_dynamic: true, dependencies: [heddle_dep, dl_dep])
-  counts += [['the cost of idle peers', find_program('crowd-cost.sh'), [crowd_exe]]]
-endif
+crowd_exe = executable('crowd', 'crowd.cpp', 'footprint.cpp', export_dynamic: true, dependencies: [heddle_dep, dl_dep])
+foreach provider, peers : {'tcp': '1000'} + (have_ofi ? {'ofi:tcp': '250'} : {})
+  name = 'the cost of idle peers on ' + provider.replace(':', ' ')
+  counts += [[name, find_program('crowd-cost.sh'), [crowd_exe, provider, peers]]]
+endforeach
 
 foreach count : counts
   if get_option('optimization') in ['2', '3'] and not get_option('b_coverage')
@@ -59,28 +60,10 @@ executable('call-latency', 'call_latency.cpp', dependencies: [heddle_dep, thread
 executable('shared-cpu', 'shared_cpu.cpp', dependencies: [heddle_dep, threads_dep])
 
 request_cost_exe = executable('request-cost', 'request_cost.cpp', dependencies: [heddle_dep, threads_dep])
-if have_ofi
-  test(
-    'a region for each request, or a slice',
-    request_cost_exe,
-    args: 'ofi:tcp',
-    depends: plugins,
-    suite: 'bench',
-    is_parallel: false,
-    timeout: 300,
-  )
-endif
-
-if have_ofi
-  test(
-    'matching among 100,000',
-    executable('match-cost', 'match_cost.cpp', dependencies: [heddle_dep, threads_dep]),
-    depends: plugins,
-    suite: 'bench',
-    is_parallel: false,
-    timeout: 300,
-  )
-endif
+timed = {'depends': plugins, 'suite': 'bench', 'is_parallel': false, 'timeout': 300}
+test('a region for each request, or a slice', request_cost_exe, args: 'tcp', kwargs: timed)
+match_cost_exe = executable('match-cost', 'match_cost.cpp', dependencies: [heddle_dep, threads_dep])
+test('matching among 100,000', match_cost_exe, kwargs: timed)
 
 if build_apps
   subdir('versus')

@@ -29,6 +29,7 @@ versus_exe = executable(
   'versus',
   'agents/bare.cpp',
   'agents/heddle.cpp',
+  'agents/socket.cpp',
   'driver/main.cpp',
   dependencies: [heddle_dep, fmt_dep],
   kwargs: versus_options,
@@ -57,14 +58,12 @@ versus_parts = executable(
   kwargs: versus_options,
 )
 test('the arithmetic of versus', versus_parts, depends: versus_exe, suite: 'bench')
-if have_ofi
-  test(
-    'versus runs every contender',
-    find_program('isolated'),
-    args: [files('test/smoke.sh'), versus_exe, ucx_prefix],
-    depends: versus_programs,
-    suite: 'bench',
-    is_parallel: false,
-    timeout: 300,
-  )
-endif
+test(
+  'versus runs every contender',
+  find_program('isolated'),
+  args: [files('test/smoke.sh'), versus_exe, ucx_prefix],
+  depends: versus_programs,
+  suite: 'bench',
+  is_parallel: false,
+  timeout: 300,
+)

@@ -28,6 +28,7 @@ struct Batch {
 
   heddle_event* next;
   heddle_event* end;
+  bool has_failure = false;
 };
 
 /// The frames of one peer, in both directions. Its transport decides when it reads and writes.
@@ -58,6 +59,7 @@ class Connection : public heddle_connection {
   /// What has arrived is still read, and its end reports this errno.
   void give_up_writing(int error) noexcept;
   [[nodiscard]] std::size_t unwritten() const noexcept { return can_write_ ? output_.bytes() : 0; }
+  [[nodiscard]] bool has_several_unwritten() const noexcept { return output_.has_several(); }
 
   struct Receipt {
     bool has_read;  ///< Bytes have come from the socket.

@@ -7,7 +7,7 @@ namespace heddle::tcp {
 /// The frames that wait for a socket, in order. They are written from where they are, many in a system call.
 class Output {
  public:
-  [[nodiscard]] bool empty() const noexcept { return queue_.empty(); }
+  [[nodiscard]] bool has_several() const noexcept { return !queue_.empty() && &queue_.front() != &queue_.back(); }
   [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }
   [[nodiscard]] Items& queue() noexcept { return queue_; }
 

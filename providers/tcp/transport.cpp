@@ -96,7 +96,12 @@ void Transport::begin_burst(Connection& connection) const noexcept {
 
 void Transport::end_bursts() noexcept {
   ++poll_count_;
-  while (!held_.empty()) flush(held_.front());
+  while (!held_.empty()) {
+    Connection& connection = held_.front();
+    const bool is_streaming = connection.has_several_unwritten();
+    flush(connection);
+    if (is_streaming) begin_burst(connection);
+  }
 }
 
 void Transport::flush(Connection& connection) noexcept {
@@ -178,13 +183,14 @@ void Transport::receive(Batch& batch) noexcept {
 }
 
 void Transport::report_finished(Batch& batch) noexcept {
-  for (bool has_failure = false; !commons_.finished.empty() && !batch.is_full() && !has_failure;) {
+  while (!commons_.finished.empty() && !batch.is_full()) {
     heddle_event event = commons_.finished.front().event;
+    // There is room for the text of one.
+    if (event.kind == HEDDLE_EVENT_FAILED && std::exchange(batch.has_failure, true)) return;
     commons_.items.give_back(commons_.finished.front());
     if (event.kind == HEDDLE_EVENT_FAILED) {
       static_cast<const Connection*>(event.data)->explain_failure(failure_);
       event.data = &failure_;
-      has_failure = true;
     } else if (event.kind == HEDDLE_EVENT_RELEASED) {
       auto* const connection = static_cast<Connection*>(const_cast<void*>(event.data));
       connection->is_released = true;
@@ -196,13 +202,15 @@ void Transport::report_finished(Batch& batch) noexcept {
 
 std::size_t Transport::poll(heddle_event* events, std::size_t capacity) noexcept {
   commons_.buffers.recycle();
-  end_bursts();
-  if (Connection* const busiest = sockets_.busiest()) note_readable(*busiest);
-  sweep();
   // Part of each batch is kept for input, which a stream of completions would otherwise hold up.
   Batch batch{events, events + capacity - capacity / 4};
   report_finished(batch);
+  // While completions are left, another poll follows, and the sends that they prompt can join the burst.
+  if (commons_.finished.empty() || (!held_.empty() && Clock::now() >= held_.front().burst_end)) end_bursts();
+  report_finished(batch);
   batch.end = events + capacity;
+  if (Connection* const busiest = sockets_.busiest()) note_readable(*busiest);
+  sweep();
   receive(batch);
   const bool has_more = std::exchange(has_moved_, false) || !commons_.finished.empty() || !readable_.empty();
   if (has_more && batch.next == events) batch.add({.kind = HEDDLE_EVENT_MOVED});

@@ -210,7 +210,7 @@ TEST_CASE("strangers that fill a listener's places with silence or garbage keep 
         side.sync_idle();
         Endpoint second = side.listener.accept().get();
         CHECK(strangers[0].answer(side) == Mentions{"silent"});
-        CHECK(strangers[3].answer(side) == Mentions{"does not speak"});
+        CHECK(strangers[3].answer(side) == Mentions{second.info().authenticated ? "has none" : "does not speak"});
         CHECK(second.closed().wait() == Code::ok);
       },
       [](Side& side) {

@@ -48,16 +48,18 @@ TEST_CASE("a notification, or a message after prior transfers, is seen only once
 }
 
 TEST_CASE("a message is never seen after a transfer that was refused or cancelled, until a flush") {
+  // More than sockets hold.
+  static constexpr auto size_for = [](Side& side) { return side.peer.info().emulated ? large : 12 * large; };
   run_pair(
       [](Side& side) {
-        const Window window(side, large);
+        const Window window(side, size_for(side));
         side.sync();
         side.sync_idle();
         for (const Tag tag : {3, 4, 6, 8}) CHECK(side.peer.recv(any_tag, {}).get().tag == tag);
       },
       [](Side& side) {
-        const Window window(side, large);
-        Buffer data(large, 1);
+        const Window window(side, size_for(side));
+        Buffer data(size_for(side), 1);
         side.sync();
         CHECK(side.peer.put(data.bytes(), window.key, 1, {.notify = 1}).status() == Code::access_denied);
         const Status refusal = side.peer.send_active(1, {}, Bytes{}, {.after_prior = true}).status();
@@ -70,6 +72,7 @@ TEST_CASE("a message is never seen after a transfer that was refused or cancelle
 
         // The server makes no progress, so this put holds up those behind it.
         survivors.push_back(side.peer.put(data.bytes(), window.key, {.notify = 4}));
+        side.linger();
         auto withdrawn = side.peer.put(data.bytes(), window.key, {.notify = 5});
         survivors.push_back(side.peer.send(6, {}));
         const std::array<Bytes, 2> list = {data.bytes().first(5000), data.bytes().last(5000)};

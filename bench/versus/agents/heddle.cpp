@@ -3,8 +3,12 @@
 
 #include <fmt/core.h>
 
+#include <cstring>
+#include <unordered_map>
+
 #include "agents/loops.hpp"
 #include "agents/own.hpp"
+#include "heddle/rpc.hpp"
 
 namespace heddle::versus {
 
@@ -70,22 +74,73 @@ class HeddleLink {
   }
 
   Context context_;
+
+ protected:
   Worker worker_{context_};
   Endpoint peer_;
 };
+
+/// Requests are calls, on a connection of their own.
+class CallLink : public HeddleLink {
+ public:
+  CallLink(Agent& agent, const Settings& settings) : HeddleLink(agent, settings) {
+    std::array<char, 64> address{};
+    if (agent.is_client()) {
+      peer_.recv(0, std::as_writable_bytes(std::span(address))).get();
+      client_.emplace(worker_, address.data());
+      return;
+    }
+    service_.emplace(worker_).handle("copy", [this](const rpc::Call& call) {
+      std::uint64_t id = 0;
+      std::memcpy(&id, call.request().data(), sizeof id);
+      std::ranges::copy(call.request().subspan(sizeof(RequestHeader)), calls.into.begin());
+      call.reply(bytes_of(id));
+      calls.note(id);
+    });
+    service_->listen("127.0.0.1:0").copy(address.data(), address.size() - 1);
+    peer_.send(0, bytes_of(address)).get();
+  }
+
+  /// The slot stays empty. Its call has ended by the time that the loop uses its bytes again.
+  void request(Send& /*slot*/, const RequestHeader& header, Bytes payload) {
+    std::vector<std::byte>& bytes = requests_[&header];
+    bytes.resize(sizeof header + payload.size());
+    std::ranges::copy(payload, std::ranges::copy(bytes_of(header), bytes.begin()).out);
+    client_->call("copy", bytes).then([this](const Status& status, const rpc::Reply& reply) {
+      calls.has_failed |= !status.ok();
+      calls.note(reply.as<std::uint64_t>().value_or(0));
+    });
+  }
+
+  template <class T>
+  void wait(Operation<T>& slot) {
+    if (slot.status().code() != Send().status().code()) HeddleLink::wait(slot);
+  }
+
+ private:
+  std::optional<rpc::Service> service_;
+  std::optional<rpc::Client> client_;
+  std::unordered_map<const RequestHeader*, std::vector<std::byte>> requests_;
+};
+
+template <class Link>
+void serve_with(Agent& agent, const Settings& settings, std::string_view provider) {
+  Link link(agent, settings);
+  if (link.provider() != provider) throw std::runtime_error("it has connected by " + link.provider());
+  Loops subject(link, agent.is_client());
+  agent.serve(subject, link.thresholds());
+}
 
 }  // namespace
 
 void heddle_agent(Agent& agent, std::span<char*> arguments) {
   Settings chosen;
-  for (const std::string_view setting : arguments.subspan(1)) {
+  for (const std::string_view setting : arguments.subspan(2)) {
     const std::size_t equals = setting.find('=');
     chosen.set(setting.substr(0, equals), setting.substr(equals + 1), "--set");
   }
-  HeddleLink link(agent, chosen);
-  if (link.provider() != arguments.front()) throw std::runtime_error("it has connected by " + link.provider());
-  Loops subject(link, agent.is_client());
-  agent.serve(subject, link.thresholds());
+  const bool makes_calls = std::string_view(arguments[1]) == "calls";
+  (makes_calls ? serve_with<CallLink> : serve_with<HeddleLink>)(agent, chosen, arguments[0]);
 }
 
 }  // namespace heddle::versus

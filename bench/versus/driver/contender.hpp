@@ -21,7 +21,6 @@ class Contender {
 std::unique_ptr<Contender> start_agents(Words program, const Words& arguments, const Words& environment, CpuPair cpus);
 
 // Stock programs, started for each trial. They cannot tell the latency of a cache line.
-std::unique_ptr<Contender> fi_pingpong(CpuPair cpus);
 std::unique_ptr<Contender> ucx_perftest(const std::string& program, const Words& environment, CpuPair cpus);
 
 }  // namespace heddle::versus

@@ -53,11 +53,11 @@ std::unique_ptr<Contender> start_ucx(const Words& environment, CpuPair cpus) {
   return start_agents({own_program().replace_filename("versus-ucx")}, {}, environment, cpus);
 }
 
-void add_ucx(std::vector<Entrant>& field, const Row& row, const Options& options, const Ucx& ucx, Part part) {
+void add_ucx(std::vector<Entrant>& field, const Row& row, const Options& options, const Ucx& ucx) {
   const CpuPair cpus = options.cpus;
   for (const Tuning& tuning : tunings(options, row.medium)) {
     field.push_back(
-        {fmt::format("UCX {} {}", ucx.version, tuning.name), part,
+        {fmt::format("UCX {} {}", ucx.version, tuning.name), Part::rival,
          [environment = ucx_environment(ucx.prefix, tuning), cpus] { return start_ucx(environment, cpus); }});
   }
 }
@@ -92,18 +92,20 @@ std::vector<Ucx> find_ucx(const Options& options) {
 
 std::vector<Entrant> field_for(const Row& row, const Options& options, const std::vector<Ucx>& installed) {
   const CpuPair cpus = options.cpus;
-  const bool against_libfabric = row.medium == Medium::tcp && row.measure == Measure::latency && row.has_one_size();
   std::vector<Entrant> field;
-  if (against_libfabric) field.push_back({"fi_pingpong", Part::rival, [=] { return fi_pingpong(cpus); }});
-  for (const Ucx& ucx : installed) add_ucx(field, row, options, ucx, against_libfabric ? Part::reference : Part::rival);
+  for (const Ucx& ucx : installed) add_ucx(field, row, options, ucx);
   if (row.has_one_size()) add_references(field, row, options, installed);
+  if (row.medium == Medium::tcp) {
+    field.push_back(
+        {"bare socket", Part::reference, [=] { return start_agents({own_program(), "socket"}, {}, {}, cpus); }});
+  }
   std::erase_if(field, [&](const Entrant& entrant) {
     const auto names_it = [&](const std::string& text) { return entrant.name.find(text) != std::string::npos; };
     return !options.peers.empty() && std::ranges::none_of(options.peers, names_it);
   });
 
   // Between two processes of one host, the default settings choose shm.
-  Words arguments{std::string(row.provider())};
+  Words arguments{std::string(row.provider()), row.makes_calls() ? "calls" : "messages"};
   if (row.medium != Medium::shm) arguments.push_back(fmt::format("provider={}", row.provider()));
   arguments.insert(arguments.end(), options.settings.begin(), options.settings.end());
   field.insert(field.begin(),

@@ -42,6 +42,7 @@ int main(int argc, char** argv) {
   const std::string_view first = arguments.empty() ? "" : arguments[0];
   if (first == "heddle") return Agent::main(arguments.subspan(1), heddle_agent);
   if (first == "bare") return Agent::main(arguments.subspan(1), bare_agent);
+  if (first == "socket") return Agent::main(arguments.subspan(1), socket_agent);
 
   int status_of_failure = 2;
   try {

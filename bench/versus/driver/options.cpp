@@ -21,7 +21,7 @@ Runs Heddle and its peers in alternating rounds, on the first two cores that are
 Rows, by default all. A part of a name, such as "shm", "request" or "sweep", stands for all that have it.
   shm-latency  shm-rate  shm-bandwidth  shm-latency-sweep  shm-bandwidth-sweep
   tcp-latency  tcp-rate  tcp-bandwidth  tcp-latency-sweep  tcp-bandwidth-sweep
-  shm-request-latency  shm-request-rate  shm-rate-sweep  instructions
+  shm-request-latency  shm-request-rate  tcp-call-rate  shm-rate-sweep  instructions
 
   --rounds N          default 21, or 7 in a sweep of latency or bandwidth
   --time MS           of one trial; default 20, or 8 in a row of several sizes

@@ -21,7 +21,9 @@ struct Row {
 
   [[nodiscard]] bool is_sweep() const { return name.ends_with("sweep"); }
   [[nodiscard]] bool has_one_size() const { return sizes.size() == 1; }
-  [[nodiscard]] std::string_view provider() const { return medium == Medium::shm ? "shm" : "ofi:tcp"; }
+  [[nodiscard]] std::string_view provider() const { return medium == Medium::shm ? "shm" : "tcp"; }
+  /// Heddle's requests go through its call layer. Its peers have none.
+  [[nodiscard]] bool makes_calls() const { return name.find("call") != std::string_view::npos; }
 };
 
 inline std::span<const Row> all_rows() {
@@ -37,6 +39,7 @@ inline std::span<const Row> all_rows() {
       {"tcp-latency", tcp, latency, pingpong, {8}},
       {"tcp-rate", tcp, rate, stream, {8}},
       {"tcp-bandwidth", tcp, bandwidth, stream, {1 << 20}},
+      {"tcp-call-rate", tcp, rate, request, {24, 400, 4096}},
       {"shm-rate-sweep", shm, rate, stream, {8, 16, 24, 32, 40, 48, 56, 64}},
       {"shm-latency-sweep", shm, latency, pingpong, {}},
       {"shm-bandwidth-sweep", shm, bandwidth, stream, {}},

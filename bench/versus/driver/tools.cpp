@@ -1,4 +1,4 @@
-// The peers' own benchmarks.
+// UCX's own benchmark.
 #include <fmt/core.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -28,7 +28,7 @@ std::uint16_t free_port() {
   return ntohs(address.sin_port);
 }
 
-/// Both programs take the first caller for their client, so a trial connection will not do.
+/// It takes the first caller for its client, so a trial connection will not do.
 bool is_listening(std::uint16_t port) {
   std::ostringstream table;
   table << std::ifstream("/proc/net/tcp").rdbuf();
@@ -59,27 +59,6 @@ Process::Command with(Process::Command command, const Words& more) {
   return command;
 }
 
-class FiPingpong final : public Contender {
- public:
-  explicit FiPingpong(CpuPair cpus) : cpus_(cpus) {}
-
-  Timing run(const Trial& trial) override {
-    // It has no warm-up, so it runs for long enough to make up for that.
-    const Process::Command common{.arguments = {"fi_pingpong", "-p", "tcp", "-e", "msg", "-d", "lo", "-S",
-                                                std::to_string(trial.size), "-I", std::to_string(4 * trial.count)},
-                                  .environment = {"FI_PROVIDER=tcp", "FI_TCP_IFACE=lo"},
-                                  .capture = true};
-    const std::uint16_t port = free_port();
-    const Words figures = run_tool(with(common, {"-B", std::to_string(port)}),
-                                   with(common, {"-P", std::to_string(port), "127.0.0.1"}), port, cpus_);
-    constexpr std::size_t microseconds_a_transfer = 6;
-    return {.seconds = std::stod(figures[microseconds_a_transfer]) / 1e6};
-  }
-
- private:
-  CpuPair cpus_;
-};
-
 class UcxPerftest final : public Contender {
  public:
   UcxPerftest(std::string program, Words environment, CpuPair cpus)
@@ -105,8 +84,6 @@ class UcxPerftest final : public Contender {
 };
 
 }  // namespace
-
-std::unique_ptr<Contender> fi_pingpong(CpuPair cpus) { return std::make_unique<FiPingpong>(cpus); }
 
 std::unique_ptr<Contender> ucx_perftest(const std::string& program, const Words& environment, CpuPair cpus) {
   return std::make_unique<UcxPerftest>(program, environment, cpus);

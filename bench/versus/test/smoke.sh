@@ -24,8 +24,9 @@ expect() { grep -qE -- "$1" <<<"$output" || { echo "FAILED: nothing matches $1" 
 
 ratio='[0-9.]+ \([0-9.]+ to [0-9.]+\)'
 
-run 0 tcp-latency --peers fi_pingpong --rounds 1
-expect "^tcp-latency +[0-9.]+ us against [0-9.]+ us of fi_pingpong: $ratio$"
+run 0 tcp-latency tcp-rate tcp-call-rate --peers socket
+expect "beside.* $ratio +2 +[0-9]+ ns +bare socket$"
+expect '^tcp-call-rate'
 
 run 0 shm-rate shm-bandwidth --peers bare
 for limit in ring pipeline; do expect "beside.* $ratio +2 +[0-9]+ ns +bare $limit$"; done
@@ -51,8 +52,8 @@ fi
 
 run 1 tcp-rate --set no.such=setting
 expect 'Heddle failed: .*no.such'
-run 1 shm-rate --peers none --set provider=ofi:tcp
-expect 'Heddle failed: it has connected by ofi:tcp'
+run 1 shm-rate --peers none --set provider=tcp
+expect 'Heddle failed: it has connected by tcp'
 run 2 no-such-row
 expect 'no row is called "no-such-row"'
 run 2 --rounds 0
