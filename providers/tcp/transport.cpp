@@ -81,12 +81,16 @@ heddle_result Transport::send(Connection& connection, const heddle_work& work) n
   const bool is_bare = work.length + work.tail_length <= sizeof(heddle_header);
   const bool is_in_burst = connection.burst_poll == poll_count_ && Clock::now() < connection.burst_end;
   if (is_in_burst && !is_bare && connection.unwritten() < most_held) {
-    if (!connection.in_held.is_linked()) held_.push_back(connection);
+    hold(connection);
     return HEDDLE_OK;
   }
   flush(connection);
   if (!is_bare) begin_burst(connection);
   return HEDDLE_OK;
+}
+
+void Transport::hold(Connection& connection) noexcept {
+  if (!connection.in_held.is_linked()) held_.push_back(connection);
 }
 
 void Transport::begin_burst(Connection& connection) const noexcept {
@@ -175,7 +179,8 @@ void Transport::receive(Batch& batch) noexcept {
     if (receipt.has_more) again.push_back(connection);
     if (receipt.has_read) sockets_.note_input(connection);
     has_moved_ |= receipt.has_read;
-    if (connection.unwritten() != unwritten) flush(connection);
+    // Replies wait for the next poll, so that the offers which these events prompt need no system call of their own.
+    if (connection.unwritten() != unwritten) hold(connection);
     // The answers to a burst are one too.
     if (batch.next - first > 1) begin_burst(connection);
   }

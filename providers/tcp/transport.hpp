@@ -39,6 +39,7 @@ class Transport : public heddle_transport {
 
  private:
   void write(Connection& connection) noexcept;
+  void hold(Connection& connection) noexcept;
   void begin_burst(Connection& connection) const noexcept;
   void end_bursts() noexcept;
   void report_finished(Batch& batch) noexcept;
