@@ -35,8 +35,9 @@ std::string checked_ip_name(const std::string& name, const IpAddress& local, boo
     throw bad_address(fmt::format("{}, port {}, cannot be dialled", peer->text(), peer->port()));
   }
   if (peer->is_v4() != local.is_v4() || peer->is_loopback() != local.is_loopback()) {
-    throw bad_address(fmt::format("{} cannot be reached from ours, {}. Connect directly, and check ofi.device",
-                                  peer->text(), local.text()));
+    throw bad_address(fmt::format(
+        "{} cannot be reached from ours, {}. Check ofi.device. Through a proxy or NAT, use the provider tcp",
+        peer->text(), local.text()));
   }
   return peer->with_scope_of(local).bytes();
 }
@@ -101,6 +102,10 @@ std::string IpAddress::text() const {
   const void* host = is_v4() ? static_cast<const void*>(&storage_.v4.sin_addr) : &storage_.v6.sin6_addr;
   ::inet_ntop(storage_.v4.sin_family, host, text, sizeof text);
   return text;
+}
+
+std::string IpAddress::text_with_port() const {
+  return is_v4() ? fmt::format("{}:{}", text(), port()) : fmt::format("[{}]:{}", text(), port());
 }
 
 void assign_address(void*& address, size_t& length, std::string_view bytes) {

@@ -31,6 +31,7 @@ class IpAddress {
 
   std::string bytes() const;
   std::string text() const;
+  std::string text_with_port() const;
 
  private:
   union {

@@ -12,6 +12,7 @@ void adjust_for_msg(Limits& limits, const Domain& domain) noexcept {
   if (is_stream(domain.offer())) {
     limits.completion_queue_size = 1024;  // tcp's grows as needed
     limits.shared_receives = 65536;
+    limits.capabilities |= HEDDLE_CAP_MAY_STALL;
   } else {
     // A card's completion queue breaks when it overflows, so a quarter is kept for work, and the rest for receives.
     limits.completion_queue_size = 16384;

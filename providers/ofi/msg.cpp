@@ -189,10 +189,10 @@ class MsgTransport final : public Transport {
       error = make_error(HEDDLE_CAUSE_LIMIT, "the connection of {} failed: {}", domain_.label(), reason);
     } else if (connection->state == State::connecting) {
       const auto peer = IpAddress::parse(connection->peer_name.data(), connection->peer_name.size());
-      error = make_error(
-          HEDDLE_CAUSE_PEER_LOST,
-          "{} cannot connect to the peer's data port {}: {}. A firewall must pass it as well as the control port",
-          domain_.label(), peer->port(), reason);
+      error = make_error(HEDDLE_CAUSE_PEER_LOST,
+                         "{} cannot connect to the peer's data port {}: {}. A firewall or NAT must pass it as well as "
+                         "the listener's. The provider tcp needs no such port",
+                         domain_.label(), peer->text_with_port(), reason);
     }
     events_.fail_after_drain(*connection, error);
   }

@@ -96,6 +96,9 @@ heddle_result describe_connection(heddle_connection* connection, heddle_detail_v
     visit(visitor, "fabric_provider", offer.info->fabric_attr->prov_name);
     visit(visitor, "max_message", std::to_string(unwrap(connection).largest_message).c_str());
     visit(visitor, "libfabric", library_version().c_str());
+    const std::string& name = unwrap(connection).peer_name;
+    const auto peer = offer.address ? IpAddress::parse(name.data(), name.size()) : std::nullopt;
+    if (peer && unwrap(connection).dialler) visit(visitor, HEDDLE_DETAIL_DATA_ADDRESS, peer->text_with_port().c_str());
   });
 }
 

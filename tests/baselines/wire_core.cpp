@@ -215,7 +215,8 @@ void show_the_rest() {
   show("frame that has a dialler wait", hex(detail::Frame::encode(detail::FrameKind::full, std::string("why"))));
   show("frame that leaves a busy peer",
        hex(detail::Frame::encode(detail::FrameKind::left, std::uint64_t{7}, std::uint64_t{5}, std::string("why"))));
-  show("frame that counts the messages sent", hex(detail::Frame::encode(detail::FrameKind::sent, std::uint64_t{7})));
+  show("frame that counts the messages sent",
+       hex(detail::Frame::encode(detail::FrameKind::sent, std::uint64_t{7}, std::uint8_t{1})));
   std::printf("longest frame body: %zu\nlongest greeting: %zu\n", detail::max_frame_body, detail::max_greeting);
 
   detail::Credits credits({.slots = 8, .bytes = 4096}, {.slots = 8, .bytes = 4096}, 0, 0);

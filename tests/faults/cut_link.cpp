@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <span>
+#include <thread>
 
 #include "faults/link.hpp"
 #include "heddle/heddle.hpp"
@@ -14,7 +14,7 @@
 namespace heddle::test {
 namespace {
 
-using namespace std::chrono_literals;
+using namespace std::literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr auto peer_timeout = 3s;
@@ -24,21 +24,27 @@ constexpr auto slack = 2s;
 constexpr auto rdm_patience = 1s;
 constexpr std::size_t bulk = 1 << 20;
 
+/// `path` is "msg" or "rdm" for ofi:tcp, and otherwise the providers are the default.
+Settings settings_for(std::string_view path) {
+  Settings settings;
+  settings.set("peer.timeout", std::to_string(peer_timeout.count()) + "s");
+  if (path == "encrypted") return settings.set("security.secret", "the secret of this test");
+  settings.set("security.open", "true");
+  return path == "stream" ? settings : settings.set("provider", "ofi:tcp").set("ofi.endpoint", path);
+}
+
 /// One end of a connection over the link. The first listens, and works the link.
 struct Shore {
   Shore(const Link& wire, int end, int socket, const char* endpoint)
       : link(wire),
         is_first(end == 0),
         line(socket),
-        context(Settings()
-                    .set("provider", "ofi:tcp")
-                    .set("ofi.endpoint", endpoint)
-                    .set("peer.timeout", std::to_string(peer_timeout.count()) + "s")),
+        context(settings_for(endpoint)),
         worker(context),
         listener(worker.listen(Link::addresses.at(end) + std::string(":4000"))) {
     meet();
     peer = is_first ? listener.accept().get() : worker.connect(Link::addresses[0] + std::string(":4000")).get();
-    REQUIRE(peer.info().path == endpoint);
+    REQUIRE((peer.info().encrypted ? "encrypted" : peer.info().path) == endpoint);
     REQUIRE(peer.info().peer_address.starts_with(Link::addresses.at(1 - end)));
   }
 
@@ -50,9 +56,9 @@ struct Shore {
     REQUIRE(::recv(line, &token, 1, 0) == 1);
   }
 
-  void cut() {
+  void cut(const std::string& spared_port = "") {
     meet();
-    if (is_first) link.cut();
+    if (is_first) link.cut_except(spared_port);
     meet();
     cut_at = Clock::now();
   }
@@ -195,6 +201,68 @@ void keeps_a_shorter_deadline(Shore& shore) {
   CHECK(in.is_blank());
 }
 
+/// Its window closes, and stays so for longer than the timeout.
+void outlasts_a_busy_peer(Shore& shore) {
+  Buffer data(16 * bulk, shore.is_first ? 1 : 0);
+  Region region = shore.worker.expose(data.bytes(), Access::write);
+  const Key key = shore.trade_keys(region);
+  shore.meet();
+  if (shore.is_first) {
+    auto put = shore.peer.put(data.bytes(), key, {.notify = 1});
+    CHECK(put.wait_for(peer_timeout) == Code::pending);
+    CHECK(put.wait() == Code::ok);
+  } else {
+    std::this_thread::sleep_for(peer_timeout + 1s);
+    CHECK(shore.peer.recv(1, {}).wait() == Code::ok);
+    CHECK(data.fault(1) == "");
+  }
+}
+
+void fails_behind_a_full_window(Shore& shore) {
+  Buffer data(16 * bulk, 1);
+  Region region = shore.worker.expose(data.bytes(), Access::write);
+  const Key key = shore.trade_keys(region);
+  shore.meet();
+  if (!shore.is_first) return std::this_thread::sleep_for(peer_timeout + slack + 1s);
+  auto put = shore.peer.put(data.bytes(), key);
+  CHECK(put.wait_for(500ms) == Code::pending);
+  shore.link.cut();
+  shore.check_lost(put.wait_for(peer_timeout + slack));
+}
+
+// In these only the provider's own port is dropped, and the control socket lives.
+
+void expect_blocked_path(Shore& shore) {
+  const Status status = shore.peer.closed().wait_for(shore.left_of(peer_timeout + slack));
+  CHECK(status == Code::peer_lost);
+  CHECK(status == Mentions{"blocks the provider's own path"});
+}
+
+void fails_a_trickle(Shore& shore) {
+  shore.cut("4000");
+  for (int count = 0; shore.is_first && count < 50 && shore.peer.closed().wait_for(100ms) == Code::pending; ++count)
+    shore.peer.send(1, {}).detach();
+  expect_blocked_path(shore);
+}
+
+void fails_a_flood(Shore& shore) {
+  Buffer data(16 * bulk, 1);
+  Region region = shore.worker.expose(data.bytes(), Access::write);
+  const Key key = shore.trade_keys(region);
+  shore.cut("4000");
+  const Operation<> put = shore.is_first ? shore.peer.put(data.bytes(), key) : Operation<>();
+  expect_blocked_path(shore);
+}
+
+void fails_a_late_read(Shore& shore) {
+  Buffer data(bulk, 1);
+  const Operation<> send = shore.is_first ? shore.peer.send(1, data.bytes()) : Operation<>();
+  CHECK(shore.peer.closed().wait_for(1s) == Code::pending);
+  shore.cut("4000");
+  const Operation<Received> receive = shore.is_first ? Operation<Received>() : shore.peer.recv(1, data.bytes());
+  expect_blocked_path(shore);
+}
+
 struct Scene {
   const char* name;
   void (*script)(Shore&);
@@ -215,27 +283,32 @@ void play(const Scene& scene) {
   CHECK(run_processes(end(0), end(1)) == "");
 }
 
-void play_side_by_side(std::span<const Scene> scenes) {
-  if (scenes.size() == 1) return play(scenes.front());
-  const std::size_t half = scenes.size() / 2;
-  CHECK(run_processes([&](int) { play_side_by_side(scenes.first(half)); },
-                      [&](int) { play_side_by_side(scenes.subspan(half)); }) == "");
-}
-
 }  // namespace
 
-TEST_CASE("C2: a cut link fails the endpoint within peer.timeout, naming the peer, or at an earlier deadline") {
+TEST_CASE("a cut link fails the endpoint within peer.timeout, naming the peer, or at an earlier deadline") {
   // Loading libfabric is slow, so it is done once, here.
   (void)Context(Settings().set("provider", "ofi:tcp")).devices();
-  std::vector<Scene> scenes;
-  for (const char* endpoint : {"msg", "rdm"}) {
-    scenes.push_back({"idle", fails_when_idle, endpoint});
-    scenes.push_back({"asleep", wakes_a_sleeper, endpoint});
-    scenes.push_back({"with work in flight", fails_work_in_flight, endpoint});
-    scenes.push_back({"with a short cut", outlasts_a_short_cut, endpoint});
-    scenes.push_back({"with a shorter deadline", keeps_a_shorter_deadline, endpoint});
+  std::vector<std::function<void()>> scenes;
+  for (const char* endpoint : {"stream", "encrypted", "msg", "rdm"}) {
+    const auto add = [&](const char* name, void (*script)(Shore&)) {
+      scenes.emplace_back([=] { play({name, script, endpoint}); });
+    };
+    add("idle", fails_when_idle);
+    add("with work in flight", fails_work_in_flight);
+    if (endpoint == "encrypted"sv) continue;
+    add("asleep", wakes_a_sleeper);
+    add("with a short cut", outlasts_a_short_cut);
+    add("with a shorter deadline", keeps_a_shorter_deadline);
+    add("with a busy peer and no cut", outlasts_a_busy_peer);
+    if (endpoint == "stream"sv) {
+      add("behind a full window", fails_behind_a_full_window);
+      continue;
+    }
+    add("its data port, under a trickle", fails_a_trickle);
+    add("its data port, under a flood", fails_a_flood);
+    add("its data port, before a read", fails_a_late_read);
   }
-  play_side_by_side(scenes);
+  run_side_by_side(scenes);
 }
 
 }  // namespace heddle::test

@@ -8,6 +8,9 @@
 #include <cerrno>
 #include <system_error>
 
+#include "support/checks.hpp"
+#include "support/processes.hpp"
+
 namespace heddle::test {
 namespace {
 
@@ -18,15 +21,17 @@ int checked_call(int result, const char* call) {
 
 }  // namespace
 
-Link::Link() {
+Link::Link(bool is_v6) {
   for (int& made : namespaces_) {
     checked_call(::unshare(CLONE_NEWNET), "unshare (run this through in-namespace.sh)");
     made = checked_call(::open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC), "open /proc/self/ns/net");
   }
   run_at(0, "ip link add name wire type veth peer name wire netns " + std::to_string(::getpid()));
   for (const int end : {0, 1}) {
-    run_at(end, std::string("ip address add ") + addresses.at(end) +
-                    "/24 dev wire && ip link set dev wire up && ip link set dev lo up");
+    const std::string address =
+        is_v6 ? addresses_in_v6.at(end) + std::string("/64 nodad") : addresses.at(end) + std::string("/24");
+    run_at(end, "ip address add " + address + " dev wire && ip link set dev wire up && ip link set dev lo up" +
+                    (is_v6 ? " && ip -4 address flush dev lo" : ""));
   }
   // libfabric lists only interfaces that are running, which the kernel may take a second to say.
   for (const int end : {0, 1}) {
@@ -41,9 +46,10 @@ Link::~Link() {
 
 void Link::enter(int end) const { checked_call(::setns(namespaces_.at(end), CLONE_NEWNET), "setns"); }
 
-void Link::cut() const {
+void Link::cut_except(const std::string& port) const {
+  const std::string rules = port.empty() ? "" : "tcp sport " + port + " accept; tcp dport " + port + " accept;";
   for (const int end : {0, 1}) {
-    run_at(end, "nft 'add table inet cut; add chain inet cut in { type filter hook input priority 0; policy drop; }'");
+    run_at(end, "nft 'table inet cut { chain in { type filter hook input priority 0; policy drop; " + rules + " }; }'");
   }
 }
 
@@ -60,6 +66,13 @@ void Link::run_at(int end, const std::string& command) const {
   int status = 0;
   checked_call(::waitpid(child, &status, 0), "waitpid");
   if (status != 0) throw std::runtime_error("this failed: " + command);
+}
+
+void run_side_by_side(std::span<const std::function<void()>> jobs) {
+  if (jobs.size() == 1) return jobs.front()();
+  const std::size_t half = jobs.size() / 2;
+  CHECK(run_processes([&](int) { run_side_by_side(jobs.first(half)); },
+                      [&](int) { run_side_by_side(jobs.subspan(half)); }) == "");
 }
 
 }  // namespace heddle::test

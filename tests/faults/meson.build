@@ -27,6 +27,7 @@ faults_exe = executable(
   'failed_calls.cpp',
   'footprint.cpp',
   'link.cpp',
+  'networks.cpp',
   cpp_args: '-DHEDDLE_UNRULY_FOLDER="@0@"'.format(meson.current_build_dir()),
   link_with: unruly_plugin,
   dependencies: test_support_dep,
@@ -72,15 +73,24 @@ test(
 )
 
 test(
-  'C2, a cut link',
+  'a cut link',
   find_program('in-namespace.sh'),
   args: [faults_exe, '--source-file=*cut_link.cpp'],
   suite: ['faults', 'namespaces'],
   kwargs: fault_options,
 )
 
+test(
+  'firewalls, NAT, IPv6 and strangers',
+  find_program('in-namespace.sh'),
+  args: [faults_exe, '--source-file=*networks.cpp'],
+  suite: ['faults', 'namespaces'],
+  kwargs: fault_options,
+)
+
 chaos_runs = {
   'shm': {'HEDDLE_PROVIDER': 'shm'},
+  'tcp': {'HEDDLE_PROVIDER': 'tcp'},
   'ofi tcp, connected': {'HEDDLE_PROVIDER': 'ofi:tcp', 'HEDDLE_OFI_ENDPOINT': 'msg'},
   'ofi tcp, RDM': {'HEDDLE_PROVIDER': 'ofi:tcp', 'HEDDLE_OFI_ENDPOINT': 'rdm'},
   'an unruly provider': unruly_tcp + {

@@ -171,7 +171,7 @@ TEST_SUITE("tcp") {
 
   TEST_CASE("only what tcp can do is claimed") {
     const Node node;
-    const uint64_t connected = HEDDLE_CAP_SEND_AFTER_WRITE | HEDDLE_CAP_ABORT | HEDDLE_CAP_TAIL;
+    const uint64_t connected = HEDDLE_CAP_SEND_AFTER_WRITE | HEDDLE_CAP_ABORT | HEDDLE_CAP_TAIL | HEDDLE_CAP_MAY_STALL;
     CHECK(node.capabilities.flags == (HEDDLE_CAP_ONE_SIDED | HEDDLE_CAP_ADDRESS_BOUND | HEDDLE_CAP_CHEAP_REGISTRATION |
                                       (node.capabilities.path == std::string{"msg"} ? connected : 0)));
     CHECK(plugin().wait_descriptor(node.transport) >= 0);

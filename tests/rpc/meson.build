@@ -37,7 +37,7 @@ foreach rig : rigs
   name = rig[0].replace(':', ' ')
   is_guest = rig[1] == 'softroce'
   runs = {'a storm of calls on ' + name: [[storm_exe, is_guest ? '200' : '1000', is_guest ? '2' : '3'], {}]}
-  if rig[0] in ['shm', 'ofi:tcp, connected', 'verbs mlx5 to mlx5']
+  if rig[0] in ['shm', 'tcp', 'verbs mlx5 to mlx5']
     runs += {'calls on ' + name: [[calls_exe, '--test-case-exclude=promtool*'], {}]}
   endif
   if rig[0] == 'shm'

@@ -88,7 +88,7 @@ FakeLane::FakeLane(FakeWorker& worker)
     : worker_(worker), channel_(std::make_shared<Channel>(*worker.engine, *worker.rail_)) {
   creating = this;
   heddle_address address{};
-  worker.engine->poller.add(channel_, {}, {}, true, address);
+  worker.engine->poller.add(channel_, {}, true, address);
   worker.channels_.push_back(channel_.get());
   channel_->link.watcher = this;
   Terms terms = channel_->link.terms;

@@ -144,7 +144,10 @@ enum {
   /* A `send` may have a tail. Used only with HEDDLE_CAP_ABORT, and without HEDDLE_CAP_REGISTER_LOCAL. */
   HEDDLE_CAP_TAIL = 1 << 11,
   /* The control socket is the data path: `take_socket` and `send_control` exist. Only with HEDDLE_CAP_ABORT. */
-  HEDDLE_CAP_SOCKET = 1 << 12
+  HEDDLE_CAP_SOCKET = 1 << 12,
+  /* Its path can stop delivering without a FAILED. The peers then compare their counts of messages, as they do without
+   * HEDDLE_CAP_ABORT. */
+  HEDDLE_CAP_MAY_STALL = 1 << 13
 };
 
 /* Filled in by `open`. The core zeroes it and sets `size`. Strings live as long as the transport. */
@@ -172,7 +175,6 @@ typedef struct heddle_connection_params {
   void* owner;                  /* comes back in this connection's events */
   uint32_t dialler;             /* 1 on the side that dialled, 0 on the listener's */
   const struct sockaddr* local; /* our end of the control socket */
-  const struct sockaddr* peer;  /* its far end, which behind NAT is no address that the peer knows as its own */
 } heddle_connection_params;
 
 typedef struct heddle_address {

@@ -53,7 +53,7 @@ std::string Handshake::create_channel(Rail& rail, bool is_dialler) {
   const Address local = socket_->local();
   heddle_address address{};
   auto channel = std::make_shared<Channel>(*worker_, rail);
-  worker_->poller.add(channel, local, socket_->peer(), is_dialler, address);
+  worker_->poller.add(channel, local, is_dialler, address);
   channel_ = std::move(channel);
   channel_->link.watcher = this;
   channel_->link.info.peer_address = socket_->peer().text();

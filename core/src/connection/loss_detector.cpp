@@ -1,60 +1,78 @@
 #include "connection/loss_detector.hpp"
 
-#include <algorithm>
-
 namespace heddle::detail {
+namespace {
 
-Clock::duration LossDetector::period() const noexcept {
-  return std::min<Clock::duration>(channel_->worker.tuning.peer_timeout / 8, std::chrono::seconds(1));
-}
+// A probe and its count take the other looks.
+constexpr int looks_in_a_timeout = 16;
+constexpr int most_looks_in_vain = 11;
 
-void LossDetector::start_timer() noexcept {
+}  // namespace
+
+void LossDetector::look_later() noexcept {
   if (channel_->link.is_stopped || deadline() != Clock::time_point::max()) return;
   guarded([&] {
-    channel_->worker.reactor.set_deadline(*this, period());
+    channel_->worker.reactor.set_deadline(*this, channel_->worker.tuning.peer_timeout / looks_in_a_timeout);
     channel_->worker.activity.request_turn();
   });
 }
 
-void LossDetector::on_all_sent() noexcept {
-  if (may_tell_ && channel_->link.credits().sent() != told_) start_timer();
-}
-
-void LossDetector::expect(std::uint64_t count) noexcept {
-  expected_ = count;
-  if (channel_->link.credits().received() < expected_) start_timer();
+void LossDetector::on_sent(Frame& frame) {
+  expected_ = frame.field<std::uint64_t>();
+  peer_is_at_work_ = frame.field<std::uint8_t>() != 0;
+  awaits_answer_ = false;
+  look_later();
+  if (!peer_is_at_work_) return;
+  looks_that_count_ = 2;  // its next word may just miss the next look
+  owes_answer_ = true;
+  probe();
 }
 
 void LossDetector::on_deadline() {
-  const bool has_more_to_tell = tell_if_idle();
-  if (check_arrivals() || has_more_to_tell) start_timer();
+  check_arrivals();
+  if (channel_->link.is_stopped) return;
+  tell();
+  if ((may_tell_ && was_at_work_) || channel_->link.credits().received() < expected_) look_later();
 }
 
-/// Returns whether to look again. A message that the provider still has may need our progress, and the peer must not
-/// take a sender that is computing for one whose message was lost.
-bool LossDetector::tell_if_idle() {
-  const std::uint64_t sent = channel_->link.credits().sent();
-  if (!may_tell_ || sent == told_ || channel_->link.lane.staged_count() != 0) return false;
-  if (std::exchange(sent_at_last_look_, sent) != sent) return true;
-  socket_.send(FrameKind::sent, sent);
-  told_ = sent;
-  return false;
+bool LossDetector::is_at_work() const noexcept {
+  return channel_->link.lane.staged_count() != 0 || channel_->backlog.has_lent();
 }
 
-/// Likewise. It counts looks and not time, since our own caller may have been busy.
-bool LossDetector::check_arrivals() {
-  if (channel_->link.credits().received() < expected_) channel_->worker.poller.poll_until_empty();
-  const std::uint64_t received = channel_->link.credits().received();
+void LossDetector::probe() noexcept {
+  Link& link = channel_->link;
+  if (!may_tell_ || link.is_stopped || link.lane.staged_count() != 0) return;
+  link.stream.return_credits();
+  link.outbox.schedule();
+}
+
+void LossDetector::tell() {
+  Link& link = channel_->link;
+  const bool works = is_at_work();
+  const bool has_news = link.credits().sent() != told_ || works || was_at_work_;
+  if (!may_tell_ || !(owes_answer_ || (has_news && (!awaits_answer_ || !works)))) return;
+  told_ = link.credits().sent();
+  socket_.send(FrameKind::sent, told_, static_cast<std::uint8_t>(works));
+  awaits_answer_ = was_at_work_ = works;
+  owes_answer_ = false;
+  if (works) probe();
+}
+
+void LossDetector::check_arrivals() {
+  Link& link = channel_->link;
+  const bool counts = !peer_is_at_work_ || looks_that_count_ != 0;
+  looks_that_count_ -= looks_that_count_ != 0 ? 1 : 0;
+  if (link.credits().received() < expected_) channel_->worker.poller.poll_until_empty();
+  const std::uint64_t received = link.credits().received();
   const bool is_stuck = std::exchange(received_at_last_look_, received) == received && received < expected_;
-  waited_ = is_stuck ? waited_ + period() : Clock::duration{};
-  const std::chrono::nanoseconds limit = channel_->worker.tuning.peer_timeout;
-  if (waited_ >= limit) {
-    raise(Code::peer_lost,
-          "{} lost the last {} of the {} messages from {}: they did not arrive within peer.timeout, {}",
-          channel_->link.info.provider, expected_ - received, expected_, channel_->link.info.peer_address,
-          time_text(limit));
-  }
-  return received < expected_;
+  looks_in_vain_ = is_stuck ? looks_in_vain_ + (counts ? 1 : 0) : 0;
+  if (looks_in_vain_ < most_looks_in_vain) return;
+  raise(
+      Code::peer_lost,
+      "{} lost the last {} of the {} messages from {}: they did not arrive within peer.timeout, {}. Its control socket "
+      "works, so a firewall or a fault blocks the provider's own path",
+      link.info.provider, expected_ - received, expected_, link.info.peer_address,
+      time_text(channel_->worker.tuning.peer_timeout));
 }
 
 void LossDetector::stop(const Status& cause) noexcept {

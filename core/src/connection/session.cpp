@@ -36,6 +36,7 @@ void Session::take_control_socket() {
   if (channel_->link.has(feature::idle_counts)) {
     loss_detector_ = std::make_shared<LossDetector>(channel_, *socket_);
     worker_->reactor.add(loss_detector_);
+    channel_->link.stream.report_sends_to(*this);
   }
   socket_->watch_input(*this);
 }
@@ -199,7 +200,7 @@ void Session::handle(Frame& frame) {
   }
   // The listener's first message can overtake its `ready`, and then stands in for it.
   if (frame.kind() == FrameKind::ready && !std::exchange(got_ready_, true)) return;
-  if (frame.kind() == FrameKind::sent && loss_detector_) return loss_detector_->expect(frame.field<std::uint64_t>());
+  if (frame.kind() == FrameKind::sent && loss_detector_) return loss_detector_->on_sent(frame);
   if (frame.kind() == FrameKind::closing && !peer_count_) {
     peer_count_ = frame.field<std::uint64_t>();
     if (const std::string lost = frame.text(); !lost.empty() && loss_.ok()) {

@@ -50,7 +50,7 @@ class Session final : public Task, private LinkWatcher {
   void on_broken(const Status& cause) noexcept override;
   void on_failure(const Status& cause) noexcept override { stop(cause); }
   void on_activity() noexcept override;
-  void on_all_sent() noexcept override { loss_detector_->on_all_sent(); }
+  void on_send() noexcept override { loss_detector_->look_later(); }
   void on_released() noexcept override;
 
   void take_control_socket();

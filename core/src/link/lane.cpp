@@ -7,8 +7,8 @@
 
 namespace heddle::detail {
 
-void Lane::create(void* owner, const Address& local, const Address& peer, bool is_dialler, heddle_address& address) {
-  const heddle_connection_params params{sizeof params, owner, is_dialler ? 1U : 0U, local.get(), peer.get()};
+void Lane::create(void* owner, const Address& local, bool is_dialler, heddle_address& address) {
+  const heddle_connection_params params{sizeof params, owner, is_dialler ? 1U : 0U, local.get()};
   heddle_error error{};
   if (rail_.calls().create_connection(rail_.handle(), &params, &connection_, &address, &error) != HEDDLE_OK) {
     throw Error(provider_failure(error, "cannot create a connection"));

@@ -26,7 +26,7 @@ class Lane {
   Lane& operator=(const Lane&) = delete;
 
   /// Creates the connection, whose events will name `owner`, and gives its address. Throws `Error`.
-  void create(void* owner, const Address& local, const Address& peer, bool is_dialler, heddle_address& address);
+  void create(void* owner, const Address& local, bool is_dialler, heddle_address& address);
   /// Throws `Error`.
   void connect(const heddle_address& peer);
   /// Requests cease to wait for work that touches only staging buffers.

@@ -25,7 +25,7 @@ std::size_t largest_eager(std::size_t max_message, std::size_t budget) noexcept 
 }
 
 std::uint64_t features_of(const Rail& rail, const Tuning& tuning) noexcept {
-  const std::uint64_t counts = rail.can(HEDDLE_CAP_ABORT) ? 0 : feature::idle_counts;
+  const std::uint64_t counts = rail.can(HEDDLE_CAP_ABORT) && !rail.can(HEDDLE_CAP_MAY_STALL) ? 0 : feature::idle_counts;
   if (!rail.can(HEDDLE_CAP_ONE_SIDED) || !tuning.one_sided) return counts;
   // A transfer that deregistering does not stop would outlive its region. A long send is lent until its receiver has
   // let go, so that needs no such power.

@@ -7,6 +7,7 @@ Posting Stream::send_in_parts(wire::Kind kind, std::uint64_t word, const Body& b
                               std::size_t cost) noexcept {
   const bool is_pair = body.is_contiguous() && lane_.can_inject_pair();
   if (wire::header_size + body.size() > max_inject_ || (!is_pair && body.size() > Lane::longest_joined)) {
+    report_send();
     return send_staged(kind, word, body, lane_.rail().can(HEDDLE_CAP_SENDER_FREE) ? nullptr : waiter, cost);
   }
   const heddle_header header{credits.stamp(kind), word};
@@ -19,6 +20,7 @@ Posting Stream::send_in_parts(wire::Kind kind, std::uint64_t word, const Body& b
 Posting Stream::send_with_tail(wire::Kind kind, std::uint64_t word, Bytes prefix, Request& request, std::size_t size,
                                std::size_t cost) noexcept {
   if (!credits.can_spend(cost)) return Posting::wait;
+  report_send();
   Staged* buffer = lane_.take_staging();
   if (!buffer) return lane_.staging_shortage();
   const heddle_header header{credits.stamp(kind), word};
@@ -41,6 +43,7 @@ Posting Stream::ask(wire::Kind kind, std::uint64_t word, Bytes body) noexcept {
 Posting Stream::return_credits() noexcept {
   if (!credits.can_return()) return Posting::wait;
   if (wire::header_size > max_inject_) {
+    report_send();
     const Posting result = send_staged(wire::Kind::credit, 0, {}, nullptr, 0);
     if (result != Posting::posted) return result;
   } else {

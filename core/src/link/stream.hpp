@@ -2,6 +2,7 @@
 
 #include "link/credits.hpp"
 #include "link/lane.hpp"
+#include "link/watcher.hpp"
 
 namespace heddle::detail {
 
@@ -18,6 +19,8 @@ class Stream {
     credits = agreed;
     max_inject_ = max_inject;
   }
+  /// It must live until the channel stops. It does not hear of injected messages.
+  void report_sends_to(LinkWatcher& watcher) noexcept { watcher_ = &watcher; }
 
   /// Injects a body of one or two parts, which must be short enough. False if there is no credit or no room.
   template <class... Parts>
@@ -86,7 +89,12 @@ class Stream {
   Posting send_in_parts(wire::Kind kind, std::uint64_t word, const Body& body, Request* waiter,
                         std::size_t cost) noexcept;
 
+  void report_send() const noexcept {
+    if (watcher_) watcher_->on_send();
+  }
+
   Lane& lane_;
+  LinkWatcher* watcher_ = nullptr;
   std::size_t max_inject_ = 0;
   unsigned questions_ = 0;
   std::uint64_t dispensable_start_ = 0;  ///< Of their latest run.

@@ -20,8 +20,8 @@ class LinkWatcher {
   virtual void on_failure(const Status& cause) noexcept = 0;
   /// While closing: something has arrived or ended.
   virtual void on_activity() noexcept {}
-  /// With `feature::idle_counts`: the provider has finished every message that was posted.
-  virtual void on_all_sent() noexcept {}
+  /// With `feature::idle_counts`: a message is about to be posted.
+  virtual void on_send() noexcept {}
   virtual void on_released() noexcept {}
 
  protected:

@@ -153,7 +153,6 @@ void Channel::on_work_done(Work& work) noexcept {
   if (link.is_stopped) [[unlikely]]
     return backlog.end_failed_flushes();
   if (link.outbox.awaits_events()) link.outbox.schedule();
-  if (link.has(feature::idle_counts) && link.lane.staged_count() == 0) link.watcher->on_all_sent();
 }
 
 void Channel::on_work_returned(Work& work) noexcept {

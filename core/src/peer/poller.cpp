@@ -26,14 +26,13 @@ Poller::Entry& Poller::entry_of(const Channel& channel) noexcept {
                                [&](const Entry& entry) { return entry.rail && &*entry.rail == &channel.link.rail(); });
 }
 
-void Poller::add(const std::shared_ptr<Channel>& channel, const Address& local, const Address& peer, bool is_dialler,
+void Poller::add(const std::shared_ptr<Channel>& channel, const Address& local, bool is_dialler,
                  heddle_address& address) {
   Entry& entry = entry_of(*channel);
   entry.channels.emplace(channel.get(), channel);
   try {
-    environment_.memory().with_room(&entry.rail->memory().cache(), ContextMemory::queues, [&] {
-      channel->link.lane.create(channel.get(), local, peer, is_dialler, address);
-    });
+    environment_.memory().with_room(&entry.rail->memory().cache(), ContextMemory::queues,
+                                    [&] { channel->link.lane.create(channel.get(), local, is_dialler, address); });
   } catch (...) {
     entry.channels.erase(channel.get());
     throw;

@@ -24,8 +24,7 @@ class Poller {
   Rail& add_rail(Transport transport, const std::function<void(Rail&)>& on_open);
   /// Creates the channel's connection and gives its address. The channel lives until the provider has released that.
   /// Throws `Error`.
-  void add(const std::shared_ptr<Channel>& channel, const Address& local, const Address& peer, bool is_dialler,
-           heddle_address& address);
+  void add(const std::shared_ptr<Channel>& channel, const Address& local, bool is_dialler, heddle_address& address);
   /// Ends what the providers still hold, and closes them. Every channel must have been stopped.
   void close() noexcept;
 

@@ -26,7 +26,7 @@ enum class FrameKind : std::uint16_t {
   closing = 7,  // both      how many messages were sent; what was lost, or "". All our operations have ended.
   closed = 8,   // both      none. All your messages have arrived.
   again = 9,    // listener  reason. You were too slow: dial again.
-  sent = 10,    // both      how many messages have been sent so far. Only with feature::idle_counts.
+  sent = 10,    // both      how many messages so far; whether we are still at work. See `LossDetector`.
   full = 11,    // listener  reason. You must wait for a place: here, or after an `again`.
   left = 12,    // both      how many of our messages must have arrived; how many of yours have; reason. Our close has
                 //           timed out, though all our operations have ended.
