@@ -289,6 +289,7 @@ TEST_CASE("a cut link fails the endpoint within peer.timeout, naming the peer, o
   // Loading libfabric is slow, so it is done once, here.
   (void)Context(Settings().set("provider", "ofi:tcp")).devices();
   std::vector<std::function<void()>> scenes;
+  std::vector<std::function<void()>> brief;  // among the others, mending the link would take too long
   for (const char* endpoint : {"stream", "encrypted", "msg", "rdm"}) {
     const auto add = [&](const char* name, void (*script)(Shore&)) {
       scenes.emplace_back([=] { play({name, script, endpoint}); });
@@ -297,7 +298,7 @@ TEST_CASE("a cut link fails the endpoint within peer.timeout, naming the peer, o
     add("with work in flight", fails_work_in_flight);
     if (endpoint == "encrypted"sv) continue;
     add("asleep", wakes_a_sleeper);
-    add("with a short cut", outlasts_a_short_cut);
+    brief.emplace_back([=] { play({"with a short cut", outlasts_a_short_cut, endpoint}); });
     add("with a shorter deadline", keeps_a_shorter_deadline);
     add("with a busy peer and no cut", outlasts_a_busy_peer);
     if (endpoint == "stream"sv) {
@@ -309,6 +310,7 @@ TEST_CASE("a cut link fails the endpoint within peer.timeout, naming the peer, o
     add("its data port, before a read", fails_a_late_read);
   }
   run_side_by_side(scenes);
+  run_side_by_side(brief);
 }
 
 }  // namespace heddle::test

@@ -46,7 +46,7 @@ struct Host {
 void echo_on(Worker& worker) {
   worker.set_handler(1, [](Message message) {
     const auto bytes = std::make_shared<std::vector<std::byte>>(message.size());
-    message.receive_into(*bytes).then([bytes, sender = message.sender()](const Status&) mutable {
+    message.receive_into(*bytes).then([bytes, sender = message.sender()](const Status&, Received) mutable {
       sender.send(1, *bytes).then([bytes](const Status&) {});
     });
   });
@@ -162,7 +162,7 @@ TEST_CASE("a server behind NAT is reached through its mapped port") {
   const Link link;
   // The client has no route to the server's own address, and the server does not see the client's.
   link.run_at(0,
-              "ip address add 198.51.100.7/32 dev lo && nft 'table ip nat { "
+              "ip address add 198.51.100.7/32 dev lo && ip route add 203.0.113.1 dev wire && nft 'table ip nat { "
               "chain pre { type nat hook prerouting priority -100; tcp dport 9000 dnat to 198.51.100.7:4000; }; "
               "chain in { type nat hook input priority 100; snat to 203.0.113.1; }; }'");
   visit(link, {with_secret(), with_secret()}, "198.51.100.7:4000",
