@@ -44,7 +44,6 @@ heddle_exe = executable(
   'compare/rounds.cpp',
   'compare/saved.cpp',
   'compare/survey.cpp',
-  'compare/tcp.cpp',
   'config/config.cpp',
   'doctor/cards.cpp',
   'doctor/devices.cpp',

@@ -25,7 +25,7 @@ for op in send put get; do
   try "$op" fresh --verify
   try "$op" pool --verify
   [[ $provider != shm ]] || try "$op" shared --verify
-  # libfabric is slow to load, and these add nothing where nothing is counted.
+  # These add nothing where nothing is counted.
   [[ $provider == verbs ]] || continue
   try "$op" reuse --verify
   for buffers in reuse fresh pool; do try "$op" "$buffers"; done

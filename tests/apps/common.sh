@@ -68,8 +68,8 @@ sound='(
   def near($other): (. - $other | fabs) <= 1e-9 * $other;
   .test as $test | (if .op == "get" or .op == "atomic" or .op == "call" then 1 else 2 end) as $legs |
   .threads as $threads |
-  keys - ["atomic", "ranks"] == ["bidirectional", "buffers", "connections", "depth", "details", "device", "emulated", "events",
-    "hosts", "interrupted", "op", "path", "provider", "results", "schema", "test", "threads", "versions"]
+  keys - ["atomic", "ranks"] == ["bidirectional", "buffers", "connections", "depth", "details", "device", "emulated",
+    "encrypted", "events", "hosts", "interrupted", "op", "path", "provider", "results", "schema", "test", "threads", "versions"]
   and .schema == 1 and (.hosts | length == 2 and all(length > 0)) and (.versions.heddle | test("^[0-9]+[.]"))
   and (.path | length > 0) and (.device | length > 0) and (.results | length > 0)
   and all(.results[]; . as $r | .iterations > 0 and .seconds > 0

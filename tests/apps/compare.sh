@@ -11,16 +11,16 @@ expect_json "all(.runs[]; $sound and [.results[].bytes] == [8, 4096, 65536, 1048
 expect_json 'all(.runs[]; .emulated == (.provider == "verbs")) and all(.skipped[]; .provider and (.reason | length > 0))'
 for test in pingpong bw; do
   expect_json "[.runs[] | select(.test == \"$test\") | .provider + \" \" + .path] ==
-    [\"shm rings\", \"verbs mlx5\", \"verbs generic\", \"ofi:tcp msg\"]"
+    [\"shm rings\", \"verbs mlx5\", \"verbs generic\", \"ofi:tcp msg\", \"tcp stream\"]"
 done
 
 # The manual cache gives the same counts on a host that refuses userfaultfd.
-run "$heddle" compare -s 128K -n 5 -P verbs,ofi:tcp,ofi:pigeon --set memory.cache=manual --rounds 1
+run "$heddle" compare -s 128K -n 5 -P verbs,tcp,ofi:pigeon --set memory.cache=manual --rounds 1
 expect_status 0
 expect_equal "$(awk '$2 == "KiB" && NF > 10 { printf "%s %s %s %s %s;", $3, $4, $12, $13, $14 }' <<<"$stdout")" \
-  "verbs mlx5 5 1 emulated;verbs generic 5 1 emulated;ofi:tcp msg 0 0 ;"
+  "verbs mlx5 5 1 emulated;verbs generic 5 1 emulated;tcp stream 0 0 ;"
 expect_contains "$stdout" "do not quote"
-expect_contains "$stdout" "128 KiB  ofi:tcp, no rival  ofi:tcp, no rival"
+expect_contains "$(tr -s ' ' <<<"$stdout")" "128 KiB tcp, no rival tcp, no rival"
 expect_contains "$stdout" $'Skipped:\n  ofi:pigeon: '
 
 run "$heddle" compare -P verbs --set verbs.path=mlx5 -s 128K -n 5 --buffers pool --rounds 1 --json

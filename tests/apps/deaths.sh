@@ -3,7 +3,7 @@
 # shellcheck source=tests/apps/common.sh
 source "$(dirname "$0")/common.sh"
 
-export HEDDLE_PROVIDER=ofi:tcp
+export HEDDLE_PROVIDER=tcp
 
 start_client() {
   start client "$@" -D 100

@@ -8,13 +8,13 @@ check() { run "$heddle" doctor "127.0.0.1:$port" --json --set verbs.ack_timeout=
 stop_server() { kill -KILL "$server" && collect server "$server"; }
 
 start_server doctor --serve -P shm,verbs --set verbs.device=server --set verbs.ack_timeout=10
-check -P shm,verbs,ofi:tcp --set verbs.device=sound
+check -P shm,verbs,tcp --set verbs.device=sound
 expect_status 0
 expect_findings "" "" "lookup ok, control ok"
 expect_findings shm memory "$transfers"
 expect_findings "verbs (mlx5)" sound "$transfers"
 expect_findings "verbs (generic)" sound "$transfers"
-expect_findings ofi:tcp "" "connect note"
+expect_findings tcp "" "connect note"
 
 expect_lacks "$(<server.err)" 'heddle: bw on :'
 
@@ -74,7 +74,7 @@ expect_finding "" connect failed 'the server runs .heddle pingpong'
 expect_json '[.findings[] | select(.verdict == "failed")] | length == 1'
 kill -STOP "$server"
 check -P shm --timeout 0.1
-expect_finding "" control failed 'no answer'
+expect_finding "" control failed 'agreeing on a provider.*took more than'
 stop_server
 
 # No resolver is asked for a name with an empty label.

@@ -10,13 +10,17 @@ expect_contains "$stdout" $'Examples:\n  heddle doctor '
 run "$heddle" doctor --json
 expect_status 0
 expect_findings shm memory "$transfers"
-expect_findings ofi:tcp lo "$transfers"
+expect_findings tcp sockets "$transfers"
+expect_findings ofi:tcp "" "open note"
 expect_json '[.findings[:6][].step] == ["locked_memory", "userfaultfd", "huge_pages", "fork", "iommu", "numa"]'
+[[ -d /sys/class/infiniband ]] || expect_findings verbs "" "devices note"
+
+run "$heddle" doctor -P ofi:tcp --json
+expect_findings ofi:tcp lo "$transfers"
 # Nothing is tried on another interface.
 for interface in /sys/class/net/*; do
   [[ $interface == */lo ]] || expect_json "all(.findings[]; .device != \"${interface##*/}\" or .verdict == \"note\")"
 done
-[[ -d /sys/class/infiniband ]] || expect_findings verbs "" "devices note"
 
 # A made-up sysfs: huge pages of each kind, and a card that has no user-space driver.
 mkdir -p sys/class/infiniband/orphan0 sys/kernel/mm/{transparent_hugepage,hugepages/hugepages-2048kB}

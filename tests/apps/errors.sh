@@ -3,17 +3,17 @@
 # shellcheck source=tests/apps/common.sh
 source "$(dirname "$0")/common.sh"
 
-export HEDDLE_PROVIDER=ofi:tcp
+export HEDDLE_PROVIDER=tcp
 mkdir plugins
 
 # A copy of the library has no plugins beside it.
 mkdir bare
 cp "$(ldd "$heddle" | awk '$1 ~ /^libheddle[.]/ { print $3 }')" bare/
 LD_LIBRARY_PATH=$PWD/bare:${LD_LIBRARY_PATH:-/absent} run "$heddle" bw --local --set "plugin.path=$PWD/plugins" --json
-expect_error 1 "no heddle-ofi.so in $PWD/plugins or $(pwd -P)/bare/heddle"
-expect_json '.schema == 1 and (.error | contains("heddle-ofi.so"))'
+expect_error 1 "no heddle-tcp.so in $PWD/plugins or $(pwd -P)/bare/heddle"
+expect_json '.schema == 1 and (.error | contains("heddle-tcp.so"))'
 
-cp "$HEDDLE_TEST_FAULTY" plugins/heddle-ofi.so
+cp "$HEDDLE_TEST_FAULTY" plugins/heddle-tcp.so
 HEDDLE_TEST_FAULT=abi run "$heddle" bw --local --set "plugin.path=$PWD/plugins"
 expect_error 1 "built for plugin ABI 99"
 
@@ -21,7 +21,7 @@ run "$heddle" bw --bind 127.0.0.1 -p 0 -P pigeon
 expect_error 2 'unknown provider "pigeon"'
 run "$heddle" bw --local -P ofi:pigeon
 expect_error 1 "ofi:pigeon"
-run timeout 20 "$heddle" bw --bind 127.0.0.1 -p 0 --set ofi.device=nope
+run timeout 20 "$heddle" bw --bind 127.0.0.1 -p 0 -P ofi:tcp --set ofi.device=nope
 expect_error 1 'ofi:tcp on lo: ofi.device is "nope"'
 echo 'provider = [' >broken.toml
 run "$heddle" bw --local -c broken.toml

@@ -25,22 +25,22 @@ expect_json '.results[0].verified == false'
 # only_one_fails PROVIDER REASON [OTHERS]
 only_one_fails() {
   expect_status 1
-  expect_json "[.runs[] | .provider, .test] == [(${3:-\"ofi:tcp\"}) | ., \"pingpong\", ., \"bw\"]"
+  expect_json "[.runs[] | .provider, .test] == [(${3:-\"tcp\"}) | ., \"pingpong\", ., \"bw\"]"
   expect_json "[.failed[].provider] == [\"$1\"] and (.failed[0].reason | contains(\"$2\"))"
 }
 compare=("$heddle" compare -s 2001 -n 200 --rounds 1)
 
-HEDDLE_TEST_FAULT=crash run "${compare[@]}" -P faulty:tcp,ofi:tcp --json
+HEDDLE_TEST_FAULT=crash run "${compare[@]}" -P faulty:tcp,tcp --json
 only_one_fails faulty:tcp "killed by signal 6"
-HEDDLE_TEST_FAULT=hang run "${compare[@]}" -P faulty:tcp,ofi:tcp --timeout 2 --json
+HEDDLE_TEST_FAULT=hang run "${compare[@]}" -P faulty:tcp,tcp --timeout 2 --json
 only_one_fails faulty:tcp "nothing has moved"
 
-HEDDLE_TEST_FAULT=abi run "${compare[@]}" -P faulty,ofi:tcp
+HEDDLE_TEST_FAULT=abi run "${compare[@]}" -P faulty,tcp
 expect_status 1
 expect_contains "$stdout" $'Failed:\n  faulty: the plugin'
-expect_contains "$stdout" "2001 B  ofi:tcp"
+expect_contains "$stdout" "2001 B  tcp"
 
 # `auto` loads every bundled plugin, and one of them dies of it.
 mv plugins/heddle-faulty.so plugins/heddle-verbs.so
 HEDDLE_TEST_FAULT=list run "${compare[@]}" --json
-only_one_fails verbs "killed by signal 6" '"shm", "ofi:tcp"'
+only_one_fails verbs "killed by signal 6" '"shm", "ofi:tcp", "tcp"'

@@ -94,10 +94,10 @@ case_H3() {
   run "$heddle" info --json
   expect_json '.choice.remote | .provider != "verbs" and
     any(.passed_over[]; .provider == "verbs" and (.reason | contains("cannot create a completion queue on old")))'
-  start_server bw -P verbs,ofi:tcp
+  start_server bw -P verbs,tcp
   run "$heddle" bw "127.0.0.1:$port" "${briefly[@]}"
-  expect_json '.provider == "ofi:tcp"'
-  expect_contains "$stderr" 'auto passed over an RDMA card and took ofi:tcp'
+  expect_json '.provider == "tcp"'
+  expect_contains "$stderr" 'auto passed over an RDMA card and took tcp'
   expect_contains "$stderr" 'cannot create a completion queue on old'
 }
 

@@ -11,13 +11,12 @@ run "$heddle" info --json
 expect_status 0
 expect_json '.schema == 1 and .provider == "auto" and .host != "" and .versions.kernel == "'"$(uname -r)"'"'
 expect_json '.devices[0] | .provider == "shm" and .name == "memory" and .usable and (.rdma | not)'
-expect_json 'any(.devices[]; .provider == "ofi:tcp" and .name == "lo" and .automatic and .details.endpoint == "msg")'
+expect_json 'any(.devices[]; .provider == "ofi:tcp" and .name == "lo" and (.automatic | not) and .details.endpoint == "msg")'
 expect_json '.choice.local | .provider == "shm" and .connection.path == "rings" and .passed_over == []'
 expect_json '.choice.remote.passed_over[0] == {provider: "shm", reason: "it reaches only this host"}'
 if [[ $(jq 'any(.devices[]; .rdma)' <<<"$stdout") == false ]]; then
-  expect_json '.choice.remote.passed_over[1].provider == "verbs"'
-  expect_json '.choice.remote.provider ==
-    if any(.devices[]; .provider == "ofi:tcp" and .name != "lo") then "ofi:tcp" else "" end'
+  expect_json '.choice.remote | .provider == "tcp" and .connection.path == "stream" and .passed_over[1].provider == "verbs"
+    and .passed_over[-1] == {provider: "ofi:tcp", reason: "auto takes it only if the peer names it"}'
 fi
 
 run "$heddle" info -P ofi:tcp -d lo

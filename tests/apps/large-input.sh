@@ -54,11 +54,7 @@ expect_contains "$stderr" "the baseline ran shm on ????"
 start server "${limited[@]}" compare --serve -P shm --bind 127.0.0.1 -p 0
 eventually grep -q 'listening on' server.err
 port=$(sed -n 's/.*listening on 127\.0\.0\.1:\([0-9]*\) .*/\1/p' server.err)
-for line in "$objects" '[range(90000) | {key: "\(.)", value: 0}] | from_entries'; do
-  exec {peer}<>"/dev/tcp/127.0.0.1/$port"
-  jq -cn "$line" >&"$peer"
-  expect_equal "$(cat <&"$peer")" "a compare server"
-  exec {peer}>&-
-done
+run "$HEDDLE_TEST_ROGUE" "127.0.0.1:$port" "$(printf '[%.0s' {1..4000})"
+expect_error 1 "it is a compare server"
 run "$heddle" compare 127.0.0.1 -p "$port" -P shm -s 8 -n 10 --rounds 1
 expect_status 0

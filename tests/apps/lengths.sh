@@ -3,7 +3,7 @@
 # shellcheck source=tests/apps/common.sh
 source "$(dirname "$0")/common.sh"
 
-export HEDDLE_PROVIDER=ofi:tcp
+export HEDDLE_PROVIDER=tcp
 
 run "$heddle" pingpong --local --json
 expect_json "$sound"' and .op == "send" and [.results[] | .bytes, .verified] == [8, false]'

@@ -74,16 +74,18 @@ on_loopback = {
   'output': ['output.sh'],
   'inherited': ['inherited.sh'],
   'H9-buffers-shm': ['buffers.sh', 'shm'],
+  'measure-tcp': ['measure.sh', 'tcp', 'stream', 'false'],
+  'T1-tcp': ['client-size.sh', 'tcp'],
+  'H9-buffers-tcp': ['buffers.sh', 'tcp'],
+  'lengths': ['lengths.sh'],
+  'deaths': ['deaths.sh'],
+  'secret': ['secret.sh'],
 }
 on_softnic = {}
 if have_ofi
   on_loopback += {
-    'measure-tcp': ['measure.sh', 'ofi:tcp', 'msg', 'false'],
-    'T1-tcp': ['client-size.sh', 'ofi:tcp'],
-    'H9-buffers-tcp': ['buffers.sh', 'ofi:tcp'],
-    'lengths': ['lengths.sh'],
+    'measure-ofi': ['measure.sh', 'ofi:tcp', 'msg', 'false'],
     'errors': ['errors.sh'],
-    'deaths': ['deaths.sh'],
     'faults': ['faults.sh'],
   }
 endif

@@ -12,17 +12,17 @@ uses() {
 
 uses shm rings
 uses verbs mlx5 -P verbs,shm
-uses ofi:tcp msg -P ofi:tcp
-HEDDLE_PROVIDER=ofi:tcp uses ofi:tcp msg
+uses tcp stream -P tcp
+HEDDLE_PROVIDER=tcp uses tcp stream
 
-echo 'provider = "ofi:tcp"' >heddle.toml
+echo 'provider = "tcp"' >heddle.toml
 printf '%s\n' 'provider = "verbs"' '[verbs]' 'path = "generic"' >other.toml
-uses ofi:tcp msg
+uses tcp stream
 uses verbs generic -c other.toml
 HEDDLE_PROVIDER=verbs uses verbs mlx5
 HEDDLE_VERBS_PATH=mlx5 uses verbs mlx5 -c other.toml
 HEDDLE_VERBS_PATH=mlx5 uses verbs generic -c other.toml --set verbs.path=generic
-HEDDLE_PROVIDER=ofi:tcp uses verbs mlx5 -P verbs
-HEDDLE_PROVIDER=ofi:tcp uses verbs mlx5 --set provider=verbs
+HEDDLE_PROVIDER=tcp uses verbs mlx5 -P verbs
+HEDDLE_PROVIDER=tcp uses verbs mlx5 --set provider=verbs
 # A pipe can be read only once, yet both sides get what it held.
 uses verbs generic -c <(cat other.toml)

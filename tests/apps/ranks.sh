@@ -38,7 +38,7 @@ expect_json '[.runs[] | .provider, .test] == ["shm", "pingpong", "shm", "bw"] an
 
 # One server refuses its client, and the other pair still has its results.
 bw=("$heddle" bw -s "8,2M" -n 5 --csv)
-run "${launch[@]}" -n 3 "${bw[@]}" : -n 1 "${bw[@]}" --set provider=ofi:tcp
+run "${launch[@]}" -n 3 "${bw[@]}" : -n 1 "${bw[@]}" --set provider=tcp
 expect_error 1 "rank 1 ($HOSTNAME) to rank 3 ($HOSTNAME) failed"
 expect_equal "$(grep -c '^0,2,bw,' <<<"$stdout")/$(grep -c '^1,' <<<"$stdout")" 2/0
 

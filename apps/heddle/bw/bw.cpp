@@ -83,7 +83,7 @@ const Benchmark bw{.name = "bw",
 
 Command bw_command() {
   return test_command(bw, "Measure bandwidth and message rate, with many transfers under way",
-                      "  heddle bw --local -P ofi:tcp                   both sides on this host, over TCP\n"
+                      "  heddle bw --local -P tcp                       both sides on this host, over TCP\n"
                       "  heddle bw --serve                              a server, until it is stopped\n"
                       "  heddle bw node1 -s 1M -D 10 --report_gbits     its client, for ten seconds\n"
                       "  heddle bw node1 --op put -d mlx5_0 -b -q 4     as ib_write_bw with those options\n"

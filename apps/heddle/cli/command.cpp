@@ -1,6 +1,10 @@
 #include "cli/command.hpp"
 
+#include <fmt/core.h>
+
 #include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cctype>
 #include <sstream>
 
 #include "common/text.hpp"
@@ -10,6 +14,36 @@
 namespace heddle::app {
 
 namespace {
+
+/// Whether a word may hold a secret, yet is no KEY=VALUE for --set. `next` is the word after it.
+bool is_misplaced_secret(std::string word, bool follows_set, std::string_view next) {
+  constexpr std::size_t shortest_secret = 16;
+  constexpr std::size_t longest_key = 24;
+  std::ranges::transform(word, word.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  const std::size_t equals = word.find('=');
+  const std::string key = word.substr(0, equals);
+  if (key.find("secret") == std::string::npos && key.find("security") == std::string::npos) return false;
+  if (!follows_set) return word.starts_with('-') || equals != std::string::npos || word.starts_with("security.secret");
+  if (equals == std::string::npos) return true;
+  if (key.size() > longest_key && !key.starts_with("plugin.")) return true;
+  return equals + 1 == word.size() && next.size() >= shortest_secret && !next.starts_with('-');
+}
+
+/// Before parsing, whose errors quote what they do not understand.
+void refuse_misplaced_secrets(std::span<const char* const> words) {
+  constexpr std::string_view joined = "--set=";
+  for (std::size_t at = 1; at < words.size(); ++at) {
+    std::string_view word = words[at];
+    const bool follows_set = word.starts_with(joined) || std::string_view(words[at - 1]) == "--set";
+    if (word.starts_with(joined)) word.remove_prefix(joined.size());
+    if (is_misplaced_secret(std::string(word), follows_set, at + 1 < words.size() ? words[at + 1] : "")) {
+      throw_usage(
+          fmt::format("argument {} is malformed, and not shown because it may hold a secret. "
+                      "The form is --set security.secret_file=FILE, with no space beside the =",
+                      at));
+    }
+  }
+}
 
 void add_option(CLI::App& parser, const Option& option) {
   if (option.value.empty()) {
@@ -40,6 +74,7 @@ void add_command(CLI::App& parser, const Command& command) {
 }  // namespace
 
 int dispatch(std::span<const Command> commands, int argc, const char* const* argv) {
+  refuse_misplaced_secrets({argv, static_cast<std::size_t>(argc)});
   CLI::App parser("Measures, compares and checks Heddle's providers.", "heddle");
   parser.set_version_flag("--version", "heddle " + std::string(version()));
   parser.require_subcommand(0, 1);
@@ -51,6 +86,10 @@ int dispatch(std::span<const Command> commands, int argc, const char* const* arg
       "  heddle pingpong --local   latency on the best one\n"
       "  heddle doctor             what works on this host, and what to mend\n"
       "  heddle bw --help          the options of one subcommand\n\n"
+      "Servers admit any host, unless they have a secret, which each client then needs too:\n"
+      "  --set security.secret_file=FILE   or security.secret; 16 bytes or more\n"
+      "  --set security.encrypt=false      with a secret, leave tcp's data in the clear\n"
+      "  --set security.open=false         with none, admit only this host\n\n"
       "Exit status: 0 success, 1 a failed run, 2 bad usage or settings.");
   try {
     parser.parse(argc, argv);

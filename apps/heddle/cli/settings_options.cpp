@@ -18,7 +18,7 @@ std::vector<Option> SettingsOptions::describe() {
       {"-P,--provider", "NAME", "auto, shm, verbs, tcp, ofi, ofi:NAME, or a list",
        [this](Text text) { provider = text; }},
       {"-c,--config", "FILE", "Read settings from FILE, not ./heddle.toml", name_file},
-      {"--set", "KEY=VALUE", "Change a setting; may be repeated", assign},
+      {"--set", "KEY=VALUE", "Change a setting, such as security.secret_file; may be repeated", assign},
   };
 }
 

@@ -100,6 +100,9 @@ void compare_run(const SavedRun& saved, const Comparison& comparison, BaselineCh
   if (run.device != saved.device) {
     notes.push_back(fmt::format("the baseline ran {} on {}, and this on {}", label, saved.device, run.device));
   }
+  if (run.encrypted != saved.encrypted) {
+    notes.push_back(fmt::format("only {} ran {} encrypted", run.encrypted ? "this" : "the baseline", label));
+  }
   compare_figures(saved, *entrant, baseline_check);
 }
 

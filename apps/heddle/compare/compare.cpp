@@ -196,7 +196,7 @@ Command compare_command() {
                   .summary = "Run pingpong and bw on every usable provider, and name the best",
                   .examples =
                       "  heddle compare                             both sides on this host\n"
-                      "  heddle compare -P verbs,ofi:tcp --op put   only these providers, with puts\n"
+                      "  heddle compare -P verbs,tcp --op put       only these providers, with puts\n"
                       "  heddle compare -a --html report.html       every size, and a page with curves\n"
                       "  heddle compare --serve                     a server, until it is stopped\n"
                       "  heddle compare node1 --json >good.json     its client, saving the results\n"

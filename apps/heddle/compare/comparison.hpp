@@ -80,6 +80,7 @@ struct Comparison {
 struct Request {
   Contender contender;
   std::string test;
+  bool needs_one_port = false;  ///< The side must listen on the server's own port.
 };
 
 }  // namespace heddle::app

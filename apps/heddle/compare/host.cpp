@@ -30,7 +30,7 @@ std::string host_fact(const char* path, std::string_view key) {
 std::string changed_settings(const Settings& settings) {
   std::string text;
   for (const Settings::Entry& entry : settings.entries()) {
-    if (entry.origin == "default" || entry.key == "plugin.path") continue;
+    if (entry.origin == "default" || entry.key == "plugin.path" || entry.key == "security.secret_file") continue;
     text += fmt::format("{}{} = {}", text.empty() ? "" : "; ", entry.key, entry.readable);
   }
   return text.empty() ? "the defaults" : text;

@@ -7,7 +7,7 @@
 
 namespace heddle::app {
 
-/// What this host does not tell is left out. So is `plugin.path`, since reports are passed around.
+/// What this host does not tell is left out. So are the settings that name files, since reports are passed around.
 HostFacts describe_this_host(const Settings& settings);
 
 /// Such as "2026-01-31T09:30:00Z".

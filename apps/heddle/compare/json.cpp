@@ -83,13 +83,17 @@ void to_json(Json& json, const Comparison& comparison) {
 }
 
 void to_json(Json& json, const Request& request) {
-  json = {{"provider", request.contender.provider}, {"path", request.contender.path}, {"test", request.test}};
+  json = {{"provider", request.contender.provider},
+          {"path", request.contender.path},
+          {"test", request.test},
+          {"one_port", request.needs_one_port}};
 }
 
 void from_json(const Json& json, Request& request) {
   json.at("provider").get_to(request.contender.provider);
   json.at("path").get_to(request.contender.path);
   json.at("test").get_to(request.test);
+  json.at("one_port").get_to(request.needs_one_port);
 }
 
 Json facts_object(const HostFacts& facts) {

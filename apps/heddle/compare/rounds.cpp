@@ -23,7 +23,11 @@ void show_turn(std::string_view text) {
 class RoundRunner {
  public:
   RoundRunner(const ComparePlan& compare_plan, const Survey& survey, Comparison& comparison)
-      : compare_plan_(&compare_plan), survey_(&survey), comparison_(&comparison) {}
+      : compare_plan_(&compare_plan), survey_(&survey), comparison_(&comparison) {
+    if (!compare_plan.setup.host.empty()) client_.emplace(compare_plan.setup);
+  }
+
+  [[nodiscard]] HostFacts server_facts() const { return client_ ? client_->server_facts() : HostFacts{}; }
 
   /// A contender is out at its first failure, so that one which hangs costs a single timeout.
   void take_turn(Entrant& entrant, std::string_view place) {
@@ -35,8 +39,8 @@ class RoundRunner {
       const Plan& plan = metric == Metric::latency ? compare_plan_->latency : compare_plan_->bandwidth;
       show_turn(fmt::format("{}: {} on {}", place, plan.test, entrant.contender.label()));
       try {
-        const Setup setup = setup_for(entrant.contender, compare_plan_->setup);
-        std::optional<Report> report = setup.host.empty() ? run_here(plan, setup) : run_remotely(entrant, plan, setup);
+        const bool is_local = compare_plan_->setup.host.empty();
+        std::optional<Report> report = is_local ? run_here(entrant.contender, plan) : run_remotely(entrant, plan);
         if (report) (metric == Metric::latency ? entrant.latency : entrant.bandwidth).push_back(std::move(*report));
       } catch (const Error& error) {
         if (is_interrupted()) return;
@@ -46,32 +50,25 @@ class RoundRunner {
   }
 
  private:
-  static Report run_client_side(const Plan& plan, const Setup& setup) {
-    return Side({.task = Task::dial, .setup = setup, .plan = plan}).finish().report.value();
-  }
-
-  Report run_here(const Plan& plan, Setup setup) {
+  Report run_here(const Contender& contender, const Plan& plan) {
+    Setup setup = setup_for(contender, compare_plan_->setup);
     Job job{.task = Task::serve, .setup = setup, .plan = plan};
     job.setup.cpus = compare_plan_->server_cpus;
     Side server(job);
     setup.host = setup.bind;
     setup.port = server.next().port;
-    return server.serve_while([&] { return run_client_side(plan, setup); });
+    return server.serve_while(
+        [&] { return Side({.task = Task::dial, .setup = setup, .plan = plan}).finish().report.value(); });
   }
 
   /// Nothing if the server skips the contender, or is beyond its reach.
-  std::optional<Report> run_remotely(const Entrant& entrant, const Plan& plan, Setup setup) {
-    const RemoteSide server = request_side({entrant.contender, plan.test}, setup);
-    if (!server.host.empty()) comparison_->server = server.host;
-    if (const Status& status = server.answer.status; !status.ok()) {
-      const std::string reason = fmt::format("on the server: {}", status.message());
-      if (status.code() != Code::provider_unavailable || !entrant.latency.empty()) throw Error(status.code(), reason);
-      comparison_->skipped.push_back({entrant.contender, reason});
-      return std::nullopt;
-    }
-    setup.port = server.answer.port;
+  std::optional<Report> run_remotely(const Entrant& entrant, const Plan& plan) {
     try {
-      return run_client_side(plan, setup);
+      return client_->run(entrant.contender, plan);
+    } catch (const NoRemoteSide& refusal) {
+      if (refusal.code() != Code::provider_unavailable || !entrant.latency.empty()) throw;
+      comparison_->skipped.push_back({entrant.contender, refusal.what()});
+      return std::nullopt;
     } catch (const Error& error) {
       const bool is_out_of_reach =
           error.code() == Code::provider_unavailable && survey_->host_only.contains(entrant.contender.provider);
@@ -84,6 +81,7 @@ class RoundRunner {
   const ComparePlan* compare_plan_;
   const Survey* survey_;
   Comparison* comparison_;
+  std::optional<CompareClient> client_;
 };
 
 }  // namespace
@@ -101,6 +99,7 @@ void run_rounds(const ComparePlan& compare_plan, const Survey& survey, Compariso
     }
   }
   show_turn("");
+  comparison.server = runner.server_facts();
   std::erase_if(entrants, [](const Entrant& entrant) { return entrant.latency.empty(); });
   comparison.interrupted = is_interrupted();
 }

@@ -55,6 +55,7 @@ void add_saved_run(const Json& run, std::vector<SavedRun>& runs) {
   SavedRun saved{.contender = {run.at("provider")},
                  .metric = test == "bw" ? Metric::bandwidth : Metric::latency,
                  .emulated = run.at("emulated"),
+                 .encrypted = run.value("encrypted", false),
                  .device = run.at("device"),
                  .hosts = run.at("hosts").at(0).get<std::string>() + " to " + run.at("hosts").at(1).get<std::string>()};
   if (saved.contender.provider == "verbs") saved.contender.path = run.at("path");

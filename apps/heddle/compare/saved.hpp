@@ -21,6 +21,7 @@ struct SavedRun {
   Metric metric = Metric::latency;
   std::string options_text;  ///< As `planned_options_text` gives it.
   bool emulated = false;
+  bool encrypted = false;
   std::string device;
   std::string hosts;  ///< "CLIENT to SERVER".
   std::vector<SavedFigure> figures;

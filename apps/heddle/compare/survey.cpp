@@ -12,7 +12,7 @@ namespace heddle::app {
 
 namespace {
 
-constexpr std::array bundled_plugins{"shm", "verbs", "ofi"};
+constexpr std::array bundled_plugins{"shm", "verbs", "ofi", "tcp"};
 
 std::vector<Device> list_devices(const Contender& contender, const Setup& setup) {
   return Side({.task = Task::list, .setup = setup_for(contender, setup)}).finish().devices;
@@ -74,7 +74,7 @@ class Surveyor {
   }
 
   void add_provider(const std::string& provider, const std::vector<Device>& devices) {
-    const bool named = std::find(names_.begin(), names_.end(), provider) != names_.end();
+    const bool named = provider == libfabric_on_sockets || std::ranges::count(names_, provider) != 0;
     const std::string problem = problem_with(provider, devices, named);
     if (provider != "verbs" || !problem.empty()) {
       add({provider}, problem);

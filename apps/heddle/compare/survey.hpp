@@ -21,6 +21,9 @@ struct Survey {
 /// Why a provider that `auto` never picks is skipped.
 inline constexpr std::string_view only_when_named = "runs only when named";
 
+/// `auto` takes it only if the peer names it. A survey has it all the same, as the measure of `tcp`.
+inline constexpr std::string_view libfabric_on_sockets = "ofi:tcp";
+
 /// Looks at the providers that the settings allow, loading none of them into this process. Throws `Error` for a bad
 /// setting.
 Survey survey_providers(const Setup& setup);

@@ -79,7 +79,8 @@ void check_devices(Probe& probe, const Settings& settings, const Inventory& inve
     } else if (!item.wanted) {
       log.begin_section(device.provider, {.provider = device.provider});
       if (!device.problem.empty() || !unwanted.insert(device.provider).second) continue;
-      log.add({Verdict::note, "open", "not tried: auto never chooses it", "Name it to try it: -P " + device.provider});
+      log.add(
+          {Verdict::note, "open", "not tried: auto does not choose it", "Name it to try it: -P " + device.provider});
     } else if (interface_of(device) == Interface::outer) {
       log.add({Verdict::note, "open", "not tried: this check sends only over loopback",
                "Check this interface against a server, with `heddle doctor HOST`"});

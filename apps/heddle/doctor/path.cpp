@@ -2,7 +2,7 @@
 #include <netdb.h>
 
 #include <algorithm>
-#include <chrono>
+#include <cctype>
 #include <memory>
 
 #include "common/text.hpp"
@@ -39,6 +39,7 @@ Finding look_up(const std::string& host) {
 
 std::string connection_text(const Report& report) {
   std::string text = fmt::format("to {}: path {}", report.server_host, report.path);
+  if (report.encrypted) text += ", encrypted";
   for (const auto& [name, value] : report.details) text += fmt::format(", {} {}", name, value);
   return text;
 }
@@ -50,12 +51,33 @@ bool was_connecting(const Error& error) {
          text.find("while connecting to") != std::string_view::npos;
 }
 
+/// After a timeout the library says, in a second sentence, what it waited for. That belongs to the cause.
+std::string cause_of(const Error& error) {
+  std::string text = error.what();
+  if (const std::size_t stop = text.find(". "); error.code() == Code::timed_out && stop < text.size() - 2) {
+    text[stop] = ':';
+    text[stop + 2] = static_cast<char>(std::tolower(static_cast<unsigned char>(text[stop + 2])));
+  }
+  return text;
+}
+
+Finding failed_control(const Error& error) {
+  // Its words end with the line that mends it.
+  if (error.code() == Code::access_denied)
+    return {Verdict::failed, "secret", error.what(), "Give both sides the same secret"};
+  const std::string cause = cause_of(error);
+  return {Verdict::failed, "control", cause.substr(0, cause.find(". ")),
+          fmt::format("{}, and let that TCP port through any firewall", start_a_server)};
+}
+
 std::string remedy_for(const Contender& contender, const Error& error) {
   const bool is_verbs = contender.provider == "verbs";
   switch (error.code()) {
     case Code::peer_lost:
     case Code::timed_out:
     case Code::refused:
+      if (contender.provider == "tcp")
+        return "It needs only the server's port: check the route, and any firewall or NAT";
       return is_verbs
                  ? "Check that both ports are on one fabric, that each GID can reach the other (verbs.gid_index), and "
                    "the switches' partitions and VLANs"
@@ -73,6 +95,13 @@ void keep_only(const Inventory& only, Survey& survey) {
   std::erase_if(survey.skipped, [&](const Exclusion& exclusion) { return is_other(exclusion.contender); });
 }
 
+/// A path is not at fault for what no connection would take.
+void leave_to_auto(Survey& survey) {
+  const Contender unused{std::string(libfabric_on_sockets)};
+  if (std::erase(survey.usable, unused) != 0)
+    survey.skipped.push_back({unused, fmt::format("{}: -P {}", only_when_named, unused.provider)});
+}
+
 /// Whether the settings choose hardware for the contender's plugin, and leave that plugin nothing to run on.
 bool is_excluded(const Contender& contender, const Survey& survey, const Settings& settings) {
   const std::string plugin = split(contender.provider, ':').front();
@@ -85,14 +114,18 @@ bool is_excluded(const Contender& contender, const Survey& survey, const Setting
 
 class PathCheck {
  public:
-  PathCheck(Setup setup, FindingLog& log) : setup_(std::move(setup)), log_(&log) {}
+  PathCheck(Setup setup, FindingLog& log) : setup_(std::move(setup)), client_(setup_), log_(&log) {}
 
   void run(const Inventory& only) {
     log_->begin_section("server " + join_address(setup_.host, setup_.port));
     log_->add(look_up(setup_.host));
     if (log_->count(Verdict::failed) != 0 || !reach_server()) return;
     Survey survey = survey_providers(setup_);
-    if (!only.empty()) keep_only(only, survey);
+    if (!only.empty()) {
+      keep_only(only, survey);
+    } else if (setup_.settings.get("provider") == "auto") {
+      leave_to_auto(survey);
+    }
     host_only_ = survey.host_only;
     for (const auto& [contender, reason] : survey.failed) {
       begin_section(contender);
@@ -118,17 +151,14 @@ class PathCheck {
                         {.provider = contender.label(), .name = report.device, .emulated = report.emulated});
   }
 
-  /// A compare server answers a request for no provider. That of one test hangs up, and is then dialled directly.
+  /// The server of one test turns a compare client down, and is then dialled directly.
   bool reach_server() {
-    const auto start = std::chrono::steady_clock::now();
     try {
-      request_side({.test = "bw"}, setup_);
+      client_.greet();
       starts_sides_ = true;
     } catch (const Error& error) {
-      const bool is_silent = std::chrono::steady_clock::now() - start >= std::chrono::duration<double>(setup_.timeout);
-      if (error.code() != Code::protocol_error || is_silent) {
-        log_->add({Verdict::failed, "control", error.what(),
-                   fmt::format("{}, and let that TCP port through any firewall", start_a_server)});
+      if (!was_turned_down(error)) {
+        log_->add(failed_control(error));
         return false;
       }
     }
@@ -138,17 +168,9 @@ class PathCheck {
 
   /// Throws `Error`.
   Report transfer(const Contender& contender, Op op, const std::vector<std::uint64_t>& sizes) {
-    Setup setup = setup_for(contender, setup_);
-    std::optional<RemoteSide> server;
-    if (starts_sides_) {
-      server = request_side({.contender = contender, .test = "bw"}, setup);
-      const Status& status = server->answer.status;
-      server_lacks_it_ = status.code() == Code::provider_unavailable;
-      if (!status.ok()) throw Error(status.code(), fmt::format("on the server: {}", status.message()));
-      setup.port = server->answer.port;
-    }
     const Plan plan{.test = "bw", .op = op, .sizes = sizes, .depth = 2, .iterations = 2, .verify = true, .warm_up = 0};
-    return Side({.task = Task::dial, .setup = setup, .plan = plan}).finish().report.value();
+    if (starts_sides_) return client_.run(contender, plan);
+    return Side({.task = Task::dial, .setup = setup_for(contender, setup_), .plan = plan}).finish().report.value();
   }
 
   void try_contender(const Contender& contender) {
@@ -172,15 +194,14 @@ class PathCheck {
   }
 
   Finding failed_connection(const Contender& contender, const Error& error) {
-    Finding finding{Verdict::failed, "connect", error.what(), remedy_for(contender, error)};
+    Finding finding{Verdict::failed, "connect", cause_of(error), remedy_for(contender, error)};
     if (error.code() == Code::provider_unavailable) {
       const bool is_host_only = host_only_.contains(contender.provider);
       // The server of one test gives the same code for a lack as for a fault.
       if (!starts_sides_ && setup_.settings.get("provider") == "auto") finding.verdict = Verdict::warning;
-      if (server_lacks_it_ || is_host_only) finding.verdict = Verdict::note;
+      if (dynamic_cast<const NoRemoteSide*>(&error) || is_host_only) finding.verdict = Verdict::note;
       if (is_host_only) finding.remedy = "Nothing is needed, unless both sides are on one host";
-    } else if (!starts_sides_ && error.code() != Code::timed_out && error.code() != Code::provider_error &&
-               error.code() != Code::out_of_resources) {
+    } else if (!starts_sides_ && was_turned_down(error)) {
       is_stranger_ = true;
       finding.remedy = start_a_server;
     }
@@ -203,11 +224,11 @@ class PathCheck {
   }
 
   Setup setup_;
+  CompareClient client_;
   FindingLog* log_;
   std::set<std::string> host_only_;
-  bool starts_sides_ = false;     ///< It is a compare server.
-  bool server_lacks_it_ = false;  ///< The contender that was last asked for.
-  bool is_stranger_ = false;      ///< What listens is no server of ours, so no other provider would fare better.
+  bool starts_sides_ = false;  ///< It is a compare server.
+  bool is_stranger_ = false;   ///< What listens is no server of ours, so no other provider would fare better.
   bool has_worked_ = false;
 };
 

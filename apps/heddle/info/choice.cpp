@@ -20,6 +20,8 @@ class Chooser {
     std::vector<PassedOver> passed_over;
     std::set<std::string> seen;
     for (const Item& item : *inventory_) {
+      if (!item.wanted && item.device.provider == "ofi:tcp" && seen.insert(item.device.provider).second)
+        passed_over.push_back({item.device.provider, "auto takes it only if the peer names it"});
       if (!item.wanted || !seen.insert(item.device.provider).second) continue;
       try {
         Choice choice = try_provider(item.device.provider, is_remote);

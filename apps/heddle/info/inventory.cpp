@@ -31,9 +31,14 @@ Inventory take_inventory(Probe& probe, const Settings& settings, const std::stri
   const bool automatic = setting == "auto";
   Inventory inventory;
   // One plugin at a time, so that one which crashes costs the others nothing.
-  for (const std::string& entry : split(automatic ? "shm,verbs,ofi" : setting, ',')) {
+  for (const std::string& entry : split(automatic ? "shm,verbs,ofi,tcp" : setting, ',')) {
     try {
-      add_devices(inventory, entry, probe.list(entry));
+      std::vector<Device> devices = probe.list(entry);
+      // Asked for by its name, libfabric offers sockets too.
+      if (automatic && entry == "ofi") {
+        for (Device& device : devices) device.automatic &= device.rdma || device.name.empty();
+      }
+      add_devices(inventory, entry, devices);
     } catch (const Error& error) {
       if (error.code() == Code::invalid_setting) throw;
       const bool is_left_out = automatic && error.code() == Code::provider_unavailable;

@@ -16,7 +16,8 @@ void connect_all(ClientThreads& threads, const Plan& plan, const Setup& setup, c
   std::random_device random;
   const std::uint64_t run = std::uniform_int_distribution<std::uint64_t>()(random);
   threads.each([&](Runner& runner, std::size_t thread) {
-    const ConnectOptions options{.greeting = encode(Greeting{plan, run, thread}), .from = setup.bind};
+    const ConnectOptions options{
+        .greeting = encode(Greeting{plan, run, thread}), .from = setup.bind, .timeout = setup.connect_limit()};
     while (runner.sessions().size() < plan.connections) runner.join(runner.worker().connect(address, options).get());
   });
 }

@@ -49,6 +49,7 @@ void to_json(Json& json, const Report& report) {
           {"path", report.path},
           {"device", report.device},
           {"emulated", report.emulated},
+          {"encrypted", report.encrypted},
           {"details", details},
           {"depth", report.depth},
           {"threads", report.threads},
@@ -82,6 +83,7 @@ void from_json(const Json& json, Report& report) {
   if (json.contains("threads")) report.threads = whole(json.at("threads"));
   if (json.contains("connections")) report.connections = whole(json.at("connections"));
   report.bidirectional = json.value("bidirectional", false);
+  report.encrypted = json.value("encrypted", false);
   report.events = json.value("events", false);
   report.interrupted = json.value("interrupted", false);
   const Json details = json.value("details", Json::object());
@@ -128,7 +130,12 @@ void from_json(const Json& json, Greeting& greeting) {
 void to_json(Json& json, const Setup& setup) {
   Json settings = Json::array();
   for (const Settings::Entry& entry : setup.settings.entries()) {
-    if (entry.origin != "default") settings.push_back(Json::array({entry.key, entry.value, entry.origin}));
+    if (entry.origin == "default") continue;
+    // An entry hides a secret, which also need not be UTF-8 as a JSON string must.
+    const std::string& value = setup.settings.get(entry.key);
+    const bool is_secret = entry.key == "security.secret";
+    const Json exact = is_secret ? Json(std::vector<std::uint8_t>(value.begin(), value.end())) : Json(value);
+    settings.push_back(Json::array({entry.key, exact, entry.origin}));
   }
   json = {{"settings", settings}, {"host", setup.host},       {"bind", setup.bind},
           {"port", setup.port},   {"timeout", setup.timeout}, {"max_memory", setup.max_memory},
@@ -137,7 +144,13 @@ void to_json(Json& json, const Setup& setup) {
 
 void from_json(const Json& json, Setup& setup) {
   for (const Json& entry : json.at("settings")) {
-    setup.settings.set(entry.at(0).get<std::string>(), entry.at(1).get<std::string>(), entry.at(2).get<std::string>());
+    std::string value;
+    if (entry.at(1).is_array()) {
+      for (const Json& byte : entry.at(1)) value += static_cast<char>(whole<std::uint8_t>(byte));
+    } else {
+      entry.at(1).get_to(value);
+    }
+    setup.settings.set(entry.at(0).get<std::string>(), value, entry.at(2).get<std::string>());
   }
   json.at("host").get_to(setup.host);
   json.at("bind").get_to(setup.bind);

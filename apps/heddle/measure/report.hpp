@@ -53,6 +53,7 @@ struct Report {
   std::string path;
   std::string device;
   bool emulated = false;
+  bool encrypted = false;
   std::uint64_t depth = 1;
   Buffers buffers = Buffers::reuse;
   std::uint64_t working_set = 0;

@@ -64,6 +64,7 @@ Report Runner::describe() {
                 .path = info.path,
                 .device = info.device,
                 .emulated = info.emulated,
+                .encrypted = info.encrypted,
                 .depth = plan_->depth,
                 .buffers = plan_->buffers,
                 .working_set = plan_->working_set,

@@ -12,7 +12,7 @@ namespace heddle::app {
 Server::Server(ServerOptions options, Setup setup)
     : options_(std::move(options)),
       setup_(std::move(setup)),
-      context_(setup_.settings),
+      context_(open_by_default(setup_.settings)),
       worker_(context_),
       mailbox_(worker_.mailbox()),
       host_{&context_, &setup_, options_.policy, std::bind_front(&Server::admit, this), [this] { wake(); }} {

@@ -43,7 +43,8 @@ constexpr std::array record_fields{"/test",
                                    "/interrupted",
                                    "/details/mtu",
                                    "/details/gid",
-                                   "/working_set"};
+                                   "/working_set",
+                                   "/encrypted"};
 
 }  // namespace
 

@@ -59,7 +59,7 @@ std::string table_row(const Report& report, const Result& result, bool gbits) {
   }
   if (const auto& cache = result.cache) text += fmt::format(" {:>11} {:>8}", cache->hits, cache->misses);
   text += fmt::format(" {:>10.0f}% {:>10.0f}%", result.cpu.client, result.cpu.server);
-  return text + remarks(report.emulated, result.verified) + "\n";
+  return text + remarks(report, result.verified) + "\n";
 }
 
 }  // namespace heddle::app

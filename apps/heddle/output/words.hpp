@@ -27,8 +27,9 @@ inline std::string rate_text(double bytes_per_second, bool gbits) {
   return gbits ? fmt::format("{:.5f}", bytes_per_second * 8 / 1e9) : fmt::format("{:.3f}", megabytes(bytes_per_second));
 }
 
-inline std::string remarks(bool emulated, bool verified) {
-  return std::string(verified ? "  verified" : "") + (emulated ? "  emulated" : "");
+inline std::string remarks(const Report& report, bool verified) {
+  return std::string(verified ? "  verified" : "") + (report.emulated ? "  emulated" : "") +
+         (report.encrypted ? "  encrypted" : "");
 }
 
 }  // namespace heddle::app

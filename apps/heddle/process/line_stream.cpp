@@ -61,22 +61,10 @@ std::optional<std::string> LineStream::read(double seconds) {
   return line;
 }
 
-std::string_view LineStream::peek(double seconds) {
-  if (unread_.empty()) receive(std::chrono::steady_clock::now(), seconds);
-  return unread_;
-}
-
-void LineStream::linger(double seconds) {
-  shutdown(socket_.get(), SHUT_WR);
-  const auto start = std::chrono::steady_clock::now();
-  while (receive(start, seconds)) continue;
-  unread_.clear();
-}
-
-void await_either(const LineStream& first, const LineStream& second) {
-  if (!first.unread_.empty() || !second.unread_.empty()) return;
-  std::array watched{pollfd{first.socket_.get(), POLLIN, 0}, pollfd{second.socket_.get(), POLLIN, 0}};
-  await_input(watched, -1);
+bool LineStream::await_input_or(int other) const {
+  if (!unread_.empty()) return true;
+  std::array watched{pollfd{socket_.get(), POLLIN, 0}, pollfd{other, POLLIN, 0}};
+  return await_input(watched, -1) && watched.front().revents != 0;
 }
 
 }  // namespace heddle::app

@@ -24,14 +24,8 @@ class LineStream {
   void write(std::string_view line);
   /// Nothing if the other end is gone, takes longer than `seconds`, or sends a line of over 1 MiB, or on Ctrl-C.
   std::optional<std::string> read(double seconds);
-  /// What has come and is not read yet, after waiting up to `seconds` for a first byte. Valid until the next call.
-  std::string_view peek(double seconds);
-  /// Drops input until the other end closes, or for `seconds`. Closing sooner could reset the connection before our
-  /// last line is read.
-  void linger(double seconds);
-
-  /// Returns when either stream has a line or has ended.
-  friend void await_either(const LineStream& first, const LineStream& second);
+  /// Waits until this stream has input or has ended, and says so, or until the other descriptor is readable.
+  [[nodiscard]] bool await_input_or(int other) const;
 
  private:
   bool receive(std::chrono::steady_clock::time_point start, double seconds);

@@ -158,6 +158,7 @@ class PageWriter {
           R"( <span class="warn">Emulated: its timings say nothing about hardware, and are left out.</span>)");
       Markup details("path <bdi>{}</bdi>, device <bdi>{}</bdi>", run.path, run.device);
       for (const Detail& detail : run.details) details += Markup(", <bdi>{} {}</bdi>", detail.name, detail.value);
+      if (run.encrypted) details += Markup(", encrypted");
       items += Markup("<dt>{}</dt><dd>{}.{}</dd>\n", name(&entrant), details, run.emulated ? warning : Markup());
     }
     return Markup("<dl>{}</dl>", items);
