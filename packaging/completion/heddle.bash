@@ -11,7 +11,7 @@ _heddle_candidates() {
     --buffers) echo reuse fresh pool shared ;;
     --pattern) echo pairs incast alltoall ;;
     -m | --mtu) echo 256 512 1024 2048 4096 ;;
-    -P | --provider) echo auto shm verbs ofi ofi:tcp ofi:verbs ;;
+    -P | --provider) echo auto shm verbs tcp ofi ofi:tcp ofi:verbs ;;
     -d | --ib-dev | --device) command ls /sys/class/infiniband 2>/dev/null ;;
     --set) "$1" config 2>/dev/null | awk 'NR > 1 { print $1 "=" }' ;;
     *)

@@ -19,7 +19,7 @@ for line in ${(f)help}; do
     --buffers) value='(reuse fresh pool shared)' ;;
     --pattern) value='(pairs incast alltoall)' ;;
     *--mtu) value='(256 512 1024 2048 4096)' ;;
-    *--provider) value='(auto shm verbs ofi ofi\:tcp ofi\:verbs)' ;;
+    *--provider) value='(auto shm verbs tcp ofi ofi\:tcp ofi\:verbs)' ;;
     *--ib-dev | *--device) value='{compadd /sys/class/infiniband/*(N\:t)}' ;;
     *--config | --html | --baseline | *--write) value=_files ;;
     --set) value='{compadd -S = ${${${(f)"$($program config 2>/dev/null)"}[2,-1]}%% *}}' ;;

@@ -53,6 +53,7 @@ expect_same "the settings offered" "$(heddle config --json | jq -r '.settings | 
 touch cluster.toml
 expect_tab 'heddle pi' 'heddle pingpong'
 expect_tab 'heddle bw --local --veri' 'heddle bw --local --verify'
+expect_tab 'heddle bw -P t' 'heddle bw -P tcp'
 expect_tab 'heddle bw -P ofi:t' 'heddle bw -P ofi:tcp'
 expect_tab 'heddle bw --op=pu' 'heddle bw --op=put'
 expect_tab 'heddle info --set verbs.gid_i' 'heddle info --set verbs.gid_index='

@@ -9,15 +9,18 @@ tree=$(pwd -P)/unpacked
 
 unpack() { for name; do dpkg-deb --extract "$packages/$name"_*.deb "$tree"; done; }
 
-for name in libheddle1 libheddle-dev heddle-plugin-shm; do
+for name in libheddle1 libheddle-dev heddle-plugin-shm heddle-plugin-tcp; do
   unpack "$name"
   run dpkg-deb --field "$packages/$name"_*.deb Depends Recommends
   expect_status 0
   for heavy in fabric verbs mpi pmix ofi; do expect_lacks "$stdout" "$heavy"; done
 done
+run dpkg-deb --field "$packages"/libheddle1_*.deb Depends
+expect_contains "$stdout" heddle-plugin-tcp
 libdir=$tree/usr/lib/$(dpkg-architecture --query DEB_HOST_MULTIARCH)
 build_with_pkg_config "$libdir/pkgconfig"
 for program in ./consumer-*; do expect_delivery "$program" "$tree"; done
+expect_delivery ./consumer-cpp "$tree" tcp
 
 run cmake -G Ninja -S "$consumer" -B cmake -DCMAKE_PREFIX_PATH="$tree/usr" -DLANGUAGE=CXX -DSOURCE=consumer.cpp
 expect_status 0

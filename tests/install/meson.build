@@ -10,7 +10,7 @@ install_options = {
   'timeout': 120,
 }
 
-foreach provider : ['shm'] + (have_ofi ? ['ofi:tcp'] : []) + (have_softnic ? ['verbs'] : [])
+foreach provider : ['shm', 'tcp'] + (have_ofi ? ['ofi:tcp'] : []) + (have_softnic ? ['verbs'] : [])
   test('moved-tree-' + provider.split(':')[0], find_program('moved-tree.sh'), args: [tree, bindir, provider], kwargs: install_options)
 endforeach
 

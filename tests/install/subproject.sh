@@ -24,12 +24,12 @@ revision = main
 dependency_names = heddle
 WRAP
 
-# For speed, it has one provider and is not optimised.
+# For speed, it has only the providers that need no library, and is not optimised.
 run meson setup build parent --force-fallback-for=heddle --buildtype=plain --prefix=/opt --libdir=lib \
   -Dheddle:verbs=disabled -Dheddle:ofi=disabled
 expect_status 0
 run meson introspect build --targets --tests
-expect_equal "$(jq -c '[.targets[] | select(.subproject and .installed).name] | sort' <<<"$stdout")" '["heddle","heddle-shm"]'
+expect_equal "$(jq -c '[.targets[] | select(.subproject and .installed).name] | sort' <<<"$stdout")" '["heddle","heddle-shm","heddle-tcp"]'
 expect_equal "$(jq -c '[.targets[] | select(.subproject and .type == "executable")]' <<<"$stdout")" '[]'
 expect_equal "$(jq -c .tests <<<"$stdout")" '[]'
 
