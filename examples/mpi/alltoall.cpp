@@ -1,6 +1,7 @@
 // An all-to-all over Heddle, in an MPI program. MPI swaps the addresses, and checks the result.
 //
 // Usage: mpirun -n RANKS mpi-alltoall [BYTES_FOR_EACH_RANK [HOST_TO_LISTEN_ON]]
+// Between hosts, the ranks need a secret: mpirun -x HEDDLE_SECURITY_SECRET_FILE=FILE ...
 #include <mpi.h>
 
 #include <algorithm>

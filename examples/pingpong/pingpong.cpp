@@ -1,4 +1,5 @@
 // Start `pingpong listen :7000` on one host, and then `pingpong connect HOST:7000` on another.
+// Give both the same secret first: export HEDDLE_SECURITY_SECRET_FILE=FILE
 #include <heddle/heddle.hpp>
 #include <iostream>
 

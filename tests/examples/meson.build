@@ -13,7 +13,7 @@ if nbdkit_dep.found()
 endif
 
 # Each provider, and what must come before a command that uses it.
-example_rigs = {'shm': []}
+example_rigs = {'shm': [], 'tcp': []}
 if have_ofi
   example_rigs += {'ofi:tcp': []}
 endif
@@ -34,6 +34,9 @@ foreach provider, rig : example_rigs
     commands += {'fio and qemu-img through nbdkit': [files('nbdkit.sh'), blockstore_exe, provider, nbdkit_modules]}
   endif
   foreach name, command : commands
+    if provider == 'ofi:tcp' and not name.contains('nbdkit')
+      continue
+    endif
     test(
       '@0@ on @1@'.format(name, provider.replace(':', ' ')),
       find_program('env'),
@@ -73,7 +76,7 @@ test(
   'the tutorial',
   find_program('tutorial.sh'),
   args: tutorial_programs,
-  env: apps_env,
+  env: apps_env + {'HEDDLE_PROVIDER': 'tcp'},
   depends: plugins,
   suite: ['examples', 'loopback'],
   timeout: 120,
@@ -82,7 +85,7 @@ test(
 test(
   'the ping-pong examples',
   find_program('pingpong.sh'),
-  args: [pingpong_examples, 'shm', have_ofi ? 'ofi:tcp' : []],
+  args: [pingpong_examples, 'shm', 'tcp'],
   depends: plugins,
   suite: ['examples', 'loopback'],
   timeout: 120,
