@@ -74,7 +74,7 @@ expect_finding "" connect failed 'the server runs .heddle pingpong'
 expect_json '[.findings[] | select(.verdict == "failed")] | length == 1'
 kill -STOP "$server"
 check -P shm --timeout 0.1
-expect_finding "" control failed 'agreeing on a provider.*took more than'
+expect_finding "" control failed 'took more than its timeout'
 stop_server
 
 # No resolver is asked for a name with an empty label.

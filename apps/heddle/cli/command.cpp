@@ -86,10 +86,10 @@ int dispatch(std::span<const Command> commands, int argc, const char* const* arg
       "  heddle pingpong --local   latency on the best one\n"
       "  heddle doctor             what works on this host, and what to mend\n"
       "  heddle bw --help          the options of one subcommand\n\n"
-      "Servers admit any host, unless they have a secret, which each client then needs too:\n"
-      "  --set security.secret_file=FILE   or security.secret; 16 bytes or more\n"
-      "  --set security.encrypt=false      with a secret, leave tcp's data in the clear\n"
-      "  --set security.open=false         with none, admit only this host\n\n"
+      "Servers admit any host, unless they have a secret, which clients then need too. For --set:\n"
+      "  security.secret_file=FILE   or security.secret; 16 bytes or more\n"
+      "  security.encrypt=false      with a secret, leave tcp's data in the clear\n"
+      "  security.open=false         with none, admit only this host\n\n"
       "Exit status: 0 success, 1 a failed run, 2 bad usage or settings.");
   try {
     parser.parse(argc, argv);
