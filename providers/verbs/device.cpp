@@ -24,7 +24,11 @@ Registry& registry() {
   static Registry* const instance = [] {
     // A child opens its own, since the queues behind these are the parent's. The fork does not take the lock, since it
     // may go on to wait for the set-up thread, which needs that.
-    pthread_atfork(nullptr, nullptr, [] { new (&registry()) Registry; });
+    pthread_atfork(nullptr, nullptr, [] {
+      // If it was held, the list may be half changed, and cannot be freed.
+      if (std::unique_lock lock(registry().mutex, std::try_to_lock); lock) registry().devices.clear();
+      new (&registry()) Registry;
+    });
     return new Registry;
   }();
   return *instance;

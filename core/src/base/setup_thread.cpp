@@ -55,7 +55,11 @@ SetupThread& SetupThread::get() {
   [[maybe_unused]] static const bool once = [] {
     instance = new SetupThread;
     // A child has no such thread, and the steps are for its parent's workers.
-    ::pthread_atfork([] { instance->pause(); }, [] { instance->resume(); }, [] { new (instance) SetupThread; });
+    const auto start_afresh = [] {
+      instance->mutex_.unlock();
+      new (instance) SetupThread;
+    };
+    ::pthread_atfork([] { instance->pause(); }, [] { instance->resume(); }, start_afresh);
     // Libraries must not be torn down under a step.
     std::atexit([] {
       instance->pause();
