@@ -13,6 +13,8 @@ softnic_library = shared_module(
   cpp_args: ['-fno-exceptions', '-U_FORTIFY_SOURCE', '-U_FILE_OFFSET_BITS', '-U_GLIBCXX_ASSERTIONS'],
   dependencies: [rdma_headers, dl_dep, threads_dep],
   override_options: ['b_sanitize=none'],
+  # Or it could call a program's instrumented copy of an inline function, before the sanitizer has started.
+  link_args: '-Wl,-Bsymbolic-functions',
   gnu_symbol_visibility: 'hidden',
   install: true,
   install_dir: softnic_dir,
