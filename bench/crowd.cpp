@@ -73,7 +73,9 @@ std::uint64_t carry(Side& from, Side& to, std::uint64_t value) {
   require(::read(line, &port, 1) == 1, "the server has gone");
   const std::array<std::byte, filling> unwanted{};
   for (heddle::Endpoint& peer : peers) {
-    for (int count = 0; count < 2; ++count) peer.send(3, unwanted).get();
+    // The last of a budget is kept for active messages, so a second tagged one would be offered.
+    peer.send(3, unwanted).get();
+    peer.send_active(3, {}, unwanted).get();
     peer.flush().get();
   }
   for (;;) ::pause();
