@@ -1,5 +1,6 @@
 // What the messages that a worker keeps cost in resident memory.
 #include <poll.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <thread>
@@ -101,6 +102,20 @@ class Hoard {
   [[nodiscard]] std::size_t growth() const { return std::max(resident_bytes(), baseline_) - baseline_; }
   [[nodiscard]] std::size_t most_growth() const { return most_; }
 
+  /// The pages of the active messages that are kept, which cannot move. Where those lie depends on when it has trimmed.
+  [[nodiscard]] std::size_t pinned_bytes() const {
+    const auto page = static_cast<std::uintptr_t>(::sysconf(_SC_PAGESIZE));
+    std::vector<std::uintptr_t> pages;
+    for (const auto& [message, place] : kept_) {
+      const auto start = reinterpret_cast<std::uintptr_t>(place);
+      for (auto each = (start - overhead) / page; each <= (start + message.size()) / page; ++each) {
+        if (pages.empty() || pages.back() != each) pages.push_back(each);
+      }
+    }
+    std::ranges::sort(pages);
+    return (std::unique(pages.begin(), pages.end()) - pages.begin()) * page;
+  }
+
  private:
   [[nodiscard]] std::size_t largest() const { return side_.peer.info().rendezvous_threshold - 1 - sizeof(Tag); }
   /// Past this they would be offered. The last place is for an active message.
@@ -199,14 +214,17 @@ TEST_CASE("a few messages that stay hold little memory, and it returns while the
         pollfd watched{.fd = side.worker->descriptor(), .events = POLLIN};
         side.progress_until([&] { return side.worker->arm(); });
         const auto sleep_until_growth_is = [&](std::size_t allowed) {
+          // A provider that cannot sleep wakes it all the time.
+          const auto deadline = std::chrono::steady_clock::now() + 30s;
           while (resident_bytes_are_known() && hoard.growth() > allowed) {
-            REQUIRE_MESSAGE(::poll(&watched, 1, 30'000) == 1, "it sleeps on ", hoard.growth(), " bytes");
+            REQUIRE_MESSAGE((::poll(&watched, 1, 30'000) == 1 && std::chrono::steady_clock::now() < deadline),
+                            "it stays ", hoard.growth(), " bytes larger, where ", allowed, " are allowed");
             do side.worker->progress();
             while (!side.worker->arm());
           }
         };
         if (resident_bytes_are_known()) REQUIRE(hoard.most_growth() < 3 * default_budget);
-        sleep_until_growth_is(3 * default_budget / 4 + side.worker->counters().unexpected_bytes * 3 / 2);
+        sleep_until_growth_is(hoard.pinned_bytes() + side.worker->counters().unexpected_bytes + idle_allowance / 2);
         hoard.take_the_rest();
         sleep_until_growth_is(idle_allowance);
         CHECK(side.worker->counters().unexpected_bytes == 0);

@@ -133,8 +133,11 @@ class Gambler {
   ~Gambler() { side_.worker->set_handler(1, {}); }
 
   void play(std::size_t count) {
-    while (count != 0 || !bets_.empty()) {
-      if (count != 0 && bets_.size() < 12) post(--count);
+    Tag posted = 0;
+    // In a short game, every operation may happen to end before it is given up.
+    const auto goes_on = [&] { return posted < count || (given_up_ == 0 && posted < count + 1000); };
+    while (goes_on() || !bets_.empty()) {
+      if (goes_on() && bets_.size() < 12) post(posted++);
       turn();
     }
     auto done = side_.peer.send_active(2, {});
