@@ -193,6 +193,7 @@ TEST_CASE_FIXTURE(Loop, "when_all runs its parts side by side, and yields their 
   CHECK(received.tag == 6);
 
   std::vector<Task<int>> tasks;
+  tasks.reserve(3);
   for (int i = 0; i < 3; ++i) tasks.push_back(later(worker, i, 3ms - i * 1ms));
   CHECK(sync_wait(worker, when_all(tasks)) == std::vector{0, 1, 2});
   CHECK_FALSE(tasks.front());

@@ -57,8 +57,11 @@ TEST_CASE("a call is answered while 41 requests of 100 KB are held, and they are
   Rig rig;
   std::vector<Buffer> requests;
   std::vector<Pending> calls;
-  for (std::size_t i = 0; i < 41; ++i) requests.emplace_back(100 << 10, i);
-  for (Buffer& request : requests) calls.push_back(rig.client.call("hold", request.bytes()));
+  requests.reserve(41);
+  for (std::size_t i = 0; i < 41; ++i) {
+    Buffer& request = requests.emplace_back(100 << 10, i);
+    calls.push_back(rig.client.call("hold", request.bytes()));
+  }
   rig.until_held(41);
   CHECK(rig.server_worker->counters().unexpected_bytes == 0);
   CHECK(rig.finish(rig.client.call("echo")) == Code::ok);

@@ -156,7 +156,7 @@ TEST_CASE("destroying a service fails its calls, and destroys their coroutines")
   Rig rig;
   const auto local = std::make_shared<int>();
   rig.service.handle("sleep", [&](rpc::Call) -> Task<> {
-    const auto copy = local;
+    const auto copy = local;  // NOLINT(performance-unnecessary-copy-initialization): its count shows the frame's life
     co_await rig.server_worker->timer(1h);
   });
   Pending sleeping = rig.client.call("sleep");

@@ -30,8 +30,9 @@ TEST_CASE("the metrics page counts and times each method's calls") {
   const std::string page = page_of(rig);
   for (const std::string side : {"server", "client"}) {
     const auto value = [&](const std::string& name, const std::string& labels) {
-      return sample(page, "heddle_rpc_" + side + '_' + name + (side == "server" ? "{service=\"s\"" : "{client=\"c\"") +
-                              labels + '}');
+      std::string series = "heddle_rpc_" + side;
+      series.append("_").append(name).append(side == "server" ? R"({service="s")" : R"({client="c")");
+      return sample(page, series.append(labels).append("}"));
     };
     CHECK(value("calls_total", R"(,method="echo",outcome="ok")") == 1);
     CHECK(value("calls_total", R"(,method="hold",outcome="ok")") == 0);

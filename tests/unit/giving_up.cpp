@@ -176,9 +176,8 @@ TEST_CASE_FIXTURE(LongTransfers, "a put can be cancelled after its notification 
 TEST_CASE_FIXTURE(LongTransfers, "a stream of messages that takes every slot still lets a get's answer through") {
   Exposure region(worker.engine->completions, *worker.engine->environment, buffer, Access::read, false);
   (void)region.key_for(lane->grants);
-  std::vector<Operation<>> sends;
-  for (unsigned count = 0; count < 100 * FakeWorker::slots; ++count)
-    sends.emplace_back(lane->sends.send(1, Bytes(), {}));
+  std::vector<Operation<>> sends(std::size_t{100} * FakeWorker::slots);
+  for (Operation<>& send : sends) send = Operation<>(lane->sends.send(1, Bytes(), {}));
   lane.receive(wire::Kind::get, wire::region_id(1, 0), bytes_of(wire::Get{.request = 9, .length = 1}));
   for (int round = 0; round < 10; ++round) lane.receive(wire::Kind::credit, 0);
   CHECK(std::ranges::count(lane.sent, wire::Kind::got, &FakeLane::Sent::kind) == 1);
@@ -189,6 +188,7 @@ TEST_CASE_FIXTURE(LongTransfers, "a stream of messages that takes every slot sti
 TEST_CASE_FIXTURE(LongTransfers, "a claimed offer frees its place when it is answered, though its message lives") {
   for (std::uint64_t send = 0; send < lane->link.terms.offers; ++send) offer(send);
   std::vector<Message> kept;
+  kept.reserve(3);
   for (std::uint64_t send = 0; send < 3; ++send)
     kept.push_back(Operation<Message>(worker.engine->matcher.probe(1, nullptr, no_timeout, true)).get());
   CHECK(kept[0].receive_into(MutableBytes()).status() == Code::truncated);

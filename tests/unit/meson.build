@@ -7,7 +7,7 @@ unit_exe = executable(
   'credits.cpp',
   'fake_lane.cpp',
   'formats.cpp',
-    'giving_up.cpp',
+  'giving_up.cpp',
   'handlers.cpp',
   'matching.cpp',
   'monitor.cpp',

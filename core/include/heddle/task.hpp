@@ -255,6 +255,7 @@ auto when_all(Range&& parts) {
     return detail::join_range<Given, Range>(std::forward<Range>(parts));
   } else {
     std::vector<Given> tasks;
+    if constexpr (std::ranges::sized_range<Range>) tasks.reserve(std::ranges::size(parts));
     for (Given& task : parts) tasks.push_back(std::move(task));
     return detail::join_range<Given>(std::move(tasks));
   }

@@ -11,7 +11,7 @@ namespace heddle::rpc::detail {
 /// Like `then`, but it returns the way to cancel the operation, and never throws. If there is no memory to wait with,
 /// `callback` is called at once with the failure.
 template <class T, class Callback>
-Canceller when_ended(Operation<T> operation, Callback callback) noexcept {
+Canceller when_ended(Operation<T> operation, const Callback& callback) noexcept {
   const Canceller canceller = operation.canceller();
   try {
     operation.then(callback);

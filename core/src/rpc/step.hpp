@@ -17,11 +17,12 @@ class Step {
   template <class T, class Callback>
   void take(Operation<T> operation, Callback callback) {
     auto next = std::make_shared<Canceller>(operation.canceller());
-    operation.then([this, current = std::weak_ptr(next), callback](const Status& status, auto... result) {
-      if (current.expired()) return;
-      current_.reset();
-      callback(status, std::move(result)...);
-    });
+    operation.then(
+        [this, current = std::weak_ptr(next), callback = std::move(callback)](const Status& status, auto... result) {
+          if (current.expired()) return;
+          current_.reset();
+          callback(status, std::move(result)...);
+        });
     stop();
     current_ = std::move(next);
   }

@@ -14,7 +14,7 @@ constexpr int poison = 0xa7;  // No pattern has its bit 1.
 }  // namespace
 
 void fail(const std::string& problem) {
-  std::cerr << "FAILED: " << problem << std::endl;
+  std::cerr << "FAILED: " << problem << '\n';
   ::_exit(1);
 }
 

@@ -47,7 +47,8 @@ class Supervisor {
     ask_for(Board::Stage::audited_after_calm);
     std::cout << board_.ended << " calls, " << board_.over_a_mebibyte << " of them over 1 MiB; " << board_.given_up
               << " were to be given up, and " << board_.cut_short << " ended so, which cut "
-              << board_.transfers_cut_short << " transfers short" << std::endl;
+              << board_.transfers_cut_short << " transfers short\n"
+              << std::flush;
     require(calls_ < 400 || board_.cut_short != 0, "no call was given up in time");
 
     start_client({.count = victims_ * calls_beside_a_victim, .is_witness = true});
@@ -56,7 +57,7 @@ class Supervisor {
     ask_for(Board::Stage::audited_after_crashes);
     wait_until([&] { return children_.empty(); });
     check_verdicts();
-    std::cout << victims_ << " clients were killed, and nothing has leaked" << std::endl;
+    std::cout << victims_ << " clients were killed, and nothing has leaked\n" << std::flush;
   }
 
  private:
@@ -154,6 +155,6 @@ int main(int argc, char** argv) {
   }
   const auto number = [&](int index) { return std::strtoull(argv[index], nullptr, 10); };
   const std::uint64_t seed = argc == 4 ? number(3) : 1;
-  std::cout << "seed " << seed << std::endl;
+  std::cout << "seed " << seed << '\n' << std::flush;
   heddle::test::storm::Supervisor(number(1), number(2), seed).run();
 }
