@@ -20,7 +20,9 @@ test_packages=(
 )
 sanitizer_packages=(clang-19 libclang-rt-19-dev llvm-19)
 # UCX, for the side-by-side benchmark. Where it is installed, the tests try that too.
-lint_packages=(clang-format-19 clang-tidy-19 clang-tools-19 shellcheck git jq libucx-dev ucx-utils)
+lint_packages=(
+  clang-format-19 clang-tidy-19 clang-tools-19 libclang-19-dev llvm-19-dev shellcheck git jq libucx-dev ucx-utils
+)
 
 say() { printf '%s\n' "$@" >&2; }
 
