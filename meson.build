@@ -21,7 +21,8 @@ build_tests = get_option('tests') in wanted
 build_examples = get_option('examples') in wanted or build_tests
 
 # For the library and the plugins, whatever a parent project sets.
-library_options = ['cpp_std=c++20', 'unity=off']
+# Only a sanitized build, whose speed is of no interest, may compile each as one.
+library_options = ['cpp_std=c++20'] + (get_option('b_sanitize') == 'none' ? ['unity=off'] : [])
 
 cpp = meson.get_compiler('cpp')
 # Designated initializers leave the other fields zero on purpose.

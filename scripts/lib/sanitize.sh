@@ -8,6 +8,8 @@ use_sanitizer() {
   export CC=clang-19 CXX=clang++-19
   # Compiling takes longer than the tests, so it is not optimised. GCC judges warnings.
   options+=(-Doptimization=0 -Ddebug=false -Db_lundef=false -Dwerror=false)
+  # Each library is compiled as one here, so a precompiled header would be used only once.
+  options+=(-Db_pch=false)
   selection+=(--timeout-multiplier 3)
   case $1 in
     address)

@@ -9,7 +9,7 @@
 namespace heddle {
 namespace {
 
-using Kind = detail::Deferred::Kind;
+using detail::Deferred;
 using std::chrono::nanoseconds;
 
 bool has_matched(const Status& receive) noexcept {
@@ -32,7 +32,7 @@ const std::string& Peer::address() const noexcept { return state_->address(); }
 
 Operation<Endpoint> Peer::connect(const Options& options) noexcept {
   if (state_->is_connected()) return state_->ended<Endpoint>({}, head_.live);
-  return state_->defer<Endpoint>(Kind::connect, options.timeout,
+  return state_->defer<Endpoint>(Deferred::Kind::connect, options.timeout,
                                  [this](Endpoint& live, nanoseconds) { return state_->ended<Endpoint>({}, live); });
 }
 
@@ -41,7 +41,7 @@ Operation<> Peer::post_send(Tag tag, Bytes data, const SendOptions& options) noe
     head_.has_unflushed = true;
     return Operation<>(detail::send(channel(), tag, data, options));
   }
-  return state_->defer<void>(Kind::send, options.timeout,
+  return state_->defer<void>(Deferred::Kind::send, options.timeout,
                              [tag, data, after_prior = options.after_prior](Endpoint& live, nanoseconds left) {
                                return live.send(tag, data, {.after_prior = after_prior, .timeout = left});
                              });
@@ -63,7 +63,7 @@ Operation<> Peer::post_send_active(HandlerId handler, Bytes header, Bytes payloa
                         Endpoint& live, nanoseconds left) {
     return live.send_active(handler, Bytes(copy).first(size), payload, {.after_prior = after_prior, .timeout = left});
   };
-  return state_->defer<void>(Kind::send, options.timeout, post);
+  return state_->defer<void>(Deferred::Kind::send, options.timeout, post);
 }
 
 void Peer::retry_if_dead(Operation<Received>& failed, Match match, MutableBytes buffer,
@@ -77,19 +77,19 @@ Operation<Received> Peer::recv_unconnected(Match match, MutableBytes buffer, con
     Operation<Received> receive = previous.recv(match, buffer, options);
     if (receive.ready() ? has_matched(receive.status()) : !receive.withdraw()) return receive;
   }
-  return state_->defer<Received>(Kind::receive, options.timeout, [match, buffer](Endpoint& live, nanoseconds left) {
-    return live.recv(match, buffer, {.timeout = left});
-  });
+  return state_->defer<Received>(
+      Deferred::Kind::receive, options.timeout,
+      [match, buffer](Endpoint& live, nanoseconds left) { return live.recv(match, buffer, {.timeout = left}); });
 }
 
 Operation<> Peer::flush(const Options& options) noexcept {
   state_->is_connected();
-  return state_->defer<void>(Kind::flush, options.timeout,
+  return state_->defer<void>(Deferred::Kind::flush, options.timeout,
                              [](Endpoint& live, nanoseconds left) { return live.flush({.timeout = left}); });
 }
 
 Operation<> Peer::close(const Options& options) noexcept {
-  return state_->defer<void>(Kind::close, options.timeout,
+  return state_->defer<void>(Deferred::Kind::close, options.timeout,
                              [](Endpoint& live, nanoseconds left) { return live.close({.timeout = left}); });
 }
 
