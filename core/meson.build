@@ -112,6 +112,7 @@ core_deps = [
 core_options = library_options
 core_pch = meson.current_source_dir() / 'pch/core.hpp'
 core_args = ['-DBOOST_DISABLE_ASSERTS', hot_args]
+# The C API and the call layer are thin, and spend their time on the same templates, so they follow the option `unity`.
 subdir('src/c')
 subdir('src/packet')
 subdir('src/rpc')

@@ -15,8 +15,7 @@ call_layer = static_library(
   include_directories: [public_include, core_include],
   cpp_args: core_args,
   dependencies: [boost_dep, fmt_dep],
-  override_options: core_options,
-  cpp_pch: core_pch,
+  override_options: ['cpp_std=c++20'],
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
 )
