@@ -21,6 +21,9 @@ test_support_dep = declare_dependency(
   dependencies: [test_main_dep, heddle_dep, threads_dep],
 )
 
+# For the programs that take longer to optimise than to run.
+unoptimised = ['optimization=0']
+
 needs_userfaultfd = executable('needs-userfaultfd', 'support/needs_userfaultfd.cpp')
 
 compilers_env = {'CC': ' '.join(meson.get_compiler('c').cmd_array()), 'CXX': ' '.join(cpp.cmd_array())}

@@ -24,6 +24,7 @@ test(
     cpp_args: '-DHEDDLE_MEDDLER_FOLDER="@0@"'.format(meson.current_build_dir()),
     link_with: meddler,
     dependencies: test_support_dep,
+    override_options: unoptimised,
   ),
   depends: plugins,
   suite: ['loopback', 'threads'],
@@ -50,7 +51,7 @@ allocation_exe = executable(
 allocation_rigs = [
   ['shm', {'HEDDLE_PROVIDER': 'shm'}],
   ['ofi tcp, connected', {'HEDDLE_PROVIDER': 'ofi:tcp', 'HEDDLE_OFI_ENDPOINT': 'msg'}],
-  ['ofi tcp, RDM', {'HEDDLE_PROVIDER': 'ofi:tcp', 'HEDDLE_OFI_ENDPOINT': 'rdm'}],
+  ['ofi tcp, RDM', {'HEDDLE_PROVIDER': 'ofi:tcp', 'HEDDLE_OFI_ENDPOINT': 'rdm'} + few_rxm_buffers],
 ]
 foreach rig : allocation_rigs
   test('failed allocations on ' + rig[0], allocation_exe, env: rig[1], depends: plugins, suite: 'loopback', timeout: 120)

@@ -18,6 +18,7 @@ test(
     heddle_app_views,
     include_directories: heddle_app_include,
     dependencies: [heddle_dep, fmt_dep, test_main_dep],
+    override_options: unoptimised,
   ),
   suite: 'apps',
 )

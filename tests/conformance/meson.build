@@ -36,6 +36,9 @@ conformance_exe = executable(
 # What tests/conformance/run builds.
 alias_target('conformance-suite', conformance_exe, plugins)
 
+# Or ofi_rxm clears 64 MiB of buffers for each worker. The plain runs on RDM keep its default.
+few_rxm_buffers = {'FI_OFI_RXM_MSG_RX_SIZE': '128'}
+
 # Name, suite, what runs it (nothing, on plain loopback), and its settings.
 rigs = [['shm', 'loopback', [], {'HEDDLE_PROVIDER': 'shm'}]]
 if have_ofi
@@ -78,11 +81,12 @@ foreach rig : rigs
   endif
   foreach suffix, threshold : {'': 'auto', ', all by rendezvous': '0'}
     is_variant = rig[1] != 'softroce' and (threshold == '0' or rig[0].endswith('mlx5 to generic'))
+    buffers = is_variant or get_option('b_sanitize') != 'none' ? few_rxm_buffers : {}
     test(
       'conformance on ' + rig[0].replace(':', ' ') + suffix,
       command[0],
       args: arguments + (threshold == '0' ? [by_rendezvous] : []),
-      env: rig[3] + {'HEDDLE_PROTOCOL_RENDEZVOUS_THRESHOLD': threshold},
+      env: rig[3] + buffers + {'HEDDLE_PROTOCOL_RENDEZVOUS_THRESHOLD': threshold},
       depends: plugins,
       suite: ['conformance', rig[1]] + (is_variant ? ['variants'] : []),
       # Two guests on two processors take longer together than in turn.

@@ -5,6 +5,7 @@ blockstore_tests = executable(
   include_directories: blockstore_include,
   cpp_args: '-DHEDDLE_BLOCKSTORE="@0@"'.format(blockstore_exe.full_path()),
   dependencies: [heddle_dep, test_main_dep],
+  override_options: unoptimised,
 )
 
 nbdkit_modules = []

@@ -9,6 +9,7 @@ calls_exe = executable(
   'overload.cpp',
   include_directories: core_include,
   dependencies: test_support_dep,
+  override_options: unoptimised,
 )
 storm_exe = executable(
   'storm',

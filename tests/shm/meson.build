@@ -11,6 +11,7 @@ shm_exe = executable(
   include_directories: shm_include,
   link_with: conformance_side,
   dependencies: [test_support_dep, fmt_dep],
+  override_options: unoptimised,
 )
 shm_options = {'depends': plugins, 'suite': ['shm', 'loopback'], 'timeout': 300}
 test('shm', shm_exe, env: {'HEDDLE_PROVIDER': 'shm'}, kwargs: shm_options)

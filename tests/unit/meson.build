@@ -23,6 +23,7 @@ unit_exe = executable(
   include_directories: [public_include, core_include],
   cpp_args: '-DHEDDLE_SETTINGS_PAGE="@0@"'.format(meson.project_source_root() / 'docs/settings.md'),
   dependencies: [core_deps, test_main_dep],
+  override_options: unoptimised,
 )
 test('core units', unit_exe, args: '--source-file-exclude=*monitor.cpp', suite: ['unit', 'threads'], timeout: 180)
 test(

@@ -27,6 +27,7 @@ verbs_test_exe = executable(
   dependencies: [test_support_dep, ibverbs_dep, mlx5_dep, dl_dep],
   # So that the plugin calls the spy's functions.
   export_dynamic: true,
+  override_options: unoptimised,
 )
 
 verbs_runs = [['on Soft-RoCE', 'softroce', softroce_vm, [files('softroce.sh'), verbs_test_exe, heddle_exe]]]
