@@ -48,6 +48,12 @@ void Connection::prepare_for(const Address& peer) {
   if (const int error = receives_ ? receives_->start(*pair_) : 0) queues_.device().refuse("post receives", error);
 }
 
+std::uint16_t Connection::mtu() const noexcept {
+  // The core asks for the details as soon as it has begun to connect.
+  if (resolution_) return std::min(local_.mtu, resolution_->peer.mtu);
+  return peer_ ? std::min(local_.mtu, peer_->mtu) : local_.mtu;
+}
+
 void Connection::connect(const Address& peer) {
   prepare_for(peer);
   start_receiving(*pair_, queues_.device(), queues_.route(), queues_.options(), local_, peer);

@@ -35,7 +35,7 @@ class Connection : public heddle_connection {
   [[nodiscard]] const Address& address() const noexcept { return local_; }
   [[nodiscard]] const Queues& queues() const noexcept { return queues_; }
   /// The smaller of both sides', once the peer is known.
-  [[nodiscard]] std::uint16_t mtu() const noexcept { return peer_ ? std::min(local_.mtu, peer_->mtu) : local_.mtu; }
+  [[nodiscard]] std::uint16_t mtu() const noexcept;
   [[nodiscard]] SendWindow& window() noexcept { return window_; }
   /// Null where connections share a receive queue.
   [[nodiscard]] const std::shared_ptr<OwnReceives>& receives() const noexcept { return receives_; }
