@@ -113,9 +113,10 @@ core_deps = [
 ]
 
 # Each source is a unit of its own, so the hot paths are inline in headers, or lie within one source.
-core_options = ['cpp_std=c++20', 'unity=off']
+core_options = library_options
 core_pch = meson.current_source_dir() / 'pch/core.hpp'
 core_args = ['-DBOOST_DISABLE_ASSERTS', hot_args]
+# The C API and the call layer are thin, and spend their time on the same templates, so they follow the option `unity`.
 subdir('src/c')
 subdir('src/packet')
 subdir('src/rpc')
