@@ -58,6 +58,18 @@ struct TlsCallbacks {
   static int write(BIO* socket, const char* data, int size) noexcept {
     Tls& tls = owner(socket);
     tls.has_sent_ = true;
+    if (tls.is_updating_key_) {
+      if (size > std::ssize(tls.key_update_) - tls.key_update_left_) return -1;
+      std::memcpy(&tls.key_update_[tls.key_update_left_], data, size);
+      tls.key_update_left_ += size;
+      return size;
+    }
+    while (tls.key_update_left_ != 0) {
+      const ssize_t count = ::send(tls.socket_, tls.key_update_.data(), tls.key_update_left_, MSG_NOSIGNAL | MSG_MORE);
+      if (count <= 0) return outcome(socket, count, BIO_FLAGS_WRITE);
+      std::shift_left(tls.key_update_.begin(), tls.key_update_.end(), count);
+      tls.key_update_left_ -= static_cast<int>(count);
+    }
     const int flags = MSG_NOSIGNAL | (tls.more_follows_ ? MSG_MORE : 0);
     return outcome(socket, ::send(tls.socket_, data, size, flags), BIO_FLAGS_WRITE);
   }
@@ -170,11 +182,17 @@ Tls::Proof Tls::prove() noexcept {
   return error == EBADMSG ? Proof::wrong : Proof::ended;
 }
 
+/// OpenSSL reads nothing while an update is unwritten, so two sides with full sockets would wait for each other for
+/// ever. We take it off its hands, and send it before the next record.
+void Tls::update_key() noexcept {
+  records_ = 0;
+  is_updating_key_ = true;
+  if (SSL_key_update(ssl_.get(), SSL_KEY_UPDATE_NOT_REQUESTED) == 1) SSL_do_handshake(ssl_.get());
+  is_updating_key_ = false;
+}
+
 std::ptrdiff_t Tls::write_record(const void* data, std::size_t size) noexcept {
-  if (begun_ == 0 && ++records_ >= records_a_key_) {
-    records_ = 0;
-    SSL_key_update(ssl_.get(), SSL_KEY_UPDATE_NOT_REQUESTED);
-  }
+  if (begun_ == 0 && ++records_ >= records_a_key_) update_key();
   const int result = SSL_write(ssl_.get(), data, static_cast<int>(size));
   begun_ = result > 0 ? 0 : size;
   if (result > 0) return result;

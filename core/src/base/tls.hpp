@@ -50,6 +50,7 @@ class Tls {
  private:
   friend struct TlsCallbacks;
 
+  void update_key() noexcept;
   std::ptrdiff_t write_record(const void* data, std::size_t size) noexcept;
   int last_error(int result) noexcept;
 
@@ -59,6 +60,8 @@ class Tls {
   const char* reason_ = "";
   std::uint32_t records_a_key_;
   std::uint32_t records_ = 0;
+  std::array<char, 44> key_update_{};  ///< Its record, which has 27 bytes, until the socket has taken it.
+  int key_update_left_ = 0;
   std::size_t begun_ = 0;  ///< The size of a record that the socket has not wholly taken.
   int socket_error_ = 0;   ///< Of its last call: an errno, or 0 at the end of its input.
   int read_error_ = EAGAIN;
@@ -67,6 +70,7 @@ class Tls {
   bool is_absent_ = false;
   bool has_sent_ = false;
   bool has_received_ = false;
+  bool is_updating_key_ = false;
   bool more_follows_ = false;
   bool reads_ahead_ = false;
   bool is_drained_ = false;
