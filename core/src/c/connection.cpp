@@ -79,7 +79,7 @@ ListenOptions listen_options_of(const heddle_listen_options* options) {
 }
 
 std::string need_secret(const void* secret, std::size_t length) {
-  detail::check_secret_length(length, Code::invalid_argument, "options->secret");
+  if (length != 0) detail::check_secret_length(length, Code::invalid_argument, "options->secret");
   const auto bytes = need_array(static_cast<const char*>(secret), length, "options->secret");
   // Or a forgotten length would leave a listener or a dial without its secret.
   if (secret && length == 0) detail::raise(Code::invalid_argument, "options->secret is set, but secret_length is 0");

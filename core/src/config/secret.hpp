@@ -12,7 +12,7 @@ namespace heddle::detail {
 
 inline constexpr std::string_view secret_key = "security.secret";
 
-/// Throws `Error` unless a secret may have this length. 0 stands for none.
+/// Throws `Error` unless a secret may have this length.
 void check_secret_length(std::size_t length, Code code, std::string_view name);
 
 /// That of security.secret or security.secret_file, or none. Throws `Error`.

@@ -120,7 +120,8 @@ Settings& Settings::set(std::string_view key, std::string_view value, std::strin
   Entry& entry = entries_.at(index);
   std::string plain = checked_value(all_settings()[index], value, origin);
   if (entry.key == secret_key) {
-    check_secret_length(plain.size(), Code::invalid_setting, fmt::format("{}: {}", origin, secret_key));
+    if (!value.empty())
+      check_secret_length(plain.size(), Code::invalid_setting, fmt::format("{}: {}", origin, secret_key));
     secret_ = std::exchange(plain, plain.empty() ? "" : "(hidden)");
   }
   entry.value = std::move(plain);
