@@ -237,9 +237,9 @@ TEST(no_memory_for_a_long_list_is_a_status) { starve(try_long_list); }
 TEST(no_memory_for_a_peer_is_a_status) { starve(try_peer); }
 TEST(no_memory_for_a_service_a_client_or_metrics_is_a_status) { starve(try_service_and_client); }
 
-TEST(a_handshake_survives_the_failure_of_any_one_allocation) {
+static void starve_handshakes(const char* secret) {
   if (provider_is("verbs")) return; /* the software NIC would go short too */
-  Rig rig = rig_with("log.level", "off");
+  Rig rig = secret ? rig_with("security.secret", secret) : rig_with("log.level", "off");
   bool has_run_out = true;
   for (size_t allowed = 0; has_run_out; ++allowed) {
     CHECK(allowed < 10000);
@@ -258,6 +258,11 @@ TEST(a_handshake_survives_the_failure_of_any_one_allocation) {
     heddle_op_release(&op);
   }
   rig_close(&rig);
+}
+
+TEST(a_handshake_survives_the_failure_of_any_one_allocation) { starve_handshakes(NULL); }
+TEST(a_handshake_with_a_secret_survives_the_failure_of_any_one_allocation) {
+  starve_handshakes("the secret of these tests");
 }
 
 TEST(a_connection_whose_handle_cannot_be_made_is_a_status) {

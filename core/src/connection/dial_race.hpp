@@ -16,7 +16,7 @@ class DialRace {
   static constexpr std::chrono::milliseconds head_start{250};
 
   /// `task` is woken when a dial has ended.
-  DialRace(WorkerParts& worker, const Task& task) noexcept : worker_(worker), task_(task) {}
+  DialRace(WorkerParts& worker, const Task& task) : worker_(worker), task_(task) {}
 
   /// With no `sources`, the kernel chooses where to dial from.
   void reset(const std::vector<Address>& targets, std::vector<Address> sources);
