@@ -7,14 +7,14 @@
 namespace heddle::test {
 
 TEST_CASE("each connection takes the dialler's first provider that the listener allows") {
-  Node both({{"provider", "ofi,verbs"}});
+  Node both({{"provider", "tcp,verbs"}});
   Node tcp_only;
-  Node client({{"provider", "verbs,ofi:tcp"}});
+  Node client({{"provider", "verbs,tcp"}});
   Endpoint by_verbs = client.dial(both).get();
   Endpoint by_tcp = client.dial(tcp_only).get();
   CHECK(by_verbs.info().provider == "verbs");
   CHECK(by_verbs.info().emulated);
-  CHECK(by_tcp.info().provider == "ofi:tcp");
+  CHECK(by_tcp.info().provider == "tcp");
   CHECK(!by_tcp.info().emulated);
   CHECK(client.log == "");
 
@@ -26,9 +26,9 @@ TEST_CASE("each connection takes the dialler's first provider that the listener 
 }
 
 TEST_CASE("a region whose atomics run on a device gives no key to an endpoint elsewhere") {
-  Node both({{"provider", "ofi,verbs"}});
+  Node both({{"provider", "tcp,verbs"}});
   Node tcp_only;
-  Node owner({{"provider", "verbs,ofi:tcp"}});
+  Node owner({{"provider", "verbs,tcp"}});
   const Endpoint by_verbs = owner.dial(both).get();
   const Endpoint by_tcp = owner.dial(tcp_only).get();
   std::uint64_t word = 0;
@@ -48,7 +48,7 @@ TEST_CASE("a provider named alone never falls back") {
   Node server;
   const Status status = Node({{"provider", "verbs"}}).dial(server).status();
   CHECK(status == Code::provider_unavailable);
-  CHECK(status == Mentions{"verbs: the listener declined: not on offer with provider = ofi:tcp"});
+  CHECK(status == Mentions{"verbs: the listener declined: not on offer with provider = tcp"});
   server.progress_until([&] { return !server.log.empty(); });
   CHECK(server.log == Mentions{"without a provider in common"});
 }
@@ -79,12 +79,12 @@ TEST_CASE("auto takes shm, then the card, and warns when it has to pass over tha
   Node automatic({{"provider", "auto"}});
   Node client({{"provider", "auto"}});
   CHECK(client.dial(automatic).get().info().provider == "shm");
-  Node as_if_remote({{"provider", "verbs,ofi"}});
+  Node as_if_remote({{"provider", "verbs,tcp"}});
   CHECK(client.dial(as_if_remote).get().info().provider == "verbs");
   CHECK(client.log == "");
   Node tcp_only;
-  CHECK(client.dial(tcp_only).get().info().provider == "ofi:tcp");
-  CHECK(client.log == Mentions{"passed over an RDMA card and took ofi:tcp"});
+  CHECK(client.dial(tcp_only).get().info().provider == "tcp");
+  CHECK(client.log == Mentions{"passed over an RDMA card and took tcp"});
 }
 
 TEST_CASE("an endpoint gives the details that both sides agreed, even if first asked after its worker has gone") {
@@ -100,7 +100,7 @@ TEST_CASE("an endpoint gives the details that both sides agreed, even if first a
                       {{"provider", "verbs"}, {"verbs.mtu", "512"}}) ==
       Mentions{"port=1 link_layer=InfiniBand mtu=512 inline=64 service_level=3 traffic_class=0 odp=off libibverbs=1."});
   CHECK(details_between({{"provider", "shm"}}, {{"provider", "shm"}, {"shm.ring_size", "64K"}}) == "ring_size=65536 ");
-  CHECK(details_between({}, {{"ofi.message_size", "4K"}}) ==
+  CHECK(details_between({{"provider", "ofi:tcp"}}, {{"provider", "ofi:tcp"}, {"ofi.message_size", "4K"}}) ==
         Mentions{"fabric_provider=tcp max_message=4096 libfabric="});
 }
 

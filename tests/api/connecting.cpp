@@ -4,7 +4,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <deque>
+#include <filesystem>
 #include <optional>
 
 #include "api/node.hpp"
@@ -75,6 +78,32 @@ TEST_CASE_FIXTURE(Node, "a host name, an interface and a chosen source all conne
   Listener on_interface = worker.listen("lo:0");
   const Endpoint dialled = worker.connect(on_interface.address(), {.from = "127.0.0.2"}).get();
   CHECK(on_interface.accept().get().info().peer_address.starts_with("127.0.0.2:"));
+}
+
+TEST_CASE("where shm is not possible auto takes tcp, and loads libfabric only for a card or a peer that names it") {
+  std::error_code absent;
+  const bool has_card = std::ranges::any_of(std::array{"/sys/class/infiniband", "/sys/class/cxi"}, [&](auto folder) {
+    return !std::filesystem::is_empty(folder, absent) && !absent;
+  });
+  for (const std::string named : {"tcp", "ofi:tcp"}) {
+    for (const bool auto_dials : {true, false}) {
+      CAPTURE(named);
+      CAPTURE(auto_dials);
+      Node automatic({{"provider", "auto"}, {"log.level", "info"}});
+      Node other({{"provider", named.c_str()}});
+      CHECK((auto_dials ? automatic.dial(other) : other.dial(automatic)).get().info().provider == named);
+      CHECK((automatic.log == Mentions{"heddle-ofi.so"}) == (named != "tcp" || (has_card && auto_dials)));
+    }
+  }
+}
+
+TEST_CASE_FIXTURE(Node, "a dial that fails names the host, its address and the step") {
+  const std::string port = std::to_string(listener.port());
+  listener = {};
+  const Status refused = worker.connect("localhost:" + port).wait();
+  CHECK(refused == Mentions{"cannot connect to localhost:" + port + " ("});
+  CHECK(refused == Mentions{"127.0.0.1:" + port});
+  CHECK(refused == Mentions{"), while dialling: "});
 }
 
 TEST_CASE("a listener may refuse by the greeting, and the dialler learns why") {
@@ -227,9 +256,12 @@ TEST_CASE_FIXTURE(Node, "a listener that runs out of descriptors says so, and re
 }
 
 TEST_CASE("however few descriptors a listener has left, a dialler gets in or is told, and the listener then sleeps") {
-  const Node loaded;
-  const auto server = [](int line) {
-    Node node;
+  const char* provider = "tcp";
+  SUBCASE("on tcp") {}
+  SUBCASE("on libfabric") { provider = "ofi:tcp"; }
+  const Node loaded({{"provider", provider}});
+  const auto server = [&](int line) {
+    Node node({{"provider", provider}});
     (void)node.worker.descriptor();
     // Twice, since a provider that is open needs fewer.
     for (int round = 0; round < 2 * 16; ++round) {
@@ -243,8 +275,8 @@ TEST_CASE("however few descriptors a listener has left, a dialler gets in or is 
       if (auto accept = node.listener.accept(); accept.ready()) (void)accept.get().closed().wait();
     }
   };
-  const auto client = [](int line) {
-    Node node;
+  const auto client = [&](int line) {
+    Node node({{"provider", provider}});
     std::vector<Status> outcomes;
     for (std::uint16_t port = 0; ::read(line, &port, sizeof port) == sizeof port;) {
       auto connect = node.worker.connect("127.0.0.1:" + std::to_string(port), {.timeout = 3s});
@@ -263,9 +295,9 @@ TEST_CASE("however few descriptors a listener has left, a dialler gets in or is 
 
 TEST_CASE("a listener with many peers outlives a shortage of descriptors, though one more peer needs a new queue") {
   static constexpr int full_queue = 32;  // peers, under ofi:tcp with libfabric 1.17
-  const Node loaded;
+  const Node loaded({{"provider", "ofi:tcp"}});
   const auto server = [](int line) {
-    Node node;
+    Node node({{"provider", "ofi:tcp"}});
     (void)node.worker.descriptor();
     for (int left = -full_queue; left < 8; ++left) {
       std::optional<DescriptorShortage> shortage;
@@ -278,7 +310,7 @@ TEST_CASE("a listener with many peers outlives a shortage of descriptors, though
     }
   };
   const auto client = [](int line) {
-    Node node;
+    Node node({{"provider", "ofi:tcp"}});
     std::vector<Endpoint> peers;
     for (std::uint16_t port = 0; ::read(line, &port, sizeof port) == sizeof port;) {
       auto connect = node.worker.connect("127.0.0.1:" + std::to_string(port), {.timeout = 3s});

@@ -100,8 +100,8 @@ TEST_CASE("what ended connections leave unreceived is bounded, and receiving it 
 }
 
 TEST_CASE("a stuck peer leaves staging buffers for the others") {
-  Node stuck({{"ofi.message_size", "1MiB"}, {"protocol.unexpected_budget", "1GiB"}});
-  Node node({{"ofi.message_size", "1MiB"}, {"memory.staging_budget", "8MiB"}});
+  Node stuck({{"provider", "ofi:tcp"}, {"ofi.message_size", "1MiB"}, {"protocol.unexpected_budget", "1GiB"}});
+  Node node({{"provider", "ofi:tcp"}, {"ofi.message_size", "1MiB"}, {"memory.staging_budget", "8MiB"}});
   Endpoint to_stuck = node.dial(stuck).get();
   Endpoint near = node.worker.connect(node.listener.address()).get();
   Buffer data(1'000'000, 1);

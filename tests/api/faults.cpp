@@ -202,8 +202,8 @@ TEST_CASE("a notification is never seen after the last piece of a long batch has
 }
 
 TEST_CASE("a list that has posted nothing is withdrawn, and its connection lives on") {
-  Node owner({{"protocol.one_sided", "false"}, {"ofi.receive_slots", "4"}});
-  Node client;
+  Node owner({{"provider", "ofi:tcp"}, {"protocol.one_sided", "false"}, {"ofi.receive_slots", "4"}});
+  Node client({{"provider", "ofi:tcp"}});
   Endpoint near = client.dial(owner).get();
   const Endpoint far = owner.listener.accept().get();
   Buffer memory(100);

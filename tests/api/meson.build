@@ -7,7 +7,7 @@ meddler = shared_library(
   dependencies: dl_dep,
 )
 
-# What does not depend on the provider, tested once, on ofi:tcp.
+# What does not depend on the provider, tested once, on tcp.
 test(
   'handles, connecting and faults',
   executable(
@@ -49,6 +49,8 @@ allocation_exe = executable(
 )
 allocation_rigs = [
   ['shm', {'HEDDLE_PROVIDER': 'shm'}],
+  ['tcp', {'HEDDLE_PROVIDER': 'tcp'}],
+  ['tcp, encrypted', {'HEDDLE_PROVIDER': 'tcp', 'HEDDLE_SECURITY_SECRET': 'the secret of these tests'}],
   ['ofi tcp, connected', {'HEDDLE_PROVIDER': 'ofi:tcp', 'HEDDLE_OFI_ENDPOINT': 'msg'}],
   ['ofi tcp, RDM', {'HEDDLE_PROVIDER': 'ofi:tcp', 'HEDDLE_OFI_ENDPOINT': 'rdm'}],
 ]
@@ -110,7 +112,7 @@ foreach provider : ['shm', 'ofi'] + (have_softnic ? ['verbs'] : [])
 endforeach
 
 daemon_exe = executable('daemon', 'daemon.cpp', dependencies: test_support_dep)
-foreach provider : ['shm', 'ofi:tcp'] + (have_softnic ? ['verbs'] : [])
+foreach provider : ['shm', 'tcp', 'ofi:tcp'] + (have_softnic ? ['verbs'] : [])
   test(
     'a daemon on ' + provider.replace(':', ' '),
     find_program('env'),

@@ -21,7 +21,7 @@ struct Node {
 
   static Settings settings_with(Changes overrides) {
     Settings settings;
-    settings.set("provider", "ofi:tcp");
+    settings.set("provider", "tcp");
     for (const auto& [key, value] : overrides) settings.set(key, value);
     return settings;
   }

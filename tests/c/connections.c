@@ -92,6 +92,40 @@ TEST(a_dial_that_is_not_answered_and_an_accept_time_out) {
   rig_close(&rig);
 }
 
+TEST(a_listener_a_dial_and_a_peer_each_take_a_secret) {
+  static const char secret[] = "any bytes, \0 among them";
+  Rig rig = rig_open();
+  heddle_listen_options listening = {.size = sizeof listening, .secret = secret};
+  heddle_connect_options dialling = {.size = sizeof dialling, .secret = secret, .secret_length = 15};
+  const heddle_peer_options peering = {.size = sizeof peering, .secret = secret, .secret_length = sizeof secret};
+  heddle_listener* listener;
+  heddle_peer* peer;
+  heddle_op op;
+  FAILS(heddle_listener_create(rig.worker, "127.0.0.1:0", &listening, &listener), INVALID_ARGUMENT, "length is 0");
+  listening.secret_length = sizeof secret;
+  OK(heddle_listener_create(rig.worker, "127.0.0.1:0", &listening, &listener));
+  const char* address = heddle_listener_address(listener);
+
+  FAILS(heddle_worker_connect(rig.worker, address, &dialling, &op), INVALID_ARGUMENT, "has 15 bytes");
+  dialling.secret_length = sizeof secret - 1;
+  OK(heddle_worker_connect(rig.worker, address, &dialling, &op));
+  FAILS(heddle_op_finish(&op, NULL), ACCESS_DENIED, "different secrets");
+  dialling.secret_length = sizeof secret;
+  OK(heddle_worker_connect(rig.worker, address, &dialling, &op));
+  heddle_endpoint* dialled = DONE(&op).endpoint;
+  const uint64_t both = HEDDLE_ENDPOINT_AUTHENTICATED | HEDDLE_ENDPOINT_ENCRYPTED;
+  CHECK_EQUAL(info_of(dialled).flags & both, provider_is("tcp") ? both : HEDDLE_ENDPOINT_AUTHENTICATED);
+  CHECK_EQUAL(info_of(rig.near).flags & both, 0);
+
+  OK(heddle_peer_create(rig.worker, address, &peering, &peer));
+  OK(heddle_peer_connect(peer, NULL, &op));
+  heddle_endpoint_release(DONE(&op).endpoint);
+  heddle_peer_destroy(peer);
+  heddle_endpoint_release(dialled);
+  heddle_listener_destroy(listener);
+  rig_close(&rig);
+}
+
 TEST(an_endpoint_tells_what_it_runs_on) {
   Rig rig = rig_with("protocol.rendezvous_threshold", "1000");
   char host[256];
@@ -105,7 +139,7 @@ TEST(an_endpoint_tells_what_it_runs_on) {
   CHECK(info.transfer_limit > info.fragment_size);
   CHECK(((info.flags & HEDDLE_ENDPOINT_ONE_SIDED) != 0) == (provider_is("shm") || provider_is("verbs")));
   const char* detail = provider_is("shm") ? "ring_size" : provider_is("verbs") ? "mtu" : "libfabric";
-  CHECK(detail_named(info.details, info.detail_count, detail) != NULL);
+  CHECK(provider_is("tcp") || detail_named(info.details, info.detail_count, detail) != NULL);
   CHECK(info_of(rig.near).details == info.details);
   if (provider_is("verbs")) {
     CHECK_TEXT(info.device, "mlx5_0");

@@ -26,7 +26,7 @@ c_tests_exe = executable(
 )
 
 c_options = {'depends': plugins, 'timeout': 120}
-foreach provider : ['shm'] + (have_ofi ? ['ofi:tcp'] : [])
+foreach provider : ['shm', 'tcp'] + (have_ofi ? ['ofi:tcp'] : [])
   test(
     'C API on ' + provider.replace(':', ' '),
     c_tests_exe,

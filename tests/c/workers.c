@@ -125,7 +125,7 @@ TEST(a_listener_hands_a_connection_to_another_thread_or_keeps_it) {
 }
 
 TEST(a_worker_uses_the_device_that_it_names) {
-  if (provider_is("shm")) return; /* which has no devices to choose from */
+  if (provider_is("shm") || provider_is("tcp")) return; /* which have no devices to choose from */
   Rig rig = rig_open();
   const heddle_worker_options options = {.size = sizeof options, .device = "no_such_card"};
   heddle_worker* worker;

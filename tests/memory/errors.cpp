@@ -22,7 +22,7 @@ TEST_CASE("a buffer that is unmapped, or read-only and to be written, fails its 
     holed.unmap_last_page();
 
     CHECK(rig.near.send(1, holed.bytes()).wait() == Mentions{"cannot send: the 131072 bytes at"});
-    if (rig.near.info().provider == "ofi:tcp") {
+    if (rig.near.info().provider.ends_with("tcp")) {
       // It is eager, but not copied.
       CHECK(rig.near.send(1, holed.bytes().last(64 * kib)).wait() == Mentions{"are not mapped"});
     }

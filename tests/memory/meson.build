@@ -31,7 +31,7 @@ foreach run : [
   )
 endforeach
 
-foreach provider : have_ofi ? ['shm', 'ofi:tcp'] : ['shm']
+foreach provider : ['shm', 'tcp'] + (have_ofi ? ['ofi:tcp'] : [])
   test(
     'memory on @0@, bad buffers'.format(provider.replace(':', ' ')),
     memory_exe,

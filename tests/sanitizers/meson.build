@@ -17,12 +17,12 @@ if have_softnic
   )
 endif
 
-if have_ofi and get_option('b_sanitize') == 'thread'
+if get_option('b_sanitize') == 'thread'
   test(
     'threads in the conformance suite',
     conformance_exe,
     args: '--source-file=*asio.cpp,*atomics.cpp,*service.cpp',
-    env: {'HEDDLE_PROVIDER': 'ofi:tcp'},
+    env: {'HEDDLE_PROVIDER': 'tcp'},
     depends: plugins,
     suite: 'threads',
     is_parallel: false,
