@@ -25,7 +25,8 @@ wire_shm = executable(
   include_directories: [public_include, shm_include],
   dependencies: fmt_dep,
 )
-facts += {'wire-core': [wire_core], 'wire-shm': [wire_shm]}
+wire_tcp = executable('wire-tcp', 'wire_tcp.cpp', include_directories: [public_include, tcp_include])
+facts += {'wire-core': [wire_core], 'wire-shm': [wire_shm], 'wire-tcp': [wire_tcp]}
 if have_verbs
   wire_verbs = executable(
     'wire-verbs',

@@ -37,9 +37,9 @@ std::string frame_text(const Packet& frame) {
   if (kind == 3) blank(text, 44, 4);
   if (kind == 4 || kind == 6) {
     const std::size_t length = *detail::wire::read<std::uint32_t>(std::span(frame).subspan(16));
-    insist(frame.size() == 20 + length, "the frame ends with its reason");
+    insist(frame.size() >= 20 + length, "the frame holds its reason");
     blank(text, 8, 4);
-    text = text.substr(0, std::size_t{3} * 16) + " and a text";
+    text.replace(std::size_t{3} * 16, 3 * (4 + length), " and a text");
   }
   if (kind == 7) blank(text, 12, 1);
   return text;
