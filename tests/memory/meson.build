@@ -36,7 +36,8 @@ foreach provider : ['shm', 'tcp'] + (have_ofi ? ['ofi:tcp'] : [])
     'memory on @0@, bad buffers'.format(provider.replace(':', ' ')),
     memory_exe,
     args: '--test-case=a buffer that is unmapped*,a mapping that reaches*,allocate and register*',
-    env: {'HEDDLE_PROVIDER': provider, 'HEDDLE_SHM_RING_SIZE': '256K', 'HEDDLE_OFI_MESSAGE_SIZE': '96K'},
+    # The buffer of an eager message's receive is not checked.
+    env: {'HEDDLE_PROVIDER': provider, 'HEDDLE_PROTOCOL_RENDEZVOUS_THRESHOLD': '96K'},
     depends: plugins,
     suite: ['memory', 'loopback'],
     is_parallel: false,
