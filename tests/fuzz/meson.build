@@ -33,3 +33,23 @@ foreach name, runs : {'messages': 3000, 'handshake': 1500, 'key': 1000}
     test('fuzz-' + name, fuzzer, args: arguments, suite: 'fuzz', timeout: 300)
   endif
 endforeach
+
+fuzz_tcp = executable(
+  'fuzz-tcp',
+  'tcp.cpp',
+  tcp_parser_sources,
+  cpp_args: fuzz_args,
+  include_directories: [fuzz_include, tcp_include],
+  link_args: '-fsanitize=fuzzer',
+  dependencies: boost_dep,
+  kwargs: fuzz_options,
+)
+if fuzzing
+  # Inputs from a long run, which reach what a short one does not.
+  seeds = []
+  foreach number : range(10)
+    seeds += meson.current_source_dir() / 'seeds/tcp/@0@'.format(number)
+  endforeach
+  arguments = ['-seed=1', '-runs=1000', '-max_len=512', '-len_control=0', '-timeout=60', '-seed_inputs=' + ','.join(seeds)]
+  test('fuzz-tcp', fuzz_tcp, args: arguments, suite: 'fuzz', timeout: 300)
+endif
