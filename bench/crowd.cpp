@@ -34,7 +34,8 @@ std::string provider;
 std::ptrdiff_t idle_peers = 0;
 
 heddle::Context tcp_context() {
-  return heddle::Context(heddle::Settings().set("provider", provider).set("protocol.unexpected_budget", "4KiB"));
+  return heddle::Context(
+      heddle::Settings().set("provider", provider).set("log.level", "error").set("protocol.unexpected_budget", "4KiB"));
 }
 
 /// A server and its busy client. One thread drives both, so that no time depends on the scheduler.

@@ -51,4 +51,6 @@ Delivery Liveness::look(int socket) const noexcept {
 
 bool has_unsent(int socket) noexcept { return queued(socket, SIOCOUTQNSD) != 0; }
 
+void wake_when_all_is_sent(int socket) noexcept { set_option(socket, TCP_NOTSENT_LOWAT, 1); }
+
 }  // namespace heddle::tcp

@@ -30,5 +30,7 @@ class Liveness {
 
 /// Whether closing the socket now could lose bytes that have never left.
 bool has_unsent(int socket) noexcept;
+/// The socket then counts as writable only when it has none.
+void wake_when_all_is_sent(int socket) noexcept;
 
 }  // namespace heddle::tcp

@@ -53,6 +53,8 @@ void Transport::linger(Connection& connection) noexcept {
   const bool may_deliver = connection.skip_input() && connection.can_write() && connection.looks_left != 0;
   if (!may_deliver || (connection.unwritten() == 0 && !has_unsent(connection.socket()->descriptor)))
     return close_socket(connection);
+  wake_when_all_is_sent(connection.socket()->descriptor);
+  connection.is_blocked = true;
   sockets_.update(connection);
   watch(connection);
 }

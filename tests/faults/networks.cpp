@@ -74,6 +74,7 @@ void visit(const Link& link, const std::array<Settings, 2>& settings, const std:
     echo_on(host.worker);
     const Listener listener = host.worker.listen(address);
     for (int step = 0; step < 2; ++step) host.meet();
+    for (int look = 0; look < 1000 && !logged.empty() && host.log.empty(); ++look) host.worker.wait_for(10ms);
     CHECK(host.log.empty() == logged.empty());
     CHECK(host.log == Mentions{logged});
   };
@@ -206,6 +207,25 @@ TEST_CASE("with no secret, a listener refuses other hosts and both sides say wha
   visit(link, {}, ":4000", is_refused, "HEDDLE_SECURITY_SECRET_FILE=FILE");
   visit(link, {Settings().set("security.open", "true"), {}}, ":4000",
         [](Host& host) { check_echoes(host.worker.connect("192.0.2.1:4000").get()); });
+}
+
+TEST_CASE("an open listener tells only a dialler with the secret what devices it has") {
+  const Link link;
+  const auto refusal_of = [](Host& host) { return host.worker.connect("192.0.2.1:4000").wait(); };
+  Settings server =
+      Settings().set("provider", "ofi:tcp,tcp").set("ofi.device", "private0").set("security.open", "true");
+  visit(
+      link, {server, Settings().set("provider", "ofi:tcp")}, ":4000",
+      [&](Host& host) {
+        const Status status = refusal_of(host);
+        CHECK(status == Mentions{"no usable device"});
+        CHECK(status != Mentions{"private0"});
+      },
+      "without a provider in common");
+  server.set("security.secret", with_secret().get("security.secret"));
+  visit(
+      link, {server, with_secret().set("provider", "ofi:tcp")}, ":4000",
+      [&](Host& host) { CHECK(refusal_of(host) == Mentions{"private0"}); }, "without a provider in common");
 }
 
 TEST_CASE("with no secret, a listener admits a dialler from any address of its own host") {

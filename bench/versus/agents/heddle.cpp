@@ -114,7 +114,8 @@ class CallLink : public HeddleLink {
 
   template <class T>
   void wait(Operation<T>& slot) {
-    if (slot.status().code() != Send().status().code()) HeddleLink::wait(slot);
+    const bool is_empty = slot.status().code() == Code::invalid_argument;
+    if (!is_empty) HeddleLink::wait(slot);
   }
 
  private:

@@ -35,16 +35,19 @@ void Responder::start(Arrival arrival, const Status& refusal) {
   on_ready();
 }
 
+bool Responder::is_on_this_host() const {
+  return socket_->peer().same_host(socket_->local()) || socket_->peer().is_own();
+}
+
 /// Before anything that it has sent is read.
 void Responder::check_dialler() {
   grace_ = grace_for_hello;
   if (!lobby_.secret().empty()) return socket_->require_secret(lobby_.secret(), false);
-  const Address& peer = socket_->peer();
-  if (worker_->tuning.is_open || peer.same_host(socket_->local()) || peer.is_own()) return;
+  if (worker_->tuning.is_open || is_on_this_host()) return;
   raise(Code::access_denied,
         "with no secret, a listener admits only diallers on its own host, and {} is on another. {}. Or, on a network "
         "that you trust, give the listener HEDDLE_SECURITY_OPEN=true",
-        peer.text(), secret_remedy);
+        socket_->peer().text(), secret_remedy);
 }
 
 void Responder::on_ready() {
@@ -178,7 +181,12 @@ void Responder::find_proposed(std::size_t next_entry, const std::string& problem
   const std::vector<std::string> entries = worker_->environment->catalog().entries_for(provider_);
   if (next_entry == entries.size()) {
     const std::string& setting = worker_->environment->settings().get("provider");
-    const std::string why = problems.empty() ? "not on offer with provider = " + setting : problems;
+    std::string why = problems.empty() ? "not on offer with provider = " + setting : problems;
+    // They name this host's devices and folders, which are no stranger's business.
+    if (!problems.empty() && !socket_->is_authenticated() && !is_on_this_host()) {
+      worker_->log.write(LogLevel::info, "cannot use {}: {}", printable(provider_), problems);
+      why = "it has no usable device for that. Run `heddle info` there";
+    }
     return give_up_attempt(with_descriptor_shortage({Code::provider_unavailable, why}));
   }
   preparation_.list(entries[next_entry], [this, next_entry, problems](const Choices& choices) {

@@ -44,6 +44,7 @@ class Responder final : public Handshake, public Hook<Responder> {
   void handle(Frame& frame) override;
   void give_up_attempt(const Status& why) override;
 
+  [[nodiscard]] bool is_on_this_host() const;
   void check_dialler();
   void prove_secret();
   void on_abort(Frame& frame);

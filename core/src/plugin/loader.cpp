@@ -121,7 +121,8 @@ std::string find_plugin(const std::string& name, const std::vector<std::string>&
     raise(Code::provider_unavailable,
           "the {0} plugin is missing: no {1} in {2}. {3}, install the package heddle-plugin-{0}, or set plugin.path to "
           "its folder",
-          name, file, searched, name == "shm" ? "Install Heddle again" : "Build Heddle with -D" + name + "=enabled");
+          name, file, searched,
+          name == "shm" || name == "tcp" ? "Install Heddle again" : "Build Heddle with -D" + name + "=enabled");
   }
   raise(
       Code::invalid_setting,
