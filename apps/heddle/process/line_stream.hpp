@@ -24,6 +24,8 @@ class LineStream {
   void write(std::string_view line);
   /// Nothing if the other end is gone, takes longer than `seconds`, or sends a line of over 1 MiB, or on Ctrl-C.
   std::optional<std::string> read(double seconds);
+  /// Whether anything is unread, or comes within `seconds`.
+  bool has_input(double seconds) { return !unread_.empty() || receive(std::chrono::steady_clock::now(), seconds); }
   /// Waits until this stream has input or has ended, and says so, or until the other descriptor is readable.
   [[nodiscard]] bool await_input_or(int other) const;
 

@@ -5,8 +5,8 @@
 
 namespace heddle::versus {
 
-/// Takes the provider that it must come to use, "calls" or "messages" for what carries a request, and then settings as KEY=VALUE.
-/// Describes itself by the sizes after which its protocol changes: "NAME SIZE ...".
+/// Takes the provider that it must come to use, "calls" or "messages" for what carries a request, and then settings as
+/// KEY=VALUE. Describes itself by the sizes after which its protocol changes: "NAME SIZE ...".
 void heddle_agent(Agent& agent, std::span<char*> arguments);
 
 /// Takes "line", "ring", "pipeline" or "read".

@@ -50,9 +50,9 @@ class Agents final : public Contender {
   /// The client's and the server's. One that fails leaves the other waiting, so neither can be waited for alone.
   std::pair<std::string, std::string> answers() {
     constexpr int looks = 10 * patience;
-    for (int look = 0; client_.stream().peek(0.1).empty() && !client_.has_ended(); ++look) {
+    for (int look = 0; !client_.stream().has_input(0.1) && !client_.has_ended(); ++look) {
       if (look == looks) throw std::runtime_error("it has stopped answering");
-      if (!server_.stream().peek(0).empty() || server_.has_ended()) {
+      if (server_.stream().has_input(0) || server_.has_ended()) {
         std::string second = answer(server_);
         return {answer(client_), std::move(second)};
       }
