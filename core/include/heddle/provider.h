@@ -147,7 +147,9 @@ enum {
   HEDDLE_CAP_SOCKET = 1 << 12,
   /* Its path can stop delivering without a FAILED. The peers then compare their counts of messages, as they do without
    * HEDDLE_CAP_ABORT. */
-  HEDDLE_CAP_MAY_STALL = 1 << 13
+  HEDDLE_CAP_MAY_STALL = 1 << 13,
+  /* `open_window` and its kin exist, and HEDDLE_ACCESS_WINDOWS works. Only with HEDDLE_CAP_ABORT. */
+  HEDDLE_CAP_WINDOWS = 1 << 14
 };
 
 /* Filled in by `open`. The core zeroes it and sets `size`. Strings live as long as the transport. */
@@ -196,7 +198,9 @@ enum {
    * never been used, so that a revoked key cannot reach a later region in the same memory. */
   HEDDLE_ACCESS_REMOTE_ONLY = 1 << 5,
   /* Only with HEDDLE_CAP_ATOMICS, and never on demand. The remote address must equal the local one modulo 8. */
-  HEDDLE_ACCESS_REMOTE_ATOMIC = 1 << 6
+  HEDDLE_ACCESS_REMOTE_ATOMIC = 1 << 6,
+  /* Windows may be opened on it. Only with HEDDLE_CAP_WINDOWS and HEDDLE_ACCESS_LOCAL_WRITE. */
+  HEDDLE_ACCESS_WINDOWS = 1 << 7
 };
 
 /* Owned by the provider, which may embed it in something larger. */
@@ -205,6 +209,12 @@ typedef struct heddle_registration {
   uint64_t remote_key;
   uint64_t local_key; /* for the provider's own use */
 } heddle_registration;
+
+/* One peer's way into a part of a registration. Owned by the provider, which may embed it in something larger. */
+typedef struct heddle_window {
+  uint64_t remote_address; /* of its first byte; equal to the local one modulo 8 */
+  uint64_t remote_key;
+} heddle_window;
 
 /* Memory that other processes on this host can map: a sealed file whose start is the memory's. */
 typedef struct heddle_segment {
@@ -407,6 +417,18 @@ typedef struct heddle_provider {
   /* Copies up to 16 KiB, which arrive in order with the messages but need no slot. They should arrive even if
    * `disconnect` follows at once. */
   void (*send_control)(heddle_connection* connection, const void* data, size_t length);
+
+  /* Lets this connection's peer, and no other, reach exactly the bytes of `work`, by the time that any later message
+   * arrives. `access` holds HEDDLE_ACCESS_REMOTE_READ, HEDDLE_ACCESS_REMOTE_WRITE or both. The work's context is not
+   * used, and no event follows. If no window can be had for these bytes, it succeeds and stores NULL: the core then
+   * registers exactly those. The registration lives until the window is closed. */
+  heddle_result (*open_window)(heddle_connection* connection, const heddle_work* work, uint32_t access,
+                               heddle_window** window);
+  /* Completes, like work, once the peer cannot reach the bytes. If it is RETURNED, that holds too. `disconnect` closes
+   * all the connection's windows before it returns. */
+  heddle_result (*close_window)(heddle_connection* connection, heddle_window* window, void* context);
+  /* Called once for each window, after it is closed and before `close`. Until then no other window has its key. */
+  void (*free_window)(heddle_window* window);
 } heddle_provider;
 
 /* The extension through which a provider tells people about itself. */
