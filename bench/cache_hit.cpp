@@ -17,7 +17,7 @@ using namespace heddle::detail;
 
 // Callgrind counts within this only.
 extern "C" [[gnu::noinline]] std::uint64_t measured_hit(Cache& cache, Range buffer) {
-  return cache.acquire(buffer, HEDDLE_ACCESS_REMOTE_READ).remote_address();
+  return cache.acquire(buffer, HEDDLE_ACCESS_LOCAL_WRITE).remote_address();
 }
 
 namespace {
@@ -40,7 +40,7 @@ double nanoseconds_a_hit(std::size_t entries, std::size_t hits, bool watched) {
   if (watched) watcher.monitor = &UnmapMonitor::get();
   CacheBudget budget({entries * page_size(), entries});
   Cache cache(budget, watcher, register_for_nothing, {});
-  for (std::size_t index = 0; index < entries; ++index) cache.acquire(nth(index), HEDDLE_ACCESS_REMOTE_READ);
+  for (std::size_t index = 0; index < entries; ++index) cache.acquire(nth(index), HEDDLE_ACCESS_LOCAL_WRITE);
 
   std::vector<Range> order(hits);
   std::mt19937_64 random(1);

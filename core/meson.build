@@ -81,6 +81,7 @@ core_sources = files(
   'src/protocol/sends.cpp',
   'src/protocol/target.cpp',
   'src/protocol/transfers.cpp',
+  'src/protocol/window_closer.cpp',
   'src/rail/rail.cpp',
   'src/rail/rail_memory.cpp',
   'src/rail/staging_pool.cpp',

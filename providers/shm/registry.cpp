@@ -4,7 +4,7 @@
 
 namespace heddle::shm {
 
-Registry::Registry() : pages_(map_private(capacity * sizeof(Registration))), serial_(random_token()[0]) {}
+Registry::Registry() : pages_(map_private(capacity * sizeof(Registration))) {}
 
 Registration& Registry::add(Transport& transport, std::span<std::byte> memory, std::uint32_t access) {
   if (!free_ && used_ == capacity) {
@@ -12,7 +12,7 @@ Registration& Registry::add(Transport& transport, std::span<std::byte> memory, s
                   fmt::format("a worker can have {} regions and large sends at once on shm", capacity));
   }
   Registration* entry = free_ ? std::exchange(free_, free_->next_free) : all() + used_++;
-  const std::uint64_t key = (++serial_ * capacity + (entry - all())) & ~Permit::of_region;
+  const std::uint64_t key = (random_.next() * capacity + (entry - all())) & ~Permit::of_region;
   const heddle_registration names{
       .remote_address = reinterpret_cast<std::uintptr_t>(memory.data()),
       .remote_key = (access & HEDDLE_ACCESS_REMOTE_ONLY) != 0 ? key | Permit::of_region : key};

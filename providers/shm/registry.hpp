@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "common/random_words.hpp"
 #include "system.hpp"
 
 namespace heddle::shm {
@@ -32,12 +33,13 @@ struct Registration : Permit {
 };
 static_assert(sizeof(Registration) == cache_line);
 
-/// A transport's registrations, in one array, so that a key tells a peer where to find its own.
+/// A transport's registrations, in one array, so that a key tells a peer where to find its own. All its peers share
+/// them, so the rest of a key is random.
 class Registry {
  public:
   static constexpr std::uint64_t capacity = 1 << 20;
 
-  /// Throws `Failure`, as does `add`.
+  /// Throws, as does `add`.
   Registry();
 
   Registration& add(Transport& transport, std::span<std::byte> memory, std::uint32_t access);
@@ -60,8 +62,8 @@ class Registry {
 
   Mapping pages_;
   std::uint64_t used_ = 0;
-  std::uint64_t serial_;
   Registration* free_ = nullptr;
+  RandomWords random_;
 };
 
 }  // namespace heddle::shm

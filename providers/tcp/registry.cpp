@@ -1,24 +1,11 @@
 #include "registry.hpp"
 
-#include <unistd.h>
-
-#include <cerrno>
-#include <system_error>
 #include <utility>
 
 namespace heddle::tcp {
 
-std::uint32_t Registry::draw() {
-  if (random_left_ == 0) {
-    if (::getentropy(random_.data(), sizeof random_) != 0)
-      throw std::system_error(errno, std::system_category(), "cannot draw a key");
-    random_left_ = random_.size();
-  }
-  return random_[--random_left_];
-}
-
 Registration& Registry::add(std::span<const std::byte> readable) {
-  const std::uint64_t secret = draw();
+  const std::uint64_t secret = random_.next();
   if (!free_) {
     free_ = &table_.emplace_back();
     free_->local_key = table_.size() - 1;

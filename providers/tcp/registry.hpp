@@ -1,10 +1,10 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <deque>
 #include <span>
 
+#include "common/random_words.hpp"
 #include "wire.hpp"
 
 namespace heddle::tcp {
@@ -29,12 +29,9 @@ class Registry {
   Registration* find(const Read& read) noexcept;
 
  private:
-  std::uint32_t draw();
-
   std::deque<Registration> table_;
   Registration* free_ = nullptr;
-  std::array<std::uint32_t, 64> random_{};
-  std::size_t random_left_ = 0;
+  RandomWords random_;
 };
 
 }  // namespace heddle::tcp

@@ -228,6 +228,8 @@ TEST(regions_keys_and_transfers_refuse_null) {
   NEEDS("region", heddle_region_key(NULL, rig.far, &key));
   NEEDS("peer", heddle_region_key(region, NULL, &key));
   NEEDS("key", heddle_region_key(region, rig.far, NULL));
+  NEEDS("region", heddle_region_key_range(NULL, rig.far, 0, 0, &key));
+  NEEDS("region", heddle_region_close(NULL, NULL));
   NEEDS("region", heddle_region_revoke(NULL, NULL, NULL));
   GIVES_ZERO("region", heddle_region_data(NULL));
   GIVES_ZERO("region", heddle_region_length(NULL));

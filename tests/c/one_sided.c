@@ -97,6 +97,24 @@ TEST(puts_and_gets_move_their_bytes_and_are_counted) {
   arena_close(&arena);
 }
 
+TEST(a_key_for_a_part_starts_there_and_ends_with_a_close) {
+  const heddle_region_options options = {.size = sizeof options, .flags = HEDDLE_REGION_KEYS_IN_BAND};
+  Arena arena = arena_open(HEDDLE_RIGHTS_READ_WRITE, &options);
+  heddle_key part;
+  heddle_op op;
+  FAILS(heddle_region_key_range(arena.region, arena.rig.far, LARGE, 1, &part), INVALID_ARGUMENT, "reach past");
+  OK(heddle_region_key_range(arena.region, arena.rig.far, 100, 4, &part));
+  CHECK_EQUAL(heddle_key_length(&part), 4);
+  land(arena.rig.far);
+  const heddle_put_item put = {"two", 4, &part, 0};
+  OK(heddle_put_batch(arena.rig.near, &put, 1, NULL, NULL));
+  land(arena.rig.near);
+  CHECK_TEXT((char*)arena.bytes + 100, "two");
+  OK(heddle_region_close(arena.region, &op));
+  DONE(&op);
+  arena_close(&arena);
+}
+
 TEST(a_batch_reaches_several_regions_and_notifies_even_with_tag_zero) {
   Arena arena = arena_open(HEDDLE_RIGHTS_READ_WRITE, NULL);
   static const char constant[] = "constant";

@@ -1,9 +1,24 @@
 // Regions, keys and flush.
 #include <algorithm>
+#include <bit>
+#include <cstring>
 
 #include "conformance/side.hpp"
 
 namespace heddle::test {
+namespace {
+
+Key trade_in_band(Side& side, const Key& key) {
+  const Key::Serialized own = key.serialize();
+  Key::Serialized peers{};
+  auto send = side.peer.send(1, own);
+  side.peer.recv(1, peers).get();
+  send.get();
+  side.sync();
+  return Key::parse(peers);
+}
+
+}  // namespace
 
 TEST_CASE("T1: one byte past a region is refused at the caller, with both lengths") {
   run_both([](Side& side) {
@@ -53,6 +68,58 @@ TEST_CASE("a key grants only its rights, and only on its connection") {
     side.sync();
     CHECK(writable.is_blank());
   });
+}
+
+TEST_CASE("a key for a part reaches that part, with puts, gets and atomics") {
+  for (const bool in_band : {false, true}) {
+    run_both([=](Side& side) {
+      constexpr std::size_t offset = Window::aligned + 800;
+      constexpr std::size_t length = 70'000;
+      Buffer target(100'000);
+      Region region = side.worker->expose(target.bytes(), Access::read_write, {.keys_in_band = in_band});
+      CHECK(thrown_by([&] { (void)region.key_for(side.peer, 99'999, 2); }) == Mentions{"past the region's 100000"});
+      CHECK(thrown_by([&] { (void)region.key_for(side.peer, 2, SIZE_MAX); }) == Code::invalid_argument);
+      CHECK(region.key_for(side.peer, 100'000, 0).size() == 0);
+      const Key key = trade_in_band(side, region.key_for(side.peer, offset, length));
+      CHECK(key.size() == length);
+
+      Buffer data(length, 1);
+      Buffer back(length);
+      CHECK(side.peer.put(data.bytes(), key).wait() == Code::ok);
+      CHECK(side.peer.flush().wait() == Code::ok);
+      CHECK(side.peer.get(back.bytes(), key).wait() == Code::ok);
+      CHECK(back.fault(1) == "");
+      std::uint64_t second_word = 0;
+      std::memcpy(&second_word, data.bytes().data() + 8, 8);
+      CHECK(side.peer.fetch_add(key, 8, 0).get() == second_word);
+      side.sync();
+      CHECK(target.fault(1, offset, length) == "");
+      CHECK((side.is_server ? region.close() : region.revoke()).wait() == Code::ok);
+      side.sync();
+    });
+  }
+}
+
+TEST_CASE("the owner keeps a holder within its part, even if the holder's own check is deceived") {
+  for (const bool in_band : {false, true}) {
+    run_pair(
+        [=](Side& side) {
+          Buffer target(1000);
+          Region region = side.worker->expose(target.bytes(), Access::write, {.keys_in_band = in_band});
+          trade_in_band(side, region.key_for(side.peer, 100, 100));
+          CHECK(!side.ending().ok());
+          CHECK(target.is_blank());
+        },
+        [](Side& side) {
+          auto fields = std::bit_cast<detail::KeyFields>(trade_in_band(side, {}));
+          ++fields.length;
+          Buffer data(1, 1);
+          auto put = side.peer.put(data.bytes(), Key(fields), 100);
+          CHECK(!side.peer.close().wait().ok());
+          CHECK(!side.ending().ok());
+        },
+        {{"close.timeout", "3s"}});
+  }
 }
 
 TEST_CASE("a flush ends only when hundreds of earlier puts and gets have") {

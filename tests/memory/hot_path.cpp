@@ -30,7 +30,8 @@ TEST_CASE("keys, invalidate, and transfers of allocated or cached memory allocat
   const Memory pooled = rig.context.allocate(200 * kib);
   const Pages ordinary(100 * kib);
   // Nothing is cached on shm, where an ordinary buffer is registered for each use.
-  const MutableBytes cached = rig.near.info().provider == "shm" ? pooled.bytes().first(64 * kib) : ordinary.bytes();
+  const bool is_shm = rig.near.info().provider == "shm";
+  const MutableBytes cached = is_shm ? pooled.bytes().first(64 * kib) : ordinary.bytes();
   const Pages target(200 * kib);
   const Pages elsewhere(4 * kib);
   Region region = rig.worker.expose(target.bytes(), Access::read_write);
@@ -41,7 +42,7 @@ TEST_CASE("keys, invalidate, and transfers of allocated or cached memory allocat
     for (const MutableBytes buffer : {pooled.bytes().first(100 * kib), cached}) {
       rig.near.put(buffer, key).get();
       rig.near.get(buffer, key).get();
-      rig.carry(buffer, pooled.bytes().last(100 * kib));
+      if (is_shm || rig.has_windows()) rig.carry(buffer, pooled.bytes().last(100 * kib));
     }
     const MutableBytes part = pooled.bytes().first(100);
     const std::array<Bytes, 2> list = {part, part};

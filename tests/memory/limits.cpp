@@ -127,7 +127,7 @@ TEST_CASE("M5: under a low locked-memory limit, idle entries are evicted, and th
         CHECK(rig.carries(out.bytes(), buffers.emplace_back(256 * kib).bytes(), round));
       }
       CHECK(rig.counters().evictions > 0);
-      if (budget == "auto") CHECK(rig.counters().cache_bytes == 3 * mib / 2);
+      if (budget == "auto") CHECK(rig.counters().cache_bytes == 3 * mib / 2 - (rig.has_windows() ? 0 : 256 * kib));
       CHECK(rig.log == "");
 
       const Pages out(3 * mib);
@@ -146,9 +146,9 @@ TEST_CASE(
     Rig rig({few_slots, short_queue});
     std::deque<Pages> buffers;
     const auto fill_the_limit = [&] {
-      for (int i = 0; i < 24; ++i)
+      for (int i = 0; i < 48; ++i)
         rig.carry(buffers.emplace_back(64 * kib).bytes(), buffers.emplace_back(64 * kib).bytes());
-      REQUIRE(pinned_by_kernel() > 3 * mib - 128 * kib);
+      REQUIRE(pinned_by_kernel() > 3 * mib - 192 * kib);
     };
     const Pages arena(4 * mib);
     fill_the_limit();
@@ -182,7 +182,7 @@ TEST_CASE("M5: memory that was allocated before any device was open, and then do
     for (std::uint64_t round = 0; round < 2; ++round) {
       CHECK(rig.carries(memory.bytes().first(128 * kib), memory.bytes().last(128 * kib), round));
     }
-    CHECK(rig.counters().hits == 2);
+    CHECK(rig.counters().hits == (rig.has_windows() ? 2 : 1));
     CHECK(names_limit_need_and_remedy(log));
   });
 }
@@ -229,7 +229,7 @@ TEST_CASE("pools take reserved huge pages while the host has them, and the cache
   void* const own = ::mmap(nullptr, 2 * mib, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB, -1, 0);
   REQUIRE(own != MAP_FAILED);
   for (std::uint64_t round = 0; round < 2; ++round) {
-    CHECK(rig.carries({static_cast<std::byte*>(own), 20 * kib}, in.bytes(), round));
+    CHECK(rig.carries(in.bytes().first(20 * kib), {static_cast<std::byte*>(own), 20 * kib}, round));
     ::madvise(own, 2 * mib, MADV_DONTNEED);
   }
   CHECK(rig.counters().invalidations == 2);
@@ -246,7 +246,7 @@ TEST_CASE("watching leaves the program mappings of its own, however many buffers
   std::ofstream("/proc/sys/vm/max_map_count") << limit;
   std::deque<Pages> buffers;
   for (long round = 0; round < limit; ++round)
-    REQUIRE(rig.carries(buffers.emplace_back(20 * kib).bytes(), in.bytes(), round));
+    REQUIRE(rig.carries(in.bytes(), buffers.emplace_back(20 * kib).bytes(), round));
   std::ofstream("/proc/sys/vm/max_map_count") << 65530;
   CHECK(rig.counters().cache_entries > 10);
   CHECK(rig.log == Mentions{"vm.max_map_count"});

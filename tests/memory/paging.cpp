@@ -9,7 +9,7 @@
 namespace heddle::test {
 
 // Runs on devices with several masks. HEDDLE_TEST_UNPAGED names what this one lacks.
-TEST_CASE("H4: memory is paged on demand only if every operation can use it") {
+TEST_CASE("H4: memory is pinned unless paging is asked for, and every operation can use it") {
   const char* const variable = std::getenv("HEDDLE_TEST_UNPAGED");
   const std::string missing = variable ? variable : "send, write, read";
   for (const std::string mode : {"auto", "on", "off"}) {
@@ -32,13 +32,25 @@ TEST_CASE("H4: memory is paged on demand only if every operation can use it") {
     CHECK(rig.near.get(in.bytes(), key).wait() == Code::ok);
     CHECK(has_pattern(in.bytes(), 5));
 
-    const bool pins = mode == "off" || !missing.empty();
+    const bool pins = mode != "on";
     const MemoryCounters counters = rig.counters();
     CHECK(counters.misses == 2);
     CHECK(counters.cache_bytes == (pins ? 2 * mib : 0));
     CHECK(counters.pinned_bytes / mib == (pins ? 3 : 0));
-    CHECK(is_watched(out.bytes()) == pins);
+    CHECK(is_watched(out.bytes()));
   }
+}
+
+TEST_CASE("H4: what the budget leaves no room to pin is paged where it can be, and otherwise copied") {
+  const char* const missing = std::getenv("HEDDLE_TEST_UNPAGED");
+  const bool can_page = missing && *missing == '\0';
+  Rig rig({{"memory.odp", "auto"}, {"memory.cache_budget", "512KiB"}});
+  const Pages out(mib);
+  const Pages in(mib);
+  for (std::uint64_t round = 0; round < 2; ++round) CHECK(rig.carries(out.bytes(), in.bytes(), round));
+  CHECK(rig.counters().hits == (can_page ? 2 : 0));
+  CHECK(rig.counters().cache_bytes == 0);
+  CHECK(rig.log_lines() == (can_page ? 0 : 1));
 }
 
 TEST_CASE("T5: with relaxed ordering the last byte comes early, and no operation ends before the first has") {

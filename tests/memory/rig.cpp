@@ -36,6 +36,8 @@ bool Rig::carries(MutableBytes from, MutableBytes to, std::uint64_t seed) {
   return has_pattern(to.first(from.size()), seed);
 }
 
+bool Rig::has_windows() const { return std::ranges::count(near.info().details, Detail{"windows", "yes"}) != 0; }
+
 MemoryCounters Rig::counters() {
   // A worker does that before it sleeps.
   (void)far.recv(99, {}).wait_for(std::chrono::milliseconds(20));

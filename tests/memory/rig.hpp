@@ -28,6 +28,9 @@ struct Rig {
   /// Whether the seed's pattern comes through.
   bool carries(MutableBytes from, MutableBytes to, std::uint64_t seed);
 
+  /// Without them, each send has a registration of its own.
+  [[nodiscard]] bool has_windows() const;
+
   /// With all that is stale or evicted unpinned.
   MemoryCounters counters();
   [[nodiscard]] std::size_t log_lines() const;

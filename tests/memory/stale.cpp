@@ -65,7 +65,7 @@ unsigned stale_rounds(Rig& rig, unsigned rounds, const std::function<MutableByte
   unsigned stale = 0;
   for (unsigned round = 0; round < rounds; ++round) {
     const MutableBytes buffer = renew();
-    const bool receives = round % 10 >= 8;
+    const bool receives = round % 10 >= 8 || !rig.has_windows();
     if (!rig.carries(receives ? other.bytes() : buffer, receives ? buffer : other.bytes(), round)) ++stale;
   }
   return stale;
@@ -123,7 +123,7 @@ TEST_CASE("M1: without the monitor each of those ways sends stale bytes, unless 
   for (const auto& [name, renewal] : renewals()) {
     INFO(name);
     Rig rig({{"memory.cache", "manual"}});
-    CHECK(stale_rounds_with(rig, 10, renewal) == 8);
+    CHECK(stale_rounds_with(rig, 10, renewal) == 9);
     CHECK(stale_rounds_with(rig, 10, renewal, true) == 0);
   }
   Rig rig({{"memory.cache", "manual"}});
@@ -183,7 +183,7 @@ TEST_CASE("M3: after a fork the child reads the rest of a registered page, and t
   REQUIRE(::waitpid(child, &status, 0) == child);
   CHECK(status == 0);
   CHECK(rig.carries(cached, registered.bytes(), 7));
-  CHECK(rig.counters().misses == misses);
+  CHECK(rig.counters().misses == misses + (rig.has_windows() ? 0 : 3));
 }
 
 TEST_CASE("an address that is mapped again before another thread's munmap has returned sends its new bytes") {
@@ -201,7 +201,7 @@ TEST_CASE("an address that is mapped again before another thread's munmap has re
   });
   CHECK(stale == 0);
   CHECK(overlaps > 0);
-  CHECK(rig.counters().invalidations > 0);
+  CHECK((rig.counters().invalidations > 0) == rig.has_windows());
 }
 
 }  // namespace heddle::test

@@ -106,9 +106,31 @@ TEST_CASE("what only its own worker may deregister is left to it, and its room t
 }
 
 TEST_CASE("entries that pin nothing spend no bytes") {
-  Caches caches({0, 2}, {.pins = false});
+  Caches caches({0, 2}, {.paging = Paging::all});
   for (std::size_t i = 0; i < 3; ++i) caches.first.acquire(nth(i), 0);
   CHECK(caches.device.live() == std::set<std::uint64_t>{2, 3});
+}
+
+TEST_CASE("only what cannot be pinned is paged") {
+  Caches caches({mib, 8}, {.paging = Paging::what_cannot_be_pinned});
+  const Lease pinned = caches.first.acquire(nth(0), 0);
+  CHECK(FakeDevice::behind(pinned).access == 0);
+  for (int use = 0; use < 2; ++use)
+    CHECK(FakeDevice::behind(caches.first.acquire(nth(1), 0)).access == HEDDLE_ACCESS_ON_DEMAND);
+  CHECK(caches.device.made() == 2);
+}
+
+TEST_CASE("a registration for one use is exact, spends the budget, and is never hit") {
+  Caches caches({2 * mib, 8});
+  caches.first.acquire(nth(0), 0);
+  {
+    const Range part{nth(0).start + 1, nth(0).end - 1};
+    const Lease lease = caches.first.register_once(part, HEDDLE_ACCESS_REMOTE_READ);
+    CHECK(FakeDevice::behind(lease).range == part);
+    CHECK(caches.budget.counters().cache_bytes == 2 * mib);
+    CHECK(caches.first.acquire(part, 0).remote_key() == 1);
+  }
+  CHECK(caches.device.live() == std::set<std::uint64_t>{1});
 }
 
 TEST_CASE("threads that evict and invalidate each other's entries never lose one that is in use") {

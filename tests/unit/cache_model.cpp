@@ -175,7 +175,7 @@ class Trial {
   void acquire() {
     const Wish wish{.worker = static_cast<unsigned>(below(caches_.size())),
                     .range = some_range(),
-                    .access = static_cast<std::uint32_t>(below(3)),
+                    .access = static_cast<std::uint32_t>(below(2)),
                     .up_to_date = below(30) != 0,
                     .watchable = below(30) != 0,
                     .device_limit = below(10) == 0 ? below(6) * page_size() : Range::top};

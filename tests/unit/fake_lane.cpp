@@ -9,6 +9,22 @@ namespace {
 FakeWorker* opening = nullptr;
 FakeLane* creating = nullptr;
 
+/// A registration or a window, whose key is in `keys` while it lives.
+template <class Names>
+struct Keyed : Names {
+  Keyed(const void* data, std::set<std::uint64_t>* all) : Names{reinterpret_cast<std::uintptr_t>(data), 9}, keys(all) {
+    while (keys && !keys->insert(this->remote_key).second) ++this->remote_key;
+  }
+  Keyed(const Keyed&) = delete;
+  Keyed& operator=(const Keyed&) = delete;
+  ~Keyed() {
+    if (keys) keys->erase(this->remote_key);
+  }
+  static void destroy(Names* names) { delete static_cast<Keyed*>(names); }
+
+  std::set<std::uint64_t>* keys;
+};
+
 std::shared_ptr<Environment> quiet_environment() {
   return std::make_shared<Environment>(Settings(), [](LogLevel, std::string_view) {});
 }
@@ -34,12 +50,23 @@ heddle_provider FakeWorker::table() {
   };
   calls.connect = [](heddle_connection*, const heddle_address*, heddle_error*) { return HEDDLE_OK; };
   calls.disconnect = [](heddle_connection*) {};
-  calls.register_memory = [](heddle_transport*, void* data, std::size_t, std::uint32_t, heddle_registration** made,
-                             heddle_error*) {
-    *made = new heddle_registration{.remote_address = reinterpret_cast<std::uintptr_t>(data), .remote_key = 9};
+  calls.register_memory = [](heddle_transport* transport, void* data, std::size_t, std::uint32_t access,
+                             heddle_registration** made, heddle_error*) {
+    const bool is_remote = (access & (HEDDLE_ACCESS_REMOTE_READ | HEDDLE_ACCESS_REMOTE_WRITE)) != 0;
+    *made = new Keyed<heddle_registration>(
+        data, is_remote ? &reinterpret_cast<FakeWorker*>(transport)->remote_keys : nullptr);
     return HEDDLE_OK;
   };
-  calls.deregister = [](heddle_registration* registration) { delete registration; };
+  calls.deregister = Keyed<heddle_registration>::destroy;
+  calls.open_window = [](heddle_connection* lane, const heddle_work* work, std::uint32_t, heddle_window** window) {
+    FakeWorker& self = FakeLane::of(lane).worker_;
+    *window = self.has_windows_left ? new Keyed<heddle_window>(work->data, &self.windows) : nullptr;
+    return HEDDLE_OK;
+  };
+  calls.close_window = [](heddle_connection* lane, heddle_window*, void* context) {
+    return FakeLane::of(lane).record({FakeLane::Posted::close_window, {.context = context}});
+  };
+  calls.free_window = Keyed<heddle_window>::destroy;
   calls.inject = [](heddle_connection* lane, heddle_header header, const void* body, std::size_t size, std::uint32_t) {
     return FakeLane::of(lane).record(header, {static_cast<const std::byte*>(body), size});
   };

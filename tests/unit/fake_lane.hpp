@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -34,6 +35,10 @@ class FakeWorker {
     for (int turns = 0; turns < 1000 && engine->progress() != 0;) ++turns;
   }
 
+  // The device always gives the lowest key that is free.
+  std::set<std::uint64_t> remote_keys;  ///< Of the registrations that have a remote right.
+  std::set<std::uint64_t> windows;      ///< The keys of those that have not been freed.
+  bool has_windows_left = true;
   const Ref<Engine> engine;
 
  private:
@@ -72,7 +77,7 @@ class FakeLane final : private LinkWatcher {
   };
 
   struct Posted {
-    enum Kind : std::uint8_t { write, read, atomic } kind;
+    enum Kind : std::uint8_t { write, read, atomic, close_window } kind;
     heddle_work work;
     std::uint64_t expected = 0;
   };
@@ -108,7 +113,7 @@ class FakeLane final : private LinkWatcher {
 
   std::deque<Sent> sent;  ///< But for those that only return credits.
   std::deque<Posted> posted;
-  bool is_full = false;  ///< The provider refuses every post.
+  bool is_full = false;  ///< The provider refuses every post, but for the opening of a window.
   Status failure;
 
  private:

@@ -7,7 +7,7 @@ namespace {
 using namespace std::chrono_literals;
 
 struct LongTransfers {
-  static constexpr std::size_t pieces_in_window = (2 << 20) / FakeWorker::max_transfer;
+  static constexpr std::size_t pieces_at_once = (2 << 20) / FakeWorker::max_transfer;
 
   Operation<Received> receive_offer(bool is_pullable) {
     Operation<Received> receive(worker.engine->matcher.receive(1, buffer, nullptr));
@@ -94,9 +94,10 @@ TEST_CASE_FIXTURE(LongTransfers, "a peer that does not let go has peer.grace if 
   CHECK(send.status() == Code::cancelled);
 }
 
-TEST_CASE_FIXTURE(LongTransfers, "a pull that either side gives up drains its window, and only then is answered") {
+TEST_CASE_FIXTURE(LongTransfers,
+                  "a pull that either side gives up drains what the device has, and only then is answered") {
   Operation<Received> receive = receive_offer(true);
-  REQUIRE(lane.posted.size() == pieces_in_window);
+  REQUIRE(lane.posted.size() == pieces_at_once);
   wire::Kind answer = wire::Kind::refuse;
   SUBCASE("the receiver") { receive.cancel(); }
   SUBCASE("the sender") {
@@ -104,7 +105,7 @@ TEST_CASE_FIXTURE(LongTransfers, "a pull that either side gives up drains its wi
     answer = wire::Kind::dropped;
   }
   CHECK((lane.sent.empty() && !receive.ready()));
-  CHECK(drain() == pieces_in_window);
+  CHECK(drain() == pieces_at_once);
   CHECK(lane.take(answer).word == 42);
   CHECK(receive.status() == (answer == wire::Kind::refuse ? Code::cancelled : Code::withdrawn));
   lane.receive(wire::Kind::recall, 42);
@@ -169,13 +170,13 @@ TEST_CASE_FIXTURE(LongTransfers, "a put can be cancelled after its notification 
   first.cancel();
   while (!first.ready()) lane.complete();
   second.cancel();
-  CHECK(drain() <= pieces_in_window);
+  CHECK(drain() <= pieces_at_once);
   CHECK(second.status() == Code::prior_failed);
 }
 
 TEST_CASE_FIXTURE(LongTransfers, "a stream of messages that takes every slot still lets a get's answer through") {
-  Exposure region(worker.engine->completions, *worker.engine->environment, buffer, Access::read, false);
-  (void)region.key_for(lane->grants);
+  Exposure region(worker.engine->completions, *worker.engine->environment, buffer, Access::read, {});
+  (void)region.key_for(lane->grants, 0, buffer.size());
   std::vector<Operation<>> sends(std::size_t{100} * FakeWorker::slots);
   for (Operation<>& send : sends) send = Operation<>(lane->sends.send(1, Bytes(), {}));
   lane.receive(wire::Kind::get, wire::region_id(1, 0), bytes_of(wire::Get{.request = 9, .length = 1}));
@@ -221,7 +222,7 @@ TEST_CASE_FIXTURE(LongTransfers, "long transfers take turns, and a message passe
   CHECK(lane->sends.try_send(lane->link, 1, {}));
   std::size_t pieces = 0;
   for (; !second.ready(); ++pieces) lane.complete();
-  CHECK(pieces <= 3 * pieces_in_window / 2 + 1);
+  CHECK(pieces <= 3 * pieces_at_once / 2 + 1);
   CHECK_FALSE(first.ready());
   drain();
   CHECK(first.status() == Code::ok);
@@ -252,11 +253,11 @@ TEST_CASE_FIXTURE(LongTransfers, "a holder answers a revoke once its device has 
 
 TEST_CASE_FIXTURE(LongTransfers, "an owner serves a region until all its holders have answered") {
   FakeLane other(worker);
-  Exposure region(worker.engine->completions, *worker.engine->environment, buffer, Access::read_write, false);
-  for (FakeLane* each : {&lane, &other}) (void)region.key_for((*each)->grants);
+  Exposure region(worker.engine->completions, *worker.engine->environment, buffer, Access::read_write, {});
+  for (FakeLane* each : {&lane, &other}) (void)region.key_for((*each)->grants, 0, buffer.size());
   const Operation<> revoke(region.revoke(no_timeout));
   const std::uint64_t id = lane.take(wire::Kind::revoke).word;
-  CHECK(lane->grants.find(id) == &region);
+  CHECK(lane->grants.find(id)->region == &region);
   lane.receive(wire::Kind::revoked, 1);
   CHECK(lane->grants.find(id) == nullptr);
   CHECK_FALSE(revoke.ready());

@@ -21,6 +21,7 @@ unit_exe = executable(
   'settings_file.cpp',
   'tag_table.cpp',
   'tls.cpp',
+  'windows.cpp',
   objects: libheddle.extract_all_objects(recursive: false),
   include_directories: [public_include, core_include],
   cpp_args: '-DHEDDLE_SETTINGS_PAGE="@0@"'.format(meson.project_source_root() / 'docs/settings.md'),

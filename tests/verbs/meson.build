@@ -40,7 +40,17 @@ if have_mlx5_path
     dependencies: [test_support_dep, ibverbs_dep, mlx5_dep, dl_dep],
     export_dynamic: true,
   )
+  trespass_exe = executable(
+    'verbs-trespass',
+    'spy.cpp',
+    'trespass.cpp',
+    cpp_args: '-DVERBS_PLUGIN="@0@"'.format(verbs_plugin.full_path()),
+    dependencies: [test_support_dep, ibverbs_dep, mlx5_dep, dl_dep],
+    export_dynamic: true,
+    override_options: unoptimised,
+  )
   verbs_runs += [
+    ['against a peer with raw verbs', 'softnic', softnic_exe, ['--', trespass_exe]],
     ['on the software NIC', 'softnic', softnic_exe, ['--', verbs_test_exe, '--test-suite-exclude=softroce,unchecked,odp-*,host-*']],
     ['without BlueFlame', 'softnic', softnic_exe, ['--doorbells=poll', '--', verbs_test_exe, '--test-suite=unchecked']],
     ['between described devices', 'softnic', softnic_exe, ['--host', files('hosts.toml'), '--', verbs_test_exe, '--test-suite=host-mtus,host-mixed']],

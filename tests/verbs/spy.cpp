@@ -19,6 +19,7 @@ Function* real(Function*, const char* name) {
 }
 
 int watched_post_send(ibv_qp* pair, ibv_send_wr* request, ibv_send_wr** rejected) {
+  if (active) active->poster = pair;
   if (active && active->on_post) active->on_post(*request);
   return real_post_send(pair, request, rejected);
 }

@@ -32,6 +32,8 @@ struct Spy {
   int looks = 0;
   /// Makes that call fail, as it does once the device has been removed.
   bool unplugged = false;
+  /// The queue pair of the last ibv_post_send.
+  ibv_qp* poster = nullptr;
   /// Calls of ibv_destroy_qp.
   int destroyed = 0;
   /// Protection domains and completion channels that could not be freed, because something in them was left behind.

@@ -42,7 +42,8 @@ class HEDDLE_API Key {
   [[nodiscard]] static Key parse(Bytes bytes);
   [[nodiscard]] Serialized serialize() const noexcept;
 
-  /// The key for part of this range. The holder's library checks a slice; the owner's side checks only the region.
+  /// The key for part of this range. Only the holder's library checks it: `Region::key_for` makes one that the owner's
+  /// side enforces.
   /// Throws `Error` with `Code::access_denied` if the part reaches past the end.
   [[nodiscard]] Key slice(std::uint64_t offset, std::uint64_t length) const;
 

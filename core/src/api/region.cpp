@@ -1,22 +1,33 @@
 #include "heddle/region.hpp"
 
-#include "peer/worker_parts.hpp"
+#include "worker/engine.hpp"
 
 namespace heddle {
 
 Region::Region() noexcept = default;
 Region::Region(Region&& other) noexcept = default;
-Region& Region::operator=(Region&& other) noexcept = default;
-Region::~Region() = default;
+Region& Region::operator=(Region&& other) noexcept {
+  Region(std::move(other)).exposure_.swap(exposure_);
+  return *this;
+}
 
-Key Region::key_for(const Endpoint& peer) try {
+Region::~Region() {
+  if (!exposure_) return;
+  exposure_->end_access();
+  if (const detail::Request* closing = exposure_->closing())
+    detail::Engine::of(*closing->completions).drive(*closing, detail::Clock::time_point::max(), false);
+}
+
+Key Region::key_for(const Endpoint& peer) { return key_for(peer, 0, bytes().size()); }
+
+Key Region::key_for(const Endpoint& peer, std::size_t offset, std::size_t length) try {
   if (!exposure_ || !peer)
     detail::raise(Code::invalid_argument, "the {} handle is empty", peer ? "region" : "endpoint");
   auto& channel = detail::Channel::of(peer);
   if (&channel.worker != &exposure_->worker()) {
     detail::raise(Code::invalid_argument, "the region and the endpoint belong to different workers");
   }
-  return exposure_->key_for(channel.grants);
+  return exposure_->key_for(channel.grants, offset, length);
 } catch (...) {
   const Status cause = detail::current_failure();
   detail::raise(cause.code(), "cannot make a key: {}", cause.message());
@@ -25,6 +36,8 @@ Key Region::key_for(const Endpoint& peer) try {
 Operation<> Region::revoke(const Options& options) noexcept {
   return Operation<>(exposure_ ? exposure_->revoke(options.timeout) : detail::Ticket{});
 }
+
+Operation<> Region::close() noexcept { return Operation<>(exposure_ ? exposure_->close() : detail::Ticket{}); }
 
 MutableBytes Region::bytes() const noexcept { return exposure_ ? exposure_->memory() : MutableBytes{}; }
 

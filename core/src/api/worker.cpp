@@ -71,8 +71,8 @@ void Worker::set_default_handler(Handler handler) try {
 
 Region Worker::expose(MutableBytes memory, Access access, const ExposeOptions& options) try {
   Region region;
-  region.exposure_ = std::make_unique<detail::Exposure>(engine_->completions, *engine_->environment, memory, access,
-                                                        options.device_atomics);
+  region.exposure_ =
+      std::make_unique<detail::Exposure>(engine_->completions, *engine_->environment, memory, access, options);
   engine_->regions.push_back(*region.exposure_);
   return region;
 } catch (...) {

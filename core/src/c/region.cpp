@@ -12,8 +12,10 @@ heddle_code heddle_region_create(heddle_worker* worker, void* data, size_t lengt
                                  const heddle_region_options* options, heddle_region** region) {
   return capi::give(__func__, region, "region", [&] {
     const heddle::MutableBytes bytes = capi::need_bytes(data, length, "data");
-    const heddle::ExposeOptions how{
-        .device_atomics = capi::known_flags(capi::read_options(options).flags, HEDDLE_REGION_DEVICE_ATOMICS) != 0};
+    const std::uint64_t flags =
+        capi::known_flags(capi::read_options(options).flags, HEDDLE_REGION_DEVICE_ATOMICS | HEDDLE_REGION_KEYS_IN_BAND);
+    const heddle::ExposeOptions how{.device_atomics = (flags & HEDDLE_REGION_DEVICE_ATOMICS) != 0,
+                                    .keys_in_band = (flags & HEDDLE_REGION_KEYS_IN_BAND) != 0};
     return new heddle_region{capi::need(worker, "worker").expose(bytes, static_cast<heddle::Access>(rights), how)};
   });
 }
@@ -39,6 +41,17 @@ heddle_code heddle_region_key(heddle_region* region, const heddle_endpoint* peer
   return capi::give(__func__, key, "key", [&] {
     return std::bit_cast<heddle_key>(capi::need(region, "region").key_for(capi::need(peer, "peer")));
   });
+}
+
+heddle_code heddle_region_key_range(heddle_region* region, const heddle_endpoint* peer, size_t offset, size_t length,
+                                    heddle_key* key) {
+  return capi::give(__func__, key, "key", [&] {
+    return std::bit_cast<heddle_key>(capi::need(region, "region").key_for(capi::need(peer, "peer"), offset, length));
+  });
+}
+
+heddle_code heddle_region_close(heddle_region* region, heddle_op* op) {
+  return capi::post(__func__, op, [&] { return capi::need(region, "region").close(); });
 }
 
 heddle_code heddle_region_revoke(heddle_region* region, const heddle_options* options, heddle_op* op) {

@@ -46,7 +46,7 @@ constexpr auto table = std::to_array<Setting>({
     {"protocol.offers", Kind::count, "131072", "", 1, 1 << 24},
     {"protocol.backlog", Kind::count, "131072", "", 1, 1 << 24},
     {"protocol.transfer_limit", Kind::size, "1MiB", "", 4 * kib, gib},
-    {"memory.copy_limit", Kind::size, "64KiB", "", 0, gib},
+    {"memory.copy_limit", Kind::size, "auto", "auto", 0, gib},
     {"memory.staging_budget", Kind::size, "64MiB", "", 256 * kib, 64 * gib},
     {"memory.cache", Kind::choice, "auto", "auto|manual|off"},
     {"memory.cache_budget", Kind::size, "auto", "auto", 0, 65536 * gib},

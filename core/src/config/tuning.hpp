@@ -29,7 +29,8 @@ struct Tuning {
         offers(number(settings, "protocol.offers")),
         backlog(number(settings, "protocol.backlog")),
         transfer_limit(number(settings, "protocol.transfer_limit")),
-        copy_limit(number(settings, "memory.copy_limit")),
+        registers_reused(settings.get("memory.copy_limit") == "auto"),
+        copy_limit(registers_reused ? usual_copy_limit : number(settings, "memory.copy_limit")),
         staging_budget(number(settings, "memory.staging_budget")),
         cache_budget(number(settings, "memory.cache_budget")),
         cache_entries(number(settings, "memory.cache_entries")),
@@ -57,6 +58,7 @@ struct Tuning {
   std::size_t offers;
   std::size_t backlog;
   std::size_t transfer_limit;
+  bool registers_reused;  ///< Even within the copy limit.
   std::size_t copy_limit;
   std::size_t staging_budget;
   std::size_t cache_budget;
@@ -69,6 +71,8 @@ struct Tuning {
   bool is_open;
 
  private:
+  static constexpr std::size_t usual_copy_limit = 65536;
+
   /// "auto" sets no limit of its own.
   static std::size_t number(const Settings& settings, std::string_view key) {
     const std::string& value = settings.get(key);

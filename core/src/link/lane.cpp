@@ -57,7 +57,7 @@ bool Lane::flush(Request& request) const noexcept {
 Posting Lane::post_with_tail(Staged& buffer, const heddle_work& work, Request& request) noexcept {
   buffer.tail_length = work.tail_length;
   const Posting result = post_staged(rail_.calls().send, buffer, work, &request);
-  if (result == Posting::posted) window_ -= work.tail_length;
+  if (result == Posting::posted) bulk_room_ -= work.tail_length;
   return result;
 }
 

@@ -63,21 +63,44 @@ class Lane {
   // past, and a request that is given up soon has its buffer back.
 
   /// No piece is longer than `longest`.
-  void set_window(std::size_t longest) noexcept {
+  void set_bulk_limit(std::size_t longest) noexcept {
     longest_piece_ = longest;
-    window_ = static_cast<std::ptrdiff_t>(std::max(2 * longest, least_window));
+    bulk_room_ = static_cast<std::ptrdiff_t>(std::max(2 * longest, least_bulk_room));
   }
-  [[nodiscard]] bool has_window() const noexcept { return window_ > 0; }
+  [[nodiscard]] bool has_bulk_room() const noexcept { return bulk_room_ > 0; }
 
   [[nodiscard]] bool transfer(bool writes, heddle_work& work, Request& request) noexcept {
     work.context = &request.direct;
     if ((writes ? rail_.calls().write : rail_.calls().read)(connection_, &work) != HEDDLE_OK) return false;
     ++request.in_flight;
     request.bulk_bytes += work.length;
-    window_ -= static_cast<std::ptrdiff_t>(work.length);
+    bulk_room_ -= static_cast<std::ptrdiff_t>(work.length);
     return true;
   }
   [[nodiscard]] bool flush(Request& request) const noexcept;
+
+  // Memory windows.
+
+  enum class Opening : std::uint8_t { opened, full, impossible };
+  /// `lease` is from `RailMemory::lend_for_window`. It becomes the window's, or else empty.
+  [[gnu::always_inline]] Opening open_window(MutableBytes memory, std::uint32_t access, Lease& lease) noexcept {
+    Window* const window = rail_.windows().spare();
+    const heddle_work work{.data = memory.data(), .length = memory.size(), .registration = lease.get()};
+    const bool is_full = window && rail_.calls().open_window(connection_, &work, access, &window->handle) != HEDDLE_OK;
+    if (is_full || !window || !window->handle) [[unlikely]] {
+      lease.reset();
+      return is_full ? Opening::full : Opening::impossible;
+    }
+    window->hold(lease);
+    return Opening::opened;
+  }
+  /// The request's lease is the window's.
+  [[nodiscard]] bool close_window(Request& request) const noexcept {
+    const heddle_result result =
+        rail_.calls().close_window(connection_, Window::of(request.buffer.lease).handle, &request.direct);
+    request.in_flight += result == HEDDLE_OK ? 1 : 0;
+    return result == HEDDLE_OK;
+  }
 
   // Work on a staging buffer.
 
@@ -118,11 +141,11 @@ class Lane {
       if (piece > longest_piece_) [[unlikely]]
         piece = longest_piece_;
       request.bulk_bytes -= piece;
-      window_ += static_cast<std::ptrdiff_t>(piece);
+      bulk_room_ += static_cast<std::ptrdiff_t>(piece);
       return work.request;
     }
     auto& buffer = static_cast<Staged&>(work);
-    window_ += buffer.tail_length;
+    bulk_room_ += buffer.tail_length;
     if (buffer.request) copy(buffer.destination.data(), {buffer.data, buffer.destination.size()});
     leave<Staged>(buffer);
     rail_.staging().give_back(buffer);
@@ -168,7 +191,7 @@ class Lane {
   /// The most that one lane takes from the staging pool, however large that is.
   static constexpr unsigned most_staged = 64;
   /// Enough to keep 400 Gbit/s busy over a round trip of 40 us.
-  static constexpr std::size_t least_window = std::size_t{2} << 20;
+  static constexpr std::size_t least_bulk_room = std::size_t{2} << 20;
 
   heddle_connection* connection_ = nullptr;
   decltype(heddle_provider::inject) inject_;
@@ -176,7 +199,7 @@ class Lane {
   decltype(heddle_provider::inject_write) inject_write_;
   decltype(heddle_provider::write_now) write_now_;
   Rail& rail_;
-  std::ptrdiff_t window_ = least_window;  ///< The last piece may overdraw it.
+  std::ptrdiff_t bulk_room_ = least_bulk_room;  ///< The last piece may overdraw it.
   std::size_t longest_piece_ = 0;
   List<Staged, Staged> staged_;
   unsigned staged_count_ = 0;

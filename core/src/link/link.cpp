@@ -87,7 +87,7 @@ void Link::agree(const Terms& peer) {
   if (!has(feature::pull)) return;
   info.device_atomics = info.one_sided && has(feature::device_atomics);
   info.transfer_limit = std::min<std::size_t>({tuning.transfer_limit, terms.max_transfer, peer.max_transfer});
-  lane.set_window(info.transfer_limit);
+  lane.set_bulk_limit(info.transfer_limit);
   if (info.one_sided) info.inline_put_limit = std::min<std::size_t>(device.max_inject_write, info.transfer_limit);
   info.copy_limit = rail().can(HEDDLE_CAP_REGISTER_LOCAL) ? tuning.copy_limit : 0;
 }

@@ -88,7 +88,7 @@ void Arenas::remove(Range range) noexcept {
 
 std::shared_ptr<const Registration> Arenas::registration_for(Arena& arena, const ArenaView& view) {
   if (const auto found = arena.by_domain.find(view.domain_); found != arena.by_domain.end()) return found->second;
-  const std::uint32_t access = HEDDLE_ACCESS_REMOTE_READ | (arena.writable ? HEDDLE_ACCESS_LOCAL_WRITE : 0);
+  const std::uint32_t access = arena.writable ? HEDDLE_ACCESS_LOCAL_WRITE : 0;
   auto made = std::make_shared<const Registration>(view.registrar_(arena.range, access));
   if (view.domain_ != 0) arena.by_domain.emplace(view.domain_, made);
   return made;

@@ -7,7 +7,7 @@
 
 namespace heddle::detail {
 
-static_assert(HEDDLE_ACCESS_LOCAL_WRITE == 1 && HEDDLE_ACCESS_REMOTE_READ == 2, "they number the indexes");
+static_assert(HEDDLE_ACCESS_LOCAL_WRITE == 1, "it numbers an index");
 
 Cache::Cache(CacheBudget& budget, Watcher& watcher, Registrar registrar, Traits traits)
     : budget_(budget), watcher_(watcher), registrar_(std::move(registrar)), traits_(traits) {
@@ -22,23 +22,39 @@ Cache::~Cache() {
   reap(this);
 }
 
-Lease Cache::acquire(Range buffer, std::uint32_t access) {
+Lease Cache::find_or_add(Range buffer, std::uint32_t access, bool only_if_kept) {
   const bool is_up_to_date = watcher_.is_up_to_date();
   stale_ranges::deliver();
   if (Lease hit = is_up_to_date ? find(buffer, access) : Lease{}) return hit;
-  add_one(misses_);
   const bool keep = is_up_to_date && watcher_.watch(buffer);
-  if (Lease merged = keep ? add(buffer, access, keep, true) : Lease{}) return merged;
-  return add(buffer, access, keep, false);
+  if (only_if_kept && !keep) return {};
+  add_one(misses_);
+  return pin_or_page(buffer, access, keep);
+}
+
+Lease Cache::register_once(Range buffer, std::uint32_t access) {
+  add_one(misses_);
+  return pin_or_page(buffer, access, false);
+}
+
+Lease Cache::pin_or_page(Range buffer, std::uint32_t access, bool keep) {
+  const auto add_with = [&](std::uint32_t manner) {
+    if (Lease merged = keep ? add(buffer, access | manner, keep, true) : Lease{}) return merged;
+    return add(buffer, access | manner, keep, false);
+  };
+  try {
+    if (traits_.paging != Paging::all) return add_with(0);
+  } catch (const Error&) {
+    if (traits_.paging == Paging::none) throw;
+  }
+  return add_with(HEDDLE_ACCESS_ON_DEMAND);
 }
 
 Lease Cache::find(Range buffer, std::uint32_t access) noexcept {
   const std::lock_guard lock(mutex_);
   Entry* entry = indexes_[access].find_containing(buffer);
   // Every registration may be read locally.
-  for (std::size_t other = 1; !entry && access == 0 && other < indexes_.size(); ++other) {
-    entry = indexes_[other].find_containing(buffer);
-  }
+  if (!entry && access == 0) entry = indexes_[HEDDLE_ACCESS_LOCAL_WRITE].find_containing(buffer);
   if (!entry) return {};
   ++entry->users;
   leave<Entry>(*entry);
@@ -48,11 +64,11 @@ Lease Cache::find(Range buffer, std::uint32_t access) noexcept {
 
 /// Empty if a merged range was refused, which says nothing of the buffer alone: its neighbours are not the caller's.
 Lease Cache::add(Range buffer, std::uint32_t access, bool keep, bool merge) {
-  auto entry = std::make_unique<Entry>(*this, buffer);
+  auto entry = std::make_unique<Entry>(*this, buffer, (access & HEDDLE_ACCESS_ON_DEMAND) == 0);
   // Indexed before its pages are pinned, so that it misses no change to them.
-  if (keep) insert(*entry, indexes_[access], merge);
+  if (keep) insert(*entry, indexes_[access & HEDDLE_ACCESS_LOCAL_WRITE], merge);
   try {
-    CacheBudget::Share share = budget_.reserve(*this, cost_of(entry->range));
+    CacheBudget::Share share = budget_.reserve(*this, entry->cost());
     entry->registration = registrar_(entry->range, access);
     share.keep();
   } catch (...) {
@@ -70,7 +86,7 @@ void Cache::insert(Entry& entry, Index& index, bool merge) noexcept {
   Range merged = entry.range;
   if (merge) index.for_each_overlapping(entry.range, [&](Entry& other) { merged = merged.joined_with(other.range); });
   if (merged.size() / merge_factor <= entry.range.size()) entry.range = merged;
-  if (!budget_.could_hold(cost_of(entry.range))) return;  // it is about to be refused, so it should displace nothing
+  if (!budget_.could_hold(entry.cost())) return;  // it is about to be refused, so it should displace nothing
   index.for_each_overlapping(entry.range, [&](Entry& other) {
     if (entry.range.contains(other.range)) drop(other);
   });
@@ -85,9 +101,15 @@ void Cache::release(Entry& entry) noexcept {
       entry.idle_since = Time::clock::now();
       return idle_.push_back(entry);
     }
-    drop(entry);
   }
-  reap(this);
+  // Not left to whichever thread reaps next: a peer may hold its key.
+  destroy(&entry);
+}
+
+void Cache::destroy(Entry* entry) noexcept {
+  const std::size_t cost = entry->cost();
+  delete entry;
+  budget_.give_back(cost);
 }
 
 /// It will not be hit again. Under the lock.
@@ -107,11 +129,7 @@ void Cache::reap(const Cache* caller) noexcept {
     dropped.swap(dropped_);
     has_dropped_ = false;
   }
-  dropped.clear_and_dispose([&](Entry* entry) {
-    const std::size_t cost = cost_of(entry->range);
-    delete entry;
-    budget_.give_back(cost);
-  });
+  dropped.clear_and_dispose([&](Entry* entry) { destroy(entry); });
 }
 
 void Cache::on_stale(Range pages) noexcept {
@@ -132,7 +150,7 @@ std::optional<Cache::Time> Cache::longest_idle_since() noexcept {
 std::size_t Cache::evict_one() noexcept {
   const std::lock_guard lock(mutex_);
   if (idle_.empty()) return 0;
-  const std::size_t cost = cost_of(idle_.front().range);
+  const std::size_t cost = idle_.front().cost();
   drop(idle_.front());
   ++evictions_;
   return cost;

@@ -27,13 +27,16 @@ class Watcher {
   ~Watcher() = default;
 };
 
+/// Which memory is paged on demand.
+enum class Paging : std::uint8_t { none, what_cannot_be_pinned, all };
+
 /// One worker's registrations of ordinary buffers with one device. Only that worker looks anything up. Other threads
 /// take the lock to invalidate, evict and count, and nobody holds it while calling the provider.
 class Cache final : public Hook<Cache>, private stale_ranges::Subscriber {
  public:
   struct Traits {
-    bool pins = true;        ///< Otherwise its entries spend none of the byte budget.
-    bool any_thread = true;  ///< May deregister. Otherwise only the worker's may.
+    Paging paging = Paging::none;  ///< Paged entries spend none of the byte budget.
+    bool any_thread = true;        ///< May deregister. Otherwise only the worker's may.
   };
 
   /// A merged entry is at most this many times as long as the buffer that causes it. Otherwise a walk through a large
@@ -46,9 +49,14 @@ class Cache final : public Hook<Cache>, private stale_ranges::Subscriber {
   /// No lease may be left.
   ~Cache();
 
-  /// `access` is 0, HEDDLE_ACCESS_LOCAL_WRITE or HEDDLE_ACCESS_REMOTE_READ. Throws `Error` if the budget or the
-  /// provider refuses.
-  Lease acquire(Range buffer, std::uint32_t access);
+  // These throw `Error` if the budget or the provider refuses.
+
+  /// `access` is 0 or HEDDLE_ACCESS_LOCAL_WRITE: what is kept has no remote right.
+  Lease acquire(Range buffer, std::uint32_t access) { return find_or_add(buffer, access, false); }
+  /// Likewise, but empty if the registration could not be kept.
+  Lease acquire_if_kept(Range buffer, std::uint32_t access) { return find_or_add(buffer, access, true); }
+  /// Exactly these bytes, with any rights. The registration ends with the lease.
+  Lease register_once(Range buffer, std::uint32_t access);
 
   /// For transfers that found, or had to make, a registration elsewhere.
   void count(bool hit) noexcept { add_one(hit ? hits_ : misses_); }
@@ -67,11 +75,13 @@ class Cache final : public Hook<Cache>, private stale_ranges::Subscriber {
  private:
   /// In an index while it may be hit. Without users it is in `idle_` if indexed, and otherwise in `dropped_`.
   struct Entry final : Indexed, Hook<Entry>, Lender {
-    Entry(Cache& owner, Range covered) noexcept : Indexed{{}, covered}, cache(owner) {}
+    Entry(Cache& owner, Range covered, bool is_pinned) noexcept : Indexed{{}, covered}, cache(owner), pins(is_pinned) {}
     void take_back() noexcept override { cache.release(*this); }
     [[nodiscard]] bool is_indexed() const noexcept { return Indexed::is_linked(); }
+    [[nodiscard]] std::size_t cost() const noexcept { return pins ? range.pages().size() : 0; }
 
     Cache& cache;
+    bool pins;
     Registration registration;
     std::size_t users = 1;
     Time idle_since;
@@ -82,14 +92,16 @@ class Cache final : public Hook<Cache>, private stale_ranges::Subscriber {
   static void add_one(std::atomic<std::uint64_t>& counter) noexcept {
     counter.store(counter.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
   }
-  [[nodiscard]] std::size_t cost_of(Range range) const noexcept { return traits_.pins ? range.pages().size() : 0; }
 
   void on_stale(Range pages) noexcept override;
+  Lease find_or_add(Range buffer, std::uint32_t access, bool only_if_kept);
   Lease find(Range buffer, std::uint32_t access) noexcept;
+  Lease pin_or_page(Range buffer, std::uint32_t access, bool keep);
   Lease add(Range buffer, std::uint32_t access, bool keep, bool merge);
   void insert(Entry& entry, Index& index, bool merge) noexcept;
   void release(Entry& entry) noexcept;
   void drop(Entry& entry) noexcept;
+  void destroy(Entry* entry) noexcept;
 
   CacheBudget& budget_;
   Watcher& watcher_;
@@ -97,7 +109,7 @@ class Cache final : public Hook<Cache>, private stale_ranges::Subscriber {
   Traits traits_;
 
   std::mutex mutex_;
-  std::array<Index, 3> indexes_;  ///< By access.
+  std::array<Index, 2> indexes_;  ///< By access.
   List<Entry, Entry> idle_;       ///< Longest idle first.
   List<Entry, Entry> dropped_;
   std::atomic<bool> has_dropped_ = false;

@@ -94,6 +94,7 @@ class Lease {
   }
 
   explicit operator bool() const noexcept { return lender_ != nullptr; }
+  [[nodiscard]] Lender& lender() const noexcept { return *lender_; }
   [[nodiscard]] const heddle_registration* get() const noexcept { return handle_; }
   /// What a peer calls the buffer's first byte.
   [[nodiscard]] std::uint64_t remote_address() const noexcept { return handle_->remote_address + offset_; }

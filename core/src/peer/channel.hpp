@@ -76,7 +76,8 @@ class Channel : public EndpointHead {
   Completions* const* const home;  ///< For tickets.
   Link link;
   Backlog backlog;
-  RendezvousSender rendezvous_sender{link, backlog};
+  WindowCloser window_closer{link, backlog};
+  RendezvousSender rendezvous_sender{link, backlog, window_closer};
   RendezvousReceiver rendezvous_receiver{link, backlog};
   Sends sends{link, backlog, rendezvous_sender};
   Transfers transfers{link, backlog};
@@ -84,7 +85,7 @@ class Channel : public EndpointHead {
   Atomics atomics{link, backlog};
   Flushes flushes{link, backlog};
   Revocations revocations{link, backlog};
-  Grants grants{link};
+  Grants grants{link, window_closer};
   Target target{link, backlog, grants};
   Sender source;
 

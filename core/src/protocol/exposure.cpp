@@ -12,17 +12,18 @@ bool grants(std::uint32_t access, Access wanted) noexcept {
 }  // namespace
 
 Exposure::Exposure(Completions& completions, Environment& context, MutableBytes memory, Access access,
-                   bool device_atomics)
+                   const ExposeOptions& options)
     : worker_(&completions.worker()),
       completions_(completions),
       context_(context),
       memory_(memory),
       access_(static_cast<std::uint32_t>(access)),
-      wants_device_atomics_(device_atomics) {
+      wants_device_atomics_(options.device_atomics),
+      keys_in_band_(options.keys_in_band) {
   if (access != Access::read && access != Access::write && access != Access::read_write) {
     raise(Code::invalid_argument, "cannot expose memory with access {}: use read, write or read_write", access_);
   }
-  if (device_atomics && access != Access::read_write) {
+  if (options.device_atomics && access != Access::read_write) {
     raise(Code::invalid_argument, "cannot expose memory for device atomics: they need Access::read_write");
   }
   if (!memory.data() && !memory.empty()) raise(Code::invalid_argument, "cannot expose memory at a null address");
@@ -30,22 +31,37 @@ Exposure::Exposure(Completions& completions, Environment& context, MutableBytes 
 
 Exposure::~Exposure() { end_access(); }
 
+// Ending access.
+
+/// Null if there is nothing to wait for, or memory has run out.
+Request* Exposure::begin_wait() noexcept {
+  Request* const wait = grants_.empty() && !closing_ ? nullptr : completions_.begin(this);
+  if (!wait) return nullptr;
+  revokes_.push_back(*wait);
+  wait->started = true;
+  wait->buffer.hold(memory_);
+  return wait;
+}
+
+Ticket Exposure::close() noexcept {
+  end_access(false);
+  return closing_ ? completions_.ticket(begin_wait()) : completions_.succeeded();
+}
+
 Ticket Exposure::revoke(std::chrono::nanoseconds timeout) noexcept {
   if (!std::exchange(is_revoked_, true)) {
     // First, so that ending the access need not wait for a holder that has answered.
-    for (const auto& [rail, registration] : registrations_) {
-      if (segment_ && registration && rail->calls().unshare) rail->calls().unshare(registration.get());
+    for (const auto& [part, registration] : registrations_) {
+      const auto unshare = std::get<const Rail*>(part)->calls().unshare;
+      if (segment_ && registration && unshare) unshare(registration.get());
     }
-    for (auto& [holder, grant] : grants_) holder->ask_back(grant);
+    for (auto& [part, grant] : grants_) grant.holder->ask_back(grant);
   }
-  Request* const revoke = grants_.empty() ? nullptr : completions_.begin(this);
+  Request* const revoke = begin_wait();
   if (!revoke) {
     end_access();
-    return completions_.succeeded();
+    return close();
   }
-  revokes_.push_back(*revoke);
-  revoke->started = true;
-  revoke->buffer.hold(memory_);
   const Tuning& tuning = context_.tuning();
   if (timeout == no_timeout) timeout = tuning.revoke_timeout;
   revoke->is_giving_up = timeout == no_timeout;
@@ -56,7 +72,7 @@ Ticket Exposure::revoke(std::chrono::nanoseconds timeout) noexcept {
 
 std::uint64_t Exposure::signs_of_life() const noexcept {
   std::uint64_t signs = 0;
-  for (const auto& [holder, grant] : grants_) signs += holder->link().credits().received();
+  for (const auto& [part, grant] : grants_) signs += grant.holder->link().credits().received();
   return signs;
 }
 
@@ -67,32 +83,61 @@ void Exposure::time_out(Request& revoke, const Status& /*why*/) noexcept {
   completions_.set_timeout(revoke, Grace::between_looks(tuning));
 }
 
-void Exposure::forget_holder(Grants& holder) noexcept {
-  holder.remove(grants_.extract(&holder).mapped());
+void Exposure::forget(Grant& grant) noexcept {
+  drop(grant, false);
   if (is_revoked_ && grants_.empty()) end_access();
 }
 
-void Exposure::end_access() noexcept {
-  is_revoked_ = true;
-  for (auto& [holder, grant] : grants_) holder->remove(grant);
-  grants_.clear();
-  registrations_.clear();
-  segment_.reset();
-  completions_.end_all(revokes_, {});
+/// The connection may stop meanwhile, and its other grants go.
+void Exposure::drop(Grant& grant, bool may_be_used) noexcept {
+  const auto node = grants_.extract({grant.holder, grant.memory.data(), grant.memory.size()});
+  grant.holder->remove(grant, may_be_used);
+  if (grant.window && !grant.holder->link().is_stopped) close_window(*grant.holder, grant.window);
 }
 
-std::uint64_t Exposure::grant(Grants& holder) {
-  const auto [place, is_new] = grants_.try_emplace(&holder);
+void Exposure::close_window(Grants& holder, Lease& window) noexcept {
+  if (!closing_) {
+    closing_ = completions_.begin(this);
+    if (!closing_) return holder.link().fail(Status(Code::out_of_resources));
+    closing_->owner = Owner::core;
+    closing_->buffer.hold(memory_);
+  }
+  Request* const child = holder.closer().close(*closing_, window);
+  child ? completions_.set_timeout(*child, Grace::between_looks(context_.tuning())) : end_if_closed();
+}
+
+void Exposure::end_access(bool keys_may_be_used) noexcept {
+  is_revoked_ = true;
+  while (!grants_.empty()) drop(grants_.begin()->second, keys_may_be_used);
+  registrations_.clear();
+  segment_.reset();
+  end_if_closed();
+}
+
+void Exposure::end_if_closed() noexcept {
+  if (closing_ && closing_->in_flight == 0) completions_.end(*std::exchange(closing_, nullptr));
+  if (!closing_ && grants_.empty() && registrations_.empty()) completions_.end_all(revokes_, {});
+}
+
+// Giving access.
+
+Grant& Exposure::grant(Grants& holder, MutableBytes part) {
+  const auto [place, is_new] = grants_.try_emplace({&holder, part.data(), part.size()});
   Grant& grant = place->second;
-  if (!is_new) return grant.id;
+  if (!is_new) return grant;
   grant.region = this;
+  grant.holder = &holder;
+  grant.memory = part;
   try {
     holder.add(grant);
+    grant.secret = grant.id;
+    if (holder.link().info.one_sided && !part.empty() && !open_window(grant)) use_registration(grant);
   } catch (...) {
+    if (grant.id != 0) holder.remove(grant, false);
     grants_.erase(place);
     throw;
   }
-  return grant.id;
+  return grant;
 }
 
 /// Unless the device pins it, the first peer to use a key would otherwise be the one to find a fault.
@@ -102,22 +147,46 @@ void Exposure::check_memory(Rail& rail) {
   is_checked_ = true;
 }
 
-const heddle_registration& Exposure::registration_with(Rail& rail) {
-  Registration& registration = registrations_[&rail];
-  if (!registration) {
-    const std::uint32_t read = grants(access_, Access::read) ? HEDDLE_ACCESS_REMOTE_READ : 0;
-    const std::uint32_t write =
-        grants(access_, Access::write) ? HEDDLE_ACCESS_REMOTE_WRITE | HEDDLE_ACCESS_LOCAL_WRITE : 0;
-    registration =
-        rail.memory().register_region(memory_, read | write | (atomics_device_ ? HEDDLE_ACCESS_REMOTE_ATOMIC : 0));
-  }
-  return *registration.get();
+std::uint32_t Exposure::remote_rights() const noexcept {
+  return (grants(access_, Access::read) ? HEDDLE_ACCESS_REMOTE_READ : 0) |
+         (grants(access_, Access::write) ? HEDDLE_ACCESS_REMOTE_WRITE : 0);
 }
 
-void Exposure::offer_segment(Link& link, const heddle_registration& registration) noexcept {
-  if (!link.rail().calls().share) return;
+bool Exposure::open_window(Grant& grant) noexcept {
+  Link& link = grant.holder->link();
+  if (!keys_in_band_ || atomics_device_ || !link.rail().memory().lend_for_window(grant.memory, 0, grant.window) ||
+      link.lane.open_window(grant.memory, remote_rights(), grant.window) != Lane::Opening::opened) {
+    return false;
+  }
+  const heddle_window& names = *Window::of(grant.window).handle;
+  grant.address = names.remote_address;
+  grant.secret = names.remote_key;
+  grant.secret_may_recur = true;
+  return true;
+}
+
+void Exposure::use_registration(Grant& grant) {
+  Rail& rail = grant.holder->link().rail();
+  Registration& registration = registrations_[{&rail, grant.memory.data(), grant.memory.size()}];
+  const std::uint32_t access = remote_rights() | (grants(access_, Access::write) ? HEDDLE_ACCESS_LOCAL_WRITE : 0) |
+                               (atomics_device_ ? HEDDLE_ACCESS_REMOTE_ATOMIC : 0);
+  // Each that is held has a different key, so one more than there are strays is always enough.
+  for (std::vector<Registration> unfit; !registration;) {
+    Registration made = rail.memory().register_region(grant.memory, access);
+    const bool is_fit = unfit.size() >= rail.stray_keys().size() || !rail.stray_keys().contains(made.get()->remote_key);
+    (is_fit ? registration : unfit.emplace_back()) = std::move(made);
+  }
+  grant.address = registration.get()->remote_address;
+  grant.secret = registration.get()->remote_key;
+  const bool is_renamed = grant.address != 0 && grant.address != reinterpret_cast<std::uintptr_t>(grant.memory.data());
+  grant.secret_may_recur = !is_renamed && !rail.can(HEDDLE_CAP_CHEAP_REGISTRATION);
+}
+
+void Exposure::offer_segment(Link& link) noexcept {
+  const auto whole = registrations_.find({&link.rail(), memory_.data(), memory_.size()});
+  if (!link.rail().calls().share || whole == registrations_.end()) return;
   if (!segment_) segment_ = context_.memory().segments.find(Range::of(memory_));
-  if (segment_ && segment_->is_shared()) link.lane.share(registration, *segment_);
+  if (segment_ && segment_->is_shared()) link.lane.share(*whole->second.get(), *segment_);
 }
 
 /// A device's atomics are not atomic against a processor's, or another device's.
@@ -131,43 +200,37 @@ void Exposure::settle_atomics(Link& link) {
         atomics_device_->capabilities().device, link.info.peer_address);
 }
 
-Key Exposure::key_for(Grants& holder) {
+Key Exposure::key_for(Grants& holder, std::size_t offset, std::size_t length) {
   Link& link = holder.link();
   if (link.is_stopped) throw Error(link.refusal);
   if (is_revoked_) raise(Code::invalid_argument, "the region has been revoked");
-  settle_atomics(link);
-  const auto start = reinterpret_cast<std::uintptr_t>(memory_.data());
-  if (!memory_.empty()) check_memory(link.rail());
-  const heddle_registration* const registration =
-      link.info.one_sided && !memory_.empty() ? &registration_with(link.rail()) : nullptr;
-  const std::uint64_t id = grant(holder);
-  KeyFields fields{.length = memory_.size(),
-                   .secret = id,
-                   .region = id,
-                   .connection = link.terms.token,
-                   .access = static_cast<std::uint8_t>(access_),
-                   .skew = static_cast<std::uint8_t>(start % 8),
-                   .device_atomics = atomics_device_ != nullptr};
-  if (!registration) return Key(fields);
-  fields.address = registration->remote_address;
-  fields.skew = (start - fields.address) % 8;
-  fields.secret = registration->remote_key;
-  offer_segment(link, *registration);
-  return Key(fields);
-}
-
-std::byte* Exposure::resolve(std::uint64_t offset, std::uint64_t length, Access wanted) const noexcept {
-  return grants(access_, wanted) && lies_within(offset, length, memory_.size()) ? memory_.data() + offset : nullptr;
-}
-
-std::uint64_t* Exposure::resolve_word(const Link& link, std::uint64_t address) const noexcept {
-  if (atomics_device_) return nullptr;
-  if (link.info.one_sided) {
-    const auto registered = registrations_.find(&link.rail());
-    if (registered == registrations_.end() || !registered->second) return nullptr;
-    address -= registered->second.get()->remote_address;
+  if (!lies_within(offset, length, memory_.size())) {
+    raise(Code::invalid_argument, "{} bytes at offset {} reach past the region's {}", length, offset, memory_.size());
   }
-  std::byte* word = resolve(address, sizeof(std::uint64_t), Access::read_write);
+  settle_atomics(link);
+  if (!memory_.empty()) check_memory(link.rail());
+  const Grant& given = grant(holder, memory_.subspan(offset, length));
+  if (length == memory_.size() && link.info.one_sided) offer_segment(link);
+  const auto start = reinterpret_cast<std::uintptr_t>(given.memory.data());
+  return Key({.address = given.address,
+              .length = length,
+              .secret = given.secret,
+              .region = given.id,
+              .connection = link.terms.token,
+              .access = static_cast<std::uint8_t>(access_),
+              .skew = static_cast<std::uint8_t>((start - given.address) % 8),
+              .device_atomics = atomics_device_ != nullptr});
+}
+
+std::byte* Exposure::resolve(const Grant& grant, std::uint64_t offset, std::uint64_t length,
+                             Access wanted) const noexcept {
+  const bool is_granted = grants(access_, wanted) && lies_within(offset, length, grant.memory.size());
+  return is_granted ? grant.memory.data() + offset : nullptr;
+}
+
+std::uint64_t* Exposure::resolve_word(const Grant& grant, std::uint64_t address) const noexcept {
+  if (atomics_device_) return nullptr;
+  std::byte* word = resolve(grant, address - grant.address, sizeof(std::uint64_t), Access::read_write);
   const bool is_aligned = reinterpret_cast<std::uintptr_t>(word) % sizeof(std::uint64_t) == 0;
   return is_aligned ? reinterpret_cast<std::uint64_t*>(word) : nullptr;
 }

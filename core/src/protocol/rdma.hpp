@@ -27,7 +27,7 @@ inline std::size_t next_piece(std::size_t left, std::size_t limit) noexcept {
 
 /// On the caller's own buffer.
 [[gnu::always_inline]] inline Posting post_in_place(Link& link, Request& request, Remote remote, bool writes) noexcept {
-  if (!link.lane.has_window()) [[unlikely]]
+  if (!link.lane.has_bulk_room()) [[unlikely]]
     return Posting::wait;
   Buffer& buffer = request.buffer;
   heddle_work work{.data = buffer.data + buffer.offset,

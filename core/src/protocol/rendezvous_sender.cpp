@@ -6,17 +6,17 @@
 
 namespace heddle::detail {
 
-[[gnu::always_inline]] inline Posting RendezvousSender::post_offer(Request& send, wire::Kind kind, std::uint64_t word,
-                                                                   Bytes header, std::size_t cost) noexcept {
-  const Buffer& buffer = send.buffer;
-  wire::Offer offer{.request = send.id, .length = buffer.length};
-  if (buffer.lease) {
-    offer.address = buffer.lease.remote_address();
-    offer.key = buffer.lease.remote_key();
+[[gnu::always_inline]] inline Posting RendezvousSender::post_offer(Request& send, const Envelope& envelope) noexcept {
+  const Lease& lease = send.buffer.lease;
+  wire::Offer offer{.request = send.id, .length = send.buffer.length};
+  if (lease) {
+    offer.address = send.has_window ? Window::of(lease).handle->remote_address : lease.remote_address();
+    offer.key = send.has_window ? Window::of(lease).handle->remote_key : lease.remote_key();
     offer.pullable = 1;
   }
-  const Posting result = link_.stream.send(kind, word, {bytes_of(offer), header}, nullptr, cost);
-  if (result != Posting::posted) return result;
+  const Posting result =
+      link_.stream.send(envelope.kind, envelope.word, {bytes_of(offer), envelope.header}, nullptr, envelope.cost);
+  if (result != Posting::posted) return send.has_window ? offer_later(send, envelope, result) : result;
   link_.credits().spend_offer();
   send.driver = this;
   send.is_lent = true;
@@ -24,30 +24,60 @@ namespace heddle::detail {
   return result;
 }
 
-[[gnu::always_inline]] inline Posting RendezvousSender::lend_and_offer(Request& send, wire::Kind kind,
-                                                                       std::uint64_t word, Bytes header,
-                                                                       std::size_t cost) noexcept {
-  if (!link_.credits().can_spend(cost) || !link_.credits().can_offer()) return Posting::wait;
-  const std::size_t length = send.buffer.length;
-  const bool is_usable = length != 0 && may_lend(send) ? register_once(send, length, HEDDLE_ACCESS_REMOTE_READ, "send")
-                                                       : check_once(send, length, false, "send");
-  return is_usable ? post_offer(send, kind, word, header, cost) : Posting::posted;
+/// It keeps its place in the queue, but can no longer be withdrawn at once.
+Posting RendezvousSender::offer_later(Request& send, const Envelope& envelope, Posting why) noexcept {
+  send.emplace<Envelope>() = Envelope(envelope);
+  send.driver = this;
+  send.step = offering;
+  send.started = true;
+  return why;
+}
+
+[[gnu::always_inline]] inline Posting RendezvousSender::lend_and_offer(Request& send,
+                                                                       const Envelope& envelope) noexcept {
+  if (!link_.credits().can_spend(envelope.cost) || !link_.credits().can_offer()) return Posting::wait;
+  const MutableBytes memory(send.buffer.data, send.buffer.length);
+  const bool lends = !memory.empty() && may_lend(send);
+  if (lends && !send.is_checked &&
+      link_.rail().memory().lend_for_window(memory, link_.info.copy_limit, send.buffer.lease)) {
+    const Lane::Opening opening = link_.lane.open_window(memory, HEDDLE_ACCESS_REMOTE_READ, send.buffer.lease);
+    if (opening == Lane::Opening::full) return Posting::retry;
+    send.has_window = send.is_checked = opening == Lane::Opening::opened;
+  }
+  const bool is_usable = lends ? register_once(send, memory.size(), HEDDLE_ACCESS_REMOTE_READ, "send")
+                               : check_once(send, memory.size(), false, "send");
+  return is_usable ? post_offer(send, envelope) : Posting::posted;
 }
 
 Posting RendezvousSender::offer(Request& send, Tag tag) noexcept {
-  return lend_and_offer(send, wire::Kind::offer, tag, {}, 0);
+  return lend_and_offer(send, {wire::Kind::offer, tag, {}, 0});
 }
 
 Posting RendezvousSender::offer_active(Request& send, std::uint64_t word) noexcept {
   const std::size_t cost = wire::cost_of(send.header.size() + sizeof(wire::Offer));
-  return lend_and_offer(send, wire::Kind::active_offer, word, send.header, cost);
+  return lend_and_offer(send, {wire::Kind::active_offer, word, send.header, cost});
+}
+
+/// A window is closed by a child. False if the connection has stopped instead, and the send is out of our hands.
+inline bool RendezvousSender::end_lending(Request& send) noexcept {
+  send.is_lent = false;
+  if (!send.has_window) {
+    send.buffer.lease.reset();
+    return true;
+  }
+  Request* const closing = closer_.close(send, send.buffer.lease);
+  if (!closing) [[unlikely]]
+    return false;
+  send.has_window = false;
+  send.companion = closing;
+  return true;
 }
 
 Posting RendezvousSender::offer_copy(Request& send, Tag tag) noexcept {
   if (!link_.credits().can_offer()) return Posting::wait;
   if (send.buffer.length > link_.info.fragment_size && !check_once(send, send.buffer.length, false, "send"))
     return Posting::posted;
-  return post_offer(send, wire::Kind::offer, tag, {}, 0);
+  return post_offer(send, {wire::Kind::offer, tag, {}, 0});
 }
 
 /// An answer has named no send. False if none was due.
@@ -73,11 +103,16 @@ void RendezvousSender::on_answer(std::uint64_t id, wire::Kind answer) noexcept {
     if (answer == wire::Kind::dropped) return link_.reject("it dropped a message that was not recalled");
     send->status = refusal(*send);
   }
-  if (send->in_flight == 0) [[likely]]
-    return backlog_.finish_unqueued(*send);
-  // It is a notification, whose put has yet to end.
-  send->step = ending;
-  backlog_.drain(*send);
+  if (send->in_flight == 0 && !send->has_window) return backlog_.finish_unqueued(*send);
+  // Or else it is a notification, whose put has yet to end.
+  send->status_is_final |= send->has_window;
+  end(*send);
+}
+
+/// No more is heard from the peer, or sent to it.
+inline void RendezvousSender::end(Request& send) noexcept {
+  send.step = ending;
+  if (end_lending(send)) backlog_.drain(send);
 }
 
 void RendezvousSender::on_stop(std::uint64_t id) noexcept {
@@ -92,9 +127,13 @@ void RendezvousSender::let_go(Request& send, const Status& why) noexcept {
     link_.outbox.notify(wire::Kind::cut, send.get<State>().receive);
     return cut_short(send, why);
   }
-  link_.outbox.notify(wire::Kind::recall, send.id);
   send.status = why;
   send.status_is_final = true;
+  if (send.step == offering) {
+    link_.outbox.schedule();
+    return end(send);
+  }
+  link_.outbox.notify(wire::Kind::recall, send.id);
   // An empty message needs no more of its sender, so only the answer can say that a cancel came in time.
   if (send.buffer.lease || (send.buffer.length == 0 && why.code() == Code::cancelled)) return;
   ++orphans_;
@@ -110,18 +149,18 @@ void RendezvousSender::on_ask(std::uint64_t id, const wire::Ask& ask) noexcept {
   }
   if (!send || send->is_giving_up) {
     link_.outbox.notify(wire::Kind::cut, ask.request);
-    if (send) backlog_.finish(*send);
+    if (send) end(*send);
     return;
   }
-  send->buffer.lease.reset();
+  if (!end_lending(*send)) return;
   send->buffer.length = ask.length;
-  send->is_lent = false;
   send->step = streaming;
   send->emplace<State>().receive = ask.request;
   link_.outbox.enqueue(*send, Outbox::service);
 }
 
 Posting RendezvousSender::post(Request& send) noexcept {
+  if (send.step == offering) return post_offer(send, send.get<Envelope>());
   const std::size_t size = std::min(send.buffer.left(), link_.info.fragment_size);
   const Posting result = link_.stream.send(wire::Kind::data, send.get<State>().receive, send.buffer.next(size), &send);
   if (result == Posting::posted) note_copied(send, size);

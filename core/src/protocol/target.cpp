@@ -20,8 +20,8 @@ std::uint64_t apply(const wire::Atomic& atomic, std::atomic_ref<std::uint64_t> w
 }  // namespace
 
 std::byte* Target::resolve(std::uint64_t region, std::uint64_t offset, std::uint64_t length, Access wanted) noexcept {
-  const Exposure* exposure = grants_.find(region);
-  if (std::byte* bytes = exposure ? exposure->resolve(offset, length, wanted) : nullptr) return bytes;
+  const Grant* grant = grants_.find(region);
+  if (std::byte* bytes = grant ? grant->region->resolve(*grant, offset, length, wanted) : nullptr) return bytes;
   link_.fail(failure(Code::access_denied,
                      "a {} of {} bytes at offset {} from {} is not within a live region that allows it",
                      wanted == Access::write ? "put" : "get", length, offset, link_.info.peer_address));
@@ -65,8 +65,8 @@ void Target::on_stop_get(std::uint64_t id) noexcept {
 void Target::on_atomic(std::uint64_t region, const wire::Atomic& atomic) noexcept {
   if (atomic.kind > wire::AtomicKind::compare_swap) return link_.reject("an atomic is of an unknown kind");
   if (has_gone(region)) return void(begin_answer(denying, atomic.request));
-  const Exposure* exposure = grants_.find(region);
-  std::uint64_t* word = exposure ? exposure->resolve_word(link_, atomic.address) : nullptr;
+  const Grant* grant = grants_.find(region);
+  std::uint64_t* word = grant ? grant->region->resolve_word(*grant, atomic.address) : nullptr;
   if (!word) {
     return link_.fail(failure(Code::access_denied,
                               "an atomic from {} is not on an aligned word of a live region that allows it",

@@ -83,7 +83,7 @@ void Transfers::let_go(Request& transfer, const Status& why) noexcept {
 /// A transfer of one piece, in memory that is already registered, needs no queue. False if it has not been posted.
 [[gnu::always_inline]] inline bool Transfers::post_whole(Link& link, Request& transfer, MutableBytes buffer,
                                                          Remote remote, bool writes) noexcept {
-  if (buffer.size() > longest_whole_ || !link.outbox.is_empty(Outbox::transfers) || !link.lane.has_window() ||
+  if (buffer.size() > longest_whole_ || !link.outbox.is_empty(Outbox::transfers) || !link.lane.has_bulk_room() ||
       must_copy(transfer) ||
       !link.rail().memory().try_lend(buffer, writes ? 0 : HEDDLE_ACCESS_LOCAL_WRITE, transfer.buffer.lease)) {
     return false;
@@ -169,7 +169,7 @@ Posting Transfers::send_put(Request& put) noexcept {
   const std::size_t size = std::min(buffer.left(), link_.max_message - wire::header_size - sizeof target);
   // Only a provider that takes tails has messages longer than a fragment.
   const bool is_copied = sizeof target + size <= link_.info.fragment_size;
-  if (!is_copied && !link_.lane.has_window()) return Posting::wait;
+  if (!is_copied && !link_.lane.has_bulk_room()) return Posting::wait;
   const Posting result = is_copied
                              ? link_.stream.send(wire::Kind::put, remote.key, buffer.next(size, bytes_of(target)), &put)
                              : link_.stream.send_with_tail(wire::Kind::put, remote.key, bytes_of(target), put, size, 0);

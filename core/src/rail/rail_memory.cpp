@@ -6,40 +6,65 @@
 #include "rail/rail.hpp"
 
 namespace heddle::detail {
+namespace {
+
+Paging paging_of(const Rail& rail, const Settings& settings) {
+  if (!rail.can(HEDDLE_CAP_ON_DEMAND)) return Paging::none;
+  return settings.get("memory.odp") == "on" ? Paging::all : Paging::what_cannot_be_pinned;
+}
+
+}  // namespace
+
 RailMemory::RailMemory(Environment& environment, const Rail& rail)
     : environment_(environment),
       rail_(rail),
       registers_local_(rail.can(HEDDLE_CAP_REGISTER_LOCAL)),
       is_cheap_(rail.can(HEDDLE_CAP_CHEAP_REGISTRATION)),
-      registers_each_use_(is_cheap_ && !registers_local_),
-      pins_(!is_cheap_ && !rail.can(HEDDLE_CAP_ON_DEMAND)),
-      manner_((rail.can(HEDDLE_CAP_ON_DEMAND) ? HEDDLE_ACCESS_ON_DEMAND : 0) |
-              (environment.tuning().relaxed_ordering ? HEDDLE_ACCESS_RELAXED : 0)),
-      policy_(pins_ ? Policy::keep_watched : Policy::keep_all),
+      paging_(paging_of(rail, environment.settings())),
+      ordering_(environment.tuning().relaxed_ordering ? HEDDLE_ACCESS_RELAXED : 0),
+      window_access_(rail.can(HEDDLE_CAP_WINDOWS) && registers_local_ && !is_cheap_ ? HEDDLE_ACCESS_WINDOWS : 0),
       cache_(environment.memory().budget, *this,
              [this](Range range, std::uint32_t access) { return register_buffer(range, access); },
-             {.pins = pins_, .any_thread = rail.capabilities().registration_domain != 0}) {
+             {.paging = paging_, .any_thread = rail.capabilities().registration_domain != 0}) {
   if (is_cheap_) check_.emplace();
   const Settings& settings = environment.settings();
   if (settings.get("memory.cache") == "manual") policy_ = Policy::keep_all;
   if (settings.get("memory.cache") == "off") policy_ = Policy::keep_none;
   if (!rail.can(HEDDLE_CAP_ONE_SIDED) || !environment.tuning().one_sided) return;
-  if (pins_ && settings.get("memory.odp") == "on") {
+  if (!is_cheap_ && paging_ == Paging::none && settings.get("memory.odp") == "on") {
     raise(Code::invalid_setting, "memory.odp is \"on\", but {} cannot page on demand. Set it to \"auto\"", rail.name());
   }
   arenas_.emplace(environment.memory().arenas, rail.capabilities().registration_domain,
                   [this](Range range, std::uint32_t access) {
-                    return registers_each_use_ ? Registration{} : register_now(range, access | manner_);
+                    // An arena then only vouches for its bytes.
+                    if (!registers_local_) return Registration{};
+                    return pin_or_page(lasting(access), [&](std::uint32_t how) { return register_now(range, how); });
                   });
+}
+
+std::uint32_t RailMemory::lasting(std::uint32_t access) const noexcept {
+  return access | ((access & HEDDLE_ACCESS_LOCAL_WRITE) != 0 ? window_access_ : 0);
+}
+
+template <class Register>
+Registration RailMemory::pin_or_page(std::uint32_t access, Register with) {
+  const Paging paging = (access & HEDDLE_ACCESS_REMOTE_ATOMIC) != 0 ? Paging::none : paging_;
+  try {
+    if (paging != Paging::all) return with(access | ordering_);
+  } catch (const Error&) {
+    if (paging == Paging::none) throw;
+  }
+  return with(access | ordering_ | HEDDLE_ACCESS_ON_DEMAND);
 }
 
 Status RailMemory::lend(MutableBytes buffer, std::uint32_t access, std::size_t copy_limit, Lease& lease) noexcept {
   const Range range = Range::of(buffer);
   const bool writes = access == HEDDLE_ACCESS_LOCAL_WRITE;
   if (!needs_registration(access) && !is_cheap_) return {};
-  Lease of_arena = from_arena(range, writes);
-  if (of_arena && !registers_each_use_) {
-    if (needs_registration(access)) lease = std::move(of_arena);
+  const bool is_for_peer = access == HEDDLE_ACCESS_REMOTE_READ;
+  Lease of_arena = is_for_peer && !is_cheap_ ? Lease{} : from_arena(range, writes);
+  if (of_arena && !is_for_peer) {
+    if (registers_local_) lease = std::move(of_arena);
     return {};
   }
   if (buffer.size() <= copy_limit) return {};
@@ -47,7 +72,12 @@ Status RailMemory::lend(MutableBytes buffer, std::uint32_t access, std::size_t c
     // Such a provider copies the buffer or hands it to a socket, and then hangs or crashes on a bad one.
     if (check_ && !of_arena) check_->require_mapped(range, writes);
     if (!needs_registration(access)) return {};
-    lease = is_cheap_ ? register_for_one_use(range, access) : cache_.acquire(range, access);
+    if (is_cheap_) {
+      lease = register_for_one_use(range, access);
+    } else {
+      lease =
+          is_for_peer ? cache_.register_once(range, access | HEDDLE_ACCESS_REMOTE_ONLY) : cache_.acquire(range, access);
+    }
     return {};
   } catch (...) {
     // The provider's errno cannot tell a bad buffer from a good one that cannot be pinned, such as a mapped file.
@@ -57,6 +87,20 @@ Status RailMemory::lend(MutableBytes buffer, std::uint32_t access, std::size_t c
     return {};
   }
 }  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): a lease frees its lender through a virtual call
+
+/// The kernel pins a window's registration for writing, so memory that is read-only can have none.
+bool RailMemory::find_for_window(MutableBytes buffer, std::size_t copy_limit, Lease& lease) noexcept try {
+  const Range range = Range::of(buffer);
+  if (Lease of_arena = from_arena(range, false)) {
+    if (arenas_->last_covers(buffer, true)) lease = std::move(of_arena);
+  } else if (buffer.size() > copy_limit ||
+             (environment_.tuning().registers_reused && recently_copied_.note(range.start))) {
+    lease = cache_.acquire_if_kept(range, HEDDLE_ACCESS_LOCAL_WRITE);
+  }
+  return static_cast<bool>(lease);
+} catch (...) {
+  return false;
+}  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): as above
 
 Status RailMemory::check(MutableBytes buffer, bool is_written) noexcept try {
   const Range range = Range::of(buffer);
@@ -91,20 +135,20 @@ Lease RailMemory::from_arena(Range buffer, bool writes) noexcept try {
 
 Lease RailMemory::register_for_one_use(Range buffer, std::uint32_t access) {
   if (!spare_sole_) spare_sole_ = &soles_.emplace_back(spare_sole_);
-  spare_sole_->registration = register_now(buffer, access | manner_);
+  spare_sole_->registration = register_now(buffer, access | ordering_);
   Sole& sole = *std::exchange(spare_sole_, spare_sole_->next_spare);
   return {sole, sole.registration, 0};
 }
 
 Registration RailMemory::register_buffer(Range range, std::uint32_t access) {
   // Registering on demand succeeds at any address, and the transfer would then break its connection.
-  if (!pins_) require_mapped(range, access == HEDDLE_ACCESS_LOCAL_WRITE);
-  return register_with_room(range, access | manner_);
+  if ((access & HEDDLE_ACCESS_ON_DEMAND) != 0) require_mapped(range, (access & HEDDLE_ACCESS_LOCAL_WRITE) != 0);
+  return register_with_room(range, lasting(access) | ordering_);
 }
 
 Registration RailMemory::register_region(MutableBytes memory, std::uint32_t access) {
-  const std::uint32_t barred = (access & HEDDLE_ACCESS_REMOTE_ATOMIC) != 0 ? HEDDLE_ACCESS_ON_DEMAND : 0;
-  return register_with_room(Range::of(memory), access | (manner_ & ~barred) | HEDDLE_ACCESS_REMOTE_ONLY);
+  return pin_or_page(access | HEDDLE_ACCESS_REMOTE_ONLY,
+                     [&](std::uint32_t how) { return register_with_room(Range::of(memory), how); });
 }
 
 Registration RailMemory::register_staging(MutableBytes memory) {

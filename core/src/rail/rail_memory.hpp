@@ -7,6 +7,7 @@
 #include "memory/address_map.hpp"
 #include "memory/arenas.hpp"
 #include "memory/cache.hpp"
+#include "memory/recent_buffers.hpp"
 
 namespace heddle::detail {
 
@@ -22,8 +23,15 @@ class RailMemory final : private Watcher {
 
   /// For one transfer. `access` is 0, HEDDLE_ACCESS_LOCAL_WRITE or HEDDLE_ACCESS_REMOTE_READ. A buffer of up to
   /// `copy_limit` bytes is not worth registering, unless it already is. If this succeeds and leaves `lease` empty, the
-  /// buffer is to be copied, unless the provider needs no registration for it.
+  /// buffer is to be copied, unless the provider needs no registration for it. A remote right covers exactly the
+  /// buffer, and ends with the lease.
   Status lend(MutableBytes buffer, std::uint32_t access, std::size_t copy_limit, Lease& lease) noexcept;
+
+  /// A lasting registration on which a window can be opened. False if there is none to be had.
+  [[gnu::always_inline]] bool lend_for_window(MutableBytes buffer, std::size_t copy_limit, Lease& lease) noexcept {
+    return window_access_ != 0 &&
+           (try_lend(buffer, HEDDLE_ACCESS_LOCAL_WRITE, lease) || find_for_window(buffer, copy_limit, lease));
+  }
 
   /// If so, it is known to be readable. Only on a rail that has transfers.
   [[nodiscard]] bool is_in_last_arena(Bytes buffer) const noexcept { return arenas_->last_covers(buffer, false); }
@@ -32,7 +40,7 @@ class RailMemory final : private Watcher {
   [[gnu::always_inline]] bool try_lend(MutableBytes buffer, std::uint32_t access, Lease& lease) noexcept {
     if (!arenas_ || !arenas_->last_covers(buffer, access == HEDDLE_ACCESS_LOCAL_WRITE)) return false;
     if (!needs_registration(access)) return true;
-    if (registers_each_use_) return try_register(buffer, access, lease);
+    if (access == HEDDLE_ACCESS_REMOTE_READ) return is_cheap_ && try_register(buffer, access, lease);
     if (!arenas_->lend_last(buffer, lease)) return false;
     if (!is_cheap_) cache_.count(true);
     return true;
@@ -75,9 +83,13 @@ class RailMemory final : private Watcher {
   bool watch(Range range) noexcept override;
 
   bool try_register(MutableBytes buffer, std::uint32_t access, Lease& lease) noexcept;
+  bool find_for_window(MutableBytes buffer, std::size_t copy_limit, Lease& lease) noexcept;
   Lease from_arena(Range buffer, bool writes) noexcept;
   Lease register_for_one_use(Range buffer, std::uint32_t access);
   Registration register_buffer(Range range, std::uint32_t access);
+  template <class Register>
+  Registration pin_or_page(std::uint32_t access, Register with);
+  [[nodiscard]] std::uint32_t lasting(std::uint32_t access) const noexcept;
   [[nodiscard]] Registration register_now(Range range, std::uint32_t access) const;
   Registration register_with_room(Range range, std::uint32_t access);
 
@@ -85,17 +97,17 @@ class RailMemory final : private Watcher {
   const Rail& rail_;
   const bool registers_local_;
   const bool is_cheap_;
-  /// An arena then only vouches for its bytes. Its own key would outlive the memory, until this worker heard of that.
-  const bool registers_each_use_;
-  const bool pins_;
-  const std::uint32_t manner_;  ///< The access bits that all the caller's memory gets.
-  Policy policy_;
+  const Paging paging_;
+  const std::uint32_t ordering_;       ///< The access bit that all the caller's memory gets.
+  const std::uint32_t window_access_;  ///< The one that lasting, writable registrations get.
+  Policy policy_ = Policy::keep_watched;
   UnmapMonitor* monitor_ = nullptr;
   Cache cache_;
   std::optional<ArenaView> arenas_;
   std::optional<ArenaView> known_good_;  ///< For `check`, which must register nothing.
   std::deque<Sole> soles_;
   Sole* spare_sole_ = nullptr;
+  RecentBuffers recently_copied_;
   std::optional<BufferCheck> check_;  ///< Where registering checks nothing.
 };
 

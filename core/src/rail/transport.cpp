@@ -27,6 +27,9 @@ void check_capabilities(const Transport& transport) {
   require(!can(HEDDLE_CAP_SOCKET) || (calls.take_socket && calls.send_control && can(HEDDLE_CAP_ABORT)),
           "it asks for the control socket without the calls, or cannot abort");
   require(!calls.write_now || can(HEDDLE_CAP_SEND_AFTER_WRITE), "it has write_now without send-after-write order");
+  const bool has_windows = calls.open_window && calls.close_window && calls.free_window;
+  require(!can(HEDDLE_CAP_WINDOWS) || (has_windows && can(HEDDLE_CAP_ABORT)),
+          "it claims windows without the calls, or cannot abort");
   require(!can(HEDDLE_CAP_ATOMICS) || calls.atomic, "it claims atomics without the call");
   require(!can(HEDDLE_CAP_ONE_SIDED | HEDDLE_CAP_REGISTER_LOCAL) || (calls.register_memory && calls.deregister),
           "it needs registration but lacks the calls");

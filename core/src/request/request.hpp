@@ -74,7 +74,8 @@ struct RequestFlags {
   bool is_cancelled : 1;    ///< By its caller, who therefore knows that it may not have been carried out.
   bool is_claim : 1;        ///< A probe that takes its message.
   bool is_indexed : 1;      ///< See `OfferIndex`.
-  std::uint8_t spare_bits : 4;
+  bool has_window : 1;      ///< Its lease is that of an open `Window`.
+  std::uint8_t spare_bits : 3;
   std::uint8_t padding[2];
 };
 
@@ -152,10 +153,10 @@ struct Request : RequestHead,
   Work direct{this};             ///< The context of work on the caller's own buffer.
   std::uint32_t in_flight = 0;   ///< Work that the provider has, and children.
   std::uint64_t parent = 0;      ///< The id of the request that fails if it does. One with no buffer may end first.
-  Request* companion = nullptr;  ///< A notification's put or a batch's first piece, until that ends.
+  Request* companion = nullptr;  ///< A notification's put, a batch's first piece or a send's closing, until that ends.
 
   std::uint64_t region = 0;    ///< The one that a transfer reaches.
-  std::size_t bulk_bytes = 0;  ///< Its part of its lane's window.
+  std::size_t bulk_bytes = 0;  ///< Its part of what its lane has with the provider.
 
   Status status;
   void (*destroy_result)(void* result) noexcept = nullptr;

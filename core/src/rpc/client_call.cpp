@@ -86,9 +86,10 @@ void ClientCall::send_lending(Endpoint& server, std::chrono::nanoseconds timeout
     return follow_send(std::move(room), timeout);
   const bool is_short = request_.size() + lent_.size() * Key::serialized_size <= longest_short_body<wire::Request>;
   keys_.assign(request_.begin(), is_short ? request_.end() : request_.begin());
-  revokes_.reserve(lent_.size());
+  is_closing_ = false;
+  revokes_.reserve(2 * lent_.size());
   for (const Lent& lent : lent_) {
-    regions_.push_back(caller_.router->require_worker().expose(lent.bytes, lent.access));
+    regions_.push_back(caller_.router->require_worker().expose(lent.bytes, lent.access, {.keys_in_band = true}));
     const Key::Serialized key = regions_.back().key_for(server).serialize();
     keys_.insert(keys_.end(), key.begin(), key.end());
   }
@@ -125,9 +126,20 @@ void ClientCall::follow_send(Operation<> sending, std::chrono::nanoseconds timeo
 
 void ClientCall::end_unsent(const Status& why) noexcept {
   if (stage_ == Stage::waiting) caller_.dequeue(*this);
-  regions_.clear();
+  close_regions();
   set_outcome(why);
   end_when_safe();
+}
+
+/// The server does not use the lent buffers. The call ends once it cannot.
+void ClientCall::close_regions() noexcept {
+  if (std::exchange(is_closing_, true)) return;
+  ++callbacks_due_;
+  for (Region& region : regions_) {
+    if (Operation<> closing = region.close(); !closing.ready())
+      revokes_.push_back(wait_for(std::move(closing), [](const Status&) {}));
+  }
+  --callbacks_due_;
 }
 
 // The answer.
@@ -135,7 +147,7 @@ void ClientCall::end_unsent(const Status& why) noexcept {
 void ClientCall::on_answer(const wire::Answer& header, const Body& body) noexcept {
   if (header.id != id_) return;
   // The server has stopped using the lent buffers. This also ends their revokes.
-  regions_.clear();
+  close_regions();
   if (!is_sent()) return;
   const Code code = header.code;
   set_outcome({});

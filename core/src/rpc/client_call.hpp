@@ -106,6 +106,7 @@ class ClientCall final
   void send_lending(Endpoint& server, std::chrono::nanoseconds timeout) noexcept;
   void follow_send(Operation<> sending, std::chrono::nanoseconds timeout) noexcept;
 
+  void close_regions() noexcept;
   bool make_room(std::size_t size, Code code) noexcept;
   void on_received(Code code, const Status& status) noexcept;
 
@@ -136,6 +137,7 @@ class ClientCall final
   Canceller send_;
   Canceller receive_;
   std::vector<Canceller> revokes_;
+  bool is_closing_ = false;  ///< Its regions.
   std::size_t callbacks_due_ = 0;
   Status outcome_;
   Status given_up_;  ///< Why the caller gave it up, if it did.

@@ -59,7 +59,7 @@ heddle_result Transport::open(const heddle_open_params& params, const heddle_pro
 
 /// A call that is taken away is null, so a core that makes it anyway crashes.
 void Transport::cut_down(const heddle_provider& all_calls) {
-  claimed.flags &= ~options.removed;
+  claimed.flags &= ~(options.removed | HEDDLE_CAP_WINDOWS);
   if (options.register_local) claimed.flags |= HEDDLE_CAP_REGISTER_LOCAL;
   if (options.removes(inject_call)) claimed.max_inject = 0;
   if (options.removes(inject_write_call)) claimed.max_inject_write = 0;

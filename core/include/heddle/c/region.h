@@ -17,13 +17,17 @@ typedef struct heddle_key {
 
 typedef struct heddle_region_options {
   size_t size;
-  uint64_t flags; /* HEDDLE_REGION_DEVICE_ATOMICS */
+  uint64_t flags; /* HEDDLE_REGION_* */
 } heddle_region_options;
 enum {
   /* Lets the device run atomics, so that they need no progress from the owner. They are then not atomic against any
    * processor's, so only endpoints with HEDDLE_ENDPOINT_DEVICE_ATOMICS on that one device get a key. If the first
    * endpoint to get a key has no such device, the worker runs them, as it does without this. */
-  HEDDLE_REGION_DEVICE_ATOMICS = 1 << 0
+  HEDDLE_REGION_DEVICE_ATOMICS = 1 << 0,
+  /* Promises that each key reaches its peer in a message on that same connection. A card can then lend the memory
+   * without a registration for each key, which suits a region that lives for one request. heddle_region_destroy then
+   * waits for the card, and heddle_region_close does not. */
+  HEDDLE_REGION_KEYS_IN_BAND = 1 << 1
 };
 
 /* Offers memory to the peers that are given a key. It stays yours, and must stay valid while the region lives. */
@@ -43,12 +47,18 @@ HEDDLE_C_API size_t heddle_region_length(const heddle_region* region);
  * registers the memory there. Fails if that does, if the region is revoked, or if the endpoint is dead or another
  * worker's. */
 HEDDLE_C_API heddle_code heddle_region_key(heddle_region* region, const heddle_endpoint* peer, heddle_key* key);
+/* Likewise for a part, beyond which the peer can reach nothing, whatever its own library does. Each different part is
+ * registered anew, and stays open until the region ends. */
+HEDDLE_C_API heddle_code heddle_region_key_range(heddle_region* region, const heddle_endpoint* peer, size_t offset,
+                                                 size_t length, heddle_key* key);
 
 /* Asks the peers that have keys to stop, and succeeds once none can touch the memory. Their transfers with those keys
  * then fail alone, with HEDDLE_CODE_ACCESS_DENIED. Once a peer has been silent for peer.grace, or at the timeout,
  * access ends without its answer, as if the region were destroyed. It cannot be cancelled, and heddle_op_release waits
  * for it. Wait for it before you reuse the memory. */
 HEDDLE_C_API heddle_code heddle_region_revoke(heddle_region* region, const heddle_options* options, heddle_op* op);
+/* Likewise for peers that are known to be done with their keys: it does not ask them. */
+HEDDLE_C_API heddle_code heddle_region_close(heddle_region* region, heddle_op* op);
 
 /* Any thread may make the calls below. */
 
@@ -58,7 +68,7 @@ HEDDLE_C_API heddle_code heddle_key_serialize(const heddle_key* key, void* buffe
 HEDDLE_C_API heddle_code heddle_key_parse(const void* data, size_t length, heddle_key* key);
 
 /* The key for part of this range. `part` may be `key`. A slice is checked on the side that uses the key; the owner's
- * side checks only the whole region. Fails with HEDDLE_CODE_ACCESS_DENIED if the part reaches past the end. */
+ * side checks only the key that it made. Fails with HEDDLE_CODE_ACCESS_DENIED if the part reaches past the end. */
 HEDDLE_C_API heddle_code heddle_key_slice(const heddle_key* key, uint64_t offset, uint64_t length, heddle_key* part);
 
 HEDDLE_C_API uint64_t heddle_key_length(const heddle_key* key);
