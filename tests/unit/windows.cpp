@@ -122,11 +122,13 @@ TEST_CASE_FIXTURE(Card, "a revoke and a close end when the window has closed") {
   }
 }
 
-TEST_CASE_FIXTURE(Card, "a window that does not close costs its connection") {
+TEST_CASE_FIXTURE(Card, "a window that does not close costs its connection, but only once its close is given up") {
   Exposure region = expose();
   secret_of(region);
-  const Operation<> ending(region.close());
+  Operation<> ending(region.close());
   Completions& completions = worker.engine->completions;
+  CHECK(completions.timers.empty());
+  ending.cancel();
   for (int looks = 0; looks < 20 && lane.failure.ok(); ++looks) completions.expire(completions.timers.next());
   CHECK(lane.failure == Code::aborted);
   lane.complete(HEDDLE_EVENT_RETURNED);

@@ -3,6 +3,21 @@
 #include "worker/engine.hpp"
 
 namespace heddle {
+namespace {
+
+/// Ends access, and waits until its windows have closed.
+void end_now(detail::Exposure& exposure) noexcept {
+  exposure.end_access();
+  if (const detail::Request* closing = exposure.closing())
+    detail::Engine::of(*closing->completions).drive(*closing, detail::Clock::time_point::max(), false);
+}
+
+Operation<> ending(detail::Exposure& exposure, detail::Ticket ticket) noexcept {
+  if (!ticket.request && exposure.closing()) end_now(exposure);
+  return Operation<>(ticket);
+}
+
+}  // namespace
 
 Region::Region() noexcept = default;
 Region::Region(Region&& other) noexcept = default;
@@ -12,10 +27,7 @@ Region& Region::operator=(Region&& other) noexcept {
 }
 
 Region::~Region() {
-  if (!exposure_) return;
-  exposure_->end_access();
-  if (const detail::Request* closing = exposure_->closing())
-    detail::Engine::of(*closing->completions).drive(*closing, detail::Clock::time_point::max(), false);
+  if (exposure_) end_now(*exposure_);
 }
 
 Key Region::key_for(const Endpoint& peer) { return key_for(peer, 0, bytes().size()); }
@@ -34,10 +46,10 @@ Key Region::key_for(const Endpoint& peer, std::size_t offset, std::size_t length
 }
 
 Operation<> Region::revoke(const Options& options) noexcept {
-  return Operation<>(exposure_ ? exposure_->revoke(options.timeout) : detail::Ticket{});
+  return exposure_ ? ending(*exposure_, exposure_->revoke(options.timeout)) : Operation<>();
 }
 
-Operation<> Region::close() noexcept { return Operation<>(exposure_ ? exposure_->close() : detail::Ticket{}); }
+Operation<> Region::close() noexcept { return exposure_ ? ending(*exposure_, exposure_->close()) : Operation<>(); }
 
 MutableBytes Region::bytes() const noexcept { return exposure_ ? exposure_->memory() : MutableBytes{}; }
 

@@ -1,5 +1,7 @@
 #include "protocol/exposure.hpp"
 
+#include <bit>
+
 #include "base/failure.hpp"
 
 namespace heddle::detail {
@@ -45,10 +47,12 @@ Request* Exposure::begin_wait() noexcept {
 
 Ticket Exposure::close() noexcept {
   end_access(false);
-  return closing_ ? completions_.ticket(begin_wait()) : completions_.succeeded();
+  Request* const wait = begin_wait();
+  return wait ? completions_.ticket(wait) : completions_.succeeded();
 }
 
 Ticket Exposure::revoke(std::chrono::nanoseconds timeout) noexcept {
+  hurry();
   if (!std::exchange(is_revoked_, true)) {
     // First, so that ending the access need not wait for a holder that has answered.
     for (const auto& [part, registration] : registrations_) {
@@ -60,7 +64,7 @@ Ticket Exposure::revoke(std::chrono::nanoseconds timeout) noexcept {
   Request* const revoke = begin_wait();
   if (!revoke) {
     end_access();
-    return close();
+    return completions_.succeeded();
   }
   const Tuning& tuning = context_.tuning();
   if (timeout == no_timeout) timeout = tuning.revoke_timeout;
@@ -103,11 +107,25 @@ void Exposure::close_window(Grants& holder, Lease& window) noexcept {
     closing_->buffer.hold(memory_);
   }
   Request* const child = holder.closer().close(*closing_, window);
-  child ? completions_.set_timeout(*child, Grace::between_looks(context_.tuning())) : end_if_closed();
+  if (!child) return end_if_closed();
+  closers_.push_back(child->id);
+  if (is_hurried_) hurry();
+}
+
+/// A window closes behind its connection's earlier work, which a busy peer can hold up. Once somebody has given up
+/// waiting, that peer has only its grace.
+void Exposure::hurry() noexcept {
+  is_hurried_ = true;
+  for (const std::uint64_t id : closers_) {
+    if (Request* child = completions_.pool.find(id))
+      completions_.set_timeout(*child, Grace::between_looks(context_.tuning()));
+  }
+  closers_.clear();
 }
 
 void Exposure::end_access(bool keys_may_be_used) noexcept {
   is_revoked_ = true;
+  if (keys_may_be_used) hurry();
   while (!grants_.empty()) drop(grants_.begin()->second, keys_may_be_used);
   registrations_.clear();
   segment_.reset();
@@ -152,9 +170,11 @@ std::uint32_t Exposure::remote_rights() const noexcept {
          (grants(access_, Access::write) ? HEDDLE_ACCESS_REMOTE_WRITE : 0);
 }
 
-bool Exposure::open_window(Grant& grant) noexcept {
+bool Exposure::open_window(Grant& grant) {
   Link& link = grant.holder->link();
-  if (!keys_in_band_ || atomics_device_ || !link.rail().memory().lend_for_window(grant.memory, 0, grant.window) ||
+  if (!keys_in_band_ || atomics_device_ || !link.rail().can(HEDDLE_CAP_WINDOWS)) return false;
+  closers_.reserve(std::bit_ceil(grants_.size()));
+  if (!link.rail().memory().lend_for_window(grant.memory, 0, grant.window) ||
       link.lane.open_window(grant.memory, remote_rights(), grant.window) != Lane::Opening::opened) {
     return false;
   }
@@ -170,12 +190,7 @@ void Exposure::use_registration(Grant& grant) {
   Registration& registration = registrations_[{&rail, grant.memory.data(), grant.memory.size()}];
   const std::uint32_t access = remote_rights() | (grants(access_, Access::write) ? HEDDLE_ACCESS_LOCAL_WRITE : 0) |
                                (atomics_device_ ? HEDDLE_ACCESS_REMOTE_ATOMIC : 0);
-  // Each that is held has a different key, so one more than there are strays is always enough.
-  for (std::vector<Registration> unfit; !registration;) {
-    Registration made = rail.memory().register_region(grant.memory, access);
-    const bool is_fit = unfit.size() >= rail.stray_keys().size() || !rail.stray_keys().contains(made.get()->remote_key);
-    (is_fit ? registration : unfit.emplace_back()) = std::move(made);
-  }
+  if (!registration) registration = rail.memory().register_region(grant.memory, access);
   grant.address = registration.get()->remote_address;
   grant.secret = registration.get()->remote_key;
   const bool is_renamed = grant.address != 0 && grant.address != reinterpret_cast<std::uintptr_t>(grant.memory.data());

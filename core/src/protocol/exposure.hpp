@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <tuple>
+#include <vector>
 
 #include "base/counted.hpp"
 #include "heddle/region.hpp"
@@ -31,10 +32,13 @@ class Exposure final : public Hook<Exposure>, private Driver {
   [[nodiscard]] Counted& worker() const noexcept { return *worker_; }
   /// Throws `Error`.
   [[nodiscard]] Key key_for(Grants& holder, std::size_t offset, std::size_t length);
+  // If memory runs out, these two leave their caller to wait for `closing`.
+
   /// Asks the holders, and ends access once they have answered, or have had their time.
   Ticket revoke(std::chrono::nanoseconds timeout) noexcept;
   /// Ends access, for holders that are known to have stopped.
   Ticket close() noexcept;
+
   /// The holder has answered, or its connection has stopped.
   void forget(Grant& grant) noexcept;
   /// Whoever still uses a key then loses its connection. Windows take until `closing` has ended.
@@ -54,16 +58,19 @@ class Exposure final : public Hook<Exposure>, private Driver {
 
   void withdraw(Request& revoke, const Status& why) noexcept override { time_out(revoke, why); }
   void time_out(Request& revoke, const Status& why) noexcept override;
+  void cancel(Request& /*wait*/, const Status& /*why*/) noexcept override { hurry(); }
+  void abandon(Request& /*wait*/, const Status& /*why*/) noexcept override { hurry(); }
   void on_child_ended(Request& /*closing*/) noexcept override { end_if_closed(); }
   [[nodiscard]] std::uint64_t signs_of_life() const noexcept;
   Request* begin_wait() noexcept;
   void drop(Grant& grant, bool may_be_used) noexcept;
   void close_window(Grants& holder, Lease& window) noexcept;
+  void hurry() noexcept;
   void end_if_closed() noexcept;
 
   Grant& grant(Grants& holder, MutableBytes part);
   [[nodiscard]] std::uint32_t remote_rights() const noexcept;
-  bool open_window(Grant& grant) noexcept;
+  bool open_window(Grant& grant);
   void use_registration(Grant& grant);
   void check_memory(Rail& rail);
   void offer_segment(Link& link) noexcept;
@@ -77,6 +84,7 @@ class Exposure final : public Hook<Exposure>, private Driver {
   std::map<Part<Grants>, Grant> grants_;
   RequestQueue revokes_;
   Request* closing_ = nullptr;              ///< The parent of those that close its windows.
+  std::vector<std::uint64_t> closers_;      ///< Their ids, until they are hurried.
   std::shared_ptr<const Segment> segment_;  ///< Once a provider has been told of it.
   std::map<Part<const Rail>, Registration> registrations_;
   const Rail* atomics_device_ = nullptr;  ///< Null if the worker runs them.
@@ -84,6 +92,7 @@ class Exposure final : public Hook<Exposure>, private Driver {
   bool keys_in_band_;
   bool is_checked_ = false;
   bool is_revoked_ = false;
+  bool is_hurried_ = false;
 };
 
 }  // namespace heddle::detail

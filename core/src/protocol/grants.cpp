@@ -34,7 +34,7 @@ void Grants::remove(Grant& grant, bool may_be_used) noexcept {
 void Grants::keep_out_of_use(Grant& grant) noexcept try {
   Stray& stray = strays_[grant.question];
   if (grant.window) return Window::of(grant.window).lend(stray.window);
-  link_.rail().stray_keys().insert(grant.secret);
+  link_.rail().memory().stray_keys.insert(grant.secret);
   stray.secret = grant.secret;
 } catch (const std::bad_alloc&) {
   strays_.erase(grant.question);
@@ -44,7 +44,9 @@ void Grants::keep_out_of_use(Grant& grant) noexcept try {
 void Grants::forget_strays(std::uint64_t questions) noexcept {
   for (; !strays_.empty() && strays_.begin()->first <= questions; strays_.erase(strays_.begin())) {
     const Stray& stray = strays_.begin()->second;
-    if (!stray.window) link_.rail().stray_keys().erase(link_.rail().stray_keys().find(stray.secret));
+    if (stray.window) continue;
+    auto& keys = link_.rail().memory().stray_keys;
+    keys.erase(keys.find(stray.secret));
   }
 }
 

@@ -56,9 +56,12 @@ void Protocol::look_at_peer(Request& request) noexcept {
                                  grace.cause == Code::timed_out ? "timed out" : "was cancelled",
                                  grace.is_silent() ? "peer.grace" : "peer.timeout",
                                  time_text(grace.is_silent() ? tuning.grace : tuning.peer_timeout));
+  // One that has been delivered may still be waiting for its window to close.
+  if (!request.status_is_final || !request.status.ok()) {
+    request.status =
+        failure(grace.cause, "the connection to {} was aborted: {}", link_.info.peer_address, silence.message());
+  }
   request.status_is_final = true;
-  request.status =
-      failure(grace.cause, "the connection to {} was aborted: {}", link_.info.peer_address, silence.message());
   link_.abort(silence.message());
 }
 

@@ -3,7 +3,6 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <unordered_set>
 
 #include "heddle/detail.hpp"
 #include "rail/rail_memory.hpp"
@@ -35,8 +34,6 @@ class Rail {
   [[nodiscard]] StagingPool& staging() noexcept { return *staging_; }
   [[nodiscard]] RailMemory& memory() noexcept { return *memory_; }
   [[nodiscard]] WindowPool& windows() noexcept { return windows_; }
-  /// The keys of regions that have gone, which a peer may yet use, and the device may give to a new one.
-  [[nodiscard]] std::unordered_multiset<std::uint64_t>& stray_keys() noexcept { return stray_keys_; }
   [[nodiscard]] Log& log() const noexcept { return log_; }
 
   /// Connections with equal details share one list. Throws `Error`.
@@ -53,7 +50,6 @@ class Rail {
   Transport transport_;
   std::optional<RailMemory> memory_;  // deregisters before the transport closes
   WindowPool windows_{transport_.calls.free_window};
-  std::unordered_multiset<std::uint64_t> stray_keys_;
   std::shared_ptr<const std::vector<Detail>> last_details_;
 };
 

@@ -38,7 +38,7 @@ RailMemory::RailMemory(Environment& environment, const Rail& rail)
                   [this](Range range, std::uint32_t access) {
                     // An arena then only vouches for its bytes.
                     if (!registers_local_) return Registration{};
-                    return pin_or_page(lasting(access), [&](std::uint32_t how) { return register_now(range, how); });
+                    return pin_or_page(lasting(access), [&](std::uint32_t how) { return register_arena(range, how); });
                   });
 }
 
@@ -155,8 +155,24 @@ Registration RailMemory::register_staging(MutableBytes memory) {
   return register_with_room(Range::of(memory), HEDDLE_ACCESS_LOCAL_WRITE);
 }
 
+/// Any thread may call this, under the arenas' lock. Its caller makes room too, but would not know that it was paged.
+Registration RailMemory::register_arena(Range range, std::uint32_t access) const try {
+  return register_now(range, access);
+} catch (const Error& error) {
+  const bool would_be_paged = paging_ == Paging::what_cannot_be_pinned && error.code() == Code::out_of_resources;
+  if (!would_be_paged || !environment_.memory().budget.make_room(nullptr, range.size())) throw;
+  return register_now(range, access);
+}
+
 Registration RailMemory::register_with_room(Range range, std::uint32_t access) {
-  return environment_.memory().with_room(&cache_, range.size(), [&] { return register_now(range, access); });
+  // Each that is held has a different key, so one more than there are strays is always enough.
+  for (std::vector<Registration> unfit;;) {
+    Registration made =
+        environment_.memory().with_room(&cache_, range.size(), [&] { return register_now(range, access); });
+    const bool is_for_peers = (access & HEDDLE_ACCESS_REMOTE_ONLY) != 0;
+    if (!is_for_peers || unfit.size() >= stray_keys.size() || !stray_keys.contains(made.get()->remote_key)) return made;
+    unfit.push_back(std::move(made));
+  }
 }
 
 Registration RailMemory::register_now(Range range, std::uint32_t access) const {

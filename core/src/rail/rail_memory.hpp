@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <optional>
+#include <unordered_set>
 
 #include "heddle/status.hpp"
 #include "memory/address_map.hpp"
@@ -60,6 +61,9 @@ class RailMemory final : private Watcher {
   /// Unpins what has gone stale or been evicted. Takes no lock if there is none.
   void tidy() noexcept;
 
+  /// Those of regions that have gone, which a peer may yet use. No new registration gets one.
+  std::unordered_multiset<std::uint64_t> stray_keys;
+
  private:
   enum class Policy : std::uint8_t { keep_none, keep_all, keep_watched };
 
@@ -91,6 +95,7 @@ class RailMemory final : private Watcher {
   Registration pin_or_page(std::uint32_t access, Register with);
   [[nodiscard]] std::uint32_t lasting(std::uint32_t access) const noexcept;
   [[nodiscard]] Registration register_now(Range range, std::uint32_t access) const;
+  Registration register_arena(Range range, std::uint32_t access) const;
   Registration register_with_room(Range range, std::uint32_t access);
 
   Environment& environment_;

@@ -212,6 +212,7 @@ void ClientCall::on_cancel(const Status& why) noexcept {
   given_up_ = why;
   send_.cancel();
   receive_.cancel();
+  for (const Canceller& revoke : revokes_) revoke.cancel();
   end_when_safe();
 }
 
