@@ -35,11 +35,12 @@ Buffer* BufferPool::take() noexcept {
   void* const pages = ::mmap(nullptr, sizeof(Buffer), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (pages == MAP_FAILED) return nullptr;
   ::madvise(pages, sizeof(Buffer), MADV_NOHUGEPAGE);
+  ++count_;
   return ::new (pages) Buffer;
 }
 
 void BufferPool::trim() noexcept {
-  if (!spares_.empty()) spares_.erase_and_dispose(std::next(spares_.begin()), spares_.end(), unmap);
+  for (; has_several() && !spares_.empty(); --count_) spares_.pop_back_and_dispose(unmap);
 }
 
 /// Returns how much to read into the buffer. The header of a frame that has begun has been checked.

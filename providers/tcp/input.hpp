@@ -34,10 +34,12 @@ class BufferPool {
   void recycle() noexcept { spares_.splice(spares_.begin(), lent_); }
   /// Frees all but one.
   void trim() noexcept;
+  [[nodiscard]] bool has_several() const noexcept { return count_ > 1; }
 
  private:
   List<Buffer, &Buffer::hook> spares_;
   List<Buffer, &Buffer::hook> lent_;
+  std::size_t count_ = 0;
 };
 
 /// The bytes that have come from one socket, and have not been handled. Frames are parsed where they lie.

@@ -30,6 +30,10 @@ class Liveness {
 
 /// Whether closing the socket now could lose bytes that have never left.
 bool has_unsent(int socket) noexcept;
+/// Whether data has left within this time, while more waited behind it.
+bool has_sent(int socket, std::chrono::nanoseconds time) noexcept;
+/// Likewise, or has arrived.
+bool has_moved(int socket, std::chrono::nanoseconds time) noexcept;
 /// The socket then counts as writable only when it has none.
 void wake_when_all_is_sent(int socket) noexcept;
 

@@ -89,6 +89,11 @@ void send_control(heddle_connection* self, const void* data, std::size_t length)
   as(self).transport.flush(as(self));
 }
 
+int is_moving(heddle_connection* self, std::uint64_t nanoseconds) {
+  const heddle_socket* const socket = as(self).socket();
+  return socket && has_moved(socket->descriptor, std::chrono::nanoseconds(nanoseconds)) ? 1 : 0;
+}
+
 constexpr heddle_provider table{
     .size = sizeof table,
     .abi = HEDDLE_PROVIDER_ABI,
@@ -111,6 +116,7 @@ constexpr heddle_provider table{
     .take_socket = [](heddle_connection* self,
                       heddle_socket* socket) { as(self).transport.take_socket(as(self), *socket); },
     .send_control = send_control,
+    .has_moved = is_moving,
 };
 
 }  // namespace

@@ -55,7 +55,8 @@ void SocketSet::note_input(Connection& connection) noexcept {
     if (lead_ > 0) return;
     watch_all();
     leader_ = &connection;
-  } else if (lead_ < winning_lead && ++lead_ == winning_lead) {
+  } else if (lead_ < winning_lead) {
+    if (++lead_ != winning_lead) return;
     is_direct_ = true;
     update(connection);
   }

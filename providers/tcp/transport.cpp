@@ -132,7 +132,7 @@ void Transport::look_at_peers() noexcept {
   for (auto next = watched_.begin(); next != watched_.end();) {
     Connection& connection = *next++;
     if (connection.is_disconnected()) {
-      --connection.looks_left;
+      if (!has_sent(connection.socket()->descriptor, liveness_.between_looks())) --connection.looks_left;
       linger(connection);
       continue;
     }
@@ -141,7 +141,7 @@ void Transport::look_at_peers() noexcept {
     if (delivery == Delivery::unanswered) connection.give_up_writing(ETIMEDOUT);
   }
   commons_.buffers.trim();
-  sockets_.set_timer(!watched_.empty());
+  sockets_.set_timer(!watched_.empty() || commons_.buffers.has_several());
 }
 
 void Transport::note_readable(Connection& connection) noexcept {
@@ -219,6 +219,7 @@ std::size_t Transport::poll(heddle_event* events, std::size_t capacity) noexcept
   if (Connection* const busiest = sockets_.busiest()) note_readable(*busiest);
   sweep();
   receive(batch);
+  if (commons_.buffers.has_several() && !sockets_.has_timer()) sockets_.set_timer(true);
   const bool has_more = std::exchange(has_moved_, false) || !commons_.finished.empty() || !readable_.empty();
   if (has_more && batch.next == events) batch.add({.kind = HEDDLE_EVENT_MOVED});
   return batch.next - events;

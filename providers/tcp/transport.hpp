@@ -22,7 +22,7 @@ class Transport : public heddle_transport {
   /// Throws `std::bad_alloc`.
   Connection& create_connection(void* owner);
   void take_socket(Connection& connection, heddle_socket& socket) noexcept;
-  /// The socket stays open, for up to the peer's timeout, while it has bytes that have not left.
+  /// The socket stays open, while it has bytes that have not left, until they have stood still for the peer's timeout.
   void disconnect(Connection& connection) noexcept;
 
   /// Throws `std::bad_alloc` or `std::system_error`.

@@ -111,4 +111,21 @@ TEST_CASE("a stuck peer leaves staging buffers for the others") {
   CHECK(near.send(1, {}).wait_for(30s) == Code::ok);
 }
 
+TEST_CASE("however many peers are stuck, another has a staging buffer") {
+  Node stuck({{"protocol.unexpected_budget", "1GiB"}});
+  Node node({{"memory.staging_budget", "256KiB"}});
+  std::vector<Endpoint> peers;
+  peers.reserve(8);
+  for (int count = 0; count < 8; ++count) peers.push_back(node.dial(stuck).get());
+  Endpoint near = node.worker.connect(node.listener.address()).get();
+  Buffer data(32'000, 1);
+  std::vector<Operation<>> sends;
+  for (Endpoint& peer : peers) {
+    for (int count = 0; count < 1000; ++count) sends.push_back(peer.send(1, data.bytes()));
+    CHECK(sends.back().wait_for(20ms) == Code::pending);
+  }
+  CHECK(near.send(1, {}).wait_for(30s) == Code::ok);
+  for (Endpoint& peer : peers) peer.abort();
+}
+
 }  // namespace heddle::test

@@ -130,7 +130,7 @@ TEST_CASE(
           }
           const Status outcome = early.worker->shutdown({.timeout = 200ms}).wait();
           CHECK(outcome == Code::timed_out);
-          CHECK(outcome == Mentions{"The peer is alive but busy"});
+          CHECK(outcome == Mentions{"The peer is busy or out of reach"});
           CHECK(outcome == Mentions{"All our data has"});
           early.worker.reset();
           early.sync_idle();

@@ -25,9 +25,7 @@ constexpr auto rdm_patience = 1s;
 constexpr std::size_t bulk = 1 << 20;
 
 /// `path` is "msg" or "rdm" for ofi:tcp, and otherwise the providers are the default.
-Settings settings_for(std::string_view path) {
-  Settings settings;
-  settings.set("peer.timeout", std::to_string(peer_timeout.count()) + "s");
+Settings settings_for(std::string_view path, Settings settings) {
   if (path == "encrypted") return settings.set("security.secret", "the secret of this test");
   settings.set("security.open", "true");
   return path == "stream" ? settings : settings.set("provider", "ofi:tcp").set("ofi.endpoint", path);
@@ -35,11 +33,11 @@ Settings settings_for(std::string_view path) {
 
 /// One end of a connection over the link. The first listens, and works the link.
 struct Shore {
-  Shore(const Link& wire, int end, int socket, const char* endpoint)
+  Shore(const Link& wire, int end, int socket, const char* endpoint, const Settings& base)
       : link(wire),
         is_first(end == 0),
         line(socket),
-        context(settings_for(endpoint)),
+        context(settings_for(endpoint, base)),
         worker(context),
         listener(worker.listen(Link::addresses.at(end) + std::string(":4000"))) {
     meet();
@@ -61,6 +59,12 @@ struct Shore {
     if (is_first) link.cut_except(spared_port);
     meet();
     cut_at = Clock::now();
+  }
+
+  /// Limits what the first end sends.
+  void slow_down(const std::string& rate) {
+    if (is_first) link.run_at(0, "tc qdisc add dev wire root tbf burst 32k latency 20ms rate " + rate);
+    meet();
   }
 
   void mend() {
@@ -263,10 +267,42 @@ void fails_a_late_read(Shore& shore) {
   expect_blocked_path(shore);
 }
 
+// In these the link is only slow.
+
+void closes_behind_a_long_message(Shore& shore) {
+  Buffer data(6 * bulk, shore.is_first ? 1 : 0);
+  shore.slow_down("10mbit");
+  if (shore.is_first) shore.peer.send(1, data.bytes()).detach();
+  if (!shore.is_first) shore.peer.probe(1).get();
+  const Operation<Received> receive = shore.is_first ? Operation<Received>() : shore.peer.recv(1, data.bytes());
+  CHECK(shore.peer.close().wait() == Code::ok);
+  CHECK(data.fault(1) == "");
+}
+
+void closes_behind_short_messages(Shore& shore) {
+  Buffer data(4000, 1);
+  shore.slow_down("1mbit");
+  for (int count = 0; count < 150; ++count)
+    REQUIRE((shore.is_first ? shore.peer.send(1, data.bytes()).wait() : shore.peer.recv(1, data.bytes()).wait()).ok());
+  CHECK((shore.is_first ? shore.peer.close() : shore.peer.closed()).wait() == Code::ok);
+}
+
+void cancels_alone(Shore& shore) {
+  Buffer data(8 * bulk, 1);
+  shore.slow_down("3mbit");
+  if (shore.is_first) {
+    CHECK(shore.peer.send(1, data.bytes(), {.timeout = 1s}).wait() == Code::timed_out);
+  } else {
+    CHECK(shore.peer.recv(1, data.bytes()).wait() == Code::withdrawn);
+  }
+  CHECK(shore.peer.close().wait() == Code::ok);
+}
+
 struct Scene {
   const char* name;
   void (*script)(Shore&);
   const char* endpoint;
+  Settings settings = Settings().set("peer.timeout", std::to_string(peer_timeout.count()) + "s");
 };
 
 void play(const Scene& scene) {
@@ -275,7 +311,7 @@ void play(const Scene& scene) {
     return [&, number](int line) {
       INFO(std::string(scene.name), ", on ", std::string(scene.endpoint), ", at end ", number);
       link.enter(number);
-      Shore shore(link, number, line, scene.endpoint);
+      Shore shore(link, number, line, scene.endpoint, scene.settings);
       scene.script(shore);
       shore.meet();
     };
@@ -301,7 +337,14 @@ TEST_CASE("a cut link fails the endpoint within peer.timeout, naming the peer, o
     brief.emplace_back([=] { play({"with a short cut", outlasts_a_short_cut, endpoint}); });
     add("with a shorter deadline", keeps_a_shorter_deadline);
     add("with a busy peer and no cut", outlasts_a_busy_peer);
+    const auto add_slow = [&](const char* name, void (*script)(Shore&), const Settings& settings) {
+      scenes.emplace_back([=] { play({name, script, endpoint, settings}); });
+    };
+    const Settings brisk = Settings().set("close.timeout", "3s").set("protocol.transfer_limit", "128KiB");
+    if (endpoint != "rdm"sv) add_slow("slow, closing behind a long message", closes_behind_a_long_message, brisk);
     if (endpoint == "stream"sv) {
+      add_slow("slow, closing behind short messages", closes_behind_short_messages, brisk);
+      add_slow("slow, with a timeout", cancels_alone, Settings().set("peer.grace", "2s"));
       add("behind a full window", fails_behind_a_full_window);
       continue;
     }

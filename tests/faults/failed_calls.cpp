@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <deque>
 #include <map>
+#include <thread>
 
 #include "api/node.hpp"
 #include "faults/footprint.hpp"
@@ -38,7 +39,12 @@ void check_leaks_nothing(const std::function<void()>& body) {
   body();
   const Footprint before = Footprint::now();
   body();
-  const Footprint after = Footprint::now();
+  Footprint after = Footprint::now();
+  // The set-up thread may not have ended yet.
+  for (int looks = 0; looks < 200 && after.heap_bytes > before.heap_bytes + heap_slack; ++looks) {
+    std::this_thread::sleep_for(10ms);
+    after = Footprint::now();
+  }
   CHECK(after.descriptors == before.descriptors);
   CHECK(after.heap_bytes <= before.heap_bytes + heap_slack);
   CHECK(after.unruly.transports == 0);
@@ -54,7 +60,7 @@ void fail_to_connect(const char* words, const char* call, Code code, bool at_lis
   ask_for(words);
   UnrulyNode& listener = at_listener ? faulty : sound;
   const Status status = (at_listener ? sound : faulty).dial(listener).status();
-  CHECK(status == (at_listener ? Code::provider_unavailable : code));
+  CHECK(status == (at_listener && code != Code::out_of_resources ? Code::provider_unavailable : code));
   CHECK(status == Mentions{call + std::string(" failed on purpose")});
   CHECK(status == Mentions{"unruly:tcp"});
   CHECK(status == Mentions{listener.listener.address()});

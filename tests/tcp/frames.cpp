@@ -150,6 +150,7 @@ TEST_CASE_FIXTURE(TcpRig, "no more is sent of memory that is released while a pe
   heddle_registration* const registration = offer(memory);
   socket.room = 104;
   feed(read_request(registration->remote_key, 0, memory.size()));
+  until([&] { return socket.room == 0; });
   calls.deregister(registration);
   std::ranges::fill(memory, '!');
   socket.room = SIZE_MAX;
@@ -158,7 +159,7 @@ TEST_CASE_FIXTURE(TcpRig, "no more is sent of memory that is released while a pe
   CHECK(heard == frame_header(reply, 1000) + std::string(100, 'x'));
 }
 
-TEST_CASE_FIXTURE(TcpRig, "a lone send goes at once, and a burst in few system calls at the next poll") {
+TEST_CASE_FIXTURE(TcpRig, "a lone send goes at once, and a burst in few system calls at the next polls") {
   const std::string body = counting(24);
   send(body);
   CHECK(socket.bytes_sent == 4 + body.size());
@@ -167,7 +168,7 @@ TEST_CASE_FIXTURE(TcpRig, "a lone send goes at once, and a burst in few system c
   until([&] {
     const std::size_t calls_before = socket.sends;
     for (int count = 0; count < 50; ++count, ++posted) send(body);
-    poll();
+    until([&] { return completed == posted; });
     CHECK(socket.bytes_sent == posted * (4 + body.size()));
     return socket.sends - calls_before <= 5;
   });

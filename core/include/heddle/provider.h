@@ -407,6 +407,10 @@ typedef struct heddle_provider {
   /* Copies up to 16 KiB, which arrive in order with the messages but need no slot. They should arrive even if
    * `disconnect` follows at once. */
   void (*send_control)(heddle_connection* connection, const void* data, size_t length);
+
+  /* For a path that can be so slow that a live peer seems silent: whether, within so long, bytes have come from the
+   * peer, or have gone to it while more waited behind them. Called seldom, and not after `disconnect`. May be NULL. */
+  int (*has_moved)(heddle_connection* connection, uint64_t nanoseconds);
 } heddle_provider;
 
 /* The extension through which a provider tells people about itself. */

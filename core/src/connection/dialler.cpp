@@ -189,8 +189,12 @@ void Dialler::propose(Rail& rail) {
 
 void Dialler::pass_over(const Status& why) {
   drop_channel(why);
-  // With one provider to try, its own failure is the answer.
-  code_ = problems_.empty() ? why.code() : Code::provider_unavailable;
+  // With one provider to try, its own failure is the answer. So is any shortage, which may pass.
+  if (problems_.empty() || why.code() == Code::out_of_resources) {
+    code_ = why.code();
+  } else if (code_ != Code::out_of_resources) {
+    code_ = Code::provider_unavailable;
+  }
   problems_.push_back(candidates_.front().name + ": " + why.message());
   passed_over_a_card_ |= candidates_.front().rdma;
   candidates_.pop_front();
@@ -236,8 +240,11 @@ void Dialler::handle(Frame& frame) {
   if (frame.kind() == FrameKind::ready && stage_ == Stage::ready) return succeed();
   if (frame.kind() != FrameKind::decline) frame.reject_as_unexpected();
   broken_ = {};
-  pass_over(failure(Code::provider_unavailable, "the listener declined: {}", printable(frame.text())));
-  worker_->environment->catalog().add_peers_choice(frame.text(), entries_);
+  const std::string reason = printable(frame.text());
+  const std::string its_choice = frame.text();
+  const Code code = frame.field<std::uint8_t>() != 0 ? Code::out_of_resources : Code::provider_unavailable;
+  pass_over(failure(code, "the listener declined: {}", reason));
+  worker_->environment->catalog().add_peers_choice(its_choice, entries_);
   propose_next();
 }
 

@@ -11,10 +11,8 @@ constexpr int most_looks_in_vain = 11;
 
 void LossDetector::look_later() noexcept {
   if (channel_->link.is_stopped || deadline() != Clock::time_point::max()) return;
-  guarded([&] {
-    channel_->worker.reactor.set_deadline(*this, channel_->worker.tuning.peer_timeout / looks_in_a_timeout);
-    channel_->worker.activity.request_turn();
-  });
+  channel_->worker.reactor.set_deadline(*this, channel_->worker.tuning.peer_timeout / looks_in_a_timeout);
+  channel_->worker.activity.request_turn();
 }
 
 void LossDetector::on_sent(Frame& frame) {

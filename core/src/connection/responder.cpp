@@ -217,7 +217,8 @@ void Responder::give_up_attempt(const Status& why) {
   heard_ = Clock::now();
   connected_ = false;
   socket_->send(FrameKind::decline, attempt_, printable(why.message()),
-                printable(worker_->environment->settings().get("provider")));
+                printable(worker_->environment->settings().get("provider")),
+                static_cast<std::uint8_t>(why.code() == Code::out_of_resources));
 }
 
 void Responder::on_connected() noexcept {

@@ -74,7 +74,7 @@ Ticket Session::close(std::chrono::nanoseconds timeout) noexcept {
   begin_close();
   if (timeout != no_timeout && !outcome_ && (!own_timeout_ || from_now(timeout) < deadline())) {
     own_timeout_ = timeout;
-    guarded([&] { worker_->reactor.set_deadline(*this, timeout); });
+    worker_->reactor.set_deadline(*this, timeout);
   }
   const bool has_ended = outcome_ && (has_departed_ || !channel_->link.info.abortable);
   return has_ended ? ended(result_of_close()) : worker_->completions.wait_in(closers_);
@@ -146,7 +146,7 @@ void Session::end_without_peer() noexcept {
 const char* Session::doubt_after(const LastCounts& peers) const noexcept {
   const Link& link = channel_->link;
   if (link.stream.credits.received() < peers.sent) return "Its last messages have not arrived here";
-  if (unfinished() != 0 || peers.received < link.stream.essential_count())
+  if (channel_->unfinished() != 0 || peers.received < link.stream.essential_count())
     return "What we posted last had not arrived by then";
   return channel_->backlog.ordering.has_unconfirmed_puts() ? "Our last puts were not flushed, and may not have arrived"
                                                            : nullptr;
@@ -254,29 +254,30 @@ void Session::on_deadline() {
   advance_close();
   if (renew_deadline()) return;
   if (outcome_) return;
+  const Clock::duration timeout = worker_->tuning.close_timeout;
+  const Link& link = channel_->link;
+  if (!own_timeout_ && !link.is_stopped && channel_->unfinished() == 0 && link.lane.has_moved_within(timeout / 4))
+    return worker_->reactor.set_deadline(*this, timeout);
   const Status why = explain_timeout();
-  unfinished() == 0 && loss_.ok() && channel_->backlog.ordering.fence.lost().ok() ? leave_busy_peer(why) : stop(why);
+  channel_->unfinished() == 0 && loss_.ok() && channel_->backlog.ordering.fence.lost().ok() ? leave_busy_peer(why)
+                                                                                            : stop(why);
 }
 
-/// The close's own flush, which ends last, does not count.
-std::size_t Session::unfinished() const noexcept {
-  const std::size_t all = channel_->backlog.size();
-  return all == 0 || channel_->link.refusal.ok() ? all : all - 1;
-}
-
-/// The control socket is open, so the peer lives. One that makes progress answers a flush and a `closing` by itself.
+/// Only peer.timeout tells a busy peer from a dead host. One that makes progress answers a flush and a `closing` by
+/// itself.
 Status Session::explain_timeout() const {
   std::string state;
-  if (unfinished() != 0) {
+  if (channel_->unfinished() != 0) {
     state = fmt::format(
-        ", with {} of our operations unfinished, so not all our data has arrived. The peer is alive but "
-        "busy, or has not posted the receive that each large send needs",
-        unfinished());
+        ", with {} of our operations unfinished, so not all our data has arrived. The peer is "
+        "busy or out of reach, or has not posted the receive that each large send needs",
+        channel_->unfinished());
   } else if (sent_closing_) {
-    state = ". The peer is alive but busy, or has operations of its own to finish. All our data has arrived";
+    state = ". The peer is busy or out of reach, or has operations of its own to finish. All our data has arrived";
   } else {
     state =
-        ". The peer is alive but busy. All our data has been sent, but it has not confirmed that it arrived: its own "
+        ". The peer is busy or out of reach. All our data has been sent, but it has not confirmed that it arrived: its "
+        "own "
         "close will tell";
   }
   return failure(Code::timed_out, "closing the connection to {} {}, {}{}", peer(),
@@ -324,7 +325,7 @@ void Session::end(const Status& outcome) noexcept {
   if (!outcome.ok()) worker_->meters.lost_connections.add();
   worker_->log.write(outcome.ok() ? LogLevel::debug : LogLevel::info, "{}",
                      outcome.ok() ? channel_->link.refusal.message() : outcome.message());
-  worker_->reactor.clear_deadline(*this);
+  Reactor::clear_deadline(*this);
   channel_->stop(outcome.ok() ? channel_->link.refusal : outcome);
   if (loss_detector_) worker_->reactor.remove(*loss_detector_);
   wind_down();

@@ -62,7 +62,6 @@ class Session final : public Task, private LinkWatcher {
   void note_peer_failure() noexcept;
   void handle(Frame& frame);
   void advance_close();
-  [[nodiscard]] std::size_t unfinished() const noexcept;
   [[nodiscard]] Status explain_timeout() const;
   void leave_busy_peer(const Status& why);
   void end_without_peer() noexcept;

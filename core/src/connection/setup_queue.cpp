@@ -88,7 +88,7 @@ void SetupQueue::stop_waiting(Waiter& waiter) noexcept {
 void SetupQueue::close_bell_if_idle() noexcept {
   if (!bell_ || !entries_.empty()) return;
   reactor_.unwatch(bell_.get());
-  reactor_.clear_deadline(*this);
+  Reactor::clear_deadline(*this);
   bell_ = {};
 }
 

@@ -23,7 +23,7 @@ Environment::Environment(Settings settings, LogHandler handler)
   for (const std::string& warning : warnings) log_.write(LogLevel::warning, "{}", warning);
 }
 
-const std::string& Environment::secret(const std::string& own) const {
+std::string Environment::secret(const std::string& own) const {
   if (own.empty()) return secret_;
   check_secret_length(own.size(), Code::invalid_argument, "the secret in the options");
   Tls::prepare();

@@ -23,7 +23,7 @@ class Environment : private heddle_host {
   [[nodiscard]] Catalog& catalog() noexcept { return catalog_; }
   [[nodiscard]] ContextMemory& memory() const noexcept { return *memory_; }
   /// The secret for a listener or a dial: its own, or else that of the settings. Empty for none. Throws `Error`.
-  [[nodiscard]] const std::string& secret(const std::string& own) const;
+  [[nodiscard]] std::string secret(const std::string& own) const;
 
  private:
   static const char* find_setting(const heddle_host* host, const char* key) noexcept;

@@ -156,6 +156,12 @@ class Lane {
   /// Throws `Error`.
   [[nodiscard]] std::shared_ptr<const std::vector<Detail>> describe() const { return rail_.describe(connection_); }
 
+  /// False if the provider cannot tell.
+  [[nodiscard]] bool has_moved_within(std::chrono::nanoseconds time) const noexcept {
+    const auto call = rail_.calls().has_moved;
+    return call && call(connection_, static_cast<std::uint64_t>(time.count())) != 0;
+  }
+
   [[nodiscard]] bool is_released() const noexcept { return connection_ == nullptr; }
   [[nodiscard]] unsigned staged_count() const noexcept { return staged_count_; }
   /// Gone once the worker is.

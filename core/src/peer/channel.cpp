@@ -98,6 +98,7 @@ void Channel::on_other_kind(std::uint64_t word, Bytes body, wire::Kind kind) noe
     case wire::Kind::dropped: return rendezvous_sender.on_answer(word, kind);
     case wire::Kind::recall: return on_recall(word);
     case wire::Kind::stop: return rendezvous_sender.on_stop(word);
+    case wire::Kind::pulling: return rendezvous_sender.on_pulling(word);
     case wire::Kind::cut: return rendezvous_receiver.on_cut(word);
     case wire::Kind::got: return transfers.on_got(word, body);
     case wire::Kind::stop_get: return target.on_stop_get(word);
@@ -143,6 +144,7 @@ void Channel::on_work_done(Work& work) noexcept {
   if (Request* const request = link.lane.take_back(work)) {
     if (--request->in_flight != 0) {
       backlog.note_headway(*request);
+      if (request->driver == &rendezvous_receiver) rendezvous_receiver.on_piece_pulled(*request);
     } else if (request->is_draining) {
       backlog.finish_inline(*request);
     } else {

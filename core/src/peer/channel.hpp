@@ -39,9 +39,13 @@ class Channel : public EndpointHead {
 
   /// Whether the peer has been offered a send that it has not released, or its device may have a region's key.
   [[nodiscard]] bool has_shared_memory() const noexcept { return link.info.one_sided || backlog.has_lent(); }
-  /// Grows while a close is getting somewhere: our operations move, or they have all ended and messages arrive.
+  /// Our operations that have not ended. A close's own flush, which ends last, does not count.
+  [[nodiscard]] std::size_t unfinished() const noexcept {
+    return backlog.size() == 0 || link.refusal.ok() ? backlog.size() : backlog.size() - 1;
+  }
+  /// Grows while a close is getting somewhere: our operations move, or they have all ended and the peer's do.
   [[nodiscard]] std::uint64_t headway() const noexcept {
-    return backlog.headway() + (backlog.size() != 0 ? 0 : link.stream.credits.received());
+    return backlog.headway() + (unfinished() != 0 ? 0 : link.stream.credits.received() + rendezvous_receiver.pieces());
   }
   /// With the details, which take no memory of this channel's until they are asked for.
   [[nodiscard]] const EndpointInfo& whole_info() noexcept;

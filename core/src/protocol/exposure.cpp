@@ -1,5 +1,7 @@
 #include "protocol/exposure.hpp"
 
+#include <algorithm>
+
 #include "base/failure.hpp"
 
 namespace heddle::detail {
@@ -63,7 +65,11 @@ std::uint64_t Exposure::signs_of_life() const noexcept {
 /// The device refuses a stale key, so a silent holder need not lose its connection unless it uses one.
 void Exposure::time_out(Request& revoke, const Status& /*why*/) noexcept {
   const Tuning& tuning = context_.tuning();
-  if (!revoke.is_giving_up || revoke.grace.look(signs_of_life(), tuning)) return end_access();
+  const auto moves = [&](const auto& each) {
+    return each.first->link().lane.has_moved_within(Grace::between_looks(tuning));
+  };
+  if (!revoke.is_giving_up || revoke.grace.look(signs_of_life(), std::ranges::any_of(grants_, moves), tuning))
+    return end_access();
   completions_.set_timeout(revoke, Grace::between_looks(tuning));
 }
 

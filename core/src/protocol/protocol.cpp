@@ -47,7 +47,7 @@ std::uint64_t Protocol::signs_of_life(const Request& request) const noexcept {
 void Protocol::look_at_peer(Request& request) noexcept {
   const Tuning& tuning = link_.tuning;
   Grace& grace = request.grace;
-  if (!grace.look(signs_of_life(request), tuning))
+  if (!grace.look(signs_of_life(request), link_.lane.has_moved_within(Grace::between_looks(tuning)), tuning))
     return completions().set_timeout(request, Grace::between_looks(tuning));
   const std::uint64_t id = request.id;
   end_without_peer(request, Status(grace.cause));

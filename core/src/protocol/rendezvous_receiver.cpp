@@ -30,7 +30,7 @@ bool RendezvousReceiver::prepare(Request& receive, const wire::Offer& offer) noe
 void RendezvousReceiver::accept(Request& receive, Tag tag, const wire::Offer& offer) noexcept {
   receive.started = true;
   receive.buffer.length = note_match(receive, {tag, offer.length, link_.id});
-  receive.emplace<State>() = {offer.request, {offer.address, offer.key}, wire::Kind::release};
+  receive.emplace<State>() = {offer.request, {offer.address, offer.key}, wire::Kind::release, {}};
   if (receive.buffer.length == 0) return release_sender(receive);
   const bool pulls = offer.pullable && may_lend(receive);
   receive.step = pulls ? pulling : asking;
@@ -48,6 +48,19 @@ Posting RendezvousReceiver::post(Request& receive) noexcept {
 void RendezvousReceiver::on_work_done(Request& receive) noexcept {
   if (receive.step != awaiting_pull) return;
   receive.is_giving_up ? end_before_answer(receive) : release_sender(receive);
+}
+
+/// The sender sees nothing of a pull, and would take a long one for a peer that is stuck.
+void RendezvousReceiver::on_piece_pulled(Request& receive) noexcept {
+  if (receive.step > awaiting_pull) return;
+  ++pieces_;
+  auto& state = receive.get<State>();
+  const Clock::time_point now = Clock::now();
+  if (state.told_at == Clock::time_point{}) state.told_at = now;
+  constexpr std::chrono::milliseconds between_reports(200);
+  if (now - state.told_at < between_reports) return;
+  state.told_at = now;
+  link_.outbox.notify_dispensable(wire::Kind::pulling, state.send);
 }
 
 /// No more data will come. The receive ends only once the sender's answer is on its way, since its caller may then stop

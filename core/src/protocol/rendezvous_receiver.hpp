@@ -21,6 +21,10 @@ class RendezvousReceiver final : public Protocol, public OfferTaker {
   void on_cut(std::uint64_t id) noexcept;
   /// For an offer that is not kept. Throws if memory runs out.
   void on_recall(std::uint64_t send);
+  /// The provider has finished some of a receive's work, and has more.
+  void on_piece_pulled(Request& receive) noexcept;
+  /// How often that has happened.
+  [[nodiscard]] std::uint64_t pieces() const noexcept { return pieces_; }
 
  private:
   enum Step : std::uint8_t { pulling, awaiting_pull, asking, awaiting_data, releasing };
@@ -28,6 +32,7 @@ class RendezvousReceiver final : public Protocol, public OfferTaker {
     std::uint64_t send;  ///< The peer's request.
     Remote remote;
     wire::Kind answer;
+    Clock::time_point told_at;  ///< When its sender last heard from it. Zero before the first piece.
   };
 
   Posting post(Request& receive) noexcept override;
@@ -44,6 +49,7 @@ class RendezvousReceiver final : public Protocol, public OfferTaker {
   static std::optional<std::uint64_t> unanswered_send(Request& receive) noexcept;
 
   OfferIndex<Request, unanswered_send> index_;
+  std::uint64_t pieces_ = 0;
 };
 
 }  // namespace heddle::detail

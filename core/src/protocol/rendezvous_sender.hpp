@@ -25,6 +25,9 @@ class RendezvousSender final : public Protocol {
   /// `answer` is `release`, `refuse` or `dropped`.
   void on_answer(std::uint64_t id, wire::Kind answer) noexcept;
   void on_stop(std::uint64_t id) noexcept;
+  void on_pulling(std::uint64_t id) noexcept {
+    if (const Request* send = named(id, offered)) backlog_.note_headway(*send);
+  }
 
  private:
   enum Step : std::uint8_t { offered, streaming, ending };

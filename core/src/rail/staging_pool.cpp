@@ -18,11 +18,21 @@ StagingPool::StagingPool(Rail& rail, std::size_t capacity, std::size_t budget)
   grow();
 }
 
-void StagingPool::try_to_grow() noexcept {
-  if ((chunks_.size() + 1) * std::max(chunk_size, stride_) > budget_) {
-    return rail_.log().warn_once("staging budget",
-                                 "memory.staging_budget is reached, so some posts wait for earlier ones");
+bool StagingPool::make_room(unsigned held) noexcept {
+  if ((chunks_.size() + 1) * std::max(chunk_size, stride_) <= budget_) {
+    try_to_grow();
+    return free_count_ > held;
   }
+  rail_.log().warn_once("staging budget", "memory.staging_budget is reached, so some posts wait for earlier ones");
+  if (held != 0) return false;
+  if (const std::ptrdiff_t within_budget = free_count_; !free_) {
+    try_to_grow();
+    free_count_ = within_budget;
+  }
+  return free_ != nullptr;
+}
+
+void StagingPool::try_to_grow() noexcept {
   if (attempts_to_skip_ > 0) {
     --attempts_to_skip_;
     return;

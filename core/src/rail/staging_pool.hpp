@@ -23,7 +23,8 @@ struct Staged : Work, Hook<Staged> {
   std::uint32_t tail_length = 0;  ///< How much more of the message is in its request's buffer.
 };
 
-/// A rail's staging buffers. It grows on demand, up to memory.staging_budget, and does not shrink.
+/// A rail's staging buffers. It grows on demand, and does not shrink. Past memory.staging_budget it grows only for a
+/// lane that has none, since stuck peers may hold all the others for ever.
 class StagingPool {
  public:
   /// Throws `Error` if even the first few buffers cannot be had.
@@ -31,10 +32,8 @@ class StagingPool {
 
   /// For a lane that already holds `held`. Null unless more than that many are free, so that a stuck peer always
   /// leaves some for the others, however small the pool.
-  Staged* take(std::size_t held) noexcept {
-    if (free_count_ <= held) [[unlikely]]
-      try_to_grow();
-    if (free_count_ <= held) [[unlikely]]
+  Staged* take(unsigned held) noexcept {
+    if (free_count_ <= held && !make_room(held)) [[unlikely]]
       return nullptr;
     --free_count_;
     Staged* buffer = std::exchange(free_, free_->next_free);
@@ -52,13 +51,14 @@ class StagingPool {
   void deregister() noexcept { registrations_.clear(); }
 
  private:
+  bool make_room(unsigned held) noexcept;
   void try_to_grow() noexcept;
   void grow();
 
   Rail& rail_;
   std::size_t stride_;
   std::size_t budget_;
-  std::size_t free_count_ = 0;
+  std::ptrdiff_t free_count_ = 0;  ///< Less those that are past the budget.
   unsigned attempts_to_skip_ = 0;
   std::vector<Mapping> chunks_;
   std::vector<Registration> registrations_;

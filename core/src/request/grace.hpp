@@ -16,9 +16,9 @@ struct Grace {
 
   static std::chrono::nanoseconds between_looks(const Tuning& tuning) noexcept { return tuning.grace / looks_in_grace; }
 
-  /// `signs` changes whenever the peer shows life. Returns whether the wait is over.
-  bool look(std::uint64_t signs, const Tuning& tuning) noexcept {
-    silent_looks = std::exchange(last_signs, signs) == signs ? silent_looks + 1 : 0;
+  /// `signs` changes whenever the peer shows life, and bytes that move are life too. Returns whether the wait is over.
+  bool look(std::uint64_t signs, bool bytes_move, const Tuning& tuning) noexcept {
+    silent_looks = std::exchange(last_signs, signs) == signs && !bytes_move ? silent_looks + 1 : 0;
     ++looks;
     return is_silent() || (looks >= looks_in_grace && looks * between_looks(tuning) >= tuning.peer_timeout);
   }

@@ -40,18 +40,14 @@ void Reactor::watch(int fd, std::uint32_t events, const Task& task) {
 
 void Reactor::unwatch(int fd) noexcept { ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr); }
 
-void Reactor::set_deadline(Task& task, Clock::duration delay) {
+void Reactor::set_deadline(Task& task, Clock::duration delay) noexcept {
   clear_deadline(task);
-  task.deadline_ = deadlines_.emplace(from_now(delay), &task).first->first;
-}
-
-void Reactor::clear_deadline(Task& task) noexcept {
-  if (task.deadline_) deadlines_.erase({*task.deadline_, &task});
-  task.deadline_.reset();
+  task.deadline_ = from_now(delay);
+  deadlines_.insert(task);
 }
 
 Clock::time_point Reactor::next_deadline() const noexcept {
-  return deadlines_.empty() ? Clock::time_point::max() : deadlines_.begin()->first;
+  return deadlines_.empty() ? Clock::time_point::max() : deadlines_.begin()->deadline_;
 }
 
 std::size_t Reactor::run() noexcept {
@@ -66,7 +62,7 @@ std::size_t Reactor::run() noexcept {
     task.guarded([&] { task.on_ready(); });
   }
   for (const auto now = Clock::now(); next_deadline() <= now; ++served) {
-    Task& task = *deadlines_.begin()->second;
+    Task& task = *deadlines_.begin();
     clear_deadline(task);
     task.guarded([&] { task.on_deadline(); });
   }

@@ -1,11 +1,10 @@
 // The control plane's event loop: sockets and deadlines.
 #pragma once
 
+#include <boost/intrusive/set.hpp>
 #include <chrono>
 #include <cstdint>
 #include <memory>
-#include <optional>
-#include <set>
 #include <unordered_map>
 #include <vector>
 
@@ -17,7 +16,8 @@
 namespace heddle::detail {
 
 /// A listener, handshake or session. The reactor keeps it alive from `add` until `remove`.
-class Task : public std::enable_shared_from_this<Task> {
+class Task : public std::enable_shared_from_this<Task>,
+             public boost::intrusive::set_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
  public:
   Task() = default;
   Task(const Task&) = delete;
@@ -40,12 +40,14 @@ class Task : public std::enable_shared_from_this<Task> {
   void guarded(Step step) noexcept;
 
  protected:
-  [[nodiscard]] Clock::time_point deadline() const noexcept { return deadline_.value_or(Clock::time_point::max()); }
+  [[nodiscard]] Clock::time_point deadline() const noexcept {
+    return is_linked() ? deadline_ : Clock::time_point::max();
+  }
 
  private:
   friend class Reactor;
   std::uint64_t id_ = 0;
-  std::optional<Clock::time_point> deadline_;
+  Clock::time_point deadline_;
 };
 
 class Reactor {
@@ -60,8 +62,8 @@ class Reactor {
   void watch(int fd, std::uint32_t events, const Task& task);
   void unwatch(int fd) noexcept;
 
-  void set_deadline(Task& task, Clock::duration delay);
-  void clear_deadline(Task& task) noexcept;
+  void set_deadline(Task& task, Clock::duration delay) noexcept;
+  static void clear_deadline(Task& task) noexcept { task.unlink(); }
   [[nodiscard]] bool has_deadline() const noexcept { return !deadlines_.empty(); }
   [[nodiscard]] Clock::time_point next_deadline() const noexcept;
 
@@ -73,10 +75,15 @@ class Reactor {
   [[nodiscard]] int descriptor() const noexcept { return epoll_.get(); }
 
  private:
+  struct IsEarlier {
+    bool operator()(const Task& one, const Task& other) const noexcept { return one.deadline_ < other.deadline_; }
+  };
+
   Descriptor epoll_;
   std::uint64_t last_id_ = 0;
   std::unordered_map<std::uint64_t, std::shared_ptr<Task>> tasks_;
-  std::set<std::pair<Clock::time_point, Task*>> deadlines_;
+  boost::intrusive::multiset<Task, boost::intrusive::compare<IsEarlier>, boost::intrusive::constant_time_size<false>>
+      deadlines_;
 };
 
 template <class Step>

@@ -20,7 +20,7 @@ enum class FrameKind : std::uint16_t {
   hello = 1,    // dialler   host name, greeting
   propose = 2,  // dialler   attempt, provider, Terms, address
   agree = 3,    // listener  attempt, host name, Terms, address
-  decline = 4,  // listener  attempt, reason, its provider setting
+  decline = 4,  // listener  attempt, reason, its provider setting, whether it only lacked resources
   ready = 5,    // both      attempt. The dialler's comes first; the listener's ends the handshake.
   abort = 6,    // both      Code, reason
   closing = 7,  // both      how many messages were sent; what was lost, or "". All our operations have ended.

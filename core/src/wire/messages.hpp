@@ -39,6 +39,7 @@ enum class Kind : std::uint8_t {
   recall = 16,        // sender's request   none: the sender wants its buffer back
   dropped = 17,       // sender's request   none: it has it
   stop = 18,          // sender's request   none: the receiver has given up after its `ask`
+  pulling = 28,       // sender's request   none: the receiver is getting on with it
   cut = 19,           // receiver's request none: the sender has given up after an `ask`
 
   // Transfers. Each question gets one last answer: `got`, `fetched`, `flushed` or `denied`.
@@ -65,7 +66,7 @@ constexpr bool is_answer(Kind kind) noexcept {
 
 /// Whether no caller loses anything if this message with no body is lost as its connection closes.
 constexpr bool is_dispensable(Kind kind) noexcept {
-  return kind == Kind::flushed || (kind >= Kind::revoke && kind <= Kind::settled);
+  return kind == Kind::flushed || (kind >= Kind::revoke && kind <= Kind::pulling);
 }
 
 /// The most regions that a peer can have keys for at once.

@@ -13,7 +13,8 @@ namespace {
 
 // Staging buffers stay until their worker goes. They come in chunks, each with one registration.
 constexpr std::size_t staging_budget = 2 << 20;
-constexpr std::size_t staging_chunks = staging_budget / (256 << 10);
+// A buffer can fill a chunk, and each client, or its successor, may be given one past the budget.
+constexpr std::size_t staging_chunks = staging_budget / (256 << 10) + 16;
 // Pools of requests and of libfabric's buffers keep the size of their busiest moment, which may come in any round.
 constexpr std::size_t pool_slack = 4 << 20;
 constexpr std::size_t heap_slack = 16 << 10;
@@ -119,7 +120,7 @@ Footprint audit(const Context& context, Host& host, const Footprint& baseline) {
   expect_at_most(now.descriptors, baseline.descriptors, "descriptors");
   expect_at_most(now.unruly.connections, 0, "the provider's connections");
   expect_at_most(now.unruly.registrations, memory.cache_entries + staging_chunks, "the provider's registrations");
-  expect_at_most(memory.pinned_bytes, memory.cache_bytes + staging_budget, "pinned bytes");
+  expect_at_most(memory.pinned_bytes, memory.cache_bytes + staging_chunks * (260 << 10), "pinned bytes");
   return now;
 }
 
