@@ -133,6 +133,28 @@ TEST_CASE("services and clients share a worker and a connection with the program
   CHECK(backwards.call("echo").wait() == Code::unavailable);
   CHECK(forwards.call("echo").wait() == Code::ok);
   CHECK(own_messages == 1);
+  rpc::Service later(worker);
+  CHECK(thrown_by([&] { later.serve(near); }) == Mentions{"make a new connection"});
+}
+
+TEST_CASE("an endpoint has one client after another, and a late answer reaches neither") {
+  Rig rig;
+  Worker& worker = *rig.server_worker;
+  Listener listener = worker.listen("127.0.0.1:0");
+  Endpoint near = worker.connect(listener.address()).get();
+  rig.service.serve(listener.accept().get());
+  {
+    rpc::Client first(worker, near);
+    const Pending call = first.call("hold");
+    rig.until_held(1);
+    rig.held[0].reply(text("first"));
+  }
+  rpc::Client second(worker, near);
+  Pending call = second.call("hold");
+  rig.until_held(2);
+  rig.held[1].reply(text("second"));
+  CHECK(text_of(call.get().bytes()) == "second");
+  rig.held.clear();
 }
 
 TEST_CASE("a service spreads its clients over workers") {

@@ -71,6 +71,24 @@ TEST_CASE("a reply waits for its call's transfers") {
   rig.check_unharmed();
 }
 
+TEST_CASE("a reply does not succeed if a transfer has failed that its handler did not wait for") {
+  Rig rig;
+  Buffer data(200, 5), out(100);
+  for (const std::size_t index : {0, 1}) {
+    for (const bool replies_later : {false, true}) {
+      Pending call = rig.client.call("hold", {}, rpc::writable(out.bytes()));
+      rig.until_held(1);
+      rig.held[0].write(index, data.bytes()).detach();
+      if (replies_later) CHECK(rig.finish(rig.client.call("echo")) == Code::ok);
+      rig.held[0].reply();
+      rig.held.clear();
+      CHECK(rig.finish(call) == Code::handler_failed);
+      CHECK(call.status() == Mentions{"a lent buffer could not be read or written"});
+    }
+  }
+  rig.check_unharmed();
+}
+
 TEST_CASE("a reply does not succeed if a transfer that it waited for fails") {
   Rig rig;
   Buffer data(64 << 20, 5), out(64 << 20);

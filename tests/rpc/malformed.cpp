@@ -32,10 +32,16 @@ TEST_CASE("a malformed request reaches no handler, and harms no other client") {
   until([&] { return answers.size() == 4; });
   CHECK(answers == std::vector(4, Code::protocol_error));
 
+  const wire::Request twin{7, rpc::Method("hold").id(), 1h, 0};
+  for (int count = 0; count < 2; ++count) server.send_active(twin.handler, bytes_of(twin)).detach();
+  until([&] { return rig.held.size() == 2; });
+
   const Operation<> closed = server.closed();
   server.send_active(wire::PlainRequest::handler, text("too short")).detach();
   until([&] { return closed.ready(); });
-  CHECK(rig.held.empty());
+  until([&] { return !rig.held[0].status().ok() && !rig.held[1].status().ok(); });
+  CHECK(rig.held.size() == 2);
+  rig.held.clear();
   rig.check_unharmed();
 }
 

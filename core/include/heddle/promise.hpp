@@ -25,6 +25,10 @@ class PromiseBase {
 
   /// Whether its operation has begun, and not ended.
   [[nodiscard]] bool is_pending() const noexcept { return request_ != nullptr; }
+  /// Whether it is pending, and nobody will hear how it ends.
+  [[nodiscard]] bool is_detached() const noexcept {
+    return request_ != nullptr && head_of(request_).owner == Owner::detached;
+  }
 
  protected:
   PromiseBase() noexcept = default;

@@ -23,7 +23,7 @@ void Caller::on_unusual_answer(Message& message) noexcept {
 
 bool Caller::add_record() noexcept try {
   if (records_.size() == max_calls) return false;
-  spare_ = records_.emplace_back(std::make_unique<ClientCall>(*this, records_.size())).get();
+  spare_ = records_.emplace_back(std::make_unique<ClientCall>(*this, first_id_ + records_.size())).get();
   return true;
 } catch (const std::bad_alloc&) {
   return false;

@@ -98,6 +98,7 @@ class Caller : public std::enable_shared_from_this<Caller> {
 
   Worker& worker_;
   ClientCall* spare_ = nullptr;
+  const std::uint64_t first_id_ = router->take_first_id();
   std::vector<std::unique_ptr<ClientCall>> records_;
   boost::intrusive::list<ClientCall, boost::intrusive::constant_time_size<false>> waiting_;
   MethodTable<MethodFigures> methods_;

@@ -126,6 +126,7 @@ void ClientCall::follow_send(Operation<> sending, std::chrono::nanoseconds timeo
 void ClientCall::end_unsent(const Status& why) noexcept {
   if (stage_ == Stage::waiting) caller_.dequeue(*this);
   regions_.clear();
+  is_unsent_ = true;
   set_outcome(why);
   end_when_safe();
 }
@@ -253,8 +254,10 @@ void ClientCall::end_when_safe() noexcept {
   revokes_.clear();
   outcome_ = given_up_ = {};
   reply_ = {};
-  MethodFigures& figures = caller_.figures_for(method_, code == Code::ok || code == Code::handler_failed);
-  figures.note_end(outcome_of(code), start_);
+  MethodFigures& figures =
+      caller_.figures_for(method_, code == Code::ok || code == Code::handler_failed || code == Code::truncated);
+  std::exchange(is_unsent_, false) ? figures.note_refusal(outcome_of(code))
+                                   : figures.note_end(outcome_of(code), start_);
   if (code == Code::ok) figures_ = &figures;
   caller_.retire(*this);
 }

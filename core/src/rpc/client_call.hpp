@@ -19,7 +19,7 @@ class ClientCall final
   /// The low bits of an id are the record's place in its client, and the others count its uses.
   static constexpr std::size_t most_places = 1 << 16;
 
-  ClientCall(Caller& caller, std::size_t place) noexcept : caller_(caller), id_(place) {}
+  ClientCall(Caller& caller, std::uint64_t first_id) noexcept : caller_(caller), id_(first_id) {}
 
   Operation<Reply> begin(Worker& worker, const Method& method, Bytes request, std::span<const Lent> lent,
                          const CallOptions& options) noexcept;
@@ -136,6 +136,7 @@ class ClientCall final
   Canceller send_;
   Canceller receive_;
   std::vector<Canceller> revokes_;
+  bool is_unsent_ = false;
   std::size_t callbacks_due_ = 0;
   Status outcome_;
   Status given_up_;  ///< Why the caller gave it up, if it did.

@@ -78,6 +78,17 @@ void Router::on_abandon() noexcept {
   registry().routers.erase(std::exchange(worker_, nullptr));
 }
 
+bool Router::note_goodbye(EndpointId id) noexcept try {
+  dismissed_.insert(id);
+  return true;
+} catch (const std::bad_alloc&) {
+  return false;
+}
+
+void Router::forget_ended_goodbyes() noexcept {
+  std::erase_if(dismissed_, [this](EndpointId id) { return !worker_->endpoint(id); });
+}
+
 Worker& Router::require_worker() const {
   if (!worker_) throw Error(Code::cancelled, "the worker was destroyed");
   return *worker_;

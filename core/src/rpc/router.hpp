@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "heddle/promise.hpp"
 
@@ -52,6 +53,14 @@ class Router final : private Promise<> {
   /// Throws `Error` unless it is an endpoint of this worker.
   void require_own(const Endpoint& endpoint) const;
 
+  /// A goodbye says that no later request runs, so the endpoint may never be served again. False if memory has run out.
+  bool note_goodbye(EndpointId id) noexcept;
+  [[nodiscard]] bool has_had_goodbye(EndpointId id) const noexcept { return dismissed_.contains(id); }
+  void forget_ended_goodbyes() noexcept;
+
+  /// Where a new client's ids start, so that no late answer to an endpoint's earlier client matches one.
+  std::uint64_t take_first_id() noexcept { return clients_++ << 48; }
+
   Routes<Session> sessions;
   Routes<Caller> callers;
 
@@ -63,6 +72,8 @@ class Router final : private Promise<> {
   void on_abandon() noexcept override;
 
   Worker* worker_;
+  std::uint64_t clients_ = 0;
+  std::unordered_set<EndpointId> dismissed_;
 };
 
 }  // namespace heddle::rpc::detail

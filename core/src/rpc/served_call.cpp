@@ -110,14 +110,16 @@ Operation<> ServedCall::transfer(std::size_t index, Post post) noexcept {
   if (!given_up_.ok()) return ended(worker(), given_up_);
   if (stage_ != Stage::open)
     return ended(worker(), {Code::invalid_argument, "the call has been answered, so its lent buffers are gone"});
-  if (index >= keys_.size())
-    return ended(worker(),
-                 failure(Code::access_denied, "there is no lent buffer {}: the call lends {}", index, keys_.size()));
+  if (index >= keys_.size()) {
+    return track(ended(
+        worker(), failure(Code::access_denied, "there is no lent buffer {}: the call lends {}", index, keys_.size())));
+  }
   Operation<> posted = post(client(), keys_[index]);
-  return posted.ready() ? std::move(posted) : track(std::move(posted));
+  return posted.ready() && posted.status().ok() ? std::move(posted) : track(std::move(posted));
 }
 
 Operation<> ServedCall::track(Operation<> posted) noexcept try {
+  if (!worker()) return posted;
   const auto transfer = std::make_shared<Transfer>();
   Operation<> operation = transfer->begin(*worker());
   if (!transfer->is_pending()) return operation;
@@ -132,11 +134,11 @@ Operation<> ServedCall::track(Operation<> posted) noexcept try {
 
 void ServedCall::on_transfer_ended(Transfer& transfer, const Status& status) noexcept {
   transfer.unlink();
+  if (!status.ok() && unheard_failure_.ok() && (transfer.is_unheard || transfer.is_detached()))
+    unheard_failure_ =
+        failure(Code::handler_failed, "a lent buffer could not be read or written: {}", status.message());
   status.ok() ? transfer.succeed() : transfer.fail(given_up_.ok() ? status : given_up_);
-  if (stage_ != Stage::answered) return;
-  if (!status.ok() && code_ == Code::ok && transfer.outlasts_answer)
-    set_failure(failure(Code::handler_failed, "a lent buffer could not be read or written: {}", status.message()));
-  send_when_quiet();
+  if (stage_ == Stage::answered) send_when_quiet();
 }
 
 // The answer.
@@ -200,10 +202,11 @@ void ServedCall::set_failure(const Status& why) noexcept {
 /// The client takes its buffers back when it has the answer.
 void ServedCall::send_when_quiet() noexcept {
   if (std::exchange(stage_, Stage::answered) == Stage::open) {
-    for (Transfer& transfer : transfers_) transfer.outlasts_answer = transfer.is_pending();
+    for (Transfer& transfer : transfers_) transfer.is_unheard |= transfer.is_pending();
     cancel_waiters_.end_all(Status(Code::closed));
   }
   if (is_receiving_ || !transfers_.empty()) return;
+  if (code_ == Code::ok && !unheard_failure_.ok()) set_failure(unheard_failure_);
   succeed();
   method_->figures.note_end(outcome_of(code_), start_);
   post_answer();
@@ -240,6 +243,7 @@ void ServedCall::on_last_handle() noexcept {
     ++handles;
     stage_ == Stage::open ? fail({Code::handler_failed, "the handler dropped the call without an answer"}) : finish();
     if (--handles != 0) return;
+    if (is_held_) finish();
   }
   stage_ = Stage::spare;
   handles = 1;
@@ -247,7 +251,7 @@ void ServedCall::on_last_handle() noexcept {
   keys_.clear();
   succeed();
   alarm_ = {};
-  given_up_ = failure_ = {};
+  given_up_ = failure_ = unheard_failure_ = {};
   request_copy_.trim();
   reply_copy_.trim();
   // Last, the session may take the server with it, which owns this record from now on.

@@ -33,8 +33,11 @@ class ServedCall final : public CallHead,
  public:
   using Clock = std::chrono::steady_clock;
   struct IdOf {
-    using type = std::uint64_t;
-    type operator()(const ServedCall& call) const noexcept { return call.id_; }
+    /// A faulty client may use an id twice.
+    using type = std::pair<std::uint64_t, std::uintptr_t>;
+    type operator()(const ServedCall& call) const noexcept {
+      return {call.id_, reinterpret_cast<std::uintptr_t>(&call)};
+    }
   };
 
   static Status expired() noexcept { return {Code::timed_out, "the call's deadline has passed"}; }
@@ -89,9 +92,12 @@ class ServedCall final : public CallHead,
   struct Transfer final : Promise<>,
                           boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
     void on_cancel(const Status&) noexcept override { posted.cancel(); }
-    void on_abandon() noexcept override { posted.reclaim(); }
+    void on_abandon() noexcept override {
+      is_unheard = true;
+      posted.reclaim();
+    }
     Canceller posted;
-    bool outlasts_answer = false;  ///< The handler answered without knowing how it would end.
+    bool is_unheard = false;  ///< The handler has answered, or dropped its handle, without knowing how it would end.
   };
 
   [[nodiscard]] Worker* worker() const noexcept;
@@ -155,7 +161,8 @@ class ServedCall final : public CallHead,
   Operation<> alarm_;
   Waiters cancel_waiters_;
   Status given_up_;
-  Status failure_;  ///< Holds the body of an answer that is not a reply.
+  Status unheard_failure_;  ///< Of a transfer, which a later reply must not hide.
+  Status failure_;          ///< Holds the body of an answer that is not a reply.
   std::shared_ptr<const void> reply_owner_;
 };
 

@@ -23,6 +23,7 @@ Server::Server(Worker& worker, const ServiceOptions& options)
           .no_memory = {Code::overloaded, "the server's memory has run out"},
       } {
   if (max_calls < 2) throw Error(failure(Code::invalid_argument, "max_calls is {}, and must be 2 or more", max_calls));
+  router->forget_ended_goodbyes();
 }
 
 Server::~Server() { spares_.clear_and_dispose(std::default_delete<ServedCall>()); }
@@ -92,6 +93,8 @@ void Server::serve(Endpoint client) {
   if (is_draining_) throw Error(refusals.draining);
   const EndpointId id = client.id();
   if (router->sessions.find(id)) throw Error(Code::invalid_argument, "a service already serves the endpoint");
+  if (router->has_had_goodbye(id))
+    throw Error(Code::invalid_argument, "a service has drained or stopped on the endpoint: make a new connection");
   const boost::intrusive_ptr session(new Session(shared_from_this(), std::move(client)));
   sessions_.emplace(id, session.get());
   figures->connections.add();

@@ -92,11 +92,13 @@ void Session::on_failure_sent(std::uint64_t id, const Status& why, const Status&
 }
 
 void Session::on_notice(const wire::Notice& notice) noexcept {
-  if (notice.kind == Kind::hello && !std::exchange(has_heard_hello_, true) && !is_draining_)
+  // An endpoint may have one client after another. A flood of hellos gets no more answers than the backlog holds.
+  if (notice.kind == Kind::hello && !is_draining_ &&
+      (!std::exchange(has_heard_hello_, true) || client_.writable().ready()))
     return notify(client_, {Kind::welcome});
   if (notice.kind != Kind::cancel && notice.kind != Kind::expire) return;
-  const auto call = held_.find(notice.id);
-  if (call == held_.end()) return;
+  const auto call = held_.lower_bound({notice.id, 0});
+  if (call == held_.end() || ServedCall::IdOf()(*call).first != notice.id) return;
   call->give_up(notice.kind == Kind::cancel ? Status(Code::cancelled, "the client has cancelled the call")
                                             : ServedCall::expired());
 }
@@ -108,7 +110,7 @@ void Session::let_go(ServedCall& call) noexcept {
 
 void Session::give_up_all(const Status& why) noexcept {
   for (auto next = held_.begin(); next != held_.end();) {
-    const std::uint64_t id = ServedCall::IdOf()(*next);
+    const ServedCall::IdOf::type id = ServedCall::IdOf()(*next);
     next->give_up(why);
     next = held_.upper_bound(id);
   }
@@ -127,6 +129,7 @@ void Session::drain() noexcept {
 }
 
 void Session::say_goodbye() noexcept {
+  if (!server_->router->note_goodbye(id_)) client_.abort();
   notify(client_, {Kind::goodbye});
   when_ended(client_.flush({.timeout = goodbye_wait}),
              [self = boost::intrusive_ptr(this)](const Status&) { self->end(Status(Code::closed)); });

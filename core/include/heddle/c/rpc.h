@@ -57,7 +57,8 @@ HEDDLE_C_API heddle_code heddle_service_serve_assigned(heddle_service* service);
 HEDDLE_C_API heddle_code heddle_service_serve(heddle_service* service, const heddle_endpoint* client);
 
 /* Stops listening, and refuses new calls with HEDDLE_CODE_UNAVAILABLE. Ends when the calls that it holds have been
- * answered, and the answers have arrived or their clients are lost. After a timeout or cancel it goes on draining. */
+ * answered, and each client has taken its last messages or had a second to. After a timeout or cancel it goes on
+ * draining. */
 HEDDLE_C_API heddle_code heddle_service_drain(heddle_service* service, const heddle_options* options, heddle_op* op);
 
 /* A call is reference-counted. This adds a reference, and returns `call`. */
