@@ -57,7 +57,7 @@ void all_to_all(std::span<heddle::Endpoint> peers, World world, heddle::Bytes ou
     receives.push_back(peers[rank].recv(tag, in.subspan(rank * length, length)));
     sends.push_back(peers[rank].send(tag, out.subspan(rank * length, length)));
   }
-  std::ranges::copy(out.subspan(world.rank * length, length), in.subspan(world.rank * length).begin());
+  std::copy_n(out.data() + world.rank * length, length, in.data() + world.rank * length);
   for (auto& receive : receives) receive.get();
   for (auto& send : sends) send.get();
 }

@@ -40,7 +40,7 @@ class Player {
   void check(const PcapReader& file, Bytes frame) { next_packet(file, frame); }
 
   void add(const PcapReader& file, Bytes frame) {
-    std::ranges::copy(frame, next_packet(file, frame).bytes().begin());
+    std::copy_n(frame.data(), frame.size(), next_packet(file, frame).bytes().data());
     if (++count_ == burst_.size()) send();
   }
 

@@ -93,7 +93,8 @@ class CallLink : public HeddleLink {
     service_.emplace(worker_).handle("copy", [this](const rpc::Call& call) {
       std::uint64_t id = 0;
       std::memcpy(&id, call.request().data(), sizeof id);
-      std::ranges::copy(call.request().subspan(sizeof(RequestHeader)), calls.into.begin());
+      const Bytes payload = call.request().subspan(sizeof(RequestHeader));
+      std::copy_n(payload.data(), payload.size(), calls.into.data());
       call.reply(bytes_of(id));
       calls.note(id);
     });
@@ -105,7 +106,8 @@ class CallLink : public HeddleLink {
   void request(Send& /*slot*/, const RequestHeader& header, Bytes payload) {
     std::vector<std::byte>& bytes = requests_[&header];
     bytes.resize(sizeof header + payload.size());
-    std::ranges::copy(payload, std::ranges::copy(bytes_of(header), bytes.begin()).out);
+    std::memcpy(bytes.data(), &header, sizeof header);
+    std::copy_n(payload.data(), payload.size(), bytes.data() + sizeof header);
     client_->call("copy", bytes).then([this](const Status& status, const rpc::Reply& reply) {
       calls.has_failed |= !status.ok();
       calls.note(reply.as<std::uint64_t>().value_or(0));

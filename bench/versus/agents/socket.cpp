@@ -91,7 +91,7 @@ class BareSocket final : public Subject {
     if (!client_) read_all(joined_);
     for (std::size_t index = 0; index < count; ++index) {
       std::byte* const place = &joined_[index * size];
-      client_ ? std::ranges::copy(out, place).out : std::copy_n(place, in.size(), in.data());
+      client_ ? std::copy_n(out.data(), out.size(), place) : std::copy_n(place, in.size(), in.data());
     }
     if (client_) write_all(joined_);
   }

@@ -154,7 +154,7 @@ HEDDLE_INLINE void ServedCall::reply(Bytes data) noexcept {
   if (!charge_reply(data.size())) return;
   if (!reply_copy_.reserve(data.size()))
     return fail({Code::out_of_resources, "the server has no memory for the reply"});
-  std::ranges::copy(data, reply_copy_.data());
+  std::copy_n(data.data(), data.size(), reply_copy_.data());  // GCC 12's ranges::copy would go byte by byte
   answer({reply_copy_.data(), data.size()});
 }
 
