@@ -418,6 +418,10 @@ typedef struct heddle_provider {
    * `disconnect` follows at once. */
   void (*send_control)(heddle_connection* connection, const void* data, size_t length);
 
+  /* For a path that can be so slow that a live peer seems silent: whether, within so long, bytes have come from the
+   * peer, or have gone to it while more waited behind them. Called seldom, and not after `disconnect`. May be NULL. */
+  int (*has_moved)(heddle_connection* connection, uint64_t nanoseconds);
+
   /* Lets this connection's peer, and no other, reach exactly the bytes of `work`, by the time that any later message
    * arrives. `access` holds HEDDLE_ACCESS_REMOTE_READ, HEDDLE_ACCESS_REMOTE_WRITE or both. The work's context is not
    * used, and no event follows. If no window can be had for these bytes, it succeeds and stores NULL: the core then

@@ -36,7 +36,7 @@ struct Tuning {
         cache_entries(number(settings, "memory.cache_entries")),
         pool_spare(number(settings, "memory.pool_spare")),
         huge_pages(settings.get("memory.huge_pages") == "true"),
-        relaxed_ordering(settings.get("memory.relaxed_ordering") == "true"),
+        relaxed_ordering(settings.get("memory.relaxed_ordering") != "false"),
         one_sided(settings.get("protocol.one_sided") == "true"),
         encrypts(settings.get("security.encrypt") == "true"),
         is_open(settings.get("security.open") == "true") {}

@@ -82,10 +82,12 @@ class Lane {
   // Memory windows.
 
   enum class Opening : std::uint8_t { opened, full, impossible };
-  /// `lease` is from `RailMemory::lend_for_window`. It becomes the window's, or else empty.
+  /// `lease` is from `RailMemory::lend_for_window`. It becomes the window's, or else empty. The message that
+  /// carries its key rings the doorbell.
   [[gnu::always_inline]] Opening open_window(MutableBytes memory, std::uint32_t access, Lease& lease) noexcept {
     Window* const window = rail_.windows().spare();
-    const heddle_work work{.data = memory.data(), .length = memory.size(), .registration = lease.get()};
+    const heddle_work work{
+        .data = memory.data(), .length = memory.size(), .registration = lease.get(), .flags = HEDDLE_POST_MORE};
     const bool is_full = window && rail_.calls().open_window(connection_, &work, access, &window->handle) != HEDDLE_OK;
     if (is_full || !window || !window->handle) [[unlikely]] {
       lease.reset();
@@ -178,6 +180,12 @@ class Lane {
   }
   /// Throws `Error`.
   [[nodiscard]] std::shared_ptr<const std::vector<Detail>> describe() const { return rail_.describe(connection_); }
+
+  /// False if the provider cannot tell.
+  [[nodiscard]] bool has_moved_within(std::chrono::nanoseconds time) const noexcept {
+    const auto call = rail_.calls().has_moved;
+    return call && call(connection_, static_cast<std::uint64_t>(time.count())) != 0;
+  }
 
   [[nodiscard]] bool is_released() const noexcept { return connection_ == nullptr; }
   [[nodiscard]] unsigned staged_count() const noexcept { return staged_count_; }
