@@ -73,7 +73,7 @@ TEST_CASE("a middling buffer is copied at its first send, and later ones need no
     auto accept = rig.listener.accept();
     for (int turns = 0; turns < 60'000 && !(dial.ready() && accept.ready()); ++turns) {
       other.progress();
-      (void)rig.worker.wait(std::chrono::milliseconds(1));
+      (void)rig.worker.wait_for(std::chrono::milliseconds(1));
     }
     Endpoint sender = accept.get();
     fill(out.bytes(), 9);
