@@ -82,6 +82,12 @@ void repeat_data(Wqe& wqe, size_t first, size_t count) {
 }  // namespace
 
 TEST_SUITE("limits") {
+  TEST_CASE("a device without windows claims none, and allocates none") {
+    const Device device{{.name = "modest"}};
+    CHECK((limits_of(device).orig_attr.device_cap_flags & IBV_DEVICE_MEM_WINDOW_TYPE_2B) == 0);
+    CHECK((Mw{ibv_alloc_mw(device.pd.get(), IBV_MW_TYPE_2)} ? 0 : errno) == EOPNOTSUPP);
+  }
+
   TEST_CASE("H7: a modest device advertises its limits") {
     const Device device{{.name = "modest"}};
     const ibv_device_attr limits = limits_of(device).orig_attr;

@@ -5,7 +5,7 @@ softnic_rig_dep = declare_dependency(
 softnic_test = executable(
   'softnic-test',
   'awkward_test.cpp', 'doorbell_test.cpp', 'ordering_test.cpp', 'paging_test.cpp', 'process_test.cpp',
-  'store_test.cpp', 'transfer_test.cpp', softnic_store_sources,
+  'store_test.cpp', 'transfer_test.cpp', 'windows_test.cpp', softnic_store_sources,
   include_directories: softnic_include,
   dependencies: [softnic_rig_dep, test_main_dep],
 )

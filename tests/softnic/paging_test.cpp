@@ -60,6 +60,30 @@ TEST_SUITE("paging") {
     }
   }
 
+  TEST_CASE("advice faults pages in, and only those of a region on demand") {
+    const Device device;
+    constexpr uint32_t size = 1 << 16;
+    void* fresh = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    const auto start = reinterpret_cast<uint64_t>(fresh);
+    const Mr paged{ibv_reg_mr_iova2(device.pd.get(), fresh, size, start, IBV_ACCESS_ON_DEMAND)};
+    REQUIRE(paged);
+    const auto advise = [&](ibv_advise_mr_advice advice, ibv_sge range) {
+      return ibv_advise_mr(device.pd.get(), advice, IBV_ADVISE_MR_FLAG_FLUSH, &range, 1);
+    };
+    const auto is_present = [&] {
+      unsigned char state = 0;
+      return mincore(fresh, 1, &state) == 0 && state & 1;
+    };
+    CHECK(advise(IBV_ADVISE_MR_ADVICE_PREFETCH, device.piece(0, 8)) == ENOENT);
+    CHECK(advise(IBV_ADVISE_MR_ADVICE_PREFETCH, {start, size + 1, paged->lkey}) == EFAULT);
+    CHECK(advise(IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE, {start, size, paged->lkey}) == EPERM);
+    CHECK(advise(IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT, {start, size, paged->lkey}) == 0);
+    CHECK_FALSE(is_present());
+    CHECK(advise(IBV_ADVISE_MR_ADVICE_PREFETCH, {start, size, paged->lkey}) == 0);
+    CHECK(is_present());
+    munmap(fresh, size);
+  }
+
   TEST_CASE("H4: a send's buffer can be on demand only if the mask has sends") {
     Device device;
     const Mr paged = device.register_again(IBV_ACCESS_ON_DEMAND);

@@ -43,6 +43,16 @@ struct Bench {
     post(next());
   }
 
+  /// A well-formed invalidate, of a window that does not exist.
+  Wqe umr() const {
+    Wqe wqe(16);
+    wqe[0] = next()[0] ^ htobe64(uint64_t{MLX5_OPCODE_RDMA_WRITE ^ MLX5_OPCODE_UMR} << 32 | (3 ^ 8));
+    wqe[2] = htobe64(0x98ULL << 56);
+    wqe[3] = htobe64(0x2000'6000);
+    wqe[8] = htobe64(0x40ULL << 56 | 0xffff'ff00);
+    return wqe;
+  }
+
   void send() const { rig::post(pair.from, device.request(IBV_WR_SEND), device.piece(0, 100)); }
 
   void modify_fresh_qp(ibv_qp_attr attributes, int mask) const {
@@ -102,6 +112,29 @@ constexpr std::array queue_bugs{
         [](Bench& b) {
           b.device.post_receive(b.pair.to, b.device.piece(0, 0));
           b.send();
+        }},
+    Bug{"umr-mask", "its key mask is 0x20006001, not 0x20006000",
+        [](Bench& b) {
+          Wqe wqe = b.umr();
+          wqe[3] ^= htobe64(1);
+          b.post(wqe);
+        }},
+    Bug{"umr-unfenced", "WQE 2 is malformed: it follows a UMR without a fence",
+        [](Bench& b) {
+          b.queue.enqueue(b.umr());
+          b.post(b.next());
+        }},
+    Bug{"region-under-window", "deregistered under a bound window",
+        [](Bench&) {
+          Device device;
+          const Pair pair{device};
+          const Mr region = device.register_again(IBV_ACCESS_MW_BIND);
+          const Mw window{ibv_alloc_mw(device.pd.get(), IBV_MW_TYPE_2)};
+          ibv_send_wr bind = device.request(IBV_WR_BIND_MW);
+          bind.bind_mw = {window.get(), window->rkey, {region.get(), device.address(0), 8, IBV_ACCESS_REMOTE_READ}};
+          post(pair.from, bind, {});
+          device.completion();
+          require(ibv_dereg_mr(region.get()) == EBUSY, "refusing to deregister");
         }},
     Bug{"sq-overrun", "send queue overrun", [](Bench& b) { b.post_batch(expose(b.pair.from).sq.wqe_cnt + 1); }},
     Bug{"cq-overrun", "CQ 1 overrun: it has 8 entries",

@@ -42,6 +42,7 @@ void require(bool condition, const char* what) {
 }
 
 int free_thread_domain(ibv_td* domain) { return ibv_dealloc_td(domain); }
+int free_window(ibv_mw* window) { return ibv_dealloc_mw(window); }
 
 Device::Device(const Options& chosen) : options(chosen), memory(1 << 16), context(open_softnic(chosen.name)) {
   pd.reset(made(ibv_alloc_pd(context.get()), "ibv_alloc_pd"));

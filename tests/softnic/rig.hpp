@@ -13,8 +13,9 @@ namespace rig {
 
 void require(bool condition, const char* what);
 
-/// ibv_dealloc_td is static, and so cannot be part of a type that several files share.
+// The calls of libibverbs for these are static, and so cannot be part of a type that several files share.
 int free_thread_domain(ibv_td* domain);
+int free_window(ibv_mw* window);
 
 template <auto Destroy>
 struct Deleter {
@@ -23,6 +24,7 @@ struct Deleter {
 template <class T, auto Destroy>
 using Owned = std::unique_ptr<T, Deleter<Destroy>>;
 using Mr = Owned<ibv_mr, ibv_dereg_mr>;
+using Mw = Owned<ibv_mw, free_window>;
 using Qp = Owned<ibv_qp, ibv_destroy_qp>;
 
 constexpr int all_rights =

@@ -56,6 +56,18 @@ struct Reply {
 constexpr size_t reply_header_size = offsetof(Reply, body);
 static_assert(sizeof(Reply) == 512);
 
+/// One range of ibv_advise_mr, for which the write ABI has no command. The reply is the range's address in the process.
+struct Advice {
+  static constexpr uint32_t command = 0x7f;
+
+  uint64_t response;
+  uint64_t iova;
+  uint32_t length;
+  uint32_t key;
+  uint32_t pd_handle;
+  uint32_t writes;
+};
+
 // A UAR page is mapped at page (command << 8 | index) of the device. Its send registers each have two halves.
 constexpr size_t uar_file_pages = 2048;
 constexpr size_t first_register_offset = 0x800;

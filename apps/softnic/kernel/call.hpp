@@ -60,6 +60,10 @@ struct ExtendedReply {
 
 // Each returns 0 or an errno.
 int run_command(Call& call);
+int reg_mr(Call& call);
+int dereg_mr(Call& call);
+int advise_mr(Call& call);
+int alloc_mw(Call& call);
 int create_cq(Call& call, bool extended);
 int destroy_cq(Call& call);
 int create_srq(Call& call);

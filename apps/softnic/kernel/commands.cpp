@@ -1,4 +1,4 @@
-// Dispatch, and the commands on the device, protection domains and memory regions.
+// Dispatch, and the commands on the device and protection domains.
 #include <fmt/core.h>
 #include <rdma/mlx5-abi.h>
 
@@ -57,8 +57,9 @@ int query_device(Call& call, bool extended) {
       .vendor_part_id = device.pci_device,
       .max_qp = device.max_qps,
       .max_qp_wr = device.max_queue_slots,
-      .device_cap_flags =
-          IBV_DEVICE_RC_RNR_NAK_GEN | (device.steering ? uint32_t{IBV_DEVICE_MANAGED_FLOW_STEERING} : 0U),
+      .device_cap_flags = IBV_DEVICE_RC_RNR_NAK_GEN |
+                          (device.steering ? uint32_t{IBV_DEVICE_MANAGED_FLOW_STEERING} : 0U) |
+                          (device.max_mws != 0 ? uint32_t{IBV_DEVICE_MEM_WINDOW_TYPE_2B} : 0U),
       .max_sge = device.max_segments,
       .max_sge_rd = device.max_segments,
       .max_cq = device.max_cqs,
@@ -69,6 +70,7 @@ int query_device(Call& call, bool extended) {
       .max_res_rd_atom = device.max_reads * device.max_qps,
       .max_qp_init_rd_atom = device.max_reads,
       .atomic_cap = static_cast<uint32_t>(device.atomics),
+      .max_mw = device.max_mws,
       .max_ah = 1U << 30,  // On InfiniBand libmlx5 makes them without a command.
       .max_srq = device.max_srqs,
       .max_srq_wr = device.max_srqs == 0 ? 0 : device.max_queue_slots - 1,
@@ -109,29 +111,6 @@ int alloc_pd(Call& call) {
   return pd ? call.reply(ib_uverbs_alloc_pd_resp{pd->handle}, mlx5_ib_alloc_pd_resp{pd->handle}) : ENOMEM;
 }
 
-// The preloaded library has already checked the pages themselves.
-int reg_mr(Call& call) {
-  const auto request = call.take<ib_uverbs_reg_mr>();
-  const uint32_t access = request.access_flags;
-  const auto pd = call.nic.pds.share(call.context, request.pd_handle);
-  if (!pd || request.length == 0 || (request.start ^ request.hca_va) % page_size() != 0) return EINVAL;
-  if (access & IBV_ACCESS_ON_DEMAND && !call.attributes().paging.claimed) return EOPNOTSUPP;
-  // A region may not wrap, nor be the whole address space, which asks for implicit paging.
-  if (request.length >= ~request.start) return EINVAL;
-  const bool peer_writes = access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC);
-  if (peer_writes && !(access & IBV_ACCESS_LOCAL_WRITE)) return EINVAL;
-
-  const auto mr = call.nic.mrs.add(call.context, call.attributes().max_mrs);
-  if (!mr) return ENOMEM;
-  mr->pd = pd;
-  mr->key = (mr->handle + Mr::first_index) << 8 | ++call.nic.key_variant;
-  mr->access = access;
-  mr->start = request.start;
-  mr->iova = request.hca_va;
-  mr->length = request.length;
-  return call.reply(ib_uverbs_reg_mr_resp{mr->handle, mr->key, mr->key});
-}
-
 template <class T>
 int remove(Call& call, Table<T>& table, uint32_t handle) {
   const int error = call.check_removable(table, handle);
@@ -155,6 +134,7 @@ int injected_error(Call& call, uint32_t command) {
     case IB_USER_VERBS_CMD_CREATE_SRQ: return create(Resource::srq);
     case IB_USER_VERBS_CMD_CREATE_QP: return create(Resource::qp);
     case IB_USER_VERBS_CMD_REG_MR: return create(Resource::mr);
+    case IB_USER_VERBS_CMD_ALLOC_MW: return create(Resource::mw);
     case IB_USER_VERBS_EX_CMD_CREATE_FLOW: return create(Resource::flow);
     // A program must be able to clean up after a dead device.
     case IB_USER_VERBS_CMD_DEALLOC_PD:
@@ -162,6 +142,7 @@ int injected_error(Call& call, uint32_t command) {
     case IB_USER_VERBS_CMD_DESTROY_SRQ:
     case IB_USER_VERBS_CMD_DESTROY_QP:
     case IB_USER_VERBS_EX_CMD_DESTROY_FLOW:
+    case IB_USER_VERBS_CMD_DEALLOC_MW:
     case IB_USER_VERBS_CMD_DEREG_MR: return 0;
     default: return dead ? EIO : 0;
   }
@@ -183,7 +164,10 @@ int run_command(Call& call) {
     case IB_USER_VERBS_CMD_ALLOC_PD: return alloc_pd(call);
     case IB_USER_VERBS_CMD_DEALLOC_PD: return remove(call, nic.pds, call.take<ib_uverbs_dealloc_pd>().pd_handle);
     case IB_USER_VERBS_CMD_REG_MR: return reg_mr(call);
-    case IB_USER_VERBS_CMD_DEREG_MR: return remove(call, nic.mrs, call.take<ib_uverbs_dereg_mr>().mr_handle);
+    case IB_USER_VERBS_CMD_DEREG_MR: return dereg_mr(call);
+    case Advice::command: return advise_mr(call);
+    case IB_USER_VERBS_CMD_ALLOC_MW: return alloc_mw(call);
+    case IB_USER_VERBS_CMD_DEALLOC_MW: return remove(call, nic.mws, call.take<ib_uverbs_dealloc_mw>().mw_handle);
     case IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL: return create_channel(call);
     case IB_USER_VERBS_CMD_CREATE_CQ: return create_cq(call, false);
     case IB_USER_VERBS_CMD_CREATE_CQ | extended_flag: return create_cq(call, true);
@@ -214,6 +198,7 @@ void release_context(Nic& nic, Context& context) {
   nic.qps.remove_all(context);
   nic.srqs.remove_all(context);
   nic.cqs.remove_all(context);
+  nic.mws.remove_all(context);
   nic.mrs.remove_all(context);
   nic.pds.remove_all(context);
 }

@@ -88,7 +88,7 @@ void read_port(Section& section, DeviceAttributes::Port& port) {
 void read_refusal(Section& section, Fault& fault) {
   using enum Resource;
   fault.resource = section.choose<Resource>(
-      "resource", {{"pd", pd}, {"cq", cq}, {"srq", srq}, {"qp", qp}, {"mr", mr}, {"flow", flow}});
+      "resource", {{"pd", pd}, {"cq", cq}, {"srq", srq}, {"qp", qp}, {"mr", mr}, {"mw", mw}, {"flow", flow}});
   fault.error = section.choose<int>("errno", {{"EACCES", EACCES},
                                               {"EAGAIN", EAGAIN},
                                               {"EBUSY", EBUSY},
@@ -135,6 +135,7 @@ std::string read_name(Section& section, const std::vector<Device>& earlier) {
 void read_limits(Section& section, DeviceAttributes& device) {
   if (!section.flag("srq", true)) device.max_srqs = 0;
   if (!section.flag("atomics", true)) device.atomics = IBV_ATOMIC_NONE;
+  if (!section.flag("windows", true)) device.max_mws = 0;
   device.steering = section.flag("steering", true);
   device.survives_overrun = section.flag("survives_overrun", true);
   device.net_raw = section.flag("net_raw", true);

@@ -68,6 +68,7 @@ struct DeviceAttributes {
 
   uint32_t max_pds = 1U << 16;
   uint32_t max_mrs = 1U << 20;
+  uint32_t max_mws = 1U << 20;
   uint32_t max_cqs = max_queues;
   uint32_t max_srqs = max_queues;
   uint32_t max_qps = max_queues;

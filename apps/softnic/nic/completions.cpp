@@ -18,6 +18,7 @@ uint8_t vendor_syndrome(Status status) {
     case Status::local_operation: return 0x68;
     case Status::local_protection: return 0x52;
     case Status::flushed: return 0xf9;
+    case Status::window_bind: return 0x78;
     case Status::remote_invalid_request: return 0x8a;
     case Status::remote_access: return 0x88;
     case Status::remote_operation: return 0x89;

@@ -9,7 +9,7 @@
 
 namespace softnic {
 
-enum class Resource { pd, cq, srq, qp, mr, flow };
+enum class Resource { pd, cq, srq, qp, mr, mw, flow };
 
 struct Fault {
   enum class Kind { refuse, lose_packets, port_down, fatal };

@@ -12,14 +12,28 @@ bool can_page(Nic& nic, const Use& use, const Mr& mr) {
   return false;
 }
 
+std::optional<Place> place_in(Nic& nic, const Use& use, const Mr& mr, uint64_t iova) {
+  if (mr.access & IBV_ACCESS_ON_DEMAND && !can_page(nic, use, mr)) return std::nullopt;
+  return Place{mr.start + (iova - mr.iova), (mr.access & IBV_ACCESS_RELAXED_ORDERING) != 0};
+}
+
+/// A window has only remote rights, and its key is no local key.
+std::optional<Place> through_window(Nic& nic, const Use& use, const Mw& mw, uint64_t iova, uint64_t size) {
+  const Binding& binding = mw.binding;
+  if (!mw.mr || mw.pd.get() != &use.pd || binding.qp_number != use.qp.number()) return std::nullopt;
+  if (!(binding.access & use.rights) || !is_within(iova, size, binding.iova, binding.length)) return std::nullopt;
+  return place_in(nic, use, *mw.mr, binding.region_iova + (iova - binding.iova));
+}
+
 }  // namespace
 
 std::optional<Place> translate(Nic& nic, const Use& use, uint32_t key, uint64_t iova, uint64_t size) {
-  const Mr* mr = nic.mrs.find((key >> 8) - Mr::first_index);
+  if (const Mw* mw = nic.mws.find(Mw::handle_in(key)); mw && mw->key == key) {
+    return through_window(nic, use, *mw, iova, size);
+  }
+  const Mr* mr = nic.mrs.find(Mr::handle_in(key));
   if (!mr || mr->key != key || mr->pd.get() != &use.pd || (mr->access & use.rights) != use.rights) return std::nullopt;
-  if (iova < mr->iova || size > mr->length || iova - mr->iova > mr->length - size) return std::nullopt;
-  if (mr->access & IBV_ACCESS_ON_DEMAND && !can_page(nic, use, *mr)) return std::nullopt;
-  return Place{mr->start + (iova - mr->iova), (mr->access & IBV_ACCESS_RELAXED_ORDERING) != 0};
+  return is_within(iova, size, mr->iova, mr->length) ? place_in(nic, use, *mr, iova) : std::nullopt;
 }
 
 uint32_t paged_operation(const SendWqe& wqe) {

@@ -19,7 +19,7 @@ struct Place {
   bool relaxed = false;
 };
 
-/// The memory behind a key, unless the domain, rights or bounds are wrong, or it cannot be paged in for this use.
+/// The memory behind a key, unless the domain, QP, rights or bounds are wrong, or it cannot be paged in for this use.
 std::optional<Place> translate(Nic& nic, const Use& use, uint32_t key, uint64_t iova, uint64_t size);
 
 /// The IBV_ODP_SUPPORT_* bit for a WQE's own buffers, and for the target of a one-sided one.

@@ -23,6 +23,7 @@ enum class Status : uint8_t {
   local_operation = MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR,
   local_protection = MLX5_CQE_SYNDROME_LOCAL_PROT_ERR,
   flushed = MLX5_CQE_SYNDROME_WR_FLUSH_ERR,
+  window_bind = MLX5_CQE_SYNDROME_MW_BIND_ERR,
   remote_invalid_request = MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR,
   remote_access = MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR,
   remote_operation = MLX5_CQE_SYNDROME_REMOTE_OP_ERR,
@@ -72,6 +73,7 @@ struct Nic {
 
   Table<Pd> pds;
   Table<Mr> mrs;
+  Table<Mw> mws;
   Table<Cq> cqs;
   Table<Srq> srqs;
   Table<Qp> qps;

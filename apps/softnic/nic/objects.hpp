@@ -37,6 +37,7 @@ struct Pd : Object {};
 struct Mr : Object {
   /// A key is (handle + first_index) << 8 | variant. That avoids 0x100, which ends a scatter list.
   static constexpr uint32_t first_index = 2;
+  static uint32_t handle_in(uint32_t key) { return (key >> 8) - first_index; }
 
   std::shared_ptr<Pd> pd;
   uint32_t key = 0;  ///< Both lkey and rkey.
@@ -44,6 +45,30 @@ struct Mr : Object {
   uint64_t start = 0;
   uint64_t iova = 0;
   uint64_t length = 0;
+};
+
+inline bool is_within(uint64_t start, uint64_t length, uint64_t outer_start, uint64_t outer_length) {
+  return start >= outer_start && length <= outer_length && start - outer_start <= outer_length - length;
+}
+
+/// What a bound window lets one QP's peer do.
+struct Binding {
+  uint32_t qp_number = 0;  ///< A later QP with that number inherits the window.
+  uint32_t access = 0;
+  uint64_t iova = 0;
+  uint64_t region_iova = 0;  ///< The region's name for the same byte.
+  uint64_t length = 0;
+};
+
+/// A type 2 memory window.
+struct Mw : Object {
+  static constexpr uint32_t first_index = 1U << 21;  ///< Beyond those of regions.
+  static uint32_t handle_in(uint32_t key) { return (key >> 8) - first_index; }
+
+  std::shared_ptr<Pd> pd;
+  uint32_t key = 0;
+  std::shared_ptr<Mr> mr;  ///< Null while it is not bound.
+  Binding binding;
 };
 
 struct Cq : Object {
@@ -109,6 +134,7 @@ struct SendQueue {
   uint32_t blocks = 0;
   bool broken = false;  ///< A violation has been reported; what follows from it is not.
 
+  bool follows_umr = false;  ///< The WQE at `next` does.
   uint16_t released = 0;  ///< The end of the last WQE with a CQE, which is all that the program can know to be free.
   uint16_t next = 0;
   uint16_t rung = 0;

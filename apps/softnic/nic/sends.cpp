@@ -87,6 +87,7 @@ void run_wqe(Nic& nic, Qp& qp) {
   if (signalled || completion.status != Status::ok) complete_later(nic, qp, completion);
   if (completion.status != Status::ok) fail_qp(nic, qp);
   queue.stall = {};
+  queue.follows_umr = raw->opcode == MLX5_OPCODE_UMR;
   queue.next = completion.send_end;
   if (queue.next == end) queue.doorbells.pop_front();
   if (completion.status == Status::ok) count_wqe(nic, *qp.owner);

@@ -10,6 +10,7 @@
 #include "nic/keys.hpp"
 #include "nic/receives.hpp"
 #include "nic/steering.hpp"
+#include "nic/windows.hpp"
 
 namespace softnic {
 namespace {
@@ -258,6 +259,7 @@ class Transfer {
 
 Status transmit(Nic& nic, Qp& qp, const SendWqe& wqe, Completion& completion) {
   if (wqe.opcode == MLX5_OPCODE_NOP) return Status::ok;
+  if (wqe.opcode == MLX5_OPCODE_UMR) return change_window(nic, qp, wqe.umr);
   Transfer transfer{nic, qp, wqe, completion};
   if (qp.type == IBV_QPT_RAW_PACKET) return transfer.frame();
   return qp.type == IBV_QPT_UD ? transfer.datagram() : transfer.reliable();

@@ -11,6 +11,7 @@ namespace {
 
 constexpr uint32_t size_mask = 0x3f;
 constexpr uint32_t inline_size_mask = 0x3ff;
+constexpr uint8_t fence_mask = 7 << 5;
 
 class Reader {
  public:
@@ -75,11 +76,14 @@ void take_control(Reader& reader, const Qp& qp, SendWqe& wqe) {
   if (tail >> 8 != qp.number()) throw Malformed(fmt::format("it carries QP number {:#x}", tail >> 8));
   if (head >> 24 != 0) throw Malformed(fmt::format("its opcode modifier is {:#x}", head >> 24));
   if ((tail & 0xff) > size_mask) throw Malformed(fmt::format("its size is {} segments", tail & 0xff));
+  // A card may begin the next WQE before a UMR has taken effect.
+  if (qp.sends.follows_umr && !(control.fm_ce_se & fence_mask)) throw Malformed("it follows a UMR without a fence");
 
   wqe.opcode = static_cast<uint8_t>(head);
   wqe.signalled = control.fm_ce_se & MLX5_WQE_CTRL_CQ_UPDATE;
   wqe.solicited = control.fm_ce_se & MLX5_WQE_CTRL_SOLICITED;
   if (wqe.opcode == MLX5_OPCODE_SEND_IMM || wqe.opcode == MLX5_OPCODE_RDMA_WRITE_IMM) wqe.immediate = control.imm;
+  if (wqe.opcode == MLX5_OPCODE_UMR) wqe.umr.key = be32toh(control.imm);
 }
 
 void take_address_vector(Reader& reader, SendWqe& wqe) {
@@ -162,6 +166,10 @@ SendWqe parse_wqe(const Qp& qp, const RawWqe& raw) {
   SendWqe wqe;
   take_control(reader, qp, wqe);
   if (wqe.opcode == MLX5_OPCODE_NOP) return wqe;
+  if (wqe.opcode == MLX5_OPCODE_UMR && qp.type == IBV_QPT_RC) {
+    wqe.umr = parse_umr(qp, wqe.umr.key, Bytes{raw.bytes}.first(raw.size).subspan(segment_size));
+    return wqe;
+  }
 
   const bool one_sided = wqe.is_write() || wqe.has_result();
   if (!wqe.is_send() && !(one_sided && qp.type == IBV_QPT_RC)) {

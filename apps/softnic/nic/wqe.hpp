@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "nic/objects.hpp"
+#include "nic/umr.hpp"
 
 namespace softnic {
 
@@ -45,6 +46,7 @@ struct SendWqe {
     uint32_t qkey = 0;
     uint16_t lid = 0;
   } datagram;
+  Umr umr;
   std::vector<Segment> segments;
   uint64_t size = 0;  ///< Of all the segments.
 

@@ -71,6 +71,31 @@ int claim_events(Node& node, ib_uverbs_ioctl_hdr& header) {
   return 0;
 }
 
+/// Without IB_UVERBS_ADVISE_MR_FLAG_FLUSH the kernel prefetches later, and so cannot report a hole.
+int advise_mr(Node& node, ib_uverbs_ioctl_hdr& header) {
+  const ib_uverbs_attr* domain = find_attribute(header, UVERBS_ATTR_ADVISE_MR_PD_HANDLE);
+  const ib_uverbs_attr* list = find_attribute(header, UVERBS_ATTR_ADVISE_MR_SGE_LIST);
+  const auto advice = input<uint64_t>(header, UVERBS_ATTR_ADVISE_MR_ADVICE);
+  const auto flags = input<uint32_t>(header, UVERBS_ATTR_ADVISE_MR_FLAGS);
+  if (!domain || !list || list->len < sizeof(ib_uverbs_sge) || flags > IB_UVERBS_ADVISE_MR_FLAG_FLUSH) return EINVAL;
+  if (advice > IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT) return EOPNOTSUPP;
+  const bool writes = advice == IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE;
+  const std::span ranges{reinterpret_cast<const ib_uverbs_sge*>(list->data), list->len / sizeof(ib_uverbs_sge)};
+  for (const ib_uverbs_sge& range : ranges) {
+    uint64_t start = 0;
+    struct {
+      ib_uverbs_cmd_hdr header;
+      Advice advice;
+    } const request{{Advice::command, sizeof request / 4, sizeof start / 4},
+                    {reinterpret_cast<uint64_t>(&start), range.addr, range.length, range.lkey,
+                     static_cast<uint32_t>(domain->data), writes}};
+    if (const int error = node.command({reinterpret_cast<const char*>(&request), sizeof request})) return error;
+    if (advice == IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT) continue;
+    if (const int error = fault_in(start, range.length, writes); error != 0 && flags != 0) return error;
+  }
+  return 0;
+}
+
 }  // namespace
 
 int run_method(Node& node, ib_uverbs_ioctl_hdr& header) {
@@ -79,6 +104,7 @@ int run_method(Node& node, ib_uverbs_ioctl_hdr& header) {
   };
   if (is(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT)) return get_context(node, header);
   if (is(UVERBS_OBJECT_ASYNC_EVENT, UVERBS_METHOD_ASYNC_EVENT_ALLOC)) return claim_events(node, header);
+  if (is(UVERBS_OBJECT_MR, UVERBS_METHOD_ADVISE_MR)) return advise_mr(node, header);
   return ENOTTY;
 }
 

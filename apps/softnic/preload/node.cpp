@@ -44,15 +44,8 @@ std::span<char> response_buffer(std::span<const char> request) {
 int check_pages(const ib_uverbs_reg_mr& request) {
   if (request.length == 0 || request.access_flags & IBV_ACCESS_ON_DEMAND) return 0;
   if (request.start + request.length < request.start) return EINVAL;
-  const uint64_t slack = request.start % page_size();
-  void* first = reinterpret_cast<void*>(request.start - slack);
-  const size_t length = request.length + slack;
-  const bool writes = request.access_flags & IBV_ACCESS_LOCAL_WRITE;
-  // Before Linux 5.14 only holes can be found this way, not missing rights.
-  const bool can_populate = madvise(nullptr, 0, MADV_POPULATE_READ) == 0;
-  const int result = can_populate ? madvise(first, length, writes ? MADV_POPULATE_WRITE : MADV_POPULATE_READ)
-                                  : msync(first, length, MS_ASYNC);
-  return result == 0 ? 0 : EFAULT;
+  // The kernel cannot know which rights a window will get.
+  return fault_in(request.start, request.length, request.access_flags & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND));
 }
 
 // Not fstat, which we replace.
@@ -70,6 +63,16 @@ class Locked {
 };
 
 }  // namespace
+
+int fault_in(uint64_t start, uint64_t length, bool writes) {
+  const uint64_t slack = start % page_size();
+  void* first = reinterpret_cast<void*>(start - slack);
+  // Before Linux 5.14 only holes can be found this way, not missing rights.
+  const bool can_populate = madvise(nullptr, 0, MADV_POPULATE_READ) == 0;
+  const int result = can_populate ? madvise(first, length + slack, writes ? MADV_POPULATE_WRITE : MADV_POPULATE_READ)
+                                  : msync(first, length + slack, MS_ASYNC);
+  return result == 0 ? 0 : EFAULT;
+}
 
 bool on_fabric() { return std::getenv(fabric_variable) != nullptr; }
 

@@ -18,6 +18,8 @@ using heddle::Descriptor;
 /// Is this process under a launcher?
 bool on_fabric();
 bool doorbells_trapped();
+/// Makes these bytes' pages present. Returns 0 or EFAULT.
+int fault_in(uint64_t start, uint64_t length, bool writes);
 
 /// One open uverbs node. The program's descriptor is the shared file, on which mmap just works.
 class Node {
