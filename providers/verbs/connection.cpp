@@ -110,6 +110,32 @@ heddle_result Connection::refuse_post() noexcept {
   return HEDDLE_FULL;
 }
 
+heddle_result Connection::open_window(const heddle_work& work, std::uint32_t access, heddle_window** opened) noexcept {
+  *opened = nullptr;
+  if (state_ != State::connected) return HEDDLE_FAILED;
+  // It may be that of another transport, which has no windows.
+  const auto& registration = *static_cast<const Registration*>(work.registration);
+  const bool is_possible = registration.takes_windows() && work.length <= longest_memory_window;
+  MemoryWindow* const window = is_possible ? queues_.memory_windows().spare() : nullptr;
+  if (!window) [[unlikely]] {
+    ring();  // earlier work may have counted on this post's doorbell
+    return HEDDLE_OK;
+  }
+  const Binding binding{.window = window->handle.get(),
+                        .key = ibv_inc_rkey(window->handle->rkey),
+                        .region = registration.region(),
+                        .address = registration.address_of(work.data),
+                        .length = work.length,
+                        .readable = (access & HEDDLE_ACCESS_REMOTE_READ) != 0,
+                        .writable = (access & HEDDLE_ACCESS_REMOTE_WRITE) != 0};
+  if (const heddle_result posted = post_bind(binding, work.flags); posted != HEDDLE_OK) return posted;
+  window->remote_address = binding.address;
+  window->remote_key = window->handle->rkey = binding.key;  // the next bind names this, and few drivers update it
+  memory_windows_.add(*window);
+  *opened = window;
+  return HEDDLE_OK;
+}
+
 void Connection::on_fault(const Fault& fault) noexcept {
   if (fault.status == IBV_WC_WR_FLUSH_ERR) {
     // A flush is only a symptom. That of a receive may overtake the cause, which is on its way by another route.
@@ -123,6 +149,7 @@ void Connection::on_fault(const Fault& fault) noexcept {
     fail(outage.value_or(failure_from([&] { return explain(fault); })));
   }
   if (!fault.send) return;
+  memory_windows_.deallocate();  // the queue pair has stopped, and an invalidate that comes back must still hold
   while (const SendWindow::Signal* oldest = window_.oldest()) {
     if (static_cast<std::int16_t>(fault.index - oldest->start) < 0) break;
     return_oldest();
@@ -195,6 +222,7 @@ void Connection::tear_down() noexcept {
   halted_at_ = Clock::now();
   if (peer_) {
     halt(*pair_);
+    memory_windows_.deallocate();
     signal_tail();
   }
   transport_.begin_teardown(*this);

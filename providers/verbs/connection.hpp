@@ -11,6 +11,7 @@
 #include "device.hpp"
 #include "fault.hpp"
 #include "heddle/provider.h"
+#include "memory_windows.hpp"
 #include "own_receives.hpp"
 #include "send_window.hpp"
 
@@ -45,6 +46,12 @@ class Connection : public heddle_connection {
   /// Likewise, but on RoCE it leaves the step that may block to the core's set-up thread.
   void begin_connect(const Address& peer);
   void disconnect() noexcept;
+
+  // As in the plugin table.
+  heddle_result open_window(const heddle_work& work, std::uint32_t access, heddle_window** opened) noexcept;
+  heddle_result close_window(const heddle_window& window, void* context) noexcept {
+    return post_invalidate(static_cast<std::uint32_t>(window.remote_key), context);
+  }
 
   void on_fault(const Fault& fault) noexcept;
   [[gnu::cold]] void on_unexpected_completion(std::uint16_t index) noexcept;
@@ -81,6 +88,9 @@ class Connection : public heddle_connection {
 
   /// Posts a signalled write of no bytes, which needs no key and completes after all earlier work.
   virtual void post_marker() noexcept = 0;
+  /// Signalled only if the send window needs that. `flags` holds HEDDLE_POST_* bits.
+  virtual heddle_result post_bind(const Binding& binding, std::uint32_t flags) noexcept = 0;
+  virtual heddle_result post_invalidate(std::uint32_t key, void* context) noexcept = 0;
   /// Tells the device of work whose doorbell was deferred.
   virtual void ring() noexcept {}
 
@@ -118,6 +128,7 @@ class Connection : public heddle_connection {
   AsyncEvents async_events_;
   std::shared_ptr<OwnReceives> receives_;  // shared, since the last batch's messages may outlive the connection
   Handle<ibv_qp> pair_;
+  WindowList memory_windows_;  // some devices cannot destroy a queue pair until these have gone
   std::optional<Address> peer_;  // set once the queue pair can receive
   Clock::time_point halted_at_;
   std::unique_ptr<heddle_error> error_;

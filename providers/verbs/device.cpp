@@ -53,6 +53,7 @@ unsigned verbs_access(std::uint32_t access) noexcept {
   // Verbs grants these two only together with local write.
   if (access & HEDDLE_ACCESS_REMOTE_WRITE) flags |= IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE;
   if (access & HEDDLE_ACCESS_REMOTE_ATOMIC) flags |= IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_LOCAL_WRITE;
+  if (access & HEDDLE_ACCESS_WINDOWS) flags |= IBV_ACCESS_MW_BIND;
   if (access & HEDDLE_ACCESS_ON_DEMAND) flags |= IBV_ACCESS_ON_DEMAND;
   // A card does an atomic as a read and a write of its own, which must stay in order.
   if (access & HEDDLE_ACCESS_RELAXED && !(access & HEDDLE_ACCESS_REMOTE_ATOMIC)) flags |= IBV_ACCESS_RELAXED_ORDERING;
@@ -171,7 +172,8 @@ Registration::Registration(std::shared_ptr<Device> device, std::span<std::byte> 
                            bool could_page)
     : heddle_registration{.remote_address = device->remote_address_for(memory, access)},
       device_(std::move(device)),
-      region_(device_->register_memory(memory, remote_address, access, could_page)) {
+      region_(device_->register_memory(memory, remote_address, access, could_page)),
+      takes_windows_((access & HEDDLE_ACCESS_WINDOWS) != 0) {
   remote_key = region_->rkey;
   local_key = region_->lkey;
 }

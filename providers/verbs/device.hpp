@@ -57,6 +57,9 @@ class Device {
   [[nodiscard]] bool has_atomics() const noexcept {
     return limits_.atomic_cap == IBV_ATOMIC_HCA || limits_.atomic_cap == IBV_ATOMIC_GLOB;
   }
+  [[nodiscard]] bool claims_windows() const noexcept {
+    return (limits_.device_cap_flags & (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)) != 0;
+  }
   [[nodiscard]] bool is_soft_roce() const noexcept { return soft_roce_; }
   [[nodiscard]] bool is_emulated() const noexcept { return emulated_; }
 
@@ -128,9 +131,17 @@ class Registration : public heddle_registration {
   Registration(std::shared_ptr<Device> device, std::span<std::byte> memory, std::uint32_t access,
                bool could_page = false);
 
+  [[nodiscard]] bool takes_windows() const noexcept { return takes_windows_; }
+  [[nodiscard]] ibv_mr* region() const noexcept { return region_.get(); }
+  /// What the device calls one of its bytes.
+  [[nodiscard]] std::uint64_t address_of(const void* data) const noexcept {
+    return remote_address + (static_cast<const std::byte*>(data) - static_cast<const std::byte*>(region_->addr));
+  }
+
  private:
   std::shared_ptr<Device> device_;
   Handle<ibv_mr> region_;
+  bool takes_windows_;
 };
 
 }  // namespace heddle::verbs

@@ -30,6 +30,7 @@ Meaning meaning_of(ibv_wc_status status) noexcept {
       return {HEDDLE_CAUSE_OTHER,
               "the buffer's registration is gone or does not cover it, or its pages cannot be faulted in"};
     case IBV_WC_LOC_QP_OP_ERR: return {HEDDLE_CAUSE_OTHER, "the device rejected the work request as malformed"};
+    case IBV_WC_MW_BIND_ERR: return {HEDDLE_CAUSE_OTHER, "the device refused to bind or invalidate a memory window"};
     case IBV_WC_WR_FLUSH_ERR: return {HEDDLE_CAUSE_OTHER, "the queue pair had already stopped on an error"};
     default: return {HEDDLE_CAUSE_OTHER, "the kernel's log may say more"};
   }

@@ -77,13 +77,32 @@ class GenericConnection final : public Connection {
  private:
   void post_marker() noexcept override { post_signalled(request(IBV_WR_RDMA_WRITE, {}), nullptr); }
 
+  heddle_result post_bind(const Binding& binding, std::uint32_t) noexcept override {
+    ibv_send_wr bind = request(IBV_WR_BIND_MW, {});
+    bind.bind_mw = {binding.window, binding.key, {binding.region, binding.address, binding.length, 0}};
+    if (binding.readable) bind.bind_mw.bind_info.mw_access_flags |= IBV_ACCESS_REMOTE_READ;
+    if (binding.writable) bind.bind_mw.bind_info.mw_access_flags |= IBV_ACCESS_REMOTE_WRITE;
+    return post_without_event(bind);
+  }
+
+  heddle_result post_invalidate(std::uint32_t key, void* context) noexcept override {
+    if (const heddle_result admitted = admit(); admitted != HEDDLE_OK) return admitted;
+    ibv_send_wr invalidate = request(IBV_WR_LOCAL_INV, {});
+    invalidate.invalidate_rkey = key;
+    return post_signalled(invalidate, context);
+  }
+
   heddle_result post_inline(ibv_send_wr inlined) noexcept {
     inlined.send_flags = IBV_SEND_INLINE;
+    return post_without_event(inlined);
+  }
+
+  heddle_result post_without_event(ibv_send_wr& ready) noexcept {
     if (window().unsignalled_room() == 0) {
       const heddle_result admitted = admit();
-      return admitted == HEDDLE_OK ? post_signalled(inlined, nullptr) : admitted;
+      return admitted == HEDDLE_OK ? post_signalled(ready, nullptr) : admitted;
     }
-    if (!post(inlined)) return HEDDLE_FAILED;
+    if (!post(ready)) return HEDDLE_FAILED;
     window().push_unsignalled(1);
     return HEDDLE_OK;
   }

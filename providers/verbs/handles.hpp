@@ -21,6 +21,7 @@ class Destroyer {
   static void destroy(ibv_pd* domain) noexcept { ibv_dealloc_pd(domain); }
   static void destroy(ibv_td* domain) noexcept { ibv_dealloc_td(domain); }
   static void destroy(ibv_mr* region) noexcept { ibv_dereg_mr(region); }
+  static void destroy(ibv_mw* window) noexcept { ibv_dealloc_mw(window); }
   static void destroy(ibv_comp_channel* channel) noexcept { ibv_destroy_comp_channel(channel); }
   static void destroy(ibv_cq* queue) noexcept { ibv_destroy_cq(queue); }
   static void destroy(ibv_srq* queue) noexcept { ibv_destroy_srq(queue); }

@@ -81,6 +81,7 @@ void describe_abilities(const Device& device, const DeviceInfo& info, const Deta
   say("paths", info.mlx5 && info.shares_receives ? "mlx5, generic" : "generic");
   say("shared_receive_queue", yes_or_no(info.shares_receives));
   say("atomics", yes_or_no(device.has_atomics()));
+  say("memory_windows", yes_or_no(device.claims_windows()));
   say("odp", yes_or_no(info.unpaged.empty()));
   if (!info.unpaged.empty()) say("odp_lacks", info.unpaged);
   say("max_queue_pairs", limits.max_qp);

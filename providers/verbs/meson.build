@@ -12,6 +12,7 @@ verbs_sources = files(
   'generic_path.cpp',
   'gid.cpp',
   'inspection.cpp',
+  'memory_windows.cpp',
   'options.cpp',
   'packets/extension.cpp',
   'packets/flow.cpp',

@@ -8,6 +8,7 @@
 #include "inspection.hpp"
 #include "mlx5/path.hpp"
 #include "packets/extension.hpp"
+#include "self_test.hpp"
 #include "survey.hpp"
 
 namespace heddle::verbs {
@@ -85,6 +86,30 @@ OpenPath open_path(const Setup& setup) {
   }
 }
 
+/// Windows decide what a peer can reach, and exact registrations can do that too, so none is used untested.
+bool prove_windows(OpenPath& path, const Setup& setup) {
+  const auto doing_without = [&](std::string_view reason) {
+    return fmt::format("verbs: {} uses no memory windows, and so registers each buffer that it lends, because {}",
+                       setup.device->name(), reason);
+  };
+  if (!setup.device->claims_windows()) {
+    setup.log.info(doing_without("it has none of type 2"));
+    return false;
+  }
+  if (!is_full_member(setup.route.partition.key)) {
+    setup.log.info(doing_without("a limited member of a partition cannot reach itself to test them"));
+    return false;
+  }
+  try {
+    run_window_test(path);
+    return true;
+  } catch (const Failure& failure) {
+    if (!path.transport) path = open_path(setup);  // if this throws too, the fault was not the windows'
+    setup.log.warn(doing_without(failure.what()));
+    return false;
+  }
+}
+
 /// Older kernels leave a pinned page to whichever process does not write it first, so the parent can lose it.
 void warn_if_fork_is_unsafe(const Log& log) {
   static std::atomic<bool> warned = false;
@@ -97,10 +122,12 @@ void warn_if_fork_is_unsafe(const Log& log) {
 Transport* open(const heddle_open_params& params, heddle_capabilities& capabilities) {
   const Setup setup = prepare(params);
   OpenPath path = open_path(setup);
+  const bool has_windows = prove_windows(path, setup);
   warn_if_fork_is_unsafe(setup.log);
   setup.log.info(fmt::format("verbs: opened {} on the {} path{}", setup.route.place(), path.name,
                              setup.route.emulated ? " (an emulated device)" : ""));
   path.transport->queues().describe(capabilities);
+  if (has_windows) capabilities.flags |= HEDDLE_CAP_WINDOWS;
   capabilities.path = path.name;
   capabilities.table = path.table;
   return path.transport.release();
@@ -138,6 +165,17 @@ heddle_provider control_table() noexcept {
     });
   };
   table.deregister = [](heddle_registration* registration) { delete static_cast<Registration*>(registration); };
+  table.open_window = [](heddle_connection* connection, const heddle_work* work, std::uint32_t access,
+                         heddle_window** window) {
+    return static_cast<Connection*>(connection)->open_window(*work, access, window);
+  };
+  table.close_window = [](heddle_connection* connection, heddle_window* window, void* context) {
+    return static_cast<Connection*>(connection)->close_window(*window, context);
+  };
+  table.free_window = [](heddle_window* window) {
+    auto& closed = *static_cast<MemoryWindow*>(window);
+    closed.pool->take_back(closed);
+  };
   table.wait_descriptor = [](heddle_transport* transport) {
     return as_transport(transport).queues().waiter().descriptor();
   };

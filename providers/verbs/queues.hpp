@@ -8,6 +8,7 @@
 
 #include "failure.hpp"
 #include "heddle/provider.h"
+#include "memory_windows.hpp"
 #include "queue_pair.hpp"
 #include "receive_buffers.hpp"
 #include "send_window.hpp"
@@ -59,6 +60,7 @@ class Queues {
   /// The receive slots of each connection, or 0 if they share the transport's.
   [[nodiscard]] std::uint32_t own_slots() const noexcept;
   [[nodiscard]] SlotPool& slot_pool() noexcept { return slot_pool_; }
+  [[nodiscard]] WindowPool& memory_windows() noexcept { return memory_windows_; }
   [[nodiscard]] Waiter& waiter() noexcept { return waiter_; }
   /// The asynchronous events of the device and of the shared queues.
   [[nodiscard]] AsyncEvents& async_events() noexcept { return async_events_; }
@@ -76,6 +78,7 @@ class Queues {
  private:
   // Each of these depends on those before it.
   Setup setup_;
+  WindowPool memory_windows_{device(), log()};
   Handle<ibv_comp_channel> channel_;
   Waiter waiter_;
   AsyncEvents async_events_;

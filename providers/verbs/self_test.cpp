@@ -20,14 +20,12 @@ constexpr std::size_t short_length = 8;  // fits one block, and comes back withi
 
 class Loopback {
  public:
-  Loopback(OpenPath& path, bool on_demand)
+  /// `access` holds HEDDLE_ACCESS_* bits.
+  Loopback(OpenPath& path, std::uint32_t access)
       : path_(path),
         table_(*path.table),
-        tries_atomics_(!on_demand && path.transport->queues().device().has_atomics()),
-        registration_(path.transport->queues().shared_device(), memory_,
-                      HEDDLE_ACCESS_LOCAL_WRITE | HEDDLE_ACCESS_REMOTE_READ | HEDDLE_ACCESS_REMOTE_WRITE |
-                          (tries_atomics_ ? HEDDLE_ACCESS_REMOTE_ATOMIC : 0) |
-                          (on_demand ? HEDDLE_ACCESS_ON_DEMAND : 0)) {
+        tries_atomics_((access & HEDDLE_ACCESS_REMOTE_ATOMIC) != 0),
+        registration_(path.transport->queues().shared_device(), memory_, HEDDLE_ACCESS_LOCAL_WRITE | access) {
     for (std::size_t i = 0; i < piece; ++i) memory_[i] = static_cast<std::byte>(i * 7 + 1);
   }
   Loopback(const Loopback&) = delete;
@@ -39,10 +37,7 @@ class Loopback {
   void run() {
     heddle_capabilities limits{};
     path_.transport->queues().describe(limits);
-    connection_ = &path_.transport->create_connection(this);
-    connection_->connect(connection_->address());
-    await("connecting", [&] { return seen_[HEDDLE_EVENT_CONNECTED] != 0; });
-
+    connect();
     check_send();
     for (const std::size_t length : {short_length, piece}) {
       if (limits.max_inject != 0)
@@ -52,14 +47,32 @@ class Loopback {
       check_transfer("a read", table_.read, target(length), source(length));
     }
     if (tries_atomics_) check_atomic();
+    disconnect();
+  }
 
-    connection_->disconnect();
-    await("teardown", [&] { return seen_[HEDDLE_EVENT_RELEASED] != 0; });
-    connection_ = nullptr;
+  /// The second bind takes the same window, and so succeeds only if the first was invalidated. A refused access would
+  /// show that too, but also in the device's error counters and logs.
+  void run_windows() {
+    connect();
+    check_window("a read through a window", table_.read, target(piece), source(piece), HEDDLE_ACCESS_REMOTE_READ);
+    check_window("a write through a window", table_.write, source(piece), target(piece), HEDDLE_ACCESS_REMOTE_WRITE);
+    disconnect();
   }
 
  private:
   using Bytes = std::span<std::byte>;
+
+  void connect() {
+    connection_ = &path_.transport->create_connection(this);
+    connection_->connect(connection_->address());
+    await("connecting", [&] { return seen_[HEDDLE_EVENT_CONNECTED] != 0; });
+  }
+
+  void disconnect() {
+    connection_->disconnect();
+    await("teardown", [&] { return seen_[HEDDLE_EVENT_RELEASED] != 0; });
+    connection_ = nullptr;
+  }
 
   Bytes source(std::size_t length) { return Bytes(memory_).first(std::min(length, piece)); }
   Bytes target(std::size_t length) { return Bytes(memory_).subspan(piece, length); }
@@ -97,6 +110,21 @@ class Loopback {
     const heddle_work transfer = work(local, remote);
     complete(step, [&] { return call(connection_, &transfer); });
     expect_copy(step, local.size());
+  }
+
+  void check_window(const char* step, decltype(heddle_provider::write) call, Bytes local, Bytes remote,
+                    std::uint32_t access) {
+    const heddle_work lent = work(remote, {});
+    heddle_window* window = nullptr;
+    post("a bind", [&] { return table_.open_window(connection_, &lent, access, &window); });
+    if (!window) fail("a bind", "no memory window could be allocated");
+    heddle_work transfer = work(local, {});
+    transfer.remote_address = window->remote_address;
+    transfer.remote_key = window->remote_key;
+    complete(step, [&] { return call(connection_, &transfer); });
+    expect_copy(step, local.size());
+    complete("an invalidate", [&] { return table_.close_window(connection_, window, this); });
+    table_.free_window(window);
   }
 
   /// A compare-and-swap, which has both operands. The word is unlike its reverse, so a wrong byte order shows.
@@ -189,6 +217,16 @@ class Loopback {
 
 }  // namespace
 
-void run_self_test(OpenPath& path, bool on_demand) { Loopback(path, on_demand).run(); }
+void run_self_test(OpenPath& path, bool on_demand) {
+  std::uint32_t access = HEDDLE_ACCESS_REMOTE_READ | HEDDLE_ACCESS_REMOTE_WRITE;
+  if (on_demand) {
+    access |= HEDDLE_ACCESS_ON_DEMAND;
+  } else if (path.transport->queues().device().has_atomics()) {
+    access |= HEDDLE_ACCESS_REMOTE_ATOMIC;
+  }
+  Loopback(path, access).run();
+}
+
+void run_window_test(OpenPath& path) { Loopback(path, HEDDLE_ACCESS_WINDOWS).run_windows(); }
 
 }  // namespace heddle::verbs

@@ -13,6 +13,7 @@ verbs_test_exe = executable(
   'atomics.cpp',
   'host.cpp',
   'hosts.cpp',
+  'memory_windows.cpp',
   'opening.cpp',
   'outages.cpp',
   'own_receives.cpp',

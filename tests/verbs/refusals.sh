@@ -30,7 +30,7 @@ END
   exit 1
 }
 
-for resource in pd cq srq qp mr; do
+for resource in pd cq srq qp mr mw; do
   sweep mlx5 true "$resource"
   sweep generic true "$resource"
 done

@@ -10,6 +10,7 @@ namespace {
 
 heddle::test::Spy* active = nullptr;
 decltype(ibv_context_ops::post_send) real_post_send = nullptr;
+decltype(ibv_context_ops::alloc_mw) real_alloc_mw = nullptr;
 
 /// The plugin is loaded on its own, so its libraries are not among those that RTLD_NEXT searches.
 template <class Function>
@@ -21,6 +22,15 @@ Function* real(Function*, const char* name) {
 int watched_post_send(ibv_qp* pair, ibv_send_wr* request, ibv_send_wr** rejected) {
   if (active && active->on_post) active->on_post(*request);
   return real_post_send(pair, request, rejected);
+}
+
+ibv_mw* watched_alloc_mw(ibv_pd* domain, ibv_mw_type type) {
+  if (active && active->window_error != 0) {
+    errno = active->window_error;
+    return nullptr;
+  }
+  if (active) ++active->windows;
+  return real_alloc_mw(domain, type);
 }
 
 }  // namespace
@@ -36,7 +46,9 @@ int mlx5dv_init_obj(mlx5dv_obj* obj, uint64_t obj_type) {
 
 int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   if (active && active->on_modify) active->on_modify(*attr);
-  // ibv_post_send is an inline call through this table, so it has no symbol to stand in for.
+  // These are inline calls through this table, so they have no symbol to stand in for.
+  auto& alloc_mw = qp->context->ops.alloc_mw;
+  if (alloc_mw != watched_alloc_mw) real_alloc_mw = std::exchange(alloc_mw, watched_alloc_mw);
   auto& post_send = qp->context->ops.post_send;
   if (post_send != watched_post_send) real_post_send = std::exchange(post_send, watched_post_send);
   return real(ibv_modify_qp, "ibv_modify_qp")(qp, attr, attr_mask);
@@ -60,6 +72,12 @@ ibv_fork_status ibv_is_fork_initialized() {
 int ibv_destroy_qp(ibv_qp* qp) {
   if (active) ++active->destroyed;
   return real(ibv_destroy_qp, "ibv_destroy_qp")(qp);
+}
+
+int ibv_dereg_mr(ibv_mr* mr) {
+  const int result = real(ibv_dereg_mr, "ibv_dereg_mr")(mr);
+  if (active && result != 0) ++active->still_in_use;
+  return result;
 }
 
 int ibv_dealloc_pd(ibv_pd* pd) {

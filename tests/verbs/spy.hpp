@@ -32,9 +32,13 @@ struct Spy {
   int looks = 0;
   /// Makes that call fail, as it does once the device has been removed.
   bool unplugged = false;
+  /// Memory windows that were allocated.
+  int windows = 0;
+  /// Unless 0, the errno with which they are refused.
+  int window_error = 0;
   /// Calls of ibv_destroy_qp.
   int destroyed = 0;
-  /// Protection domains and completion channels that could not be freed, because something in them was left behind.
+  /// Protection domains, regions and completion channels that could not be freed, because something in them was left behind.
   int still_in_use = 0;
 };
 

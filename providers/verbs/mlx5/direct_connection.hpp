@@ -2,6 +2,7 @@
 //
 // Nearly every WQE goes into blocks that the send window has reserved: there it needs no signal, cannot cross the end
 // of the ring, and the connection is known to work. The first WQE beyond them checks all that, and reserves more.
+// Nothing is reserved behind a UMR, so only that first WQE need ask whether it owes a fence.
 #pragma once
 
 #include <algorithm>
@@ -12,6 +13,7 @@
 #include "connection.hpp"
 #include "mlx5/send_ring.hpp"
 #include "mlx5/takeover.hpp"
+#include "mlx5/umr.hpp"
 #include "transport.hpp"
 
 namespace heddle::verbs::mlx5 {
@@ -135,12 +137,17 @@ class DirectConnection final : public Connection {
     const Place wqe = next_place();
     build(wqe);
     push(wqe, blocks, signalled);
+    submit_unreserved(wqe, blocks, flags);
+    return HEDDLE_OK;
+  }
+
+  [[gnu::always_inline]] void submit_unreserved(Place wqe, std::uint32_t blocks, std::uint32_t flags) noexcept {
+    fence_if_owed(wqe.block);
     if (blocks <= ring_.blocks_from(wqe.index)) {
       ring_.submit(wqe.block, blocks, window().head(), flags);
     } else {
       ring_.submit_for_fetch(wqe.block, window().head(), flags);
     }
-    return HEDDLE_OK;
   }
 
   /// For an inline WQE that may lie beyond the reserved blocks.
@@ -231,6 +238,7 @@ class DirectConnection final : public Connection {
     const Place last{wqe.block - block_size, wqe.index - 1};
     window().push_unsignalled(count - 1);
     push(last, 1, count > unsignalled);
+    fence_if_owed(ring_.block(start));
     ring_.submit_for_fetch(last.block, window().head(), HEDDLE_POST_MORE);
     return count;
   }
@@ -248,9 +256,17 @@ class DirectConnection final : public Connection {
   template <class Build>
   [[gnu::noinline]] heddle_result admit_and_post(const heddle_work& work, Build build) noexcept {
     if (const heddle_result admitted = admit(); admitted != HEDDLE_OK) return admitted;
-    post_admitted(work, build);
-    reserve();
+    post_and_reserve(work, build);
     return HEDDLE_OK;
+  }
+
+  template <class Build>
+  [[gnu::always_inline]] void post_and_reserve(const heddle_work& work, Build build) noexcept {
+    post_admitted(work, [&](DirectConnection& self, Place wqe, const heddle_work& it) __attribute__((always_inline)) {
+      build(self, wqe, it);
+      self.fence_if_owed(wqe.block);
+    });
+    reserve();
   }
 
   template <class Build>
@@ -271,13 +287,45 @@ class DirectConnection final : public Connection {
   }
 
   void post_marker() noexcept override {
-    post_admitted({}, [](DirectConnection& self, Place wqe, const heddle_work&) {
+    post_and_reserve({}, [](DirectConnection& self, Place wqe, const heddle_work&) {
       put_remote(put_control(wqe.block, Control(self.number(), MLX5_OPCODE_RDMA_WRITE, 2, true), wqe.index), 0, 0);
     });
-    reserve();
+  }
+
+  // Memory windows.
+
+  heddle_result post_bind(const Binding& binding, std::uint32_t flags) noexcept override {
+    const heddle_result result =
+        post_unreserved(bind_blocks, flags, [&](Place wqe) { put_bind({ring_, wqe.index, number()}, binding); });
+    if (result == HEDDLE_OK) owe_fence();
+    return result;
+  }
+
+  heddle_result post_invalidate(std::uint32_t key, void* context) noexcept override {
+    if (const heddle_result admitted = admit(); admitted != HEDDLE_OK) return admitted;
+    const Place wqe = next_place();
+    put_invalidate({ring_, wqe.index, number()}, key);
+    set_signalled(wqe.block);
+    window().push_signalled(invalidate_blocks, context);
+    submit_unreserved(wqe, invalidate_blocks, 0);
+    owe_fence();
+    return HEDDLE_OK;
+  }
+
+  void owe_fence() noexcept {
+    owes_fence_ = true;
+    window().reserve(0);
+  }
+
+  void fence_if_owed(std::byte* wqe) noexcept {
+    if (!owes_fence_) [[likely]]
+      return;
+    owes_fence_ = false;
+    add_small_fence(wqe);
   }
 
   SendRing ring_;
+  bool owes_fence_ = false;
   const Control inline_send_{number(), MLX5_OPCODE_SEND, 0, false};
   const Control inline_write_{number(), MLX5_OPCODE_RDMA_WRITE, 0, false};
   const Control send_{number(), MLX5_OPCODE_SEND, 2, true};

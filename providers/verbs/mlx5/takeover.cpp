@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "failure.hpp"
+#include "mlx5/umr.hpp"
 
 namespace heddle::verbs::mlx5 {
 namespace {
@@ -28,7 +29,10 @@ bool blue_flame_is_off() noexcept {
   return value && std::string_view(value) != "0";
 }
 
-std::uint32_t largest_wqe(std::uint32_t inline_bytes) noexcept { return blocks_for(write_data_offset + inline_bytes); }
+std::uint32_t largest_write(std::uint32_t inline_bytes) noexcept { return blocks_for(write_data_offset + inline_bytes); }
+std::uint32_t largest_wqe(std::uint32_t inline_bytes) noexcept {
+  return std::max(largest_write(inline_bytes), bind_blocks);
+}
 
 }  // namespace
 
@@ -61,15 +65,15 @@ ThreadDomain::~ThreadDomain() {
 
 QueueShape ThreadDomain::shape_for(std::uint32_t blocks, std::uint32_t inline_bytes) const noexcept {
   // libmlx5 sizes the ring for its largest WQE, which is no larger than ours once it knows the operations. That
-  // is all it does with them. Atomics take one block, and naming them would make it allow for inline data behind one.
-  const std::uint32_t largest = largest_wqe(inline_bytes);
+  // is all it does with them. Naming atomics or binds would make it allow for inline data behind one.
+  const std::uint32_t largest = largest_write(inline_bytes);
   const std::uint32_t requests = std::max(blocks / largest, 2U);
   return {.domain = parent_.get(),
           .requests = requests,
           .segments = 1,
           .inline_bytes = inline_bytes,
           .operations = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_READ,
-          .window = std::bit_ceil(requests * largest) - (largest - 1)};
+          .window = std::bit_ceil(requests * largest) - (largest_wqe(inline_bytes) - 1)};
 }
 
 SendRing ThreadDomain::take_ring(ibv_qp* pair, const QueueShape& shape) {

@@ -58,6 +58,10 @@ inline void set_units(std::byte* wqe, std::uint32_t units) noexcept { wqe[7] = s
 inline void set_signalled(std::byte* wqe) noexcept {
   wqe[offsetof(mlx5_wqe_ctrl_seg, fm_ce_se)] = std::byte{MLX5_WQE_CTRL_CQ_UPDATE};
 }
+/// After `set_signalled`. The WQE then waits for the UMRs before it.
+inline void add_small_fence(std::byte* wqe) noexcept {
+  wqe[offsetof(mlx5_wqe_ctrl_seg, fm_ce_se)] |= std::byte{MLX5_WQE_CTRL_INITIATOR_SMALL_FENCE};
+}
 
 inline std::byte* put_remote(std::byte* at, std::uint64_t address, std::uint64_t key) noexcept {
   return put(put(at, htobe64(address)), htobe64(key << 32));
