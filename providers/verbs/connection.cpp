@@ -33,13 +33,13 @@ Connection::Connection(Transport& transport, void* owner)
       owner_(owner),
       transport_(transport),
       queues_(transport.queues()),
-      flush_registration_{.local_key = queues_.flush_word().local_key()},
+      flush_registration_{.local_key = queues_.flush_sink().local_key()},
       async_events_(queues_.waiter()),
       receives_(receives_for(queues_)),
       pair_(queues_.make_queue_pair(async_events_)) {
   initialize(*pair_, queues_.device(), queues_.route());
   local_ = address_of(*pair_, queues_.device(), queues_.route(), queues_.options());
-  local_.flush_address = reinterpret_cast<std::uintptr_t>(queues_.flush_word().data());
+  local_.flush_address = queues_.flush_word().remote_address();
   local_.flush_key = queues_.flush_word().remote_key();
 }
 
@@ -91,7 +91,7 @@ void Connection::on_resolved() noexcept {
 
 void Connection::finish_connect(const Address& peer) {
   peer_ = peer;
-  flush_ = {.data = queues_.flush_word().data(),
+  flush_ = {.data = queues_.flush_sink().data(),
             .length = flush_length,
             .registration = &flush_registration_,
             .remote_address = peer.flush_address,

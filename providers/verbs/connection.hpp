@@ -128,7 +128,7 @@ class Connection : public heddle_connection {
   AsyncEvents async_events_;
   std::shared_ptr<OwnReceives> receives_;  // shared, since the last batch's messages may outlive the connection
   Handle<ibv_qp> pair_;
-  WindowList memory_windows_;  // some devices cannot destroy a queue pair until these have gone
+  WindowList memory_windows_;    // some devices cannot destroy a queue pair until these have gone
   std::optional<Address> peer_;  // set once the queue pair can receive
   Clock::time_point halted_at_;
   std::unique_ptr<heddle_error> error_;

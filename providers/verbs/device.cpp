@@ -1,6 +1,8 @@
 #include "device.hpp"
 
+#include <fmt/core.h>
 #include <pthread.h>
+#include <sys/random.h>
 
 #include <cerrno>
 #include <fstream>
@@ -55,19 +57,22 @@ unsigned verbs_access(std::uint32_t access) noexcept {
   if (access & HEDDLE_ACCESS_REMOTE_ATOMIC) flags |= IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_LOCAL_WRITE;
   if (access & HEDDLE_ACCESS_WINDOWS) flags |= IBV_ACCESS_MW_BIND;
   if (access & HEDDLE_ACCESS_ON_DEMAND) flags |= IBV_ACCESS_ON_DEMAND;
-  // A card does an atomic as a read and a write of its own, which must stay in order.
+  // An atomic is often a flag for earlier writes, which only a strict write cannot pass.
   if (access & HEDDLE_ACCESS_RELAXED && !(access & HEDDLE_ACCESS_REMOTE_ATOMIC)) flags |= IBV_ACCESS_RELAXED_ORDERING;
   return flags;
 }
 
-/// The start of a range that comes round again only after 2^34 others, or fewer if they are over 2 MiB. It has the
-/// memory's offset within a huge page, which a card needs in order to map such pages whole.
-std::uint64_t unused_address(std::span<std::byte> memory) noexcept {
+/// Keys are easy to guess and come round again, and all peers share the protection domain. So it is this address, with
+/// its 41 random bits, that keeps a stranger or a late put out. It has the memory's offset within a huge page, which a
+/// card needs in order to map such pages whole.
+std::uint64_t secret_address(std::span<std::byte> memory) {
   constexpr std::uint64_t huge_page = 2 << 20;
-  constexpr std::uint64_t first = std::uint64_t{1} << 55;
-  static std::atomic<std::uint64_t> used = 0;
-  const std::uint64_t offset = reinterpret_cast<std::uintptr_t>(memory.data()) % huge_page;
-  return first + used.fetch_add(((offset + memory.size()) / huge_page + 1) * huge_page) % first + offset;
+  constexpr std::uint64_t first = std::uint64_t{1} << 62;
+  std::uint64_t random = 0;
+  if (TEMP_FAILURE_RETRY(getrandom(&random, sizeof random, 0)) < 0) {
+    throw Failure(HEDDLE_CAUSE_OTHER, "cannot choose a region's address: getrandom failed: " + errno_text(errno));
+  }
+  return first + random % first / huge_page * huge_page + reinterpret_cast<std::uintptr_t>(memory.data()) % huge_page;
 }
 
 }  // namespace
@@ -107,22 +112,44 @@ void Device::refuse(const std::string& step, int error_number, std::uint64_t pin
   throw explain({step, name_, limits_.fw_ver, error_number, pinned_bytes}, LockedMemory::now());
 }
 
-std::uint64_t Device::remote_address_for(std::span<std::byte> memory, std::uint32_t access) const noexcept {
-  // mlx5 hands a deregistered key out again unchanged. No other driver is known to page memory under another address.
-  const bool can_rename = (access & HEDDLE_ACCESS_ON_DEMAND) == 0 || limits_.vendor_id == mellanox_vendor;
-  const bool renames = can_rename && (access & HEDDLE_ACCESS_REMOTE_ONLY) != 0;
-  return renames ? unused_address(memory) : reinterpret_cast<std::uintptr_t>(memory.data());
+std::uint64_t Device::remote_address_for(std::span<std::byte> memory, std::uint32_t access) const {
+  if (!(access & HEDDLE_ACCESS_REMOTE_ONLY)) return reinterpret_cast<std::uintptr_t>(memory.data());
+  // No driver but mlx5 is known to page memory under another address.
+  if (access & HEDDLE_ACCESS_ON_DEMAND && limits_.vendor_id != mellanox_vendor) {
+    throw Failure(
+        HEDDLE_CAUSE_SETTING,
+        fmt::format("cannot open {} to peers on {} with on-demand paging: it would keep its own address, so a "
+                    "revoked key could reach it later. It must be pinned: set memory.odp = \"auto\", and keep "
+                    "the locked-memory limit (ulimit -l) above what is exposed",
+                    size_text(memory.size()), name_));
+  }
+  return secret_address(memory);
 }
 
 Handle<ibv_mr> Device::register_memory(std::span<std::byte> memory, std::uint64_t address, std::uint32_t access,
-                                       bool could_page) const {
+                                       MemoryPolicy policy) const {
   // This call drops relaxed ordering where the kernel would refuse it.
-  ibv_mr* region = ibv_reg_mr_iova2(domain(), memory.data(), memory.size(), address, verbs_access(access));
-  if (region) return Handle<ibv_mr>(region);
+  const auto attempt = [&](unsigned flags) {
+    return Handle<ibv_mr>(ibv_reg_mr_iova2(domain(), memory.data(), memory.size(), address, flags));
+  };
+  const unsigned flags = verbs_access(access);
+  Handle<ibv_mr> region = attempt(flags);
+  // Some firmware has no strict order. Completions, reads and atomics stay behind relaxed writes, and Heddle relies on
+  // nothing else. But the application may watch what peers write.
+  if (!region && errno == EOPNOTSUPP && !(flags & IBV_ACCESS_RELAXED_ORDERING)) {
+    region = attempt(flags | IBV_ACCESS_RELAXED_ORDERING);
+    constexpr unsigned peers_write = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND;
+    if (region && policy.keeps_order && flags & peers_write) {
+      throw Failure(HEDDLE_CAUSE_SETTING, fmt::format("cannot register {} on {}: it has only relaxed ordering, and "
+                                                      "memory.relaxed_ordering is false. Set that to auto",
+                                                      size_text(memory.size()), name_));
+    }
+  }
+  if (region) return region;
   const int error = errno;
   const std::string step = "register " + size_text(memory.size());
   if (access & HEDDLE_ACCESS_ON_DEMAND) refuse(step + " for on-demand paging", error);
-  throw explain({step, name_, limits_.fw_ver, error, memory.size(), could_page}, LockedMemory::now());
+  throw explain({step, name_, limits_.fw_ver, error, memory.size(), policy.could_page}, LockedMemory::now());
 }
 
 void Device::route_events() noexcept {
@@ -169,10 +196,10 @@ std::uintptr_t Device::saved_doorbell_half(void* doorbell) {
 }
 
 Registration::Registration(std::shared_ptr<Device> device, std::span<std::byte> memory, std::uint32_t access,
-                           bool could_page)
+                           MemoryPolicy policy)
     : heddle_registration{.remote_address = device->remote_address_for(memory, access)},
       device_(std::move(device)),
-      region_(device_->register_memory(memory, remote_address, access, could_page)),
+      region_(device_->register_memory(memory, remote_address, access, policy)),
       takes_windows_((access & HEDDLE_ACCESS_WINDOWS) != 0) {
   remote_key = region_->rkey;
   local_key = region_->lkey;

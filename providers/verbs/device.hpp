@@ -40,6 +40,12 @@ class AsyncEvents {
   std::atomic<std::uint64_t> seen_ = 0;
 };
 
+/// What the settings say of the application's memory.
+struct MemoryPolicy {
+  bool could_page = false;   ///< Only memory.odp keeps it from being paged on demand.
+  bool keeps_order = false;  ///< Relaxed ordering is forbidden.
+};
+
 class Device {
  public:
   /// The process's instance of `device`, opened if need be. Throws `Failure`.
@@ -79,11 +85,11 @@ class Device {
     return Handle<Object>(object);
   }
 
-  /// What the device and peers are to call the first byte. `access` holds HEDDLE_ACCESS_* bits.
-  [[nodiscard]] std::uint64_t remote_address_for(std::span<std::byte> memory, std::uint32_t access) const noexcept;
-  /// `could_page` says that memory.odp alone keeps such memory pinned.
+  /// What the device and peers are to call the first byte. `access` holds HEDDLE_ACCESS_* bits. Throws `Failure`.
+  [[nodiscard]] std::uint64_t remote_address_for(std::span<std::byte> memory, std::uint32_t access) const;
+  /// Throws `Failure`.
   [[nodiscard]] Handle<ibv_mr> register_memory(std::span<std::byte> memory, std::uint64_t address, std::uint32_t access,
-                                               bool could_page = false) const;
+                                               MemoryPolicy policy = {}) const;
 
   /// Reads the pending asynchronous events, whoever they are for, and delivers each to its queue's `AsyncEvents`.
   void route_events() noexcept;
@@ -129,7 +135,7 @@ class Device {
 class Registration : public heddle_registration {
  public:
   Registration(std::shared_ptr<Device> device, std::span<std::byte> memory, std::uint32_t access,
-               bool could_page = false);
+               MemoryPolicy policy = {});
 
   [[nodiscard]] bool takes_windows() const noexcept { return takes_windows_; }
   [[nodiscard]] ibv_mr* region() const noexcept { return region_.get(); }

@@ -133,7 +133,7 @@ class Examination {
     };
     const auto pin = [&] {
       const std::size_t size = std::size_t{setup_.options.receive_queue} * setup_.options.message_size;
-      const PinnedPages pages(device, size, HEDDLE_ACCESS_REMOTE_READ | HEDDLE_ACCESS_REMOTE_WRITE);
+      const PinnedPages pages(device, size, HEDDLE_ACCESS_LOCAL_WRITE);
       return fmt::format("pinned {}, as a worker's receive slots need", size_text(size));
     };
     return attempt("completion_queue", see_the_log, create_completion_queue) &&

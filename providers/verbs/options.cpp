@@ -37,6 +37,7 @@ Options Options::read(const heddle_host& host) {
   return {.path = std::string(text(host, "verbs.path")),
           .device = std::string(text(host, "verbs.device")),
           .odp = std::string(text(host, "memory.odp")),
+          .relaxed_ordering = std::string(text(host, "memory.relaxed_ordering")),
           .port = number_or_auto(host, "verbs.port"),
           .gid_index = number_or_auto(host, "verbs.gid_index"),
           .pkey = number_or_auto(host, "verbs.pkey"),

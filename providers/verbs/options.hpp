@@ -14,6 +14,7 @@ struct Options {
   std::string path;
   std::string device;
   std::string odp;  ///< memory.odp
+  std::string relaxed_ordering;
   std::optional<std::uint32_t> port;
   std::optional<std::uint32_t> gid_index;
   std::optional<std::uint32_t> pkey;

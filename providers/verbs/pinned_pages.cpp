@@ -24,8 +24,8 @@ std::byte* map_pages(std::size_t length) {
 
 PinnedPages::PinnedPages(const Device& device, std::size_t length, std::uint32_t access)
     : memory_(map_pages(length), Unmapper{length, getpid()}),
-      region_(
-          device.register_memory({memory_.get(), length}, reinterpret_cast<std::uintptr_t>(memory_.get()), access)) {}
+      remote_address_(device.remote_address_for({memory_.get(), length}, access)),
+      region_(device.register_memory({memory_.get(), length}, remote_address_, access)) {}
 
 void PinnedPages::Unmapper::operator()(std::byte* memory) const noexcept {
   if (getpid() == process) munmap(memory, length);

@@ -20,6 +20,7 @@ class PinnedPages {
 
   [[nodiscard]] std::byte* data() const noexcept { return memory_.get(); }
   [[nodiscard]] std::uint32_t local_key() const noexcept { return region_->lkey; }
+  [[nodiscard]] std::uint64_t remote_address() const noexcept { return remote_address_; }
   [[nodiscard]] std::uint32_t remote_key() const noexcept { return region_->rkey; }
 
  private:
@@ -30,6 +31,7 @@ class PinnedPages {
   };
 
   std::unique_ptr<std::byte, Unmapper> memory_;
+  std::uint64_t remote_address_;
   Handle<ibv_mr> region_;
 };
 

@@ -7,6 +7,7 @@
 #include "generic_path.hpp"
 #include "inspection.hpp"
 #include "mlx5/path.hpp"
+#include "ordering.hpp"
 #include "packets/extension.hpp"
 #include "self_test.hpp"
 #include "survey.hpp"
@@ -40,7 +41,16 @@ Paging choose_paging(const Setup& setup) {
     return because(Paging::lacking, "pins memory, because it lacks on-demand paging for " + missing);
   }
   if (setup.options.odp == "off") return because(Paging::turned_off, R"(pins memory, because memory.odp is "off")");
-  return because(Paging::used, "pages the application's memory on demand");
+  if (setup.options.odp == "on") return because(Paging::used, "pages the application's memory on demand");
+  return because(Paging::used, "pins memory, and pages on demand what cannot be pinned");
+}
+
+bool relaxes_order(const Setup& setup) {
+  const Ordering ordering =
+      choose_ordering(setup.options.relaxed_ordering, setup.device->is_emulated(), Processor::of_this_host());
+  setup.log.info(fmt::format("verbs: {} asks for {} ordering, because {}", setup.device->name(),
+                             ordering.is_relaxed ? "relaxed" : "strict", ordering.reason));
+  return ordering.is_relaxed;
 }
 
 Setup prepare(const heddle_open_params& params) {
@@ -62,6 +72,7 @@ Setup prepare(const heddle_open_params& params) {
     setup.log.info(fmt::format("verbs: {} {}: {}", chosen ? "chose" : "passed over", route.place(), route.reason));
   }
   setup.paging = choose_paging(setup);
+  setup.relaxes_order = relaxes_order(setup);
   if (params.size > offsetof(heddle_open_params, setup_thread)) setup.thread = params.setup_thread;
   return setup;
 }

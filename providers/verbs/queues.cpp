@@ -6,6 +6,8 @@
 #include <bit>
 #include <cerrno>
 
+#include "prefetch.hpp"
+
 namespace heddle::verbs {
 namespace {
 
@@ -67,7 +69,8 @@ Queues::Queues(const Setup& setup)
       async_events_(waiter_),
       subscription_(device(), async_events_),
       buffers_(shared_buffers(setup_)),
-      flush_word_(device(), flush_length, HEDDLE_ACCESS_LOCAL_WRITE | HEDDLE_ACCESS_REMOTE_READ),
+      flush_word_(device(), flush_length, HEDDLE_ACCESS_REMOTE_READ | HEDDLE_ACCESS_REMOTE_ONLY),
+      flush_sink_(device(), flush_length, HEDDLE_ACCESS_LOCAL_WRITE),
       completions_(create_completions(setup_, channel_.get(), async_events_)) {
   // Every receive slot has its completion slot, and each connection one more, so that it can always post. A share of
   // the queue is kept for loans: a smaller one where connections need so many for themselves.
@@ -118,7 +121,13 @@ void Queues::describe(heddle_capabilities& capabilities) const noexcept {
 }
 
 std::unique_ptr<Registration> Queues::register_memory(std::span<std::byte> memory, std::uint32_t access) const {
-  return std::make_unique<Registration>(setup_.device, memory, access, setup_.paging == Paging::turned_off);
+  if (!setup_.relaxes_order) access &= ~HEDDLE_ACCESS_RELAXED;
+  const MemoryPolicy policy{.could_page = setup_.paging == Paging::turned_off,
+                            .keeps_order = options().relaxed_ordering == "false"};
+  auto registration = std::make_unique<Registration>(setup_.device, memory, access, policy);
+  if (access & HEDDLE_ACCESS_ON_DEMAND)
+    prefetch(*registration, (access & (HEDDLE_ACCESS_LOCAL_WRITE | HEDDLE_ACCESS_REMOTE_WRITE)) != 0);
+  return registration;
 }
 
 std::optional<Failure> Queues::port_outage() const {

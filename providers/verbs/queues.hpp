@@ -25,6 +25,7 @@ struct Setup {
   Route route;
   std::shared_ptr<Device> device;
   Paging paging = Paging::lacking;
+  bool relaxes_order = false;
   const heddle_setup_thread* thread = nullptr;
 };
 
@@ -55,8 +56,10 @@ class Queues {
   [[nodiscard]] Device& device() const noexcept { return *setup_.device; }
   [[nodiscard]] const std::shared_ptr<Device>& shared_device() const noexcept { return setup_.device; }
   [[nodiscard]] const QueueShape& shape() const noexcept { return shape_; }
-  /// What peers' flushes read, and where ours put what they read. Its value means nothing.
+  /// What peers' flushes read. Nothing writes it.
   [[nodiscard]] const PinnedPages& flush_word() const noexcept { return flush_word_; }
+  /// Where ours put what they read, which no peer can see.
+  [[nodiscard]] const PinnedPages& flush_sink() const noexcept { return flush_sink_; }
   /// The receive slots of each connection, or 0 if they share the transport's.
   [[nodiscard]] std::uint32_t own_slots() const noexcept;
   [[nodiscard]] SlotPool& slot_pool() noexcept { return slot_pool_; }
@@ -85,6 +88,7 @@ class Queues {
   Device::Subscription subscription_;
   std::optional<ReceiveBuffers> buffers_;
   PinnedPages flush_word_;
+  PinnedPages flush_sink_;
   Handle<ibv_cq> completions_;
   Handle<ibv_srq> receives_;
   SlotPool slot_pool_;

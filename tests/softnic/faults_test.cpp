@@ -50,7 +50,8 @@ TEST_SUITE("faults") {
     CHECK(three_tries([&] { return ibv_create_srq(device.pd.get(), &srq); }, ibv_destroy_srq) == Errors(3, ENOSPC));
     CHECK(three_tries([&] { return ibv_create_qp(device.pd.get(), &qp); }, ibv_destroy_qp) == Errors{EAGAIN, 0, 0});
     CHECK(three_registrations(device) == Errors{EPERM, 0, 0});
-    CHECK(three_tries([&] { return ibv_alloc_mw(device.pd.get(), IBV_MW_TYPE_2); }, free_window) == Errors{0, 0, EBUSY});
+    CHECK(three_tries([&] { return ibv_alloc_mw(device.pd.get(), IBV_MW_TYPE_2); }, free_window) ==
+          Errors{0, 0, EBUSY});
   }
 
   TEST_CASE("a refusal waits for its count of WQEs") {

@@ -95,7 +95,7 @@ TEST_CASE("an atomic on memory that is open only to reads and writes is refused,
 }
 
 TEST_CASE("memory that is open to atomics is never relaxed") {
-  Node node("generic");
+  Node node("generic", {{"memory.relaxed_ordering", "true"}});
   Spy spy;
   unsigned flags = 0;
   spy.on_register = [&](unsigned access) {

@@ -107,13 +107,16 @@ TEST_CASE("a peer reads and writes the bytes of a window, whatever the address o
 TEST_CASE("a window is refused to another range, right or peer, and once it is closed") {
   using Attempt = bool (*)(Loan&, heddle_window*&);
   const std::array<std::pair<std::string, Attempt>, 7> attempts{{
-      {"a byte before", [](Loan& it, heddle_window*& at) { return it.reads({at->remote_address - 1, at->remote_key}); }},
+      {"a byte before",
+       [](Loan& it, heddle_window*& at) { return it.reads({at->remote_address - 1, at->remote_key}); }},
       {"a byte after", [](Loan& it, heddle_window*& at) { return it.reads({at->remote_address + 1, at->remote_key}); }},
       {"a write", [](Loan& it, heddle_window*& at) { return it.writes(*at); }},
       {"its registration's key",
        [](Loan& it, heddle_window*& at) { return it.reads({at->remote_address, it.registration->remote_key}); }},
       {"another peer",
-       [](Loan& it, heddle_window*& at) { return it.moves(connect(it.peer, it.owner).near, it.peer.table->read, *at); }},
+       [](Loan& it, heddle_window*& at) {
+         return it.moves(connect(it.peer, it.owner).near, it.peer.table->read, *at);
+       }},
       {"closed", [](Loan& it, heddle_window*& at) { return it.reads(it.close(std::exchange(at, nullptr))); }},
       {"opened again",
        [](Loan& it, heddle_window*& at) {

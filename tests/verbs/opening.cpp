@@ -213,7 +213,7 @@ TEST_SUITE("softroce") {
     const Node node("generic", {{"verbs.message_size", "8192"}});
     REQUIRE(seteuid(0) == 0);
     REQUIRE(setrlimit(RLIMIT_MEMLOCK, &before) == 0);
-    for (const char* part : {"cannot register 2 MiB on rxe0", "limit is 1 MiB, 136 KiB in use", "ulimit -l"}) {
+    for (const char* part : {"cannot register 2 MiB on rxe0", "limit is 1 MiB, 140 KiB in use", "ulimit -l"}) {
       CHECK(refusal(node, HEDDLE_CAUSE_LIMIT) == Mentions{part});
     }
   }

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "address.hpp"
 #include "rig.hpp"
 #include "spy.hpp"
 
@@ -114,7 +115,130 @@ TEST_CASE("T5: only memory that asks for relaxed ordering gets it, and data move
   }
 }
 
+TEST_CASE("auto leaves an emulated device strictly ordered, and says so") {
+  Data memory(piece);
+  Node node("generic");
+  Spy spy;
+  spy.on_register = [](unsigned flags) { return flags & IBV_ACCESS_RELAXED_ORDERING ? EINVAL : 0; };
+  node.pin(memory, all_rights | HEDDLE_ACCESS_RELAXED);
+  CHECK(node.log_text == Mentions{"asks for strict ordering, because it is emulated"});
+}
+
+TEST_CASE("firmware without strict order works, but for what peers write when relaxed ordering is forbidden") {
+  for (const std::string& path : paths()) {
+    INFO(path);
+    Data memory(3 * piece);
+    Spy spy;
+    spy.on_register = [](unsigned flags) { return flags & IBV_ACCESS_RELAXED_ORDERING ? 0 : EOPNOTSUPP; };
+    Node node(path);
+    REQUIRE_MESSAGE(!node.error, std::string(node.error->message));
+    check_transfers(node, memory, node.pin(memory, all_rights));
+
+    Node strict(path, {{"memory.relaxed_ordering", "false"}});
+    strict.pin(memory, HEDDLE_ACCESS_LOCAL_WRITE | HEDDLE_ACCESS_REMOTE_READ);
+    const heddle_error error = refusal(strict, memory, HEDDLE_ACCESS_REMOTE_WRITE);
+    CHECK(error.cause == HEDDLE_CAUSE_SETTING);
+    CHECK(std::string(error.message) == Mentions{"only relaxed ordering, and memory.relaxed_ordering is false"});
+  }
+}
+
+TEST_CASE("memory for peers alone gets an address whose high bits all vary, in no order") {
+  Data memory(piece);
+  Node node("generic");
+  std::vector<std::uint64_t> addresses;
+  std::uint64_t varying = 0;
+  for (int i = 0; i < 64; ++i) {
+    addresses.push_back(node.pin(memory, HEDDLE_ACCESS_REMOTE_READ | HEDDLE_ACCESS_REMOTE_ONLY)->remote_address);
+    varying |= addresses.back() ^ addresses.front();
+  }
+  CHECK(varying == (std::uint64_t{1} << 62) - (2 << 20));
+  CHECK_FALSE(std::ranges::is_sorted(addresses));
+}
+
+TEST_CASE("a peer can read the 8 zero bytes of a flush and no more, whatever our own flushes have read") {
+  for (const std::string& path : paths()) {
+    INFO(path);
+    Data secret = pattern(8, 1);
+    Data copy(9, 0xff);
+    Node node(path);
+    Node peer("generic");
+    const heddle_registration* bait = peer.pin(secret, HEDDLE_ACCESS_REMOTE_READ);
+    const Link link{node.create(), peer.create()};
+    const verbs::Address ours = verbs::Address::decode(link.near.address);
+    verbs::Address theirs = verbs::Address::decode(link.far.address);
+    theirs.flush_address = bait->remote_address;
+    theirs.flush_key = bait->remote_key;
+    const heddle_address baited = theirs.encode();
+    heddle_error error{};
+    REQUIRE(peer.table->connect(link.far.connection, &link.near.address, &error) == HEDDLE_OK);
+    REQUIRE(node.table->connect(link.near.connection, &baited, &error) == HEDDLE_OK);
+    run_until({&node, &peer}, [&] { return link.near.connected && link.far.connected; });
+    REQUIRE(node.table->flush(link.near.connection, &node) == HEDDLE_OK);
+    run_until({&node}, [&] { return !link.near.completed.empty(); });
+
+    heddle_work work{copy.data(),    8,    peer.pin(copy, HEDDLE_ACCESS_LOCAL_WRITE), ours.flush_address,
+                     ours.flush_key, &peer};
+    for (; work.length <= 9; ++work.length)
+      run_until({&peer}, [&] { return peer.table->read(link.far.connection, &work) == HEDDLE_OK; });
+    run_until({&peer}, [&] { return link.far.error.has_value(); });
+    CHECK(link.far.error->cause == HEDDLE_CAUSE_ACCESS);
+    CHECK(copy == Data{0, 0, 0, 0, 0, 0, 0, 0, 0xff});
+  }
+}
+
 TEST_SUITE("odp-enough") {
+  TEST_CASE("a registration on demand is faulted in at its start, and mapped where it is resident beyond that") {
+    constexpr std::size_t faulted = 64 << 20;
+    constexpr std::size_t size = std::size_t{5} << 30;
+    void* const space = mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    REQUIRE(space != MAP_FAILED);
+    const std::span memory(static_cast<std::uint8_t*>(space), size);
+    Node node("generic");
+    CHECK(node.log_text == Mentions{"pins memory, and pages on demand what cannot be pinned"});
+    Spy spy;
+    std::size_t advised = 0;
+    spy.on_advice = [&](ibv_advise_mr_advice, const ibv_sge& range) {
+      advised += range.length;
+      return 0;
+    };
+    node.pin(memory, HEDDLE_ACCESS_ON_DEMAND | HEDDLE_ACCESS_REMOTE_READ | HEDDLE_ACCESS_REMOTE_ONLY);
+    CHECK(advised == size);
+    const auto is_resident = [&](std::size_t offset) {
+      unsigned char state = 0;
+      return mincore(&memory[offset], 1, &state) == 0 && (state & 1) != 0;
+    };
+    CHECK(is_resident(faulted / 2));
+    CHECK_FALSE(is_resident(2 * faulted));
+    munmap(space, size);
+  }
+
+  TEST_CASE("writable memory is prefetched for writing, pinned memory not at all, and a refusal does no harm") {
+    Data memory(3 * piece);
+    Node node("generic");
+    Spy spy;
+    std::vector<ibv_advise_mr_advice> advices;
+    spy.on_advice = [&](ibv_advise_mr_advice advice, const ibv_sge&) {
+      advices.push_back(advice);
+      return EOPNOTSUPP;
+    };
+    node.pin(memory, all_rights);
+    check_transfers(node, memory, node.pin(memory, all_rights | HEDDLE_ACCESS_ON_DEMAND));
+    CHECK(advices == std::vector{IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE});
+    CHECK(node.warnings == "");
+  }
+
+  TEST_CASE("another maker's card is refused a region on demand, which would keep its address") {
+    Data memory(piece);
+    Spy spy;
+    spy.is_foreign = true;
+    Node node("generic");
+    constexpr std::uint32_t region = HEDDLE_ACCESS_REMOTE_WRITE | HEDDLE_ACCESS_REMOTE_ONLY;
+    node.pin(memory, region);
+    node.pin(memory, HEDDLE_ACCESS_ON_DEMAND);
+    CHECK(std::string(refusal(node, memory, region | HEDDLE_ACCESS_ON_DEMAND).message) ==
+          Mentions{"a revoked key could reach it later. It must be pinned"});
+  }
+
   TEST_CASE("H4: with sends, writes and reads in the mask, memory is paged on demand and data moves") {
     for (const std::string& path : paths()) {
       for (const char* setting : {"auto", "on"}) {

@@ -11,6 +11,7 @@ namespace {
 heddle::test::Spy* active = nullptr;
 decltype(ibv_context_ops::post_send) real_post_send = nullptr;
 decltype(ibv_context_ops::alloc_mw) real_alloc_mw = nullptr;
+decltype(verbs_context::advise_mr) real_advise_mr = nullptr;
 
 /// The plugin is loaded on its own, so its libraries are not among those that RTLD_NEXT searches.
 template <class Function>
@@ -33,6 +34,11 @@ ibv_mw* watched_alloc_mw(ibv_pd* domain, ibv_mw_type type) {
   return real_alloc_mw(domain, type);
 }
 
+int watched_advise_mr(ibv_pd* domain, ibv_advise_mr_advice advice, uint32_t flags, ibv_sge* ranges, uint32_t count) {
+  const int error = active && active->on_advice ? active->on_advice(advice, *ranges) : 0;
+  return error != 0 ? error : real_advise_mr(domain, advice, flags, ranges, count);
+}
+
 }  // namespace
 
 heddle::test::Spy::Spy() { active = this; }
@@ -47,6 +53,8 @@ int mlx5dv_init_obj(mlx5dv_obj* obj, uint64_t obj_type) {
 int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   if (active && active->on_modify) active->on_modify(*attr);
   // These are inline calls through this table, so they have no symbol to stand in for.
+  auto& advise_mr = verbs_get_ctx(qp->context)->advise_mr;
+  if (advise_mr != watched_advise_mr) real_advise_mr = std::exchange(advise_mr, watched_advise_mr);
   auto& alloc_mw = qp->context->ops.alloc_mw;
   if (alloc_mw != watched_alloc_mw) real_alloc_mw = std::exchange(alloc_mw, watched_alloc_mw);
   auto& post_send = qp->context->ops.post_send;
@@ -95,6 +103,7 @@ int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
 int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
   const int result = real(ibv_query_device, "ibv_query_device")(context, device_attr);
   if (active && active->lacks_shared_receives) device_attr->max_srq = 0;
+  if (active && active->is_foreign) device_attr->vendor_id = 0x1234;
   return result;
 }
 

@@ -22,10 +22,14 @@ struct Spy {
   std::function<void(const ibv_qp_attr&)> on_modify;
   /// Sees a registration's access flags, and returns 0 or the errno with which to refuse it.
   std::function<int(unsigned)> on_register;
+  /// Sees a range that is to be prefetched, and returns 0 or the errno with which to refuse that.
+  std::function<int(ibv_advise_mr_advice, const ibv_sge&)> on_advice;
   /// What the ports' partition tables hold.
   std::optional<std::uint16_t> pkey;
   /// Plays a device without shared receive queues, to those who open it now.
   bool lacks_shared_receives = false;
+  /// Plays a card of another maker, likewise.
+  bool is_foreign = false;
   /// Plays a kernel that does not copy pinned pages at a fork.
   bool fork_is_unsafe = false;
   /// Calls of ibv_get_async_event.
@@ -38,7 +42,8 @@ struct Spy {
   int window_error = 0;
   /// Calls of ibv_destroy_qp.
   int destroyed = 0;
-  /// Protection domains, regions and completion channels that could not be freed, because something in them was left behind.
+  /// Protection domains, regions and completion channels that could not be freed, because something in them was left
+  /// behind.
   int still_in_use = 0;
 };
 

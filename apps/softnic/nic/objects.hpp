@@ -135,7 +135,7 @@ struct SendQueue {
   bool broken = false;  ///< A violation has been reported; what follows from it is not.
 
   bool follows_umr = false;  ///< The WQE at `next` does.
-  uint16_t released = 0;  ///< The end of the last WQE with a CQE, which is all that the program can know to be free.
+  uint16_t released = 0;     ///< The end of the last WQE with a CQE, which is all that the program can know to be free.
   uint16_t next = 0;
   uint16_t rung = 0;
   std::deque<Doorbell> doorbells;

@@ -54,7 +54,7 @@ constexpr auto table = std::to_array<Setting>({
     {"memory.pool_spare", Kind::size, "64MiB", "", 0, 65536 * gib},
     {"memory.huge_pages", Kind::boolean, "true"},
     {"memory.odp", Kind::choice, "auto", "auto|on|off"},
-    {"memory.relaxed_ordering", Kind::boolean, "false"},
+    {"memory.relaxed_ordering", Kind::boolean, "auto", "auto"},
 
     {"shm.ring_size", Kind::size, "512KiB", "", 64 * kib, 8 * mib},
     {"shm.cross_memory", Kind::choice, "auto", "auto|on|off"},

@@ -155,7 +155,7 @@ std::string plain_value(const Setting& setting, std::string_view text) {
     case Kind::choice: return plain_choice(setting, word);
     case Kind::boolean:
       if (const auto truth = truth_of(word)) return *truth ? "true" : "false";
-      raise(Code::invalid_setting, "expected true or false");
+      raise(Code::invalid_setting, "expected true or false{}{}", setting.words.empty() ? "" : ", or ", setting.words);
     case Kind::count:
       return plain_number(setting, word, count_units, "a whole number", [](auto n) { return std::to_string(n); });
     case Kind::size: return plain_number(setting, word, size_units, "a size", size_text);

@@ -29,7 +29,9 @@ bool blue_flame_is_off() noexcept {
   return value && std::string_view(value) != "0";
 }
 
-std::uint32_t largest_write(std::uint32_t inline_bytes) noexcept { return blocks_for(write_data_offset + inline_bytes); }
+std::uint32_t largest_write(std::uint32_t inline_bytes) noexcept {
+  return blocks_for(write_data_offset + inline_bytes);
+}
 std::uint32_t largest_wqe(std::uint32_t inline_bytes) noexcept {
   return std::max(largest_write(inline_bytes), bind_blocks);
 }

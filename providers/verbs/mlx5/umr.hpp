@@ -1,8 +1,8 @@
 // The UMR WQEs that bind and invalidate a type 2 memory window, with the fields that libmlx5 gives them.
 //
 // The first block has the control segment, and a UMR control segment that names the fields to change. The second is a
-// key context with their values. A bind has a third, whose one KLM entry points into the region. Since the ring may wrap
-// between any two, each is written by itself. The WQE that follows a UMR must have a fence.
+// key context with their values. A bind has a third, whose one KLM entry points into the region. Since the ring may
+// wrap between any two, each is written by itself. The WQE that follows a UMR must have a fence.
 #pragma once
 
 #include <cstddef>
