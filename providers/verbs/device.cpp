@@ -12,7 +12,6 @@
 namespace heddle::verbs {
 namespace {
 
-constexpr std::uint32_t mellanox_vendor = 0x02c9;
 constexpr std::uint32_t soft_roce_vendor = 0xffffff;
 constexpr std::uint32_t soft_iwarp_vendor = 0x626d74;
 
@@ -115,7 +114,7 @@ void Device::refuse(const std::string& step, int error_number, std::uint64_t pin
 std::uint64_t Device::remote_address_for(std::span<std::byte> memory, std::uint32_t access) const {
   if (!(access & HEDDLE_ACCESS_REMOTE_ONLY)) return reinterpret_cast<std::uintptr_t>(memory.data());
   // No driver but mlx5 is known to page memory under another address.
-  if (access & HEDDLE_ACCESS_ON_DEMAND && limits_.vendor_id != mellanox_vendor) {
+  if (access & HEDDLE_ACCESS_ON_DEMAND && !is_mellanox()) {
     throw Failure(
         HEDDLE_CAUSE_SETTING,
         fmt::format("cannot open {} to peers on {} with on-demand paging: it would keep its own address, so a "

@@ -66,6 +66,7 @@ class Device {
   [[nodiscard]] bool claims_windows() const noexcept {
     return (limits_.device_cap_flags & (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)) != 0;
   }
+  [[nodiscard]] bool is_mellanox() const noexcept { return limits_.vendor_id == 0x02c9; }
   [[nodiscard]] bool is_soft_roce() const noexcept { return soft_roce_; }
   [[nodiscard]] bool is_emulated() const noexcept { return emulated_; }
 

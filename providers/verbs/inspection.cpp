@@ -41,6 +41,7 @@ void describe_connection(const Connection& connection, const DetailWriter& say) 
   say("service_level", queues.options().service_level);
   say("traffic_class", queues.options().traffic_class);
   say("odp", queues.paging() == Paging::used ? "on" : "off");
+  say("windows", yes_or_no(queues.offers_windows()));
   say("libibverbs", library_version());
 }
 

@@ -107,6 +107,10 @@ bool prove_windows(OpenPath& path, const Setup& setup) {
     setup.log.info(doing_without("it has none of type 2"));
     return false;
   }
+  if (setup.device->is_soft_roce()) {
+    setup.log.info(doing_without("Soft-RoCE lets a peer reach beyond a window's bounds"));
+    return false;
+  }
   if (!is_full_member(setup.route.partition.key)) {
     setup.log.info(doing_without("a limited member of a partition cannot reach itself to test them"));
     return false;
@@ -133,12 +137,11 @@ void warn_if_fork_is_unsafe(const Log& log) {
 Transport* open(const heddle_open_params& params, heddle_capabilities& capabilities) {
   const Setup setup = prepare(params);
   OpenPath path = open_path(setup);
-  const bool has_windows = prove_windows(path, setup);
+  if (prove_windows(path, setup)) path.transport->queues().offer_windows();
   warn_if_fork_is_unsafe(setup.log);
   setup.log.info(fmt::format("verbs: opened {} on the {} path{}", setup.route.place(), path.name,
                              setup.route.emulated ? " (an emulated device)" : ""));
   path.transport->queues().describe(capabilities);
-  if (has_windows) capabilities.flags |= HEDDLE_CAP_WINDOWS;
   capabilities.path = path.name;
   capabilities.table = path.table;
   return path.transport.release();

@@ -109,6 +109,7 @@ void Queues::describe(heddle_capabilities& capabilities) const noexcept {
                        HEDDLE_CAP_TARGET_FREE | HEDDLE_CAP_ABORT | HEDDLE_CAP_REVOKE | HEDDLE_CAP_REGISTER_LOCAL;
   if (setup_.paging == Paging::used) capabilities.flags |= HEDDLE_CAP_ON_DEMAND;
   if (device().has_atomics()) capabilities.flags |= HEDDLE_CAP_ATOMICS;
+  if (offers_windows_) capabilities.flags |= HEDDLE_CAP_WINDOWS;
   capabilities.device_flags = route().device_flags();
   capabilities.max_message = options().message_size;
   // Credits go back while a batch of slots is still out, and one peer alone should never find the queue empty.

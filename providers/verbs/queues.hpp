@@ -64,6 +64,9 @@ class Queues {
   [[nodiscard]] std::uint32_t own_slots() const noexcept;
   [[nodiscard]] SlotPool& slot_pool() noexcept { return slot_pool_; }
   [[nodiscard]] WindowPool& memory_windows() noexcept { return memory_windows_; }
+  /// Once they have passed their self-test.
+  void offer_windows() noexcept { offers_windows_ = true; }
+  [[nodiscard]] bool offers_windows() const noexcept { return offers_windows_; }
   [[nodiscard]] Waiter& waiter() noexcept { return waiter_; }
   /// The asynchronous events of the device and of the shared queues.
   [[nodiscard]] AsyncEvents& async_events() noexcept { return async_events_; }
@@ -82,6 +85,7 @@ class Queues {
   // Each of these depends on those before it.
   Setup setup_;
   WindowPool memory_windows_{device(), log()};
+  bool offers_windows_ = false;
   Handle<ibv_comp_channel> channel_;
   Waiter waiter_;
   AsyncEvents async_events_;

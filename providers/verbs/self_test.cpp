@@ -50,13 +50,14 @@ class Loopback {
     disconnect();
   }
 
-  /// The second bind takes the same window, and so succeeds only if the first was invalidated. A refused access would
-  /// show that too, but also in the device's error counters and logs.
+  /// The second bind takes the same window, and so succeeds only if the first was invalidated.
   void run_windows() {
     connect();
     check_window("a read through a window", table_.read, target(piece), source(piece), HEDDLE_ACCESS_REMOTE_READ);
     check_window("a write through a window", table_.write, source(piece), target(piece), HEDDLE_ACCESS_REMOTE_WRITE);
-    disconnect();
+    // A refusal shows in a card's error counters. A ConnectX is spared that, since its windows are keys like any other.
+    if (path_.transport->queues().device().is_mellanox()) return disconnect();
+    check_window_bounds();
   }
 
  private:
@@ -112,18 +113,39 @@ class Loopback {
     expect_copy(step, local.size());
   }
 
-  void check_window(const char* step, decltype(heddle_provider::write) call, Bytes local, Bytes remote,
-                    std::uint32_t access) {
-    const heddle_work lent = work(remote, {});
+  heddle_window* open_window(Bytes bytes, std::uint32_t access) {
+    const heddle_work lent = work(bytes, {});
     heddle_window* window = nullptr;
     post("a bind", [&] { return table_.open_window(connection_, &lent, access, &window); });
     if (!window) fail("a bind", "no memory window could be allocated");
-    heddle_work transfer = work(local, {});
-    transfer.remote_address = window->remote_address;
-    transfer.remote_key = window->remote_key;
+    return window;
+  }
+
+  heddle_work work_through(const heddle_window& window, Bytes local) {
+    return {local.data(), local.size(), &registration_, window.remote_address, window.remote_key, this, 0};
+  }
+
+  void check_window(const char* step, decltype(heddle_provider::write) call, Bytes local, Bytes remote,
+                    std::uint32_t access) {
+    heddle_window* window = open_window(remote, access);
+    const heddle_work transfer = work_through(*window, local);
     complete(step, [&] { return call(connection_, &transfer); });
     expect_copy(step, local.size());
     complete("an invalidate", [&] { return table_.close_window(connection_, window, this); });
+    table_.free_window(window);
+  }
+
+  /// This breaks the connection, and so also ends it.
+  void check_window_bounds() {
+    const char* step = "a read of one byte more than a window has";
+    heddle_window* window = open_window(source(piece - 1), HEDDLE_ACCESS_REMOTE_READ);
+    const heddle_work excess = work_through(*window, target(piece));
+    const std::size_t completed = seen_[HEDDLE_EVENT_COMPLETED];
+    post(step, [&] { return table_.read(connection_, &excess); });
+    expects_failure_ = true;
+    await(step, [&] { return seen_[HEDDLE_EVENT_FAILED] != 0 || seen_[HEDDLE_EVENT_COMPLETED] != completed; });
+    if (seen_[HEDDLE_EVENT_FAILED] == 0) fail(step, "the device allowed it");
+    disconnect();
     table_.free_window(window);
   }
 
@@ -191,7 +213,8 @@ class Loopback {
     const std::size_t count = table_.poll(path_.transport.get(), events.data(), events.size());
     for (const heddle_event& event : std::span(events).first(count)) {
       ++seen_[event.kind];
-      if (event.kind == HEDDLE_EVENT_FAILED) fail(step, static_cast<const heddle_error*>(event.data)->message);
+      if (event.kind == HEDDLE_EVENT_FAILED && !expects_failure_)
+        fail(step, static_cast<const heddle_error*>(event.data)->message);
       if (event.kind != HEDDLE_EVENT_MESSAGE) continue;
       if (event.length > piece) fail(step, "the message has the wrong length");
       const auto* bytes = static_cast<const std::byte*>(event.data);
@@ -208,6 +231,7 @@ class Loopback {
   OpenPath& path_;
   const heddle_provider& table_;
   bool tries_atomics_;
+  bool expects_failure_ = false;
   alignas(std::uint64_t) std::array<std::byte, 2 * piece> memory_{};
   Registration registration_;
   Connection* connection_ = nullptr;

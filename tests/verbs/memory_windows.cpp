@@ -86,6 +86,8 @@ struct Loan {
   const heddle_registration* copy_registration = peer.pin(copy, HEDDLE_ACCESS_LOCAL_WRITE);
 };
 
+TEST_SUITE_BEGIN("softnic");
+
 TEST_CASE("a peer reads and writes the bytes of a window, whatever the address of its registration") {
   for (const std::string& path : paths()) {
     for (const std::uint32_t access : {for_windows, for_windows | HEDDLE_ACCESS_REMOTE_ONLY}) {
@@ -264,6 +266,47 @@ TEST_CASE("no window is given for a registration that takes none, or when the de
   }
 }
 
+TEST_CASE("windows that fail their self-test are not claimed, and the transport works without them") {
+  for (const std::string& path : paths()) {
+    INFO(path);
+    Spy spy;
+    spy.window_error = ENOSPC;
+    Node node(path);
+    CHECK_FALSE(has_windows(node));
+    CHECK(node.capabilities.path == path);
+    CHECK(node.warnings == Mentions{"uses no memory windows"});
+    CHECK(node.warnings == Mentions{"at a bind: no memory window could be allocated"});
+    exchange(node, node, connect(node, node));
+  }
+}
+
+TEST_CASE("windows that cannot be tested are not claimed") {
+  Spy spy;
+  spy.pkey = 0x7fff;
+  const Node node("generic");
+  CHECK_FALSE(has_windows(node));
+  CHECK(node.log_text == Mentions{"cannot reach itself to test them"});
+}
+
+TEST_CASE("another maker's windows are claimed only if they refuse a byte too many") {
+  Spy spy;
+  spy.is_foreign = true;
+  Loan loan("generic");
+  heddle_window* window = loan.offer();
+  CHECK(loan.reads(*window));
+  loan.close(window);
+
+  spy.on_post = [](const ibv_send_wr& request) {
+    if (request.opcode == IBV_WR_BIND_MW && request.bind_mw.bind_info.length % 2 == 1)
+      ++const_cast<ibv_send_wr&>(request).bind_mw.bind_info.length;
+  };
+  const Node lax("generic");
+  CHECK_FALSE(has_windows(lax));
+  CHECK(lax.warnings == Mentions{"one byte more than a window has: the device allowed it"});
+}
+
+TEST_SUITE_END();
+
 TEST_CASE("a window has up to 2 GiB" * doctest::test_suite("odp-enough")) {
   constexpr std::size_t most = std::size_t{2} << 30;
   void* const space = mmap(nullptr, most + 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -281,26 +324,10 @@ TEST_CASE("a window has up to 2 GiB" * doctest::test_suite("odp-enough")) {
   munmap(space, most + 1);
 }
 
-TEST_CASE("windows that fail their self-test are not claimed, and the transport works without them") {
-  for (const std::string& path : paths()) {
-    INFO(path);
-    Spy spy;
-    spy.window_error = ENOSPC;
-    Node node(path);
-    CHECK_FALSE(has_windows(node));
-    CHECK(node.capabilities.path == path);
-    CHECK(node.warnings == Mentions{"uses no memory windows"});
-    CHECK(node.warnings == Mentions{"at a bind: no memory window could be allocated"});
-    exchange(node, node, connect(node, node));
-  }
-}
-
-TEST_CASE("windows that cannot be tested are not claimed" * doctest::test_suite("softnic")) {
-  Spy spy;
-  spy.pkey = 0x7fff;
-  const Node node("generic");
+TEST_CASE("Soft-RoCE's windows are not used" * doctest::test_suite("softroce")) {
+  const Node node("auto");
   CHECK_FALSE(has_windows(node));
-  CHECK(node.log_text == Mentions{"cannot reach itself to test them"});
+  CHECK(node.log_text == Mentions{"Soft-RoCE lets a peer reach beyond a window's bounds"});
 }
 
 TEST_CASE("a device without windows says so, and not as a warning" * doctest::test_suite("host-mixed")) {

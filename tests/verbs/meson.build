@@ -25,8 +25,6 @@ verbs_test_exe = executable(
   'spy.cpp',
   'teardown.cpp',
   'transfers.cpp',
-  include_directories: verbs_include,
-  link_with: verbs_parts,  # for its addresses
   cpp_args: '-DVERBS_PLUGIN="@0@"'.format(verbs_plugin.full_path()),
   dependencies: [test_support_dep, ibverbs_dep, mlx5_dep, dl_dep],
   # So that the plugin calls the spy's functions.

@@ -1,12 +1,13 @@
 // Registering memory: pinned or paged on demand, strictly ordered or relaxed.
+#include <endian.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include <cstring>
 
-#include "address.hpp"
 #include "rig.hpp"
 #include "spy.hpp"
 
@@ -164,11 +165,15 @@ TEST_CASE("a peer can read the 8 zero bytes of a flush and no more, whatever our
     Node peer("generic");
     const heddle_registration* bait = peer.pin(secret, HEDDLE_ACCESS_REMOTE_READ);
     const Link link{node.create(), peer.create()};
-    const verbs::Address ours = verbs::Address::decode(link.near.address);
-    verbs::Address theirs = verbs::Address::decode(link.far.address);
-    theirs.flush_address = bait->remote_address;
-    theirs.flush_key = bait->remote_key;
-    const heddle_address baited = theirs.encode();
+    constexpr std::size_t offset = 32;  // in an address
+    struct [[gnu::packed]] FlushWord {
+      std::uint64_t address;
+      std::uint32_t key;
+    } ours{};
+    std::memcpy(&ours, &link.near.address.bytes[offset], sizeof ours);
+    const FlushWord theirs{htobe64(bait->remote_address), htobe32(bait->remote_key)};
+    heddle_address baited = link.far.address;
+    std::memcpy(&baited.bytes[offset], &theirs, sizeof theirs);
     heddle_error error{};
     REQUIRE(peer.table->connect(link.far.connection, &link.near.address, &error) == HEDDLE_OK);
     REQUIRE(node.table->connect(link.near.connection, &baited, &error) == HEDDLE_OK);
@@ -176,8 +181,8 @@ TEST_CASE("a peer can read the 8 zero bytes of a flush and no more, whatever our
     REQUIRE(node.table->flush(link.near.connection, &node) == HEDDLE_OK);
     run_until({&node}, [&] { return !link.near.completed.empty(); });
 
-    heddle_work work{copy.data(),    8,    peer.pin(copy, HEDDLE_ACCESS_LOCAL_WRITE), ours.flush_address,
-                     ours.flush_key, &peer};
+    heddle_work work{copy.data(),       8,    peer.pin(copy, HEDDLE_ACCESS_LOCAL_WRITE), be64toh(ours.address),
+                     be32toh(ours.key), &peer};
     for (; work.length <= 9; ++work.length)
       run_until({&peer}, [&] { return peer.table->read(link.far.connection, &work) == HEDDLE_OK; });
     run_until({&peer}, [&] { return link.far.error.has_value(); });

@@ -132,6 +132,7 @@ TEST_CASE("T1: a write one byte past its region fails in words, and later work c
 }
 
 TEST_CASE("T2: a flush is a read of some bytes, and neither an empty message nor teardown posts an empty segment") {
+  Node node("generic");
   Spy spy;
   std::vector<std::vector<std::uint32_t>> posted;
   std::vector<ibv_wr_opcode> opcodes;
@@ -140,7 +141,6 @@ TEST_CASE("T2: a flush is a read of some bytes, and neither an empty message nor
     auto& lengths = posted.emplace_back();
     for (int i = 0; i < request.num_sge; ++i) lengths.push_back(request.sg_list[i].length);
   };
-  Node node("generic");
   const Link link = connect(node, node);
   REQUIRE(link.near.inject(pattern(sizeof(heddle_header), 0)) == HEDDLE_OK);
   REQUIRE(node.table->flush(link.near.connection, &spy) == HEDDLE_OK);
