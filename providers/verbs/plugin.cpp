@@ -7,7 +7,9 @@
 #include "generic_path.hpp"
 #include "inspection.hpp"
 #include "mlx5/path.hpp"
+#include "ordering.hpp"
 #include "packets/extension.hpp"
+#include "self_test.hpp"
 #include "survey.hpp"
 
 namespace heddle::verbs {
@@ -39,7 +41,16 @@ Paging choose_paging(const Setup& setup) {
     return because(Paging::lacking, "pins memory, because it lacks on-demand paging for " + missing);
   }
   if (setup.options.odp == "off") return because(Paging::turned_off, R"(pins memory, because memory.odp is "off")");
-  return because(Paging::used, "pages the application's memory on demand");
+  if (setup.options.odp == "on") return because(Paging::used, "pages the application's memory on demand");
+  return because(Paging::used, "pins memory, and pages on demand what cannot be pinned");
+}
+
+bool relaxes_order(const Setup& setup) {
+  const Ordering ordering =
+      choose_ordering(setup.options.relaxed_ordering, setup.device->is_emulated(), Processor::of_this_host());
+  setup.log.info(fmt::format("verbs: {} asks for {} ordering, because {}", setup.device->name(),
+                             ordering.is_relaxed ? "relaxed" : "strict", ordering.reason));
+  return ordering.is_relaxed;
 }
 
 Setup prepare(const heddle_open_params& params) {
@@ -61,6 +72,7 @@ Setup prepare(const heddle_open_params& params) {
     setup.log.info(fmt::format("verbs: {} {}: {}", chosen ? "chose" : "passed over", route.place(), route.reason));
   }
   setup.paging = choose_paging(setup);
+  setup.relaxes_order = relaxes_order(setup);
   if (params.size > offsetof(heddle_open_params, setup_thread)) setup.thread = params.setup_thread;
   return setup;
 }
@@ -85,6 +97,34 @@ OpenPath open_path(const Setup& setup) {
   }
 }
 
+/// Windows decide what a peer can reach, and exact registrations can do that too, so none is used untested.
+bool prove_windows(OpenPath& path, const Setup& setup) {
+  const auto doing_without = [&](std::string_view reason) {
+    return fmt::format("verbs: {} uses no memory windows, and so registers each buffer that it lends, because {}",
+                       setup.device->name(), reason);
+  };
+  if (!setup.device->claims_windows()) {
+    setup.log.info(doing_without("it has none of type 2"));
+    return false;
+  }
+  if (setup.device->is_soft_roce()) {
+    setup.log.info(doing_without("Soft-RoCE lets a peer reach beyond a window's bounds"));
+    return false;
+  }
+  if (!is_full_member(setup.route.partition.key)) {
+    setup.log.info(doing_without("a limited member of a partition cannot reach itself to test them"));
+    return false;
+  }
+  try {
+    run_window_test(path);
+    return true;
+  } catch (const Failure& failure) {
+    if (!path.transport) path = open_path(setup);  // if this throws too, the fault was not the windows'
+    setup.log.warn(doing_without(failure.what()));
+    return false;
+  }
+}
+
 /// Older kernels leave a pinned page to whichever process does not write it first, so the parent can lose it.
 void warn_if_fork_is_unsafe(const Log& log) {
   static std::atomic<bool> warned = false;
@@ -97,6 +137,7 @@ void warn_if_fork_is_unsafe(const Log& log) {
 Transport* open(const heddle_open_params& params, heddle_capabilities& capabilities) {
   const Setup setup = prepare(params);
   OpenPath path = open_path(setup);
+  if (prove_windows(path, setup)) path.transport->queues().offer_windows();
   warn_if_fork_is_unsafe(setup.log);
   setup.log.info(fmt::format("verbs: opened {} on the {} path{}", setup.route.place(), path.name,
                              setup.route.emulated ? " (an emulated device)" : ""));
@@ -138,6 +179,17 @@ heddle_provider control_table() noexcept {
     });
   };
   table.deregister = [](heddle_registration* registration) { delete static_cast<Registration*>(registration); };
+  table.open_window = [](heddle_connection* connection, const heddle_work* work, std::uint32_t access,
+                         heddle_window** window) {
+    return static_cast<Connection*>(connection)->open_window(*work, access, window);
+  };
+  table.close_window = [](heddle_connection* connection, heddle_window* window, void* context) {
+    return static_cast<Connection*>(connection)->close_window(*window, context);
+  };
+  table.free_window = [](heddle_window* window) {
+    auto& closed = *static_cast<MemoryWindow*>(window);
+    closed.pool->take_back(closed);
+  };
   table.wait_descriptor = [](heddle_transport* transport) {
     return as_transport(transport).queues().waiter().descriptor();
   };

@@ -8,6 +8,7 @@
 
 #include "failure.hpp"
 #include "heddle/provider.h"
+#include "memory_windows.hpp"
 #include "queue_pair.hpp"
 #include "receive_buffers.hpp"
 #include "send_window.hpp"
@@ -24,6 +25,7 @@ struct Setup {
   Route route;
   std::shared_ptr<Device> device;
   Paging paging = Paging::lacking;
+  bool relaxes_order = false;
   const heddle_setup_thread* thread = nullptr;
 };
 
@@ -54,11 +56,17 @@ class Queues {
   [[nodiscard]] Device& device() const noexcept { return *setup_.device; }
   [[nodiscard]] const std::shared_ptr<Device>& shared_device() const noexcept { return setup_.device; }
   [[nodiscard]] const QueueShape& shape() const noexcept { return shape_; }
-  /// What peers' flushes read, and where ours put what they read. Its value means nothing.
+  /// What peers' flushes read. Nothing writes it.
   [[nodiscard]] const PinnedPages& flush_word() const noexcept { return flush_word_; }
+  /// Where ours put what they read, which no peer can see.
+  [[nodiscard]] const PinnedPages& flush_sink() const noexcept { return flush_sink_; }
   /// The receive slots of each connection, or 0 if they share the transport's.
   [[nodiscard]] std::uint32_t own_slots() const noexcept;
   [[nodiscard]] SlotPool& slot_pool() noexcept { return slot_pool_; }
+  [[nodiscard]] WindowPool& memory_windows() noexcept { return memory_windows_; }
+  /// Once they have passed their self-test.
+  void offer_windows() noexcept { offers_windows_ = true; }
+  [[nodiscard]] bool offers_windows() const noexcept { return offers_windows_; }
   [[nodiscard]] Waiter& waiter() noexcept { return waiter_; }
   /// The asynchronous events of the device and of the shared queues.
   [[nodiscard]] AsyncEvents& async_events() noexcept { return async_events_; }
@@ -76,12 +84,15 @@ class Queues {
  private:
   // Each of these depends on those before it.
   Setup setup_;
+  WindowPool memory_windows_{device(), log()};
+  bool offers_windows_ = false;
   Handle<ibv_comp_channel> channel_;
   Waiter waiter_;
   AsyncEvents async_events_;
   Device::Subscription subscription_;
   std::optional<ReceiveBuffers> buffers_;
   PinnedPages flush_word_;
+  PinnedPages flush_sink_;
   Handle<ibv_cq> completions_;
   Handle<ibv_srq> receives_;
   SlotPool slot_pool_;

@@ -1,6 +1,7 @@
 verbs_unit_exe = executable(
   'verbs-unit',
   'unit_choice.cpp',
+  'unit_ordering.cpp',
   'unit_window.cpp',
   include_directories: verbs_include,
   link_with: verbs_parts,
@@ -13,6 +14,7 @@ verbs_test_exe = executable(
   'atomics.cpp',
   'host.cpp',
   'hosts.cpp',
+  'memory_windows.cpp',
   'opening.cpp',
   'outages.cpp',
   'own_receives.cpp',
@@ -51,6 +53,7 @@ if have_mlx5_path
   )
   verbs_runs += [
     ['against a peer with raw verbs', 'softnic', softnic_exe, ['--', trespass_exe]],
+    ['against that peer, with no windows', 'softnic', softnic_exe, ['--host', files('modest.toml'), '--', trespass_exe]],
     ['on the software NIC', 'softnic', softnic_exe, ['--', verbs_test_exe, '--test-suite-exclude=softroce,unchecked,odp-*,host-*']],
     ['without BlueFlame', 'softnic', softnic_exe, ['--doorbells=poll', '--', verbs_test_exe, '--test-suite=unchecked']],
     ['between described devices', 'softnic', softnic_exe, ['--host', files('hosts.toml'), '--', verbs_test_exe, '--test-suite=host-mtus,host-mixed']],

@@ -1,6 +1,9 @@
 // A peer that goes round Heddle, and posts to its own queue pair with plain verbs. It knows every key and address that
 // it has been sent. A refusal ends a queue pair, so each try has a connection of its own.
+#include <algorithm>
+#include <bit>
 #include <optional>
+#include <thread>
 
 #include "api/node.hpp"
 #include "spy.hpp"
@@ -28,8 +31,8 @@ class Trespasser {
     owners_end = accept.get();
     Spy spy;
     spy.on_post = [&](const ibv_send_wr&) { pair_ = spy.poster; };
-    const Operation<> flush = own_end.flush();
-    for (int turns = 0; turns < 100'000'000 && !flush.ready(); ++turns) node_.worker.progress();
+    Operation<> flush = own_end.flush();
+    CHECK(flush.wait() == Code::ok);
     REQUIRE(pair_ != nullptr);
     own_ = ibv_reg_mr(pair_->pd, memory_.bytes().data(), memory_.bytes().size(), IBV_ACCESS_LOCAL_WRITE);
     REQUIRE(own_ != nullptr);
@@ -43,7 +46,11 @@ class Trespasser {
   }
 
   void progress_until(const std::function<bool()>& done) {
-    owner_.progress_until([&] { return node_.worker.progress(), done(); });
+    owner_.progress_until([&] {
+      // The software NIC needs a processor too.
+      if (node_.worker.progress() == 0) std::this_thread::sleep_for(20us);
+      return done();
+    });
   }
 
   /// Receives the owner's message, and tells how its device was told to read it. Unless it `releases` the message, it
@@ -89,6 +96,7 @@ class Trespasser {
   ibv_wc_status completion() {
     ibv_wc entry{};
     owner_.progress_until([&] {
+      std::this_thread::sleep_for(20us);
       return ibv_poll_cq(pair_->send_cq, 1, &entry) == 1 &&
              (entry.status != IBV_WC_SUCCESS || entry.opcode < IBV_WC_RECV);
     });
@@ -204,7 +212,7 @@ TEST_CASE_FIXTURE(Owner, "no registration that outlasts its operation has a remo
   };
   const Memory allocated = context.allocate(8 << 20);
   CHECK(remote == 0);
-  const bool has_windows = std::getenv("HEDDLE_TEST_NO_WINDOWS") == nullptr;
+  const bool has_windows = std::ranges::count(peer.owners_end.info().details, Detail{"windows", "yes"}) != 0;
   for (const Bytes data : {allocated.bytes().first(lent_size), ordinary.bytes(), ordinary.bytes()}) {
     const Operation<> send = peer.owners_end.send(1, data);
     const Operation<Received> receive = peer.own_end.recv(1, peer.bytes());
