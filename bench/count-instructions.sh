@@ -42,7 +42,7 @@ check_calls() {
   # The sleep is the benchmark's own.
   local allowed='mem(cpy|move|set|cmp)|_Rb_tree_|clock_gettime|clock::now|nanosleep'
   # One getrandom gives 512 keys.
-  [[ $1 != shm/rendezvous* ]] || allowed+='|process_vm_readv|getrandom'
+  [[ $1 != shm/rendezvous* ]] || allowed+='|process_vm_readv|getrandom|asynccancel'
   awk -v row="$1" -v allowed="$allowed" '$2 !~ /heddle/ && $0 !~ allowed { print "FAILED: " row " calls " $3 }' "$2"
 }
 

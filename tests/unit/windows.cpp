@@ -52,6 +52,18 @@ TEST_CASE_FIXTURE(Card, "a send ends only when its window has closed, whatever t
   }
 }
 
+TEST_CASE_FIXTURE(Card, "a window that the provider has no room to close is closed later") {
+  const Operation<> sending = send();
+  const wire::Offer offer = take_offer();
+  lane.is_full = true;
+  lane.receive(wire::Kind::release, offer.request);
+  lane.is_full = false;
+  worker.settle();
+  CHECK_FALSE(sending.ready());
+  finish_closing();
+  CHECK(sending.status() == Code::ok);
+}
+
 TEST_CASE_FIXTURE(Card, "a send that is asked for streams while its window closes") {
   const Operation<> sending = send();
   lane.receive(wire::Kind::ask, take_offer().request, bytes_of(wire::Ask{.request = 5, .length = 10}));

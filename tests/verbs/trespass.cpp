@@ -57,13 +57,16 @@ class Trespasser {
   /// takes the read's completion itself.
   Name pull(bool releases) {
     std::optional<Name> name;
+    std::uint64_t id = 0;
     Spy spy;
     spy.on_post = [&](const ibv_send_wr& work) {
-      if (spy.poster == pair_ && work.opcode == IBV_WR_RDMA_READ) name = {work.wr.rdma.remote_addr, work.wr.rdma.rkey};
+      if (spy.poster != pair_ || work.opcode != IBV_WR_RDMA_READ) return;
+      name = {work.wr.rdma.remote_addr, work.wr.rdma.rkey};
+      id = work.wr_id;
     };
     receive_ = own_end.recv(1, memory_.bytes());
     progress_until([&] { return releases ? receive_.ready() : name.has_value(); });
-    if (!releases) REQUIRE(completion() == IBV_WC_SUCCESS);
+    if (!releases) REQUIRE(completion(id) == IBV_WC_SUCCESS);
     return name.value();
   }
 
@@ -79,11 +82,12 @@ class Trespasser {
 
   bool can(ibv_wr_opcode opcode, Name name, std::int64_t offset, std::size_t length) {
     ibv_sge segment{reinterpret_cast<std::uintptr_t>(own_->addr), static_cast<std::uint32_t>(length), own_->lkey};
-    ibv_send_wr work{.sg_list = &segment, .num_sge = 1, .opcode = opcode, .send_flags = IBV_SEND_SIGNALED};
+    ibv_send_wr work{
+        .wr_id = own_id, .sg_list = &segment, .num_sge = 1, .opcode = opcode, .send_flags = IBV_SEND_SIGNALED};
     work.wr.rdma = {name.address + offset, name.key};
     ibv_send_wr* rejected = nullptr;
     REQUIRE(ibv_post_send(pair_, &work, &rejected) == 0);
-    const ibv_wc_status status = completion();
+    const ibv_wc_status status = completion(own_id);
     if (status != IBV_WC_SUCCESS) CHECK(status == IBV_WC_REM_ACCESS_ERR);
     return status == IBV_WC_SUCCESS;
   }
@@ -93,20 +97,21 @@ class Trespasser {
   Endpoint owners_end;
 
  private:
-  ibv_wc_status completion() {
+  static constexpr std::uint64_t own_id = UINT64_MAX;
+
+  ibv_wc_status completion(std::uint64_t id) {
     ibv_wc entry{};
     owner_.progress_until([&] {
       std::this_thread::sleep_for(20us);
-      return ibv_poll_cq(pair_->send_cq, 1, &entry) == 1 &&
-             (entry.status != IBV_WC_SUCCESS || entry.opcode < IBV_WC_RECV);
+      return ibv_poll_cq(pair_->send_cq, 1, &entry) == 1 && entry.wr_id == id;
     });
     return entry.status;
   }
 
   Node& owner_;
   Pages memory_{2 * lent_size};
+  Operation<Received> receive_;  // outlives the worker, whose completion we may have taken
   Node node_{{{"provider", "verbs"}, {"verbs.path", "generic"}}};
-  Operation<Received> receive_;
   ibv_qp* pair_ = nullptr;
   ibv_mr* own_ = nullptr;
 };

@@ -112,7 +112,13 @@ void RendezvousSender::on_answer(std::uint64_t id, wire::Kind answer) noexcept {
 /// No more is heard from the peer, or sent to it.
 inline void RendezvousSender::end(Request& send) noexcept {
   send.step = ending;
-  if (end_lending(send)) backlog_.drain(send);
+  // With nothing else to post, it needs no child to close its window, unless the provider is full.
+  if (send.has_window && link_.lane.close_window(send)) {
+    send.has_window = send.is_lent = false;
+  } else if (!end_lending(send)) {
+    return;
+  }
+  backlog_.drain(send);
 }
 
 void RendezvousSender::on_stop(std::uint64_t id) noexcept {
