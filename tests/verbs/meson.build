@@ -32,7 +32,17 @@ verbs_test_exe = executable(
   override_options: unoptimised,
 )
 
-verbs_runs = [['on Soft-RoCE', 'softroce', softroce_vm, [files('softroce.sh'), verbs_test_exe, heddle_exe]]]
+trespass_exe = executable(
+  'verbs-trespass',
+  'spy.cpp',
+  'trespass.cpp',
+  cpp_args: '-DVERBS_PLUGIN="@0@"'.format(verbs_plugin.full_path()),
+  dependencies: [test_support_dep, ibverbs_dep, mlx5_dep, dl_dep],
+  export_dynamic: true,
+  override_options: unoptimised,
+)
+
+verbs_runs = [['on Soft-RoCE', 'softroce', softroce_vm, [files('softroce.sh'), verbs_test_exe, heddle_exe, trespass_exe]]]
 if have_mlx5_path
   resolving_exe = executable(
     'verbs-resolving',
@@ -41,15 +51,6 @@ if have_mlx5_path
     cpp_args: '-DVERBS_PLUGIN="@0@"'.format(verbs_plugin.full_path()),
     dependencies: [test_support_dep, ibverbs_dep, mlx5_dep, dl_dep],
     export_dynamic: true,
-  )
-  trespass_exe = executable(
-    'verbs-trespass',
-    'spy.cpp',
-    'trespass.cpp',
-    cpp_args: '-DVERBS_PLUGIN="@0@"'.format(verbs_plugin.full_path()),
-    dependencies: [test_support_dep, ibverbs_dep, mlx5_dep, dl_dep],
-    export_dynamic: true,
-    override_options: unoptimised,
   )
   verbs_runs += [
     ['against a peer with raw verbs', 'softnic', softnic_exe, ['--', trespass_exe]],

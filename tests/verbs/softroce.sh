@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The verbs tests on the kernel's RDMA stack. Runs in the Soft-RoCE guest.
 #
-# Usage: softroce.sh VERBS_TEST HEDDLE
+# Usage: softroce.sh VERBS_TEST HEDDLE TRESPASS_TEST
 set -euo pipefail
 program=$1
 PATH=$PATH:/usr/sbin:/sbin
@@ -11,6 +11,7 @@ PATH=$PATH:/usr/sbin:/sbin
   exit 1
 }
 "$program" --test-suite-exclude='softnic,unchecked,odp-*,host-*'
+"$3"
 
 # add_device NAME ADDRESS
 add_device() {
