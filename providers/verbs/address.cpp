@@ -6,6 +6,7 @@
 #include <bit>
 #include <cstring>
 
+#include "choice.hpp"
 #include "failure.hpp"
 
 namespace heddle::verbs {
@@ -30,8 +31,10 @@ struct WireAddress {
   std::uint32_t flush_key;
   std::uint16_t pkey;
   std::uint16_t unused;
+  std::uint32_t ece_vendor;
+  std::uint32_t ece_options;
 };
-static_assert(sizeof(WireAddress) == 48);
+static_assert(sizeof(WireAddress) == 56);
 
 template <class Value>
 void require(bool sound, const char* field, const Value& value) {
@@ -74,6 +77,14 @@ void check_partition(const Address& local, const Address& peer) {
 
 }  // namespace
 
+Address Address::of(const Route& route) noexcept {
+  return {.fabric = route.source.fabric,
+          .global = route.global,
+          .lid = route.port.lid,
+          .gid = route.source.gid,
+          .pkey = route.partition.key};
+}
+
 heddle_address Address::encode() const noexcept {
   const WireAddress wire{.version = wire_version,
                          .fabric = static_cast<std::uint8_t>(fabric),
@@ -86,7 +97,9 @@ heddle_address Address::encode() const noexcept {
                          .gid = gid.bytes,
                          .flush_address = htobe64(flush_address),
                          .flush_key = htobe32(flush_key),
-                         .pkey = htobe16(pkey)};
+                         .pkey = htobe16(pkey),
+                         .ece_vendor = htobe32(ece.vendor),
+                         .ece_options = htobe32(ece.options)};
   heddle_address result{.length = sizeof wire};
   std::memcpy(result.bytes, &wire, sizeof wire);
   return result;
@@ -109,7 +122,8 @@ Address Address::decode(const heddle_address& bytes) {
                         .gid = {wire.gid},
                         .pkey = be16toh(wire.pkey),
                         .flush_address = be64toh(wire.flush_address),
-                        .flush_key = be32toh(wire.flush_key)};
+                        .flush_key = be32toh(wire.flush_key),
+                        .ece = {be32toh(wire.ece_vendor), be32toh(wire.ece_options)}};
   validate(address);
   return address;
 }

@@ -32,7 +32,28 @@ auto merit(const GidEntry& entry, const RouteFilter& filter) {
 
 auto merit(const Route& route, const RouteFilter& filter) {
   return std::tuple(route.usable, !route.emulated, !route.port.ethernet,
-                    merit(route.port.ethernet ? route.source : GidEntry{}, filter));
+                    merit(route.port.ethernet ? route.source : GidEntry{}, filter), route.port.rate,
+                    -std::int64_t{route.location.numa_distance}, -std::int64_t{route.location.bridges});
+}
+
+/// Deals routes of equal merit out by card, since the ports of one card share its bus. The turn picks the first card,
+/// and after a round of those, the first port of each.
+void spread(std::span<Route> equals, std::uint32_t turn) {
+  std::vector<std::vector<Route>> cards;
+  for (Route& route : equals) {
+    const auto card = std::ranges::find_if(cards, [&](const std::vector<Route>& ports) {
+      const Route& other = ports.front();
+      return other.device == route.device ||
+             (!route.location.card.empty() && other.location.card == route.location.card);
+    });
+    (card == cards.end() ? cards.emplace_back() : *card).push_back(std::move(route));
+  }
+  for (std::size_t round = 0, dealt = 0; dealt < equals.size(); ++round) {
+    for (std::size_t step = 0; step < cards.size(); ++step) {
+      std::vector<Route>& ports = cards[(turn + step) % cards.size()];
+      if (round < ports.size()) equals[dealt++] = std::move(ports[(turn / cards.size() + round) % ports.size()]);
+    }
+  }
 }
 
 const GidEntry* pick_gid(const PortInfo& port, const RouteFilter& filter) {
@@ -79,7 +100,11 @@ std::string port_problem(const PortInfo& port, const RouteFilter& filter) {
 }
 
 Route route_through(const DeviceInfo& device, const PortInfo& port, const RouteFilter& filter) {
-  Route route{.device = device.name, .emulated = device.emulated, .port = port, .reason = port_problem(port, filter)};
+  Route route{.device = device.name,
+              .emulated = device.emulated,
+              .port = port,
+              .reason = port_problem(port, filter),
+              .location = device.location};
   if (!route.reason.empty()) return route;
 
   const PkeyEntry* partition = pick_pkey(port, filter);
@@ -111,6 +136,7 @@ std::string device_problem(const DeviceInfo& device, const RouteFilter& filter) 
   if (!filter.device.empty() && filter.device != device.name) return "the device asked for is " + filter.device;
   if (device.iwarp) return "iWARP needs the RDMA connection manager (use the provider ofi:verbs)";
   if (!device.problem.empty()) return device.problem;
+  if (is_smi(device)) return "it is an SMI device, which only manages the subnet";
   if (filter.mlx5_only && !device.mlx5) return "verbs.path is mlx5, which needs an mlx5 device on x86-64 or aarch64";
   if (filter.mlx5_only && !device.shares_receives) {
     return "verbs.path is mlx5, which needs a shared receive queue, and it has none (auto takes the generic path)";
@@ -139,6 +165,11 @@ std::uint32_t Route::device_flags() const noexcept {
   return HEDDLE_DEVICE_RDMA | (emulated ? HEDDLE_DEVICE_EMULATED : 0);
 }
 
+bool is_smi(const DeviceInfo& device) {
+  const auto carries_data = [](const PortInfo& port) { return port.ethernet || port.has_connection_manager; };
+  return device.name.starts_with("smi") && std::ranges::none_of(device.ports, carries_data);
+}
+
 std::string unpaged_operations(const ibv_odp_caps& paging) {
   // Receives are not among them, because their slots are always pinned.
   using Operation = std::pair<std::uint32_t, const char*>;
@@ -164,7 +195,16 @@ std::vector<Route> rank_routes(std::span<const DeviceInfo> devices, const RouteF
     }
     for (const PortInfo& port : device.ports) add(route_through(device, port, filter));
   }
+  for (auto first = routes.begin(); first != routes.end() && first->usable;) {
+    const auto last = std::ranges::upper_bound(routes, merit_of(*first), std::greater{}, merit_of);
+    spread({first, last}, filter.turn);
+    first = last;
+  }
   return routes;
+}
+
+Route reroute(const Route& route, const PortInfo& port, const RouteFilter& filter) {
+  return route_through({.name = route.device, .emulated = route.emulated, .location = route.location}, port, filter);
 }
 
 Route choose_route(std::span<const DeviceInfo> devices, const RouteFilter& filter) {

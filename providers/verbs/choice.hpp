@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "gid.hpp"
+#include "location.hpp"
 #include "options.hpp"
 #include "partition.hpp"
 
@@ -38,6 +39,10 @@ struct PortInfo {
   std::uint32_t max_transfer = 0;
   std::vector<GidEntry> gids;                    ///< The slots that are filled and can be read.
   std::vector<PkeyEntry> pkeys = {PkeyEntry{}};  ///< The slots that are filled.
+  double rate = 0;                               ///< In Gb/s, or 0 if it is not known.
+  std::optional<std::uint32_t> traffic_class;    ///< The one that the host's administrator has set.
+  bool has_connection_manager = false;
+  std::uint32_t changes = 0;  ///< `Device::port_changes`, just before this was read.
 };
 
 struct DeviceInfo {
@@ -49,6 +54,7 @@ struct DeviceInfo {
   bool shares_receives = true;
   std::string unpaged;  ///< The operations of ours for which it lacks on-demand paging.
   std::vector<PortInfo> ports;
+  Location location;
 };
 
 /// What the settings ask for.
@@ -60,6 +66,7 @@ struct RouteFilter {
   std::optional<Gid> control;  ///< The control socket's local address.
   bool mlx5_only = false;
   bool paged_only = false;
+  std::uint32_t turn = 0;  ///< Consecutive ones put different routes first, among equals.
 
   static RouteFilter of(const Options& options);
   /// Whether it rules anything out.
@@ -78,6 +85,7 @@ struct Route {
   bool global = false;  ///< Packets carry GIDs.
   bool usable = false;
   std::string reason;  ///< What speaks for it, or why it is not usable.
+  Location location;
 
   /// Such as "mlx5_0 port 1".
   [[nodiscard]] std::string place() const;
@@ -85,11 +93,18 @@ struct Route {
   [[nodiscard]] std::uint32_t device_flags() const noexcept;
 };
 
+/// Whether it is a multi-plane card's device for managing its planes, which some drivers list.
+bool is_smi(const DeviceInfo& device);
+
 /// Names the operations of ours that cannot use memory which is paged on demand. Empty if all can.
 std::string unpaged_operations(const ibv_odp_caps& paging);
 
-/// One route for each port and each portless device, best first.
+/// One route for each port and each portless device, best first. Among equals, every card comes once before any comes
+/// again.
 std::vector<Route> rank_routes(std::span<const DeviceInfo> devices, const RouteFilter& filter);
+
+/// The route through the same port, as that is now. It may not be usable.
+Route reroute(const Route& route, const PortInfo& port, const RouteFilter& filter);
 
 /// The best route. Throws `Failure`, with every reason, if none is usable.
 Route choose_route(std::span<const DeviceInfo> devices, const RouteFilter& filter);

@@ -14,6 +14,10 @@ using namespace std::chrono_literals;
 constexpr auto teardown_limit = 2s;
 /// Soft-RoCE in older kernels, 6.1 among them, never raises the last-WQE event, but lets go of a slot within this.
 constexpr auto soft_roce_grace = 10ms;
+/// With the default verbs.ack_timeout, the device has sent the read three times by then.
+constexpr auto probe_limit = 2500ms;
+/// How long a queue pair that an event says has failed may take to complete its work.
+constexpr auto error_completion_limit = 1s;
 
 const char* failure_in(const AsyncEvents& async_events) noexcept {
   if (async_events.has(IBV_EVENT_QP_ACCESS_ERR)) return "the peer used a key, range or right that it was not given";
@@ -33,12 +37,13 @@ Connection::Connection(Transport& transport, void* owner)
       owner_(owner),
       transport_(transport),
       queues_(transport.queues()),
+      route_(transport.current_route()),
       flush_registration_{.local_key = queues_.flush_sink().local_key()},
       async_events_(queues_.waiter()),
       receives_(receives_for(queues_)),
       pair_(queues_.make_queue_pair(async_events_)) {
-  initialize(*pair_, queues_.device(), queues_.route());
-  local_ = address_of(*pair_, queues_.device(), queues_.route(), queues_.options());
+  initialize(*pair_, queues_.device(), route());
+  local_ = address_of(*pair_, queues_.device(), route(), queues_.options());
   local_.flush_address = queues_.flush_word().remote_address();
   local_.flush_key = queues_.flush_word().remote_key();
 }
@@ -48,22 +53,28 @@ void Connection::prepare_for(const Address& peer) {
   if (const int error = receives_ ? receives_->start(*pair_) : 0) queues_.device().refuse("post receives", error);
 }
 
-std::uint16_t Connection::mtu() const noexcept {
-  // The core asks for the details as soon as it has begun to connect.
-  if (resolution_) return std::min(local_.mtu, resolution_->peer.mtu);
-  return peer_ ? std::min(local_.mtu, peer_->mtu) : local_.mtu;
+/// The core asks for the details as soon as it has begun to connect.
+const Address* Connection::known_peer() const noexcept {
+  if (resolution_) return &resolution_->peer;
+  return peer_ ? &*peer_ : nullptr;
 }
+
+std::uint16_t Connection::mtu() const noexcept {
+  return known_peer() ? std::min(local_.mtu, known_peer()->mtu) : local_.mtu;
+}
+
+std::uint32_t Connection::ece() const noexcept { return known_peer() ? agreed_ece(local_, *known_peer()) : 0; }
 
 void Connection::connect(const Address& peer) {
   prepare_for(peer);
-  start_receiving(*pair_, queues_.device(), queues_.route(), queues_.options(), local_, peer);
+  start_receiving(*pair_, queues_.device(), route(), queues_.options(), local_, peer);
   finish_connect(peer);
 }
 
 /// The kernel finds the peer's MAC address while it gives a queue pair its path, and waits up to a second for that.
 void Connection::begin_connect(const Address& peer) {
   const heddle_setup_thread* const thread = queues_.setup_thread();
-  if (!thread || !queues_.route().port.ethernet) return connect(peer);
+  if (!thread || !route().port.ethernet) return connect(peer);
   prepare_for(peer);
   resolution_ = std::make_unique<Resolution>();
   resolution_->peer = peer;
@@ -77,7 +88,7 @@ void Connection::begin_connect(const Address& peer) {
 void Connection::resolve() noexcept {
   if (!resolution_->is_wanted) return;
   resolution_->result = guarded(&resolution_->error, [&] {
-    start_receiving(*pair_, queues_.device(), queues_.route(), queues_.options(), local_, resolution_->peer);
+    start_receiving(*pair_, queues_.device(), route(), queues_.options(), local_, resolution_->peer);
   });
 }
 
@@ -100,7 +111,31 @@ void Connection::finish_connect(const Address& peer) {
   queues_.log().debug(fmt::format("verbs: connected {} to {} with MTU {}", local_.text(), peer.text(), mtu()));
   if (state_ != State::created) return;
   state_ = State::connected;
-  transport_.notify(HEDDLE_EVENT_CONNECTED, *this, nullptr);
+  if (!needs_probe_) return transport_.notify(HEDDLE_EVENT_CONNECTED, *this, nullptr);
+  post_probe();
+  transport_.await_completions(*this, probe_limit);
+}
+
+void Connection::end_wait() noexcept {
+  fail_by_event();
+  if (state_ != State::connected) return;
+  if (window_.empty()) {
+    needs_probe_ = false;
+    return transport_.notify(HEDDLE_EVENT_CONNECTED, *this, nullptr);
+  }
+  fail(queues_.port_outage().value_or(failure_from([&] {
+    return failed_probe(
+        {HEDDLE_CAUSE_PEER_LOST, fmt::format("the peer does not answer within {} ms", probe_limit.count())});
+  })));
+}
+
+Failure Connection::failed_probe(const Failure& why) const {
+  const bool gids_known = local_.gid.is_unicast() && peer_->gid.is_unicast();
+  const bool is_apart = !route().port.ethernet && gids_known && !local_.gid.shares_prefix(peer_->gid, 64);
+  return {why.cause(), fmt::format("the path failed its first read, {}: {}",
+                                   is_apart ? "and the two ports are on different InfiniBand subnets"
+                                            : "so the two ports may be on fabrics that do not reach each other",
+                                   why.what())};
 }
 
 heddle_result Connection::refuse_post() noexcept {
@@ -141,12 +176,12 @@ void Connection::on_fault(const Fault& fault) noexcept {
     // A flush is only a symptom. That of a receive may overtake the cause, which is on its way by another route.
     if (!fault.send) return;
     if (state_ == State::connected) queues_.device().route_events();
-    check_async_events();
+    fail_by_event();
   }
   if (state_ == State::connected) {
     // A peer cannot answer through a port that is down, and is not to blame.
     const auto outage = fault.status == IBV_WC_RETRY_EXC_ERR ? queues_.port_outage() : std::nullopt;
-    fail(outage.value_or(failure_from([&] { return explain(fault); })));
+    fail(outage.value_or(failure_from([&] { return needs_probe_ ? failed_probe(explain(fault)) : explain(fault); })));
   }
   if (!fault.send) return;
   memory_windows_.deallocate();  // the queue pair has stopped, and an invalidate that comes back must still hold
@@ -164,6 +199,14 @@ void Connection::on_unexpected_completion(std::uint16_t index) noexcept {
 }
 
 void Connection::check_async_events() noexcept {
+  if (state_ != State::connected || window_.empty() || !failure_in(async_events_)) return fail_by_event();
+  // Some drivers raise these events for our own failed requests too: bnxt_re calls exhausted retries an access error.
+  // A completion then has the true status. If all our work is merely flushed, the event is the cause.
+  signal_tail();
+  transport_.await_completions(*this, error_completion_limit);
+}
+
+void Connection::fail_by_event() noexcept {
   if (const char* reason = failure_in(async_events_))
     fail(failure_from([&] { return Failure(HEDDLE_CAUSE_OTHER, reason); }));
 }
@@ -178,7 +221,7 @@ void Connection::fail(const Failure& failure) noexcept {
 const heddle_error& Connection::error_for(const Failure& failure) noexcept try {
   error_ = std::make_unique<heddle_error>();
   store_error(*error_, failure.cause(),
-              fmt::format("{} [device {}, {}; peer {}; MTU {}]", failure.what(), queues_.route().place(), local_.text(),
+              fmt::format("{} [device {}, {}; peer {}; MTU {}]", failure.what(), route().place(), local_.text(),
                           peer_ ? peer_->text() : "not yet known", mtu()));
   return *error_;
 } catch (const std::bad_alloc&) {

@@ -35,12 +35,18 @@ class Connection : public heddle_connection {
   [[nodiscard]] void* owner() const noexcept { return owner_; }
   [[nodiscard]] const Address& address() const noexcept { return local_; }
   [[nodiscard]] const Queues& queues() const noexcept { return queues_; }
+  /// As its port was when it was created.
+  [[nodiscard]] const Route& route() const noexcept { return *route_; }
+  /// The ECE options in use, once the peer is known.
+  [[nodiscard]] std::uint32_t ece() const noexcept;
   /// The smaller of both sides', once the peer is known.
   [[nodiscard]] std::uint16_t mtu() const noexcept;
   [[nodiscard]] SendWindow& window() noexcept { return window_; }
   /// Null where connections share a receive queue.
   [[nodiscard]] const std::shared_ptr<OwnReceives>& receives() const noexcept { return receives_; }
 
+  /// CONNECTED will wait for a read from the peer, which must be connected first.
+  void require_probe() noexcept { needs_probe_ = true; }
   /// May block. Throws `Failure`.
   void connect(const Address& peer);
   /// Likewise, but on RoCE it leaves the step that may block to the core's set-up thread.
@@ -55,8 +61,10 @@ class Connection : public heddle_connection {
 
   void on_fault(const Fault& fault) noexcept;
   [[gnu::cold]] void on_unexpected_completion(std::uint16_t index) noexcept;
-  /// Fails the connection if an asynchronous event says that it is broken.
+  /// Fails the connection, now or soon, if an asynchronous event says that it is broken.
   void check_async_events() noexcept;
+  /// See `Transport::await_completions`.
+  void end_wait() noexcept;
   /// Reports the first failure only, and none after `disconnect`.
   void fail(const Failure& failure) noexcept;
 
@@ -91,6 +99,8 @@ class Connection : public heddle_connection {
   /// Signalled only if the send window needs that. `flags` holds HEDDLE_POST_* bits.
   virtual heddle_result post_bind(const Binding& binding, std::uint32_t flags) noexcept = 0;
   virtual heddle_result post_invalidate(std::uint32_t key, void* context) noexcept = 0;
+  /// Posts a flush that nobody waits for.
+  virtual void post_probe() noexcept = 0;
   /// Tells the device of work whose doorbell was deferred.
   virtual void ring() noexcept {}
 
@@ -109,6 +119,9 @@ class Connection : public heddle_connection {
   void resolve() noexcept;
   void on_resolved() noexcept;
   void finish_connect(const Address& peer);
+  void fail_by_event() noexcept;
+  [[nodiscard]] Failure failed_probe(const Failure& why) const;
+  [[nodiscard]] const Address* known_peer() const noexcept;
   void tear_down() noexcept;
   heddle_result refuse_post() noexcept;
   void stop_posting() noexcept;
@@ -121,8 +134,10 @@ class Connection : public heddle_connection {
   void* owner_;
   Address local_;
   State state_ = State::created;
+  bool needs_probe_ = false;  // until it has completed
   Transport& transport_;
   Queues& queues_;
+  std::shared_ptr<const Route> route_;
   heddle_registration flush_registration_;
   heddle_work flush_{};
   AsyncEvents async_events_;

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sys/random.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <fstream>
 
@@ -45,6 +46,11 @@ AsyncEvents* destination_of(const ibv_async_event& event) noexcept {
     case IBV_EVENT_SRQ_ERR: return static_cast<AsyncEvents*>(event.element.srq->srq_context);
     default: return nullptr;
   }
+}
+
+bool changes_port(ibv_event_type event) noexcept {
+  return event == IBV_EVENT_PORT_ACTIVE || event == IBV_EVENT_LID_CHANGE || event == IBV_EVENT_GID_CHANGE ||
+         event == IBV_EVENT_PKEY_CHANGE || event == IBV_EVENT_CLIENT_REREGISTER;
 }
 
 unsigned verbs_access(std::uint32_t access) noexcept {
@@ -107,6 +113,11 @@ bool Device::port_is_down(std::uint8_t port) const noexcept {
   return ibv_query_port(context(), port, &attributes) == 0 && attributes.state < IBV_PORT_ACTIVE;
 }
 
+int Device::next_completion_vector() noexcept {
+  const auto vectors = static_cast<std::uint32_t>(std::max(context_->num_comp_vectors, 1));
+  return static_cast<int>((static_cast<std::uint32_t>(getpid()) + vectors_given_++) % vectors);
+}
+
 void Device::refuse(const std::string& step, int error_number, std::uint64_t pinned_bytes) const {
   throw explain({step, name_, limits_.fw_ver, error_number, pinned_bytes}, LockedMemory::now());
 }
@@ -160,6 +171,7 @@ void Device::route_events() noexcept {
     ibv_ack_async_event(&event);
     if (event.event_type == IBV_EVENT_DEVICE_FATAL) mark_failed();
     if (event.event_type == IBV_EVENT_PORT_ERR) tell_subscribers(IBV_EVENT_PORT_ERR);
+    if (changes_port(event.event_type)) ++port_changes_;
   }
   if (errno == EIO) mark_failed();  // the device was unplugged
 }

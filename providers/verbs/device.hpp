@@ -75,6 +75,11 @@ class Device {
   /// Asks the kernel. False if it does not answer.
   [[nodiscard]] bool port_is_down(std::uint8_t port) const noexcept;
 
+  /// Grows when `route_events` finds that a port has come up, or has had its LID, GIDs or partition keys changed.
+  [[nodiscard]] std::uint32_t port_changes() const noexcept { return port_changes_.load(); }
+  /// For a new completion queue, so that the interrupts of workers and of processes go to different CPUs.
+  [[nodiscard]] int next_completion_vector() noexcept;
+
   /// Throws the `Failure` for a step that the device turned down.
   [[noreturn]] void refuse(const std::string& step, int error_number, std::uint64_t pinned_bytes = 0) const;
 
@@ -124,6 +129,8 @@ class Device {
   bool soft_roce_ = false;
   bool emulated_ = false;
   std::atomic<bool> dead_ = false;
+  std::atomic<std::uint32_t> port_changes_ = 0;
+  std::atomic<std::uint32_t> vectors_given_ = 0;
 
   /// Publishes each new queue to the thread that will read its events, which otherwise only the kernel orders.
   mutable std::atomic<std::uint32_t> made_ = 0;

@@ -102,6 +102,8 @@ class Examination {
         const bool is_unwanted = filter_.port && *filter_.port != route.port.number;
         report(is_unwanted && unusable != HEDDLE_VERDICT_FAILED ? HEDDLE_VERDICT_NOTE : unusable, "port", text,
                is_unwanted ? "Change verbs.port to use it" : remedy_for(route));
+      } else if (info.problem.empty() && is_smi(info)) {
+        report(HEDDLE_VERDICT_NOTE, "device", route.reason, "Use the card's other device");
       } else if (info.iwarp || !info.problem.empty()) {
         report(HEDDLE_VERDICT_NOTE, "device", route.reason, "Use it through the provider ofi");
       } else {

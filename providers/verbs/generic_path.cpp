@@ -76,6 +76,7 @@ class GenericConnection final : public Connection {
 
  private:
   void post_marker() noexcept override { post_signalled(request(IBV_WR_RDMA_WRITE, {}), nullptr); }
+  void post_probe() noexcept override { flush(nullptr); }
 
   heddle_result post_bind(const Binding& binding, std::uint32_t) noexcept override {
     ibv_send_wr bind = request(IBV_WR_BIND_MW, {});

@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 namespace heddle::verbs {
@@ -41,6 +42,12 @@ bool Gid::is_link_local() const noexcept {
 
 bool Gid::is_unicast() const noexcept {
   return is_ipv4() ? bytes[12] != 0 && bytes[12] < 224 : *this != Gid{} && bytes[0] != 0xff;
+}
+
+bool Gid::shares_prefix(const Gid& other, std::uint32_t bits) const noexcept {
+  const auto [ours, theirs] = std::ranges::mismatch(bytes, other.bytes);
+  if (ours == bytes.end()) return true;
+  return 8 * (ours - bytes.begin()) + std::countl_zero(static_cast<std::uint8_t>(*ours ^ *theirs)) >= bits;
 }
 
 std::string Gid::text() const {

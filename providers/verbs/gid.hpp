@@ -23,6 +23,7 @@ struct Gid {
   [[nodiscard]] bool is_ipv4() const noexcept;
   [[nodiscard]] bool is_link_local() const noexcept;
   [[nodiscard]] bool is_unicast() const noexcept;
+  [[nodiscard]] bool shares_prefix(const Gid& other, std::uint32_t bits) const noexcept;
   [[nodiscard]] std::string text() const;
 
   bool operator==(const Gid&) const = default;

@@ -29,7 +29,7 @@ const char* yes_or_no(bool holds) { return holds ? "yes" : "no"; }
 
 void describe_connection(const Connection& connection, const DetailWriter& say) {
   const Queues& queues = connection.queues();
-  const Route& route = queues.route();
+  const Route& route = connection.route();
   say("port", route.port.number);
   say("link_layer", name_of(route.source.fabric));
   say("mtu", connection.mtu());
@@ -39,7 +39,8 @@ void describe_connection(const Connection& connection, const DetailWriter& say) 
   }
   say("inline", queues.shape().inline_bytes);
   say("service_level", queues.options().service_level);
-  say("traffic_class", queues.options().traffic_class);
+  say("traffic_class", traffic_class(route, queues.options()));
+  if (connection.ece() != 0) say("ece", fmt::format("{:#x}", connection.ece()));
   say("odp", queues.paging() == Paging::used ? "on" : "off");
   say("windows", yes_or_no(queues.offers_windows()));
   say("libibverbs", library_version());

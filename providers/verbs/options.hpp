@@ -21,7 +21,8 @@ struct Options {
   std::optional<std::uint32_t> mtu;
   std::uint32_t inline_bytes = 0;
   std::uint32_t service_level = 0;
-  std::uint32_t traffic_class = 0;
+  std::optional<std::uint32_t> traffic_class;
+  bool ece = false;
   std::uint32_t send_queue = 0;
   std::uint32_t receive_queue = 0;
   std::uint32_t completion_queue = 0;

@@ -9,6 +9,7 @@
 #include "mlx5/path.hpp"
 #include "ordering.hpp"
 #include "packets/extension.hpp"
+#include "routes.hpp"
 #include "self_test.hpp"
 #include "survey.hpp"
 
@@ -54,23 +55,8 @@ bool relaxes_order(const Setup& setup) {
 }
 
 Setup prepare(const heddle_open_params& params) {
-  if (params.variant && *params.variant) {
-    throw Failure(HEDDLE_CAUSE_SETTING, fmt::format("the verbs provider has no variant \"{}\". Choose a data path "
-                                                    "with verbs.path, and a device with verbs.device",
-                                                    params.variant));
-  }
   Setup setup{.log = Log(*params.host), .options = Options::read(*params.host)};
-  RouteFilter filter = RouteFilter::of(setup.options);
-  if (params.device && *params.device) filter.device = params.device;
-  filter.control = Gid::of(params.local);
-
-  const Survey survey = Survey::take();
-  setup.route = choose_route(survey.devices, filter);
-  setup.device = survey.opened.at(setup.route.device);
-  for (const Route& route : rank_routes(survey.devices, filter)) {
-    const bool chosen = route.place() == setup.route.place();
-    setup.log.info(fmt::format("verbs: {} {}: {}", chosen ? "chose" : "passed over", route.place(), route.reason));
-  }
+  take_route(params, setup);
   setup.paging = choose_paging(setup);
   setup.relaxes_order = relaxes_order(setup);
   if (params.size > offsetof(heddle_open_params, setup_thread)) setup.thread = params.setup_thread;
@@ -162,7 +148,8 @@ heddle_provider control_table() noexcept {
   table.create_connection = [](heddle_transport* transport, const heddle_connection_params* params,
                                heddle_connection** connection, heddle_address* address, heddle_error* error) {
     return guarded(error, [&] {
-      Connection& created = as_transport(transport).create_connection(params->owner);
+      Connection& created = as_transport(transport).create_connection(params->owner, Gid::of(params->local));
+      if (params->dialler) created.require_probe();
       *connection = &created;
       *address = created.address().encode();
     });
@@ -196,6 +183,7 @@ heddle_provider control_table() noexcept {
   table.arm = [](heddle_transport* transport) { return as_transport(transport).arm() ? 1 : 0; };
   table.extension = [](const char* name) -> const void* {
     if (std::string_view(name) == HEDDLE_PACKETS) return &packets::table();
+    if (std::string_view(name) == HEDDLE_ROUTES) return &route_table();
     return std::string_view(name) == HEDDLE_INSPECTION ? &inspection() : nullptr;
   };
   return table;

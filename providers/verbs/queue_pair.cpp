@@ -16,6 +16,8 @@ constexpr std::uint8_t retry_for_ever = 7;
 /// 0.16 ms. The codes are not in order: 0 is the longest wait, 655 ms.
 constexpr std::uint8_t receiver_not_ready_delay = 8;
 constexpr std::uint8_t hop_limit = 64;
+/// DSCP 26, which switches commonly map to their lossless priority, and the mark of a sender that heeds ECN.
+constexpr std::uint32_t lossless_class = 26 << 2 | 2;
 
 /// Drivers round a depth up to a power of two, which could take it past the peer's.
 std::uint8_t read_depth(int limit) { return std::bit_floor(static_cast<std::uint8_t>(std::clamp(limit, 1, 128))); }
@@ -31,7 +33,7 @@ ibv_ah_attr path_to(const Route& route, const Options& options, const Address& l
     std::ranges::copy(peer.gid.bytes, path.grh.dgid.raw);
     path.grh.sgid_index = static_cast<std::uint8_t>(route.source.index);
     path.grh.hop_limit = hop_limit;
-    path.grh.traffic_class = static_cast<std::uint8_t>(options.traffic_class);
+    path.grh.traffic_class = traffic_class(route, options);
   }
   return path;
 }
@@ -58,18 +60,21 @@ ibv_qp* create_queue_pair(QueueShape& shape, ibv_cq* completions, ibv_srq* recei
   return pair;
 }
 
-Address address_of(const ibv_qp& pair, const Device& device, const Route& route, const Options& options) {
+Address address_of(ibv_qp& pair, const Device& device, const Route& route, const Options& options) {
+  Address address = Address::of(route);
+  address.read_depth = read_depth(device.limits().max_qp_rd_atom);
+  address.mtu = static_cast<std::uint16_t>(options.mtu.value_or(route.port.mtu));
+  address.queue_pair = pair.qp_num;
   // Queue pair numbers are reused at once, so only the sequence number tells a late packet from a new one.
-  std::random_device random;
-  return {.fabric = route.source.fabric,
-          .global = route.global,
-          .read_depth = read_depth(device.limits().max_qp_rd_atom),
-          .lid = route.port.lid,
-          .mtu = static_cast<std::uint16_t>(options.mtu.value_or(route.port.mtu)),
-          .queue_pair = pair.qp_num,
-          .first_packet = random() & number_mask,
-          .gid = route.source.gid,
-          .pkey = route.partition.key};
+  address.first_packet = std::random_device()() & number_mask;
+  if (ibv_ece offer{}; options.ece && ibv_query_ece(&pair, &offer) == 0) address.ece = {offer.vendor_id, offer.options};
+  return address;
+}
+
+std::uint8_t traffic_class(const Route& route, const Options& options) noexcept {
+  const bool has_ip_header = route.source.fabric == Fabric::roce_v2;
+  const std::uint32_t suited = has_ip_header ? route.port.traffic_class.value_or(lossless_class) : 0;
+  return static_cast<std::uint8_t>(options.traffic_class.value_or(suited));
 }
 
 void initialize(ibv_qp& pair, const Device& device, const Route& route) {
@@ -84,6 +89,10 @@ void initialize(ibv_qp& pair, const Device& device, const Route& route) {
 
 void start_receiving(ibv_qp& pair, const Device& device, const Route& route, const Options& options,
                      const Address& local, const Address& peer) {
+  if (ibv_ece agreed{.vendor_id = local.ece.vendor, .options = agreed_ece(local, peer)}; agreed.options != 0) {
+    // The next change of state takes them to the device.
+    if (const int error = ibv_set_ece(&pair, &agreed)) device.refuse("set ECE options (see verbs.ece)", error);
+  }
   ibv_qp_attr attributes{.qp_state = IBV_QPS_RTR};
   attributes.ah_attr = path_to(route, options, local, peer);
   attributes.path_mtu = mtu_code(std::min(local.mtu, peer.mtu));

@@ -26,7 +26,10 @@ ibv_qp* create_queue_pair(QueueShape& shape, ibv_cq* completions, ibv_srq* recei
                           AsyncEvents& async_events) noexcept;
 
 /// The address of `pair`, with a random first sequence number.
-Address address_of(const ibv_qp& pair, const Device& device, const Route& route, const Options& options);
+Address address_of(ibv_qp& pair, const Device& device, const Route& route, const Options& options);
+
+/// The setting's, or else what suits the route.
+std::uint8_t traffic_class(const Route& route, const Options& options) noexcept;
 
 // These throw `Failure`.
 void initialize(ibv_qp& pair, const Device& device, const Route& route);

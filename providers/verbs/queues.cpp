@@ -44,7 +44,8 @@ Setup checked(const Setup& setup) {
 Handle<ibv_cq> create_completions(const Setup& setup, ibv_comp_channel* channel, AsyncEvents& async_events) {
   // Receives may take half at most. Drivers add a spare entry and round up to a power of two.
   const std::uint32_t size = std::max(setup.options.completion_queue, 2 * setup.options.receive_queue);
-  ibv_cq* queue = ibv_create_cq(setup.device->context(), static_cast<int>(size - 1), &async_events, channel, 0);
+  ibv_cq* queue = ibv_create_cq(setup.device->context(), static_cast<int>(size - 1), &async_events, channel,
+                                setup.device->next_completion_vector());
   return setup.device->own(queue, "create a completion queue", std::bit_ceil(size) * completion_bytes);
 }
 

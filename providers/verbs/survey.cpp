@@ -1,9 +1,12 @@
 #include "survey.hpp"
 
 #include <endian.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <charconv>
+#include <cstdio>
 
 #include "failure.hpp"
 #include "mlx5/path.hpp"
@@ -45,23 +48,20 @@ std::vector<PkeyEntry> read_pkeys(const Device& device, const PortInfo& port, st
   return readable ? pkeys : std::vector{PkeyEntry{}};
 }
 
-PortInfo describe_port(const Device& device, std::uint8_t number) {
-  ibv_port_attr attributes{};
-  if (const int error = ibv_query_port(device.context(), number, &attributes)) {
-    return {.number = number, .problem = "the port cannot be queried: " + errno_text(error)};
-  }
-  PortInfo port{.number = number,
-                .state = attributes.state,
-                .ethernet = attributes.link_layer == IBV_LINK_LAYER_ETHERNET,
-                .needs_gid = (attributes.flags & IBV_QPF_GRH_REQUIRED) != 0,
-                .lid = attributes.lid,
-                .speed_code = attributes.active_speed,
-                .mtu = 128U << std::clamp(attributes.active_mtu, IBV_MTU_256, IBV_MTU_4096),
-                .max_transfer = attributes.max_msg_sz};
-  if (port.state != IBV_PORT_ACTIVE) return port;
-  port.gids = read_gids(device, port, attributes.gid_tbl_len);
-  port.pkeys = read_pkeys(device, port, attributes.pkey_tbl_len);
-  return port;
+/// Only NVIDIA's own driver has this file.
+std::optional<std::uint32_t> read_traffic_class(const Device& device, std::uint8_t port) {
+  const std::string line = device.attribute(fmt::format("tc/{}/traffic_class", port));
+  unsigned value = 0;
+  if (std::sscanf(line.c_str(), "Global tclass=%4u", &value) != 1 || value > UINT8_MAX) return std::nullopt;
+  return value;
+}
+
+/// The port's attributes have no room for the newest speeds, and the file has them all.
+double read_rate(const Device& device, std::uint8_t port) {
+  const std::string line = device.attribute(fmt::format("ports/{}/rate", port));
+  double rate = 0;
+  std::from_chars(line.data(), line.data() + line.size(), rate);
+  return rate;
 }
 
 std::string what_it_lacks(const ibv_device_attr& limits) {
@@ -69,10 +69,11 @@ std::string what_it_lacks(const ibv_device_attr& limits) {
   return reads ? "" : "it has no reliable connections with RDMA reads (try the provider ofi)";
 }
 
-void add(Survey& survey, ibv_device* listed) {
+void add(Survey& survey, ibv_device* listed, std::uint32_t numa_node) {
   DeviceInfo& info = survey.devices.emplace_back();
   info.name = ibv_get_device_name(listed);
   info.iwarp = listed->transport_type == IBV_TRANSPORT_IWARP;
+  info.location = Location::of(listed->ibdev_path, numa_node);
   try {
     const std::shared_ptr<Device> device = Device::share(listed);
     info.emulated = device->is_emulated();
@@ -91,6 +92,30 @@ void add(Survey& survey, ibv_device* listed) {
 
 }  // namespace
 
+PortInfo describe_port(const Device& device, std::uint8_t number) {
+  const std::uint32_t changes = device.port_changes();
+  ibv_port_attr attributes{};
+  if (const int error = ibv_query_port(device.context(), number, &attributes)) {
+    return {.number = number, .problem = "the port cannot be queried: " + errno_text(error)};
+  }
+  PortInfo port{.number = number,
+                .state = attributes.state,
+                .ethernet = attributes.link_layer == IBV_LINK_LAYER_ETHERNET,
+                .needs_gid = (attributes.flags & IBV_QPF_GRH_REQUIRED) != 0,
+                .lid = attributes.lid,
+                .speed_code = attributes.active_speed,
+                .mtu = 128U << std::clamp(attributes.active_mtu, IBV_MTU_256, IBV_MTU_4096),
+                .max_transfer = attributes.max_msg_sz,
+                .has_connection_manager = (attributes.port_cap_flags & IBV_PORT_CM_SUP) != 0,
+                .changes = changes};
+  if (port.state != IBV_PORT_ACTIVE) return port;
+  port.gids = read_gids(device, port, attributes.gid_tbl_len);
+  port.pkeys = read_pkeys(device, port, attributes.pkey_tbl_len);
+  port.rate = read_rate(device, number);
+  if (port.ethernet) port.traffic_class = read_traffic_class(device, number);
+  return port;
+}
+
 DeviceList::DeviceList() : list_(ibv_get_device_list(&count_), ibv_free_device_list) {
   // ENOSYS means that the kernel has no RDMA support loaded.
   if (const int error = errno; !list_ && error != ENOSYS) {
@@ -99,10 +124,13 @@ DeviceList::DeviceList() : list_(ibv_get_device_list(&count_), ibv_free_device_l
   if (!list_ || count_ == 0) throw Failure(HEDDLE_CAUSE_NO_DEVICE, "this host has no RDMA device");
 }
 
-Survey Survey::take() {
+Survey Survey::take(std::uint32_t numa_node, const std::string& only) {
   const DeviceList list;
   Survey survey;
-  for (ibv_device* device : list.devices()) add(survey, device);
+  for (ibv_device* device : list.devices()) {
+    if (only.empty() || only == ibv_get_device_name(device)) add(survey, device, numa_node);
+  }
+  if (survey.devices.empty()) throw Failure(HEDDLE_CAUSE_NO_DEVICE, only + " has been removed");
   return survey;
 }
 

@@ -25,12 +25,15 @@ class DeviceList {
   std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list_;
 };
 
+PortInfo describe_port(const Device& device, std::uint8_t number);
+
 struct Survey {
   std::vector<DeviceInfo> devices;
   std::map<std::string, std::shared_ptr<Device>> opened;
 
-  /// A device or port that cannot be read is described by its problem. Throws `Failure` if there is no device.
-  static Survey take();
+  /// A device or port that cannot be read is described by its problem. Distances are from `numa_node`.
+  /// With a name, the other devices are left out. Throws `Failure` if there is no device.
+  static Survey take(std::uint32_t numa_node = current_numa_node(), const std::string& only = "");
   /// Throws `Failure`.
   [[nodiscard]] const DeviceInfo& named(const std::string& name) const;
 };

@@ -33,9 +33,10 @@ Clock::duration retry_time(const Options& options) noexcept {
 
 }  // namespace
 
-Connection& Transport::create_connection(void* owner) {
+Connection& Transport::create_connection(void* owner, const std::optional<Gid>& control) {
   if (device_failure_) throw Failure(*device_failure_);
   if (const std::optional<Failure> outage = queues_.port_outage()) throw Failure(*outage);
+  route_.update(queues_.device(), control, queues_.log());
   if (connections_.size() >= queues_.max_connections()) {
     throw Failure(HEDDLE_CAUSE_LIMIT,
                   fmt::format("cannot add a connection on {}: a completion queue of {} entries serves {} at most. "
@@ -46,6 +47,7 @@ Connection& Transport::create_connection(void* owner) {
   // completion queue.
   const std::size_t most = std::bit_ceil(connections_.size() + 1);
   teardowns_.reserve(most);
+  waits_.reserve(most);
   notices_.reserve(notices_.size() + 3 * most + queues_.completion_entries());
   return connections_.add(make_connection(owner));
 }
@@ -81,8 +83,25 @@ void Transport::begin_teardown(Connection& connection) noexcept {
     return notice.connection == &connection &&
            (notice.event.kind == HEDDLE_EVENT_CONNECTED || notice.event.kind == HEDDLE_EVENT_FAILED);
   });
+  std::erase_if(waits_, [&](const Wait& wait) { return wait.connection == &connection; });
   teardowns_.push_back({&connection});
   schedule_housekeeping();
+}
+
+void Transport::await_completions(Connection& connection, Clock::duration limit) noexcept {
+  if (std::ranges::count(waits_, &connection, &Wait::connection) == 0)
+    waits_.push_back({&connection, Clock::now() + limit});
+  schedule_housekeeping();
+}
+
+void Transport::advance_waits(Clock::time_point now) noexcept {
+  std::erase_if(waits_, [&](Wait& wait) {
+    // We may have been stopped since we last polled, so the deadline alone shows nothing.
+    if (!wait.end_at && now >= wait.deadline) wait.end_at = polled_ + queues_.completion_entries();
+    if (!wait.connection->window().empty() && !(wait.end_at && polled_ >= *wait.end_at)) return false;
+    wait.connection->end_wait();
+    return true;
+  });
 }
 
 /// Whether the queue pair may be destroyed. Its number may be reused at once, and libmlx5 would either drop or keep
@@ -134,6 +153,7 @@ heddle_event* Transport::do_housekeeping(heddle_event* next, heddle_event* end, 
   }
   if (queues_.waiter().take_async_event()) check_async_events(now);
   if (port_check_ && now >= *port_check_) check_port();
+  advance_waits(now);
   advance_teardowns(now);
   if (now >= next_sweep_ && std::exchange(queues_.slot_pool().is_short, false)) {
     next_sweep_ = now + sweep_interval;
@@ -143,7 +163,7 @@ heddle_event* Transport::do_housekeeping(heddle_event* next, heddle_event* end, 
   const auto given = notices_.begin() + std::min(end - next, std::ssize(notices_));
   next = std::transform(notices_.begin(), given, next, [](const Notice& notice) { return notice.event; });
   notices_.erase(notices_.begin(), given);
-  checked_tick_ = notices_.empty() && teardowns_.empty() ? coarse_tick() : no_tick;
+  checked_tick_ = notices_.empty() && teardowns_.empty() && waits_.empty() ? coarse_tick() : no_tick;
   return next;
 }
 
@@ -153,6 +173,7 @@ std::optional<Clock::time_point> Transport::next_deadline() const noexcept {
     const Clock::time_point step = teardown.connection->drained_at();
     earliest = std::min(step, earliest.value_or(step));
   }
+  for (const Wait& wait : waits_) earliest = std::min(wait.deadline, earliest.value_or(wait.deadline));
   return earliest;
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "connection_table.hpp"
+#include "current_route.hpp"
 #include "heddle/provider.h"
 #include "queues.hpp"
 
@@ -28,14 +29,14 @@ struct Polled {
 class Transport : public heddle_transport {
  public:
   /// Throws `Failure`.
-  explicit Transport(const Setup& setup) : queues_(setup) {}
+  explicit Transport(const Setup& setup) : queues_(setup), route_(setup.route, setup.options) {}
   Transport(const Transport&) = delete;
   Transport& operator=(const Transport&) = delete;
   virtual ~Transport() = default;
 
   [[nodiscard]] Queues& queues() noexcept { return queues_; }
-  /// Throws `Failure`.
-  Connection& create_connection(void* owner);
+  /// `control` is the address of its control socket. Throws `Failure`.
+  Connection& create_connection(void* owner, const std::optional<Gid>& control = std::nullopt);
 
   template <class Path>
   static std::size_t poll(Path& self, heddle_event* events, std::size_t capacity) noexcept {
@@ -49,6 +50,7 @@ class Transport : public heddle_transport {
   bool arm() noexcept;
 
   // For its connections.
+  [[nodiscard]] const std::shared_ptr<const Route>& current_route() const noexcept { return route_.get(); }
   [[nodiscard]] bool is_broken() const noexcept { return device_failure_.has_value(); }
   /// Queues an event for a later poll.
   void notify(heddle_event_kind kind, const Connection& connection, const void* data) noexcept;
@@ -56,6 +58,8 @@ class Transport : public heddle_transport {
     if (!std::exchange(refused_post_, true)) made_room_ = false;
   }
   void begin_teardown(Connection& connection) noexcept;
+  /// Calls its `end_wait` once all that it has posted has completed, or `limit` has passed.
+  void await_completions(Connection& connection, Clock::duration limit) noexcept;
 
  protected:
   /// Null if there is none.
@@ -96,6 +100,12 @@ class Transport : public heddle_transport {
     std::optional<std::uint64_t> destroy_at;  ///< The value of `polled_` at which all its completions have been taken.
   };
 
+  struct Wait {
+    Connection* connection;
+    Clock::time_point deadline;
+    std::optional<std::uint64_t> end_at;  ///< The value of `polled_` at which all that came in time has been taken.
+  };
+
   /// Finding the completion queue empty counts as taking all that it can hold.
   static constexpr std::size_t everything = SIZE_MAX;
 
@@ -116,6 +126,7 @@ class Transport : public heddle_transport {
   void check_port() noexcept;
   bool may_destroy(Teardown& teardown, Clock::time_point now) noexcept;
   void advance_teardowns(Clock::time_point now) noexcept;
+  void advance_waits(Clock::time_point now) noexcept;
   [[nodiscard]] std::optional<Clock::time_point> next_deadline() const noexcept;
   void take_completion_events() noexcept;
   void schedule_housekeeping() noexcept;
@@ -131,9 +142,11 @@ class Transport : public heddle_transport {
   std::uint32_t completion_events_ = 0;
 
   Queues queues_;
+  CurrentRoute route_;
   ConnectionTable connections_;  // destroyed before the queues
   std::vector<Notice> notices_;
   std::vector<Teardown> teardowns_;
+  std::vector<Wait> waits_;
   std::uint64_t polled_ = 0;  // completions taken
   Clock::time_point last_async_check_;
   Clock::time_point next_sweep_;

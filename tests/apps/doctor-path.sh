@@ -29,12 +29,12 @@ for wrong in verbs.device=absent_9 verbs.port=7; do
   expect_findings verbs "" "connect failed"
 done
 
-# H8: the handshake succeeds, but every data packet is lost.
+# H8: the control socket works, but every packet of the card's is lost.
 generic=(-P verbs --set verbs.path=generic)
 check "${generic[@]}" -d cut_off
 expect_status 1
-expect_findings "verbs (generic)" "" "send failed"
-expect_finding "" send failed '^(?!8 bytes arrive).*127.0.0.1.*device (cut_off|server).*GID fe80.*MTU 4096' 'one fabric'
+expect_findings "verbs (generic)" "" "connect failed"
+expect_finding "" connect failed '127.0.0.1.*failed its first read.*device cut_off.*GID fe80.*MTU 4096' 'one fabric'
 
 # A switch with a smaller MTU than both ports. The remedy works.
 check "${generic[@]}" -d narrow_switch

@@ -23,5 +23,5 @@ for header in "$include"/heddle/c/*.h; do
 done
 compiles "$in_c" heddle.h provider.h
 compiles "$in_c" provider.h heddle.h
-compiles "$in_c" provider_packets.h heddle.h
-compiles "$in_cpp" heddle.h provider.h provider_packets.h heddle.hpp
+compiles "$in_c" provider_packets.h provider_routes.h heddle.h
+compiles "$in_cpp" heddle.h provider.h provider_packets.h provider_routes.h heddle.hpp

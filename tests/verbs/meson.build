@@ -21,6 +21,7 @@ verbs_test_exe = executable(
   'refusals.cpp',
   'registering.cpp',
   'rig.cpp',
+  'routing.cpp',
   'sleeping.cpp',
   'spy.cpp',
   'teardown.cpp',
@@ -50,6 +51,10 @@ if have_mlx5_path
     ['on RoCE', 'softnic', softnic_exe, ['--host', files('roce.toml'), '--', resolving_exe]],
     ['with refused resources', 'softnic', find_program('refusals.sh'), [softnic_exe, verbs_test_exe]],
   ]
+  foreach host : ['subnets', 'fabrics', 'placement']
+    command = ['--host', files(host + '.toml'), '--', verbs_test_exe, '--test-suite=host-' + host]
+    verbs_runs += [['routes by ' + host, 'softnic', softnic_exe, command]]
+  endforeach
   # What the device offers, and what the plugin must then find missing.
   foreach offered, missing : {
     'full': '',

@@ -51,6 +51,15 @@ TEST_CASE_FIXTURE(Roce, "a queue pair that is given up while its address resolve
   CHECK(neighbour.arrivals() == 1);
 }
 
+TEST_CASE_FIXTURE(Roce, "a listener agrees only once it can answer the read that proves the path") {
+  neighbour.close();
+  const Status late = worker.connect(listener.address(), {.timeout = 500ms}).wait();
+  CHECK(late == Code::timed_out);
+  CHECK_FALSE(late == Mentions{"has agreed"});
+  neighbour.open();
+  CHECK(worker.connect(listener.address()).wait() == Code::ok);
+}
+
 TEST_CASE_FIXTURE(Roce, "a worker that is destroyed while an address resolves waits for that") {
   std::optional<Worker> other(std::in_place, context);
   const Listener its_listener = other->listen("127.0.0.1:0");

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <span>
 
+#include "heddle/provider_routes.h"
 #include "heddle/settings.hpp"
 
 namespace heddle::test {
@@ -120,6 +121,19 @@ std::string Node::listed_problem() const {
   heddle_error failure{};
   REQUIRE(table->list_devices(this, visit, &problems, &failure) == HEDDLE_OK);
   return problems.at(0);
+}
+
+std::vector<std::string> Node::routes(std::uint32_t numa_node, std::uint32_t turn) const {
+  std::vector<std::string> names;
+  const auto visit = [](void* visitor, const heddle_route* route) {
+    static_cast<std::vector<std::string>*>(visitor)->emplace_back(route->name);
+  };
+  const heddle_open_params open{sizeof open, this, "", "", loopback()};
+  const heddle_route_params params{sizeof params, &open, numa_node, turn};
+  const auto* calls = static_cast<const heddle_routes*>(table->extension(HEDDLE_ROUTES));
+  heddle_error failure{};
+  REQUIRE(calls->list(&params, visit, &names, &failure) == HEDDLE_OK);
+  return names;
 }
 
 const heddle_registration* Node::pin(std::span<std::uint8_t> memory, std::uint32_t access) {

@@ -56,6 +56,8 @@ class Node : private heddle_host {
   End& create();
   /// Why the first device is listed as unusable, or nothing.
   [[nodiscard]] std::string listed_problem() const;
+  /// Their names, best first.
+  [[nodiscard]] std::vector<std::string> routes(std::uint32_t numa_node, std::uint32_t turn) const;
   /// It is dropped with the node.
   const heddle_registration* pin(std::span<std::uint8_t> memory, std::uint32_t access);
   /// Returns how many events there were.

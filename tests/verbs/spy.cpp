@@ -12,6 +12,7 @@ heddle::test::Spy* active = nullptr;
 decltype(ibv_context_ops::post_send) real_post_send = nullptr;
 decltype(ibv_context_ops::alloc_mw) real_alloc_mw = nullptr;
 decltype(verbs_context::advise_mr) real_advise_mr = nullptr;
+thread_local bool has_set_ece = false;
 
 /// The plugin is loaded on its own, so its libraries are not among those that RTLD_NEXT searches.
 template <class Function>
@@ -59,7 +60,22 @@ int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   if (alloc_mw != watched_alloc_mw) real_alloc_mw = std::exchange(alloc_mw, watched_alloc_mw);
   auto& post_send = qp->context->ops.post_send;
   if (post_send != watched_post_send) real_post_send = std::exchange(post_send, watched_post_send);
-  return real(ibv_modify_qp, "ibv_modify_qp")(qp, attr, attr_mask);
+  const int result = real(ibv_modify_qp, "ibv_modify_qp")(qp, attr, attr_mask);
+  if (ibv_ece accepted{}; std::exchange(has_set_ece, false) && active && active->on_ece) {
+    real(ibv_query_ece, "ibv_query_ece")(qp, &accepted);
+    active->on_ece(accepted.options);
+  }
+  return result;
+}
+
+int ibv_set_ece(ibv_qp* qp, ibv_ece* ece) {
+  has_set_ece = true;
+  return real(ibv_set_ece, "ibv_set_ece")(qp, ece);
+}
+
+ibv_cq* ibv_create_cq(ibv_context* context, int cqe, void* cq_context, ibv_comp_channel* channel, int comp_vector) {
+  if (active && active->on_create_cq) active->on_create_cq(comp_vector);
+  return real(ibv_create_cq, "ibv_create_cq")(context, cqe, cq_context, channel, comp_vector);
 }
 
 ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, uint64_t iova, unsigned access) {

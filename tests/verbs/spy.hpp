@@ -20,6 +20,9 @@ struct Spy {
   std::function<void(mlx5dv_qp&)> on_ring;
   std::function<void(const ibv_send_wr&)> on_post;
   std::function<void(const ibv_qp_attr&)> on_modify;
+  std::function<void(int vector)> on_create_cq;
+  /// Sees the ECE options that the device has accepted, for a queue pair that was given some.
+  std::function<void(std::uint32_t)> on_ece;
   /// Sees a registration's access flags, and returns 0 or the errno with which to refuse it.
   std::function<int(unsigned)> on_register;
   /// Sees a range that is to be prefetched, and returns 0 or the errno with which to refuse that.

@@ -133,6 +133,28 @@ TEST_CASE("a card goes before an emulator, InfiniBand before RoCE, and the contr
   CHECK(choose_route(host, {.mlx5_only = true}).device == "b");
 }
 
+TEST_CASE("the ports of one device are one card, so workers take another card first") {
+  const Host host{{.name = "dual", .ports = {infiniband(1), infiniband(2)}},
+                  {.name = "single", .ports = {infiniband()}}};
+  std::string firsts;
+  for (std::uint32_t turn = 0; turn < 4; ++turn) firsts += choose_route(host, {.turn = turn}).place() + "; ";
+  CHECK(firsts == "dual port 1; single port 1; dual port 2; single port 1; ");
+  CHECK(rank_routes(host, {}).at(1).device == "single");
+}
+
+TEST_CASE("a device that only has the name of an SMI device is used") {
+  Host host{{.name = "smith", .ports = {infiniband()}}};
+  CHECK(refusal(HEDDLE_CAUSE_NO_DEVICE, host, {}) == Mentions{"an SMI device"});
+  host[0].ports[0].has_connection_manager = true;
+  CHECK(choose_route(host, {}).device == "smith");
+}
+
+TEST_CASE("a subnet's prefix may end within a byte") {
+  CHECK(gid("10.0.3.1").shares_prefix(gid("10.0.2.9"), 96 + 23));
+  CHECK_FALSE(gid("10.0.3.1").shares_prefix(gid("10.0.2.9"), 96 + 24));
+  CHECK(gid("10.0.3.1").shares_prefix(gid("10.0.3.1"), 128));
+}
+
 TEST_CASE("the first full member's partition key is taken, else the first, unless the setting names a partition") {
   Host host{{.name = "ib", .ports = {infiniband()}}};
   std::vector<PkeyEntry>& table = host[0].ports[0].pkeys;
@@ -157,7 +179,8 @@ const Address sound{.read_depth = 16,
                     .first_packet = 0xabcdef,
                     .pkey = 0x8001,
                     .flush_address = 0x1122334455667788,
-                    .flush_key = 0x99aabbcc};
+                    .flush_key = 0x99aabbcc,
+                    .ece = {0x15b3, 0x1000'0003}};
 
 TEST_CASE("an address survives the wire, and a bad field is refused by name") {
   CHECK(Address::decode(sound.encode()) == sound);

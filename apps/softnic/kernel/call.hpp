@@ -72,6 +72,7 @@ int query_srq(Call& call);
 int destroy_srq(Call& call);
 int create_qp(Call& call, bool extended);
 int modify_qp(Call& call);
+int modify_qp_with_ece(Call& call);
 int query_qp(Call& call);
 int destroy_qp(Call& call);
 int create_flow(Call& call);

@@ -24,24 +24,26 @@ int get_context(Call& call) {
   context.static_registers = request.total_num_bfregs;
   context.low_latency_registers = request.num_low_latency_bfregs;
   const DeviceAttributes& device = call.attributes();
-  return call.reply(ib_uverbs_get_context_resp{.async_fd = call.pipe_number, .num_comp_vectors = 1},
-                    mlx5_ib_alloc_ucontext_resp{
-                        .qp_tab_size = 1U << 18,  // Must be a power of two.
-                        .bf_reg_size = register_size,
-                        .tot_bfregs = request.total_num_bfregs,  // Zero would select UAR allocation by ioctl.
-                        .cache_line_size = 64,
-                        .max_sq_desc_sz = device.max_send_wqe_size,
-                        .max_rq_desc_sz = device.max_receive_wqe_size,
-                        .max_send_wqebb = device.max_queue_slots,
-                        .max_recv_wr = device.max_queue_slots,
-                        .max_srq_recv_wr = device.max_queue_slots,
-                        .num_ports = 1,
-                        .response_length = sizeof(mlx5_ib_alloc_ucontext_resp),
-                        .cqe_version = 1,  // CQEs carry the user index.
-                        .log_uar_size = 12,
-                        .num_uars_per_page = 1,
-                        .num_dyn_bfregs = device.thread_domain_registers,
-                    });
+  return call.reply(
+      ib_uverbs_get_context_resp{.async_fd = call.pipe_number, .num_comp_vectors = device.completion_vectors},
+      mlx5_ib_alloc_ucontext_resp{
+          .qp_tab_size = 1U << 18,  // Must be a power of two.
+          .bf_reg_size = register_size,
+          .tot_bfregs = request.total_num_bfregs,  // Zero would select UAR allocation by ioctl.
+          .cache_line_size = 64,
+          .max_sq_desc_sz = device.max_send_wqe_size,
+          .max_rq_desc_sz = device.max_receive_wqe_size,
+          .max_send_wqebb = device.max_queue_slots,
+          .max_recv_wr = device.max_queue_slots,
+          .max_srq_recv_wr = device.max_queue_slots,
+          .num_ports = 1,
+          .comp_mask = device.ece != 0 ? uint32_t{MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_ECE} : 0U,
+          .response_length = sizeof(mlx5_ib_alloc_ucontext_resp),
+          .cqe_version = 1,  // CQEs carry the user index.
+          .log_uar_size = 12,
+          .num_uars_per_page = 1,
+          .num_dyn_bfregs = device.thread_domain_registers,
+      });
 }
 
 int query_device(Call& call, bool extended) {
@@ -179,6 +181,7 @@ int run_command(Call& call) {
     case IB_USER_VERBS_CMD_CREATE_QP: return create_qp(call, false);
     case IB_USER_VERBS_CMD_CREATE_QP | extended_flag: return create_qp(call, true);
     case IB_USER_VERBS_CMD_MODIFY_QP: return modify_qp(call);
+    case IB_USER_VERBS_CMD_MODIFY_QP | extended_flag: return modify_qp_with_ece(call);
     case IB_USER_VERBS_CMD_QUERY_QP: return query_qp(call);
     case IB_USER_VERBS_CMD_DESTROY_QP: return destroy_qp(call);
     case IB_USER_VERBS_EX_CMD_CREATE_FLOW | extended_flag: return create_flow(call);

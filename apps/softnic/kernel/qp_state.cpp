@@ -1,5 +1,6 @@
 // The QP state machine. What the kernel would refuse with a bare EINVAL is also a violation here, in words.
 #include <fmt/core.h>
+#include <rdma/mlx5-abi.h>
 
 #include <algorithm>
 #include <array>
@@ -164,6 +165,7 @@ int find_neighbour(const Nic& nic, const Qp& qp, ib_uverbs_qp_dest& path) {
   DeviceAttributes::Gid wanted{.version_2 = source.version_2};
   std::ranges::copy(path.dgid, wanted.address.begin());
   for (const Device& device : nic.devices) {
+    if (device.attributes.port.fabric != qp.attributes().port.fabric) continue;
     if (std::ranges::count(device.attributes.port.gids, wanted) == 0) continue;
     path.dlid = device.attributes.port.lid;
     return 0;
@@ -207,6 +209,15 @@ int modify_qp(Call& call) {
   if (to == IBV_QPS_RESET) reset(call.nic, *qp);
   qp->state = qp->requested_state = static_cast<ibv_qp_state>(to);
   return 0;
+}
+
+// libmlx5 uses the extended command when it has options to pass. Its request begins with the plain one.
+int modify_qp_with_ece(Call& call) {
+  if (const int error = modify_qp(call)) return error;
+  if (call.take<uint64_t>() != 0) return EOPNOTSUPP;  // A rate limit.
+  const uint32_t accepted = call.take<mlx5_ib_modify_qp>().ece_options & call.attributes().ece;
+  return call.reply(ExtendedReply{0, sizeof(ib_uverbs_ex_modify_qp_resp)},
+                    mlx5_ib_modify_qp_resp{.response_length = sizeof(mlx5_ib_modify_qp_resp), .ece_options = accepted});
 }
 
 int query_qp(Call& call) {

@@ -17,7 +17,10 @@ uint32_t async_events_read(const Object& object) {
 ib_uverbs_ex_create_cq take_cq_request(Call& call, bool extended) {
   if (extended) return call.take<ib_uverbs_ex_create_cq>();
   const auto plain = call.take<ib_uverbs_create_cq>();
-  return {.user_handle = plain.user_handle, .cqe = plain.cqe, .comp_channel = plain.comp_channel};
+  return {.user_handle = plain.user_handle,
+          .cqe = plain.cqe,
+          .comp_vector = plain.comp_vector,
+          .comp_channel = plain.comp_channel};
 }
 
 uint32_t max_segments(const Srq& srq) { return static_cast<uint32_t>(srq.queue.stride / segment_size - 1); }
@@ -113,7 +116,8 @@ int create_qp_from(Call& call, const Request& request) {
                                       request.max_send_sge, request.max_recv_sge, max_inline});
   if (std::is_same_v<Request, ib_uverbs_ex_create_qp>)
     call.reply(ExtendedReply{0, sizeof(ib_uverbs_ex_create_qp_resp)});
-  return call.reply(mlx5_ib_create_qp_resp{.bfreg_index = register_index});
+  const uint32_t ece = driver.ece_options != 0 ? call.attributes().ece : 0;
+  return call.reply(mlx5_ib_create_qp_resp{.bfreg_index = register_index, .ece_options = ece});
 }
 
 }  // namespace
@@ -124,6 +128,7 @@ int create_cq(Call& call, bool extended) {
   const auto channel = call.context.channels.find(request.comp_channel);
   if (driver.cqe_comp_en) return EOPNOTSUPP;
   if (request.cqe >= call.attributes().max_cq_entries) return EINVAL;
+  if (request.comp_vector >= call.attributes().completion_vectors) return EINVAL;
   if (driver.cqe_size != 64 && driver.cqe_size != 128) return EINVAL;
   if (request.comp_channel >= 0 && channel == call.context.channels.end()) return EBADF;
 

@@ -55,6 +55,14 @@ void read_gid(Section& section, std::vector<DeviceAttributes::Gid>& table) {
   section.refuse_other_keys();
 }
 
+void read_gids(Section& section, DeviceAttributes::Port& port) {
+  std::vector<Section> gids = section.sections("gid", DeviceAttributes::Port::roce_slots);
+  if (gids.empty()) return;
+  if (!port.ethernet) section.refuse("gid", "needs link_layer = 'ethernet'");
+  std::ranges::fill(port.gids, DeviceAttributes::Gid{});
+  for (Section& gid : gids) read_gid(gid, port.gids);
+}
+
 void read_link(Section& section, DeviceAttributes::Port& port) {
   port.state = section.choose<ibv_port_state>(
       "state", {{"active", IBV_PORT_ACTIVE}, {"init", IBV_PORT_INIT}, {"down", IBV_PORT_DOWN}}, port.state);
@@ -63,11 +71,14 @@ void read_link(Section& section, DeviceAttributes::Port& port) {
   if (port.ethernet) {
     port.gids.resize(port.gid_slots());
     section.read_number("ethernet_mtu", port.ethernet_mtu, 68, 9978);
+    section.read_number("traffic_class", port.traffic_class, 0, UINT8_MAX);
+  } else {
+    uint16_t subnet = 0;
+    section.read_number("subnet", subnet, 0, UINT16_MAX);
+    port.subnet_prefix += subnet;
   }
-  for (Section& gid : section.sections("gid", DeviceAttributes::Port::roce_slots)) {
-    if (!port.ethernet) section.refuse("gid", "needs link_layer = 'ethernet'");
-    read_gid(gid, port.gids);
-  }
+  section.read_number("fabric", port.fabric, 0, max_devices - 1);
+  read_gids(section, port);
 }
 
 void read_port(Section& section, DeviceAttributes::Port& port) {
@@ -102,13 +113,26 @@ void read_refusal(Section& section, Fault& fault) {
   section.read_number("nth", fault.nth, 1, UINT32_MAX);
 }
 
-Fault read_fault(Section& section) {
+void read_renumbering(Section& section, Fault& fault, const DeviceAttributes::Port& port) {
+  if (fault.after_wqes == 0) section.refuse("after_wqes", "must be at least 1 for a port to be renumbered");
+  fault.renumbered = port;
+  // The first LIDs are taken by the devices, and the last are for multicast.
+  if (!port.ethernet) section.read_number("lid", fault.renumbered.lid, max_devices + 1, 0xbfff);
+  section.read_number("pkey", fault.renumbered.pkey, 0, UINT16_MAX);
+  read_gids(section, fault.renumbered);
+}
+
+Fault read_fault(Section& section, const DeviceAttributes::Port& port) {
   using enum Fault::Kind;
   Fault fault;
-  fault.kind = section.choose<Fault::Kind>(
-      "kind", {{"refuse", refuse}, {"lose_packets", lose_packets}, {"port_down", port_down}, {"fatal", fatal}});
+  fault.kind = section.choose<Fault::Kind>("kind", {{"refuse", refuse},
+                                                    {"lose_packets", lose_packets},
+                                                    {"port_down", port_down},
+                                                    {"fatal", fatal},
+                                                    {"renumber", renumber}});
   section.read_number("after_wqes", fault.after_wqes, 0, UINT32_MAX);
   if (fault.kind == refuse) read_refusal(section, fault);
+  if (fault.kind == renumber) read_renumbering(section, fault, port);
   if (fault.kind == lose_packets) {
     fault.spares_loopback = section.flag("spare_loopback", false);
     section.read_number("longer_than", fault.longer_than, 1, 4095);
@@ -129,6 +153,27 @@ std::string read_name(Section& section, const std::vector<Device>& earlier) {
     if (other.attributes.name == name) section.refuse("name", fmt::format("'{}' is taken by an earlier device", name));
   }
   return name;
+}
+
+// The path becomes that of a directory.
+std::string read_pci_path(Section& section, const std::vector<Device>& earlier) {
+  constexpr std::string_view form = "xxxx:xx:xx.x/";
+  constexpr size_t max_parts = 8;
+  std::string path = section.text("pci").value_or(fmt::format("0000:00:{:02x}.0", earlier.size() + 1));
+  bool fits = (path.size() + 1) % form.size() == 0 && path.size() < max_parts * form.size();
+  for (size_t at = 0; at < path.size(); ++at) {
+    const char wanted = form[at % form.size()];
+    fits &= wanted == 'x' ? std::isxdigit(static_cast<unsigned char>(path[at])) != 0 : path[at] == wanted;
+  }
+  if (!fits) {
+    section.refuse(
+        "pci", fmt::format("takes 1 to {} addresses, such as 0000:00:01.0/0000:3b:00.1, not '{}'", max_parts, path));
+  }
+  for (const Device& other : earlier) {
+    if (other.attributes.pci_path == path)
+      section.refuse("pci", fmt::format("'{}' is taken by an earlier device", path));
+  }
+  return path;
 }
 
 // The defaults are all that the NIC can do, so a description can only lower them.
@@ -169,13 +214,16 @@ Device read_device(Section& section, const std::vector<Device>& earlier) {
   Device device;
   DeviceAttributes& attributes = device.attributes;
   attributes.name = read_name(section, earlier);
-  attributes.pci_address = fmt::format("0000:00:{:02x}.0", earlier.size() + 1);
   attributes.guid += earlier.size();
   attributes.port.lid = static_cast<uint16_t>(earlier.size() + 1);
   read_limits(section, attributes);
   read_surroundings(section, attributes);
+  attributes.pci_path = read_pci_path(section, earlier);
+  section.read_number("ece", attributes.ece, 0, UINT32_MAX);
+  attributes.announces_retries = section.flag("announces_retries", false);
   for (Section& port : section.sections("port", 1)) read_port(port, attributes.port);
-  for (Section& fault : section.sections("fault", max_faults)) device.faults.push_back(read_fault(fault));
+  for (Section& fault : section.sections("fault", max_faults))
+    device.faults.push_back(read_fault(fault, attributes.port));
   section.refuse_other_keys();
   return device;
 }

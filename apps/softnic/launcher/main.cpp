@@ -116,6 +116,7 @@ int run(const Options& options) {
     tree.show_port_state(nic.devices[index]);
   }
   nic.on_port_down = [&](const Device& device) { tree.show_port_state(device); };
+  nic.on_renumbered = [&](const Device& device) { tree.show_addresses(device); };
   nic.on_out_of_buffer = [&](const Device& device) { tree.show_drops(device); };
   Server server{nic, tree.socket()};
   prepare_environment(tree, options.trap_doorbells);

@@ -47,18 +47,22 @@ void add_gid(const fs::path& port, size_t index, uint64_t prefix, uint64_t rest,
   put(port / "gid_attrs/types" / std::to_string(index), version_2 ? "RoCE v2" : "IB/RoCE v1");
 }
 
-void add_port(const fs::path& port, const DeviceAttributes& device) {
-  put(port / "link_layer", device.port.ethernet ? "Ethernet" : "InfiniBand");
-  add_rate(port / "rate", device.port.speed_code);
+void add_addresses(const fs::path& port, const DeviceAttributes& device) {
   put(port / "lid", fmt::format("{:#x}", device.port.shown_lid()));
-  put(port / "pkeys/0", "0xffff");
-  put(port / "hw_counters/out_of_buffer", "0");
+  put(port / "pkeys/0", fmt::format("{:#06x}", device.port.pkey));
   if (!device.port.ethernet) add_gid(port, 0, device.port.subnet_prefix, device.guid, false);
   for (size_t index = 0; index < device.port.gids.size(); ++index) {
     const DeviceAttributes::Gid& gid = device.port.gids[index];
     const auto [prefix, rest] = std::bit_cast<std::array<uint64_t, 2>>(gid.address);
     if (gid.readable) add_gid(port, index, be64toh(prefix), be64toh(rest), gid.version_2);
   }
+}
+
+void add_port(const fs::path& port, const DeviceAttributes& device) {
+  put(port / "link_layer", device.port.ethernet ? "Ethernet" : "InfiniBand");
+  add_rate(port / "rate", device.port.speed_code);
+  put(port / "hw_counters/out_of_buffer", "0");
+  add_addresses(port, device);
 }
 
 // No such interface exists outside this tree.
@@ -107,7 +111,7 @@ void Tree::add_device(const DeviceAttributes& device, size_t index) const {
   put(node / "abi_version", "1");
 
   // libibverbs picks libmlx5 by the modalias. UCX offers its mlx5 transports only if it finds the two ids.
-  const fs::path pci = sysfs() / "devices/pci0000:00" / device.pci_address;
+  const fs::path pci = sysfs() / "devices/pci0000:00" / device.pci_path;
   put(pci / "modalias",
       fmt::format("pci:v{0:08X}d{1:08X}sv{0:08X}sd00000001bc02sc07i00", device.pci_vendor, device.pci_device));
   put(pci / "vendor", fmt::format("{:#06x}", device.pci_vendor));
@@ -128,6 +132,10 @@ void Tree::add_device(const DeviceAttributes& device, size_t index) const {
   put(adapter / "fw_ver",
       fmt::format("{}.{}.{:04}", device.firmware.major, device.firmware.minor, device.firmware.patch));
   add_port(adapter / "ports" / std::to_string(device.port.number), device);
+  if (device.port.traffic_class >= 0) {
+    put(adapter / "tc" / std::to_string(device.port.number) / "traffic_class",
+        fmt::format("Global tclass={}", device.port.traffic_class));
+  }
   fs::create_directory_symlink("../..", adapter / "device");
   fs::create_directories(sysfs() / "class/infiniband");
   fs::create_directory_symlink(adapter, sysfs() / "class/infiniband" / device.name);
@@ -136,6 +144,11 @@ void Tree::add_device(const DeviceAttributes& device, size_t index) const {
 fs::path Tree::port_of(const Device& device) const {
   const DeviceAttributes& attributes = device.attributes;
   return sysfs() / "class/infiniband" / attributes.name / "ports" / std::to_string(attributes.port.number);
+}
+
+void Tree::show_addresses(const Device& device) const {
+  fs::remove_all(port_of(device) / "gids");
+  add_addresses(port_of(device), device.attributes);
 }
 
 void Tree::show_drops(const Device& device) const {

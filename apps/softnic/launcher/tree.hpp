@@ -16,6 +16,7 @@ class Tree {
 
   void add_device(const DeviceAttributes& device, size_t index) const;
   void show_port_state(const Device& device) const;
+  void show_addresses(const Device& device) const;
   void show_drops(const Device& device) const;
 
   const std::filesystem::path& root() const { return root_; }

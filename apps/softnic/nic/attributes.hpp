@@ -20,7 +20,7 @@ inline constexpr int numa_nodes = 2;
 struct DeviceAttributes {
   std::string name = "mlx5_0";
   std::string board_id = "HEDDLE_SOFTNIC";
-  std::string pci_address = "0000:00:01.0";
+  std::string pci_path = "0000:00:01.0";  ///< Its bridges' addresses, and then its own.
   uint16_t pci_vendor = 0x15b3;
   uint16_t pci_device = 0x1017;
   uint32_t vendor_oui = 0x02c9;
@@ -36,6 +36,9 @@ struct DeviceAttributes {
   bool net_raw = true;           ///< Do its users have CAP_NET_RAW? The real capability plays no part.
   std::string iommu;             ///< The type of its IOMMU group. Empty if it has none.
   int numa_node = -1;
+  uint32_t ece = 0;                ///< The ECE options that it offers.
+  bool announces_retries = false;  ///< Exhausted retries raise an access error event too, as with bnxt_re.
+  uint32_t completion_vectors = 8;
 
   /// A slot of a RoCE port's table.
   struct Gid {
@@ -60,6 +63,9 @@ struct DeviceAttributes {
     uint8_t speed_code = 32;  // EDR
     uint32_t max_message = 1U << 30;
     uint32_t ethernet_mtu = 1500;  ///< Its network interface's, which bounds raw frames.
+    uint16_t pkey = 0xffff;
+    int fabric = 0;          ///< Only ports on the same one reach each other.
+    int traffic_class = -1;  ///< What sysfs shows as the host's choice, unless it is negative.
 
     uint16_t shown_lid() const { return ethernet || state != IBV_PORT_ACTIVE ? 0 : lid; }
     size_t max_frame() const { return ethernet_header_size + vlan_tag_size + ethernet_mtu; }

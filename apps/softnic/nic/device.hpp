@@ -12,7 +12,7 @@ namespace softnic {
 enum class Resource { pd, cq, srq, qp, mr, mw, flow };
 
 struct Fault {
-  enum class Kind { refuse, lose_packets, port_down, fatal };
+  enum class Kind { refuse, lose_packets, port_down, fatal, renumber };
 
   Kind kind = Kind::refuse;
   uint64_t after_wqes = 0;
@@ -23,6 +23,8 @@ struct Fault {
   int error = 0;
   uint64_t nth = 0;        ///< 0: every creation.
   uint64_t creations = 0;  ///< Asked for since the fault began.
+
+  DeviceAttributes::Port renumbered;  ///< Only its LID, GIDs and partition key count.
 };
 
 struct Device {

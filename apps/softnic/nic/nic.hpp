@@ -59,6 +59,7 @@ struct Notice {
 struct Nic {
   std::vector<Device> devices;  ///< Contexts point to theirs, so they must not move.
   std::function<void(const Device&)> on_port_down;
+  std::function<void(const Device&)> on_renumbered;
   std::function<void(const Device&)> on_out_of_buffer;
   Report report;
 

@@ -18,6 +18,8 @@ using namespace std::chrono_literals;
 constexpr int wqes_per_turn = 16;
 constexpr auto longest_turn = 200us;
 constexpr auto receive_flush_interval = 2ms;
+/// Long enough for a sleeping program to see an event before the CQE that explains it.
+constexpr auto event_lead = 20ms;
 constexpr uint8_t retry_forever = 7;
 
 /// The InfiniBand RNR timer: 10 us, 20, 30, 40, 60, 80, 120 and so on. Code 0 is the longest, 655 ms.
@@ -53,6 +55,10 @@ Status attempt(Nic& nic, Qp& qp, const SendWqe& wqe, Completion& completion, boo
   if (qp.state == IBV_QPS_ERR) return Status::flushed;
   if (qp.sends.stall.unanswered > qp.settings.retry_cnt) {
     if (const auto cause = explain_silence(nic, qp); !cause.empty()) nic.report.note(qp.owner->process, cause);
+    if (qp.attributes().announces_retries) {
+      post_async_event(nic, qp, IBV_EVENT_QP_ACCESS_ERR);
+      qp.last_notice_due = Clock::now() + event_lead;
+    }
     return Status::unanswered;
   }
   const Status status = transmit(nic, qp, wqe, completion);

@@ -114,6 +114,8 @@ void Dialler::start_over(std::string_view why) {
   has_heard_ = false;
   next_entry_ = 0;
   candidates_.clear();
+  search_ = {};
+  search_expiry_ = Clock::time_point::max();
   problems_.clear();
   broken_ = {};
   if (why_full_.empty()) return;
@@ -172,28 +174,61 @@ void Dialler::propose_next() {
 void Dialler::open_candidate() {
   if (candidates_.empty() || attempt_ == max_attempts)
     raise(code_, "no provider works for both sides. {}", join(problems_, "; "));
-  preparation_.open(candidates_.front(), socket_->local(), [this](Rail* rail, const Status& problem) {
-    rail ? propose(*rail) : give_up_attempt(with_descriptor_shortage(problem));
+  if (search_.is_active()) return open_route();
+  preparation_.find_routes(candidates_.front(), socket_->local(), [this](const Routes& routes, const Status& problem) {
+    if (!routes) return give_up_attempt(with_descriptor_shortage(problem));
+    search_ = RouteSearch(routes);
+    open_route();
   });
+}
+
+void Dialler::open_route() {
+  listeners_routes_ = 1;
+  preparation_.open(candidates_.front(), search_.own().name, socket_->local(),
+                    [this](Rail* rail, const Status& problem) {
+                      rail ? propose(*rail) : give_up_attempt(with_descriptor_shortage(problem));
+                    });
 }
 
 void Dialler::propose(Rail& rail) {
   try {
-    const std::string address = create_channel(rail, true);
-    socket_->send(FrameKind::propose, ++attempt_, candidates_.front().name, channel_->link.terms, address);
+    proposed_address_ = create_channel(rail, true);
+    const auto route = search_.listeners() == 0 ? std::nullopt : std::optional(search_.listeners());
+    send_with(route, FrameKind::propose, ++attempt_, candidates_.front().name, channel_->link.terms, proposed_address_);
     stage_ = Stage::proposed;
   } catch (const Error& error) {
     give_up_attempt(with_descriptor_shortage(error.status()));
   }
 }
 
+void Dialler::note_problem(const Status& why) {
+  // With one provider to try, the failure of its best route is the answer.
+  if (!search_.has_failed_before()) code_ = problems_.empty() ? why.code() : Code::provider_unavailable;
+  std::string problem = candidates_.front().name + ": " + why.message();
+  if (std::ranges::count(problems_, problem) == 0) problems_.push_back(std::move(problem));
+}
+
+bool Dialler::find_next_route() {
+  if (!search_.is_active() || search_.own().name.empty() || !listeners_routes_) return false;
+  worker_->setup->routes().note_failure(candidates_.front().name);
+  search_.advance(*listeners_routes_);
+  if (*listeners_routes_ == 0) {
+    // The listener is on no network of this kind, so our other routes to such a one need not be opened.
+    const heddle_address refused = address_from(proposed_address_);
+    search_.drop_if(
+        [&](const Route& route) { return reach_of(candidates_.front().table, route, refused) != HEDDLE_REACH_NONE; });
+  }
+  return search_.is_active() && Clock::now() < search_expiry_;
+}
+
 void Dialler::pass_over(const Status& why) {
   drop_channel(why);
-  // With one provider to try, its own failure is the answer.
-  code_ = problems_.empty() ? why.code() : Code::provider_unavailable;
-  problems_.push_back(candidates_.front().name + ": " + why.message());
+  note_problem(why);
+  if (find_next_route()) return;
   passed_over_a_card_ |= candidates_.front().rdma;
   candidates_.pop_front();
+  search_ = {};
+  search_expiry_ = Clock::time_point::max();
 }
 
 /// The listener may have broken the connection as it sent us away, so its word comes first.
@@ -236,17 +271,21 @@ void Dialler::handle(Frame& frame) {
   if (frame.kind() == FrameKind::ready && stage_ == Stage::ready) return succeed();
   if (frame.kind() != FrameKind::decline) frame.reject_as_unexpected();
   broken_ = {};
-  pass_over(failure(Code::provider_unavailable, "the listener declined: {}", printable(frame.text())));
+  const std::string reason = printable(frame.text());
   worker_->environment->catalog().add_peers_choice(frame.text(), entries_);
+  listeners_routes_ = frame.optional_field<std::uint32_t>();
+  pass_over(failure(Code::provider_unavailable, "the listener declined: {}", reason));
   propose_next();
 }
 
 void Dialler::on_agree(Frame& frame) {
   peer_host_ = printable(frame.text());
   stage_ = Stage::connecting;
-  // A path that drops packets must leave time for the next provider.
-  look_again_in(has_other_candidates() ? time_limit_ / 3 : Clock::duration::max());
+  // Paths that drop packets must leave time for the next provider.
+  if (has_other_candidates()) search_expiry_ = std::min(search_expiry_, from_now(time_limit_ / 3));
+  look_again_in(search_expiry_ - Clock::now());
   try {
+    listeners_routes_ = peek_at_route(frame).number;
     connect_channel(frame);
   } catch (const Error& error) {
     give_up_attempt(with_descriptor_shortage(error.status()));
@@ -266,6 +305,10 @@ void Dialler::on_early_message() noexcept {
 }
 
 void Dialler::succeed() {
+  if (search_.has_failed_before()) {
+    worker_->log.warn_once("route", fmt::format("reached {} from {}, after a better route had failed. {}", address_,
+                                                search_.own().name, problems_.back()));
+  }
   if (passed_over_a_card_ && worker_->environment->catalog().is_automatic()) {
     const std::string& chosen = candidates_.front().name;
     worker_->log.warn_once(

@@ -6,6 +6,7 @@
 
 #include "connection/dial_race.hpp"
 #include "connection/handshake.hpp"
+#include "connection/route_search.hpp"
 #include "heddle/worker.hpp"
 
 namespace heddle::detail {
@@ -44,7 +45,10 @@ class Dialler final : public Handshake, private Driver {
   void dial_if_any_provider();
   void propose_next();
   void open_candidate();
+  void open_route();
   void propose(Rail& rail);
+  void note_problem(const Status& why);
+  [[nodiscard]] bool find_next_route();
   void pass_over(const Status& why);
   void on_agree(Frame& frame);
   void succeed();
@@ -62,6 +66,11 @@ class Dialler final : public Handshake, private Driver {
   std::vector<std::string> entries_;  ///< Of the preference list.
   std::size_t next_entry_ = 0;
   std::deque<Candidate> candidates_;  ///< The first is the current attempt's.
+  RouteSearch search_;                ///< Among its routes.
+  Clock::time_point search_expiry_ = Clock::time_point::max();
+  std::string proposed_address_;
+  /// How many of the listener's routes may reach the current one. Empty if its answer holds for every route.
+  std::optional<std::uint32_t> listeners_routes_;
   std::vector<std::string> problems_;
   Code code_ = Code::provider_unavailable;
   bool passed_over_a_card_ = false;

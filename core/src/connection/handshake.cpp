@@ -60,16 +60,24 @@ std::string Handshake::create_channel(Rail& rail, bool is_dialler) {
   return {reinterpret_cast<const char*>(address.bytes), std::min<std::size_t>(address.length, sizeof address.bytes)};
 }
 
-void Handshake::connect_channel(Frame& frame) {
-  const auto terms = frame.field<Terms>();
-  const std::string bytes = frame.text();
+heddle_address Handshake::address_from(std::string_view bytes) {
   heddle_address address{.length = static_cast<std::uint32_t>(bytes.size())};
   if (bytes.size() > sizeof address.bytes) {
     raise(Code::protocol_error, "the peer's address has {} bytes, and the limit is {}", bytes.size(),
           sizeof address.bytes);
   }
   bytes.copy(reinterpret_cast<char*>(address.bytes), bytes.size());
-  channel_->connect(terms, address);
+  return address;
+}
+
+Handshake::PeerRoute Handshake::peek_at_route(Frame frame) {
+  frame.field<Terms>();
+  return {address_from(frame.text()), frame.optional_field<std::uint32_t>()};
+}
+
+void Handshake::connect_channel(Frame& frame) {
+  const auto terms = frame.field<Terms>();
+  channel_->connect(terms, address_from(frame.text()));
 }
 
 void Handshake::drop_channel(const Status& why) noexcept {

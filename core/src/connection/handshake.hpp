@@ -11,11 +11,14 @@
 //     ready, once connected     ->
 //                               <-    ready, once connected too, or decline
 //
+// Where a provider has routes, each attempt is for one pair of them, and the listener agrees only once it is connected.
+//
 // A listener may send `again` to a dialler that keeps it waiting, which then starts over. One that has no place for it
 // says `full` first, and then the dialler waits a while.
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "connection/control_socket.hpp"
@@ -52,8 +55,22 @@ class Handshake : public Task, protected LinkWatcher {
   void check_leftovers() const;
   /// Creates this attempt's channel, and returns its address. Throws `Error`.
   std::string create_channel(Rail& rail, bool is_dialler);
+  /// Throws `Error`.
+  static heddle_address address_from(std::string_view bytes);
+  /// What a `propose` or an `agree` has after its Terms.
+  struct PeerRoute {
+    heddle_address address;
+    std::optional<std::uint32_t> number;
+  };
+  /// The frame has been read up to its Terms. Throws `Error`.
+  static PeerRoute peek_at_route(Frame frame);
   /// Reads the peer's Terms and address. Throws `Error`.
   void connect_channel(Frame& frame);
+  /// Sends a frame whose last field is left out if it is empty.
+  template <class... Fields>
+  void send_with(std::optional<std::uint32_t> last, FrameKind kind, const Fields&... fields) {
+    last ? socket_->send(kind, fields..., *last) : socket_->send(kind, fields...);
+  }
   /// Gives up this attempt's channel, or the wait for its rail.
   void drop_channel(const Status& why) noexcept;
   /// Hands the socket and the channel to a session.

@@ -22,19 +22,56 @@ struct Listing final : SetupStep {
   Choices found;
 };
 
+std::string host_of(const Address& address) {
+  const std::string text = address.text();
+  return text.substr(0, text.rfind(':'));
+}
+
+struct RouteListing final : SetupStep {
+  RouteListing(WorkerParts& parts, const Candidate& wanted, const Address& address)
+      : SetupStep(Kind::provider, fmt::format("listing the routes of {} from {}", wanted.name, host_of(address))),
+        worker(parts),
+        position(parts.setup->routes().position()),
+        candidate(wanted),
+        local(address) {}
+  void run() override {
+    const heddle_open_params open{.size = sizeof open,
+                                  .host = &worker.environment->host(),
+                                  .variant = candidate.variant.c_str(),
+                                  .device = worker.poller.device().c_str(),
+                                  .local = local.get()};
+    const heddle_route_params params{sizeof params, &open, position.numa_node, position.turn};
+    found = std::make_shared<const std::vector<Route>>(list_routes(candidate.table, candidate.name, params));
+  }
+  void finish() override { worker.setup->routes().store(candidate.name, local, found); }
+
+  WorkerParts& worker;
+  RouteCache::Position position;
+  Candidate candidate;
+  Address local;
+  Routes found;
+};
+
 struct Opening final : SetupStep {
-  Opening(WorkerParts& parts, const Candidate& wanted, const Address& address)
-      : SetupStep(Kind::provider, "opening " + wanted.name),
+  Opening(WorkerParts& parts, const Candidate& wanted, const std::string& its_route, const Address& address)
+      : SetupStep(Kind::provider, "opening " + wanted.name + (its_route.empty() ? "" : " on " + its_route)),
         worker(parts),
         setup(parts.setup->for_providers()),
         candidate(wanted),
+        route(its_route),
         local(address) {}
-  void run() override { opened.emplace(*worker.environment, candidate, worker.poller.device(), local, &setup); }
-  void finish() override { worker.add_rail(*std::exchange(opened, std::nullopt)); }
+  void run() override {
+    opened.emplace(*worker.environment, candidate, route.empty() ? worker.poller.device() : route, local, &setup);
+  }
+  void finish() override {
+    Rail& rail = worker.add_rail(*std::exchange(opened, std::nullopt));
+    if (!route.empty()) worker.setup->routes().add_rail(candidate.name, route, rail);
+  }
 
   WorkerParts& worker;
   const heddle_setup_thread& setup;
   Candidate candidate;
+  std::string route;
   Address local;
   std::optional<Transport> opened;
 };
@@ -80,17 +117,37 @@ void Preparation::list(const std::string& entry, std::function<void(const Choice
   });
 }
 
-void Preparation::open(const Candidate& candidate, const Address& local,
+void Preparation::find_routes(const Candidate& candidate, const Address& local,
+                              const std::function<void(const Routes&, const Status&)>& then) {
+  if (!has_routes(candidate.table)) return then(std::make_shared<const std::vector<Route>>(1), {});
+  const RouteCache::Entry* const known = worker_.setup->routes().find(candidate.name, local);
+  const Routes last = known ? known->routes : nullptr;
+  if (known && (!known->is_stale() || SetupThread::get().is_in_lookup())) return then(last, {});
+  try {
+    await(std::make_shared<RouteListing>(worker_, candidate, local), [last, then](SetupStep& step) {
+      // If no route is left, one that was in use can best say what became of it.
+      then(step.outcome.ok() ? static_cast<RouteListing&>(step).found : last, step.outcome);
+    });
+  } catch (const Error& error) {
+    then(last, error.status());
+  }
+}
+
+Rail* Preparation::find_rail(const Candidate& candidate, const std::string& route, const Address& local) const {
+  return route.empty() ? worker_.poller.find(candidate, local) : worker_.setup->routes().rail(candidate.name, route);
+}
+
+void Preparation::open(const Candidate& candidate, const std::string& route, const Address& local,
                        const std::function<void(Rail*, const Status&)>& then) {
   Status problem;
   try {
-    if (!worker_.poller.find(candidate, local)) {
-      const auto opening = std::make_shared<Opening>(worker_, candidate, local);
+    if (!find_rail(candidate, route, local)) {
+      const auto opening = std::make_shared<Opening>(worker_, candidate, route, local);
       if ((candidate.table.flags & HEDDLE_PROVIDER_QUICK_SETUP) == 0) {
-        return await(opening, [this, candidate, local, then](SetupStep& step) {
+        return await(opening, [this, candidate, route, local, then](SetupStep& step) {
           // It may have been another handshake's, for an address that this one cannot use.
           const bool has_failed = !step.outcome.ok() && static_cast<Opening&>(step).local.same_host(local);
-          has_failed ? then(nullptr, step.outcome) : open(candidate, local, then);
+          has_failed ? then(nullptr, step.outcome) : open(candidate, route, local, then);
         });
       }
       opening->run();
@@ -99,7 +156,7 @@ void Preparation::open(const Candidate& candidate, const Address& local,
   } catch (const Error& error) {
     problem = error.status();
   }
-  then(worker_.poller.find(candidate, local), problem);
+  then(find_rail(candidate, route, local), problem);
 }
 
 }  // namespace heddle::detail

@@ -19,8 +19,12 @@ class Preparation {
   void look_up(const std::string& host, std::uint16_t port, std::function<void(std::vector<Address>)> then);
   /// `entry` is one of the preference list's.
   void list(const std::string& entry, std::function<void(const Choices&)> then);
+  /// `local` is the control socket's address. The routes are null if there is none, and the status says why.
+  void find_routes(const Candidate& candidate, const Address& local,
+                   const std::function<void(const Routes&, const Status&)>& then);
   /// The rail is null if it cannot be opened, and the status says why.
-  void open(const Candidate& candidate, const Address& local, const std::function<void(Rail*, const Status&)>& then);
+  void open(const Candidate& candidate, const std::string& route, const Address& local,
+            const std::function<void(Rail*, const Status&)>& then);
 
   /// The pending `then` does not run.
   void cancel() noexcept;
@@ -30,6 +34,7 @@ class Preparation {
 
  private:
   void await(std::shared_ptr<SetupStep> step, std::function<void(SetupStep&)> then);
+  [[nodiscard]] Rail* find_rail(const Candidate& candidate, const std::string& route, const Address& local) const;
 
   WorkerParts& worker_;
   SetupQueue::Waiter waiter_;

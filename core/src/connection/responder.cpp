@@ -69,7 +69,7 @@ void Responder::prove_secret() {
 
 bool Responder::is_idle(Clock::time_point now) const noexcept {
   // It is our own provider that we wait for.
-  if (dialler_is_ready_ || preparation_.is_pending()) return false;
+  if (dialler_is_ready_ || preparation_.is_pending() || address_) return false;
   return now - heard_ >= (greeted_ ? worker_->tuning.listen_silence : grace_);
 }
 
@@ -172,6 +172,8 @@ void Responder::on_propose(Frame& frame) {
   drop_channel(Status(Code::cancelled));
   connected_ = dialler_is_ready_ = false;
   declined_ = {};
+  route_count_.reset();
+  address_.reset();
   provider_ = frame.text();
   proposal_ = std::move(frame);
   find_proposed(0, "");
@@ -193,21 +195,44 @@ void Responder::find_proposed(std::size_t next_entry, const std::string& problem
     const auto found = std::ranges::find(choices.candidates, provider_, &Candidate::name);
     if (found == choices.candidates.end())
       return find_proposed(next_entry + 1, choices.candidates.empty() ? join(choices.problems, "; ") : problems);
-    preparation_.open(*found, socket_->local(), [this](Rail* rail, const Status& problem) {
-      rail ? agree(*rail) : give_up_attempt(with_descriptor_shortage(problem));
-    });
+    const auto go_on = [this, candidate = *found](const Routes& routes, const Status& problem) {
+      routes ? open_route(candidate, *routes) : give_up_attempt(with_descriptor_shortage(problem));
+    };
+    preparation_.find_routes(*found, socket_->local(), go_on);
+  });
+}
+
+void Responder::open_route(const Candidate& candidate, const std::vector<Route>& routes) {
+  // If none can reach the dialler, the provider will say why.
+  std::string route = routes.front().name;
+  if (!route.empty()) {
+    const PeerRoute wanted = peek_at_route(*proposal_);
+    if (wanted.number) worker_->setup->routes().note_failure(provider_);
+    const std::vector<Route> fitting = routes_to(candidate.table, routes, wanted.address);
+    route_count_ = static_cast<std::uint32_t>(fitting.size());
+    if (!fitting.empty()) route = fitting[wanted.number.value_or(0) % fitting.size()].name;
+  }
+  preparation_.open(candidate, route, socket_->local(), [this](Rail* rail, const Status& problem) {
+    rail ? agree(*rail) : give_up_attempt(with_descriptor_shortage(problem));
   });
 }
 
 void Responder::agree(Rail& rail) {
   heard_ = Clock::now();  // the dialler had nothing to say meanwhile
   try {
-    const std::string address = create_channel(rail, false);
+    address_ = create_channel(rail, false);
     connect_channel(*proposal_);
-    socket_->send(FrameKind::agree, attempt_, host_name(), channel_->link.terms, address);
+    // The dialler will test the route at once, and a packet that came too early would be resent only much later.
+    if (!route_count_) send_agreement();
   } catch (const Error& error) {
     give_up_attempt(with_descriptor_shortage(error.status()));
   }
+}
+
+void Responder::send_agreement() {
+  heard_ = Clock::now();
+  send_with(route_count_, FrameKind::agree, attempt_, host_name(), channel_->link.terms,
+            *std::exchange(address_, std::nullopt));
 }
 
 void Responder::give_up_attempt(const Status& why) {
@@ -216,13 +241,16 @@ void Responder::give_up_attempt(const Status& why) {
   declined_ = why;
   heard_ = Clock::now();
   connected_ = false;
-  socket_->send(FrameKind::decline, attempt_, printable(why.message()),
-                printable(worker_->environment->settings().get("provider")));
+  address_.reset();
+  if (route_count_) worker_->setup->routes().note_failure(provider_);
+  send_with(route_count_, FrameKind::decline, attempt_, printable(why.message()),
+            printable(worker_->environment->settings().get("provider")));
 }
 
 void Responder::on_connected() noexcept {
   guarded([&] {
     connected_ = true;
+    if (address_) send_agreement();
     finish_if_ready();
   });
 }

@@ -52,7 +52,9 @@ class Responder final : public Handshake, public Hook<Responder> {
   void hand_over();
   void on_propose(Frame& frame);
   void find_proposed(std::size_t next_entry, const std::string& problems);
+  void open_route(const Candidate& candidate, const std::vector<Route>& routes);
   void agree(Rail& rail);
+  void send_agreement();
   void finish_if_ready();
   void send_away(const Status& why);
   void log_drop(const Status& cause) noexcept;
@@ -61,10 +63,12 @@ class Responder final : public Handshake, public Hook<Responder> {
   Place place_;
   Mailbox destination_;
   Clock::time_point heard_;
-  Clock::duration grace_{};        ///< For its hello, while others wait for its place.
-  std::string provider_;           ///< The one that the dialler proposes.
-  std::optional<Frame> proposal_;  ///< The rest of its frame, until that provider is open.
-  Status declined_;                ///< Why the latest attempt failed here.
+  Clock::duration grace_{};                   ///< For its hello, while others wait for its place.
+  std::string provider_;                      ///< The one that the dialler proposes.
+  std::optional<Frame> proposal_;             ///< The rest of its frame, until that provider is open.
+  Status declined_;                           ///< Why the latest attempt failed here.
+  std::optional<std::uint32_t> route_count_;  ///< How many of ours may reach the dialler's, if the provider has routes.
+  std::optional<std::string> address_;        ///< Our channel's, until the dialler has been told.
   bool greeted_ = false;
   bool was_assigned_ = false;
   bool connected_ = false;

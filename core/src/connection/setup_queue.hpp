@@ -7,6 +7,7 @@
 
 #include "base/list.hpp"
 #include "base/setup_thread.hpp"
+#include "connection/route_cache.hpp"
 #include "request/reactor.hpp"
 
 namespace heddle::detail {
@@ -28,6 +29,9 @@ class SetupQueue final : public Task, private heddle_setup_thread {
   void await(std::shared_ptr<SetupStep> step, Waiter& waiter);
   /// A step that nobody else waits for is dropped, unless it has begun.
   void stop_waiting(Waiter& waiter) noexcept;
+
+  /// What its steps have found and opened.
+  [[nodiscard]] RouteCache& routes() noexcept { return routes_; }
 
   [[nodiscard]] const heddle_setup_thread& for_providers() const noexcept { return *this; }
   /// Providers do their steps themselves during `call`, for a caller who is promised the result on return.
@@ -60,6 +64,7 @@ class SetupQueue final : public Task, private heddle_setup_thread {
   Reactor& reactor_;
   Log& log_;
   std::list<Entry> entries_;
+  RouteCache routes_;
   Descriptor bell_;  ///< Only while there are entries.
   bool refuses_providers_ = false;
 };

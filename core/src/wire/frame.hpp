@@ -1,7 +1,8 @@
 // What travels on the control socket. All fields are little-endian.
 //
 // A frame is a FrameHeader and a body of fields. A text is its 32-bit length and its bytes. A reader ignores what
-// follows the fields that it knows, so that later versions can add more.
+// follows the fields that it knows, so that later versions can add more. Those in brackets are only for a provider
+// that has routes.
 #pragma once
 
 #include <cstdint>
@@ -18,9 +19,9 @@ namespace heddle::detail {
 enum class FrameKind : std::uint16_t {
   //             from      body
   hello = 1,    // dialler   host name, greeting
-  propose = 2,  // dialler   attempt, provider, Terms, address
-  agree = 3,    // listener  attempt, host name, Terms, address
-  decline = 4,  // listener  attempt, reason, its provider setting
+  propose = 2,  // dialler   attempt, provider, Terms, address, [which of your routes to take, if not the first]
+  agree = 3,    // listener  attempt, host name, Terms, address, [how many of our routes may reach yours]
+  decline = 4,  // listener  attempt, reason, its provider setting, [the same count]
   ready = 5,    // both      attempt. The dialler's comes first; the listener's ends the handshake.
   abort = 6,    // both      Code, reason
   closing = 7,  // both      how many messages were sent; what was lost, or "". All our operations have ended.
@@ -69,6 +70,10 @@ class Frame {
   template <class T>
   T field() {
     return *wire::read<T>(std::as_bytes(std::span(next(sizeof(T)))));
+  }
+  template <class T>
+  std::optional<T> optional_field() {
+    return position_ == body_.size() ? std::nullopt : std::optional(field<T>());
   }
   std::string text() { return std::string(next(field<std::uint32_t>())); }
 

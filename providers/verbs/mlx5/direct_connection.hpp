@@ -324,6 +324,8 @@ class DirectConnection final : public Connection {
     add_small_fence(wqe);
   }
 
+  void post_probe() noexcept override { flush(nullptr); }
+
   SendRing ring_;
   bool owes_fence_ = false;
   const Control inline_send_{number(), MLX5_OPCODE_SEND, 0, false};

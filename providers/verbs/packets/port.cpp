@@ -55,8 +55,8 @@ Port::Ring Port::open_ring(std::uint32_t receives, std::uint32_t sends) {
     throw Failure(HEDDLE_CAUSE_LIMIT, fmt::format("a ring of {} takes {} slots, not {}", link_.place(), most, slots));
   }
   Ring ring;
-  ibv_cq* queue =
-      ibv_create_cq(device().context(), static_cast<int>(receives + sends), &async_events_, channel_.get(), 0);
+  ibv_cq* queue = ibv_create_cq(device().context(), static_cast<int>(receives + sends), &async_events_, channel_.get(),
+                                device().next_completion_vector());
   ring.completions = device().own(queue, "create a completion queue", slots * entry_bytes);
   ibv_qp_init_attr attributes{
       .qp_context = &async_events_,

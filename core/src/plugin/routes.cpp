@@ -1,0 +1,53 @@
+#include "plugin/routes.hpp"
+
+#include "base/failure.hpp"
+#include "common/descriptor.hpp"
+#include "plugin/extension.hpp"
+#include "plugin/relay.hpp"
+
+namespace heddle::detail {
+namespace {
+
+heddle_routes route_calls(const heddle_provider& provider) noexcept {
+  return extension_of<heddle_routes>(provider, HEDDLE_ROUTES);
+}
+
+}  // namespace
+
+bool has_routes(const heddle_provider& provider) noexcept {
+  const heddle_routes calls = route_calls(provider);
+  return calls.list && calls.reach;
+}
+
+std::vector<Route> list_routes(const heddle_provider& provider, const std::string& name,
+                               const heddle_route_params& params) {
+  std::vector<Route> routes;
+  Relay relay([&](const heddle_route* given) {
+    const heddle_route route = widened(given);
+    if (*or_empty(route.name)) routes.push_back({route.name, route.place});
+  });
+  reserve_standard_descriptors();
+  heddle_error error{};
+  const heddle_result result = route_calls(provider).list(&params, decltype(relay)::call, &relay, &error);
+  relay.rethrow();
+  if (result != HEDDLE_OK) throw Error(provider_failure(error, "cannot open " + name));
+  if (routes.empty()) raise(Code::provider_error, "the provider {} breaks the plugin ABI: it names no route", name);
+  return routes;
+}
+
+heddle_reach reach_of(const heddle_provider& provider, const Route& route, const heddle_address& peer) noexcept {
+  return route_calls(provider).reach(&route.place, &peer);
+}
+
+std::vector<Route> routes_to(const heddle_provider& provider, const std::vector<Route>& routes,
+                             const heddle_address& peer) {
+  std::vector<Route> found;
+  for (const heddle_reach wanted : {HEDDLE_REACH_SUBNET, HEDDLE_REACH_MAYBE}) {
+    for (const Route& route : routes) {
+      if (reach_of(provider, route, peer) == wanted) found.push_back(route);
+    }
+  }
+  return found;
+}
+
+}  // namespace heddle::detail
