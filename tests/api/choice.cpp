@@ -95,10 +95,10 @@ TEST_CASE("an endpoint gives the details that both sides agreed, even if first a
     for (const auto& [name, value] : endpoint.info().details) text.append(name).append("=").append(value).append(" ");
     return text;
   };
-  CHECK(
-      details_between({{"provider", "verbs"}, {"verbs.service_level", "3"}, {"verbs.inline", "64"}},
-                      {{"provider", "verbs"}, {"verbs.mtu", "512"}}) ==
-      Mentions{"port=1 link_layer=InfiniBand mtu=512 inline=64 service_level=3 traffic_class=0 odp=off libibverbs=1."});
+  CHECK(details_between({{"provider", "verbs"}, {"verbs.service_level", "3"}, {"verbs.inline", "64"}},
+                        {{"provider", "verbs"}, {"verbs.mtu", "512"}}) ==
+        Mentions{"port=1 link_layer=InfiniBand mtu=512 inline=64 service_level=3 traffic_class=0 odp=off windows=yes "
+                 "libibverbs=1."});
   CHECK(details_between({{"provider", "shm"}}, {{"provider", "shm"}, {"shm.ring_size", "64K"}}) == "ring_size=65536 ");
   CHECK(details_between({{"provider", "ofi:tcp"}}, {{"provider", "ofi:tcp"}, {"ofi.message_size", "4K"}}) ==
         Mentions{"fabric_provider=tcp max_message=4096 libfabric="});

@@ -6,7 +6,10 @@
 #include <cstdlib>
 #include <map>
 #include <optional>
+#include <string_view>
 #include <utility>
+
+#include "heddle/provider_routes.h"
 
 namespace {
 
@@ -22,6 +25,19 @@ heddle_result open_transport(const heddle_open_params* params, heddle_transport*
   if (meddling.largest_registration != 0) capabilities->flags |= HEDDLE_CAP_REGISTER_LOCAL;
   if (meddling.claims_revoke) capabilities->flags |= HEDDLE_CAP_REVOKE;
   return result;
+}
+
+const void* find_extension(const char* name) {
+  const void* const found = real->extension ? real->extension(name) : nullptr;
+  if (!found || std::string_view(name) != HEDDLE_ROUTES) return found;
+  static const heddle_routes inner = *static_cast<const heddle_routes*>(found);
+  static const heddle_routes routes{sizeof routes,
+                                    [](auto... arguments) {
+                                      if (meddling.before_routing) meddling.before_routing();
+                                      return inner.list(arguments...);
+                                    },
+                                    inner.reach};
+  return &routes;
 }
 
 heddle_result create_connection(heddle_transport* transport, const heddle_connection_params* params,
@@ -78,6 +94,7 @@ const heddle_provider* heddle_provider_table() {
     if (meddling.before_listing) meddling.before_listing();
     return real->list_devices(arguments...);
   };
+  table.extension = find_extension;
   table.open = open_transport;
   table.register_memory = register_memory;
   table.create_connection = create_connection;

@@ -9,6 +9,7 @@ namespace heddle::test {
 
 struct Meddling {
   std::function<void()> before_listing;
+  std::function<void()> before_routing;  ///< Only for a provider that has routes.
   std::function<void()> before_opening;
   /// May rewrite a message, and change its length, just before it is sent.
   std::function<void(heddle_work&)> edit;

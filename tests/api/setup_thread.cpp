@@ -133,15 +133,17 @@ TEST_CASE_FIXTURE(Rig, "a worker may go during its lookup, and a device that wai
   CHECK(orphan.status() == Code::cancelled);
   REQUIRE(name_server.is_holding());
 
-  std::atomic<int> lookups_before_opening = 0;
-  heddle_test_meddling().before_opening = [&] { lookups_before_opening = name_server.arrivals(); };
+  std::atomic<int> lookups_before_device = 0;
+  heddle_test_meddling().before_routing = heddle_test_meddling().before_opening = [&] {
+    if (lookups_before_device == 0) lookups_before_device = name_server.arrivals();
+  };
   auto by_name = client.worker.connect(client.named("next.test"));
   auto by_number = client.worker.connect(client.listener.address());
   CHECK(client.worker.connect(client.listener.address(), {.timeout = 300ms}).wait() == Mentions{"behind a slow name"});
   name_server.open();
   CHECK(by_number.wait() == Code::ok);
   CHECK(by_name.wait() == Code::ok);
-  CHECK(lookups_before_opening == 1);
+  CHECK(lookups_before_device == 1);
 }
 
 TEST_CASE_FIXTURE(Rig, "a worker that makes no progress keeps the thread from no other") {
