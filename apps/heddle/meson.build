@@ -92,7 +92,6 @@ heddle_exe = executable(
   'process/cpus.cpp',
   'process/interrupt.cpp',
   'process/line_stream.cpp',
-  'process/lock_limit.cpp',
   'process/startup.cpp',
   'ranks/collective.cpp',
   'ranks/launcher.cpp',

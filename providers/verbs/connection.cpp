@@ -292,6 +292,7 @@ void Connection::release() noexcept {
                      "verbs: {} did not {} for queue pair {:#x} within {} s; destroying it anyway",
                      queues_.device().name(), overdue_step(), number(), teardown_limit.count());
     queues_.log().warn(text.data());
+    if (!receives_) transport_.note_lost_slot();
   }
   pair_.reset();
   while (window_.oldest()) return_oldest();

@@ -98,6 +98,7 @@ Device::Device(ibv_device* device)
   soft_roce_ = limits_.vendor_id == soft_roce_vendor || !attribute("parent").empty();
   emulated_ = soft_roce_ || limits_.vendor_id == soft_iwarp_vendor || attribute("board_id") == "HEDDLE_SOFTNIC";
   domain_ = own(ibv_alloc_pd(context()), "allocate a protection domain");
+  if (is_mellanox()) queue_domain_.reset(queue_memory_.allocate_domain(*domain_, nullptr));
   set_nonblocking(context_->async_fd);
 }
 
@@ -120,6 +121,19 @@ int Device::next_completion_vector() noexcept {
 
 void Device::refuse(const std::string& step, int error_number, std::uint64_t pinned_bytes) const {
   throw explain({step, name_, limits_.fw_ver, error_number, pinned_bytes}, LockedMemory::now());
+}
+
+ibv_cq* Device::create_completions(std::uint32_t entries, AsyncEvents& async_events,
+                                   ibv_comp_channel* channel) noexcept {
+  const int vector = next_completion_vector();
+  if (!queue_domain_) return ibv_create_cq(context(), static_cast<int>(entries), &async_events, channel, vector);
+  ibv_cq_init_attr_ex attributes{.cqe = entries,
+                                 .cq_context = &async_events,
+                                 .channel = channel,
+                                 .comp_vector = static_cast<std::uint32_t>(vector),
+                                 .comp_mask = IBV_CQ_INIT_ATTR_MASK_PD,
+                                 .parent_domain = queue_domain_.get()};
+  return ibv_cq_ex_to_cq(ibv_create_cq_ex(context(), &attributes));
 }
 
 std::uint64_t Device::remote_address_for(std::span<std::byte> memory, std::uint32_t access) const {

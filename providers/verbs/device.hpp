@@ -15,6 +15,7 @@
 
 #include "handles.hpp"
 #include "heddle/provider.h"
+#include "queue_memory.hpp"
 #include "waiter.hpp"
 
 namespace heddle::verbs {
@@ -56,6 +57,9 @@ class Device {
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] ibv_context* context() const noexcept { return context_.get(); }
   [[nodiscard]] ibv_pd* domain() const noexcept { return domain_.get(); }
+  /// The same domain, for queues. Where the driver allows, their memory then comes from `queue_memory`.
+  [[nodiscard]] ibv_pd* queue_domain() const noexcept { return queue_domain_ ? queue_domain_.get() : domain(); }
+  [[nodiscard]] QueueMemory& queue_memory() noexcept { return queue_memory_; }
   [[nodiscard]] const ibv_device_attr& limits() const noexcept { return limits_; }
   [[nodiscard]] const ibv_odp_caps& paging() const noexcept { return paging_; }
   [[nodiscard]] bool shares_receives() const noexcept { return limits_.max_srq > 0; }
@@ -90,6 +94,10 @@ class Device {
     made_.fetch_add(1, std::memory_order_release);
     return Handle<Object>(object);
   }
+
+  /// Like ibv_create_cq, but in `queue_domain`, and on the next completion vector.
+  [[nodiscard]] ibv_cq* create_completions(std::uint32_t entries, AsyncEvents& async_events,
+                                           ibv_comp_channel* channel) noexcept;
 
   /// What the device and peers are to call the first byte. `access` holds HEDDLE_ACCESS_* bits. Throws `Failure`.
   [[nodiscard]] std::uint64_t remote_address_for(std::span<std::byte> memory, std::uint32_t access) const;
@@ -126,6 +134,8 @@ class Device {
   ibv_odp_caps paging_{};
   Handle<ibv_context> context_;
   Handle<ibv_pd> domain_;
+  QueueMemory queue_memory_;
+  Handle<ibv_pd> queue_domain_;
   bool soft_roce_ = false;
   bool emulated_ = false;
   std::atomic<bool> dead_ = false;

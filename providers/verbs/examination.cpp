@@ -134,7 +134,8 @@ class Examination {
       return "created, for reliable connections";
     };
     const auto pin = [&] {
-      const std::size_t size = std::size_t{setup_.options.receive_queue} * setup_.options.message_size;
+      const QueueSizes sizes(setup_.options, device.limits(), LockedMemory::room());
+      const std::size_t size = std::max(sizes.slots_for(1), sizes.own_slots) * sizes.slot_bytes;
       const PinnedPages pages(device, size, HEDDLE_ACCESS_LOCAL_WRITE);
       return fmt::format("pinned {}, as a worker's receive slots need", size_text(size));
     };

@@ -7,10 +7,13 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <filesystem>
 #include <fstream>
 #include <system_error>
+
+#include "common/lock_limit.hpp"
 
 namespace heddle::verbs {
 namespace {
@@ -49,6 +52,12 @@ LockedMemory LockedMemory::now() {
   rlimit limit{};
   if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) memory.limit = limit.rlim_cur;
   return memory;
+}
+
+std::uint64_t LockedMemory::room() {
+  constexpr std::uint64_t plenty = std::uint64_t{1} << 60;
+  const std::uint64_t limit = lock_limit();
+  return limit >= plenty ? plenty : limit - std::min(limit, pinned_by_this_process());
 }
 
 Failure explain(const Refusal& refusal, const LockedMemory& memory) {

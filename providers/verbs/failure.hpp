@@ -58,6 +58,8 @@ struct LockedMemory {
   std::uint64_t used = 0;
 
   static LockedMemory now();
+  /// How many more bytes this process may pin: far more than any host has, if no limit binds it.
+  static std::uint64_t room();
 };
 
 /// A call that the library, the kernel or the device turned down.

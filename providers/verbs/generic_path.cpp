@@ -147,7 +147,7 @@ class GenericTransport : public Transport {
   friend Final;
   explicit GenericTransport(const Setup& setup) : Transport(setup) {
     queues().choose_shape([&](std::uint32_t inline_bytes) {
-      return QueueShape{.domain = queues().device().domain(),
+      return QueueShape{.domain = queues().device().queue_domain(),
                         .requests = queues().options().send_queue,
                         .segments = inline_bytes == 0 ? 1U : 2U,
                         .inline_bytes = inline_bytes,
@@ -216,6 +216,13 @@ class SharingTransport final : public GenericTransport<SharingTransport> {
   }
 
  private:
+  void take_new_slots() noexcept override { requests_.extend(queues().buffers()); }
+
+  void restart_receives() override {
+    for (std::size_t left = queues().completion_entries(); left != 0 && has_completion(); --left) held_ = 0;
+    requests_.recycle_all();
+  }
+
   int post_receives() noexcept {
     ibv_recv_wr* rejected = nullptr;
     return ibv_post_srq_recv(queues().receives(), requests_.take_spent(), &rejected);

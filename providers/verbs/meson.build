@@ -21,10 +21,11 @@ verbs_sources = files(
   'packets/flow.cpp',
   'packets/link.cpp',
   'packets/port.cpp',
-  'pinned_pages.cpp',
   'plugin.cpp',
   'prefetch.cpp',
+  'queue_memory.cpp',
   'queue_pair.cpp',
+  'queue_sizes.cpp',
   'queues.cpp',
   'receive_buffers.cpp',
   'routes.cpp',
@@ -32,6 +33,7 @@ verbs_sources = files(
   'send_window.cpp',
   'survey.cpp',
   'transport.cpp',
+  'unforked_pages.cpp',
   'waiter.cpp',
 )
 if have_mlx5_path

@@ -47,8 +47,9 @@ Options Options::read(const heddle_host& host) {
           .traffic_class = number_or_auto(host, "verbs.traffic_class"),
           .ece = text(host, "verbs.ece") == "true",
           .send_queue = number(host, "verbs.send_queue"),
-          .receive_queue = number(host, "verbs.receive_queue"),
-          .completion_queue = number(host, "verbs.completion_queue"),
+          .receive_queue = number_or_auto(host, "verbs.receive_queue"),
+          .receive_slots = number_or_auto(host, "verbs.receive_slots"),
+          .completion_queue = number_or_auto(host, "verbs.completion_queue"),
           .message_size = number(host, "verbs.message_size"),
           .ack_timeout = number(host, "verbs.ack_timeout"),
           .retries = number(host, "verbs.retries")};

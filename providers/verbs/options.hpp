@@ -24,8 +24,9 @@ struct Options {
   std::optional<std::uint32_t> traffic_class;
   bool ece = false;
   std::uint32_t send_queue = 0;
-  std::uint32_t receive_queue = 0;
-  std::uint32_t completion_queue = 0;
+  std::optional<std::uint32_t> receive_queue;
+  std::optional<std::uint32_t> receive_slots;
+  std::optional<std::uint32_t> completion_queue;
   std::uint32_t message_size = 0;
   std::uint32_t ack_timeout = 0;
   std::uint32_t retries = 0;

@@ -14,7 +14,7 @@ class OwnReceives {
  public:
   /// Throws `Failure`.
   OwnReceives(const Device& device, std::uint32_t count, std::uint32_t slot_size)
-      : buffers_(device, count, slot_size), requests_(buffers_) {}
+      : buffers_(device, count, count, slot_size), requests_(buffers_) {}
 
   /// Posts every slot. Returns an errno.
   int start(ibv_qp& pair) noexcept {

@@ -14,11 +14,8 @@ namespace {
 constexpr std::uint32_t max_ring = 16384;  // completions name a WQE in 16 bits, and we compare those with a sign
 constexpr std::uint32_t inline_step = 16;
 constexpr std::uint32_t max_transfer = 1U << 30;
-/// Without a shared receive queue, a connection gets this part of verbs.receive_queue.
-constexpr std::uint32_t own_slots_divisor = 8;
 
 // What an mlx5 pins for each entry, to tell whether the locked-memory limit explains a refusal.
-constexpr std::uint64_t completion_bytes = 64;
 constexpr std::uint64_t receive_bytes = 128;
 constexpr std::uint64_t request_overhead = 256;
 
@@ -36,53 +33,65 @@ Setup checked(const Setup& setup) {
   check_limit(setup, "verbs.send_queue", options.send_queue, std::min<std::uint32_t>(limits.max_qp_wr, max_ring));
   const std::uint64_t receives =
       setup.device->shares_receives() ? limits.max_srq_wr : std::uint64_t{own_slots_divisor} * limits.max_qp_wr;
-  check_limit(setup, "verbs.receive_queue", options.receive_queue, std::min<std::uint64_t>(receives, max_ring));
-  check_limit(setup, "verbs.completion_queue", options.completion_queue, limits.max_cqe + std::uint64_t{1});
+  check_limit(setup, "verbs.receive_queue", options.receive_queue.value_or(0),
+              std::min<std::uint64_t>(receives, max_ring));
+  check_limit(setup, "verbs.completion_queue", options.completion_queue.value_or(0), limits.max_cqe + std::uint64_t{1});
   return setup;
 }
 
-Handle<ibv_cq> create_completions(const Setup& setup, ibv_comp_channel* channel, AsyncEvents& async_events) {
-  // Receives may take half at most. Drivers add a spare entry and round up to a power of two.
-  const std::uint32_t size = std::max(setup.options.completion_queue, 2 * setup.options.receive_queue);
-  ibv_cq* queue = ibv_create_cq(setup.device->context(), static_cast<int>(size - 1), &async_events, channel,
-                                setup.device->next_completion_vector());
+Handle<ibv_cq> create_completions(const Setup& setup, std::uint32_t size, ibv_comp_channel* channel,
+                                  AsyncEvents& async_events) {
+  // Drivers add a spare entry and round up to a power of two.
+  ibv_cq* queue = setup.device->create_completions(size - 1, async_events, channel);
   return setup.device->own(queue, "create a completion queue", std::bit_ceil(size) * completion_bytes);
 }
 
-std::optional<ReceiveBuffers> shared_buffers(const Setup& setup) {
-  if (!setup.device->shares_receives()) return std::nullopt;
-  return ReceiveBuffers(*setup.device, setup.options.receive_queue, setup.options.message_size);
-}
-
-Handle<ibv_srq> create_receives(const Setup& setup, AsyncEvents& async_events) {
-  ibv_srq_init_attr attributes{.srq_context = &async_events,
-                               .attr = {.max_wr = setup.options.receive_queue, .max_sge = 1}};
-  ibv_srq* queue = ibv_create_srq(setup.device->domain(), &attributes);
-  return setup.device->own(queue, "create a shared receive queue", setup.options.receive_queue * receive_bytes);
+std::optional<ReceiveBuffers> shared_buffers(const Setup& setup, const QueueSizes& sizes) {
+  if (sizes.shared_slots == 0) return std::nullopt;
+  return ReceiveBuffers(*setup.device, sizes.slots_for(1), sizes.shared_slots, setup.options.message_size);
 }
 
 }  // namespace
 
 Queues::Queues(const Setup& setup)
     : setup_(checked(setup)),
+      sizes_(options(), device().limits(), LockedMemory::room()),
       channel_(device().own(ibv_create_comp_channel(device().context()), "create a completion channel")),
       waiter_(channel_->fd, device().context()->async_fd),
       async_events_(waiter_),
       subscription_(device(), async_events_),
-      buffers_(shared_buffers(setup_)),
+      buffers_(shared_buffers(setup_, sizes_)),
       flush_word_(device(), flush_length, HEDDLE_ACCESS_REMOTE_READ | HEDDLE_ACCESS_REMOTE_ONLY),
       flush_sink_(device(), flush_length, HEDDLE_ACCESS_LOCAL_WRITE),
-      completions_(create_completions(setup_, channel_.get(), async_events_)) {
+      completions_(create_completions(setup_, sizes_.completions, channel_.get(), async_events_)) {
   // Every receive slot has its completion slot, and each connection one more, so that it can always post. A share of
   // the queue is kept for loans: a smaller one where connections need so many for themselves.
-  const std::uint32_t spare = static_cast<std::uint32_t>(completions_->cqe) - (buffers_ ? buffers_->count() : 0);
+  const std::uint32_t spare = static_cast<std::uint32_t>(completions_->cqe) - sizes_.shared_slots;
   slot_pool_.free = spare / (buffers_ ? 2 : 4);
   max_connections_ = (spare - slot_pool_.free) / (1 + own_slots());
-  if (buffers_) receives_ = create_receives(setup_, async_events_);
+  if (!buffers_) return;
+  replace_receives();
+  log().info(fmt::format("verbs: up to {} receive slots, {} for each peer, and up to {} connections",
+                         sizes_.shared_slots, sizes_.credits, max_connections_));
 }
 
-std::uint32_t Queues::own_slots() const noexcept {
-  return buffers_ ? 0 : std::max<std::uint32_t>(options().receive_queue / own_slots_divisor, 2 * HEDDLE_MIN_SLOTS);
+bool Queues::add_slots_for(std::size_t peers) try {
+  if (!buffers_ || buffers_->count() >= sizes_.slots_for(peers)) return false;
+  const std::uint32_t count = sizes_.slots_for(peers, LockedMemory::room() + buffers_->count() * sizes_.slot_bytes);
+  if (count <= buffers_->count()) return false;
+  buffers_->grow(device(), count);
+  return true;
+} catch (const Failure& failure) {
+  log().info(fmt::format("verbs: {} peers share {} receive slots: {}", peers, buffers_->count(), failure.what()));
+  return false;
+}
+
+void Queues::replace_receives() {
+  // Spare WQEs let an mlx5's be posted in order, however they complete. Drivers add one more.
+  const std::uint32_t wqes = std::min<std::uint32_t>(2 * sizes_.shared_slots - 1, device().limits().max_srq_wr);
+  ibv_srq_init_attr attributes{.srq_context = &async_events_, .attr = {.max_wr = wqes, .max_sge = 1}};
+  ibv_srq* queue = ibv_create_srq(device().queue_domain(), &attributes);
+  receives_ = device().own(queue, "create a shared receive queue", wqes * receive_bytes);
 }
 
 void Queues::choose_shape(const std::function<QueueShape(std::uint32_t)>& shape_for) {
@@ -113,8 +122,7 @@ void Queues::describe(heddle_capabilities& capabilities) const noexcept {
   if (offers_windows_) capabilities.flags |= HEDDLE_CAP_WINDOWS;
   capabilities.device_flags = route().device_flags();
   capabilities.max_message = options().message_size;
-  // Credits go back while a batch of slots is still out, and one peer alone should never find the queue empty.
-  capabilities.receive_slots = (buffers_ ? buffers_->count() : own_slots()) / 2;
+  capabilities.receive_slots = sizes_.credits;
   const bool header_fits = shape_.inline_bytes >= sizeof(heddle_header);
   capabilities.max_inject = header_fits ? std::min(shape_.inline_bytes, options().message_size) : 0;
   capabilities.max_inject_write = shape_.inline_bytes;

@@ -9,7 +9,9 @@
 #include "failure.hpp"
 #include "heddle/provider.h"
 #include "memory_windows.hpp"
+#include "pinned_pages.hpp"
 #include "queue_pair.hpp"
+#include "queue_sizes.hpp"
 #include "receive_buffers.hpp"
 #include "send_window.hpp"
 
@@ -42,6 +44,11 @@ class Queues {
   /// `access` holds HEDDLE_ACCESS_* bits. Throws `Failure`.
   [[nodiscard]] std::unique_ptr<Registration> register_memory(std::span<std::byte> memory, std::uint32_t access) const;
 
+  /// Pins more shared slots, if so many peers need them and they can be had. Returns whether it did.
+  bool add_slots_for(std::size_t peers);
+  /// Replaces the shared receive queue, which no queue pair may use, with an empty one. Throws `Failure`.
+  void replace_receives();
+
   /// Fills in all but the path and its table.
   void describe(heddle_capabilities& capabilities) const noexcept;
   /// What to report if our port is down. A system call.
@@ -61,7 +68,7 @@ class Queues {
   /// Where ours put what they read, which no peer can see.
   [[nodiscard]] const PinnedPages& flush_sink() const noexcept { return flush_sink_; }
   /// The receive slots of each connection, or 0 if they share the transport's.
-  [[nodiscard]] std::uint32_t own_slots() const noexcept;
+  [[nodiscard]] std::uint32_t own_slots() const noexcept { return sizes_.own_slots; }
   [[nodiscard]] SlotPool& slot_pool() noexcept { return slot_pool_; }
   [[nodiscard]] WindowPool& memory_windows() noexcept { return memory_windows_; }
   /// Once they have passed their self-test.
@@ -84,6 +91,7 @@ class Queues {
  private:
   // Each of these depends on those before it.
   Setup setup_;
+  QueueSizes sizes_;
   WindowPool memory_windows_{device(), log()};
   bool offers_windows_ = false;
   Handle<ibv_comp_channel> channel_;

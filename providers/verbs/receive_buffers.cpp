@@ -2,24 +2,31 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "failure.hpp"
+#include "queue_sizes.hpp"
 
 namespace heddle::verbs {
-namespace {
 
-constexpr std::size_t cache_line = 64;
-
-}  // namespace
-
-ReceiveBuffers::ReceiveBuffers(const Device& device, std::uint32_t count, std::uint32_t slot_size) try
-    : count_(count),
-      slot_size_(slot_size),
-      stride_((slot_size + cache_line - 1) / cache_line * cache_line),
-      pages_(device, count * stride_, HEDDLE_ACCESS_LOCAL_WRITE) {
+ReceiveBuffers::ReceiveBuffers(const Device& device, std::uint32_t count, std::uint32_t capacity,
+                               std::uint32_t slot_size) try
+    : slot_size_(slot_size), stride_(slot_stride(slot_size)), pages_(capacity * stride_) {
+  grow(device, count);
 } catch (const Failure& failure) {
   throw Failure(failure.cause(), fmt::format("{}. This memory is for {} receive slots (verbs.receive_queue) of {} "
                                              "bytes (verbs.message_size)",
                                              failure.what(), count, slot_size));
+}
+
+void ReceiveBuffers::grow(const Device& device, std::uint32_t count) {
+  const std::span<std::byte> added(slot(this->count()), slot(count));
+  const auto address = reinterpret_cast<std::uintptr_t>(added.data());
+  parts_.push_back({count, device.register_memory(added, address, HEDDLE_ACCESS_LOCAL_WRITE)});
+}
+
+std::uint32_t ReceiveBuffers::key(std::uint32_t index) const noexcept {
+  return std::ranges::upper_bound(parts_, index, {}, &Part::end)->region->lkey;
 }
 
 }  // namespace heddle::verbs

@@ -232,7 +232,8 @@ class Loopback {
   const heddle_provider& table_;
   bool tries_atomics_;
   bool expects_failure_ = false;
-  alignas(std::uint64_t) std::array<std::byte, 2 * piece> memory_{};
+  UnforkedPages pages_{2 * piece};
+  Bytes memory_ = pages_.bytes();
   Registration registration_;
   Connection* connection_ = nullptr;
   std::array<std::size_t, HEDDLE_EVENT_RELEASED + 1> seen_{};

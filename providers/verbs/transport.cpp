@@ -18,6 +18,8 @@ constexpr auto teardown_async_event_interval = 1ms;
 /// Destroying a queue pair waits for the firmware, and live connections wait meanwhile.
 constexpr int max_releases_a_poll = 4;
 constexpr auto sweep_interval = 5ms;
+/// A sweep visits every connection, and must stay a small part of the time however many there are.
+constexpr auto sweep_interval_a_connection = 2us;
 constexpr int max_polls_without_clock = 31;
 
 const char* device_failure_in(const AsyncEvents& async_events) noexcept {
@@ -49,7 +51,19 @@ Connection& Transport::create_connection(void* owner, const std::optional<Gid>& 
   teardowns_.reserve(most);
   waits_.reserve(most);
   notices_.reserve(notices_.size() + 3 * most + queues_.completion_entries());
+  prepare_slots();
   return connections_.add(make_connection(owner));
+}
+
+/// For one more connection.
+void Transport::prepare_slots() {
+  // Nothing tells a lost slot from one that a live queue pair is filling, and a driver would not take it again.
+  if (has_lost_slots_ && connections_.size() == 0) {
+    queues_.replace_receives();
+    restart_receives();
+    has_lost_slots_ = false;
+  }
+  if (queues_.add_slots_for(connections_.size() + 1)) take_new_slots();
 }
 
 void Transport::schedule_housekeeping() noexcept {
@@ -156,7 +170,7 @@ heddle_event* Transport::do_housekeeping(heddle_event* next, heddle_event* end, 
   advance_waits(now);
   advance_teardowns(now);
   if (now >= next_sweep_ && std::exchange(queues_.slot_pool().is_short, false)) {
-    next_sweep_ = now + sweep_interval;
+    next_sweep_ = now + sweep_interval + std::ssize(connections_) * sweep_interval_a_connection;
     connections_.for_each([](Connection& connection) { connection.return_slots_if_idle(); });
   }
 

@@ -60,6 +60,8 @@ class Transport : public heddle_transport {
   void begin_teardown(Connection& connection) noexcept;
   /// Calls its `end_wait` once all that it has posted has completed, or `limit` has passed.
   void await_completions(Connection& connection, Clock::duration limit) noexcept;
+  /// A queue pair is being destroyed that may still hold a shared receive slot.
+  void note_lost_slot() noexcept { has_lost_slots_ = true; }
 
  protected:
   /// Null if there is none.
@@ -85,6 +87,12 @@ class Transport : public heddle_transport {
   virtual std::unique_ptr<Connection> make_connection(void* owner) = 0;
   /// Gives the receive slots of the last batch back to the device.
   virtual void refill() noexcept = 0;
+  // These two only with a shared receive queue.
+  /// The next `refill` must post the slots that the queues have added.
+  virtual void take_new_slots() noexcept {}
+  /// There is a new queue, and no connection. Drops the completions that are left, and has every slot posted by the
+  /// next `refill`. Throws `Failure`.
+  virtual void restart_receives() {}
   /// Asks for an event on the next completion. `events` is how many there have been.
   virtual void request_event(std::uint32_t events) noexcept = 0;
   virtual bool has_completion() noexcept = 0;
@@ -124,6 +132,7 @@ class Transport : public heddle_transport {
   heddle_event* do_housekeeping(heddle_event* next, heddle_event* end, std::size_t polled) noexcept;
   void check_async_events(Clock::time_point now) noexcept;
   void check_port() noexcept;
+  void prepare_slots();
   bool may_destroy(Teardown& teardown, Clock::time_point now) noexcept;
   void advance_teardowns(Clock::time_point now) noexcept;
   void advance_waits(Clock::time_point now) noexcept;
@@ -139,6 +148,7 @@ class Transport : public heddle_transport {
   bool made_room_ = false;  // a send has completed since the first refusal
   bool armed_ = false;
   bool may_be_asleep_ = false;
+  bool has_lost_slots_ = false;
   std::uint32_t completion_events_ = 0;
 
   Queues queues_;

@@ -85,9 +85,10 @@ TEST_CASE_FIXTURE(Traced, "a CQE is handed out, given back and asked for behind 
 }
 
 TEST_CASE_FIXTURE(Traced, "a receive slot is linked before its barrier, and counted after it") {
-  ReceiveList list({.buf = memory.queue.data(), .dbrec = memory.records.data(), .stride = 32}, ReceiveBuffers{});
+  ReceiveList list({.buf = memory.queue.data(), .dbrec = memory.records.data(), .stride = 32, .tail = 7},
+                   ReceiveBuffers{});
   CHECK(steps() == "QUEUE order_slots_before_record RECORD ");
-  list.append(1);
+  list.recycle(1);
   list.publish();
   CHECK(steps() == "QUEUE order_slots_before_record RECORD ");
 }

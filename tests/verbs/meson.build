@@ -2,6 +2,7 @@ verbs_unit_exe = executable(
   'verbs-unit',
   'unit_choice.cpp',
   'unit_ordering.cpp',
+  'unit_sizes.cpp',
   'unit_window.cpp',
   include_directories: verbs_include,
   link_with: verbs_parts,
@@ -18,6 +19,7 @@ verbs_test_exe = executable(
   'opening.cpp',
   'outages.cpp',
   'own_receives.cpp',
+  'queues.cpp',
   'refusals.cpp',
   'registering.cpp',
   'rig.cpp',
@@ -27,7 +29,8 @@ verbs_test_exe = executable(
   'teardown.cpp',
   'transfers.cpp',
   cpp_args: '-DVERBS_PLUGIN="@0@"'.format(verbs_plugin.full_path()),
-  dependencies: [test_support_dep, ibverbs_dep, mlx5_dep, dl_dep],
+  include_directories: common_include,
+  dependencies: [test_support_dep, ibverbs_dep, mlx5_dep, dl_dep, threads_dep],
   # So that the plugin calls the spy's functions.
   export_dynamic: true,
   override_options: unoptimised,
@@ -45,6 +48,7 @@ if have_mlx5_path
   )
   verbs_runs += [
     ['on the software NIC', 'softnic', softnic_exe, ['--', verbs_test_exe, '--test-suite-exclude=softroce,unchecked,odp-*,host-*']],
+    ['with many peers and odd queues', 'softnic', softnic_exe, ['--host', files('queues.toml'), '--', verbs_test_exe, '--test-suite=host-queues']],
     ['without BlueFlame', 'softnic', softnic_exe, ['--doorbells=poll', '--', verbs_test_exe, '--test-suite=unchecked']],
     ['between described devices', 'softnic', softnic_exe, ['--host', files('hosts.toml'), '--', verbs_test_exe, '--test-suite=host-mtus,host-mixed']],
     ['through outages', 'softnic', softnic_exe, ['--host', files('outages.toml'), '--', verbs_test_exe, '--test-suite=host-outages']],
@@ -83,6 +87,7 @@ if have_mlx5_path
   barrier_order_exe = executable(
     'verbs-barrier-order',
     'barrier_order.cpp',
+    'receive_order.cpp',
     include_directories: [include_directories('traced'), verbs_include],
     dependencies: [test_main_dep, heddle_dep, ibverbs_dep, mlx5_dep],
   )

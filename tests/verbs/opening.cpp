@@ -210,7 +210,7 @@ TEST_SUITE("softroce") {
     const Node keeps_the_device_open("generic", {{"verbs.receive_queue", "16"}});
     REQUIRE(setrlimit(RLIMIT_MEMLOCK, &low) == 0);
     REQUIRE(seteuid(65534) == 0);  // the limit does not bind root
-    const Node node("generic", {{"verbs.message_size", "8192"}});
+    const Node node("generic", {{"verbs.receive_queue", "256"}, {"verbs.message_size", "8192"}});
     REQUIRE(seteuid(0) == 0);
     REQUIRE(setrlimit(RLIMIT_MEMLOCK, &before) == 0);
     for (const char* part : {"cannot register 2 MiB on rxe0", "limit is 1 MiB, 140 KiB in use", "ulimit -l"}) {

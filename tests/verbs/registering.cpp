@@ -110,9 +110,10 @@ TEST_CASE("T5: only memory that asks for relaxed ordering gets it, and data move
     };
     Node node(path, {{"memory.relaxed_ordering", "true"}});
     node.pin(memory, all_rights);
-    check_transfers(node, memory, node.pin(memory, all_rights | HEDDLE_ACCESS_RELAXED));
-    CHECK(std::ranges::count(relaxed, true) == 1);
+    const heddle_registration* key = node.pin(memory, all_rights | HEDDLE_ACCESS_RELAXED);
     CHECK(relaxed.back());
+    check_transfers(node, memory, key);
+    CHECK(std::ranges::count(relaxed, true) == 1);
   }
 }
 

@@ -10,6 +10,7 @@ namespace {
 
 heddle::test::Spy* active = nullptr;
 decltype(ibv_context_ops::post_send) real_post_send = nullptr;
+decltype(verbs_context::create_cq_ex) real_create_cq = nullptr;
 decltype(ibv_context_ops::alloc_mw) real_alloc_mw = nullptr;
 decltype(verbs_context::advise_mr) real_advise_mr = nullptr;
 thread_local bool has_set_ece = false;
@@ -40,6 +41,21 @@ int watched_advise_mr(ibv_pd* domain, ibv_advise_mr_advice advice, uint32_t flag
   return error != 0 ? error : real_advise_mr(domain, advice, flags, ranges, count);
 }
 
+ibv_cq_ex* watched_create_cq(ibv_context* context, ibv_cq_init_attr_ex* attributes) {
+  if (active && active->on_create_cq) active->on_create_cq(static_cast<int>(attributes->comp_vector));
+  return real_create_cq(context, attributes);
+}
+
+void show_queues(ibv_qp* qp) {
+  mlx5dv_qp pair{};
+  mlx5dv_cq completions{};
+  mlx5dv_srq receives{};
+  mlx5dv_obj queues{.qp = {qp, &pair}, .cq = {qp->send_cq, &completions}, .srq = {qp->srq, &receives}};
+  if (real(mlx5dv_init_obj, "mlx5dv_init_obj")(&queues, MLX5DV_OBJ_QP | MLX5DV_OBJ_CQ | MLX5DV_OBJ_SRQ) != 0) return;
+  for (const void* ring : {pair.sq.buf, completions.buf, receives.buf}) active->on_pinned(ring);
+  for (const void* record : {pair.dbrec, completions.dbrec, receives.dbrec}) active->on_pinned(record);
+}
+
 }  // namespace
 
 heddle::test::Spy::Spy() { active = this; }
@@ -53,6 +69,7 @@ int mlx5dv_init_obj(mlx5dv_obj* obj, uint64_t obj_type) {
 
 int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   if (active && active->on_modify) active->on_modify(*attr);
+  if (active && active->on_pinned) show_queues(qp);
   // These are inline calls through this table, so they have no symbol to stand in for.
   auto& advise_mr = verbs_get_ctx(qp->context)->advise_mr;
   if (advise_mr != watched_advise_mr) real_advise_mr = std::exchange(advise_mr, watched_advise_mr);
@@ -73,9 +90,10 @@ int ibv_set_ece(ibv_qp* qp, ibv_ece* ece) {
   return real(ibv_set_ece, "ibv_set_ece")(qp, ece);
 }
 
-ibv_cq* ibv_create_cq(ibv_context* context, int cqe, void* cq_context, ibv_comp_channel* channel, int comp_vector) {
-  if (active && active->on_create_cq) active->on_create_cq(comp_vector);
-  return real(ibv_create_cq, "ibv_create_cq")(context, cqe, cq_context, channel, comp_vector);
+ibv_pd* ibv_alloc_pd(ibv_context* context) {
+  auto& create_cq = verbs_get_ctx(context)->create_cq_ex;
+  if (create_cq && create_cq != watched_create_cq) real_create_cq = std::exchange(create_cq, watched_create_cq);
+  return real(ibv_alloc_pd, "ibv_alloc_pd")(context);
 }
 
 ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, uint64_t iova, unsigned access) {
@@ -83,6 +101,7 @@ ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, uint64_t iova, u
     errno = error;
     return nullptr;
   }
+  if (active && active->on_pinned) active->on_pinned(addr);
   return real(ibv_reg_mr_iova2, "ibv_reg_mr_iova2")(pd, addr, length, iova, access);
 }
 

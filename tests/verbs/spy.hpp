@@ -18,6 +18,8 @@ struct Spy {
 
   /// May change what mlx5dv_init_obj says of a queue pair.
   std::function<void(mlx5dv_qp&)> on_ring;
+  /// Sees the start of each registration, and on an mlx5 the rings and records behind each queue pair that is modified.
+  std::function<void(const void*)> on_pinned;
   std::function<void(const ibv_send_wr&)> on_post;
   std::function<void(const ibv_qp_attr&)> on_modify;
   std::function<void(int vector)> on_create_cq;

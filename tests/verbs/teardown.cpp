@@ -27,7 +27,7 @@ std::vector<const void*> ended(const End& end) {
 
 /// Sends as many messages as `far` should have slots, none of which it takes until all are acknowledged.
 void check_slots(Node& near, Node& far) {
-  const std::size_t slots = std::string(far.capabilities.path) == "mlx5" ? 15 : 16;
+  constexpr std::size_t slots = 16;
   const Link link = connect(near, far);
   far.poll();
   for (std::size_t i = 0; i < slots; ++i) {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "common/lock_limit.hpp"
 #include "common/text.hpp"
-#include "process/lock_limit.hpp"
 
 namespace heddle::app {
 

@@ -8,9 +8,9 @@
 #include <ctime>
 #include <fstream>
 
+#include "common/lock_limit.hpp"
 #include "common/text.hpp"
 #include "heddle/context.hpp"
-#include "process/lock_limit.hpp"
 
 namespace heddle::app {
 

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "common/lock_limit.hpp"
 #include "common/text.hpp"
 #include "doctor/checks.hpp"
 #include "heddle/status.hpp"
 #include "info/system.hpp"
 #include "probe/finding.hpp"
-#include "process/lock_limit.hpp"
 
 namespace heddle::app::checkup {
 

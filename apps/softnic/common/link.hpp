@@ -79,7 +79,7 @@ constexpr size_t segment_size = 16;  ///< The unit of a WQE.
 
 constexpr uint32_t first_qp_number = 0x100;
 constexpr uint32_t first_cq_number = 1;
-constexpr uint32_t max_queues = 8192;
+constexpr uint32_t max_queues = 65536;
 
 /// Where one context's queues are, so that a doorbell can be checked in the process that rings it, as it is rung.
 struct Directory {
@@ -92,6 +92,8 @@ struct Directory {
   };
   std::array<SendQueue, max_queues> send_queues;
   std::array<uint64_t, max_queues> arm_records;  ///< 0: no such CQ.
+  bool write_combining;
+  bool thread_domains;
 };
 
 inline size_t page_size() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }

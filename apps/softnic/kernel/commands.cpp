@@ -24,11 +24,13 @@ int get_context(Call& call) {
   context.static_registers = request.total_num_bfregs;
   context.low_latency_registers = request.num_low_latency_bfregs;
   const DeviceAttributes& device = call.attributes();
+  context.shared.directory().write_combining = device.write_combining;
+  context.shared.directory().thread_domains = device.thread_domains;
   return call.reply(
       ib_uverbs_get_context_resp{.async_fd = call.pipe_number, .num_comp_vectors = device.completion_vectors},
       mlx5_ib_alloc_ucontext_resp{
           .qp_tab_size = 1U << 18,  // Must be a power of two.
-          .bf_reg_size = register_size,
+          .bf_reg_size = device.write_combining ? uint32_t{register_size} : 0,
           .tot_bfregs = request.total_num_bfregs,  // Zero would select UAR allocation by ioctl.
           .cache_line_size = 64,
           .max_sq_desc_sz = device.max_send_wqe_size,

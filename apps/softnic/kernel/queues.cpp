@@ -26,8 +26,9 @@ ib_uverbs_ex_create_cq take_cq_request(Call& call, bool extended) {
 uint32_t max_segments(const Srq& srq) { return static_cast<uint32_t>(srq.queue.stride / segment_size - 1); }
 
 // The low-latency registers, which libmlx5 does not lock, go to one QP each. Later QPs share the others, except for
-// register 0, on which libmlx5 would never use BlueFlame.
+// register 0, on which libmlx5 would never use BlueFlame. Without write-combining, all share that one.
 uint32_t pick_static_register(Context& context) {
+  if (!context.device->attributes.write_combining) return 0;
   const uint32_t count = context.static_qps_created++;
   const uint32_t shared = context.static_registers - context.low_latency_registers;
   return count < context.low_latency_registers ? shared + count : 1 + count % (shared - 1);

@@ -129,7 +129,8 @@ Fault read_fault(Section& section, const DeviceAttributes::Port& port) {
                                                     {"lose_packets", lose_packets},
                                                     {"port_down", port_down},
                                                     {"fatal", fatal},
-                                                    {"renumber", renumber}});
+                                                    {"renumber", renumber},
+                                                    {"hold_receive", hold_receive}});
   section.read_number("after_wqes", fault.after_wqes, 0, UINT32_MAX);
   if (fault.kind == refuse) read_refusal(section, fault);
   if (fault.kind == renumber) read_renumbering(section, fault, port);
@@ -181,6 +182,8 @@ void read_limits(Section& section, DeviceAttributes& device) {
   if (!section.flag("srq", true)) device.max_srqs = 0;
   if (!section.flag("atomics", true)) device.atomics = IBV_ATOMIC_NONE;
   if (!section.flag("windows", true)) device.max_mws = 0;
+  device.write_combining = section.flag("write_combining", true);
+  device.thread_domains = section.flag("thread_domains", true) && device.write_combining;
   device.steering = section.flag("steering", true);
   device.survives_overrun = section.flag("survives_overrun", true);
   device.net_raw = section.flag("net_raw", true);

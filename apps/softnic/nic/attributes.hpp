@@ -32,6 +32,8 @@ struct DeviceAttributes {
   } firmware;
   bool iwarp = false;
   bool steering = true;
+  bool write_combining = true;  ///< Does its host have it? If not, there is no BlueFlame, and no thread domain.
+  bool thread_domains = true;
   bool survives_overrun = true;  ///< Does a raw packet QP? Linux's mlx5e counts on it, in cqe_syndrome_needs_recover.
   bool net_raw = true;           ///< Do its users have CAP_NET_RAW? The real capability plays no part.
   std::string iommu;             ///< The type of its IOMMU group. Empty if it has none.

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "nic/receives.hpp"
+
 namespace softnic {
 namespace {
 
@@ -141,8 +143,13 @@ void fail_qp(Nic& nic, Qp& qp, std::optional<ibv_event_type> event) {
   qp.sends.stall = {};
   nic.busy_qps.insert(qp.handle);
   if (event) schedule(nic, {.qp = &qp, .event = event});
+  if (!qp.srq) return;
+  if (qp.device().suffers(Fault::Kind::hold_receive)) {
+    if (has_receive(nic, qp)) take_receive(nic, qp);
+    return;
+  }
   // This follows the QP's last receive CQE, but comes before its sends are flushed.
-  if (qp.srq) schedule(nic, {.qp = &qp, .event = IBV_EVENT_QP_LAST_WQE_REACHED});
+  schedule(nic, {.qp = &qp, .event = IBV_EVENT_QP_LAST_WQE_REACHED});
 }
 
 Time deliver_notices(Nic& nic) {

@@ -44,7 +44,16 @@ EventPipe::EventPipe(Descriptor write_end, size_t event_size)
   fcntl(write_end_.get(), F_SETFL, O_NONBLOCK);
 }
 
-bool EventPipe::post(Bytes event) { return write(write_end_.get(), event.data(), event.size()) > 0 || errno == EPIPE; }
+bool EventPipe::post(Bytes event) {
+  const int pipe = write_end_.get();
+  const auto put = [&] { return write(pipe, event.data(), event.size()) > 0 || errno == EPIPE; };
+  // The kernel's queue has no limit. A pipe can grow to hold an event for each queue that a fabric may have.
+  const auto grow = [&] {
+    const int size = fcntl(pipe, F_GETPIPE_SZ);
+    return static_cast<size_t>(size) < max_queues * event_size_ && fcntl(pipe, F_SETPIPE_SZ, 2 * size) > 0;
+  };
+  return put() || (grow() && put());
+}
 
 uint32_t EventPipe::withdraw(uint64_t user_handle) {
   // A read end of our own, because whether the process's one blocks is for the process to choose.

@@ -12,7 +12,7 @@ namespace softnic {
 enum class Resource { pd, cq, srq, qp, mr, mw, flow };
 
 struct Fault {
-  enum class Kind { refuse, lose_packets, port_down, fatal, renumber };
+  enum class Kind { refuse, lose_packets, port_down, fatal, renumber, hold_receive };
 
   Kind kind = Kind::refuse;
   uint64_t after_wqes = 0;

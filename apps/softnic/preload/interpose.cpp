@@ -100,6 +100,10 @@ off_t canonical_uar_offset(off_t offset) {
 void* map(void* hint, size_t size, int protection, int flags, int fd, off_t offset) {
   const Node* node = flags & MAP_ANONYMOUS ? nullptr : Node::find(fd);
   if (!node) return next_mmap(hint, size, protection, flags, fd, offset);
+  if (offset / page_size() >> 8 == MLX5_IB_MMAP_ALLOC_WC && !node->directory().thread_domains) {
+    errno = EPERM;
+    return MAP_FAILED;
+  }
   offset = canonical_uar_offset(offset);
   if (!doorbells_trapped()) return next_mmap(hint, size, protection, flags, fd, offset);
 

@@ -131,6 +131,16 @@ void begin_burst(const Node& node, Burst& burst, uint64_t register_offset, size_
   node.ring(MessageKind::send_doorbell, burst.qp_number, record);
 }
 
+// Such a register has no halves and no state, so any number of threads may ring it at once.
+void ring_uncombined(const Node& node, const Page& page, size_t offset, Bytes bytes) {
+  if (offset != first_register_offset || bytes.size() != doorbell_size) {
+    return node.violation("a store of %zu bytes at offset %#zx is no doorbell without write-combining", bytes.size(),
+                          offset);
+  }
+  Burst alone{};
+  begin_burst(node, alone, page.file_offset + offset, 0, bytes);
+}
+
 // The arm word, then the CQ's number.
 void arm(const Node& node, Bytes bytes) {
   const uint64_t doorbell = doorbell_in(bytes);
@@ -193,6 +203,7 @@ void store_to_page(Page& page, uintptr_t address, Bytes bytes) {
   const Node& node = *page.node;
   const size_t offset = address % uar_size;
   if (offset == MLX5_CQ_DOORBELL && bytes.size() == doorbell_size) return arm(node, bytes);
+  if (!node.directory().write_combining) return ring_uncombined(node, page, offset, bytes);
 
   const size_t slot = (offset - first_register_offset) / register_size;
   if (slot >= registers_per_page || bytes.size() < doorbell_size || offset % doorbell_size != 0) {

@@ -1,25 +1,16 @@
 #include "memory/cache_budget.hpp"
 
-#include <linux/capability.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <limits>
 
 #include "base/failure.hpp"
+#include "common/lock_limit.hpp"
 #include "memory/cache.hpp"
 
 namespace heddle::detail {
 namespace {
-
-/// Containers that use RDMA commonly have a tiny limit, and the capability that lifts it.
-bool is_exempt_from_lock_limit() noexcept {
-  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
-  std::array<__user_cap_data_struct, 2> sets{};
-  return ::syscall(SYS_capget, &header, sets.data()) == 0 && (sets[0].effective & (1U << CAP_IPC_LOCK)) != 0;
-}
 
 std::size_t excess(std::size_t amount, std::size_t limit) noexcept { return std::max(amount, limit) - limit; }
 
@@ -31,9 +22,7 @@ CacheLimits CacheLimits::for_host(std::size_t lockable, std::size_t ram) noexcep
 }
 
 CacheLimits CacheLimits::for_this_process() noexcept {
-  rlimit limit{.rlim_cur = RLIM_INFINITY};
-  if (!is_exempt_from_lock_limit()) ::getrlimit(RLIMIT_MEMLOCK, &limit);
-  return for_host(limit.rlim_cur, static_cast<std::size_t>(::sysconf(_SC_PHYS_PAGES)) * page_size());
+  return for_host(lock_limit(), static_cast<std::size_t>(::sysconf(_SC_PHYS_PAGES)) * page_size());
 }
 
 CacheBudget::CacheBudget(CacheLimits limits) noexcept : limits_(limits) {}

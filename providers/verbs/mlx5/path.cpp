@@ -60,15 +60,20 @@ class DirectTransport final : public Transport {
     return std::make_unique<DirectConnection>(*this, domain_, owner);
   }
 
+  void take_new_slots() noexcept override { slots_.extend(queues().buffers()); }
+
+  void restart_receives() override {
+    entries_.drain(queues().completion_entries(), [](const mlx5_cqe64&) {});
+    slots_ = take_receives(queues().device(), queues().receives(), queues().buffers());
+  }
+
   void request_event(std::uint32_t events) noexcept override { entries_.arm(events); }
 
   [[gnu::always_inline]] heddle_event* handle(heddle_event* next, const mlx5_cqe64& entry) noexcept {
     const std::uint8_t op_own = entry.op_own;
     const std::uint32_t queue_pair = be32toh(entry.sop_drop_qpn) & number_mask;
     if (op_own >> 4 == MLX5_CQE_RESP_SEND) {
-      const std::uint16_t index = be16toh(entry.wqe_counter);
-      std::byte* slot = queues().buffers().slot(index);
-      slots_.append(index);
+      std::byte* slot = slots_.recycle(be16toh(entry.wqe_counter));
       gather(slot, entry, op_own);
       return on_message(next, queue_pair, slot, be32toh(entry.byte_cnt));
     }
@@ -92,11 +97,11 @@ class DirectTransport final : public Transport {
     const unsigned opcode = entry.op_own >> 4;
     switch (opcode) {
       case MLX5_CQE_REQ_ERR: return on_fault(fault_in(entry, true));
-      case MLX5_CQE_RESP_ERR: slots_.append(be16toh(entry.wqe_counter)); return on_fault(fault_in(entry, false));
+      case MLX5_CQE_RESP_ERR: slots_.recycle(be16toh(entry.wqe_counter)); return on_fault(fault_in(entry, false));
       case MLX5_CQE_RESP_WR_IMM:
       case MLX5_CQE_RESP_SEND_IMM:
       case MLX5_CQE_RESP_SEND_INV:  // no peer of ours sends these, but they take a slot
-        slots_.append(be16toh(entry.wqe_counter));
+        slots_.recycle(be16toh(entry.wqe_counter));
         return on_fault({.queue_pair = be32toh(entry.sop_drop_qpn) & number_mask, .status = IBV_WC_REM_INV_REQ_ERR});
       default: return fail_device("wrote a completion with the unknown opcode " + std::to_string(opcode));
     }

@@ -4,6 +4,7 @@
 #include <endian.h>
 #include <infiniband/mlx5dv.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
@@ -14,27 +15,40 @@
 
 namespace heddle::verbs::mlx5 {
 
-/// The queue is a linked list, since its WQEs complete in any order. Each WQE keeps its buffer for good, so that a
-/// refill writes one link. The last of the list has no link yet, and is not given to the device.
+/// The queue is a linked list, since its WQEs complete in any order. But a card is much slower on a shuffled list than
+/// on an ascending one. So the slots pass through a ring of twice as many WQEs: each goes to the next WQE in memory,
+/// which has nearly always completed by then. The list makes a detour round one that has not, for that lap only.
 class ReceiveList {
  public:
   /// A link and one data pointer.
   static constexpr std::uint32_t stride = 2 * unit_size;
 
-  /// The device starts at WQE 0, and there must be a WQE for each buffer.
+  /// The device starts at WQE 0. There must be at least two more WQEs than there will ever be slots.
   ReceiveList(const mlx5dv_srq& queue, const ReceiveBuffers& buffers) noexcept
-      : start_(static_cast<std::byte*>(queue.buf)), record_(queue.dbrec) {
-    for (std::uint32_t index = 0; index < buffers.count(); ++index) {
-      put_pointer(wqe(index) + sizeof(mlx5_wqe_srq_next_seg), buffers.slot(index), buffers.slot_size(), buffers.key());
-      if (index != 0) append(static_cast<std::uint16_t>(index));
-    }
+      : first_(static_cast<Wqe*>(queue.buf)), last_(first_ + queue.tail), record_(queue.dbrec) {
+    extend(buffers);
     publish();
   }
 
-  /// The slot's bytes stay as they are until `publish`.
-  void append(std::uint16_t index) noexcept {
-    ++linked_;
-    put(std::exchange(last_, wqe(index)) + offsetof(mlx5_wqe_srq_next_seg, next_wqe_index), htobe16(index));
+  /// Appends the slots by which `buffers` has grown.
+  void extend(const ReceiveBuffers& buffers) noexcept {
+    Wqe* const end = first_ + std::min<std::ptrdiff_t>(2 * std::ptrdiff_t{buffers.count()}, last_ - first_);
+    for (; end_ < end; ++end_) straighten(*end_);
+    state_of(*end_) = has_detour;
+    for (; count_ < buffers.count(); ++count_) {
+      put_pointer(reinterpret_cast<std::byte*>(&tail_->slot), buffers.slot(count_), buffers.slot_size(),
+                  buffers.key(count_));
+      advance();
+    }
+  }
+
+  /// Appends the slot of a WQE that has completed, and returns it. Its bytes stay as they are until `publish`.
+  [[gnu::always_inline]] std::byte* recycle(std::uint16_t index) noexcept {
+    Wqe& completed = first_[index];
+    tail_->slot = completed.slot;
+    state_of(completed) &= ~is_posted;
+    advance();
+    return reinterpret_cast<std::byte*>(be64toh(completed.slot.addr));
   }
 
   void publish() noexcept {
@@ -45,11 +59,51 @@ class ReceiveList {
   }
 
  private:
-  [[nodiscard]] std::byte* wqe(std::uint32_t index) const noexcept { return start_ + std::size_t{index} * stride; }
+  struct Wqe {
+    mlx5_wqe_srq_next_seg link;
+    mlx5_wqe_data_seg slot;
+  };
+  static_assert(sizeof(Wqe) == stride);
 
-  std::byte* start_;
+  // The bits of a WQE's state, which lies in a byte that the device ignores.
+  static constexpr std::uint8_t is_posted = 1;
+  static constexpr std::uint8_t has_detour = 2;  ///< Its link is not to the next in memory.
+  static std::uint8_t& state_of(Wqe& wqe) noexcept { return wqe.link.rsvd1[3]; }
+
+  void link(Wqe& from, const Wqe* to) const noexcept {
+    from.link.next_wqe_index = htobe16(static_cast<std::uint16_t>(to - first_));
+  }
+  void straighten(Wqe& wqe) const noexcept {
+    link(wqe, &wqe + 1);
+    state_of(wqe) = 0;
+  }
+
+  /// The tail has been given a slot.
+  [[gnu::always_inline]] void advance() noexcept {
+    Wqe* const filled = tail_;
+    ++linked_;
+    if (state_of(filled[1]) != 0) [[unlikely]]
+      return advance_with_care();
+    tail_ = filled + 1;
+    state_of(*filled) = is_posted;
+  }
+
+  [[gnu::cold, gnu::noinline]] void advance_with_care() noexcept {
+    Wqe& filled = *tail_;
+    do {
+      tail_ = tail_ + 1 == end_ ? first_ : tail_ + 1;
+    } while (state_of(*tail_) & is_posted);
+    straighten(*tail_);
+    link(filled, tail_);
+    state_of(filled) = tail_ == &filled + 1 ? is_posted : is_posted | has_detour;
+  }
+
+  Wqe* first_;
+  Wqe* last_;
+  Wqe* end_ = first_;   // of the ring; it is never posted, and its state stops the plain step
+  Wqe* tail_ = first_;  // it has no slot yet, so the device does not look at it
   volatile __be32* record_;
-  std::byte* last_ = start_;
+  std::uint32_t count_ = 0;
   std::uint16_t linked_ = 0;
   std::uint16_t published_ = 0;
 };

@@ -14,7 +14,7 @@ namespace heddle::verbs::mlx5 {
 /// Half of the usual register of 512 bytes.
 inline constexpr std::uint32_t max_flame_blocks = 4;
 
-/// A thread domain's register, shared by its queue pairs. It has two halves, which doorbells take in turn.
+/// A register, shared by a transport's queue pairs. With BlueFlame it has two halves, which doorbells take in turn.
 struct Doorbell {
   std::uintptr_t half = 0;    ///< The one to write next.
   std::uintptr_t toggle = 0;  ///< The bits in which the halves' addresses differ.
@@ -71,7 +71,10 @@ class SendRing {
     std::memcpy(&first_word, deferred_, sizeof first_word);
     deferred_ = nullptr;
     may_flame_ = doorbell_.blocks != 0;
-    write_doorbell(end, [&](std::uintptr_t half) { *reinterpret_cast<volatile std::uint64_t*>(half) = first_word; });
+    // Other threads may share a register that has no BlueFlame, so the store must be one piece.
+    write_doorbell(end, [&](std::uintptr_t half) {
+      __atomic_store_n(reinterpret_cast<volatile std::uint64_t*>(half), first_word, __ATOMIC_RELAXED);
+    });
   }
 
  private:

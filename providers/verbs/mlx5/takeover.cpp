@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cerrno>
 #include <cstdlib>
 #include <string_view>
 
@@ -49,20 +50,24 @@ CompletionRing take_completions(const Device& device, ibv_cq* queue) {
 ReceiveList take_receives(const Device& device, ibv_srq* queue, const ReceiveBuffers& buffers) {
   mlx5dv_srq layout{};
   expose(device, {.srq = {queue, &layout}}, MLX5DV_OBJ_SRQ);
-  require(layout.head == 0 && layout.tail + 1 >= buffers.count() && layout.stride == ReceiveList::stride, device,
+  require(layout.head == 0 && layout.tail > buffers.capacity() && layout.stride == ReceiveList::stride, device,
           "shared receive queue");
   return {layout, buffers};
 }
 
 ThreadDomain::ThreadDomain(Device& device) : device_(device) {
   ibv_td_init_attr thread{};
-  thread_ = device.own(ibv_alloc_td(device.context(), &thread), "allocate a thread domain");
-  ibv_parent_domain_init_attr parent{.pd = device.domain(), .td = thread_.get()};
-  parent_ = device.own(ibv_alloc_parent_domain(device.context(), &parent), "allocate a parent domain");
+  thread_.reset(ibv_alloc_td(device.context(), &thread));
+  if (!thread_) {
+    refusal_ = errno;
+    return;
+  }
+  ibv_pd* parent = device.queue_memory().allocate_domain(*device.domain(), thread_.get());
+  parent_ = device.own(parent, "allocate a parent domain");
 }
 
 ThreadDomain::~ThreadDomain() {
-  if (register_) device_.save_doorbell_half(register_, doorbell_.half);
+  for (const auto& [address, doorbell] : doorbells_) device_.save_doorbell_half(address, doorbell.half);
 }
 
 QueueShape ThreadDomain::shape_for(std::uint32_t blocks, std::uint32_t inline_bytes) const noexcept {
@@ -70,7 +75,7 @@ QueueShape ThreadDomain::shape_for(std::uint32_t blocks, std::uint32_t inline_by
   // is all it does with them. Naming atomics or binds would make it allow for inline data behind one.
   const std::uint32_t largest = largest_write(inline_bytes);
   const std::uint32_t requests = std::max(blocks / largest, 2U);
-  return {.domain = parent_.get(),
+  return {.domain = parent_ ? parent_.get() : device_.queue_domain(),
           .requests = requests,
           .segments = 1,
           .inline_bytes = inline_bytes,
@@ -84,15 +89,19 @@ SendRing ThreadDomain::take_ring(ibv_qp* pair, const QueueShape& shape) {
   require(layout.sq.stride == block_size && std::has_single_bit(layout.sq.wqe_cnt) &&
               layout.sq.wqe_cnt >= shape.window + largest_wqe(shape.inline_bytes) - 1,
           device_, "send queue");
-  if (!register_) {
+  require(layout.bf.reg, device_, "doorbell register");
+  // libmlx5 copies WQEs to a shared BlueFlame register under a lock that we cannot take.
+  if (!thread_ && layout.bf.size != 0) device_.refuse("allocate a thread domain", refusal_);
+  auto known = doorbells_.find(layout.bf.reg);
+  if (known == doorbells_.end()) {
     const auto first_half = reinterpret_cast<std::uintptr_t>(layout.bf.reg);
-    doorbell_ = {.half = device_.saved_doorbell_half(layout.bf.reg),
-                 .toggle = first_half ^ (first_half + layout.bf.size),
-                 .blocks = blue_flame_is_off() ? 0 : std::min(layout.bf.size / block_size, max_flame_blocks)};
-    register_ = layout.bf.reg;
+    const Doorbell doorbell{
+        .half = device_.saved_doorbell_half(layout.bf.reg),
+        .toggle = first_half ^ (first_half + layout.bf.size),
+        .blocks = blue_flame_is_off() ? 0 : std::min(layout.bf.size / block_size, max_flame_blocks)};
+    known = doorbells_.emplace(layout.bf.reg, doorbell).first;
   }
-  require(register_ && layout.bf.reg == register_, device_, "doorbell register");
-  return {layout, doorbell_};
+  return {layout, known->second};
 }
 
 }  // namespace heddle::verbs::mlx5

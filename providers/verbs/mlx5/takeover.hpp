@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 
 #include "mlx5/completion_ring.hpp"
 #include "mlx5/receive_list.hpp"
@@ -15,6 +16,9 @@ CompletionRing take_completions(const Device& device, ibv_cq* queue);
 ReceiveList take_receives(const Device& device, ibv_srq* queue, const ReceiveBuffers& buffers);
 
 /// Gives a transport's queue pairs a doorbell register that no other thread writes. It must outlive them.
+///
+/// A host without write-combining has no BlueFlame, and before rdma-core 60 no thread domains either. Its registers are
+/// shared, which needs no lock: they have no halves to take in turn, and each doorbell is one store.
 class ThreadDomain {
  public:
   /// Throws `Failure`.
@@ -32,9 +36,9 @@ class ThreadDomain {
  private:
   Device& device_;
   Handle<ibv_td> thread_;
+  int refusal_ = 0;  // the errno, if there is none
   Handle<ibv_pd> parent_;
-  void* register_ = nullptr;  // known from the first queue pair
-  Doorbell doorbell_;
+  std::map<void*, Doorbell> doorbells_;  // by register; a thread domain has one
 };
 
 }  // namespace heddle::verbs::mlx5

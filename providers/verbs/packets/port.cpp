@@ -55,8 +55,7 @@ Port::Ring Port::open_ring(std::uint32_t receives, std::uint32_t sends) {
     throw Failure(HEDDLE_CAUSE_LIMIT, fmt::format("a ring of {} takes {} slots, not {}", link_.place(), most, slots));
   }
   Ring ring;
-  ibv_cq* queue = ibv_create_cq(device().context(), static_cast<int>(receives + sends), &async_events_, channel_.get(),
-                                device().next_completion_vector());
+  ibv_cq* queue = device().create_completions(receives + sends, async_events_, channel_.get());
   ring.completions = device().own(queue, "create a completion queue", slots * entry_bytes);
   ibv_qp_init_attr attributes{
       .qp_context = &async_events_,
@@ -64,7 +63,7 @@ Port::Ring Port::open_ring(std::uint32_t receives, std::uint32_t sends) {
       .recv_cq = queue,
       .cap = {.max_send_wr = sends, .max_recv_wr = receives, .max_send_sge = 1, .max_recv_sge = 1},
       .qp_type = IBV_QPT_RAW_PACKET};
-  ibv_qp* pair = ibv_create_qp(device().domain(), &attributes);
+  ibv_qp* pair = ibv_create_qp(device().queue_domain(), &attributes);
   if (const int error = errno; !pair) link_.refuse("create a raw packet queue pair", error, slots * entry_bytes);
   ring.pair = device().own(pair, "");
   start(*pair);

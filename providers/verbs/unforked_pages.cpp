@@ -1,4 +1,4 @@
-#include "pinned_pages.hpp"
+#include "unforked_pages.hpp"
 
 #include <fmt/core.h>
 #include <sys/mman.h>
@@ -22,12 +22,9 @@ std::byte* map_pages(std::size_t length) {
 
 }  // namespace
 
-PinnedPages::PinnedPages(const Device& device, std::size_t length, std::uint32_t access)
-    : memory_(map_pages(length), Unmapper{length, getpid()}),
-      remote_address_(device.remote_address_for({memory_.get(), length}, access)),
-      region_(device.register_memory({memory_.get(), length}, remote_address_, access)) {}
+UnforkedPages::UnforkedPages(std::size_t length) : memory_(map_pages(length), Unmapper{length, getpid()}) {}
 
-void PinnedPages::Unmapper::operator()(std::byte* memory) const noexcept {
+void UnforkedPages::Unmapper::operator()(std::byte* memory) const noexcept {
   if (getpid() == process) munmap(memory, length);
 }
 
