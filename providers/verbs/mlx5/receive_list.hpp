@@ -38,16 +38,17 @@ class ReceiveList {
     for (; count_ < buffers.count(); ++count_) {
       put_pointer(reinterpret_cast<std::byte*>(&tail_->slot), buffers.slot(count_), buffers.slot_size(),
                   buffers.key(count_));
-      advance();
+      advance(tail_);
     }
   }
 
   /// Appends the slot of a WQE that has completed, and returns it. Its bytes stay as they are until `publish`.
   [[gnu::always_inline]] std::byte* recycle(std::uint16_t index) noexcept {
     Wqe& completed = first_[index];
-    tail_->slot = completed.slot;
+    Wqe* const filled = tail_;
+    filled->slot = completed.slot;
     state_of(completed) &= ~is_posted;
-    advance();
+    advance(filled);
     return reinterpret_cast<std::byte*>(be64toh(completed.slot.addr));
   }
 
@@ -78,9 +79,8 @@ class ReceiveList {
     state_of(wqe) = 0;
   }
 
-  /// The tail has been given a slot.
-  [[gnu::always_inline]] void advance() noexcept {
-    Wqe* const filled = tail_;
+  /// `filled` is the tail, which has been given a slot.
+  [[gnu::always_inline]] void advance(Wqe* filled) noexcept {
     ++linked_;
     if (state_of(filled[1]) != 0) [[unlikely]]
       return advance_with_care();
