@@ -102,6 +102,8 @@ class Examination {
         const bool is_unwanted = filter_.port && *filter_.port != route.port.number;
         report(is_unwanted && unusable != HEDDLE_VERDICT_FAILED ? HEDDLE_VERDICT_NOTE : unusable, "port", text,
                is_unwanted ? "Change verbs.port to use it" : remedy_for(route));
+      } else if (info.problem.empty() && is_smi(info)) {
+        report(HEDDLE_VERDICT_NOTE, "device", route.reason, "Use the card's other device");
       } else if (info.iwarp || !info.problem.empty()) {
         report(HEDDLE_VERDICT_NOTE, "device", route.reason, "Use it through the provider ofi");
       } else {
@@ -132,7 +134,8 @@ class Examination {
       return "created, for reliable connections";
     };
     const auto pin = [&] {
-      const std::size_t size = std::size_t{setup_.options.receive_queue} * setup_.options.message_size;
+      const QueueSizes sizes(setup_.options, device.limits(), LockedMemory::room());
+      const std::size_t size = std::max(sizes.slots_for(1), sizes.own_slots) * sizes.slot_bytes;
       const PinnedPages pages(device, size, HEDDLE_ACCESS_LOCAL_WRITE);
       return fmt::format("pinned {}, as a worker's receive slots need", size_text(size));
     };

@@ -76,6 +76,7 @@ class GenericConnection final : public Connection {
 
  private:
   void post_marker() noexcept override { post_signalled(request(IBV_WR_RDMA_WRITE, {}), nullptr); }
+  void post_probe() noexcept override { flush(nullptr); }
 
   heddle_result post_bind(const Binding& binding, std::uint32_t) noexcept override {
     ibv_send_wr bind = request(IBV_WR_BIND_MW, {});
@@ -146,7 +147,7 @@ class GenericTransport : public Transport {
   friend Final;
   explicit GenericTransport(const Setup& setup) : Transport(setup) {
     queues().choose_shape([&](std::uint32_t inline_bytes) {
-      return QueueShape{.domain = queues().device().domain(),
+      return QueueShape{.domain = queues().device().queue_domain(),
                         .requests = queues().options().send_queue,
                         .segments = inline_bytes == 0 ? 1U : 2U,
                         .inline_bytes = inline_bytes,
@@ -215,6 +216,13 @@ class SharingTransport final : public GenericTransport<SharingTransport> {
   }
 
  private:
+  void take_new_slots() noexcept override { requests_.extend(queues().buffers()); }
+
+  void restart_receives() override {
+    for (std::size_t left = queues().completion_entries(); left != 0 && has_completion(); --left) held_ = 0;
+    requests_.recycle_all();
+  }
+
   int post_receives() noexcept {
     ibv_recv_wr* rejected = nullptr;
     return ibv_post_srq_recv(queues().receives(), requests_.take_spent(), &rejected);

@@ -18,6 +18,8 @@ constexpr auto teardown_async_event_interval = 1ms;
 /// Destroying a queue pair waits for the firmware, and live connections wait meanwhile.
 constexpr int max_releases_a_poll = 4;
 constexpr auto sweep_interval = 5ms;
+/// A sweep visits every connection, and must stay a small part of the time however many there are.
+constexpr auto sweep_interval_a_connection = 2us;
 constexpr int max_polls_without_clock = 31;
 
 const char* device_failure_in(const AsyncEvents& async_events) noexcept {
@@ -33,9 +35,10 @@ Clock::duration retry_time(const Options& options) noexcept {
 
 }  // namespace
 
-Connection& Transport::create_connection(void* owner) {
+Connection& Transport::create_connection(void* owner, const std::optional<Gid>& control) {
   if (device_failure_) throw Failure(*device_failure_);
   if (const std::optional<Failure> outage = queues_.port_outage()) throw Failure(*outage);
+  route_.update(queues_.device(), control, queues_.log());
   if (connections_.size() >= queues_.max_connections()) {
     throw Failure(HEDDLE_CAUSE_LIMIT,
                   fmt::format("cannot add a connection on {}: a completion queue of {} entries serves {} at most. "
@@ -46,8 +49,21 @@ Connection& Transport::create_connection(void* owner) {
   // completion queue.
   const std::size_t most = std::bit_ceil(connections_.size() + 1);
   teardowns_.reserve(most);
+  waits_.reserve(most);
   notices_.reserve(notices_.size() + 3 * most + queues_.completion_entries());
+  prepare_slots();
   return connections_.add(make_connection(owner));
+}
+
+/// For one more connection.
+void Transport::prepare_slots() {
+  // Nothing tells a lost slot from one that a live queue pair is filling, and a driver would not take it again.
+  if (has_lost_slots_ && connections_.size() == 0) {
+    queues_.replace_receives();
+    restart_receives();
+    has_lost_slots_ = false;
+  }
+  if (queues_.add_slots_for(connections_.size() + 1)) take_new_slots();
 }
 
 void Transport::schedule_housekeeping() noexcept {
@@ -81,8 +97,25 @@ void Transport::begin_teardown(Connection& connection) noexcept {
     return notice.connection == &connection &&
            (notice.event.kind == HEDDLE_EVENT_CONNECTED || notice.event.kind == HEDDLE_EVENT_FAILED);
   });
+  std::erase_if(waits_, [&](const Wait& wait) { return wait.connection == &connection; });
   teardowns_.push_back({&connection});
   schedule_housekeeping();
+}
+
+void Transport::await_completions(Connection& connection, Clock::duration limit) noexcept {
+  if (std::ranges::count(waits_, &connection, &Wait::connection) == 0)
+    waits_.push_back({&connection, Clock::now() + limit});
+  schedule_housekeeping();
+}
+
+void Transport::advance_waits(Clock::time_point now) noexcept {
+  std::erase_if(waits_, [&](Wait& wait) {
+    // We may have been stopped since we last polled, so the deadline alone shows nothing.
+    if (!wait.end_at && now >= wait.deadline) wait.end_at = polled_ + queues_.completion_entries();
+    if (!wait.connection->window().empty() && !(wait.end_at && polled_ >= *wait.end_at)) return false;
+    wait.connection->end_wait();
+    return true;
+  });
 }
 
 /// Whether the queue pair may be destroyed. Its number may be reused at once, and libmlx5 would either drop or keep
@@ -134,16 +167,17 @@ heddle_event* Transport::do_housekeeping(heddle_event* next, heddle_event* end, 
   }
   if (queues_.waiter().take_async_event()) check_async_events(now);
   if (port_check_ && now >= *port_check_) check_port();
+  advance_waits(now);
   advance_teardowns(now);
   if (now >= next_sweep_ && std::exchange(queues_.slot_pool().is_short, false)) {
-    next_sweep_ = now + sweep_interval;
+    next_sweep_ = now + sweep_interval + std::ssize(connections_) * sweep_interval_a_connection;
     connections_.for_each([](Connection& connection) { connection.return_slots_if_idle(); });
   }
 
   const auto given = notices_.begin() + std::min(end - next, std::ssize(notices_));
   next = std::transform(notices_.begin(), given, next, [](const Notice& notice) { return notice.event; });
   notices_.erase(notices_.begin(), given);
-  checked_tick_ = notices_.empty() && teardowns_.empty() ? coarse_tick() : no_tick;
+  checked_tick_ = notices_.empty() && teardowns_.empty() && waits_.empty() ? coarse_tick() : no_tick;
   return next;
 }
 
@@ -153,6 +187,7 @@ std::optional<Clock::time_point> Transport::next_deadline() const noexcept {
     const Clock::time_point step = teardown.connection->drained_at();
     earliest = std::min(step, earliest.value_or(step));
   }
+  for (const Wait& wait : waits_) earliest = std::min(wait.deadline, earliest.value_or(wait.deadline));
   return earliest;
 }
 
