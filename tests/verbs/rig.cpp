@@ -177,6 +177,15 @@ void run_until(const std::vector<Node*>& nodes, const std::function<bool()>& don
   }
 }
 
+heddle_error send_to_lost_peer(Node& node) {
+  const Link link = connect(node, node);
+  link.far.disconnect();
+  run_until({&node}, [&] { return link.far.released; });
+  REQUIRE(link.near.inject(pattern(24, 0)) == HEDDLE_OK);
+  run_until({&node}, [&] { return link.near.error.has_value(); });
+  return *link.near.error;
+}
+
 bool readable(int descriptor, int milliseconds) {
   pollfd watched{.fd = descriptor, .events = POLLIN};
   return ::poll(&watched, 1, milliseconds) == 1;

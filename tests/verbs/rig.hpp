@@ -88,6 +88,9 @@ Link connect(Node& near, Node& far);
 /// Polls the nodes until `done`, and sleeps whenever they allow it. So a lost wake-up fails the test.
 void run_until(const std::vector<Node*>& nodes, const std::function<bool()>& done);
 
+/// Connects the node to itself, destroys the far end, and gives the error that a message then meets.
+heddle_error send_to_lost_peer(Node& node);
+
 bool readable(int descriptor, int milliseconds);
 
 /// Sends a message each way, and checks it.

@@ -216,12 +216,7 @@ TEST_SUITE("host-fabrics") {
   TEST_CASE("exhausted retries are a lost peer, even if the driver first calls them an access error") {
     for (const std::string& path : paths()) {
       Node node(path, {{"verbs.device", "announcing"}, {"verbs.ack_timeout", "10"}});
-      const Link link = connect(node, node);
-      link.far.disconnect();
-      run_until({&node}, [&] { return link.far.released; });
-      REQUIRE(link.near.inject(pattern(24, 0)) == HEDDLE_OK);
-      run_until({&node}, [&] { return link.near.error.has_value(); });
-      CHECK(link.near.error->cause == HEDDLE_CAUSE_PEER_LOST);
+      CHECK(send_to_lost_peer(node).cause == HEDDLE_CAUSE_PEER_LOST);
     }
   }
 }

@@ -174,13 +174,9 @@ TEST_CASE("one connection more than the completion queue serves is refused, nami
 TEST_CASE("a peer that does not answer is reported as lost") {
   for (const std::string& path : paths()) {
     Node node(path, {{"verbs.ack_timeout", "10"}, {"verbs.retries", "1"}});
-    const Link link = connect(node, node);
-    link.far.disconnect();
-    run_until({&node}, [&] { return link.far.released; });
-    REQUIRE(link.near.inject(pattern(24, 0)) == HEDDLE_OK);
-    run_until({&node}, [&] { return link.near.error.has_value(); });
-    CHECK(link.near.error->cause == HEDDLE_CAUSE_PEER_LOST);
-    CHECK(std::string(link.near.error->message) == Mentions{"does not answer"});
+    const heddle_error error = send_to_lost_peer(node);
+    CHECK(error.cause == HEDDLE_CAUSE_PEER_LOST);
+    CHECK(std::string(error.message) == Mentions{"does not answer"});
   }
 }
 
