@@ -7,6 +7,7 @@
 #include <array>
 #include <chrono>
 #include <cstring>
+#include <filesystem>
 #include <span>
 
 #include "heddle/provider_routes.h"
@@ -61,7 +62,8 @@ std::vector<std::string> paths() {
   static const bool soft_roce = [] {
     const Node node("generic");
     REQUIRE_MESSAGE(!node.error, std::string(node.error->message));
-    return std::string(node.capabilities.device).starts_with("rxe");
+    // Whatever its name, it has a network interface for a parent.
+    return std::filesystem::exists(std::string("/sys/class/infiniband/") + node.capabilities.device + "/parent");
   }();
   if (soft_roce) return {"generic"};
   return {"mlx5", "generic"};
