@@ -7,6 +7,7 @@
 #include <array>
 #include <chrono>
 #include <cstring>
+#include <filesystem>
 #include <span>
 
 #include "heddle/provider_routes.h"
@@ -61,7 +62,8 @@ std::vector<std::string> paths() {
   static const bool soft_roce = [] {
     const Node node("generic");
     REQUIRE_MESSAGE(!node.error, std::string(node.error->message));
-    return std::string(node.capabilities.device).starts_with("rxe");
+    // Whatever its name, it has a network interface for a parent.
+    return std::filesystem::exists(std::string("/sys/class/infiniband/") + node.capabilities.device + "/parent");
   }();
   if (soft_roce) return {"generic"};
   return {"mlx5", "generic"};
@@ -175,6 +177,15 @@ void run_until(const std::vector<Node*>& nodes, const std::function<bool()>& don
     if (sleepers.size() == nodes.size() && ::poll(sleepers.data(), sleepers.size(), 20'000) == 0)
       FAIL("nothing woke us");
   }
+}
+
+heddle_error send_to_lost_peer(Node& node) {
+  const Link link = connect(node, node);
+  link.far.disconnect();
+  run_until({&node}, [&] { return link.far.released; });
+  REQUIRE(link.near.inject(pattern(24, 0)) == HEDDLE_OK);
+  run_until({&node}, [&] { return link.near.error.has_value(); });
+  return *link.near.error;
 }
 
 bool readable(int descriptor, int milliseconds) {
