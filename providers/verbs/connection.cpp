@@ -27,7 +27,8 @@ const char* failure_in(const AsyncEvents& async_events) noexcept {
 
 std::shared_ptr<OwnReceives> receives_for(const Queues& queues) {
   if (queues.own_slots() == 0) return nullptr;
-  return std::make_shared<OwnReceives>(queues.device(), queues.own_slots(), queues.options().message_size);
+  return std::make_shared<OwnReceives>(queues.device(), queues.own_slots(), queues.options().message_size,
+                                       queues.relaxes_order());
 }
 
 }  // namespace

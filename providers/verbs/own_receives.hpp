@@ -13,8 +13,8 @@ namespace heddle::verbs {
 class OwnReceives {
  public:
   /// Throws `Failure`.
-  OwnReceives(const Device& device, std::uint32_t count, std::uint32_t slot_size)
-      : buffers_(device, count, count, slot_size), requests_(buffers_) {}
+  OwnReceives(const Device& device, std::uint32_t count, std::uint32_t slot_size, bool is_relaxed)
+      : buffers_(device, count, count, slot_size, is_relaxed), requests_(buffers_) {}
 
   /// Posts every slot. Returns an errno.
   int start(ibv_qp& pair) noexcept {

@@ -48,7 +48,8 @@ Handle<ibv_cq> create_completions(const Setup& setup, std::uint32_t size, ibv_co
 
 std::optional<ReceiveBuffers> shared_buffers(const Setup& setup, const QueueSizes& sizes) {
   if (sizes.shared_slots == 0) return std::nullopt;
-  return ReceiveBuffers(*setup.device, sizes.slots_for(1), sizes.shared_slots, setup.options.message_size);
+  return ReceiveBuffers(*setup.device, sizes.slots_for(1), sizes.shared_slots, setup.options.message_size,
+                        setup.relaxes_order);
 }
 
 }  // namespace

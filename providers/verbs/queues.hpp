@@ -60,6 +60,7 @@ class Queues {
   /// Null if the core has none.
   [[nodiscard]] const heddle_setup_thread* setup_thread() const noexcept { return setup_.thread; }
   [[nodiscard]] Paging paging() const noexcept { return setup_.paging; }
+  [[nodiscard]] bool relaxes_order() const noexcept { return setup_.relaxes_order; }
   [[nodiscard]] Device& device() const noexcept { return *setup_.device; }
   [[nodiscard]] const std::shared_ptr<Device>& shared_device() const noexcept { return setup_.device; }
   [[nodiscard]] const QueueShape& shape() const noexcept { return shape_; }

@@ -12,8 +12,10 @@ namespace heddle::verbs {
 
 class ReceiveBuffers {
  public:
-  /// Pins `count` slots, and leaves addresses for `capacity` in all. Throws `Failure`.
-  ReceiveBuffers(const Device& device, std::uint32_t count, std::uint32_t capacity, std::uint32_t slot_size);
+  /// Pins `count` slots, and leaves addresses for `capacity` in all. A slot is read only after its completion, so
+  /// relaxed ordering is safe. Throws `Failure`.
+  ReceiveBuffers(const Device& device, std::uint32_t count, std::uint32_t capacity, std::uint32_t slot_size,
+                 bool is_relaxed);
 
   /// Pins more, so that there are `count`. Throws `Failure`, and then has as many as before.
   void grow(const Device& device, std::uint32_t count);
@@ -31,6 +33,7 @@ class ReceiveBuffers {
     Handle<ibv_mr> region;
   };
 
+  std::uint32_t access_;
   std::uint32_t slot_size_;
   std::size_t stride_;
   UnforkedPages pages_;

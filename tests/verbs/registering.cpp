@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "rig.hpp"
 #include "spy.hpp"
@@ -98,7 +99,7 @@ TEST_CASE("memory that cannot be pinned is refused in words") {
   CHECK(std::string(refusal(node, memory.bytes(), HEDDLE_ACCESS_LOCAL_WRITE).message) == Mentions{"and writable"});
 }
 
-TEST_CASE("T5: only memory that asks for relaxed ordering gets it, and data moves through it") {
+TEST_CASE("T5: only the receive slots and memory that asks for it get relaxed ordering, and data moves through them") {
   for (const std::string& path : paths()) {
     INFO(path);
     Data memory(3 * piece);
@@ -109,11 +110,11 @@ TEST_CASE("T5: only memory that asks for relaxed ordering gets it, and data move
       return 0;
     };
     Node node(path, {{"memory.relaxed_ordering", "true"}});
+    CHECK(std::ranges::count(std::exchange(relaxed, {}), true) != 0);
     node.pin(memory, all_rights);
     const heddle_registration* key = node.pin(memory, all_rights | HEDDLE_ACCESS_RELAXED);
-    CHECK(relaxed.back());
+    CHECK(relaxed == std::vector{false, true});
     check_transfers(node, memory, key);
-    CHECK(std::ranges::count(relaxed, true) == 1);
   }
 }
 
