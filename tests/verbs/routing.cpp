@@ -1,6 +1,7 @@
-// Which card, port and GID each connection takes, and with which options. Each suite has a host description of its
-// name.
+// Which card, port and GID each connection takes, and with which options. The devices are those of subnets.toml,
+// fabrics.toml and placement.toml.
 #include <algorithm>
+#include <cstdlib>
 #include <set>
 #include <thread>
 
@@ -123,6 +124,21 @@ TEST_SUITE("host-subnets") {
     CHECK(options_between("right", "right").empty());
     CHECK(options_between("left", "left", {{"verbs.ece", "false"}}).empty());
   }
+}
+
+// On the devices of softroce.sh.
+TEST_CASE("the kernel's event brings a running worker its port's new address" * doctest::test_suite("host-links")) {
+  const auto change = [](const std::string& verb) {
+    REQUIRE(std::system(("ip address " + verb + " 198.51.100.7/24 dev narrow0").c_str()) == 0);
+  };
+  Host client("wide", "generic");
+  Host server("narrow", "generic");
+  CHECK(detail_of(Pair::connected(client, server).to, "gid") == "198.51.100.2");
+  change("add");
+  // The kernel fills the GID's slot a moment later.
+  drive({&server}, [&] { return detail_of(dial_at(client, server, "198.51.100.7").to, "gid") == "198.51.100.7"; });
+  Pair::connected(client, server).check_messages();
+  change("del");
 }
 
 TEST_SUITE("host-fabrics") {
