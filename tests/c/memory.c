@@ -64,7 +64,8 @@ TEST(the_callers_own_memory_is_registered_with_the_rights_it_has) {
   FAILS(heddle_memory_register(rig.context, buffer + 1, 1, NULL, &again), INVALID_ARGUMENT, "overlap");
   CHECK(heddle_memory_data(from) == constant && heddle_memory_data(to) == buffer);
   carry_large(&rig, constant, buffer);
-  CHECK_EQUAL(memory_counters_of(rig.context).misses, 0);
+  /* On a card, read-only memory can have no window, so its send has a registration of its own. */
+  CHECK_EQUAL(memory_counters_of(rig.context).misses, strcmp(provider(), "verbs") == 0 ? 1 : 0);
   heddle_memory_destroy(from);
   heddle_memory_destroy(to);
   rig_close(&rig);
