@@ -110,7 +110,9 @@ TEST(a_handler_reads_and_writes_lent_buffers_and_replies_in_place) {
   CHECK_TEXT(info_of(client).provider, provider());
   heddle_endpoint_release(client);
 
-  FAILS(heddle_call_write(call, 0, "x", 1, 0, &transfer), ACCESS_DENIED, "");
+  OK(heddle_call_write(call, 0, "x", 1, 0, &transfer));
+  FAILS(heddle_op_wait(&transfer), ACCESS_DENIED, "");
+  heddle_op_release(&transfer);
   OK(heddle_call_read(call, 0, theirs, LARGE, 0, &transfer));
   DONE(&transfer);
   CHECK(has_pattern(theirs, LARGE, 1));

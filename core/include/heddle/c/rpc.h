@@ -86,7 +86,7 @@ HEDDLE_C_API heddle_code heddle_call_fail(heddle_call* call, const char* why);
 /* How many buffers the client has lent, and the length of one: 0 if there is no such buffer. */
 HEDDLE_C_API size_t heddle_call_lent_count(const heddle_call* call);
 HEDDLE_C_API size_t heddle_call_lent_length(const heddle_call* call, size_t index);
-/* Fills `buffer` from `offset` within a lent buffer. Fails with HEDDLE_CODE_ACCESS_DENIED if there is no such buffer,
+/* Fills `buffer` from `offset` within a lent buffer. Ends with HEDDLE_CODE_ACCESS_DENIED if there is no such buffer,
  * range or right; as heddle_call_status does once the call is given up; and after the answer. */
 HEDDLE_C_API heddle_code heddle_call_read(heddle_call* call, size_t index, void* buffer, size_t length, uint64_t offset,
                                           heddle_op* op);
