@@ -26,14 +26,16 @@ cpp_types() {
 
 # Its types, its functions, and the macros that stand for a number or a text.
 c_header() {
-  types '^(heddle|HEDDLE)_' -std=c11 -aux-info "$scratch/functions" -x c <<<"#include <$1>" | grep -v '^\(.*\) is \1$'
+  local source
+  source=$(printf '#include <%s>\n' "$@")
+  types '^(heddle|HEDDLE)_' -std=c11 -aux-info "$scratch/functions" -x c <<<"$source" | grep -v '^\(.*\) is \1$'
   sed -En 's/^.*\*\/ extern (.*[ *])(heddle_\w+) (\(.*\));$/\2 is \1\3/p' "$scratch/functions"
-  gcc -Icore/include -dM -E -x c - <<<"#include <$1>" |
+  gcc -Icore/include -dM -E -x c - <<<"$source" |
     sed -En '/_API |_VERSION/d; s/^#define (HEDDLE_\w+) (.+)/\1 = \2/p' | sort
 }
 
 case $1 in
-  plugin-abi) c_header heddle/provider_packets.h ;;
+  plugin-abi) c_header heddle/provider_{packets,routes}.h ;;
   c-api) c_header heddle/heddle.h ;;
   cpp-api)
     # Operation<void> stands for the other instances, which come and go with inline code.
