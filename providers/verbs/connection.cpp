@@ -182,7 +182,8 @@ void Connection::on_fault(const Fault& fault) noexcept {
   if (state_ == State::connected) {
     // A peer cannot answer through a port that is down, and is not to blame.
     const auto outage = fault.status == IBV_WC_RETRY_EXC_ERR ? queues_.port_outage() : std::nullopt;
-    fail(outage.value_or(failure_from([&] { return needs_probe_ ? failed_probe(explain(fault)) : explain(fault); })));
+    const bool is_unreachable = needs_probe_ && fault.status == IBV_WC_RETRY_EXC_ERR;
+    fail(outage.value_or(failure_from([&] { return is_unreachable ? failed_probe(explain(fault)) : explain(fault); })));
   }
   if (!fault.send) return;
   memory_windows_.deallocate();  // the queue pair has stopped, and an invalidate that comes back must still hold

@@ -212,15 +212,25 @@ void Dialler::note_problem(const Status& why) {
   if (std::ranges::count(problems_, problem) == 0) problems_.push_back(std::move(problem));
 }
 
+/// Paths that drop packets must leave time for the next provider.
+void Dialler::limit_search() {
+  if (has_other_candidates()) search_expiry_ = std::min(search_expiry_, from_now(time_limit_ / 3));
+}
+
 bool Dialler::find_next_route() {
   if (!search_.is_active() || search_.own().name.empty() || !listeners_routes_) return false;
   worker_->setup->routes().note_failure(candidates_.front().name);
+  const Route tried = search_.own();
   search_.advance(*listeners_routes_);
+  limit_search();
   if (*listeners_routes_ == 0) {
     // The listener is on no network of this kind, so our other routes to such a one need not be opened.
     const heddle_address refused = address_from(proposed_address_);
-    search_.drop_if(
-        [&](const Route& route) { return reach_of(candidates_.front().table, route, refused) != HEDDLE_REACH_NONE; });
+    const auto is_alike = [&](const Route& route) {
+      return reach_of(candidates_.front().table, route, refused) != HEDDLE_REACH_NONE;
+    };
+    // One that cannot reach itself, as a limited member of a partition, says nothing of those that can reach it.
+    if (is_alike(tried)) search_.drop_if(is_alike);
   }
   return search_.is_active() && Clock::now() < search_expiry_;
 }
@@ -286,9 +296,8 @@ void Dialler::handle(Frame& frame) {
 void Dialler::on_agree(Frame& frame) {
   peer_host_ = printable(frame.text());
   stage_ = Stage::connecting;
-  // Paths that drop packets must leave time for the next provider.
-  if (has_other_candidates()) search_expiry_ = std::min(search_expiry_, from_now(time_limit_ / 3));
-  look_again_in(search_expiry_ - Clock::now());
+  limit_search();
+  look_again_in(std::max<Clock::duration>(search_expiry_ - Clock::now(), time_limit_ / 10));
   try {
     listeners_routes_ = peek_at_route(frame).number;
     connect_channel(frame);

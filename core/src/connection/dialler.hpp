@@ -48,6 +48,7 @@ class Dialler final : public Handshake, private Driver {
   void open_route();
   void propose(Rail& rail);
   void note_problem(const Status& why);
+  void limit_search();
   [[nodiscard]] bool find_next_route();
   void pass_over(const Status& why);
   void on_agree(Frame& frame);

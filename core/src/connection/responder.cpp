@@ -70,7 +70,9 @@ void Responder::prove_secret() {
 bool Responder::is_idle(Clock::time_point now) const noexcept {
   // It is our own provider that we wait for.
   if (dialler_is_ready_ || preparation_.is_pending() || address_) return false;
-  return now - heard_ >= (greeted_ ? worker_->tuning.listen_silence : grace_);
+  // A dialler says nothing while it tests a route.
+  const std::chrono::seconds for_proof(route_count_ && connected_ ? 3 : 0);
+  return now - heard_ >= (greeted_ ? worker_->tuning.listen_silence + for_proof : grace_);
 }
 
 void Responder::make_way() {
@@ -92,6 +94,13 @@ void Responder::on_deadline() {
   // A provider that has no descriptor to accept its connection with may try for ever, and say nothing.
   if (channel_ && !connected_ && !Descriptor::any()) {
     give_up_attempt(with_descriptor_shortage({Code::out_of_resources, "the provider cannot accept the connection"}));
+  }
+  // Addresses that do not resolve wait for each other, and the dialler must have time for its next provider. Looks are
+  // counted, since our own caller may have been busy.
+  looks_at_own_side_ = address_ ? looks_at_own_side_ + 1 : 0;
+  if (looks_at_own_side_ * between_looks >= std::chrono::seconds(5)) {
+    route_count_.reset();
+    give_up_attempt({Code::timed_out, "its own side of the connection was not ready within 5 s"});
   }
   // Its listener cannot reach it here.
   if (was_assigned_ && !has_room(worker_->inbox->places, worker_->tuning)) make_way();

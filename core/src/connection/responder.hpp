@@ -69,6 +69,7 @@ class Responder final : public Handshake, public Hook<Responder> {
   Status declined_;                           ///< Why the latest attempt failed here.
   std::optional<std::uint32_t> route_count_;  ///< How many of ours may reach the dialler's, if the provider has routes.
   std::optional<std::string> address_;        ///< Our channel's, until the dialler has been told.
+  unsigned looks_at_own_side_ = 0;            ///< While the agreement waits for it.
   bool greeted_ = false;
   bool was_assigned_ = false;
   bool connected_ = false;
