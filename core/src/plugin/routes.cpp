@@ -21,6 +21,8 @@ bool has_routes(const heddle_provider& provider) noexcept {
 
 std::vector<Route> list_routes(const heddle_provider& provider, const std::string& name,
                                const heddle_route_params& params) {
+  const auto list = route_calls(provider).list;
+  if (!list) raise(Code::provider_error, "the provider {} has no routes", name);
   std::vector<Route> routes;
   Relay relay([&](const heddle_route* given) {
     const heddle_route route = widened(given);
@@ -28,7 +30,7 @@ std::vector<Route> list_routes(const heddle_provider& provider, const std::strin
   });
   reserve_standard_descriptors();
   heddle_error error{};
-  const heddle_result result = route_calls(provider).list(&params, decltype(relay)::call, &relay, &error);
+  const heddle_result result = list(&params, decltype(relay)::call, &relay, &error);
   relay.rethrow();
   if (result != HEDDLE_OK) throw Error(provider_failure(error, "cannot open " + name));
   if (routes.empty()) raise(Code::provider_error, "the provider {} breaks the plugin ABI: it names no route", name);
@@ -36,7 +38,8 @@ std::vector<Route> list_routes(const heddle_provider& provider, const std::strin
 }
 
 heddle_reach reach_of(const heddle_provider& provider, const Route& route, const heddle_address& peer) noexcept {
-  return route_calls(provider).reach(&route.place, &peer);
+  const auto reach = route_calls(provider).reach;
+  return reach ? reach(&route.place, &peer) : HEDDLE_REACH_MAYBE;
 }
 
 std::vector<Route> routes_to(const heddle_provider& provider, const std::vector<Route>& routes,
