@@ -47,7 +47,8 @@ TEST_CASE("allocated memory and a registered file serve every operation, and nev
                   (side.is_server ? registered : allocated).bytes(), Buffer(large).bytes());
     const MemoryCounters counters = side.context.memory_counters();
     CHECK(counters.cache_entries == 0);
-    CHECK(counters.misses <= 2);
+    // Each may be registered at its first use, and with no window the send has a registration of its own.
+    CHECK(counters.misses <= 3);
   });
 }
 

@@ -42,7 +42,10 @@ TEST_CASE("a buffer that is unmapped, or read-only and to be written, fails its 
 
     CHECK(rig.counters().cache_entries == 0);
     CHECK(rig.counters().pinned_bytes == pinned);
-    CHECK(rig.log == "");
+    // With no window, a send's own registration needs room in the budget.
+    const bool is_copied =
+        std::string_view(change.second) == "0" && rig.near.info().provider.ends_with("verbs") && !rig.has_windows();
+    CHECK(rig.log_lines() == (is_copied ? 1 : 0));
     CHECK(rig.near.close().wait() == Code::ok);
   }
 }
