@@ -68,7 +68,8 @@ TEST_CASE("M4: where userfaultfd is refused, the right bytes travel uncached, wi
     CHECK(rig.counters().misses == 20);
     CHECK(rig.counters().cache_entries == 0);
     const Memory pooled = rig.context.allocate(40 * kib);
-    CHECK(rig.carries(pooled.bytes().first(20 * kib), pooled.bytes().last(20 * kib), 1));
+    for (std::uint64_t round = 0; round < 2; ++round)
+      CHECK(rig.carries(pooled.bytes().first(20 * kib), pooled.bytes().last(20 * kib), round));
     CHECK(rig.counters().hits > 0);
     CHECK(rig.log == Mentions{"userfaultfd: Operation not permitted"});
     CHECK(rig.log_lines() == 1);
@@ -122,7 +123,7 @@ TEST_CASE("M5: under a low locked-memory limit, idle entries are evicted, and th
       become_nobody(3 * mib);
       Rig rig({{"memory.cache_budget", budget.c_str()}, few_slots, short_queue});
       std::deque<Pages> buffers;
-      for (std::uint64_t round = 0; round < 8; ++round) {
+      for (std::uint64_t round = 0; round < 16; ++round) {
         const Pages& out = buffers.emplace_back(256 * kib);
         CHECK(rig.carries(out.bytes(), buffers.emplace_back(256 * kib).bytes(), round));
       }
@@ -245,8 +246,11 @@ TEST_CASE("watching leaves the program mappings of its own, however many buffers
   const long limit = 2 * (std::count(std::istreambuf_iterator<char>(maps), {}, '\n') + 50);
   std::ofstream("/proc/sys/vm/max_map_count") << limit;
   std::deque<Pages> buffers;
-  for (long round = 0; round < limit; ++round)
-    REQUIRE(rig.carries(in.bytes(), buffers.emplace_back(20 * kib).bytes(), round));
+  for (long round = 0; round < limit; ++round) {
+    const MutableBytes buffer = buffers.emplace_back(20 * kib).bytes();
+    fill(buffer, 0);  // untouched mappings would merge
+    REQUIRE(rig.carries(in.bytes(), buffer, round));
+  }
   std::ofstream("/proc/sys/vm/max_map_count") << 65530;
   CHECK(rig.counters().cache_entries > 10);
   CHECK(rig.log == Mentions{"vm.max_map_count"});
