@@ -117,10 +117,11 @@ TEST_CASE("memory that is unmapped, or read-only and offered for writing, gives 
           const auto refusal = [&](const Pages& pages, Access access) {
             return thrown_by([&] { (void)side.worker->expose(pages.bytes(), access).key_for(side.peer); });
           };
-          const std::uint64_t pinned = side.context.memory_counters().pinned_bytes;
           const Pages pages(1 << 17);
           pages.make_read_only();
           CHECK(refusal(pages, Access::read) == Code::ok);
+          // Only now, since telling the peer that the region has gone may take a new staging buffer.
+          const std::uint64_t pinned = side.context.memory_counters().pinned_bytes;
           CHECK(refusal(pages, Access::write) == Code::invalid_argument);
           CHECK(refusal(pages, Access::read_write) == Mentions{"are read-only"});
           pages.unmap_last_page();
