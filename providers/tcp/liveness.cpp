@@ -7,6 +7,8 @@
 
 #include <algorithm>
 
+#include "common/tcp_info.hpp"
+
 namespace heddle::tcp {
 namespace {
 
@@ -26,13 +28,6 @@ int queued(int socket, unsigned long request) noexcept {
   return bytes;
 }
 
-tcp_info info_of(int socket) noexcept {
-  tcp_info info{};
-  socklen_t size = sizeof info;
-  ::getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size);
-  return info;
-}
-
 }  // namespace
 
 void Liveness::prepare(int socket) const noexcept {
@@ -47,7 +42,7 @@ void Liveness::prepare(int socket) const noexcept {
 
 Delivery Liveness::look(int socket) const noexcept {
   if (queued(socket, SIOCOUTQ) == 0) return Delivery::done;
-  const tcp_info info = info_of(socket);
+  const tcp_info info = tcp_info_of(socket);
   const std::chrono::milliseconds silence(std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv));
   // The first try may be on its way.
   const bool has_asked = std::max(info.tcpi_retransmits, info.tcpi_probes) >= 2;
@@ -57,14 +52,14 @@ Delivery Liveness::look(int socket) const noexcept {
 bool has_unsent(int socket) noexcept { return queued(socket, SIOCOUTQNSD) != 0; }
 
 bool has_sent(int socket, std::chrono::nanoseconds time) noexcept {
-  const tcp_info info = info_of(socket);
+  const tcp_info info = tcp_info_of(socket);
   // A cut link is sent to again, and a stopped process's kernel acknowledges a trickle.
   return std::chrono::milliseconds(std::max(info.tcpi_last_data_sent, info.tcpi_last_ack_recv)) < time &&
          has_unsent(socket);
 }
 
 bool has_moved(int socket, std::chrono::nanoseconds time) noexcept {
-  return std::chrono::milliseconds(info_of(socket).tcpi_last_data_recv) < time || has_sent(socket, time);
+  return std::chrono::milliseconds(tcp_info_of(socket).tcpi_last_data_recv) < time || has_sent(socket, time);
 }
 
 void wake_when_all_is_sent(int socket) noexcept { set_option(socket, TCP_NOTSENT_LOWAT, 1); }

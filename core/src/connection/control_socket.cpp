@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include "common/tcp_info.hpp"
 
 namespace heddle::detail {
 namespace {
@@ -16,13 +17,6 @@ void set_option(int socket, int level, int name, long value) {
   if (::setsockopt(socket, level, name, &number, sizeof number) != 0) {
     throw Error(system_failure(errno, "cannot set up the control socket"));
   }
-}
-
-tcp_info info_of(int socket) noexcept {
-  tcp_info info{};
-  socklen_t size = sizeof info;
-  ::getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size);
-  return info;
 }
 
 }  // namespace
@@ -52,11 +46,11 @@ std::unique_ptr<ByteStream> ControlSocket::release(bool stays_encrypted) noexcep
 }
 
 std::chrono::milliseconds ControlSocket::silence() const noexcept {
-  return std::chrono::milliseconds(info_of(descriptor()).tcpi_last_data_recv);
+  return std::chrono::milliseconds(tcp_info_of(descriptor()).tcpi_last_data_recv);
 }
 
 std::chrono::microseconds ControlSocket::round_trip() const noexcept {
-  return std::chrono::microseconds(info_of(descriptor()).tcpi_rtt);
+  return std::chrono::microseconds(tcp_info_of(descriptor()).tcpi_rtt);
 }
 
 std::unique_ptr<ControlSocket> ControlSocket::dial(WorkerParts& worker, const Address& peer, const Address* from) {

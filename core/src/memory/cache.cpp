@@ -4,6 +4,7 @@
 
 #include "heddle/status.hpp"
 #include "memory/cache_budget.hpp"
+#include "memory/pin_or_page.hpp"
 
 namespace heddle::detail {
 
@@ -38,16 +39,10 @@ Lease Cache::register_once(Range buffer, std::uint32_t access) {
 }
 
 Lease Cache::pin_or_page(Range buffer, std::uint32_t access, bool keep) {
-  const auto add_with = [&](std::uint32_t manner) {
+  return detail::pin_or_page(traits_.paging, [&](std::uint32_t manner) {
     if (Lease merged = keep ? add(buffer, access | manner, keep, true) : Lease{}) return merged;
     return add(buffer, access | manner, keep, false);
-  };
-  try {
-    if (traits_.paging != Paging::all) return add_with(0);
-  } catch (const Error&) {
-    if (traits_.paging == Paging::none) throw;
-  }
-  return add_with(HEDDLE_ACCESS_ON_DEMAND);
+  });
 }
 
 Lease Cache::find(Range buffer, std::uint32_t access) noexcept {

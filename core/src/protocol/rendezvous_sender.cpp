@@ -104,7 +104,7 @@ void RendezvousSender::on_answer(std::uint64_t id, wire::Kind answer) noexcept {
     send->status = refusal(*send);
   }
   if (send->in_flight == 0 && !send->has_window) return backlog_.finish_unqueued(*send);
-  // Or else it is a notification, whose put has yet to end.
+  // It has a window to close, or is a notification whose put has yet to end.
   send->status_is_final |= send->has_window;
   end(*send);
 }

@@ -3,6 +3,7 @@
 #include "base/failure.hpp"
 #include "memory/context_memory.hpp"
 #include "memory/monitor.hpp"
+#include "memory/pin_or_page.hpp"
 #include "rail/rail.hpp"
 
 namespace heddle::detail {
@@ -49,12 +50,7 @@ std::uint32_t RailMemory::lasting(std::uint32_t access) const noexcept {
 template <class Register>
 Registration RailMemory::pin_or_page(std::uint32_t access, Register with) {
   const Paging paging = (access & HEDDLE_ACCESS_REMOTE_ATOMIC) != 0 ? Paging::none : paging_;
-  try {
-    if (paging != Paging::all) return with(access | ordering_);
-  } catch (const Error&) {
-    if (paging == Paging::none) throw;
-  }
-  return with(access | ordering_ | HEDDLE_ACCESS_ON_DEMAND);
+  return detail::pin_or_page(paging, [&](std::uint32_t manner) { return with(access | ordering_ | manner); });
 }
 
 Status RailMemory::lend(MutableBytes buffer, std::uint32_t access, std::size_t copy_limit, Lease& lease) noexcept {
