@@ -35,6 +35,8 @@ struct Counters {
   std::uint64_t connections = 0;        ///< Ever established.
   std::uint64_t lost_connections = 0;   ///< Those that ended without an orderly close.
   std::uint64_t dropped_diallers = 0;   ///< Refused, silent, or failed in their handshake.
+
+  std::uint64_t rail_failures = 0;  ///< Lanes that were lost while their endpoint carried on. See `Endpoint::rails`.
 };
 
 }  // namespace heddle

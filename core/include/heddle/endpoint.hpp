@@ -78,7 +78,18 @@ struct EndpointInfo {
   bool device_atomics = false;  ///< Both sides' devices have atomics: see `ExposeOptions`.
   bool authenticated = false;   ///< Both sides have proved the secret.
   bool encrypted = false;       ///< All their data is encrypted, which only `tcp` does.
-  std::vector<Detail> details;  ///< What the provider uses for this connection, such as the MTU that was agreed.
+  /// What the provider uses for this connection, such as the MTU that was agreed. "rails" is how many are in use now.
+  std::vector<Detail> details;
+};
+
+/// One port or interface that an endpoint uses, or has used.
+struct RailInfo {
+  std::string device;       ///< Such as "mlx5_1/1" or "eth2".
+  std::string peer_device;  ///< The one that it is paired with, or was last. Empty if that is not known.
+  std::uint32_t lanes = 0;  ///< Its open queue pairs or sockets. 0 while it is out of use.
+  /// Of the large transfers that this side has spread over its rails. A long send counts at its receiver, which pulls.
+  std::uint64_t striped_bytes = 0;
+  std::uint64_t failures = 0;  ///< Lanes that were lost.
 };
 
 /// One end of a connection. Used on its worker's thread. Copies share the connection, and when the last is destroyed
@@ -216,6 +227,8 @@ class HEDDLE_API Endpoint {
   [[nodiscard]] EndpointId id() const noexcept;
   /// Valid while a handle of this endpoint lives.
   [[nodiscard]] const EndpointInfo& info() const noexcept;
+  /// Those that it has used so far, the first one first. Throws `Error` if memory runs out.
+  [[nodiscard]] std::vector<RailInfo> rails() const;
 
   /// Any thread may call this one, on a handle that stays as it is meanwhile.
   [[nodiscard]] Counters counters() const noexcept {

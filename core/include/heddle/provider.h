@@ -149,7 +149,12 @@ enum {
    * HEDDLE_CAP_ABORT. */
   HEDDLE_CAP_MAY_STALL = 1 << 13,
   /* `open_window` and its kin exist, and HEDDLE_ACCESS_WINDOWS works. Only with HEDDLE_CAP_ABORT. */
-  HEDDLE_CAP_WINDOWS = 1 << 14
+  HEDDLE_CAP_WINDOWS = 1 << 14,
+  /* The core may bond several connections to one peer, as docs/providers.md describes. Remote keys fit in 32 bits, and
+   * a stale one cannot reach a later registration. A message that finds no slot waits for one. A write, read, atomic or
+   * flush that has completed shows that all earlier writes have reached the peer's device. Only with HEDDLE_CAP_ABORT,
+   * and where there is a `write`, with HEDDLE_CAP_SEND_AFTER_WRITE and `flush`. */
+  HEDDLE_CAP_BONDS = 1 << 15
 };
 
 /* Filled in by `open`. The core zeroes it and sets `size`. Strings live as long as the transport. */
@@ -306,7 +311,9 @@ typedef enum heddle_event_kind {
   /* The poll has moved bytes, so the worker should not sleep yet. For a provider that copies them itself. */
   HEDDLE_EVENT_MOVED = 6,
   /* `data` and `length` are what the peer gave to one `send_control`. */
-  HEDDLE_EVENT_CONTROL = 7
+  HEDDLE_EVENT_CONTROL = 7,
+  /* The connection's port has gone down, though it may yet come back. The core moves to another rail if it has one. */
+  HEDDLE_EVENT_OUTAGE = 8
 } heddle_event_kind;
 
 /* What `data` points to stays valid until the next `poll`, `arm` or `close`, whatever else is called meanwhile. */

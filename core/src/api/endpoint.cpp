@@ -213,6 +213,12 @@ const EndpointInfo& Endpoint::info() const noexcept {
   return channel_ ? whole(channel_).whole_info() : none;
 }
 
+std::vector<RailInfo> Endpoint::rails() const try {
+  return channel_ ? whole(channel_).rails() : std::vector<RailInfo>();
+} catch (...) {
+  detail::raise_as_error();
+}
+
 void Endpoint::read_counters(Counters& counters) const noexcept {
   if (channel_) whole(channel_).link.meter.add_to(counters);
 }

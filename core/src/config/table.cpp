@@ -56,8 +56,14 @@ constexpr auto table = std::to_array<Setting>({
     {"memory.odp", Kind::choice, "auto", "auto|on|off"},
     {"memory.relaxed_ordering", Kind::boolean, "auto", "auto"},
 
+    {"rails.count", Kind::count, "auto", "auto", 1, 8},
+    {"rails.stripe_threshold", Kind::size, "128KiB", "", 16 * kib, gib},
+    {"rails.silence", Kind::time, "500ms", "", 5 * millisecond, 60 * second},
+
     {"shm.ring_size", Kind::size, "512KiB", "", 64 * kib, 8 * mib},
     {"shm.cross_memory", Kind::choice, "auto", "auto|on|off"},
+
+    {"tcp.interfaces", Kind::text, ""},
 
     {"verbs.path", Kind::choice, "auto", "auto|mlx5|generic"},
     {"verbs.device", Kind::device, ""},
@@ -69,6 +75,7 @@ constexpr auto table = std::to_array<Setting>({
     {"verbs.service_level", Kind::count, "0", "", 0, 15},
     {"verbs.traffic_class", Kind::count, "auto", "auto", 0, 255},
     {"verbs.ece", Kind::boolean, "true"},
+    {"verbs.lanes", Kind::count, "auto", "auto", 1, 4},
     {"verbs.send_queue", Kind::count, "256", "", 16, 8192},
     {"verbs.receive_queue", Kind::count, "auto", "auto", 16, 16384},
     {"verbs.receive_slots", Kind::count, "auto", "auto", 4, 1023},

@@ -20,12 +20,18 @@ void Channel::connect(const Terms& peer, const heddle_address& address) {
 }
 
 const EndpointInfo& Channel::whole_info() noexcept try {
-  if (unread_details_) link.info.details = std::vector(*unread_details_);
+  if (unread_details_) {
+    std::vector details(*unread_details_);
+    details.push_back({"rails", "1"});
+    link.info.details = std::move(details);
+  }
   unread_details_.reset();
   return link.info;
 } catch (const std::bad_alloc&) {
   return link.info;
 }
+
+std::vector<RailInfo> Channel::rails() const { return {{.device = link.info.device, .lanes = link.is_stopped ? 0U : 1U}}; }
 
 void Channel::refuse_posts(const Status& refusal) noexcept {
   link.refusal = refusal;

@@ -49,6 +49,7 @@ class Channel : public EndpointHead {
   }
   /// With the details, which take no memory of this channel's until they are asked for.
   [[nodiscard]] const EndpointInfo& whole_info() noexcept;
+  [[nodiscard]] std::vector<RailInfo> rails() const;
 
   // For the poller.
 

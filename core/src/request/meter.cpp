@@ -23,6 +23,7 @@ void Meter::add_to(Counters& counters) const noexcept {
   counters.timeouts += timeouts.get();
   counters.backlog += backlog.get();
   counters.unexpected_bytes += unexpected_bytes.get();
+  counters.rail_failures += rail_failures.get();
 }
 
 void Meters::add(EndpointId id, const Meter& meter) {

@@ -56,6 +56,7 @@ struct Meter {
   Count timeouts;
   Count backlog;
   Count unexpected_bytes;
+  Count rail_failures;
 };
 
 /// A worker's counters. Its totals are summed by their reader, so that the hot path counts only once.
