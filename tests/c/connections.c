@@ -156,6 +156,37 @@ TEST(an_endpoint_tells_what_it_runs_on) {
   rig_close(&rig);
 }
 
+typedef struct RailTotals {
+  uint64_t rails, lanes, striped_bytes, failures;
+} RailTotals;
+
+static void add_rail(void* user, const heddle_rail_info* rail) {
+  RailTotals* totals = user;
+  CHECK(rail->size == sizeof *rail && *rail->device != 0 && rail->peer_device != NULL);
+  ++totals->rails;
+  totals->lanes += rail->lanes;
+  totals->striped_bytes += rail->striped_bytes;
+  totals->failures += rail->failures;
+}
+
+static RailTotals rails_of(const heddle_endpoint* endpoint) {
+  RailTotals totals = {0};
+  OK(heddle_endpoint_rails(endpoint, add_rail, &totals));
+  return totals;
+}
+
+TEST(a_plain_connection_has_one_rail) {
+  Rig rig = rig_open();
+  const RailTotals totals = rails_of(rig.near);
+  CHECK(totals.rails == 1 && totals.lanes == 1 && totals.failures == 0);
+  const heddle_endpoint_info info = info_of(rig.near);
+  CHECK_TEXT(detail_named(info.details, info.detail_count, "rails"), "1");
+  heddle_counters counters = {.size = sizeof counters, .rail_failures = 99};
+  OK(heddle_endpoint_counters(rig.near, &counters));
+  CHECK_EQUAL(counters.rail_failures, 0);
+  rig_close(&rig);
+}
+
 TEST(an_endpoint_is_one_pointer_until_its_last_release_closes_it) {
   Rig rig = rig_open();
   heddle_endpoint* found;

@@ -14,6 +14,7 @@ static void expect_named(const char* file, int line, const char* call, const cha
 #define GIVES_ZERO(argument, call) (CHECK(!(call)), expect_named(__FILE__, __LINE__, #call, argument))
 
 static void never_visit(void* user, const heddle_device_info* device) { CHECK(user && !device); }
+static void never_visit_rail(void* user, const heddle_rail_info* rail) { CHECK(user && !rail); }
 static void never_report(void* user, const heddle_report* report) { CHECK(user && !report); }
 static void never_run(void* user, heddle_code code) { CHECK(user && code < 0); }
 
@@ -159,6 +160,8 @@ TEST(listeners_and_endpoints_refuse_null) {
   NEEDS("endpoint", heddle_endpoint_set_user(NULL, NULL));
   NEEDS("endpoint", heddle_endpoint_get_info(NULL, &info));
   NEEDS("info", heddle_endpoint_get_info(rig.near, NULL));
+  NEEDS("endpoint", heddle_endpoint_rails(NULL, never_visit_rail, NULL));
+  NEEDS("visit", heddle_endpoint_rails(rig.near, NULL, NULL));
   NEEDS("endpoint", heddle_endpoint_counters(NULL, &counters));
   NEEDS("endpoint", heddle_endpoint_flush(NULL, NULL, &op));
   NEEDS("endpoint", heddle_endpoint_writable(NULL, NULL, &op));

@@ -5,7 +5,7 @@
 namespace heddle::c {
 namespace {
 
-static_assert(Growable<heddle_dialler>);
+static_assert(Growable<heddle_dialler> && Growable<heddle_rail_info>);
 
 template <class Function>
 auto ask_about_dialler(Function function, void* user, std::string_view address, std::string_view greeting, auto use) {
@@ -35,9 +35,17 @@ std::uint64_t endpoint_flags(const EndpointInfo& info) noexcept {
          flag_if(info.encrypted, HEDDLE_ENDPOINT_ENCRYPTED);
 }
 
+const std::vector<heddle_detail>& lasting_views(heddle_endpoint& endpoint, const std::vector<Detail>& details) {
+  const auto known = std::ranges::find(endpoint.details, details, &heddle_endpoint::Details::owned);
+  if (known != endpoint.details.end()) return known->views;
+  heddle_endpoint::Details added{.owned = details};
+  added.views = views_of(added.owned);
+  return endpoint.details.emplace_front(std::move(added)).views;
+}
+
 heddle_endpoint_info info_of(heddle_endpoint& endpoint) {
   const EndpointInfo& info = endpoint.info();
-  if (endpoint.details.empty()) endpoint.details = views_of(info.details);
+  const std::vector<heddle_detail>& details = lasting_views(endpoint, info.details);
   return {.provider = info.provider.c_str(),
           .path = info.path.c_str(),
           .device = info.device.c_str(),
@@ -52,8 +60,8 @@ heddle_endpoint_info info_of(heddle_endpoint& endpoint) {
           .fragment_size = info.fragment_size,
           .copy_limit = info.copy_limit,
           .transfer_limit = info.transfer_limit,
-          .details = endpoint.details.data(),
-          .detail_count = endpoint.details.size()};
+          .details = details.data(),
+          .detail_count = details.size()};
 }
 
 }  // namespace
@@ -179,6 +187,21 @@ heddle_code heddle_endpoint_set_user(heddle_endpoint* endpoint, void* user) {
 heddle_code heddle_endpoint_get_info(heddle_endpoint* endpoint, heddle_endpoint_info* info) {
   return capi::guarded(__func__,
                        [&] { capi::write_result(capi::info_of(capi::need(endpoint, "endpoint")), info, "info"); });
+}
+
+heddle_code heddle_endpoint_rails(const heddle_endpoint* endpoint, heddle_rail_fn visit, void* user) {
+  return capi::guarded(__func__, [&] {
+    capi::need(visit, "visit");
+    for (const heddle::RailInfo& rail : capi::need(endpoint, "endpoint").rails()) {
+      const heddle_rail_info view{.size = sizeof view,
+                                  .device = rail.device.c_str(),
+                                  .peer_device = rail.peer_device.c_str(),
+                                  .lanes = rail.lanes,
+                                  .striped_bytes = rail.striped_bytes,
+                                  .failures = rail.failures};
+      visit(user, &view);
+    }
+  });
 }
 
 heddle_code heddle_endpoint_flush(heddle_endpoint* endpoint, const heddle_options* options, heddle_op* op) {

@@ -24,7 +24,8 @@ void write_counters(const Counters& from, heddle_counters* counters) {
                 .detached_failures = from.detached_failures,
                 .connections = from.connections,
                 .lost_connections = from.lost_connections,
-                .dropped_diallers = from.dropped_diallers},
+                .dropped_diallers = from.dropped_diallers,
+                .rail_failures = from.rail_failures},
                counters, "counters");
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bit>
+#include <forward_list>
 #include <string>
 #include <vector>
 
@@ -28,7 +29,13 @@ struct heddle_listener : heddle::Listener {
 struct heddle_endpoint : heddle::Endpoint {
   std::size_t references = 0;
   void* own_user = nullptr;
-  std::vector<heddle_detail> details;
+
+  /// The details as one call found them. They change with the rails in use, and each call's must stay valid.
+  struct Details {
+    std::vector<heddle::Detail> owned;
+    std::vector<heddle_detail> views;
+  };
+  std::forward_list<Details> details;
 };
 
 namespace heddle::c {

@@ -109,8 +109,25 @@ enum {
   HEDDLE_ENDPOINT_ENCRYPTED = 1 << 8       /* all their data is encrypted, which only tcp does */
 };
 
-/* Its strings and details are valid while you hold a reference. */
+/* Its strings and details are valid while you hold a reference. The detail "rails" is how many were in use at the call.
+ */
 HEDDLE_C_API heddle_code heddle_endpoint_get_info(heddle_endpoint* endpoint, heddle_endpoint_info* info);
+
+/* One port or interface that an endpoint uses, or has used. */
+typedef struct heddle_rail_info {
+  size_t size;
+  const char* device;      /* such as "mlx5_1/1" or "eth2" */
+  const char* peer_device; /* the one that it is paired with, or was last; empty if that is not known */
+  uint64_t lanes;          /* its open queue pairs or sockets; 0 while it is out of use */
+  uint64_t striped_bytes;  /* of the large transfers that this side has spread; a long send counts at its receiver */
+  uint64_t failures;       /* lanes that were lost */
+} heddle_rail_info;
+
+/* The rail and its strings are valid during the call. */
+typedef void (*heddle_rail_fn)(void* user, const heddle_rail_info* rail);
+
+/* Visits the rails that it has used so far, the first one first. */
+HEDDLE_C_API heddle_code heddle_endpoint_rails(const heddle_endpoint* endpoint, heddle_rail_fn visit, void* user);
 
 /* Ends when every earlier operation that goes out on this endpoint has arrived or failed. If one has failed that was
  * detached, or released unread, this ends with HEDDLE_CODE_PRIOR_FAILED. So does every later flush, until the status of

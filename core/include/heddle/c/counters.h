@@ -33,6 +33,8 @@ typedef struct heddle_counters {
   uint64_t connections;       /* ever established */
   uint64_t lost_connections;  /* those that ended without an orderly close */
   uint64_t dropped_diallers;  /* refused, silent, or failed in their handshake */
+
+  uint64_t rail_failures; /* lanes that were lost while their endpoint carried on; see heddle_endpoint_rails */
 } heddle_counters;
 
 HEDDLE_C_API heddle_code heddle_endpoint_counters(const heddle_endpoint* endpoint, heddle_counters* counters);
