@@ -22,11 +22,12 @@ softnic_library = shared_module(
 
 softnic_exe = executable(
   'heddle-softnic',
-  'launcher/command.cpp', 'launcher/host.cpp', 'launcher/main.cpp', 'launcher/server.cpp', 'launcher/tree.cpp',
+  'launcher/command.cpp', 'launcher/control.cpp', 'launcher/host.cpp', 'launcher/main.cpp', 'launcher/server.cpp',
+  'launcher/tree.cpp',
   'kernel/commands.cpp', 'kernel/flows.cpp', 'kernel/memory.cpp', 'kernel/qp_state.cpp', 'kernel/queues.cpp',
-  'nic/completions.cpp', 'nic/context.cpp', 'nic/doorbells.cpp', 'nic/faults.cpp', 'nic/headers.cpp', 'nic/keys.cpp',
-  'nic/paging.cpp', 'nic/receives.cpp', 'nic/report.cpp', 'nic/sends.cpp', 'nic/steering.cpp', 'nic/transport.cpp',
-  'nic/umr.cpp', 'nic/windows.cpp', 'nic/wqe.cpp',
+  'nic/completions.cpp', 'nic/context.cpp', 'nic/doorbells.cpp', 'nic/faults.cpp', 'nic/headers.cpp', 'nic/in_flight.cpp',
+  'nic/keys.cpp', 'nic/paging.cpp', 'nic/payload.cpp', 'nic/receives.cpp', 'nic/report.cpp', 'nic/responder.cpp',
+  'nic/sends.cpp', 'nic/steering.cpp', 'nic/transport.cpp', 'nic/umr.cpp', 'nic/windows.cpp', 'nic/wqe.cpp',
   include_directories: softnic_include,
   cpp_args: [
     '-DSOFTNIC_LIBRARY_NAME="@0@"'.format(softnic_library_name),

@@ -24,7 +24,7 @@ _heddle_softnic() {
     compopt -o default
     return
   fi
-  local word=${COMP_LINE:0:COMP_POINT} options=(-- -h --help --host --doorbells={trap,poll} --odp={none,full,empty})
+  local word=${COMP_LINE:0:COMP_POINT} options=(-- -h --help --host --set --doorbells={trap,poll} --odp={none,full,empty})
   word=${word##*[[:space:]]}
   mapfile -t COMPREPLY < <(compgen -W "${options[*]}" -- "$word")
   # Bash replaces only $2, the part after the "=".

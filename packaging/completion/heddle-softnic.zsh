@@ -10,6 +10,7 @@ else
   _arguments \
     {-h,--help}'[list the options]' \
     '--host[take the devices from a file]:description:_files' \
+    '--set[start or end a fault of the running fabric]:device: :fault:(port_down lose_packets lose_acks delay_packets fatal restore)' \
     '--doorbells=-[how stores to doorbell registers are seen]:mode:(trap poll)' \
     '--odp=-[the on-demand paging to offer]:operations:(none full empty)'
 fi

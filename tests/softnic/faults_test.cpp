@@ -2,7 +2,6 @@
 #include <doctest/doctest.h>
 
 #include <cerrno>
-#include <fstream>
 #include <string>
 
 #include "link.hpp"
@@ -26,13 +25,6 @@ Errors three_tries(auto create, int (*destroy)(T*)) {
 
 Errors three_registrations(Device& device) {
   return three_tries([&] { return device.register_again(0).release(); }, ibv_dereg_mr);
-}
-
-std::string state_in_sysfs(const Device& device) {
-  std::ifstream file{std::string{device.context->device->ibdev_path} + "/ports/1/state"};
-  std::string line;
-  std::getline(file, line);
-  return line;
 }
 
 }  // namespace
@@ -91,7 +83,7 @@ TEST_SUITE("faults") {
     const Link link{device, sound};
     CHECK(link.run() == IBV_WC_SUCCESS);
     CHECK(port_of(device).state == IBV_PORT_ACTIVE);
-    CHECK(state_in_sysfs(device) == "4: ACTIVE");
+    CHECK(port_file(device, "state") == "4: ACTIVE");
     CHECK(link.run() == IBV_WC_SUCCESS);
     for (const Device* told : {&device, &bystander}) {
       const auto event = told->async_event();
@@ -100,7 +92,7 @@ TEST_SUITE("faults") {
       CHECK(event->element.port_num == 1);
     }
     CHECK(port_of(device).state == IBV_PORT_DOWN);
-    CHECK(state_in_sysfs(device) == "1: DOWN");
+    CHECK(port_file(device, "state") == "1: DOWN");
     CHECK(link.run() == IBV_WC_RETRY_EXC_ERR);
     CHECK_FALSE(device.async_event(a_while));
     CHECK_FALSE(sound.async_event(a_while));
@@ -109,7 +101,7 @@ TEST_SUITE("faults") {
   TEST_CASE("a port can be down from the start") {
     const Device device{{.name = "unplugged"}};
     CHECK(port_of(device).state == IBV_PORT_DOWN);
-    CHECK(state_in_sysfs(device) == "1: DOWN");
+    CHECK(port_file(device, "state") == "1: DOWN");
     CHECK(Link{Device{}, device}.run() == IBV_WC_RETRY_EXC_ERR);
   }
 

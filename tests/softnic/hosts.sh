@@ -23,6 +23,13 @@ passed='assertions: *[1-9]* passed*SUCCESS'
 expect 0 "$passed" --host "$hosts/limits.toml" -- "$tests" --test-suite=limits
 expect 0 "grudging refuses*lossy loses every packet*flapping has its port down*dying has failed*$passed" \
   --host "$hosts/faults.toml" -- "$tests" --test-suite=faults
+expect 0 "$passed" --host "$hosts/control.toml" -- "$tests" --test-suite=control
+expect 0 "PORT_DOWN*PORT_ACTIVE" -- sh -ec "for fault in port_down restore; do '$launcher' --set mlx5_0 \$fault; ibv_devinfo; done"
+expect 2 "no device 'mlx5_1'; this host has mlx5_0" -- "$launcher" --set mlx5_1 restore
+expect 2 "'fire' is none of port_down" -- "$launcher" --set mlx5_0 fire
+expect 2 "--set takes a device and a fault" -- "$launcher" --set mlx5_0
+expect 2 "does not run under heddle-softnic" --set mlx5_0 restore
+expect 1 "cannot reach the software NIC at $work/absent" -- env SOFTNIC_FABRIC="$work/absent" "$launcher" --set mlx5_0 restore
 expect 0 SUPPORT_ATOMIC --odp=atomic --host "$hosts/limits.toml" -- ibv_devinfo -v -d narrow
 
 excess() { expect 1 "violation*$2*$passed" --host "$hosts/limits.toml" -- "$tests" --test-suite=excess --test-case="$1"; }
@@ -53,6 +60,8 @@ bad "2: device.max_sge takes a whole number from 1 to 30, not 31" "$device" "max
 bad "2: device.max_reads takes a whole number from 0 to 16, not -1" "$device" "max_reads = -1"
 bad "2: device.odp takes none*not 'wrote'" "$device" "odp = 'send,wrote'"
 bad "3: device.port.mtu takes 256*not 1500" "$device" "$port" "mtu = 1500"
+bad "3: device.port.bytes_per_second takes a whole number from 1000" "$device" "$port" "bytes_per_second = 0"
+bad "3: device.port.bonded_ports is not a key here" "$device" "$port" "bonded_ports = 2"
 bad "3: device.port.max_message takes a whole number" "$device" "$port" "max_message = '1M'"
 bad "2: device.firmware takes three numbers*not '16.35'" "$device" "firmware = '16.35'"
 bad "2: device.iommu takes one of none*not 'on'" "$device" "iommu = 'on'"

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <fstream>
+#include <string>
+
 #include "rig.hpp"
 
 namespace rig {
@@ -10,11 +13,19 @@ inline ibv_port_attr port_of(const Device& device) {
   return port;
 }
 
+/// The first line of one of the port's files in sysfs.
+inline std::string port_file(const Device& device, const std::string& name) {
+  std::ifstream file{std::string{device.context->device->ibdev_path} + "/ports/1/" + name};
+  std::string line;
+  std::getline(file, line);
+  return line;
+}
+
 /// Two connected QPs, on one device or two.
 struct Link {
-  Link(const Device& source_device, const Device& target_device)
+  Link(const Device& source_device, const Device& target_device, uint8_t timeout = Path{}.timeout)
       : source(source_device), target(target_device), from(source.make_qp()), to(target.make_qp()) {
-    connect(from, to->qp_num, {.lid = port_of(target).lid});
+    connect(from, to->qp_num, {.lid = port_of(target).lid, .timeout = timeout});
     connect(to, from->qp_num, {.lid = port_of(source).lid});
   }
 

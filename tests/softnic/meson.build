@@ -10,7 +10,7 @@ softnic_test = executable(
   dependencies: [softnic_rig_dep, test_main_dep],
 )
 softnic_host_test = executable(
-  'softnic-host-test', 'faults_test.cpp', 'limits_test.cpp',
+  'softnic-host-test', 'control_test.cpp', 'faults_test.cpp', 'limits_test.cpp',
   dependencies: [softnic_rig_dep, test_main_dep],
 )
 softnic_planted = executable('softnic-planted', 'planted.cpp', dependencies: softnic_rig_dep)

@@ -159,5 +159,5 @@ TEST_CASE("an idle NIC sleeps" * doctest::test_suite("trap")) {
   const long before = wake_ups_of(getppid());
   std::this_thread::sleep_for(4 * a_while);
   REQUIRE(before > 0);
-  CHECK(wake_ups_of(getppid()) - before <= 2);
+  CHECK(wake_ups_of(getppid()) - before <= 3);  // One brings the byte counters in sysfs up to date.
 }

@@ -147,7 +147,7 @@ void connect(const Qp& qp, uint32_t peer, const Path& path) {
          {.qp_state = IBV_QPS_RTS,
           .sq_psn = path.send_psn,
           .max_rd_atomic = path.reads,
-          .timeout = 8,
+          .timeout = path.timeout,
           .retry_cnt = 7,
           .rnr_retry = path.rnr_retries},
          IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC);

@@ -82,6 +82,7 @@ struct Path {
   uint8_t rnr_retries = 7;
   uint16_t lid = 1;
   uint8_t reads = 1;
+  uint8_t timeout = 8;
 };
 
 void initialize(const Qp& qp);

@@ -37,9 +37,11 @@ enum class MessageKind : uint32_t {
   send_doorbell,  ///< `queue` is a QP number, `value` its doorbell record at the moment of the store.
   arm_doorbell,   ///< `queue` is a CQ number, `value` its arm word.
   violation,      ///< `body` is text.
+  set_fault,      ///< `body` is a device's name, a space and a fault's. A refusal's body says why.
+  count_bytes,    ///< `body` is a device's name. The reply's is the bytes that it has sent and received, in decimal.
 };
 
-/// Only `open` and `command` get a Reply. Both travel cut off after the used part of their body.
+/// Doorbells and violations get no Reply. Both travel cut off after the used part of their body.
 struct Message {
   MessageKind kind;
   uint32_t queue;

@@ -2,6 +2,8 @@
 #include <fmt/core.h>
 #include <rdma/mlx5-abi.h>
 
+#include <algorithm>
+
 #include "kernel/call.hpp"
 #include "nic/faults.hpp"
 
@@ -11,6 +13,7 @@ namespace {
 constexpr uint32_t extended_flag = IB_USER_VERBS_CMD_FLAG_EXTENDED;
 constexpr uint8_t link_polling = 2;
 constexpr uint8_t link_up = 5;
+constexpr uint16_t highest_queried_speed = 128;  // NDR. The field has no room for more.
 
 int get_context(Call& call) {
   call.take<ib_uverbs_get_context>();
@@ -104,7 +107,7 @@ int query_port(Call& call) {
       .active_mtu = static_cast<uint8_t>(port.mtu),
       .max_vl_num = 3,
       .active_width = port.width_code,
-      .active_speed = port.speed_code,
+      .active_speed = static_cast<uint8_t>(std::min(port.speed_code, highest_queried_speed)),
       .phys_state = state == IBV_PORT_DOWN ? link_polling : link_up,
       .link_layer = static_cast<uint8_t>(port.ethernet ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND),
   });
@@ -196,9 +199,10 @@ int run_command(Call& call) {
 }
 
 void release_context(Nic& nic, Context& context) {
-  if (context.device) context.device->contexts.erase(&context);
+  if (!context.device) return;
+  context.device->contexts.erase(&context);
   std::erase_if(nic.notices, [&](const auto& entry) { return entry.second.qp->owner == &context; });
-  for (const Qp* qp : nic.qps.owned_by(context)) nic.busy_qps.erase(qp->handle);
+  for (const Qp* qp : nic.qps.owned_by(context)) context.device->busy_qps.erase(qp->handle);
   nic.flows.remove_all(context);
   nic.qps.remove_all(context);
   nic.srqs.remove_all(context);

@@ -176,7 +176,8 @@ int find_neighbour(const Nic& nic, const Qp& qp, ib_uverbs_qp_dest& path) {
 // Work that has not run is dropped without completions.
 void reset(Nic& nic, Qp& qp) {
   settle_notices(nic, qp);
-  nic.busy_qps.erase(qp.handle);
+  qp.owner->device->busy_qps.erase(qp.handle);
+  qp.unacknowledged.clear();
   const SendQueue& sends = qp.sends;
   qp.sends = {
       .ring = sends.ring, .record = sends.record, .register_offset = sends.register_offset, .blocks = sends.blocks};

@@ -218,7 +218,7 @@ int destroy_qp(Call& call) {
   settle_notices(call.nic, *qp);
   call.reply(ib_uverbs_destroy_qp_resp{async_events_read(*qp)});
   call.context.shared.directory().send_queues[qp->handle].serial = 0;
-  call.nic.busy_qps.erase(qp->handle);
+  call.context.device->busy_qps.erase(qp->handle);
   call.nic.qps.remove(qp->handle);
   return 0;
 }

@@ -66,11 +66,13 @@ void read_gids(Section& section, DeviceAttributes::Port& port) {
 void read_link(Section& section, DeviceAttributes::Port& port) {
   port.state = section.choose<ibv_port_state>(
       "state", {{"active", IBV_PORT_ACTIVE}, {"init", IBV_PORT_INIT}, {"down", IBV_PORT_DOWN}}, port.state);
-  section.read_number("speed_code", port.speed_code, 0, UINT8_MAX);
+  section.read_number("speed_code", port.speed_code, 0, 256);
+  section.read_number("bytes_per_second", port.bytes_per_second, 1000, 1'000'000'000'000);
   port.ethernet = section.choose<bool>("link_layer", {{"infiniband", false}, {"ethernet", true}}, false);
   if (port.ethernet) {
     port.gids.resize(port.gid_slots());
     section.read_number("ethernet_mtu", port.ethernet_mtu, 68, 9978);
+    section.read_number("bonded_ports", port.bonded_ports, 1, 8);
     section.read_number("traffic_class", port.traffic_class, 0, UINT8_MAX);
   } else {
     uint16_t subnet = 0;
@@ -127,6 +129,8 @@ Fault read_fault(Section& section, const DeviceAttributes::Port& port) {
   Fault fault;
   fault.kind = section.choose<Fault::Kind>("kind", {{"refuse", refuse},
                                                     {"lose_packets", lose_packets},
+                                                    {"lose_acks", lose_acks},
+                                                    {"delay_packets", delay_packets},
                                                     {"port_down", port_down},
                                                     {"fatal", fatal},
                                                     {"renumber", renumber},

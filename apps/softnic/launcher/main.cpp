@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <system_error>
 
+#include "common/control.hpp"
 #include "launcher/command.hpp"
 #include "launcher/host.hpp"
 #include "launcher/server.hpp"
@@ -19,6 +20,7 @@ namespace {
 constexpr int exit_bad_usage = 2;
 
 constexpr std::string_view help = R"(Usage: heddle-softnic [OPTION...] -- COMMAND [ARGUMENT...]
+       heddle-softnic --set DEVICE FAULT
 
 Runs COMMAND, and all that it starts, on a private fabric with one software
 ConnectX-5 (mlx5_0), under the unmodified libibverbs and libmlx5.
@@ -34,6 +36,10 @@ ConnectX-5 (mlx5_0), under the unmodified libibverbs and libmlx5.
   --odp=LIST        offer it for some of send,recv,write,read,atomic,srq_recv
   -h, --help        show this text
 
+Within COMMAND, --set starts a fault on one of the running fabric's devices:
+port_down, lose_packets, lose_acks, delay_packets or fatal. The word restore
+ends all but fatal.
+
 The exit status is COMMAND's, or 128 plus the signal that ended it. It is 1 if
 COMMAND succeeded but broke the device's rules, and 2 for bad usage or a bad
 host file.
@@ -42,6 +48,7 @@ Examples:
   heddle-softnic -- ibv_devinfo
   heddle-softnic --host modest.toml -- ibv_devinfo -v
   heddle-softnic -- heddle pingpong --local -P verbs
+  heddle-softnic -- sh -c 'heddle-softnic --set mlx5_0 port_down; ibv_devinfo'
 )";
 
 struct BadUsage : std::runtime_error {
@@ -53,7 +60,8 @@ struct Options {
   bool trap_doorbells = can_trap;
   std::optional<std::string> host;
   std::optional<Paging> paging;
-  char* const* command = nullptr;
+  const char* faulty_device = nullptr;
+  char* const* command = nullptr;  ///< With `faulty_device`, the fault.
 };
 
 bool parse_doorbells(std::string_view mode) {
@@ -71,10 +79,11 @@ Paging parse_paging(std::string_view text) {
 }
 
 Options parse(int argc, char** argv) {
-  constexpr std::array<option, 5> known{{{"help", no_argument, nullptr, 'h'},
+  constexpr std::array<option, 6> known{{{"help", no_argument, nullptr, 'h'},
                                          {"doorbells", required_argument, nullptr, 'd'},
                                          {"host", required_argument, nullptr, 'H'},
-                                         {"odp", required_argument, nullptr, 'o'}}};
+                                         {"odp", required_argument, nullptr, 'o'},
+                                         {"set", required_argument, nullptr, 's'}}};
   Options options;
   for (;;) {
     const char* word = argv[optind];
@@ -83,9 +92,12 @@ Options parse(int argc, char** argv) {
       case 'd': options.trap_doorbells = parse_doorbells(optarg); break;
       case 'H': options.host = optarg; break;
       case 'o': options.paging = parse_paging(optarg); break;
+      case 's': options.faulty_device = optarg; break;
       case ':': throw BadUsage(fmt::format("{} needs a value", word));
       case '?': throw BadUsage(fmt::format("unknown option {}", word));
       default:
+        if (options.faulty_device && (argc - optind != 1 || options.host || options.paging))
+          throw BadUsage("--set takes a device and a fault, and nothing else");
         if (optind == argc) throw BadUsage("no command was given");
         options.command = argv + optind;
         return options;
@@ -106,6 +118,13 @@ void reserve_standard_descriptors() {
   }
 }
 
+int request_fault(const Options& options) try {
+  set_fault(options.faulty_device, *options.command);
+  return EXIT_SUCCESS;
+} catch (const std::invalid_argument& refusal) {
+  throw BadUsage(refusal.what());
+}
+
 int run(const Options& options) {
   reserve_standard_descriptors();
   Nic nic{.devices = describe_devices(options)};
@@ -115,9 +134,10 @@ int run(const Options& options) {
     tree.add_device(nic.devices[index].attributes, index);
     tree.show_port_state(nic.devices[index]);
   }
-  nic.on_port_down = [&](const Device& device) { tree.show_port_state(device); };
+  nic.on_port_state = [&](const Device& device) { tree.show_port_state(device); };
   nic.on_renumbered = [&](const Device& device) { tree.show_addresses(device); };
   nic.on_out_of_buffer = [&](const Device& device) { tree.show_drops(device); };
+  nic.on_traffic = [&](const Device& device) { tree.show_traffic(device); };
   Server server{nic, tree.socket()};
   prepare_environment(tree, options.trap_doorbells);
   command.start(options.command);
@@ -142,6 +162,7 @@ int run(const Options& options) {
 int main(int argc, char** argv) {
   try {
     const auto options = softnic::parse(argc, argv);
+    if (options.faulty_device) return softnic::request_fault(options);
     if (!options.help) return softnic::run(options);
     fmt::print("{}", softnic::help);
     if (std::fflush(stdout) != 0)

@@ -10,6 +10,7 @@
 #include <algorithm>
 
 #include "kernel/call.hpp"
+#include "launcher/control.hpp"
 #include "nic/completions.hpp"
 #include "nic/doorbells.hpp"
 #include "nic/sends.hpp"
@@ -22,6 +23,7 @@ using namespace std::chrono_literals;
 constexpr int messages_per_turn = 64;
 constexpr Clock::duration shortest_poll_interval = 20us;
 constexpr Clock::duration longest_poll_interval = 2ms;
+constexpr Clock::duration traffic_update_interval = 100ms;
 
 [[noreturn]] void fail(const std::string& what) { throw std::system_error(errno, std::generic_category(), what); }
 
@@ -30,6 +32,7 @@ struct Received {
   ssize_t size;  ///< As recvmsg gives it.
   std::array<Descriptor, 2> descriptors;
 
+  std::string_view text() const { return {body().data(), body().size()}; }
   std::span<const char> body() const { return {message.body.data(), static_cast<size_t>(size) - message_header_size}; }
 };
 
@@ -51,8 +54,16 @@ Received receive(int socket) {
 
 void answer(int socket, int error, Bytes body = {}) {
   Reply reply{.error = error};
+  body = body.first(std::min(body.size(), reply.body.size()));
   std::ranges::copy(body, std::as_writable_bytes(std::span{reply.body}).begin());
   send(socket, &reply, reply_header_size + body.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+void answer_control_request(Nic& nic, pid_t process, int socket, const Received& received) try {
+  const std::string text = run_control_request(nic, process, received.message.kind, received.text());
+  answer(socket, 0, std::as_bytes(std::span{text}));
+} catch (const std::invalid_argument& refusal) {
+  answer(socket, EINVAL, std::as_bytes(std::span{std::string_view{refusal.what()}}));
 }
 
 void handle(Nic& nic, Context& context, int socket, Received& received) {
@@ -80,8 +91,9 @@ void handle(Nic& nic, Context& context, int socket, Received& received) {
     case MessageKind::arm_doorbell:
       if (Cq* cq = nic.cqs.find(context, message.queue - first_cq_number)) arm_cq(nic, *cq, message.value);
       return;
-    case MessageKind::violation:
-      return nic.report.violation(context.process, {received.body().data(), received.body().size()});
+    case MessageKind::violation: return nic.report.violation(context.process, received.text());
+    case MessageKind::set_fault:
+    case MessageKind::count_bytes: return answer_control_request(nic, context.process, socket, received);
   }
 }
 
@@ -114,7 +126,18 @@ Time Server::advance() {
   const Time next_poll = poll_untrapped();
   deliver_notices(nic_);
   const Time next_turn = run_queue_pairs(nic_);
-  return std::min({next_poll, next_turn, deliver_notices(nic_)});
+  return std::min({next_poll, next_turn, deliver_notices(nic_), show_traffic()});
+}
+
+Time Server::show_traffic() {
+  if (std::ranges::none_of(nic_.devices, &Device::has_new_traffic)) return never;
+  const Time now = Clock::now();
+  if (now < next_traffic_update_) return next_traffic_update_;
+  next_traffic_update_ = now + traffic_update_interval;
+  for (Device& device : nic_.devices) {
+    if (std::exchange(device.has_new_traffic, false)) nic_.on_traffic(device);
+  }
+  return never;
 }
 
 Time Server::poll_untrapped() {

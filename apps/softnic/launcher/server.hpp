@@ -27,6 +27,7 @@ class Server {
 
   Time advance();
   Time poll_untrapped();
+  Time show_traffic();
   bool wait(int descriptor, Time until);
   void accept_client();
   bool serve(Client& client);
@@ -36,6 +37,7 @@ class Server {
   Descriptor listener_;
   std::list<Client> clients_;  ///< Objects point to their context, so it must not move.
   Time last_polled_doorbell_{};
+  Time next_traffic_update_{};
 };
 
 /// Asks the scheduler to treat this process as it would a device: woken on time, ahead of programs that spin.

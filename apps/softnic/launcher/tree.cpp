@@ -30,10 +30,17 @@ std::string in_groups(uint64_t value) {
                      value & 0xffff);
 }
 
-void add_rate(const fs::path& file, uint8_t speed_code) {
+void add_rate(const fs::path& file, uint16_t speed_code) {
   // By the code's bit, at four lanes.
-  constexpr std::array<std::pair<int, const char*>, 8> speeds{
-      {{10, "SDR"}, {20, "DDR"}, {40, "QDR"}, {40, "FDR10"}, {56, "FDR"}, {100, "EDR"}, {200, "HDR"}, {400, "NDR"}}};
+  constexpr std::array<std::pair<int, const char*>, 9> speeds{{{10, "SDR"},
+                                                               {20, "DDR"},
+                                                               {40, "QDR"},
+                                                               {40, "FDR10"},
+                                                               {56, "FDR"},
+                                                               {100, "EDR"},
+                                                               {200, "HDR"},
+                                                               {400, "NDR"},
+                                                               {800, "XDR"}}};
   // For a code that is no speed, newer kernels give the lowest rate. Older ones fail the read with EINVAL, as this
   // does.
   if (speed_code == 0) speed_code = 1;
@@ -61,7 +68,8 @@ void add_addresses(const fs::path& port, const DeviceAttributes& device) {
 void add_port(const fs::path& port, const DeviceAttributes& device) {
   put(port / "link_layer", device.port.ethernet ? "Ethernet" : "InfiniBand");
   add_rate(port / "rate", device.port.speed_code);
-  put(port / "hw_counters/out_of_buffer", "0");
+  for (const char* counter : {"hw_counters/out_of_buffer", "counters/port_xmit_data", "counters/port_rcv_data"})
+    put(port / counter, "0");
   add_addresses(port, device);
 }
 
@@ -70,6 +78,7 @@ void add_interface(const fs::path& interface, const DeviceAttributes::Port& port
   put(interface / "address", fmt::format("02:00:00:00:00:{:02x}", port.lid));
   put(interface / "dev_port", std::to_string(port.number - 1));
   put(interface / "mtu", std::to_string(port.ethernet_mtu));
+  if (port.bonded_ports > 1) put(interface / "master/bonding/ad_num_ports", std::to_string(port.bonded_ports));
 }
 
 // Every CPU that a process can have is on node 0.
@@ -151,18 +160,28 @@ void Tree::show_addresses(const Device& device) const {
   add_addresses(port_of(device), device.attributes);
 }
 
+/// A reader never finds the file half written.
+void Tree::replace(const fs::path& file, std::string_view text) const {
+  put(root_ / "next", text);
+  fs::rename(root_ / "next", file);
+}
+
 void Tree::show_drops(const Device& device) const {
-  // A reader must never find the file half written.
-  put(root_ / "counter", std::to_string(device.out_of_buffer));
-  fs::rename(root_ / "counter", port_of(device) / "hw_counters/out_of_buffer");
+  replace(port_of(device) / "hw_counters/out_of_buffer", std::to_string(device.out_of_buffer));
+}
+
+void Tree::show_traffic(const Device& device) const {
+  constexpr uint64_t unit = 4;
+  replace(port_of(device) / "counters/port_xmit_data", std::to_string(device.bytes_sent / unit));
+  replace(port_of(device) / "counters/port_rcv_data", std::to_string(device.bytes_received / unit));
 }
 
 void Tree::show_port_state(const Device& device) const {
   const fs::path port = port_of(device);
   const ibv_port_state state = device.port_state();
   const char* when_up = state == IBV_PORT_INIT ? "2: INIT" : "4: ACTIVE";
-  put(port / "state", state == IBV_PORT_DOWN ? "1: DOWN" : when_up);
-  put(port / "phys_state", state == IBV_PORT_DOWN ? "2: Polling" : "5: LinkUp");
+  replace(port / "state", state == IBV_PORT_DOWN ? "1: DOWN" : when_up);
+  replace(port / "phys_state", state == IBV_PORT_DOWN ? "2: Polling" : "5: LinkUp");
 }
 
 }  // namespace softnic

@@ -18,12 +18,14 @@ class Tree {
   void show_port_state(const Device& device) const;
   void show_addresses(const Device& device) const;
   void show_drops(const Device& device) const;
+  void show_traffic(const Device& device) const;
 
   const std::filesystem::path& root() const { return root_; }
   std::filesystem::path sysfs() const { return root_ / "sys"; }
   std::filesystem::path socket() const { return root_ / "fabric"; }
 
  private:
+  void replace(const std::filesystem::path& file, std::string_view text) const;
   std::filesystem::path port_of(const Device& device) const;
 
   std::filesystem::path root_;

@@ -61,8 +61,10 @@ struct DeviceAttributes {
     uint16_t lid = 1;       ///< On Ethernet it stands in for the MAC address, and is not shown.
     ibv_mtu mtu = IBV_MTU_4096;
     uint64_t subnet_prefix = 0xfe80'0000'0000'0000;
-    uint8_t width_code = 2;   // 4X
-    uint8_t speed_code = 32;  // EDR
+    uint8_t width_code = 2;         // 4X
+    uint16_t speed_code = 32;       // EDR
+    uint64_t bytes_per_second = 0;  ///< 0: as fast as the NIC can copy.
+    uint32_t bonded_ports = 1;
     uint32_t max_message = 1U << 30;
     uint32_t ethernet_mtu = 1500;  ///< Its network interface's, which bounds raw frames.
     uint16_t pkey = 0xffff;

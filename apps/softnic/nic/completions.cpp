@@ -141,7 +141,7 @@ void fail_qp(Nic& nic, Qp& qp, std::optional<ibv_event_type> event) {
   if (qp.state == IBV_QPS_ERR) return;
   qp.state = IBV_QPS_ERR;
   qp.sends.stall = {};
-  nic.busy_qps.insert(qp.handle);
+  qp.owner->device->busy_qps.insert(qp.handle);
   if (event) schedule(nic, {.qp = &qp, .event = event});
   if (!qp.srq) return;
   if (qp.device().suffers(Fault::Kind::hold_receive)) {

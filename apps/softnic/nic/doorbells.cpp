@@ -61,7 +61,7 @@ void ring_send_queue(Nic& nic, Qp& qp, uint16_t record) {
   }
   queue.rung = record;
   queue.doorbells.push_back({record, nic.after_lag()});
-  nic.busy_qps.insert(qp.handle);
+  qp.owner->device->busy_qps.insert(qp.handle);
 }
 
 bool poll_doorbells(Nic& nic, Context& context) {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -33,6 +34,22 @@ void renumber(Nic& nic, Device& device, const DeviceAttributes::Port& wanted) {
   if (pkey_changes) post_device_event(nic, device, IBV_EVENT_PKEY_CHANGE, port.number);
 }
 
+/// Makes a change to the device's faults, and raises the events that follow from it.
+void change_faults(Nic& nic, pid_t process, Device& device, const auto& change) {
+  const bool was_down = device.port_is_down();
+  const bool was_dead = device.is_dead();
+  change();
+  if (was_dead) return;
+  if (device.port_is_down() != was_down) {
+    nic.on_port_state(device);
+    post_device_event(nic, device, was_down ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR,
+                      device.attributes.port.number);
+  }
+  if (!device.is_dead()) return;
+  nic.report.note(process, fmt::format("injected fault: {} has failed", device.attributes.name));
+  post_device_event(nic, device, IBV_EVENT_DEVICE_FATAL, 0);
+}
+
 }  // namespace
 
 int planned_refusal(Nic& nic, const Context& context, Resource resource) {
@@ -52,21 +69,29 @@ int planned_refusal(Nic& nic, const Context& context, Resource resource) {
 
 void count_wqe(Nic& nic, const Context& context) {
   Device& device = *context.device;
-  const bool was_down = device.port_is_down();
-  ++device.wqes_done;
-  if (!was_down && device.port_is_down()) {
-    nic.on_port_down(device);
-    post_device_event(nic, device, IBV_EVENT_PORT_ERR, device.attributes.port.number);
-  }
+  change_faults(nic, context.process, device, [&] { ++device.wqes_done; });
   for (const Fault& fault : device.faults) {
     if (fault.kind == Fault::Kind::renumber && fault.after_wqes == device.wqes_done)
       renumber(nic, device, fault.renumbered);
   }
-  // A dead device finishes no WQE, so this happens once.
-  if (device.is_dead()) {
-    nic.report.note(context.process, fmt::format("injected fault: {} has failed", device.attributes.name));
-    post_device_event(nic, device, IBV_EVENT_DEVICE_FATAL, 0);
-  }
+}
+
+void start_fault(Nic& nic, pid_t process, Device& device, Fault::Kind kind) {
+  const auto is_the_same = [&](const Fault& fault) {
+    return fault.kind == kind && device.has_begun(fault) && !fault.spares_loopback && fault.longer_than == 0;
+  };
+  if (std::ranges::any_of(device.faults, is_the_same)) return;
+  change_faults(nic, process, device, [&] { device.faults.emplace_back().kind = kind; });
+}
+
+void end_faults(Nic& nic, pid_t process, Device& device) {
+  const auto ends = [&](const Fault& fault) {
+    using enum Fault::Kind;
+    const Fault::Kind kind = fault.kind;
+    return device.has_begun(fault) &&
+           (kind == port_down || kind == lose_packets || kind == lose_acks || kind == delay_packets);
+  };
+  change_faults(nic, process, device, [&] { std::erase_if(device.faults, ends); });
 }
 
 std::string find_obstacle(const Device& from, const Device& to, uint64_t packet) {

@@ -1,38 +1,18 @@
 // The state of all the devices. One thread of the launcher owns it, so no process under test can hold a lock on it.
 #pragma once
 
-#include <infiniband/mlx5dv.h>
-
 #include <array>
 #include <functional>
 #include <map>
 #include <random>
-#include <set>
 
 #include "nic/device.hpp"
 #include "nic/objects.hpp"
 #include "nic/report.hpp"
 #include "nic/table.hpp"
+#include "nic/wqe.hpp"
 
 namespace softnic {
-
-/// A CQE syndrome, or a reason to try again.
-enum class Status : uint8_t {
-  ok = 0,
-  local_length = MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR,
-  local_operation = MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR,
-  local_protection = MLX5_CQE_SYNDROME_LOCAL_PROT_ERR,
-  flushed = MLX5_CQE_SYNDROME_WR_FLUSH_ERR,
-  window_bind = MLX5_CQE_SYNDROME_MW_BIND_ERR,
-  remote_invalid_request = MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR,
-  remote_access = MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR,
-  remote_operation = MLX5_CQE_SYNDROME_REMOTE_OP_ERR,
-  /// These two reach a CQE only when the retries are used up.
-  unanswered = MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR,
-  not_ready = MLX5_CQE_SYNDROME_RNR_RETRY_EXC_ERR,
-  /// Never in a CQE: the back of the data has landed, and the front is left to the next attempt.
-  half_landed = 0xff,
-};
 
 struct Completion {
   bool is_send = false;
@@ -56,9 +36,30 @@ struct Notice {
   std::optional<ibv_event_type> event;
 };
 
+/// What a responder knows of the QP that made a request, which may be gone by then.
+struct Origin {
+  static Origin of(const Qp& qp) { return {qp.owner->device, qp.owner->process, qp.number(), qp.mtu()}; }
+
+  Device* device;
+  pid_t process;
+  uint32_t qp;
+  uint32_t mtu;
+};
+
+/// A request that has left its QP, with all its bytes.
+struct Packet {
+  Origin origin;
+  Device* target;
+  uint32_t target_qp;
+  uint32_t psn;
+  SendWqe wqe;  ///< Without segments.
+  std::vector<std::byte> data;
+};
+
 struct Nic {
   std::vector<Device> devices;  ///< Contexts point to theirs, so they must not move.
-  std::function<void(const Device&)> on_port_down;
+  std::function<void(const Device&)> on_port_state;
+  std::function<void(const Device&)> on_traffic;
   std::function<void(const Device&)> on_renumbered;
   std::function<void(const Device&)> on_out_of_buffer;
   Report report;
@@ -82,10 +83,18 @@ struct Nic {
   uint8_t key_variant = 0;
   uint64_t qps_created = 0;
 
-  std::set<uint32_t> busy_qps;  ///< Handles of those with rung WQEs, or with receives to flush.
+  std::vector<Packet> delayed;  ///< In the order in which they were sent.
   std::multimap<Time, Notice> notices;
   std::vector<std::byte> wire;  ///< The message in transit.
   std::minstd_rand random;
+
+  /// Null if no port has that LID.
+  Device* device_at(uint16_t lid) {
+    for (Device& device : devices) {
+      if (device.attributes.port.lid == lid) return &device;
+    }
+    return nullptr;
+  }
 
   /// A moment soon, when something begun now shall take effect.
   Time after_lag() {

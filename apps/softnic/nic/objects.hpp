@@ -1,11 +1,13 @@
 // The verbs objects as the device sees them. Addresses are in the owning process.
 #pragma once
 
+#include <infiniband/mlx5dv.h>
 #include <infiniband/verbs.h>
 
 #include <chrono>
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -21,6 +23,37 @@ constexpr Time never = Time::max();
 
 /// CQ indices, QP numbers and PSNs have 24 bits.
 constexpr uint32_t mask24 = 0xff'ffff;
+
+inline uint32_t mtu_bytes(unsigned code) { return 128U << code; }
+
+/// How far a request advances the PSN.
+inline uint32_t packets_for(uint64_t size, uint32_t mtu) {
+  return size == 0 ? 1 : static_cast<uint32_t>((size + mtu - 1) / mtu);
+}
+
+/// A CQE syndrome, or a reason to try again.
+enum class Status : uint8_t {
+  ok = 0,
+  local_length = MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR,
+  local_operation = MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR,
+  local_protection = MLX5_CQE_SYNDROME_LOCAL_PROT_ERR,
+  flushed = MLX5_CQE_SYNDROME_WR_FLUSH_ERR,
+  window_bind = MLX5_CQE_SYNDROME_MW_BIND_ERR,
+  remote_invalid_request = MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR,
+  remote_access = MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR,
+  remote_operation = MLX5_CQE_SYNDROME_REMOTE_OP_ERR,
+  /// These two reach a CQE only when the retries are used up.
+  unanswered = MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR,
+  not_ready = MLX5_CQE_SYNDROME_RNR_RETRY_EXC_ERR,
+  /// Never in a CQE: the back of the data has landed, and the front is left to the next attempt.
+  half_landed = 0xff,
+};
+
+/// A responder's answer to one request.
+struct Answer {
+  Status status = Status::ok;
+  uint64_t old_value = 0;  ///< Of an atomic's word.
+};
 
 struct Object {
   Context* owner = nullptr;
@@ -126,6 +159,14 @@ struct SendQueue {
     uint32_t unanswered = 0;
     uint32_t not_ready = 0;
     bool half_landed = false;
+    bool has_booked_ports = false;
+    /// What has been sent from `next` on, without an answer.
+    struct Flight {
+      uint16_t blocks = 0;
+      uint32_t requests = 0;
+      uint32_t packets = 0;
+      bool is_full = false;
+    } flight;
   };
 
   uint64_t ring = 0;
@@ -140,6 +181,7 @@ struct SendQueue {
   uint16_t rung = 0;
   std::deque<Doorbell> doorbells;
   Stall stall;
+  std::map<uint32_t, Answer> answers;  ///< By PSN: those that have come for delayed requests.
 };
 
 struct Qp : Object {
@@ -158,11 +200,17 @@ struct Qp : Object {
   ibv_qp_state state = IBV_QPS_RESET;
   ibv_qp_state requested_state = IBV_QPS_RESET;  ///< Differs once the device has failed the QP by itself.
   ibv_qp_attr settings{};                        ///< Its two PSNs advance with the traffic.
+  std::map<uint32_t, Answer> unacknowledged;     ///< By PSN: those that were lost, for when the request is sent again.
 
   Time last_notice_due{};
   Time next_receive_flush{};
 
   uint32_t number() const { return first_qp_number + handle; }
+  uint32_t mtu() const { return mtu_bytes(settings.path_mtu); }
+  bool is_ready() const { return state == IBV_QPS_RTR || state == IBV_QPS_RTS; }
+  bool is_connected_to(const Device& other, uint32_t qp) const {
+    return settings.dest_qp_num == qp && settings.ah_attr.dlid == other.attributes.port.lid;
+  }
   ReceiveQueue& receive_queue() { return srq ? srq->queue : receives; }
   const Pd& receive_pd() const { return srq ? *srq->pd : *pd; }
 };

@@ -6,6 +6,7 @@
 
 #include "nic/completions.hpp"
 #include "nic/faults.hpp"
+#include "nic/in_flight.hpp"
 #include "nic/receives.hpp"
 #include "nic/transport.hpp"
 
@@ -16,7 +17,9 @@ using namespace std::chrono_literals;
 
 // One turn is short, so that a long queue starves neither other QPs nor commands.
 constexpr int wqes_per_turn = 16;
-constexpr auto longest_turn = 200us;
+/// What each device may move in one round, where a WQE counts for `wqe_cost` bytes more than it has.
+constexpr int64_t bytes_per_round = 256 << 10;
+constexpr int64_t wqe_cost = 4 << 10;
 constexpr auto receive_flush_interval = 2ms;
 /// Long enough for a sleeping program to see an event before the CQE that explains it.
 constexpr auto event_lead = 20ms;
@@ -47,8 +50,27 @@ bool retry_later(Nic& nic, Qp& qp, Status status) {
   }
   if (status != Status::unanswered) return false;
   ++stall.unanswered;
+  stall.flight = {};
   stall.until = settings.timeout == 0 ? never : Clock::now() + 4096ns * (int64_t{1} << settings.timeout);
   return true;
+}
+
+/// Books the time that a WQE takes on each slow port of its path, first come first served. True if it must wait.
+bool waits_for_ports(Nic& nic, Qp& qp, uint64_t size) {
+  SendQueue::Stall& stall = qp.sends.stall;
+  if (std::exchange(stall.has_booked_ports, true)) return false;
+  Device* const own = qp.owner->device;
+  Device* const target = qp.type == IBV_QPT_RC ? nic.device_at(qp.settings.ah_attr.dlid) : nullptr;
+  bool waits = false;
+  for (Device* device : {own, target == own ? nullptr : target}) {
+    const uint64_t rate = device ? device->attributes.port.bytes_per_second : 0;
+    if (rate == 0 || size > device->attributes.port.max_message) continue;
+    device->port_free_at =
+        std::max(device->port_free_at, Clock::now()) + std::chrono::nanoseconds{size * std::nano::den / rate};
+    stall.until = std::max(stall.until, device->port_free_at);
+    waits = true;
+  }
+  return waits;
 }
 
 Status attempt(Nic& nic, Qp& qp, const SendWqe& wqe, Completion& completion, bool& retrying) {
@@ -61,6 +83,8 @@ Status attempt(Nic& nic, Qp& qp, const SendWqe& wqe, Completion& completion, boo
     }
     return Status::unanswered;
   }
+  retrying = waits_for_ports(nic, qp, wqe.size);
+  if (retrying) return Status::not_ready;
   const Status status = transmit(nic, qp, wqe, completion);
   retrying = retry_later(nic, qp, status);
   return status;
@@ -68,8 +92,10 @@ Status attempt(Nic& nic, Qp& qp, const SendWqe& wqe, Completion& completion, boo
 
 void run_wqe(Nic& nic, Qp& qp) {
   SendQueue& queue = qp.sends;
+  int64_t& credit = qp.owner->device->credit;
+  credit -= wqe_cost;
   const uint16_t end = queue.doorbells.front().end;
-  const auto raw = fetch_wqe(qp, end - queue.next);
+  const auto raw = fetch_wqe(qp, queue.next, end - queue.next);
   if (!raw) return queue.doorbells.clear();
 
   Completion completion{.is_send = true,
@@ -96,7 +122,9 @@ void run_wqe(Nic& nic, Qp& qp) {
   queue.follows_umr = raw->opcode == MLX5_OPCODE_UMR;
   queue.next = completion.send_end;
   if (queue.next == end) queue.doorbells.pop_front();
-  if (completion.status == Status::ok) count_wqe(nic, *qp.owner);
+  if (completion.status != Status::ok) return;
+  credit -= completion.size;
+  count_wqe(nic, *qp.owner);
 }
 
 Time next_wqe_due(const SendQueue& queue) {
@@ -107,9 +135,10 @@ Time take_turn(Nic& nic, Qp& qp) {
   const Time start = Clock::now();
   for (int count = 0; count < wqes_per_turn && next_wqe_due(qp.sends) <= start && !qp.device().is_dead(); ++count) {
     run_wqe(nic, qp);
-    if (Clock::now() - start > longest_turn) break;
+    if (qp.device().credit <= 0) break;
   }
   if (qp.device().is_dead()) return never;  // It does not even flush.
+  if (qp.sends.stall.unanswered != 0) send_ahead(nic, qp);
   if (qp.state != IBV_QPS_ERR || qp.srq) return next_wqe_due(qp.sends);
 
   // Receives posted from now on are flushed too, and nothing announces them.
@@ -120,14 +149,39 @@ Time take_turn(Nic& nic, Qp& qp) {
   return std::min(next_wqe_due(qp.sends), qp.next_receive_flush);
 }
 
+/// Gives the device's busy QPs a turn each, until its credit is spent. The next call goes on from there.
+Time give_turns(Nic& nic, Device& device) {
+  std::set<uint32_t>& busy = device.busy_qps;
+  Time soonest = never;
+  for (const auto& [first, end] : {std::pair{device.next_turn, max_queues}, std::pair{0U, device.next_turn}}) {
+    for (auto handle = busy.lower_bound(first); handle != busy.end() && *handle < end;) {
+      if (device.credit <= 0) {
+        device.next_turn = *handle;
+        return Clock::now();
+      }
+      const Time due = take_turn(nic, *nic.qps.find(*handle));
+      soonest = std::min(soonest, due);
+      handle = due == never ? busy.erase(handle) : std::next(handle);
+    }
+  }
+  return soonest;
+}
+
+Time run_device(Nic& nic, Device& device) {
+  device.credit = std::min(device.credit + bytes_per_round, bytes_per_round);
+  const Time start = Clock::now();
+  Time due = give_turns(nic, device);
+  while (due < start && device.credit > 0) due = give_turns(nic, device);
+  return due;
+}
+
 }  // namespace
 
 Time run_queue_pairs(Nic& nic) {
   Time soonest = never;
-  for (auto handle = nic.busy_qps.begin(); handle != nic.busy_qps.end();) {
-    const Time due = take_turn(nic, *nic.qps.find(*handle));
-    soonest = std::min(soonest, due);
-    handle = due == never ? nic.busy_qps.erase(handle) : std::next(handle);
+  for (Device& device : nic.devices) {
+    soonest = std::min(soonest, run_device(nic, device));
+    deliver_notices(nic);  // So that no device's completions wait for a whole round.
   }
   return soonest;
 }

@@ -4,7 +4,7 @@
 
 namespace softnic {
 
-/// Gives each busy QP a turn: runs, retries or flushes its WQEs. Returns when the next turn is due.
+/// One round, with an equal share for each device: runs, retries or flushes WQEs. Returns when the next is due.
 Time run_queue_pairs(Nic& nic);
 
 /// Reports a violation on a send queue and fails its QP.

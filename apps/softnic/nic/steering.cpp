@@ -15,8 +15,7 @@ void add_recipients(const SharedRule& entry, std::vector<Qp*>& recipients) {
   std::set<uint32_t> served;
   for (const Flow* flow : entry) {
     Qp& qp = *flow->qp;
-    const bool is_ready = qp.state == IBV_QPS_RTR || qp.state == IBV_QPS_RTS;
-    if (is_ready && served.insert(qp.handle).second) recipients.push_back(&qp);
+    if (qp.is_ready() && served.insert(qp.handle).second) recipients.push_back(&qp);
   }
 }
 

@@ -9,6 +9,6 @@ namespace softnic {
 Status transmit(Nic& nic, Qp& qp, const SendWqe& wqe, Completion& completion);
 
 /// Why a QP's requests go unanswered, if the cause is a mistake in how it was connected; otherwise empty.
-std::string explain_silence(const Nic& nic, const Qp& qp);
+std::string explain_silence(Nic& nic, const Qp& qp);
 
 }  // namespace softnic

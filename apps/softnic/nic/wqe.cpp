@@ -66,18 +66,19 @@ void take_data(Reader& reader, SendWqe& wqe) {
   }
 }
 
-void take_control(Reader& reader, const Qp& qp, SendWqe& wqe) {
+void take_control(Reader& reader, const Qp& qp, uint16_t place, SendWqe& wqe) {
   const auto control = reader.take<mlx5_wqe_ctrl_seg>("control segment");
   const uint32_t head = be32toh(control.opmod_idx_opcode);
   const uint32_t tail = be32toh(control.qpn_ds);
-  if (const auto index = static_cast<uint16_t>(head >> 8); index != qp.sends.next) {
+  if (const auto index = static_cast<uint16_t>(head >> 8); index != place) {
     throw Malformed(fmt::format("it carries index {}", index));
   }
   if (tail >> 8 != qp.number()) throw Malformed(fmt::format("it carries QP number {:#x}", tail >> 8));
   if (head >> 24 != 0) throw Malformed(fmt::format("its opcode modifier is {:#x}", head >> 24));
   if ((tail & 0xff) > size_mask) throw Malformed(fmt::format("its size is {} segments", tail & 0xff));
   // A card may begin the next WQE before a UMR has taken effect.
-  if (qp.sends.follows_umr && !(control.fm_ce_se & fence_mask)) throw Malformed("it follows a UMR without a fence");
+  if (place == qp.sends.next && qp.sends.follows_umr && !(control.fm_ce_se & fence_mask))
+    throw Malformed("it follows a UMR without a fence");
 
   wqe.opcode = static_cast<uint8_t>(head);
   wqe.signalled = control.fm_ce_se & MLX5_WQE_CTRL_CQ_UPDATE;
@@ -143,10 +144,11 @@ bool SendWqe::is_write() const { return opcode == MLX5_OPCODE_RDMA_WRITE || opco
 bool SendWqe::is_atomic() const { return opcode == MLX5_OPCODE_ATOMIC_CS || opcode == MLX5_OPCODE_ATOMIC_FA; }
 bool SendWqe::has_result() const { return opcode == MLX5_OPCODE_RDMA_READ || is_atomic(); }
 
-std::optional<RawWqe> fetch_wqe(const Qp& qp, uint16_t available) {
+std::optional<RawWqe> fetch_wqe(const Qp& qp, uint16_t index, uint16_t available) {
   RawWqe raw;
+  raw.index = index;
   const auto read_block = [&](size_t block) {
-    const uint64_t address = qp.sends.ring + ((qp.sends.next + block) & (qp.sends.blocks - 1)) * block_size;
+    const uint64_t address = qp.sends.ring + ((index + block) & (qp.sends.blocks - 1)) * block_size;
     return qp.owner->memory.read(address, MutableBytes{raw.bytes}.subspan(block * block_size, block_size));
   };
   if (!read_block(0)) return std::nullopt;
@@ -164,7 +166,7 @@ SendWqe parse_wqe(const Qp& qp, const RawWqe& raw) {
   if (raw.size > raw.blocks * block_size) throw Malformed("it reaches past the doorbell record");
   Reader reader{Bytes{raw.bytes}.first(raw.size)};
   SendWqe wqe;
-  take_control(reader, qp, wqe);
+  take_control(reader, qp, raw.index, wqe);
   if (wqe.opcode == MLX5_OPCODE_NOP) return wqe;
   if (wqe.opcode == MLX5_OPCODE_UMR && qp.type == IBV_QPT_RC) {
     wqe.umr = parse_umr(qp, wqe.umr.key, Bytes{raw.bytes}.first(raw.size).subspan(segment_size));

@@ -27,6 +27,7 @@ struct Segment {
 struct RawWqe {
   std::array<std::byte, 1024> bytes;
   uint32_t size;
+  uint16_t index;  ///< Of its first block.
   uint16_t blocks;
   uint8_t opcode;
 };
@@ -56,8 +57,8 @@ struct SendWqe {
   bool has_result() const;
 };
 
-/// Copies the QP's next WQE, but no more than `available` blocks. Empty if the memory is gone.
-std::optional<RawWqe> fetch_wqe(const Qp& qp, uint16_t available);
+/// Copies the WQE at `index`, but no more than `available` blocks. Empty if the memory is gone.
+std::optional<RawWqe> fetch_wqe(const Qp& qp, uint16_t index, uint16_t available);
 
 /// Throws Malformed.
 SendWqe parse_wqe(const Qp& qp, const RawWqe& raw);
