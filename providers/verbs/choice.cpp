@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <tuple>
 #include <utility>
@@ -36,22 +37,30 @@ auto merit(const Route& route, const RouteFilter& filter) {
                     -std::int64_t{route.location.numa_distance}, -std::int64_t{route.location.bridges});
 }
 
+bool share_a_card(const Route& one, const Route& other) {
+  return one.device == other.device || (!one.location.card.empty() && one.location.card == other.location.card);
+}
+
 /// Deals routes of equal merit out by card, since the ports of one card share its bus. The turn picks the first card,
-/// and after a round of those, the first port of each.
-void spread(std::span<Route> equals, std::uint32_t turn) {
-  std::vector<std::vector<Route>> cards;
+/// and after a round of those, the first port of each. A card sits out a round for each of its ports among `better`.
+void spread(std::span<Route> equals, std::span<const Route> better, std::uint32_t turn) {
+  struct Card {
+    std::size_t first_round;
+    std::vector<Route> ports;
+  };
+  std::vector<Card> cards;
   for (Route& route : equals) {
-    const auto card = std::ranges::find_if(cards, [&](const std::vector<Route>& ports) {
-      const Route& other = ports.front();
-      return other.device == route.device ||
-             (!route.location.card.empty() && other.location.card == route.location.card);
-    });
-    (card == cards.end() ? cards.emplace_back() : *card).push_back(std::move(route));
+    const auto is_kin = [&](const Route& other) { return share_a_card(route, other); };
+    auto card = std::ranges::find_if(cards, [&](const Card& each) { return is_kin(each.ports.front()); });
+    if (card == cards.end())
+      card = cards.insert(card, {static_cast<std::size_t>(std::ranges::count_if(better, is_kin)), {}});
+    card->ports.push_back(std::move(route));
   }
   for (std::size_t round = 0, dealt = 0; dealt < equals.size(); ++round) {
     for (std::size_t step = 0; step < cards.size(); ++step) {
-      std::vector<Route>& ports = cards[(turn + step) % cards.size()];
-      if (round < ports.size()) equals[dealt++] = std::move(ports[(turn / cards.size() + round) % ports.size()]);
+      auto& [first_round, ports] = cards[(turn + step) % cards.size()];
+      if (round < first_round || round >= first_round + ports.size()) continue;
+      equals[dealt++] = std::move(ports[(turn / cards.size() + round - first_round) % ports.size()]);
     }
   }
 }
@@ -180,6 +189,14 @@ std::string unpaged_operations(const ibv_odp_caps& paging) {
   return missing.empty() ? "" : join(missing, ", ", &Operation::second);
 }
 
+std::uint32_t lanes_for(const PortInfo& port) noexcept {
+  // A queue pair keeps to one link of a bond. UCX puts its reads at 38 GB/s on NDR, and 35 GB/s on XDR.
+  constexpr double gigabits_a_lane = 35 * 8;
+  constexpr double most = 4;
+  const double needed = std::max<double>(port.bonded_ports, std::ceil(port.rate / gigabits_a_lane));
+  return static_cast<std::uint32_t>(std::clamp(needed, 1.0, most));
+}
+
 std::vector<Route> rank_routes(std::span<const DeviceInfo> devices, const RouteFilter& filter) {
   std::vector<Route> routes;
   const auto merit_of = [&](const Route& route) { return merit(route, filter); };
@@ -197,7 +214,7 @@ std::vector<Route> rank_routes(std::span<const DeviceInfo> devices, const RouteF
   }
   for (auto first = routes.begin(); first != routes.end() && first->usable;) {
     const auto last = std::ranges::upper_bound(routes, merit_of(*first), std::greater{}, merit_of);
-    spread({first, last}, filter.turn);
+    spread({first, last}, {routes.begin(), first}, filter.turn);
     first = last;
   }
   return routes;

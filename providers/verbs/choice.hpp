@@ -41,6 +41,7 @@ struct PortInfo {
   std::vector<PkeyEntry> pkeys = {PkeyEntry{}};  ///< The slots that are filled.
   double rate = 0;                               ///< In Gb/s, or 0 if it is not known.
   std::optional<std::uint32_t> traffic_class;    ///< The one that the host's administrator has set.
+  std::uint32_t bonded_ports = 1;                ///< The links behind it.
   bool has_connection_manager = false;
   std::uint32_t changes = 0;  ///< `Device::port_changes`, just before this was read.
 };
@@ -98,6 +99,9 @@ bool is_smi(const DeviceInfo& device);
 
 /// Names the operations of ours that cannot use memory which is paged on demand. Empty if all can.
 std::string unpaged_operations(const ibv_odp_caps& paging);
+
+/// How many queue pairs to one peer it takes to fill the port.
+std::uint32_t lanes_for(const PortInfo& port) noexcept;
 
 /// One route for each port and each portless device, best first. Among equals, every card comes once before any comes
 /// again.

@@ -19,10 +19,11 @@ constexpr auto probe_limit = 2500ms;
 /// How long a queue pair that an event says has failed may take to complete its work.
 constexpr auto error_completion_limit = 1s;
 
-const char* failure_in(const AsyncEvents& async_events) noexcept {
-  if (async_events.has(IBV_EVENT_QP_ACCESS_ERR)) return "the peer used a key, range or right that it was not given";
-  if (async_events.has(IBV_EVENT_QP_REQ_ERR)) return "the peer made a request that the device found invalid";
-  return async_events.has(IBV_EVENT_QP_FATAL) ? "the device reports a fatal error of the queue pair" : nullptr;
+std::optional<Meaning> failure_in(const AsyncEvents& async_events) noexcept {
+  if (async_events.has(IBV_EVENT_QP_ACCESS_ERR)) return trespass;
+  if (async_events.has(IBV_EVENT_QP_REQ_ERR)) return invalid_request;
+  if (!async_events.has(IBV_EVENT_QP_FATAL)) return std::nullopt;
+  return Meaning{HEDDLE_CAUSE_OTHER, "the device reports a fatal error of the queue pair"};
 }
 
 std::shared_ptr<OwnReceives> receives_for(const Queues& queues) {
@@ -118,7 +119,7 @@ void Connection::finish_connect(const Address& peer) {
 }
 
 void Connection::end_wait() noexcept {
-  fail_by_event();
+  fail_by_event(window_.empty());
   if (state_ != State::connected) return;
   if (window_.empty()) {
     needs_probe_ = false;
@@ -208,9 +209,15 @@ void Connection::check_async_events() noexcept {
   transport_.await_completions(*this, error_completion_limit);
 }
 
-void Connection::fail_by_event() noexcept {
-  if (const char* reason = failure_in(async_events_))
-    fail(failure_from([&] { return Failure(HEDDLE_CAUSE_OTHER, reason); }));
+void Connection::fail_by_event(bool may_blame_peer) noexcept {
+  if (const std::optional<Meaning> event = failure_in(async_events_))
+    fail(failure_from([&] { return Failure(may_blame_peer ? event->cause : HEDDLE_CAUSE_OTHER, event->text); }));
+}
+
+void Connection::on_port_down() noexcept {
+  if (state_ != State::connected) return;
+  if (!needs_probe_) return transport_.notify(HEDDLE_EVENT_OUTAGE, *this, nullptr);
+  if (const std::optional<Failure> outage = queues_.port_outage()) fail(*outage);
 }
 
 void Connection::fail(const Failure& failure) noexcept {

@@ -63,6 +63,7 @@ class Connection : public heddle_connection {
   [[gnu::cold]] void on_unexpected_completion(std::uint16_t index) noexcept;
   /// Fails the connection, now or soon, if an asynchronous event says that it is broken.
   void check_async_events() noexcept;
+  void on_port_down() noexcept;
   /// See `Transport::await_completions`.
   void end_wait() noexcept;
   /// Reports the first failure only, and none after `disconnect`.
@@ -119,7 +120,8 @@ class Connection : public heddle_connection {
   void resolve() noexcept;
   void on_resolved() noexcept;
   void finish_connect(const Address& peer);
-  void fail_by_event() noexcept;
+  /// `may_blame_peer` says that none of our own requests can have caused the event.
+  void fail_by_event(bool may_blame_peer = true) noexcept;
   [[nodiscard]] Failure failed_probe(const Failure& why) const;
   [[nodiscard]] const Address* known_peer() const noexcept;
   void tear_down() noexcept;

@@ -184,30 +184,32 @@ void Device::route_events() noexcept {
     if (AsyncEvents* async_events = destination_of(event)) async_events->deliver(event.event_type);
     ibv_ack_async_event(&event);
     if (event.event_type == IBV_EVENT_DEVICE_FATAL) mark_failed();
-    if (event.event_type == IBV_EVENT_PORT_ERR) tell_subscribers(IBV_EVENT_PORT_ERR);
+    if (event.event_type == IBV_EVENT_PORT_ERR) tell_subscribers(IBV_EVENT_PORT_ERR, event.element.port_num);
     if (changes_port(event.event_type)) ++port_changes_;
   }
   if (errno == EIO) mark_failed();  // the device was unplugged
 }
 
 void Device::mark_failed() noexcept {
-  if (!dead_.exchange(true)) tell_subscribers(IBV_EVENT_DEVICE_FATAL);
+  if (!dead_.exchange(true)) tell_subscribers(IBV_EVENT_DEVICE_FATAL, 0);
 }
 
-void Device::tell_subscribers(ibv_event_type event) noexcept {
+void Device::tell_subscribers(ibv_event_type event, int port) noexcept {
   const std::scoped_lock lock(mutex_);
-  for (AsyncEvents* async_events : subscribers_) async_events->deliver(event);
+  for (Subscription* subscriber : subscribers_) {
+    if (port == 0 || port == subscriber->port_) subscriber->async_events_.deliver(event);
+  }
 }
 
-Device::Subscription::Subscription(Device& device, AsyncEvents& async_events)
-    : device_(device), async_events_(async_events) {
+Device::Subscription::Subscription(Device& device, std::uint8_t port, AsyncEvents& async_events)
+    : device_(device), port_(port), async_events_(async_events) {
   const std::scoped_lock lock(device_.mutex_);
-  device_.subscribers_.push_back(&async_events_);
+  device_.subscribers_.push_back(this);
 }
 
 Device::Subscription::~Subscription() {
   const std::scoped_lock lock(device_.mutex_);
-  std::erase(device_.subscribers_, &async_events_);
+  std::erase(device_.subscribers_, this);
 }
 
 void Device::save_doorbell_half(void* doorbell, std::uintptr_t half) {

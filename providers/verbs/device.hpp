@@ -108,16 +108,19 @@ class Device {
   /// Reads the pending asynchronous events, whoever they are for, and delivers each to its queue's `AsyncEvents`.
   void route_events() noexcept;
 
-  /// While it lives, `async_events` is told when the device fails, or any of its ports goes down.
+  /// While it lives, `async_events` is told when the device fails, or that port goes down.
   class Subscription {
    public:
-    Subscription(Device& device, AsyncEvents& async_events);
+    Subscription(Device& device, std::uint8_t port, AsyncEvents& async_events);
     Subscription(const Subscription&) = delete;
     Subscription& operator=(const Subscription&) = delete;
     ~Subscription();
 
    private:
+    friend class Device;
+
     Device& device_;
+    std::uint8_t port_;
     AsyncEvents& async_events_;
   };
 
@@ -127,7 +130,8 @@ class Device {
 
  private:
   void mark_failed() noexcept;
-  void tell_subscribers(ibv_event_type event) noexcept;
+  /// `port` is 0 for an event of the whole device.
+  void tell_subscribers(ibv_event_type event, int port) noexcept;
 
   std::string name_;
   ibv_device_attr limits_{};
@@ -145,7 +149,7 @@ class Device {
   /// Publishes each new queue to the thread that will read its events, which otherwise only the kernel orders.
   mutable std::atomic<std::uint32_t> made_ = 0;
   std::mutex mutex_;
-  std::vector<AsyncEvents*> subscribers_;
+  std::vector<Subscription*> subscribers_;
   std::map<void*, std::uintptr_t> doorbell_halves_;
 };
 

@@ -5,11 +5,6 @@
 namespace heddle::verbs {
 namespace {
 
-struct Meaning {
-  heddle_cause cause;
-  const char* text;
-};
-
 Meaning meaning_of(ibv_wc_status status) noexcept {
   switch (status) {
     case IBV_WC_REM_ACCESS_ERR:
@@ -25,7 +20,7 @@ Meaning meaning_of(ibv_wc_status status) noexcept {
     case IBV_WC_REM_OP_ERR:
       return {HEDDLE_CAUSE_OTHER,
               "the peer's device could not carry out the request, or its buffer is no longer mapped"};
-    case IBV_WC_LOC_LEN_ERR: return {HEDDLE_CAUSE_OTHER, "the data is too long for the port or a receive slot"};
+    case IBV_WC_LOC_LEN_ERR: return {HEDDLE_CAUSE_OTHER, "the data is too long for the port"};
     case IBV_WC_LOC_PROT_ERR:
       return {HEDDLE_CAUSE_OTHER,
               "the buffer's registration is gone or does not cover it, or its pages cannot be faulted in"};
@@ -36,10 +31,21 @@ Meaning meaning_of(ibv_wc_status status) noexcept {
   }
 }
 
+/// Where a refused request has taken a receive, its completion stands in for the event.
+Meaning meaning_for_responder(ibv_wc_status status) noexcept {
+  switch (status) {
+    case IBV_WC_LOC_ACCESS_ERR:
+    case IBV_WC_REM_ACCESS_ERR: return trespass;
+    case IBV_WC_REM_INV_REQ_ERR: return invalid_request;
+    case IBV_WC_LOC_LEN_ERR: return {HEDDLE_CAUSE_NONSENSE, "the peer's message is too long for a receive slot"};
+    default: return meaning_of(status);
+  }
+}
+
 }  // namespace
 
 Failure explain(const Fault& fault) {
-  const Meaning meaning = meaning_of(fault.status);
+  const Meaning meaning = fault.send ? meaning_of(fault.status) : meaning_for_responder(fault.status);
   return {meaning.cause, fmt::format("{} on the {} queue (status {}, vendor syndrome {:#x}): {}",
                                      ibv_wc_status_str(fault.status), fault.send ? "send" : "receive",
                                      static_cast<int>(fault.status), fault.vendor_syndrome, meaning.text)};

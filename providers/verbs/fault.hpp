@@ -18,6 +18,16 @@ struct Fault {
   std::uint32_t vendor_syndrome = 0;
 };
 
+struct Meaning {
+  heddle_cause cause;
+  const char* text;
+};
+
+// Why a responder stops.
+inline constexpr Meaning trespass{HEDDLE_CAUSE_TRESPASS, "the peer used a key, range or right that it was not given"};
+inline constexpr Meaning invalid_request{HEDDLE_CAUSE_NONSENSE,
+                                         "the peer made a request that the device found invalid"};
+
 /// The status in words and numbers, and its usual cause.
 Failure explain(const Fault& fault);
 

@@ -46,6 +46,7 @@ Options Options::read(const heddle_host& host) {
           .service_level = number(host, "verbs.service_level"),
           .traffic_class = number_or_auto(host, "verbs.traffic_class"),
           .ece = text(host, "verbs.ece") == "true",
+          .lanes = number_or_auto(host, "verbs.lanes"),
           .send_queue = number(host, "verbs.send_queue"),
           .receive_queue = number_or_auto(host, "verbs.receive_queue"),
           .receive_slots = number_or_auto(host, "verbs.receive_slots"),

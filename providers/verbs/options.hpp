@@ -23,6 +23,7 @@ struct Options {
   std::uint32_t service_level = 0;
   std::optional<std::uint32_t> traffic_class;
   bool ece = false;
+  std::optional<std::uint32_t> lanes;
   std::uint32_t send_queue = 0;
   std::optional<std::uint32_t> receive_queue;
   std::optional<std::uint32_t> receive_slots;

@@ -6,6 +6,7 @@
 #include <bit>
 #include <cerrno>
 #include <random>
+#include <tuple>
 
 #include "failure.hpp"
 
@@ -24,6 +25,14 @@ std::uint8_t read_depth(int limit) { return std::bit_floor(static_cast<std::uint
 
 ibv_mtu mtu_code(std::uint32_t bytes) { return static_cast<ibv_mtu>(std::countr_zero(bytes / 128)); }
 
+/// RoCE v2 takes its UDP source port from the label's low 14 bits, and switches and bonds choose a link by that port.
+/// Both ends use the number of the same queue pair, so connections made one after another get different ports.
+std::uint32_t flow_label(const Address& local, const Address& peer) {
+  constexpr std::uint32_t labels = (1 << 14) - 1;  // 0 would leave the choice to the kernel
+  const bool is_first = std::tie(local.gid.bytes, local.queue_pair) < std::tie(peer.gid.bytes, peer.queue_pair);
+  return 1 + (is_first ? local : peer).queue_pair % labels;
+}
+
 ibv_ah_attr path_to(const Route& route, const Options& options, const Address& local, const Address& peer) {
   ibv_ah_attr path{.dlid = peer.lid,
                    .sl = static_cast<std::uint8_t>(options.service_level),
@@ -34,6 +43,7 @@ ibv_ah_attr path_to(const Route& route, const Options& options, const Address& l
     path.grh.sgid_index = static_cast<std::uint8_t>(route.source.index);
     path.grh.hop_limit = hop_limit;
     path.grh.traffic_class = traffic_class(route, options);
+    if (local.fabric == Fabric::roce_v2) path.grh.flow_label = flow_label(local, peer);
   }
   return path;
 }

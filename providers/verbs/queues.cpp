@@ -60,7 +60,7 @@ Queues::Queues(const Setup& setup)
       channel_(device().own(ibv_create_comp_channel(device().context()), "create a completion channel")),
       waiter_(channel_->fd, device().context()->async_fd),
       async_events_(waiter_),
-      subscription_(device(), async_events_),
+      subscription_(device(), route().port.number, async_events_),
       buffers_(shared_buffers(setup_, sizes_)),
       flush_word_(device(), flush_length, HEDDLE_ACCESS_REMOTE_READ | HEDDLE_ACCESS_REMOTE_ONLY),
       flush_sink_(device(), flush_length, HEDDLE_ACCESS_LOCAL_WRITE),
@@ -117,7 +117,8 @@ Handle<ibv_qp> Queues::make_queue_pair(AsyncEvents& async_events) {
 void Queues::describe(heddle_capabilities& capabilities) const noexcept {
   capabilities.device = device().name().c_str();
   capabilities.flags = HEDDLE_CAP_ONE_SIDED | HEDDLE_CAP_SEND_AFTER_WRITE | HEDDLE_CAP_SENDER_FREE |
-                       HEDDLE_CAP_TARGET_FREE | HEDDLE_CAP_ABORT | HEDDLE_CAP_REVOKE | HEDDLE_CAP_REGISTER_LOCAL;
+                       HEDDLE_CAP_TARGET_FREE | HEDDLE_CAP_ABORT | HEDDLE_CAP_REVOKE | HEDDLE_CAP_REGISTER_LOCAL |
+                       HEDDLE_CAP_BONDS;
   if (setup_.paging == Paging::used) capabilities.flags |= HEDDLE_CAP_ON_DEMAND;
   if (device().has_atomics()) capabilities.flags |= HEDDLE_CAP_ATOMICS;
   if (offers_windows_) capabilities.flags |= HEDDLE_CAP_WINDOWS;

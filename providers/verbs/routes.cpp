@@ -72,7 +72,8 @@ bool narrow_to_route(RouteFilter& filter) {
 
 void list_routes(const heddle_route_params& params, heddle_route_visitor visit, void* visitor) {
   const Log log(*params.open->host);
-  RouteFilter filter = filter_for(*params.open, Options::read(*params.open->host));
+  const Options options = Options::read(*params.open->host);
+  RouteFilter filter = filter_for(*params.open, options);
   filter.turn = params.turn;
   narrow_to_route(filter);
   const Survey survey = Survey::take(params.numa_node);
@@ -83,7 +84,10 @@ void list_routes(const heddle_route_params& params, heddle_route_visitor visit, 
     if (!route.usable) continue;
     const std::string name = fmt::format("{}{}{}", route.device, port_mark, route.port.number);
     const NetworkPlace place{Address::of(route), prefix_length_of(route, interfaces)};
-    heddle_route offered{.size = sizeof offered, .name = name.c_str(), .place = {.length = sizeof place}};
+    heddle_route offered{.size = sizeof offered,
+                         .name = name.c_str(),
+                         .place = {.length = sizeof place},
+                         .lanes = options.lanes.value_or(lanes_for(route.port))};
     std::memcpy(offered.place.bytes, &place, sizeof place);
     visit(visitor, &offered);
   }

@@ -236,7 +236,7 @@ class Loopback {
   Bytes memory_ = pages_.bytes();
   Registration registration_;
   Connection* connection_ = nullptr;
-  std::array<std::size_t, HEDDLE_EVENT_RELEASED + 1> seen_{};
+  std::array<std::size_t, HEDDLE_EVENT_OUTAGE + 1> seen_{};
   std::vector<std::byte> message_;
 };
 

@@ -7,6 +7,8 @@
 #include <cerrno>
 #include <charconv>
 #include <cstdio>
+#include <filesystem>
+#include <fstream>
 
 #include "failure.hpp"
 #include "mlx5/path.hpp"
@@ -64,6 +66,19 @@ double read_rate(const Device& device, std::uint8_t port) {
   return rate;
 }
 
+/// The links that are up in the 802.3ad bond, if any, to which the device's network interface belongs.
+std::uint32_t read_bonded_ports(const Device& device) {
+  namespace fs = std::filesystem;
+  std::uint32_t most = 1;
+  std::error_code error;
+  fs::directory_iterator interface(fs::path(device.context()->device->ibdev_path) / "device/net", error);
+  for (; !error && interface != fs::directory_iterator(); interface.increment(error)) {
+    if (std::uint32_t ports = 0; std::ifstream(interface->path() / "master/bonding/ad_num_ports") >> ports)
+      most = std::max(most, ports);
+  }
+  return most;
+}
+
 std::string what_it_lacks(const ibv_device_attr& limits) {
   const bool reads = limits.max_qp_rd_atom > 0 && limits.max_qp_init_rd_atom > 0;
   return reads ? "" : "it has no reliable connections with RDMA reads (try the provider ofi)";
@@ -112,7 +127,9 @@ PortInfo describe_port(const Device& device, std::uint8_t number) {
   port.gids = read_gids(device, port, attributes.gid_tbl_len);
   port.pkeys = read_pkeys(device, port, attributes.pkey_tbl_len);
   port.rate = read_rate(device, number);
-  if (port.ethernet) port.traffic_class = read_traffic_class(device, number);
+  if (!port.ethernet) return port;
+  port.traffic_class = read_traffic_class(device, number);
+  port.bonded_ports = read_bonded_ports(device);
   return port;
 }
 

@@ -12,7 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 
 /// Looking for asynchronous events is a system call, so steady polling does it no more often than this.
-constexpr auto async_event_interval = 100ms;
+constexpr auto async_event_interval = 10ms;
 /// A teardown waits for such an event.
 constexpr auto teardown_async_event_interval = 1ms;
 /// Destroying a queue pair waits for the firmware, and live connections wait meanwhile.
@@ -39,18 +39,19 @@ Connection& Transport::create_connection(void* owner, const std::optional<Gid>& 
   if (device_failure_) throw Failure(*device_failure_);
   if (const std::optional<Failure> outage = queues_.port_outage()) throw Failure(*outage);
   route_.update(queues_.device(), control, queues_.log());
+  take_port_event(Clock::now());  // an outage that is over must not be held against the new connection
   if (connections_.size() >= queues_.max_connections()) {
     throw Failure(HEDDLE_CAUSE_LIMIT,
                   fmt::format("cannot add a connection on {}: a completion queue of {} entries serves {} at most. "
                               "Raise verbs.completion_queue",
                               queues_.device().name(), queues_.completion_entries(), queues_.max_connections()));
   }
-  // So that a connection can fail and be torn down without memory. Each has three notices, and all their work fits the
+  // So that a connection can fail and be torn down without memory. Each has four notices, and all their work fits the
   // completion queue.
   const std::size_t most = std::bit_ceil(connections_.size() + 1);
   teardowns_.reserve(most);
   waits_.reserve(most);
-  notices_.reserve(notices_.size() + 3 * most + queues_.completion_entries());
+  notices_.reserve(notices_.size() + 4 * most + queues_.completion_entries());
   prepare_slots();
   return connections_.add(make_connection(owner));
 }
@@ -94,8 +95,9 @@ void Transport::fail_device(std::string_view reason, int error) noexcept {
 void Transport::begin_teardown(Connection& connection) noexcept {
   // The core has given it up, and would answer a late FAILED with a second disconnect.
   std::erase_if(notices_, [&](const Notice& notice) {
+    const auto kind = notice.event.kind;
     return notice.connection == &connection &&
-           (notice.event.kind == HEDDLE_EVENT_CONNECTED || notice.event.kind == HEDDLE_EVENT_FAILED);
+           (kind == HEDDLE_EVENT_CONNECTED || kind == HEDDLE_EVENT_FAILED || kind == HEDDLE_EVENT_OUTAGE);
   });
   std::erase_if(waits_, [&](const Wait& wait) { return wait.connection == &connection; });
   teardowns_.push_back({&connection});
@@ -143,10 +145,18 @@ void Transport::check_port() noexcept {
   if (const auto outage = queues_.port_outage()) connections_.for_each([&](Connection& each) { each.fail(*outage); });
 }
 
+void Transport::take_port_event(Clock::time_point now) noexcept {
+  if (!queues_.async_events().take(IBV_EVENT_PORT_ERR)) return;
+  // Connections outlive an outage that their retries can bridge.
+  port_check_ = now + retry_time(queues_.options());
+  // There is room for one such notice a connection.
+  std::erase_if(notices_, [](const Notice& notice) { return notice.event.kind == HEDDLE_EVENT_OUTAGE; });
+  connections_.for_each([](Connection& connection) { connection.on_port_down(); });
+}
+
 void Transport::check_async_events(Clock::time_point now) noexcept {
   if (const char* reason = device_failure_in(queues_.async_events())) fail_device(reason);
-  // Connections outlive an outage that their retries can bridge.
-  if (queues_.async_events().take(IBV_EVENT_PORT_ERR)) port_check_ = now + retry_time(queues_.options());
+  take_port_event(now);
   connections_.for_each([](Connection& connection) { connection.check_async_events(); });
 }
 

@@ -131,6 +131,7 @@ class Transport : public heddle_transport {
   std::size_t finish_poll(heddle_event* events, std::size_t capacity, heddle_event* next, std::size_t polled) noexcept;
   heddle_event* do_housekeeping(heddle_event* next, heddle_event* end, std::size_t polled) noexcept;
   void check_async_events(Clock::time_point now) noexcept;
+  void take_port_event(Clock::time_point now) noexcept;
   void check_port() noexcept;
   void prepare_slots();
   bool may_destroy(Teardown& teardown, Clock::time_point now) noexcept;

@@ -15,6 +15,7 @@ verbs_test_exe = executable(
   'atomics.cpp',
   'host.cpp',
   'hosts.cpp',
+  'lanes.cpp',
   'memory_windows.cpp',
   'opening.cpp',
   'outages.cpp',
@@ -64,6 +65,7 @@ if have_mlx5_path
     ['without BlueFlame', 'softnic', softnic_exe, ['--doorbells=poll', '--', verbs_test_exe, '--test-suite=unchecked']],
     ['between described devices', 'softnic', softnic_exe, ['--host', files('hosts.toml'), '--', verbs_test_exe, '--test-suite=host-mtus,host-mixed']],
     ['through outages', 'softnic', softnic_exe, ['--host', files('outages.toml'), '--', verbs_test_exe, '--test-suite=host-outages']],
+    ['as the lanes of a bond', 'softnic', softnic_exe, ['--host', files('lanes.toml'), '--', verbs_test_exe, '--test-suite=host-lanes']],
     ['on RoCE', 'softnic', softnic_exe, ['--host', files('roce.toml'), '--', resolving_exe]],
     ['with refused resources', 'softnic', find_program('refusals.sh'), [softnic_exe, verbs_test_exe]],
   ]

@@ -38,6 +38,10 @@ void record(const heddle_event& event) {
     case HEDDLE_EVENT_COMPLETED: end.completed.push_back(event.data); break;
     case HEDDLE_EVENT_CONNECTED: end.connected = true; break;
     case HEDDLE_EVENT_RELEASED: end.released = true; break;
+    case HEDDLE_EVENT_OUTAGE:
+      CHECK((end.connected && !end.error && !end.disconnected));
+      ++end.outages;
+      break;
     case HEDDLE_EVENT_RETURNED:
       CHECK((end.error || end.disconnected));
       end.returned.push_back(event.data);
@@ -127,15 +131,24 @@ std::string Node::listed_problem() const {
 
 std::vector<std::string> Node::routes(std::uint32_t numa_node, std::uint32_t turn) const {
   std::vector<std::string> names;
+  for (const auto& route : list_routes(numa_node, turn)) names.push_back(route.first);
+  return names;
+}
+
+std::uint32_t Node::lanes() const { return list_routes(0, 0).at(0).second; }
+
+std::vector<std::pair<std::string, std::uint32_t>> Node::list_routes(std::uint32_t numa_node,
+                                                                     std::uint32_t turn) const {
+  std::vector<std::pair<std::string, std::uint32_t>> listed;
   const auto visit = [](void* visitor, const heddle_route* route) {
-    static_cast<std::vector<std::string>*>(visitor)->emplace_back(route->name);
+    static_cast<decltype(listed)*>(visitor)->emplace_back(route->name, route->lanes);
   };
   const heddle_open_params open{sizeof open, this, "", "", loopback()};
   const heddle_route_params params{sizeof params, &open, numa_node, turn};
   const auto* calls = static_cast<const heddle_routes*>(table->extension(HEDDLE_ROUTES));
   heddle_error failure{};
-  REQUIRE(calls->list(&params, visit, &names, &failure) == HEDDLE_OK);
-  return names;
+  REQUIRE(calls->list(&params, visit, &listed, &failure) == HEDDLE_OK);
+  return listed;
 }
 
 const heddle_registration* Node::pin(std::span<std::uint8_t> memory, std::uint32_t access) {

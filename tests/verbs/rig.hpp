@@ -34,6 +34,7 @@ struct End {
   bool connected = false;
   bool disconnected = false;
   bool released = false;
+  int outages = 0;
   std::optional<heddle_error> error;
   std::deque<Data> messages;
   std::vector<const void*> completed;
@@ -58,6 +59,8 @@ class Node : private heddle_host {
   [[nodiscard]] std::string listed_problem() const;
   /// Their names, best first.
   [[nodiscard]] std::vector<std::string> routes(std::uint32_t numa_node, std::uint32_t turn) const;
+  /// How many the best route asks for.
+  [[nodiscard]] std::uint32_t lanes() const;
   /// It is dropped with the node.
   const heddle_registration* pin(std::span<std::uint8_t> memory, std::uint32_t access);
   /// Returns how many events there were.
@@ -73,6 +76,10 @@ class Node : private heddle_host {
   std::string warnings;
 
  private:
+  /// Names and lanes.
+  [[nodiscard]] std::vector<std::pair<std::string, std::uint32_t>> list_routes(std::uint32_t numa_node,
+                                                                               std::uint32_t turn) const;
+
   Overrides settings_;
   std::list<End> ends_;
   std::vector<heddle_registration*> registrations_;

@@ -54,7 +54,7 @@ TEST_CASE("steady polling seldom looks for asynchronous events") {
     const Spy spy;
     const auto start = std::chrono::steady_clock::now();
     for (int i = 0; i < 200'000; ++i) node.poll();
-    CHECK(spy.looks <= 1 + (std::chrono::steady_clock::now() - start) / 100ms);
+    CHECK(spy.looks <= 1 + (std::chrono::steady_clock::now() - start) / 10ms);
   }
 }
 
@@ -64,7 +64,7 @@ TEST_CASE("a program that seldom polls hears of the device's death at its next p
     const Link link = connect(node, node);
     Spy spy;
     spy.unplugged = true;
-    std::this_thread::sleep_for(120ms);
+    std::this_thread::sleep_for(30ms);
     node.poll();
     REQUIRE(link.near.error);
     CHECK(std::string(link.near.error->message) == Mentions{"has failed or was removed"});
@@ -107,6 +107,8 @@ TEST_CASE("an event that another transport reads reaches its own, and wakes it" 
     run_until({&victim}, [&] { return link.far.error.has_value(); });
     CHECK(std::string(link.far.error->message) ==
           Mentions{"the peer used a key, range or right that it was not given"});
+    CHECK(link.near.error->cause == HEDDLE_CAUSE_ACCESS);
+    CHECK(link.far.error->cause == HEDDLE_CAUSE_TRESPASS);
     link.far.disconnect();
     run_until({&victim}, [&] { return link.far.released; });
     CHECK(victim.warnings == "");

@@ -76,6 +76,7 @@ TEST_CASE("a receive that ends in an error gives its slot back") {
       REQUIRE(near.table->send(link.near.connection, &work) == HEDDLE_OK);
       run_until({&near, &far}, [&] { return link.far.error.has_value(); });
       CHECK(std::string(link.far.error->message) == Mentions{"on the receive queue"});
+      CHECK(link.far.error->cause == HEDDLE_CAUSE_NONSENSE);
       CHECK(link.far.messages.empty());
       link.near.disconnect();
       link.far.disconnect();

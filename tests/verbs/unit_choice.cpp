@@ -142,6 +142,17 @@ TEST_CASE("the ports of one device are one card, so workers take another card fi
   CHECK(rank_routes(host, {}).at(1).device == "single");
 }
 
+TEST_CASE("another card comes second even if the control socket's address has put a port first") {
+  Host host{roce("dual_0", {"192.0.2.1"}), roce("dual_1", {"192.0.2.2"}), roce("single", {"192.0.2.3"})};
+  host[0].location.card = host[1].location.card = "0000:01:00";
+  for (std::uint32_t turn = 0; turn < 4; ++turn) {
+    std::string order;
+    for (const Route& route : rank_routes(host, {.control = gid("192.0.2.1"), .turn = turn}))
+      order += route.device + " ";
+    CHECK(order == "dual_0 single dual_1 ");
+  }
+}
+
 TEST_CASE("a device that only has the name of an SMI device is used") {
   Host host{{.name = "smith", .ports = {infiniband()}}};
   CHECK(refusal(HEDDLE_CAUSE_NO_DEVICE, host, {}) == Mentions{"an SMI device"});

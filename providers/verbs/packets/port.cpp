@@ -44,7 +44,7 @@ Port::Port(const heddle_port_params& params)
       channel_(device().own(ibv_create_comp_channel(device().context()), "create a completion channel")),
       waiter_(channel_->fd, device().context()->async_fd),
       async_events_(waiter_),
-      subscription_(device(), async_events_),
+      subscription_(device(), link_.port, async_events_),
       receiver_(open_ring(std::max(params.receive_slots, 1U), 1)),
       sender_(open_ring(1, params.send_slots)),
       out_of_buffer_(link_.out_of_buffer()) {}
@@ -231,11 +231,7 @@ const heddle_error* Port::failure() noexcept {
       const char* reason = is_dead ? " has failed or was removed" : " reports a fatal error of a completion queue";
       attempt([&] { throw Failure(HEDDLE_CAUSE_OTHER, device().name() + reason); });
     }
-    // The event does not say which port it was.
-    if (async_events_.take(IBV_EVENT_PORT_ERR) &&
-        (device().limits().phys_port_cnt == 1 || device().port_is_down(link_.port))) {
-      ++counters_.outages;
-    }
+    if (async_events_.take(IBV_EVENT_PORT_ERR)) ++counters_.outages;
   }
   return failure_ ? &*failure_ : nullptr;
 }
