@@ -28,3 +28,4 @@ add_device wide 198.51.100.1
 add_device narrow 198.51.100.2
 "$program" --test-suite=host-mtus,host-links
 HEDDLE_TEST_COMMAND=$(readlink -f "$2") "$(dirname "$0")/../apps/hosts-softroce.sh"
+"$(dirname "$0")/softroce-rails.sh"
