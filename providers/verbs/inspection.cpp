@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "assumptions/assumptions.hpp"
 #include "examination.hpp"
 #include "transport.hpp"
 
@@ -104,6 +105,7 @@ void describe_device(const ListedDevice& listed, const DetailWriter& say) {
   for (const Route& route : listed.routes) {
     if (route.device != info.name || route.port.number == 0) continue;
     say.part("ports", route.port.number)(route.usable ? "reason" : "problem", route.reason);
+    if (route.usable) say.part("ports", route.port.number)("rank", &route - listed.routes.data() + 1);
     if (!std::exchange(is_best, false) || !route.usable) continue;
     say("reason", route.place() + ": " + route.reason);
     if (!is_full_member(route.partition.key)) say("reach", "peers");
@@ -125,8 +127,12 @@ const heddle_inspection& inspection() noexcept {
             return guarded(error,
                            [&] { describe_device(*static_cast<const ListedDevice*>(device), {visit, visitor}); });
           },
-      .examine = [](const heddle_open_params* params, heddle_finding_visitor visit, void* visitor,
-                    heddle_error* error) { return guarded(error, [&] { examine(*params, visit, visitor); }); }};
+      .examine =
+          [](const heddle_open_params* params, heddle_finding_visitor visit, void* visitor, heddle_error* error) {
+            const bool is_of_assumptions = params->variant && params->variant == assumptions::variant;
+            return guarded(error,
+                           [&] { (is_of_assumptions ? assumptions::examine : examine)(*params, visit, visitor); });
+          }};
   return table;
 }
 

@@ -3,6 +3,14 @@ have_mlx5_path = host_machine.cpu_family() in ['x86_64', 'aarch64']
 
 verbs_sources = files(
   'address.cpp',
+  'assumptions/assumptions.cpp',
+  'assumptions/completions.cpp',
+  'assumptions/errors.cpp',
+  'assumptions/ports.cpp',
+  'assumptions/regions.cpp',
+  'assumptions/rig.cpp',
+  'assumptions/rings.cpp',
+  'assumptions/windows.cpp',
   'choice.cpp',
   'connection.cpp',
   'current_route.cpp',

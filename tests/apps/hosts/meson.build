@@ -35,3 +35,23 @@ foreach host, run : have_softnic ? described : {}
     kwargs: doctor_options,
   )
 endforeach
+
+if have_softnic and have_mlx5_path
+  assumptions_exe = executable(
+    'apps-assumptions',
+    '../assumptions.cpp',
+    '../odd_card.cpp',
+    cpp_args: '-DSOFTNIC_MANUAL="@0@"'.format(meson.project_source_root() / 'docs/softnic.md'),
+    dependencies: [test_main_dep, heddle_dep, ibverbs_dep.partial_dependency(includes: true, compile_args: true), dl_dep],
+    # So that the plugin calls the odd card's functions.
+    export_dynamic: true,
+    override_options: unoptimised,
+  )
+  test(
+    'apps-assumptions',
+    softnic_exe,
+    args: ['--host', files('assumptions.toml'), '--', assumptions_exe],
+    suite: ['apps', 'softnic'],
+    kwargs: doctor_options,
+  )
+endif
