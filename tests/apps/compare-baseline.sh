@@ -19,6 +19,10 @@ echo "$stdout" >own.json
 run "${quick[@]}" --baseline own.json --json
 expect_json '.baseline | .compared == 4 and .notes == []'
 
+against '.runs[1].details.rails = "2"'
+expect_error 0 "the bandwidth of shm with a rail count of 2, and this with 1"
+expect_lacks "$stderr" "the latency of shm with a rail count"
+
 against '(.. | objects).later = {field: [1]} | .runs += [{test: "later"}]'
 expect_error 0 "passed against the baseline: 0 of 4 figures are more than 10% worse"
 expect_contains "$stderr" "not compared: the baseline has ofi:tcp, which this run's settings leave out"

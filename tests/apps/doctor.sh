@@ -54,7 +54,25 @@ expect_finding "" providers failed 'no provider works'
 run setarch --uname-2.6 "$heddle" doctor -P shm --json
 expect_finding "" fork note 'may not copy pinned pages' posix_spawn
 
-for words in '127.0.0.1 --serve' '-p 1' '127.0.0.1:1 -p 2' 127.0.0.1:0 '--timeout x' '--set verbs.pth=mlx5'; do
+# Rails of tcp. Nothing is sent to an address that this host lacks.
+run "$heddle" doctor -P tcp --set tcp.interfaces=lo,absent9,127.0.0.2 --json
+expect_status 1
+expect_finding lo rail ok 'in use, 127.0.0.1 on lo'
+expect_finding 127.0.0.2 rail ok 'on lo'
+expect_finding absent9 rail failed 'no such interface' tcp.interfaces
+
+# With no card, --full says so, and still writes a report that holds no secret.
+run env HEDDLE_SECURITY_SECRET=sixteen-private-bytes "$heddle" doctor --full -P shm
+expect_status 0
+expect_contains "$stdout" "there is no RDMA card that verbs can use"
+reports=("$PWD"/heddle-doctor-*.json)
+expect_contains "$stdout" "The report is in ${reports[0]}"
+run cat "${reports[0]}"
+expect_lacks "$stdout" private
+expect_finding "" cards note 'no assumption was checked'
+expect_json '.settings["security.secret"].value == "(hidden)" and .system.kernel != null and .devices[0].provider == "shm"'
+
+for words in '--full 127.0.0.1' '--report x' '--full --report absent/x' '127.0.0.1 --serve' '-p 1' '127.0.0.1:1 -p 2' 127.0.0.1:0 '--timeout x' '--set verbs.pth=mlx5'; do
   # shellcheck disable=SC2086
   run "$heddle" doctor $words
   expect_status 2

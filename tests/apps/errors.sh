@@ -47,7 +47,7 @@ expect_error 1 "it is not \`heddle compare --serve\`"
 
 # greeting [CHANGE]: a good plan, changed by a jq filter.
 greeting() {
-  jq -cn '{heddle: 3, test: "pingpong", op: "send", sizes: [8], depth: 1, iterations: 1, seconds: 0, verify: false,
+  jq -cn '{heddle: 4, test: "pingpong", op: "send", sizes: [8], depth: 1, iterations: 1, seconds: 0, verify: false,
     buffers: "reuse", atomic: "swap", threads: 1, connections: 1, bidirectional: false, events: false, run: 1,
     thread: 0} | '"${1:-.}"
 }

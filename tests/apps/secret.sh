@@ -27,7 +27,7 @@ expect_json "$sound and .encrypted"
 try pingpong --local "${briefly[@]}" "${with_secret[@]}"
 expect_contains "$stdout" '%  encrypted'
 try bw --local "${briefly[@]}" "${with_secret[@]}" --set security.encrypt=false --csv
-expect_equal "$(awk -F, '{ print $NF }' <<<"$stdout" | tr -d '\r' | xargs)" "encrypted false"
+expect_equal "$(awk -F, '{ print $(NF - 1), $NF }' <<<"$stdout" | tr -d '\r' | xargs)" "encrypted details_rails false 1"
 for command in config info doctor; do
   for form in --json -Ptcp; do
     try "$command" "$form" "${with_secret[@]}"
@@ -56,7 +56,7 @@ expect_json '[.runs[].encrypted] == [true, true] and (.server | has("kernel") an
 expect_contains "$(<page.html)" ', encrypted'
 echo "$stdout" >encrypted.json
 try "${compare[@]}" "127.0.0.1:$port" "${with_secret[@]}" --csv
-expect_equal "$(awk -F, '{ print $NF }' <<<"$stdout" | tr -d '\r' | xargs)" "encrypted true true"
+expect_equal "$(awk -F, '{ print $(NF - 1) }' <<<"$stdout" | xargs)" "encrypted true true"
 stop_server
 
 # With none, a server keeps its host's facts to itself.

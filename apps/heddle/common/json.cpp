@@ -7,7 +7,7 @@ namespace heddle::app {
 namespace {
 
 /// The version of all that heddle processes say to each other, the messages of a run included.
-constexpr int protocol = 3;
+constexpr int protocol = 4;
 
 /// Names from peers and devices need not be valid UTF-8.
 std::string dump(const Json& json, int indent) { return json.dump(indent, ' ', false, Json::error_handler_t::replace); }

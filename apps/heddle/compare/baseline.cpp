@@ -100,6 +100,10 @@ void compare_run(const SavedRun& saved, const Comparison& comparison, BaselineCh
   if (run.device != saved.device) {
     notes.push_back(fmt::format("the baseline ran {} on {}, and this on {}", label, saved.device, run.device));
   }
+  if (const std::string rails = entrant->rounds(saved.metric).front().rail_count(); rails != saved.rails) {
+    notes.push_back(fmt::format("the baseline measured the {} of {} with a rail count of {:.8}, and this with {}",
+                                name_of(saved.metric), label, saved.rails, rails));
+  }
   if (run.encrypted != saved.encrypted) {
     notes.push_back(fmt::format("only {} ran {} encrypted", run.encrypted ? "this" : "the baseline", label));
   }

@@ -8,12 +8,12 @@
 
 #include "bw/bw.hpp"
 #include "cli/run_options.hpp"
+#include "common/output_file.hpp"
 #include "common/text.hpp"
 #include "compare/baseline.hpp"
 #include "compare/csv.hpp"
 #include "compare/host.hpp"
 #include "compare/json.hpp"
-#include "compare/page/file.hpp"
 #include "compare/page/page.hpp"
 #include "compare/phrases.hpp"
 #include "compare/remote.hpp"
@@ -108,7 +108,7 @@ void note_outcome(const Comparison& comparison) {
 }
 
 /// Reports its own failure, because the results are already out and --json may print only one document.
-bool save_page(const PageFile& file, const std::string& name, const Comparison& comparison) try {
+bool save_page(const OutputFile& file, const std::string& name, const Comparison& comparison) try {
   if (comparison.entrants.empty() || (!is_whole(comparison) && file.would_replace())) {
     note(fmt::format("{} is not written, because the run is incomplete", name));
   } else {
@@ -125,7 +125,7 @@ int compare(const CompareOptions& options) {
   const std::uint64_t rounds = options.rounds.value_or(default_rounds);
   const ComparePlan compare_plan = plan_comparison(options.run, rounds);
   const auto baseline = options.baseline ? std::make_optional<Baseline>(*options.baseline, compare_plan) : std::nullopt;
-  const auto file = options.html ? std::make_optional<PageFile>(*options.html) : std::nullopt;
+  const auto file = options.html ? std::make_optional<OutputFile>(*options.html) : std::nullopt;
   if (std::error_code ignored;
       file && baseline && std::filesystem::equivalent(*options.html, *options.baseline, ignored)) {
     throw_usage("--html would overwrite the baseline");

@@ -37,6 +37,8 @@ struct Entrant {
     return metric == Metric::latency ? latency : bandwidth;
   }
   [[nodiscard]] const Report& first() const { return latency.front(); }
+  /// The first round of the test that is likelier to have used several rails.
+  [[nodiscard]] const Report& widest() const { return bandwidth.empty() ? first() : bandwidth.front(); }
 };
 
 /// What a reader needs to know of a host, as names and values.

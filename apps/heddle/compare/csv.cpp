@@ -15,7 +15,8 @@ namespace {
 constexpr std::string_view sheet_columns =
     "status,provider,path,device,client,server,test,op,depth,buffers,bytes,rounds,iterations,seconds,"
     "messages_per_second,bytes_per_second,bytes_per_second_low,bytes_per_second_high,"
-    "p50_ns,p50_ns_low,p50_ns_high,p99_ns,threads,connections,bidirectional,verified,best,note,working_set,encrypted";
+    "p50_ns,p50_ns_low,p50_ns_high,p99_ns,threads,connections,bidirectional,verified,best,note,working_set,encrypted,"
+    "rails";
 
 /// Cells by column. The others are empty.
 using SheetRecord = std::map<std::string, std::string>;
@@ -54,6 +55,7 @@ SheetRecord measured_record(const Comparison& comparison, const Entrant& entrant
                      {"bidirectional", cell(run.bidirectional)},
                      {"verified", cell(result.verified)},
                      {"encrypted", cell(run.encrypted)},
+                     {"rails", run.rail_count()},
                      {"best", cell(is_best)},
                      {"note", is_best ? caveat_of(*winner) : ""}};
   if (run.working_set != 0) record["working_set"] = cell(run.working_set);

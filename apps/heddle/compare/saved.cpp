@@ -57,6 +57,7 @@ void add_saved_run(const Json& run, std::vector<SavedRun>& runs) {
                  .emulated = run.at("emulated"),
                  .encrypted = run.value("encrypted", false),
                  .device = run.at("device"),
+                 .rails = run.value("details", Json::object()).value("rails", "1"),
                  .hosts = run.at("hosts").at(0).get<std::string>() + " to " + run.at("hosts").at(1).get<std::string>()};
   if (saved.contender.provider == "verbs") saved.contender.path = run.at("path");
   for (const bool verified : {false, true}) {

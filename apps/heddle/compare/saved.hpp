@@ -23,6 +23,7 @@ struct SavedRun {
   bool emulated = false;
   bool encrypted = false;
   std::string device;
+  std::string rails;  ///< How many were in use.
   std::string hosts;  ///< "CLIENT to SERVER".
   std::vector<SavedFigure> figures;
 };

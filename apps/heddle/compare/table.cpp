@@ -73,6 +73,10 @@ std::string side_by_side(const Comparison& comparison) {
     for (const Entrant& entrant : comparison.entrants) rows.push_back(comparison_row(comparison, entrant, index));
   }
   text += "\n" + align(rows);
+  for (const Entrant& entrant : comparison.entrants) {
+    const std::string rails = rails_sentence(entrant.widest());
+    if (!rails.empty()) text += fmt::format("{}: {}\n", entrant.contender.label(), rails);
+  }
   if (std::ranges::any_of(comparison.entrants, [](const Entrant& it) { return it.first().emulated; })) {
     text += fmt::format("\n{}", emulation_warning);
   }

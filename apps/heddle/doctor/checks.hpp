@@ -2,6 +2,7 @@
 
 #include "doctor/finding_log.hpp"
 #include "info/inventory.hpp"
+#include "info/rails.hpp"
 
 namespace heddle::app::checkup {
 
@@ -14,6 +15,11 @@ void check_unseen_cards(const Inventory& inventory, FindingLog& log);
 
 /// Each step on each device, within this host.
 void check_devices(Probe& probe, const Settings& settings, const Inventory& inventory, FindingLog& log);
+
+void check_rails(const std::vector<Rail>& rails, FindingLog& log);
+
+/// What is assumed of each card, and verified transfers on both data paths: on each rail, and on all together.
+void check_fully(const Setup& setup, const Inventory& inventory, std::vector<Rail> rails, FindingLog& log);
 
 /// From here to the server that `setup` names. Unless `only` is empty, on its providers alone.
 void check_path(const Setup& setup, const Inventory& only, FindingLog& log);

@@ -7,7 +7,9 @@
 #include "common/text.hpp"
 #include "compare/remote.hpp"
 #include "doctor/checks.hpp"
+#include "doctor/report.hpp"
 #include "info/options.hpp"
+#include "probe/finding.hpp"
 
 namespace heddle::app::checkup {
 
@@ -18,12 +20,17 @@ struct DoctorOptions : CheckOptions {
   std::optional<Address> bind;
   std::optional<std::uint16_t> port;
   bool serve = false;
+  bool full = false;
+  std::string report;
 };
 
 Setup setup_of(const DoctorOptions& options) {
   const auto& [host, bind, port] = std::tie(options.host, options.bind, options.port);
   if (options.serve && host) throw_usage("--serve makes a server, so it takes no host");
   if (!options.serve && !host && (port || bind)) throw_usage("-p and --bind need a host, or --serve");
+  if (options.full && (host || options.serve))
+    throw_usage("--full checks this host alone, so it takes no host or --serve");
+  if (!options.full && !options.report.empty()) throw_usage("--report needs --full");
   if (host && bind && bind->port) throw_usage("a client's --bind takes no port");
   const std::optional<Address>& server = host ? host : bind;
   const auto own_port = server ? server->port : std::nullopt;
@@ -36,23 +43,37 @@ Setup setup_of(const DoctorOptions& options) {
   return setup;
 }
 
-int run_doctor(const DoctorOptions& options) {
-  const Setup setup = setup_of(options);
-  FindingLog log(options.json);
-  if (options.host || options.serve) {
-    Inventory named;
-    if (Probe probe(setup); !options.device.empty()) named = take_inventory(probe, setup.settings, options.device);
-    if (options.serve) serve_comparisons(setup);
-    check_path(setup, named, log);
-    return log.finish(join_address(setup.host, setup.port));
-  }
+int check_this_host(const DoctorOptions& options, const Setup& setup, FindingLog& log) {
+  std::optional<BugReport> report;
+  if (options.full) report.emplace(options.report);
   Probe probe(setup);
   const Inventory inventory = take_inventory(probe, setup.settings, options.device);
+  const std::vector<Rail> rails = list_rails(setup.settings, inventory);
   check_host(probe, setup.settings, inventory, log);
   check_cards(inventory, log);
   if (options.device.empty()) check_unseen_cards(inventory, log);
   check_devices(probe, setup.settings, inventory, log);
-  return log.finish("");
+  check_rails(rails, log);
+  if (!report) return log.finish();
+
+  check_fully(setup, inventory, rails, log);
+  const std::string file = report->write(log.to_json(), setup.settings, inventory, rails);
+  const int status = log.finish({{"report", file}});
+  if (!options.json)
+    emit("The report is in " + printable(file) +
+         "\nAttach it to a bug report. It names this host and its addresses, but holds no secret.\n");
+  return status;
+}
+
+int run_doctor(const DoctorOptions& options) {
+  const Setup setup = setup_of(options);
+  FindingLog log(options.json);
+  if (!options.host && !options.serve) return check_this_host(options, setup, log);
+  Inventory named;
+  if (Probe probe(setup); !options.device.empty()) named = take_inventory(probe, setup.settings, options.device);
+  if (options.serve) serve_comparisons(setup);
+  check_path(setup, named, log);
+  return log.finish({{"peer", plain(join_address(setup.host, setup.port))}});
 }
 
 }  // namespace
@@ -64,6 +85,7 @@ Command doctor_command() {
                   .examples =
                       "  heddle doctor                      this host and all its devices\n"
                       "  heddle doctor -d mlx5_0 --json     one card, for a script\n"
+                      "  heddle doctor --full               also every assumption and rail, with a report for a bug\n"
                       "  heddle doctor --serve              on node1: a server, until it is stopped\n"
                       "  heddle doctor node1                on node2: the path to it, on each provider",
                   .options = options->describe(),
@@ -71,6 +93,13 @@ Command doctor_command() {
   const std::vector<Option> own{
       {"host", "HOST[:PORT]", "Check the path to this server",
        [options](Text text) { options->host = parse_address(text); }},
+      {"--full", "", "Also check what is assumed of each card, try every rail, and write a report",
+       [options](Text) { options->full = true; }},
+      {"--report", "FILE", "Where --full writes it (./heddle-doctor-TIME.json)",
+       [options](Text text) {
+         if (text.empty()) throw_usage("expected a file");
+         options->report = text;
+       }},
       {"--serve", "", "Be the server for `heddle doctor HOST`", [options](Text) { options->serve = true; }},
       {"-p,--port", "PORT", "The server's control port (18615)",
        [options](Text text) { options->port = parse_port(text); }},

@@ -41,15 +41,19 @@ void FindingLog::add(const Finding& finding) {
                        {"remedy", remedy}});
 }
 
-int FindingLog::finish(const std::string& peer) const {
+Json FindingLog::to_json() const {
+  return {{"schema", schema},
+          {"host", plain(host_name())},
+          {"versions", {{"heddle", version()}, {"kernel", kernel_release()}}},
+          {"ok", count(Verdict::failed) == 0},
+          {"findings", findings_}};
+}
+
+int FindingLog::finish(const Json& more) const {
   const std::size_t failed = count(Verdict::failed);
   if (json_) {
-    Json result{{"schema", schema},
-                {"host", plain(host_name())},
-                {"versions", {{"heddle", version()}, {"kernel", kernel_release()}}},
-                {"ok", failed == 0},
-                {"findings", findings_}};
-    if (!peer.empty()) result["peer"] = plain(peer);
+    Json result = to_json();
+    result.update(more);
     emit(document(result));
   } else {
     const std::size_t warnings = count(Verdict::warning);

@@ -16,6 +16,8 @@ class FindingLog {
 
   /// The findings that follow are about this. With no provider they are about the host, or the server.
   void begin_section(const std::string& heading, const Device& subject = {});
+  /// Likewise, under the same heading.
+  void change_subject(const Device& subject) { subject_ = subject; }
   void add(const Finding& finding);
   [[nodiscard]] FindingHandler adder() {
     return [this](const Finding& finding) { add(finding); };
@@ -23,8 +25,9 @@ class FindingLog {
 
   [[nodiscard]] std::size_t count(Verdict verdict) const { return counts_.at(static_cast<std::size_t>(verdict)); }
 
-  /// Prints the summary or the document, and returns the exit status. `peer` is empty for this host alone.
-  [[nodiscard]] int finish(const std::string& peer) const;
+  [[nodiscard]] Json to_json() const;
+  /// Prints the summary, or the document with `more` added, and returns the exit status.
+  [[nodiscard]] int finish(const Json& more = Json::object()) const;
 
  private:
   bool json_;

@@ -9,6 +9,7 @@
 #include "compare/remote.hpp"
 #include "compare/survey.hpp"
 #include "doctor/checks.hpp"
+#include "info/system.hpp"
 #include "side/side.hpp"
 
 namespace heddle::app::checkup {
@@ -29,11 +30,8 @@ Finding look_up(const std::string& host) {
   }
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
   std::string addresses;
-  for (; found != nullptr; found = found->ai_next) {
-    std::array<char, NI_MAXHOST> text{};
-    getnameinfo(found->ai_addr, found->ai_addrlen, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
-    addresses += (addresses.empty() ? "" : ", ") + std::string(text.data());
-  }
+  for (; found != nullptr; found = found->ai_next)
+    addresses += (addresses.empty() ? "" : ", ") + address_text(found->ai_addr);
   return {.step = "lookup", .cause = addresses};
 }
 

@@ -68,14 +68,36 @@ Json choice_json(const Choice& choice) {
 
 }  // namespace
 
-Json info_document(const Settings& settings, const Inventory& inventory, const Choices& choices) {
+Json devices_json(const Inventory& inventory) {
   Json devices = Json::array();
   for (const Item& item : inventory) devices.push_back(device_json(item));
+  return devices;
+}
+
+Json rails_json(const std::vector<Rail>& rails) {
+  Json list = Json::array();
+  for (const Rail& rail : rails) {
+    Json& entry = list.emplace_back(Json{{"provider", rail.provider},
+                                         {"name", rail.name},
+                                         {"device", rail.device},
+                                         {"usable", rail.problem.empty()},
+                                         {"problem", rail.problem},
+                                         {"spare", rail.spare}});
+    if (!rail.address.empty()) entry["address"] = rail.address;
+    if (!rail.rate.empty()) entry["rate"] = rail.rate;
+    if (rail.numa_node) entry["numa_node"] = *rail.numa_node;
+  }
+  return list;
+}
+
+Json info_document(const Settings& settings, const Inventory& inventory, const std::vector<Rail>& rails,
+                   const Choices& choices) {
   return {{"schema", schema},
           {"host", plain(host_name())},
           {"versions", {{"heddle", version()}, {"kernel", kernel_release()}}},
           {"provider", settings.get("provider")},
-          {"devices", devices},
+          {"devices", devices_json(inventory)},
+          {"rails", rails_json(rails)},
           {"choice", {{"local", choice_json(choices.local)}, {"remote", choice_json(choices.remote)}}}};
 }
 

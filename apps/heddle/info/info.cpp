@@ -16,8 +16,9 @@ int show_info(const CheckOptions& options) {
   const Setup setup = options.setup();
   Probe probe(setup);
   const Inventory inventory = take_inventory(probe, setup.settings, options.device);
-  const Json info = info_document(setup.settings, inventory, predict_choices(probe, inventory));
-  emit(options.json ? document(info) : info_text(info));
+  const std::vector<Rail> rails = list_rails(setup.settings, inventory);
+  const Json info = info_document(setup.settings, inventory, rails, predict_choices(probe, inventory));
+  emit(options.json ? document(info) : info_text(info, rails));
   for (const Item& item : inventory) {
     if (item.broken) note(item.label() + " failed: " + item.device.problem);
   }
@@ -29,7 +30,7 @@ int show_info(const CheckOptions& options) {
 Command info_command() {
   const auto options = std::make_shared<CheckOptions>();
   return {.name = "info",
-          .summary = "List providers, devices, ports and GIDs, and what auto would choose",
+          .summary = "List providers, devices, ports, GIDs and rails, and what auto would choose",
           .examples =
               "  heddle info                      all that this host has\n"
               "  heddle info -P verbs -d mlx5_0   one card, with its ports and GIDs\n"

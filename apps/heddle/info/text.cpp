@@ -60,11 +60,13 @@ std::string choice_text(const char* peer, const Json& choice) {
 
 }  // namespace
 
-std::string info_text(const Json& info) {
+std::string info_text(const Json& info, const std::vector<Rail>& rails) {
   const Json& versions = info.at("versions");
   std::string text = fmt::format("heddle {} on {}, Linux {}\n\n", field(versions, "heddle"), field(info, "host"),
                                  field(versions, "kernel"));
   for (const Json& device : info.at("devices")) text += device_text(device);
+  if (!rails.empty()) text += "\nrails, in the order in which a connection takes those that reach its peer:\n";
+  for (const Rail& rail : rails) text += fmt::format("  {} {}: {}\n", rail.provider, rail.name, rail_text(rail));
   text += fmt::format("\nprovider = {} would choose, if the peer has it too:\n", field(info, "provider"));
   return text + choice_text("this host", info.at("choice").at("local")) +
          choice_text("another host", info.at("choice").at("remote"));

@@ -1,7 +1,7 @@
 #include "measure/client.hpp"
 
+#include <mutex>
 #include <random>
-#include <span>
 
 #include "common/text.hpp"
 #include "measure/client_threads.hpp"
@@ -57,6 +57,23 @@ std::optional<Result> measure_size(const Context& context, ClientThreads& thread
   return result;
 }
 
+/// Ends the server's passes, and returns both sides' figures.
+RailTotals finish_passes(ClientThreads& threads) {
+  std::mutex mutex;
+  RailTotals all;
+  bool has_several = false;
+  threads.each([&](Runner& runner, std::size_t) {
+    runner.lead().signal(Kind::finish);
+    const ServerRails server = runner.lead().expect_text(Kind::rails, decode<ServerRails>);
+    RailTotals both = runner.rails();
+    add_peers_rails(both, server.rails);
+    const std::lock_guard lock(mutex);
+    add_rails(all, both);
+    has_several |= runner.has_several_rails();
+  });
+  return has_several ? all : RailTotals();
+}
+
 }  // namespace
 
 Report run_client(const Benchmark& benchmark, const Plan& plan, const Setup& setup, Watchdog& watchdog,
@@ -81,14 +98,15 @@ Report run_client(const Benchmark& benchmark, const Plan& plan, const Setup& set
     report.interrupted = is_interrupted();
     if (!result) break;
     report.results.push_back(*result);
+    report.details = threads.first().describe().details;  // lanes open at the first large transfer
     tell<const Report&>(watchdog, whole.on_progress, report);
   }
 
+  report.rails = finish_passes(threads);
+  report.details = threads.first().describe().details;
   const std::string text = encode(report);
   threads.each([&](Runner& runner, std::size_t index) {
-    Session& lead = runner.lead();
-    lead.signal(Kind::finish);
-    if (index == 0) lead.await(lead.send(Peer::tag_of(Kind::report), std::as_bytes(std::span(text))));
+    if (index == 0) runner.lead().send_text(Kind::report, text);
     runner.shut_down();
   });
   return report;

@@ -10,8 +10,37 @@ namespace {
 Op op_of(const Json& value) { return find_op(value.get<std::string>()).value(); }
 Atomic atomic_of(const Json& value) { return find_atomic(value.get<std::string>()).value(); }
 Buffers buffers_of(const Json& value) { return find_buffers(value.get<std::string>()).value(); }
+std::string text_of(const Json& value) { return one_line(value.get<std::string>()); }
+
+Json totals_json(const RailTotals& rails) {
+  Json list = Json::array();
+  for (const RailInfo& rail : rails) {
+    list.push_back({{"device", rail.device},
+                    {"peer_device", rail.peer_device},
+                    {"striped_bytes", rail.striped_bytes},
+                    {"share", share_of(rail, rails)},
+                    {"failures", rail.failures}});
+  }
+  return list;
+}
+
+RailTotals totals_in(const Json& list) {
+  constexpr std::size_t most_devices = 256;
+  require(list.is_array() && list.size() <= most_devices);
+  RailTotals rails;
+  for (const Json& rail : list) {
+    rails.push_back({.device = text_of(rail.at("device")),
+                     .peer_device = text_of(rail.at("peer_device")),
+                     .striped_bytes = whole(rail.at("striped_bytes")),
+                     .failures = whole(rail.at("failures"))});
+  }
+  return rails;
+}
 
 }  // namespace
+
+void to_json(Json& json, const ServerRails& server) { json = {{"rails", totals_json(server.rails)}}; }
+void from_json(const Json& json, ServerRails& server) { server.rails = totals_in(json.at("rails")); }
 
 void to_json(Json& json, const Result& result) {
   json = {{"bytes", result.bytes},
@@ -63,10 +92,10 @@ void to_json(Json& json, const Report& report) {
           {"results", report.results}};
   if (report.working_set != 0) json["working_set"] = report.working_set;
   if (report.atomic) json["atomic"] = name_of(*report.atomic);
+  if (!report.rails.empty()) json["rails"] = totals_json(report.rails);
 }
 
 void from_json(const Json& json, Report& report) {
-  const auto text_of = [](const Json& value) { return one_line(value.get<std::string>()); };
   report.test = text_of(json.at("test"));
   report.op = op_of(json.at("op"));
   report.provider = text_of(json.at("provider"));
@@ -86,6 +115,7 @@ void from_json(const Json& json, Report& report) {
   report.encrypted = json.value("encrypted", false);
   report.events = json.value("events", false);
   report.interrupted = json.value("interrupted", false);
+  if (json.contains("rails")) report.rails = totals_in(json.at("rails"));
   const Json details = json.value("details", Json::object());
   for (const auto& item : details.items()) report.details.push_back({one_line(item.key()), text_of(item.value())});
 }

@@ -7,6 +7,13 @@
 
 namespace heddle::app {
 
+/// What a server's thread tells its client at the end.
+struct ServerRails {
+  RailTotals rails;
+};
+
+void to_json(Json& json, const ServerRails& server);
+void from_json(const Json& json, ServerRails& server);
 void to_json(Json& json, const Result& result);
 void from_json(const Json& json, Result& result);
 void to_json(Json& json, const Report& report);

@@ -2,6 +2,8 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
+#include <string>
 #include <string_view>
 
 #include "heddle/endpoint.hpp"
@@ -15,7 +17,7 @@ namespace heddle::app {
 ///
 ///     at first:  key                         from each side that is a target of puts, gets or atomics
 ///     each pass: begin(size) >  < ready  ...the flow of each connection...  < done
-///     at last:   finish >  report >
+///     at last:   finish >  < rails  report >
 ///
 /// A flow is data or batches, and then `stop` or `cut`. After `go`, one comes from the server too.
 enum class Kind : std::uint8_t {
@@ -26,6 +28,7 @@ enum class Kind : std::uint8_t {
   batch_done,  ///< Answers `batch`.
   done,        ///< With an `ServerTotals`.
   finish,
+  rails,  ///< The server's `RailTotals`, as JSON.
   report,
 
   in_flow = 0x40,
@@ -110,6 +113,18 @@ class Peer {
   void signal(Kind kind, std::uint64_t number = 0) { await(send(tag_of(kind, number), {})); }
   /// Waits for a message of this kind that fills `body`, and returns its number.
   std::uint64_t expect(Kind kind, MutableBytes body = {});
+
+  /// Waits for a message of this kind, of up to 64 KiB, that `decode` takes.
+  template <class Decode>
+  auto expect_text(Kind kind, Decode decode) {
+    std::string text(std::size_t{64} * 1024, '\0');
+    const Received message = await(receive(std::as_writable_bytes(std::span(text))));
+    text.resize(message.length);
+    auto decoded = decode(text);
+    if (kind_of(message) != kind || !decoded) reject(message);
+    return std::move(*decoded);
+  }
+  void send_text(Kind kind, std::string_view text) { await(send(tag_of(kind), std::as_bytes(std::span(text)))); }
 
   void require(const Received& message, Kind kind, std::size_t length) {
     if (kind_of(message) != kind || message.length != length) [[unlikely]] {

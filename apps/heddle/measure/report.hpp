@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -7,6 +8,7 @@
 
 #include "heddle/endpoint.hpp"
 #include "measure/plan.hpp"
+#include "measure/rails.hpp"
 
 namespace heddle::app {
 
@@ -67,6 +69,13 @@ struct Report {
   bool events = false;
   std::vector<Detail> details;
   bool interrupted = false;  ///< So sizes may be missing, and the last may be short.
+  RailTotals rails;          ///< Empty unless a connection has had several.
+
+  /// The detail "rails": how many the first connection had in use at the end.
+  [[nodiscard]] std::string rail_count() const {
+    const auto found = std::ranges::find(details, "rails", &Detail::name);
+    return found == details.end() ? "1" : found->value;
+  }
 };
 
 }  // namespace heddle::app

@@ -1,5 +1,7 @@
 #include "measure/runner.hpp"
 
+#include <algorithm>
+
 #include "common/text.hpp"
 
 namespace heddle::app {
@@ -54,6 +56,16 @@ std::uint64_t Runner::verified() const {
   std::uint64_t sum = 0;
   for (const Session& session : sessions_) sum += session.verified();
   return sum;
+}
+
+RailTotals Runner::rails() {
+  RailTotals totals;
+  for (Session& session : sessions_) add_rails(totals, session.endpoint().rails());
+  return totals;
+}
+
+bool Runner::has_several_rails() {
+  return std::ranges::any_of(sessions_, [](Session& session) { return session.endpoint().rails().size() > 1; });
 }
 
 Report Runner::describe() {

@@ -36,6 +36,9 @@ class Runner {
 
   /// How many transfers this side has checked.
   [[nodiscard]] std::uint64_t verified() const;
+  /// Of all its connections.
+  [[nodiscard]] RailTotals rails();
+  [[nodiscard]] bool has_several_rails();
   /// A report without results.
   [[nodiscard]] Report describe();
 

@@ -9,8 +9,6 @@ namespace heddle::app {
 
 namespace {
 
-constexpr std::size_t max_report = std::size_t{64} * 1024;
-
 void accept_the_rest(Runner& runner) {
   while (runner.sessions().size() < runner.plan().connections) {
     Operation<Endpoint> next = runner.worker().accept();
@@ -40,15 +38,15 @@ void serve_passes(Runner& runner, bool is_paced) {
 
 /// The client's results, under this side's own heading.
 Report receive_report(Runner& runner) {
-  Session& lead = runner.lead();
-  std::string text(max_report, '\0');
-  const Received message = lead.await(lead.receive(std::as_writable_bytes(std::span(text))));
-  text.resize(message.length);
-  std::optional<Report> theirs = decode<Report>(text);
-  if (Peer::kind_of(message) != Kind::report || !theirs) lead.reject(message);
+  Report theirs = runner.lead().expect_text(Kind::report, decode<Report>);
   Report report = runner.describe();
-  report.results = std::move(theirs->results);
-  report.interrupted = theirs->interrupted;
+  // The client is closing by now, so only its count is that of the run's end.
+  for (Detail& detail : report.details) {
+    if (detail.name == "rails") detail.value = theirs.rail_count();
+  }
+  report.rails = turned_round(std::move(theirs.rails));
+  report.results = std::move(theirs.results);
+  report.interrupted = theirs.interrupted;
   return report;
 }
 
@@ -58,6 +56,7 @@ std::optional<Report> serve_thread(Runner& runner, std::uint64_t thread, bool is
   accept_the_rest(runner);
   runner.set_up();
   serve_passes(runner, is_paced);
+  runner.lead().send_text(Kind::rails, encode(ServerRails{runner.rails()}));
   std::optional<Report> report;
   if (thread == 0) report = receive_report(runner);
   runner.shut_down();

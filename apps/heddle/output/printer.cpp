@@ -20,6 +20,7 @@ void Printer::follow(const Report& report) {
 
 void Printer::finish(const Report& report) {
   style_.format == Format::json ? emit(document(report)) : follow(report);
+  if (style_.format == Format::table) emit(table_ending(report));
   if (report.interrupted) note("interrupted, so these are the results so far");
 }
 
@@ -28,6 +29,7 @@ void Printer::add(const Report& report) {
   if (style_.format == Format::table && std::exchange(has_heading_, false)) emit("\n");
   rows_ = 0;
   follow(report);
+  if (style_.format == Format::table) emit(table_ending(report));
 }
 
 }  // namespace heddle::app

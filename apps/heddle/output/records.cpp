@@ -44,7 +44,8 @@ constexpr std::array record_fields{"/test",
                                    "/details/mtu",
                                    "/details/gid",
                                    "/working_set",
-                                   "/encrypted"};
+                                   "/encrypted",
+                                   "/details/rails"};
 
 }  // namespace
 

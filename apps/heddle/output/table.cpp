@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "common/text.hpp"
 #include "output/words.hpp"
 
@@ -25,8 +27,11 @@ std::string options_text_of(const Report& report) {
 
 std::string preamble(const Report& report, bool gbits) {
   std::string text = fmt::format("provider {}, path {}, device {}", report.provider, report.path, report.device);
+  const char* separator = "\n";
   for (const Detail& detail : report.details) {
-    text += fmt::format("{}{} {}", &detail == report.details.data() ? "\n" : ", ", detail.name, detail.value);
+    // That count is not yet known when a heading is printed.
+    if (detail.name != "rails")
+      text += fmt::format("{}{} {}", std::exchange(separator, ", "), detail.name, detail.value);
   }
   text += "\n";
   if (report.emulated) text += emulation_warning;
@@ -45,6 +50,10 @@ std::string table_heading(const Report& report, bool gbits) {
                         "misses");
   }
   return text + fmt::format(" {:>11} {:>11}\n", "client CPU", "server CPU");
+}
+
+std::string table_ending(const Report& report) {
+  return report.rails.empty() ? "" : printable(rails_sentence(report) + "\n");
 }
 
 std::string table_row(const Report& report, const Result& result, bool gbits) {

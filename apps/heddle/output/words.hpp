@@ -27,6 +27,13 @@ inline std::string rate_text(double bytes_per_second, bool gbits) {
   return gbits ? fmt::format("{:.5f}", bytes_per_second * 8 / 1e9) : fmt::format("{:.3f}", megabytes(bytes_per_second));
 }
 
+/// Empty for a run on one rail.
+inline std::string rails_sentence(const Report& report) {
+  if (report.rails.empty()) return "";
+  return fmt::format("Rails in use at the end: {}. Shares of the striped bytes: {}.", report.rail_count(),
+                     shares_text(report.rails));
+}
+
 inline std::string remarks(const Report& report, bool verified) {
   return std::string(verified ? "  verified" : "") + (report.emulated ? "  emulated" : "") +
          (report.encrypted ? "  encrypted" : "");

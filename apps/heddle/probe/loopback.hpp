@@ -13,4 +13,8 @@ std::vector<Detail> connect_to_self(const Context& context, const Device& device
 /// The same, and then a verified send, put and get. It reports each step, and stops at the first that fails.
 void transfer_to_self(const Context& context, const Device& device, double seconds, const FindingHandler& report);
 
+/// Likewise for more sizes, and atomics. `rail` is named as "mlx5_0/1" is. With no name it uses rails.count of them at
+/// once, and reports how the bytes divided.
+void exercise_rails(const Context& context, const Device& rail, double seconds, const FindingHandler& report);
+
 }  // namespace heddle::app::checkup

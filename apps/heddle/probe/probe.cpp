@@ -69,6 +69,12 @@ void Probe::transfer(const Device& device, const FindingHandler& report) {
   ask_for_findings("transfer", device, report);
 }
 
+void Probe::check_assumptions(const Device& device, const FindingHandler& report) {
+  ask_for_findings("assumptions", device, report);
+}
+
+void Probe::exercise(const Device& rail, const FindingHandler& report) { ask_for_findings("exercise", rail, report); }
+
 // Under `auto` a context loads no plugin until it needs one.
 void Probe::examine_host(const FindingHandler& report) { ask_for_findings("host", {.provider = "auto"}, report); }
 

@@ -27,6 +27,10 @@ class Probe {
   void examine(const Device& device, const FindingHandler& report);
   /// See `transfer_to_self`.
   void transfer(const Device& device, const FindingHandler& report);
+  /// What verbs assumes of a card.
+  void check_assumptions(const Device& device, const FindingHandler& report);
+  /// See `exercise_rails`.
+  void exercise(const Device& rail, const FindingHandler& report);
   void examine_host(const FindingHandler& report);
 
  private:

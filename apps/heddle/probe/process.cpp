@@ -33,6 +33,9 @@ void answer_question(const Json& question, LineStream& parent) {
   if (task == "connect") answer(connect_to_self(context, real_device(context, subject), setup.timeout));
   if (task == "examine") context.examine(real_device(context, subject), answer);
   if (task == "transfer") transfer_to_self(context, real_device(context, subject), setup.timeout, answer);
+  if (task == "assumptions")
+    context.examine({.provider = "verbs:assumptions", .name = real_device(context, subject).name}, answer);
+  if (task == "exercise") exercise_rails(context, subject, setup.timeout, answer);
   if (task == "host") context.examine_host(answer);
 }
 

@@ -97,7 +97,8 @@ std::string preambles_of(const Pairs& pairs, bool gbits) {
   }
   std::string text;
   for (const auto& [report, count] : kinds) {
-    text += fmt::format("{} of {} pairs, the first with {}", count, pairs.size(), preamble(*report, gbits));
+    text += fmt::format("{} of {} pairs, the first with {}", count, pairs.size(), preamble(*report, gbits)) +
+            table_ending(*report);
   }
   return text;
 }

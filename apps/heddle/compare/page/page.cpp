@@ -153,11 +153,12 @@ class PageWriter {
   [[nodiscard]] Markup devices() const {
     Markup items;
     for (const Entrant& entrant : comparison_->entrants) {
-      const Report& run = entrant.first();
+      const Report& run = entrant.widest();
       const Markup warning(
           R"( <span class="warn">Emulated: its timings say nothing about hardware, and are left out.</span>)");
       Markup details("path <bdi>{}</bdi>, device <bdi>{}</bdi>", run.path, run.device);
       for (const Detail& detail : run.details) details += Markup(", <bdi>{} {}</bdi>", detail.name, detail.value);
+      if (!run.rails.empty()) details += Markup(", striped over <bdi>{}</bdi>", shares_text(run.rails));
       if (run.encrypted) details += Markup(", encrypted");
       items += Markup("<dt>{}</dt><dd>{}.{}</dd>\n", name(&entrant), details, run.emulated ? warning : Markup());
     }

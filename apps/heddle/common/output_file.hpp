@@ -6,11 +6,11 @@
 
 namespace heddle::app {
 
-/// Where a page will go. What is there stays until the whole page has been written beside it.
-class PageFile {
+/// Where a page or a report will go. What is there stays until the whole text has been written beside it.
+class OutputFile {
  public:
   /// Throws the `Error` for bad usage if it could not be written. Leaves nothing behind.
-  explicit PageFile(std::string name);
+  explicit OutputFile(std::string name);
 
   [[nodiscard]] bool would_replace() const;
   /// Throws `Error`.

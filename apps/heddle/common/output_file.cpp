@@ -1,4 +1,4 @@
-#include "compare/page/file.hpp"
+#include "common/output_file.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -33,7 +33,7 @@ int own_stream(const std::string& name) {
 
 }  // namespace
 
-PageFile::PageFile(std::string name) : name_(std::move(name)), target_(name_) {
+OutputFile::OutputFile(std::string name) : name_(std::move(name)), target_(name_) {
   const auto refuse = [&](int number) {
     throw_usage(fmt::format("cannot write {}: {}", name_, std::strerror(number)));
   };
@@ -47,16 +47,16 @@ PageFile::PageFile(std::string name) : name_(std::move(name)), target_(name_) {
   unlink(draft.c_str());
 }
 
-bool PageFile::would_replace() const { return std::filesystem::is_regular_file(name_) && !is_stream(); }
+bool OutputFile::would_replace() const { return std::filesystem::is_regular_file(name_) && !is_stream(); }
 
 /// Such as a pipe, /dev/null or the file that our output goes to, which must not be replaced.
-bool PageFile::is_stream() const { return std::filesystem::is_other(name_) || own_stream(name_) >= 0; }
+bool OutputFile::is_stream() const { return std::filesystem::is_other(name_) || own_stream(name_) >= 0; }
 
-std::string PageFile::draft_name() const {
+std::string OutputFile::draft_name() const {
   return target_.parent_path() / fmt::format(".heddle-{:08x}", std::random_device()());
 }
 
-void PageFile::write(std::string_view text) const {
+void OutputFile::write(std::string_view text) const {
   if (is_stream()) {
     const int own = own_stream(name_);
     const Descriptor stream(own >= 0 ? fcntl(own, F_DUPFD_CLOEXEC, 0) : open(name_.c_str(), O_WRONLY | O_CLOEXEC));
