@@ -20,6 +20,8 @@ constexpr int wqes_per_turn = 16;
 /// What each device may move in one round, where a WQE counts for `wqe_cost` bytes more than it has.
 constexpr int64_t bytes_per_round = 256 << 10;
 constexpr int64_t wqe_cost = 4 << 10;
+/// A slow port makes up for this much of the time in which the NIC did not run.
+constexpr auto longest_catch_up = 10ms;
 constexpr auto receive_flush_interval = 2ms;
 /// Long enough for a sleeping program to see an event before the CQE that explains it.
 constexpr auto event_lead = 20ms;
@@ -61,12 +63,13 @@ bool waits_for_ports(Nic& nic, Qp& qp, uint64_t size) {
   if (std::exchange(stall.has_booked_ports, true)) return false;
   Device* const own = qp.owner->device;
   Device* const target = qp.type == IBV_QPT_RC ? nic.device_at(qp.settings.ah_attr.dlid) : nullptr;
+  const Time ready_at = std::max(qp.sends.doorbells.front().due, Clock::now() - longest_catch_up);
   bool waits = false;
   for (Device* device : {own, target == own ? nullptr : target}) {
     const uint64_t rate = device ? device->attributes.port.bytes_per_second : 0;
     if (rate == 0 || size > device->attributes.port.max_message) continue;
     device->port_free_at =
-        std::max(device->port_free_at, Clock::now()) + std::chrono::nanoseconds{size * std::nano::den / rate};
+        std::max(device->port_free_at, ready_at) + std::chrono::nanoseconds{size * std::nano::den / rate};
     stall.until = std::max(stall.until, device->port_free_at);
     waits = true;
   }
