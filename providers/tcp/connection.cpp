@@ -100,7 +100,7 @@ heddle_result Connection::read(const heddle_work& work) noexcept {
   if (read_count_ == most_reads) return HEDDLE_FULL;
   Item* const item = is_open() ? take_item(Kind::read, work.context) : nullptr;
   if (!item) return HEDDLE_FAILED;
-  const Read request{.key = work.remote_key, .offset = work.remote_address, .length = work.length};
+  const Read request{.key = work.remote_key, .address = work.remote_address, .length = work.length};
   item->parts = {write_head(*item, Header::of(Kind::read, sizeof request), request), iovec{}};
   item->destination = {static_cast<std::byte*>(work.data), work.length};
   ++read_count_;
@@ -202,7 +202,8 @@ void Connection::serve(const std::byte* body) noexcept {
   Item* const item = take_item(Kind::reply);
   if (!item) return;
   item->parts = {write_head(*item, Header::of(Kind::reply, request.length)),
-                 iovec{const_cast<std::byte*>(source->readable.data()) + request.offset, request.length}};
+                 iovec{const_cast<std::byte*>(source->readable.data()) + (request.address - source->remote_address),
+                       request.length}};
   item->source = source;
   ++source->replies;
   ++reply_count_;

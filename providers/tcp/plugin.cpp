@@ -43,8 +43,8 @@ heddle_result open(const heddle_open_params* params, heddle_transport** transpor
                    heddle_error* error) {
   capabilities->device = device_name;
   capabilities->path = "stream";
-  capabilities->flags =
-      HEDDLE_CAP_SOCKET | HEDDLE_CAP_ABORT | HEDDLE_CAP_TAIL | HEDDLE_CAP_ONE_SIDED | HEDDLE_CAP_CHEAP_REGISTRATION;
+  capabilities->flags = HEDDLE_CAP_SOCKET | HEDDLE_CAP_ABORT | HEDDLE_CAP_TAIL | HEDDLE_CAP_ONE_SIDED |
+                        HEDDLE_CAP_CHEAP_REGISTRATION | HEDDLE_CAP_BONDS;
   capabilities->max_message = longest_message;
   capabilities->receive_slots = receive_slots;
   capabilities->max_transfer = longest_read;

@@ -11,7 +11,8 @@ Registration& Registry::add(std::span<const std::byte> readable) {
     free_->local_key = table_.size() - 1;
   }
   Registration& registration = *std::exchange(free_, free_->next_free);
-  registration.remote_key = secret << 32 | registration.local_key;
+  registration.remote_key = registration.local_key;
+  registration.remote_address = secret >> 1;
   registration.readable = readable;
   return registration;
 }
@@ -22,12 +23,11 @@ void Registry::remove(Registration& registration) noexcept {
 }
 
 Registration* Registry::find(const Read& read) noexcept {
-  const auto place = static_cast<std::uint32_t>(read.key);
-  if (place >= table_.size()) return nullptr;
-  Registration& found = table_[place];
+  if (read.key >= table_.size()) return nullptr;
+  Registration& found = table_[read.key];
   const std::size_t size = found.readable.size();
-  const bool is_within = read.offset < size && read.length != 0 && read.length <= size - read.offset;
-  return found.remote_key == read.key && is_within ? &found : nullptr;
+  const std::uint64_t offset = read.address - found.remote_address;
+  return offset < size && read.length != 0 && read.length <= size - offset ? &found : nullptr;
 }
 
 }  // namespace heddle::tcp

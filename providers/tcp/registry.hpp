@@ -11,7 +11,7 @@ namespace heddle::tcp {
 
 class Transport;
 
-/// The buffer of a long send, which its receiver reads by offset.
+/// The buffer of a long send, which its receiver reads.
 struct Registration : heddle_registration {
   Transport* transport = nullptr;
   std::span<const std::byte> readable;
@@ -19,7 +19,7 @@ struct Registration : heddle_registration {
   Registration* next_free = nullptr;
 };
 
-/// A key is a place in the table, and 32 random bits. A wrong guess ends its connection.
+/// A key is a place in the table, and an address has 63 random bits. A wrong guess ends its connection.
 class Registry {
  public:
   /// Throws `std::bad_alloc` or `std::system_error`.

@@ -32,7 +32,7 @@ struct Header {
 
 struct Read {
   std::uint64_t key;
-  std::uint64_t offset;
+  std::uint64_t address;
   std::uint64_t length;
 };
 

@@ -110,7 +110,8 @@ class Exchange {
     std::memcpy(frame.data(), &header, sizeof header);
     for (std::size_t at = sizeof header; at < frame.size(); at += 61) frame[at] = static_cast<std::byte>(++filler_);
     if (kind == Kind::read && !offers_.empty()) {
-      const tcp::Read request{offers_.back().registration->remote_key, script_.length(), script_.length()};
+      const heddle_registration& offered = *offers_.back().registration;
+      const tcp::Read request{offered.remote_key, offered.remote_address + script_.length(), script_.length()};
       std::memcpy(&frame[sizeof header], &request, sizeof request);
     }
     if (script_.below(8) == 1) script_.spoil(frame);

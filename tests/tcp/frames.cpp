@@ -32,7 +32,7 @@ std::vector<std::string*> overfill(TcpRig& rig, std::string_view body) {
 
 TEST_CASE_FIXTURE(TcpRig, "frames of every kind arrive whole, wherever the stream is cut") {
   std::string memory = counting(40);
-  const std::uint64_t key = offer(memory)->remote_key;
+  const heddle_registration key = *offer(memory);
   const std::string before = frame(message, counting(21)) + frame(control, "close");
   const std::string after = frame(message, "") + frame(message, counting(3));
   const std::string stream = before + read_request(key, 3, 30) + frame(reply, counting(17)) + after;
@@ -43,7 +43,7 @@ TEST_CASE_FIXTURE(TcpRig, "frames of every kind arrive whole, wherever the strea
     REQUIRE(start_read(landed) == HEDDLE_OK);
     if (cut < stream.size()) feed(stream.substr(0, cut)), feed(stream.substr(cut));
     for (std::size_t at = 0; cut == stream.size() && at < cut; ++at) feed(stream.substr(at, 1));
-    const std::string answers = read_request(7, 5, 17) + frame(reply, memory.substr(3, 30));
+    const std::string answers = read_request({.remote_key = 7}, 5, 17) + frame(reply, memory.substr(3, 30));
     until([&] { return heard.size() >= answers.size() && completed == cut; });
     CHECK(std::exchange(delivered, "") == before + after);
     CHECK(std::exchange(heard, "") == answers);
@@ -104,7 +104,9 @@ TEST_CASE("a read with a wrong key, or out of range, gets no byte") {
            {{1ULL << 32, 0, 1}, {1, 0, 1}, {1 << 30, 0, 1}, {0, 0, 101}, {0, 100, 1}, {0, ~0ULL, 2}, {0, 0, 0}})) {
     TcpRig rig;
     std::string memory = counting(100);
-    rig.feed(read_request(rig.offer(memory)->remote_key ^ each.key_change, each.offset, each.length));
+    heddle_registration key = *rig.offer(memory);
+    key.remote_key ^= each.key_change;
+    rig.feed(read_request(key, each.offset, each.length));
     check_fails(rig, HEDDLE_CAUSE_TRESPASS, "what it was not offered");
     CHECK(rig.socket.bytes_sent == 0);
   }
@@ -115,7 +117,7 @@ TEST_CASE_FIXTURE(TcpRig, "memory that is not offered for reading, or no longer,
   heddle_registration* registration = nullptr;
   SUBCASE("never") { registration = offer(memory, HEDDLE_ACCESS_LOCAL_WRITE); }
   if (!registration) registration = offer(memory);
-  const std::uint64_t key = registration->remote_key;
+  const heddle_registration key = *registration;
   SUBCASE("released") { calls.deregister(registration); }
   SUBCASE("released, and offered again") { calls.deregister(registration), offer(memory); }
   feed(read_request(key, 0, 1));
@@ -125,7 +127,7 @@ TEST_CASE_FIXTURE(TcpRig, "memory that is not offered for reading, or no longer,
 
 TEST_CASE_FIXTURE(TcpRig, "a peer may not read too much at once") {
   std::string memory(longest_read + 1, 'x');
-  const std::uint64_t key = offer(memory)->remote_key;
+  const heddle_registration key = *offer(memory);
   SUBCASE("in one read") { feed(read_request(key, 0, memory.size())); }
   SUBCASE("in reads whose replies it does not take") {
     socket.room = 0;
@@ -149,7 +151,7 @@ TEST_CASE_FIXTURE(TcpRig, "no more is sent of memory that is released while a pe
   std::string memory(1000, 'x');
   heddle_registration* const registration = offer(memory);
   socket.room = 104;
-  feed(read_request(registration->remote_key, 0, memory.size()));
+  feed(read_request(*registration, 0, memory.size()));
   until([&] { return socket.room == 0; });
   calls.deregister(registration);
   std::ranges::fill(memory, '!');

@@ -28,8 +28,8 @@ std::string frame_header(std::uint8_t kind, std::size_t length) {
 
 std::string frame(std::uint8_t kind, std::string_view body) { return frame_header(kind, body.size()).append(body); }
 
-std::string read_request(std::uint64_t key, std::uint64_t offset, std::uint64_t length) {
-  return frame(read, raw(std::array{key, offset, length}));
+std::string read_request(const heddle_registration& key, std::uint64_t offset, std::uint64_t length) {
+  return frame(read, raw(std::array{key.remote_key, key.remote_address + offset, length}));
 }
 
 std::string counting(std::size_t length) {

@@ -21,7 +21,7 @@ inline constexpr std::size_t most_reads = 256;
 
 std::string frame_header(std::uint8_t kind, std::size_t length);
 std::string frame(std::uint8_t kind, std::string_view body);
-std::string read_request(std::uint64_t key, std::uint64_t offset, std::uint64_t length);
+std::string read_request(const heddle_registration& key, std::uint64_t offset, std::uint64_t length);
 /// Differs from place to place.
 std::string counting(std::size_t length);
 

@@ -1,6 +1,7 @@
 #include "base/address.hpp"
 
 #include <ifaddrs.h>
+#include <net/if.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <unistd.h>
@@ -11,6 +12,7 @@
 #include <climits>
 #include <cstring>
 #include <memory>
+#include <span>
 
 #include "base/failure.hpp"
 
@@ -41,24 +43,20 @@ std::vector<Address> look_up(const std::string& host, int flags, int& error) {
   return found;
 }
 
-using Interfaces = std::unique_ptr<ifaddrs, void (*)(ifaddrs*)>;
-
-/// Empty if they cannot be listed.
-Interfaces list_interfaces() noexcept {
-  ifaddrs* first = nullptr;
-  return {::getifaddrs(&first) == 0 ? first : nullptr, ::freeifaddrs};
+std::vector<Address> addresses_of_interface(std::string_view name) {
+  std::vector<Address> found;
+  for (const OwnAddress& each : own_addresses()) {
+    if (each.interface == name) found.push_back(each.address);
+  }
+  if (found.empty() && name.size() < IF_NAMESIZE && ::if_nametoindex(std::string(name).c_str()) != 0)
+    raise(Code::invalid_argument, "the interface {} has no IP address", name);
+  return found;
 }
 
-std::vector<Address> addresses_of_interface(std::string_view name) {
-  const Interfaces interfaces = list_interfaces();
-  std::vector<Address> found;
-  bool exists = false;
-  for (const ifaddrs* each = interfaces.get(); each; each = each->ifa_next) {
-    exists |= name == each->ifa_name;
-    if (name == each->ifa_name && is_ip(each->ifa_addr)) found.emplace_back(each->ifa_addr);
-  }
-  if (exists && found.empty()) raise(Code::invalid_argument, "the interface {} has no IP address", name);
-  return found;
+std::span<const std::uint8_t> host_bytes(const Address& address) noexcept {
+  const auto* const start = reinterpret_cast<const std::uint8_t*>(address.get());
+  if (address.family() == AF_INET6) return {start + offsetof(sockaddr_in6, sin6_addr), sizeof(in6_addr)};
+  return {start + offsetof(sockaddr_in, sin_addr), sizeof(in_addr)};
 }
 
 }  // namespace
@@ -96,6 +94,14 @@ std::vector<Address> Address::parse_host(std::string_view host) {
   // An IPv6 wildcard serves IPv4 too, so it goes first.
   if (host.empty()) std::ranges::sort(found, std::greater{}, &Address::family);
   return found;
+}
+
+Address Address::parse(std::string_view text) {
+  const auto [host, port] = split(text);
+  std::vector<Address> found = host.empty() ? std::vector<Address>() : parse_host(host);
+  if (found.empty()) raise(Code::invalid_argument, "\"{}\" is no numeric address", printable(text));
+  found.front().set_port(port);
+  return found.front();
 }
 
 std::vector<Address> Address::resolve(std::string_view text) {
@@ -156,17 +162,39 @@ bool Address::same_host(const Address& other) const noexcept {
 bool Address::is_own() const {
   if (family() == AF_INET && ntohl(as<sockaddr_in>(&storage_).sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET)
     return true;
-  const Interfaces interfaces = list_interfaces();
-  for (const ifaddrs* each = interfaces.get(); each; each = each->ifa_next) {
-    if (is_ip(each->ifa_addr) && same_host(Address(each->ifa_addr))) return true;
-  }
-  return false;
+  return std::ranges::any_of(own_addresses(), [&](const OwnAddress& each) { return same_host(each.address); });
 }
 
-std::string Address::text() const {
+bool Address::shares_subnet(const Address& other, const Address& mask) const noexcept {
+  if (other.family() != family() || mask.family() != family()) return false;
+  for (std::size_t place = 0; place < host_bytes(mask).size(); ++place) {
+    if (((host_bytes(*this)[place] ^ host_bytes(other)[place]) & host_bytes(mask)[place]) != 0) return false;
+  }
+  return true;
+}
+
+bool Address::is_link_local() const noexcept {
+  return family() == AF_INET6 && as<sockaddr_in6>(&storage_).sin6_scope_id != 0;
+}
+
+std::string Address::text() const { return fmt::format("{}:{}", host_text(), port()); }
+
+std::string Address::host_text() const {
   char host[NI_MAXHOST] = "?";
   ::getnameinfo(get(), size(), host, sizeof host, nullptr, 0, NI_NUMERICHOST);
-  return family() == AF_INET6 ? fmt::format("[{}]:{}", host, port()) : fmt::format("{}:{}", host, port());
+  return family() == AF_INET6 ? fmt::format("[{}]", host) : host;
+}
+
+std::vector<OwnAddress> own_addresses() {
+  ifaddrs* first = nullptr;
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(::getifaddrs(&first) == 0 ? first : nullptr, ::freeifaddrs);
+  std::vector<OwnAddress> found;
+  for (const ifaddrs* each = owner.get(); each; each = each->ifa_next) {
+    if (!is_ip(each->ifa_addr)) continue;
+    found.push_back({each->ifa_name, Address(each->ifa_addr),
+                     is_ip(each->ifa_netmask) ? Address(each->ifa_netmask) : Address(), each->ifa_flags});
+  }
+  return found;
 }
 
 std::string host_name() {

@@ -103,7 +103,7 @@ std::string value_of(const Leaf& leaf, SourceCursor& source, const std::string& 
     raise(Code::invalid_setting, "{}: put {} in quotes", origin, secret_key);
   const auto* list = leaf.node->as_array();
   if (!list) return text_of(*leaf.node, source);
-  if (leaf.key != "provider" && leaf.key != "plugin.path") {
+  if (leaf.key != "provider" && leaf.key != "plugin.path" && leaf.key != "tcp.interfaces") {
     raise(Code::invalid_setting, "{}: {} takes no list", origin, leaf.key);
   }
   std::vector<std::string> items;
@@ -111,7 +111,7 @@ std::string value_of(const Leaf& leaf, SourceCursor& source, const std::string& 
     if (!item.is_value()) raise(Code::invalid_setting, "{}: {} takes a flat list", origin, leaf.key);
     items.push_back(text_of(item, source));
   }
-  return join(items, leaf.key == "provider" ? "," : ":");
+  return join(items, leaf.key == "plugin.path" ? ":" : ",");
 }
 
 }  // namespace

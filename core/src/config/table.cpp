@@ -63,7 +63,7 @@ constexpr auto table = std::to_array<Setting>({
     {"shm.ring_size", Kind::size, "512KiB", "", 64 * kib, 8 * mib},
     {"shm.cross_memory", Kind::choice, "auto", "auto|on|off"},
 
-    {"tcp.interfaces", Kind::text, ""},
+    {"tcp.interfaces", Kind::interfaces, ""},
 
     {"verbs.path", Kind::choice, "auto", "auto|mlx5|generic"},
     {"verbs.device", Kind::device, ""},

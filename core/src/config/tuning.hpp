@@ -29,6 +29,10 @@ struct Tuning {
         offers(number(settings, "protocol.offers")),
         backlog(number(settings, "protocol.backlog")),
         transfer_limit(number(settings, "protocol.transfer_limit")),
+        rail_count(number(settings, "rails.count")),
+        stripe_threshold(number(settings, "rails.stripe_threshold")),
+        rail_silence(number(settings, "rails.silence")),
+        interfaces(settings.get("tcp.interfaces")),
         registers_reused(settings.get("memory.copy_limit") == "auto"),
         copy_limit(registers_reused ? usual_copy_limit : number(settings, "memory.copy_limit")),
         staging_budget(number(settings, "memory.staging_budget")),
@@ -58,6 +62,10 @@ struct Tuning {
   std::size_t offers;
   std::size_t backlog;
   std::size_t transfer_limit;
+  std::size_t rail_count;
+  std::size_t stripe_threshold;
+  std::chrono::nanoseconds rail_silence;
+  std::string interfaces;
   bool registers_reused;  ///< Even within the copy limit.
   std::size_t copy_limit;
   std::size_t staging_budget;

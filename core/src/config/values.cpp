@@ -141,6 +141,21 @@ std::string plain_device(std::string_view name) {
   return lower(name) == "auto" ? "" : std::string(name);
 }
 
+std::string plain_interfaces(std::string_view text) {
+  constexpr std::size_t most = 8;
+  check_list_length(text, ',');
+  std::vector<std::string> names;
+  for (const std::string_view name : split(text, ',')) {
+    const bool is_name = std::ranges::all_of(name, [](unsigned char c) { return c > ' ' && c < 0x7f && c != '/'; });
+    if (name.empty() || name.size() > 64 || !is_name)
+      raise(Code::invalid_setting, "expected interfaces or addresses with commas between, such as eth1,eth2");
+    if (std::ranges::count(names, name) != 0) raise(Code::invalid_setting, "it names {} twice", name);
+    if (names.size() == most) raise(Code::invalid_setting, "expected {} interfaces at most", most);
+    names.emplace_back(name);
+  }
+  return join(names, ",");
+}
+
 }  // namespace
 
 std::string plain_value(const Setting& setting, std::string_view text) {
@@ -152,6 +167,7 @@ std::string plain_value(const Setting& setting, std::string_view text) {
     case Kind::folders: check_list_length(text, ':'); return plain_text(text);
     case Kind::device: return plain_device(trim(text));
     case Kind::providers: return plain_providers(word);
+    case Kind::interfaces: return plain_interfaces(text);
     case Kind::choice: return plain_choice(setting, word);
     case Kind::boolean:
       if (const auto truth = truth_of(word)) return *truth ? "true" : "false";

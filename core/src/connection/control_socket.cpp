@@ -54,14 +54,18 @@ std::chrono::microseconds ControlSocket::round_trip() const noexcept {
 }
 
 std::unique_ptr<ControlSocket> ControlSocket::dial(WorkerParts& worker, const Address& peer, const Address* from) {
-  auto dialled = std::make_unique<ControlSocket>(Socket::open(peer.family()), peer);
-  dialled->attach(worker);
-  const int fd = dialled->descriptor();
-  if (from && ::bind(fd, from->get(), from->size()) != 0) {
+  Socket socket = Socket::open(peer.family());
+  if (from && ::bind(socket.get(), from->get(), from->size()) != 0) {
     const int error = errno;
     throw Error(system_failure(error, "cannot dial from " + from->text()));
   }
-  if (::connect(fd, peer.get(), peer.size()) != 0 && errno != EINPROGRESS) {
+  return dial(worker, std::move(socket), peer);
+}
+
+std::unique_ptr<ControlSocket> ControlSocket::dial(WorkerParts& worker, Socket socket, const Address& peer) {
+  auto dialled = std::make_unique<ControlSocket>(std::move(socket), peer);
+  dialled->attach(worker);
+  if (::connect(dialled->descriptor(), peer.get(), peer.size()) != 0 && errno != EINPROGRESS) {
     throw Error(system_failure(errno, "the control socket"));
   }
   return dialled;
@@ -123,7 +127,8 @@ bool ControlSocket::read_more() {
     raise(Code::peer_lost, "it hung up without closing, so its process has probably ended");
   }
   if (count == -EBADMSG) raise(Code::protocol_error, "its encrypted data was changed on the way");
-  if (count < 0)
+  is_cut_off_ = count < 0;
+  if (is_cut_off_)
     throw Error(Code::peer_lost, system_failure(static_cast<int>(-count), "its host does not answer").message());
   input_.append(block, static_cast<std::size_t>(count));
   return true;

@@ -32,6 +32,7 @@ class ControlSocket {
 
   /// Starts to connect. `from` may be null. Throws `Error`.
   static std::unique_ptr<ControlSocket> dial(WorkerParts& worker, const Address& peer, const Address* from);
+  static std::unique_ptr<ControlSocket> dial(WorkerParts& worker, Socket socket, const Address& peer);
   /// False while the dial goes on. Throws `Error` if it has failed.
   [[nodiscard]] bool has_connected() const;
 
@@ -63,6 +64,8 @@ class ControlSocket {
 
   /// The next whole frame, if there is one. Throws `Error` on garbage, and with `Code::peer_lost` at the socket's end.
   std::optional<Frame> receive();
+  /// Whether `receive` has thrown because the peer's host could not be reached this way.
+  [[nodiscard]] bool is_cut_off() const noexcept { return is_cut_off_; }
   /// Throws away input, and returns whether the socket has ended.
   bool skip_to_end() noexcept;
 
@@ -81,6 +84,7 @@ class ControlSocket {
   std::unique_ptr<ByteStream> stream_;
   Address peer_;
   std::string input_;
+  bool is_cut_off_ = false;
 };
 
 /// The code and the printable reason in an `abort` frame.

@@ -31,7 +31,7 @@ Ticket Dialler::start(WorkerParts& worker, std::string_view address, const Conne
 }
 
 Dialler::Dialler(WorkerParts& worker, std::string_view address, const ConnectOptions& options)
-    : Handshake(worker),
+    : Handshake(worker, true),
       address_(printable(address)),
       secret_(worker.environment->secret(options.secret)),
       entries_(worker.environment->catalog().preference()) {
@@ -192,7 +192,7 @@ void Dialler::open_route() {
 
 void Dialler::propose(Rail& rail) {
   try {
-    proposed_address_ = create_channel(rail, true);
+    proposed_address_ = create_channel(rail, candidates_.front(), search_.routes(), search_.own().name);
     const auto route = search_.listeners() == 0 ? std::nullopt : std::optional(search_.listeners());
     send_with(route, FrameKind::propose, ++attempt_, candidates_.front().name, channel_->link.terms, proposed_address_);
     stage_ = Stage::proposed;

@@ -1,5 +1,7 @@
 #include "connection/handshake.hpp"
 
+#include "connection/lane_dialler.hpp"
+#include "connection/lane_responder.hpp"
 #include "connection/session.hpp"
 
 namespace heddle::detail {
@@ -49,25 +51,19 @@ void Handshake::check_leftovers() const {
   throw Error(refusal);
 }
 
-std::string Handshake::create_channel(Rail& rail, bool is_dialler) {
+std::string Handshake::create_channel(Rail& rail, const Candidate& candidate, const Routes& routes,
+                                      const std::string& route) {
   const Address local = socket_->local();
   heddle_address address{};
-  auto channel = std::make_shared<Channel>(*worker_, rail);
-  worker_->poller.add(channel, local, is_dialler, address);
+  plan_ = std::make_unique<RailPlan>(worker_->tuning, candidate, rail, routes, route, local);
+  const std::uint64_t features = plan_->features();
+  if (features == 0) plan_.reset();
+  auto channel = std::make_shared<Channel>(*worker_, rail, features);
+  worker_->poller.add(channel, local, is_dialler_, address);
   channel_ = std::move(channel);
   channel_->link.watcher = this;
   channel_->link.info.peer_address = socket_->peer().text();
-  return {reinterpret_cast<const char*>(address.bytes), std::min<std::size_t>(address.length, sizeof address.bytes)};
-}
-
-heddle_address Handshake::address_from(std::string_view bytes) {
-  heddle_address address{.length = static_cast<std::uint32_t>(bytes.size())};
-  if (bytes.size() > sizeof address.bytes) {
-    raise(Code::protocol_error, "the peer's address has {} bytes, and the limit is {}", bytes.size(),
-          sizeof address.bytes);
-  }
-  bytes.copy(reinterpret_cast<char*>(address.bytes), bytes.size());
-  return address;
+  return std::string(bytes_of_address(address));
 }
 
 Handshake::PeerRoute Handshake::peek_at_route(Frame frame) {
@@ -78,6 +74,8 @@ Handshake::PeerRoute Handshake::peek_at_route(Frame frame) {
 void Handshake::connect_channel(Frame& frame) {
   const auto terms = frame.field<Terms>();
   channel_->connect(terms, address_from(frame.text()));
+  if (!channel_->link.has(feature::rails | feature::lanes)) return plan_.reset();
+  channel_->form_bond(plan_->first, plan_->route(plan_->first) != nullptr, plan_->most_rails);
 }
 
 void Handshake::drop_channel(const Status& why) noexcept {
@@ -95,7 +93,10 @@ Endpoint Handshake::establish(const Status& broken) {
   info.encrypted = info.authenticated && gives_socket_away() && !channel_->link.has(feature::clear_data);
   worker_->log.write(LogLevel::info, "connected to {} over {} on {}, path {}", info.peer_address, info.provider,
                      info.device, info.path);
-  Endpoint endpoint = Session::start(*worker_, socket_, channel_, broken);
+  std::shared_ptr<LaneOpener> opener;
+  if (plan_ && is_dialler_) opener = std::make_shared<LaneDialler>(*worker_, channel_, std::move(*plan_));
+  if (plan_ && !is_dialler_) opener = std::make_shared<LaneResponder>(*worker_, channel_, std::move(*plan_));
+  Endpoint endpoint = Session::start(*worker_, socket_, channel_, std::move(opener), broken);
   worker_->reactor.remove(*this);
   return endpoint;
 }

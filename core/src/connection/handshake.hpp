@@ -23,6 +23,7 @@
 
 #include "connection/control_socket.hpp"
 #include "connection/preparation.hpp"
+#include "connection/rail_plan.hpp"
 
 namespace heddle::detail {
 
@@ -31,8 +32,11 @@ class Handshake : public Task, protected LinkWatcher {
   static constexpr std::uint32_t max_attempts = 16;
 
  protected:
-  explicit Handshake(WorkerParts& worker) noexcept
-      : worker_(&worker), preparation_(worker, *this), time_limit_(worker.tuning.connect_timeout) {}
+  Handshake(WorkerParts& worker, bool is_dialler) noexcept
+      : worker_(&worker),
+        preparation_(worker, *this),
+        time_limit_(worker.tuning.connect_timeout),
+        is_dialler_(is_dialler) {}
 
   virtual void handle(Frame& frame) = 0;
   /// The current attempt has failed on this side.
@@ -53,10 +57,8 @@ class Handshake : public Task, protected LinkWatcher {
   }
   /// Throws `Error` if ended connections have left too much behind for the worker to take on another.
   void check_leftovers() const;
-  /// Creates this attempt's channel, and returns its address. Throws `Error`.
-  std::string create_channel(Rail& rail, bool is_dialler);
-  /// Throws `Error`.
-  static heddle_address address_from(std::string_view bytes);
+  /// Creates this attempt's channel, on the rail of `route`, and returns its address. Throws `Error`.
+  std::string create_channel(Rail& rail, const Candidate& candidate, const Routes& routes, const std::string& route);
   /// What a `propose` or an `agree` has after its Terms.
   struct PeerRoute {
     heddle_address address;
@@ -88,6 +90,10 @@ class Handshake : public Task, protected LinkWatcher {
   std::string peer_host_;
   std::uint32_t attempt_ = 0;
   bool is_paused_ = false;  ///< The frames that follow are another worker's to read.
+
+ private:
+  const bool is_dialler_;
+  std::unique_ptr<RailPlan> plan_;  ///< The current attempt's, if it could have a bond.
 };
 
 }  // namespace heddle::detail

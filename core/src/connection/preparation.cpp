@@ -22,14 +22,9 @@ struct Listing final : SetupStep {
   Choices found;
 };
 
-std::string host_of(const Address& address) {
-  const std::string text = address.text();
-  return text.substr(0, text.rfind(':'));
-}
-
 struct RouteListing final : SetupStep {
   RouteListing(WorkerParts& parts, const Candidate& wanted, const Address& address)
-      : SetupStep(Kind::provider, fmt::format("listing the routes of {} from {}", wanted.name, host_of(address))),
+      : SetupStep(Kind::provider, fmt::format("listing the routes of {} from {}", wanted.name, address.host_text())),
         worker(parts),
         position(parts.setup->routes().position()),
         candidate(wanted),

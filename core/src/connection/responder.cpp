@@ -205,31 +205,32 @@ void Responder::find_proposed(std::size_t next_entry, const std::string& problem
     if (found == choices.candidates.end())
       return find_proposed(next_entry + 1, choices.candidates.empty() ? join(choices.problems, "; ") : problems);
     const auto go_on = [this, candidate = *found](const Routes& routes, const Status& problem) {
-      routes ? open_route(candidate, *routes) : give_up_attempt(with_descriptor_shortage(problem));
+      routes ? open_route(candidate, routes) : give_up_attempt(with_descriptor_shortage(problem));
     };
     preparation_.find_routes(*found, socket_->local(), go_on);
   });
 }
 
-void Responder::open_route(const Candidate& candidate, const std::vector<Route>& routes) {
+void Responder::open_route(const Candidate& candidate, const Routes& routes) {
   // If none can reach the dialler, the provider will say why.
-  std::string route = routes.front().name;
+  std::string route = routes->front().name;
   if (!route.empty()) {
     const PeerRoute wanted = peek_at_route(*proposal_);
     if (wanted.number) worker_->setup->routes().note_failure(provider_);
-    const std::vector<Route> fitting = routes_to(candidate.table, routes, wanted.address);
+    const std::vector<Route> fitting = routes_to(candidate.table, *routes, wanted.address);
     route_count_ = static_cast<std::uint32_t>(fitting.size());
     if (!fitting.empty()) route = fitting[wanted.number.value_or(0) % fitting.size()].name;
   }
-  preparation_.open(candidate, route, socket_->local(), [this](Rail* rail, const Status& problem) {
-    rail ? agree(*rail) : give_up_attempt(with_descriptor_shortage(problem));
-  });
+  preparation_.open(
+      candidate, route, socket_->local(), [this, candidate, routes, route](Rail* rail, const Status& problem) {
+        rail ? agree(*rail, candidate, routes, route) : give_up_attempt(with_descriptor_shortage(problem));
+      });
 }
 
-void Responder::agree(Rail& rail) {
+void Responder::agree(Rail& rail, const Candidate& candidate, const Routes& routes, const std::string& route) {
   heard_ = Clock::now();  // the dialler had nothing to say meanwhile
   try {
-    address_ = create_channel(rail, false);
+    address_ = create_channel(rail, candidate, routes, route);
     connect_channel(*proposal_);
     // The dialler will test the route at once, and a packet that came too early would be resent only much later.
     if (!route_count_) send_agreement();

@@ -26,7 +26,7 @@ struct Arrival {
 /// The listening side of one handshake.
 class Responder final : public Handshake, public Hook<Responder> {
  public:
-  Responder(WorkerParts& worker, Lobby& lobby) noexcept : Handshake(worker), lobby_(lobby) {}
+  Responder(WorkerParts& worker, Lobby& lobby) noexcept : Handshake(worker, false), lobby_(lobby) {}
 
   /// Throws `refusal` unless it is a success.
   void start(Arrival arrival, const Status& refusal);
@@ -52,8 +52,8 @@ class Responder final : public Handshake, public Hook<Responder> {
   void hand_over();
   void on_propose(Frame& frame);
   void find_proposed(std::size_t next_entry, const std::string& problems);
-  void open_route(const Candidate& candidate, const std::vector<Route>& routes);
-  void agree(Rail& rail);
+  void open_route(const Candidate& candidate, const Routes& routes);
+  void agree(Rail& rail, const Candidate& candidate, const Routes& routes, const std::string& route);
   void send_agreement();
   void finish_if_ready();
   void send_away(const Status& why);

@@ -26,6 +26,7 @@ class RouteSearch {
   [[nodiscard]] bool is_active() const noexcept { return !pairs_.empty() && failures_ < max_failures; }
   [[nodiscard]] bool has_failed_before() const noexcept { return failures_ != 0; }
   [[nodiscard]] const Route& own() const noexcept { return (*routes_)[pairs_.front().own]; }
+  [[nodiscard]] const Routes& routes() const noexcept { return routes_; }
   /// Which of its routes the listener should take, from 0.
   [[nodiscard]] std::uint32_t listeners() const noexcept { return pairs_.front().listeners; }
 

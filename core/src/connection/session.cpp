@@ -5,16 +5,18 @@
 namespace heddle::detail {
 
 Endpoint Session::start(WorkerParts& worker, std::unique_ptr<ControlSocket>& socket, std::shared_ptr<Channel>& channel,
-                        const Status& broken) {
+                        std::shared_ptr<LaneOpener> opener, const Status& broken) {
   const auto session = std::make_shared<Session>(worker);
   session->socket_ = std::move(socket);
   session->channel_ = std::move(channel);
+  session->opener_ = std::move(opener);
   session->channel_->link.watcher = session.get();
   session->channel_->open();
   try {
     worker.meters.add(session->channel_->link.id, session->channel_->link.meter);
     worker.reactor.add(session);
     session->take_control_socket();
+    if (session->opener_) session->start_bond();
     worker.endpoints.emplace(session->channel_->link.id, session->channel_.get());
     session->channel_->session = session.get();
     session->while_held_ = session;
@@ -41,10 +43,51 @@ void Session::take_control_socket() {
   socket_->watch_input(*this);
 }
 
+void Session::start_bond() {
+  monitor_ = std::make_shared<BondMonitor>(channel_, socket_);
+  worker_->reactor.add(monitor_);
+  worker_->reactor.add(opener_);
+  channel_->link.bond->start(*monitor_);
+}
+
+void Session::on_connected() noexcept {
+  if (opener_) opener_->guarded([&] { opener_->on_change(); });
+}
+
+/// False if it is not one of the bond's, or one that has come both ways.
+bool Session::handle_for_bond(Frame& frame) {
+  if (frame.kind() == FrameKind::note) {
+    channel_->link.bond->on_socket_note(std::as_bytes(std::span<const char>(frame.text())));
+  } else if (frame.kind() == FrameKind::socket_lost) {
+    if (std::exchange(socket_, nullptr)) monitor_->on_socket_lost({});
+  } else {
+    return (frame.kind() == FrameKind::closing && peer_count_) || (frame.kind() == FrameKind::closed && got_closed_) ||
+           opener_->handle(frame);
+  }
+  return true;
+}
+
+/// For the exception that is being handled. False if that ends the connection.
+bool Session::go_on_without_socket() noexcept try {
+  Bond* const bond = channel_->link.bond;
+  if (!bond || !socket_ || !socket_->is_cut_off() || !bond->lanes().fails_over || bond->lanes().open().empty() ||
+      channel_->link.is_stopped) {
+    return false;
+  }
+  const Status why = failure(Code::peer_lost, "lost {}: {}", peer(), current_failure().message());
+  socket_.reset();
+  monitor_->on_socket_lost(why);
+  bond->send_frame(Frame::encode(FrameKind::socket_lost), false);
+  return true;
+} catch (const std::bad_alloc&) {
+  return false;
+}
+
 template <class... Fields>
 void Session::tell(FrameKind kind, const Fields&... fields) {
-  if (socket_) return socket_->send(kind, fields...);
-  if (!channel_->link.is_stopped) channel_->link.lane.send_control(Frame::encode(kind, fields...));
+  if (socket_) socket_->send(kind, fields...);
+  if ((!socket_ || opener_) && !channel_->link.is_stopped)
+    channel_->link.lane.send_control(Frame::encode(kind, fields...));
 }
 
 Session::~Session() {
@@ -160,7 +203,7 @@ void Session::read_frames() noexcept {
       handle(*frame);
     }
   } catch (...) {
-    note_peer_failure();
+    if (!go_on_without_socket()) note_peer_failure();
   }
 }
 
@@ -186,6 +229,7 @@ void Session::note_peer_failure() noexcept {
 }
 
 void Session::handle(Frame& frame) {
+  if (opener_ && handle_for_bond(frame)) return;
   if (frame.kind() == FrameKind::abort) {
     const Status told = read_abort(frame);
     const Code code = told.code() == Code::access_denied ? Code::access_denied : Code::peer_lost;
@@ -328,6 +372,8 @@ void Session::end(const Status& outcome) noexcept {
   Reactor::clear_deadline(*this);
   channel_->stop(outcome.ok() ? channel_->link.refusal : outcome);
   if (loss_detector_) worker_->reactor.remove(*loss_detector_);
+  if (monitor_) worker_->reactor.remove(*monitor_);
+  if (opener_) opener_->finish();
   wind_down();
 }
 

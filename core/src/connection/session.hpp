@@ -3,7 +3,9 @@
 #include <memory>
 #include <optional>
 
+#include "connection/bond_monitor.hpp"
 #include "connection/control_socket.hpp"
+#include "connection/lane_opener.hpp"
 #include "connection/loss_detector.hpp"
 #include "peer/worker_parts.hpp"
 
@@ -18,12 +20,14 @@ namespace heddle::detail {
 /// A side whose close times out only because its peer is busy sends `left`, with the counts that let the peer finish
 /// the close alone.
 ///
-/// A provider may take the control socket for its data. It then carries these frames too.
+/// A provider may take the control socket for its data. It then carries these frames too. So does a bond, beside the
+/// socket, and then each arrives twice.
 class Session final : public Task, private LinkWatcher {
  public:
-  /// Takes over from a handshake. `broken` is a failure that the provider has already reported, if any.
+  /// Takes over from a handshake. `broken` is a failure that the provider has already reported, if any. `opener` is
+  /// null unless the channel has a bond.
   static Endpoint start(WorkerParts& worker, std::unique_ptr<ControlSocket>& socket, std::shared_ptr<Channel>& channel,
-                        const Status& broken);
+                        std::shared_ptr<LaneOpener> opener, const Status& broken);
   explicit Session(WorkerParts& worker) noexcept : worker_(&worker) {}
   ~Session() override;
 
@@ -46,6 +50,7 @@ class Session final : public Task, private LinkWatcher {
   void stop(const Status& cause) noexcept override;
   void shut_down(const Status& cause) noexcept override;
   Ticket wind_up(const Status& cause, std::chrono::nanoseconds timeout) noexcept override;
+  void on_connected() noexcept override;
   void on_control(std::string_view bytes) noexcept override;
   void on_broken(const Status& cause) noexcept override;
   void on_failure(const Status& cause) noexcept override { stop(cause); }
@@ -54,6 +59,9 @@ class Session final : public Task, private LinkWatcher {
   void on_released() noexcept override;
 
   void take_control_socket();
+  void start_bond();
+  bool handle_for_bond(Frame& frame);
+  bool go_on_without_socket() noexcept;
   template <class... Fields>
   void tell(FrameKind kind, const Fields&... fields);
   void begin_close() noexcept;
@@ -80,6 +88,8 @@ class Session final : public Task, private LinkWatcher {
   std::shared_ptr<Channel> channel_;
   std::shared_ptr<Session> while_held_;          ///< Itself, while its endpoint has a handle.
   std::shared_ptr<LossDetector> loss_detector_;  ///< Only with feature::idle_counts.
+  std::shared_ptr<LaneOpener> opener_;           ///< Only with a bond, like the next.
+  std::shared_ptr<BondMonitor> monitor_;
   RequestQueue closers_;
   RequestQueue watchers_;
   std::optional<Status> peer_failure_;  ///< What the control socket says has become of the peer.

@@ -49,6 +49,10 @@ class Credits {
         offer_places_(to_peer.offers) {}
 
   static wire::Kind kind_of(std::uint64_t stamp) noexcept { return static_cast<wire::Kind>(stamp & kind_mask); }
+  static std::uint32_t slots_in(std::uint64_t stamp) noexcept { return (stamp >> slots_shift) & max_slots; }
+  static std::uint16_t number_in(std::uint64_t stamp) noexcept {
+    return static_cast<std::uint16_t>(stamp >> number_shift);
+  }
 
   // Sending.
 
@@ -81,7 +85,7 @@ class Credits {
   /// Takes the credits that a message returns. False if it is out of turn, or returns too much. The peer must have
   /// had a slot for it: see `owes_all_slots`.
   [[nodiscard]] bool accept(std::uint64_t stamp) noexcept {
-    if (static_cast<std::uint16_t>(stamp >> number_shift) != static_cast<std::uint16_t>(received_)) [[unlikely]]
+    if (number_in(stamp) != static_cast<std::uint16_t>(received_)) [[unlikely]]
       return false;
     if ((stamp & credit_fields) != 0 && !take_returned(stamp)) return false;
     ++received_;
@@ -135,7 +139,6 @@ class Credits {
   static constexpr std::uint64_t one_number = std::uint64_t{1} << number_shift;
   static constexpr std::uint64_t credit_fields = (one_number - 1) & ~kind_mask;
 
-  static std::uint32_t slots_in(std::uint64_t stamp) noexcept { return (stamp >> slots_shift) & max_slots; }
   static std::uint32_t bytes_in(std::uint64_t stamp) noexcept {
     return static_cast<std::uint32_t>(stamp >> bytes_shift);
   }

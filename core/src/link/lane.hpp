@@ -11,7 +11,7 @@ enum class Posting : std::uint8_t {
   retry,  ///< after the next poll: the provider or the staging pool is full
 };
 
-/// One provider connection, on one rail. Only a lane calls a provider's data functions.
+/// One provider connection on one rail, or else a `Bond` of several. The protocols post only through it.
 ///
 /// A post that fails counts as a full queue. The provider's event, which follows, says what went wrong.
 class Lane {
@@ -21,7 +21,8 @@ class Lane {
         inject_pair_(rail.calls().inject_pair),
         inject_write_(rail.calls().inject_write),
         write_now_(rail.calls().write_now),
-        rail_(rail) {}
+        calls_(&rail.calls()),
+        rail_(&rail) {}
   Lane(const Lane&) = delete;
   Lane& operator=(const Lane&) = delete;
 
@@ -36,6 +37,11 @@ class Lane {
     connection_ = nullptr;
     staged_.clear();
   }
+
+  /// From now on all calls go to a bond. Gives it the provider's connection.
+  heddle_connection* divert(heddle_connection* bond, const heddle_provider& table) noexcept;
+  /// New staging buffers, leases and windows are this rail's, since the bond's main lane is on it.
+  void move_to(Rail& rail) noexcept { rail_ = &rail; }
 
   // These copy their bytes at once, and give no event.
 
@@ -67,11 +73,12 @@ class Lane {
     longest_piece_ = longest;
     bulk_room_ = static_cast<std::ptrdiff_t>(std::max(2 * longest, least_bulk_room));
   }
+  void widen_bulk_room(std::size_t lanes) noexcept { bulk_room_ *= static_cast<std::ptrdiff_t>(lanes); }
   [[nodiscard]] bool has_bulk_room() const noexcept { return bulk_room_ > 0; }
 
   [[nodiscard]] bool transfer(bool writes, heddle_work& work, Request& request) noexcept {
     work.context = &request.direct;
-    if ((writes ? rail_.calls().write : rail_.calls().read)(connection_, &work) != HEDDLE_OK) return false;
+    if ((writes ? calls().write : calls().read)(connection_, &work) != HEDDLE_OK) return false;
     ++request.in_flight;
     request.bulk_bytes += work.length;
     bulk_room_ -= static_cast<std::ptrdiff_t>(work.length);
@@ -85,10 +92,15 @@ class Lane {
   /// `lease` is from `RailMemory::lend_for_window`. It becomes the window's, or else empty. The message that
   /// carries its key rings the doorbell.
   [[gnu::always_inline]] Opening open_window(MutableBytes memory, std::uint32_t access, Lease& lease) noexcept {
-    Window* const window = rail_.windows().spare();
+    return open_window(*rail_, calls(), connection_, memory, access, lease);
+  }
+  [[gnu::always_inline]] static Opening open_window(Rail& rail, const heddle_provider& calls,
+                                                    heddle_connection* connection, MutableBytes memory,
+                                                    std::uint32_t access, Lease& lease) noexcept {
+    Window* const window = rail.windows().spare();
     const heddle_work work{
         .data = memory.data(), .length = memory.size(), .registration = lease.get(), .flags = HEDDLE_POST_MORE};
-    const bool is_full = window && rail_.calls().open_window(connection_, &work, access, &window->handle) != HEDDLE_OK;
+    const bool is_full = window && calls.open_window(connection, &work, access, &window->handle) != HEDDLE_OK;
     if (is_full || !window || !window->handle) [[unlikely]] {
       lease.reset();
       return is_full ? Opening::full : Opening::impossible;
@@ -99,7 +111,7 @@ class Lane {
   /// The request's lease is the window's.
   [[nodiscard]] bool close_window(Request& request) const noexcept {
     const heddle_result result =
-        rail_.calls().close_window(connection_, Window::of(request.buffer.lease).handle, &request.direct);
+        calls().close_window(connection_, Window::of(request.buffer.lease).handle, &request.direct);
     request.in_flight += result == HEDDLE_OK ? 1 : 0;
     return result == HEDDLE_OK;
   }
@@ -108,7 +120,7 @@ class Lane {
 
   /// Null if none may be had now. `staging_shortage` then says what to wait for.
   Staged* take_staging() noexcept {
-    return staged_count_ < most_staged ? rail_.staging().take(staged_count_) : nullptr;
+    return staged_count_ < most_staged ? rail_->staging().take(staged_count_) : nullptr;
   }
   [[nodiscard]] Posting staging_shortage() const noexcept {
     return staged_count_ == 0 ? Posting::retry : Posting::wait;
@@ -121,7 +133,7 @@ class Lane {
     work.registration = buffer.registration;
     work.context = static_cast<Work*>(&buffer);
     if (call(connection_, &work) != HEDDLE_OK) [[unlikely]] {
-      rail_.staging().give_back(buffer);
+      rail_->staging().give_back(buffer);
       return Posting::retry;
     }
     buffer.request = waiter;
@@ -150,7 +162,7 @@ class Lane {
     bulk_room_ += buffer.tail_length;
     if (buffer.request) copy(buffer.destination.data(), {buffer.data, buffer.destination.size()});
     leave<Staged>(buffer);
-    rail_.staging().give_back(buffer);
+    buffer.pool->give_back(buffer);
     --staged_count_;
     return buffer.request;
   }
@@ -160,37 +172,38 @@ class Lane {
 
   /// The flags for a post that more follow. `ring_doorbell` must come after the last.
   std::uint32_t defer_doorbell() noexcept {
-    owes_doorbell_ = rail_.calls().ring != nullptr;
+    owes_doorbell_ = calls().ring != nullptr;
     return owes_doorbell_ ? HEDDLE_POST_MORE : 0;
   }
   void ring_doorbell() noexcept {
-    if (std::exchange(owes_doorbell_, false)) rail_.calls().ring(connection_);
+    if (std::exchange(owes_doorbell_, false)) calls().ring(connection_);
   }
 
   // Only with HEDDLE_CAP_SOCKET.
 
-  void give_socket(heddle_socket* socket) const noexcept { rail_.calls().take_socket(connection_, socket); }
+  void give_socket(heddle_socket* socket) const noexcept { calls().take_socket(connection_, socket); }
   void send_control(std::string_view frame) const noexcept {
-    rail_.calls().send_control(connection_, frame.data(), frame.size());
+    calls().send_control(connection_, frame.data(), frame.size());
   }
 
   /// Lets the peer map the segment, if the provider can.
   void share(const heddle_registration& registration, const heddle_segment& segment) const noexcept {
-    rail_.calls().share(connection_, &registration, &segment);
+    calls().share(connection_, &registration, &segment);
   }
   /// Throws `Error`.
-  [[nodiscard]] std::shared_ptr<const std::vector<Detail>> describe() const { return rail_.describe(connection_); }
+  [[nodiscard]] std::shared_ptr<const std::vector<Detail>> describe() const { return rail_->describe(connection_); }
 
   /// False if the provider cannot tell.
   [[nodiscard]] bool has_moved_within(std::chrono::nanoseconds time) const noexcept {
-    const auto call = rail_.calls().has_moved;
+    const auto call = calls().has_moved;
     return call && call(connection_, static_cast<std::uint64_t>(time.count())) != 0;
   }
 
   [[nodiscard]] bool is_released() const noexcept { return connection_ == nullptr; }
   [[nodiscard]] unsigned staged_count() const noexcept { return staged_count_; }
   /// Gone once the worker is.
-  [[nodiscard]] Rail& rail() const noexcept { return rail_; }
+  [[nodiscard]] Rail& rail() const noexcept { return *rail_; }
+  [[nodiscard]] const heddle_provider& calls() const noexcept { return *calls_; }
 
   /// A body in several parts is joined on the stack up to this size, and otherwise in a staging buffer.
   static constexpr std::size_t longest_joined = 4096;
@@ -206,7 +219,8 @@ class Lane {
   decltype(heddle_provider::inject_pair) inject_pair_;
   decltype(heddle_provider::inject_write) inject_write_;
   decltype(heddle_provider::write_now) write_now_;
-  Rail& rail_;
+  const heddle_provider* calls_;
+  Rail* rail_;
   std::ptrdiff_t bulk_room_ = least_bulk_room;  ///< The last piece may overdraw it.
   std::size_t longest_piece_ = 0;
   List<Staged, Staged> staged_;

@@ -33,9 +33,9 @@ std::uint64_t features_of(const Rail& rail, const Tuning& tuning) noexcept {
   return counts | feature::pull | feature::one_sided | (rail.can(HEDDLE_CAP_ATOMICS) ? feature::device_atomics : 0);
 }
 
-Terms terms_of(const Rail& rail, const Tuning& tuning) {
+Terms terms_of(const Rail& rail, const Tuning& tuning, std::uint64_t features) {
   const heddle_capabilities& device = rail.capabilities();
-  return {.features = features_of(rail, tuning) | (tuning.encrypts ? 0 : feature::clear_data),
+  return {.features = features | features_of(rail, tuning) | (tuning.encrypts ? 0 : feature::clear_data),
           .max_message = std::min(device.max_message, largest_message),
           .slots = std::min(device.receive_slots, Credits::max_slots),
           .budget = static_cast<std::uint32_t>(tuning.unexpected_budget),
@@ -47,12 +47,12 @@ Terms terms_of(const Rail& rail, const Tuning& tuning) {
 
 }  // namespace
 
-Link::Link(Rail& rail, Scheduler& scheduler, const Tuning& settings)
+Link::Link(Rail& rail, Scheduler& scheduler, const Tuning& settings, std::uint64_t features)
     : lane(rail),
       outbox(scheduler, stream, lane, watcher),
       id(next_id()),
       tuning(settings),
-      terms(terms_of(rail, settings)),
+      terms(terms_of(rail, settings, features)),
       info{.provider = rail.name(),
            .path = rail.capabilities().path,
            .device = rail.capabilities().device,

@@ -8,11 +8,14 @@
 
 namespace heddle::detail {
 
+class Bond;
+
 /// The way to one peer, as the matcher and the protocols see it: what both sides have agreed, the lane, the stream of
 /// messages on it, and the queues before that.
 class Link {
  public:
-  Link(Rail& rail, Scheduler& scheduler, const Tuning& settings);
+  /// `features` are offered beside those of the rail.
+  Link(Rail& rail, Scheduler& scheduler, const Tuning& settings, std::uint64_t features);
 
   /// Works out the limits from the peer's terms. Throws `Error` if those make no sense.
   void agree(const Terms& peer);
@@ -56,6 +59,7 @@ class Link {
   Status refusal;  ///< Why posts are refused, if they are.
   Meter meter;
   LinkWatcher* watcher = nullptr;
+  Bond* bond = nullptr;  ///< It stands in for the provider, if there may be several lanes.
 
   const Tuning& tuning;
   const Terms terms;  ///< This side's.

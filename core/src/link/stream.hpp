@@ -42,7 +42,7 @@ class Stream {
     std::memcpy(buffer->data, &header, sizeof header);
     body.copy_to(buffer->data + sizeof header);
     const Posting result =
-        lane_.post_staged(lane_.rail().calls().send, *buffer, {.length = sizeof header + body.size()}, waiter);
+        lane_.post_staged(lane_.calls().send, *buffer, {.length = sizeof header + body.size()}, waiter);
     if (result == Posting::posted) credits.spend(cost);
     return result;
   }

@@ -4,9 +4,9 @@
 
 namespace heddle::detail {
 
-Channel::Channel(WorkerParts& parts, Rail& rail)
+Channel::Channel(WorkerParts& parts, Rail& rail, std::uint64_t features)
     : home(parts.completions.home()),
-      link(rail, parts.scheduler, parts.tuning),
+      link(rail, parts.scheduler, parts.tuning, features),
       backlog(link, parts.completions),
       source(link, rendezvous_receiver, parts.matcher.table(), *this),
       worker(parts) {}
@@ -19,6 +19,14 @@ void Channel::connect(const Terms& peer, const heddle_address& address) {
   transfers.open();
 }
 
+void Channel::form_bond(const std::string& port, bool takes_bulk, std::size_t most_rails) {
+  bond = std::make_unique<Bond>(link, worker.poller.bonds(), this, port, takes_bulk);
+  link.bond = bond.get();
+  link.lane.widen_bulk_room(std::max<std::size_t>(most_rails, 2));
+  worker.poller.expect_bonds_on(link.rail());
+  transfers.open();
+}
+
 const EndpointInfo& Channel::whole_info() noexcept try {
   if (unread_details_) {
     std::vector details(*unread_details_);
@@ -26,12 +34,16 @@ const EndpointInfo& Channel::whole_info() noexcept try {
     link.info.details = std::move(details);
   }
   unread_details_.reset();
+  if (bond && !link.is_stopped) link.info.details.back().value = std::to_string(bond->rails_in_use());
   return link.info;
 } catch (const std::bad_alloc&) {
   return link.info;
 }
 
-std::vector<RailInfo> Channel::rails() const { return {{.device = link.info.device, .lanes = link.is_stopped ? 0U : 1U}}; }
+std::vector<RailInfo> Channel::rails() const {
+  if (bond) return bond->lanes().ports;
+  return {{.device = link.info.device, .lanes = link.is_stopped ? 0U : 1U}};
+}
 
 void Channel::refuse_posts(const Status& refusal) noexcept {
   link.refusal = refusal;
@@ -172,6 +184,11 @@ void Channel::on_work_returned(Work& work) noexcept {
   on_work_done(work);
 }
 
+void Channel::on_atomic_lost(Work& work, LostAtomic how) noexcept {
+  if (work.request && !link.is_stopped) atomics.on_lost(*work.request, how == LostAtomic::in_flight);
+  on_work_done(work);
+}
+
 void Channel::on_connected() const noexcept {
   if (!link.is_stopped) link.watcher->on_connected();
 }
@@ -205,6 +222,7 @@ void Channel::on_released() noexcept {
 }
 
 void Channel::drop_in_flight() noexcept {
+  if (bond) bond->drop_in_flight();
   link.lane.forget_connection();
   backlog.drop_in_flight();
 }

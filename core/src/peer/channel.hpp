@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "bond/bond.hpp"
 #include "match/matcher.hpp"
 #include "protocol/atomics.hpp"
 #include "protocol/batches.hpp"
@@ -21,7 +22,8 @@ struct WorkerParts;
 /// for. A message is whatever the peer chose to send, so every length and id in it is checked.
 class Channel : public EndpointHead {
  public:
-  Channel(WorkerParts& parts, Rail& rail);
+  /// `features` are offered beside those of the rail.
+  Channel(WorkerParts& parts, Rail& rail, std::uint64_t features = 0);
 
   /// The handle must not be empty.
   static Channel& of(const Endpoint& endpoint) noexcept { return static_cast<Channel&>(*head_of(endpoint)); }
@@ -30,6 +32,9 @@ class Channel : public EndpointHead {
 
   /// Both come from the peer. Throws `Error`.
   void connect(const Terms& peer, const heddle_address& address);
+  /// After `connect`, and before any poll: makes its connection the first lane of a bond, on the port of this name.
+  /// Throws if memory runs out.
+  void form_bond(const std::string& port, bool takes_bulk, std::size_t most_rails);
   /// The handshake is over: messages may be delivered.
   void open() noexcept { is_open_ = true; }
   /// Refuses new posts, and flushes the earlier ones.
@@ -71,6 +76,7 @@ class Channel : public EndpointHead {
   }
   void on_work_done(Work& work) noexcept;
   void on_work_returned(Work& work) noexcept;
+  void on_atomic_lost(Work& work, LostAtomic how) noexcept;
   void on_connected() const noexcept;
   void on_control(std::string_view frame) const noexcept;
   void on_failed(const heddle_error& error) const noexcept;
@@ -80,6 +86,7 @@ class Channel : public EndpointHead {
 
   Completions* const* const home;  ///< For tickets.
   Link link;
+  std::unique_ptr<Bond> bond;
   Backlog backlog;
   WindowCloser window_closer{link, backlog};
   RendezvousSender rendezvous_sender{link, backlog, window_closer};

@@ -14,8 +14,12 @@ namespace heddle::detail {
 class Poller {
  public:
   /// `device` is the worker's own choice, if it has one.
-  Poller(Environment& environment, std::string device, Matcher& matcher, Handlers& handlers) noexcept
-      : matcher_(matcher), handlers_(handlers), environment_(environment), device_(std::move(device)) {}
+  Poller(Environment& environment, std::string device, Matcher& matcher, Handlers& handlers, Activity& activity)
+      : matcher_(matcher),
+        handlers_(handlers),
+        environment_(environment),
+        device_(std::move(device)),
+        bonds_(activity) {}
 
   [[nodiscard]] const std::string& device() const noexcept { return device_; }
   /// The open rail that serves the candidate from this address, or null.
@@ -25,6 +29,11 @@ class Poller {
   /// Creates the channel's connection and gives its address. The channel lives until the provider has released that.
   /// Throws `Error`.
   void add(const std::shared_ptr<Channel>& channel, const Address& local, bool is_dialler, heddle_address& address);
+  /// From now on the rail's events pass through the bonds, so that those of other rails pay nothing for that.
+  void expect_bonds_on(const Rail& rail) noexcept;
+  /// Has `create` make a further lane of a bond, and polls its rail until that is released. Throws `Error`.
+  void add_lane(Rail& rail, const std::function<void()>& create);
+  [[nodiscard]] Bonds& bonds() noexcept { return bonds_; }
   /// Ends what the providers still hold, and closes them. Every channel must have been stopped.
   void close() noexcept;
 
@@ -53,7 +62,7 @@ class Poller {
   }
 
  private:
-  static constexpr std::size_t most_events = 32;
+  static constexpr std::size_t most_events = Bonds::most_polled;
 
   struct Entry;
 
@@ -66,7 +75,12 @@ class Poller {
 
   /// It outlives its rail, since a handler may destroy the worker in the middle of a poll.
   struct Entry : Polled {
+    [[nodiscard]] bool is_in_use() const noexcept { return !channels.empty() || further_lanes != 0; }
+
+    Poller* poller = nullptr;
+    /// Those whose first lane is on it, or was.
     std::unordered_map<const Channel*, std::shared_ptr<Channel>> channels;
+    std::size_t further_lanes = 0;
     std::optional<Rail> rail;
   };
 
@@ -97,7 +111,8 @@ class Poller {
   std::size_t poll_others() noexcept;
   std::size_t poll_aside(const Entry& entry) noexcept;
   void on_other_event(const heddle_event& event) noexcept;
-  Entry& entry_of(const Channel& channel) noexcept;
+  std::size_t poll_through_bonds(Entry& entry, heddle_event* events, std::size_t capacity) noexcept;
+  Entry& entry_of(const Rail& rail) noexcept;
   void list_rails_in_use() noexcept;
 
   Polled first_;  ///< A copy, to save the hot path a step.
@@ -109,6 +124,7 @@ class Poller {
   std::array<heddle_event, most_events> events_{};
   Environment& environment_;
   std::string device_;
+  Bonds bonds_;
   std::list<Entry> entries_;
 };
 

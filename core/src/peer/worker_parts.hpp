@@ -13,7 +13,7 @@ class SetupQueue;
 /// reference: that is what lets handles outlive their worker.
 struct WorkerParts : Counted {
   WorkerParts(std::shared_ptr<Environment> context, std::string device)
-      : environment(std::move(context)), poller(*environment, std::move(device), matcher, handlers) {}
+      : environment(std::move(context)), poller(*environment, std::move(device), matcher, handlers, activity) {}
 
   /// Throws `Error`.
   virtual Rail& add_rail(Transport transport) = 0;

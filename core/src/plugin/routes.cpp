@@ -1,5 +1,7 @@
 #include "plugin/routes.hpp"
 
+#include <algorithm>
+
 #include "base/failure.hpp"
 #include "common/descriptor.hpp"
 #include "plugin/extension.hpp"
@@ -14,6 +16,20 @@ heddle_routes route_calls(const heddle_provider& provider) noexcept {
 
 }  // namespace
 
+heddle_address address_from(std::string_view bytes) {
+  heddle_address address{.length = static_cast<std::uint32_t>(bytes.size())};
+  if (bytes.size() > sizeof address.bytes) {
+    raise(Code::protocol_error, "the peer's address has {} bytes, and the limit is {}", bytes.size(),
+          sizeof address.bytes);
+  }
+  bytes.copy(reinterpret_cast<char*>(address.bytes), bytes.size());
+  return address;
+}
+
+std::string_view bytes_of_address(const heddle_address& address) noexcept {
+  return {reinterpret_cast<const char*>(address.bytes), std::min<std::size_t>(address.length, sizeof address.bytes)};
+}
+
 bool has_routes(const heddle_provider& provider) noexcept {
   const heddle_routes calls = route_calls(provider);
   return calls.list && calls.reach;
@@ -26,7 +42,7 @@ std::vector<Route> list_routes(const heddle_provider& provider, const std::strin
   std::vector<Route> routes;
   Relay relay([&](const heddle_route* given) {
     const heddle_route route = widened(given);
-    if (*or_empty(route.name)) routes.push_back({route.name, route.place});
+    if (*or_empty(route.name)) routes.push_back({route.name, route.place, std::clamp(route.lanes, 1U, 4U)});
   });
   reserve_standard_descriptors();
   heddle_error error{};

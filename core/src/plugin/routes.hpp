@@ -12,7 +12,12 @@ namespace heddle::detail {
 struct Route {
   std::string name;
   heddle_address place{};
+  std::uint32_t lanes = 1;  ///< How many connections to one peer it takes to fill it.
 };
+
+/// Throws `Error`.
+heddle_address address_from(std::string_view bytes);
+std::string_view bytes_of_address(const heddle_address& address) noexcept;
 
 bool has_routes(const heddle_provider& provider) noexcept;
 

@@ -72,14 +72,22 @@ Posting Atomics::post_to_device(Request& atomic) noexcept {
   buffer->destination = bytes_of(state.old_value);
   const auto call = [&](heddle_connection* connection, const heddle_work* work) {
     const bool adds = state.what.kind == wire::AtomicKind::fetch_add;
-    return link_.rail().calls().atomic(connection, work, adds ? HEDDLE_ATOMIC_FETCH_ADD : HEDDLE_ATOMIC_COMPARE_SWAP,
-                                       state.what.operand, state.what.expected);
+    return link_.lane.calls().atomic(connection, work, adds ? HEDDLE_ATOMIC_FETCH_ADD : HEDDLE_ATOMIC_COMPARE_SWAP,
+                                     state.what.operand, state.what.expected);
   };
   const heddle_work work{
       .length = sizeof state.old_value, .remote_address = state.what.address, .remote_key = state.key};
   const Posting result = link_.lane.post_staged(call, *buffer, work, &atomic);
   if (result == Posting::posted) park(atomic, awaiting_device);
   return result;
+}
+
+void Atomics::on_lost(Request& atomic, bool was_in_flight) noexcept {
+  const char* const why = was_in_flight
+                              ? "the rail that carried it has failed, so it may or may not have been carried out"
+                              : "it was not carried out, since no rail reaches the card that runs its region's atomics";
+  if (!atomic.is_draining)
+    cut_short(atomic, failure(Code::provider_error, "an atomic on {} failed: {}", link_.info.peer_address, why));
 }
 
 /// Devices have no swap. It is a compare-swap, repeated with what the last one found until that was right.

@@ -13,6 +13,8 @@ class Atomics final : public Protocol {
   /// It fills in the request and the address of `what`.
   Ticket start(wire::Atomic what, const KeyFields& key, std::uint64_t offset,
                std::chrono::nanoseconds timeout) noexcept;
+  /// One that was with the device will come back without its old value, though the connection goes on.
+  void on_lost(Request& atomic, bool was_in_flight) noexcept;
   void on_fetched(std::uint64_t id, std::uint64_t value) noexcept;
   /// False if `id` names none of its requests.
   bool on_denied(std::uint64_t id) noexcept;

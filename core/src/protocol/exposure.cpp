@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/failure.hpp"
+#include "bond/bond.hpp"
 
 namespace heddle::detail {
 namespace {
@@ -101,7 +102,9 @@ void Exposure::forget(Grant& grant) noexcept {
 void Exposure::drop(Grant& grant, bool may_be_used) noexcept {
   const auto node = grants_.extract({grant.holder, grant.memory.data(), grant.memory.size()});
   grant.holder->remove(grant, may_be_used);
-  if (grant.window && !grant.holder->link().is_stopped) close_window(*grant.holder, grant.window);
+  const Link& link = grant.holder->link();
+  if (!grant.window || (link.bond && Exports::try_close(grant.window)) || link.is_stopped) return;
+  close_window(*grant.holder, grant.window);
 }
 
 void Exposure::close_window(Grants& holder, Lease& window) noexcept {
@@ -154,13 +157,40 @@ Grant& Exposure::grant(Grants& holder, MutableBytes part) {
   try {
     holder.add(grant);
     grant.secret = grant.id;
-    if (holder.link().info.one_sided && !part.empty() && !open_window(grant)) use_registration(grant);
+    if (!holder.link().info.one_sided || part.empty()) return grant;
+    Bond* const bond = holder.link().bond;
+    if ((!bond || bond->lanes().open_main()) && !open_window(grant)) use_registration(grant);
   } catch (...) {
     if (grant.id != 0) holder.remove(grant, false);
     grants_.erase(place);
     throw;
   }
+  if (Bond* const bond = holder.link().bond) open_on_bond(grant, *bond);
   return grant;
+}
+
+/// If this throws, the connection has stopped, and the grant has gone with it.
+void Exposure::open_on_bond(Grant& grant, Bond& bond) {
+  const Link& link = grant.holder->link();
+  const Exported what{grant.memory, remote_rights(), this, keys_in_band_ && !atomics_device_,
+                      atomics_device_ != nullptr};
+  if (!bond.exports().adopt(what, grant.window, static_cast<bool>(grant.window), {grant.address, grant.secret}))
+    throw Error(link.refusal);
+  const heddle_window& names = *Window::of(grant.window).handle;
+  grant.address = names.remote_address;
+  grant.secret = names.remote_key;
+  grant.secret_may_recur = what.may_use_windows;
+}
+
+/// The atomics move to the card of a new main lane, if no lane of any holder can still reach the old one.
+RemoteName Exposure::register_for(const BondedLane& lane, const LaneSet& lanes, MutableBytes part) {
+  const heddle_registration& registration = registration_on(lane.rail, part);
+  const auto is_its = [&](const auto& each) { return &each.second.holder->link() == &lanes.link; };
+  if (atomics_device_ && &lane == lanes.main && !lanes.has_open_lane_on(*atomics_device_) &&
+      std::ranges::all_of(grants_, is_its)) {
+    atomics_device_ = &lane.rail;
+  }
+  return {registration.remote_address, registration.remote_key, atomics_device_ == &lane.rail};
 }
 
 /// Unless the device pins it, the first peer to use a key would otherwise be the one to find a fault.
@@ -190,21 +220,26 @@ bool Exposure::open_window(Grant& grant) {
   return true;
 }
 
-void Exposure::use_registration(Grant& grant) {
-  Rail& rail = grant.holder->link().rail();
-  Registration& registration = registrations_[{&rail, grant.memory.data(), grant.memory.size()}];
+const heddle_registration& Exposure::registration_on(Rail& rail, MutableBytes part) {
+  Registration& registration = registrations_[{&rail, part.data(), part.size()}];
   const std::uint32_t access = remote_rights() | (grants(access_, Access::write) ? HEDDLE_ACCESS_LOCAL_WRITE : 0) |
                                (atomics_device_ ? HEDDLE_ACCESS_REMOTE_ATOMIC : 0);
-  if (!registration) registration = rail.memory().register_region(grant.memory, access);
-  grant.address = registration.get()->remote_address;
-  grant.secret = registration.get()->remote_key;
+  if (!registration) registration = rail.memory().register_region(part, access);
+  return *registration.get();
+}
+
+void Exposure::use_registration(Grant& grant) {
+  Rail& rail = grant.holder->link().rail();
+  const heddle_registration& registration = registration_on(rail, grant.memory);
+  grant.address = registration.remote_address;
+  grant.secret = registration.remote_key;
   const bool is_renamed = grant.address != 0 && grant.address != reinterpret_cast<std::uintptr_t>(grant.memory.data());
   grant.secret_may_recur = !is_renamed && !rail.can(HEDDLE_CAP_CHEAP_REGISTRATION);
 }
 
 void Exposure::offer_segment(Link& link) noexcept {
   const auto whole = registrations_.find({&link.rail(), memory_.data(), memory_.size()});
-  if (!link.rail().calls().share || whole == registrations_.end()) return;
+  if (!link.lane.calls().share || whole == registrations_.end()) return;
   if (!segment_) segment_ = context_.memory().segments.find(Range::of(memory_));
   if (segment_ && segment_->is_shared()) link.lane.share(*whole->second.get(), *segment_);
 }

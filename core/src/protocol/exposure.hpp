@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/counted.hpp"
+#include "bond/exports.hpp"
 #include "heddle/region.hpp"
 #include "memory/context_memory.hpp"
 #include "protocol/grants.hpp"
@@ -19,7 +20,7 @@ using Regions = List<Exposure, Exposure>;
 
 /// What a `Region` is: a range, its rights, the peers that have keys for parts of it, and what lets their devices in.
 /// That is a window for one grant, or a registration of exactly one part, which its holders on a rail share.
-class Exposure final : public Hook<Exposure>, private Driver {
+class Exposure final : public Hook<Exposure>, private Driver, private Exportable {
  public:
   Exposure(Completions& completions, Environment& context, MutableBytes memory, Access access,
            const ExposeOptions& options);
@@ -71,7 +72,10 @@ class Exposure final : public Hook<Exposure>, private Driver {
   Grant& grant(Grants& holder, MutableBytes part);
   [[nodiscard]] std::uint32_t remote_rights() const noexcept;
   bool open_window(Grant& grant);
+  const heddle_registration& registration_on(Rail& rail, MutableBytes part);
   void use_registration(Grant& grant);
+  void open_on_bond(Grant& grant, Bond& bond);
+  RemoteName register_for(const BondedLane& lane, const LaneSet& lanes, MutableBytes part) override;
   void check_memory(Rail& rail);
   void offer_segment(Link& link) noexcept;
   void settle_atomics(Link& link);

@@ -59,7 +59,7 @@ inline std::size_t next_piece(std::size_t left, std::size_t limit) noexcept {
   writes ? copy(staged->data, piece) : void(staged->destination = piece);
   // Without send-after-write order, a flush relies on puts ending only when they have landed.
   const bool ends_now = writes && rail.can(HEDDLE_CAP_SENDER_FREE) && rail.can(HEDDLE_CAP_SEND_AFTER_WRITE);
-  const Posting result = link.lane.post_staged(writes ? rail.calls().write : rail.calls().read, *staged, work,
+  const Posting result = link.lane.post_staged(writes ? link.lane.calls().write : link.lane.calls().read, *staged, work,
                                                ends_now ? nullptr : &request);
   if (result != Posting::posted) return result;
   request.started = true;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/failure.hpp"
+#include "bond/bond.hpp"
 
 namespace heddle::detail {
 
@@ -46,7 +47,20 @@ Posting RendezvousSender::offer_later(Request& send, const Envelope& envelope, P
   }
   const bool is_usable = lends ? register_once(send, memory.size(), HEDDLE_ACCESS_REMOTE_READ, "send")
                                : check_once(send, memory.size(), false, "send");
-  return is_usable ? post_offer(send, envelope) : Posting::posted;
+  if (!is_usable || (link_.bond && !lend_on_every_lane(send))) return Posting::posted;
+  return post_offer(send, envelope);
+}
+
+/// False if the connection has stopped.
+[[gnu::noinline]] bool RendezvousSender::lend_on_every_lane(Request& send) noexcept {
+  Lease& lease = send.buffer.lease;
+  if (!lease) return true;
+  const heddle_window* const window = send.has_window ? Window::of(lease).handle : nullptr;
+  const RemoteName name = window ? RemoteName{window->remote_address, window->remote_key}
+                                 : RemoteName{lease.remote_address(), lease.remote_key()};
+  send.has_window = true;
+  return link_.bond->exports().adopt({.memory = {send.buffer.data, send.buffer.length}}, lease, window != nullptr,
+                                     name);
 }
 
 Posting RendezvousSender::offer(Request& send, Tag tag) noexcept {

@@ -54,6 +54,7 @@ class RendezvousSender final : public Protocol {
   Posting offer_later(Request& send, const Envelope& envelope, Posting why) noexcept;
   bool end_lending(Request& send) noexcept;
   void end(Request& send) noexcept;
+  bool lend_on_every_lane(Request& send) noexcept;
   bool take_orphan() noexcept;
   [[nodiscard]] Status refusal(const Request& send) const noexcept;
 

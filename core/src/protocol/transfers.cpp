@@ -33,13 +33,15 @@ void Transfers::open() noexcept {
   // A longer copy would hold its caller up, and is left to the polls.
   constexpr std::size_t longest_written_now = std::size_t{1} << 20;
   longest_inline_ =
-      std::max(longest_injected_, link_.rail().calls().write_now ? std::min(longest_whole_, longest_written_now) : 0);
-  writes_land_in_order_ = !link_.info.one_sided || link_.rail().can(HEDDLE_CAP_SEND_AFTER_WRITE);
+      std::max(longest_injected_, link_.lane.calls().write_now ? std::min(longest_whole_, longest_written_now) : 0);
+  longest_in_order_ = link_.bond ? link_.tuning.stripe_threshold - 1 : SIZE_MAX;
+  if (!link_.rail().can(HEDDLE_CAP_SEND_AFTER_WRITE)) longest_in_order_ = 0;
+  if (!link_.info.one_sided) longest_in_order_ = SIZE_MAX;
 }
 
 /// All of it has been posted.
 inline void Transfers::note_put_posted(Request& put) noexcept {
-  if (writes_land_in_order_) backlog_.ordering.note_landed(put);
+  if (put.buffer.length <= longest_in_order_) backlog_.ordering.note_landed(put);
   backlog_.drain(put);
 }
 
@@ -117,7 +119,7 @@ template <Transfers::Step First>
     if (has_own_timer) backlog.completions.set_timeout(*transfer, timeout);
   }
   const bool is_posted = post_whole(link, *transfer, buffer, remote, writes);
-  if (!is_posted || !writes || !writes_land_in_order_) backlog.ordering.add_transfer(*transfer);
+  if (!is_posted || !writes || buffer.size() > longest_in_order_) backlog.ordering.add_transfer(*transfer);
   if (!is_posted) {
     transfer->step = First;
     transfer->emplace<Remote>() = remote;

@@ -78,7 +78,7 @@ class Transfers final : public Protocol {
   std::size_t longest_injected_ = 0;
   std::size_t longest_inline_ = 0;  ///< More than that if the provider has `write_now`.
   std::size_t longest_whole_ = 0;
-  bool writes_land_in_order_ = false;  ///< A message cannot overtake a put that was posted before it.
+  std::size_t longest_in_order_ = 0;  ///< A message cannot overtake an earlier put of up to this size.
 };
 
 }  // namespace heddle::detail

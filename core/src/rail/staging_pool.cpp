@@ -61,6 +61,7 @@ void StagingPool::grow() {
   for (std::size_t offset = 0; offset + stride_ <= length; offset += stride_) {
     Staged& buffer = buffers_.emplace_back();
     buffer.is_staged = true;
+    buffer.pool = this;
     buffer.data = start + offset + HEDDLE_SEND_HEADROOM;
     buffer.registration = handle;
     give_back(buffer);

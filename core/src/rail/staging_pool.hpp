@@ -12,10 +12,12 @@
 namespace heddle::detail {
 
 class Rail;
+class StagingPool;
 
 /// One of Heddle's own registered buffers, through which a message or a piece of a transfer is copied. While the
 /// provider has it, it is in the list of the lane that posted it.
 struct Staged : Work, Hook<Staged> {
+  StagingPool* pool = nullptr;
   Staged* next_free = nullptr;
   std::byte* data = nullptr;
   const heddle_registration* registration = nullptr;

@@ -30,6 +30,9 @@ void check_capabilities(const Transport& transport) {
   const bool has_windows = calls.open_window && calls.close_window && calls.free_window;
   require(!can(HEDDLE_CAP_WINDOWS) || (has_windows && can(HEDDLE_CAP_ABORT)),
           "it claims windows without the calls, or cannot abort");
+  const bool orders_writes = !can(HEDDLE_CAP_REVOKE) || (can(HEDDLE_CAP_SEND_AFTER_WRITE) && calls.flush);
+  require(!can(HEDDLE_CAP_BONDS) || (can(HEDDLE_CAP_ABORT) && !can(HEDDLE_CAP_MAY_STALL) && orders_writes),
+          "it claims that it can be bonded, but cannot abort, may stall, or lacks send-after-write order or flush");
   require(!can(HEDDLE_CAP_ATOMICS) || calls.atomic, "it claims atomics without the call");
   require(!can(HEDDLE_CAP_ONE_SIDED | HEDDLE_CAP_REGISTER_LOCAL) || (calls.register_memory && calls.deregister),
           "it needs registration but lacks the calls");

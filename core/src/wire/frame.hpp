@@ -31,6 +31,15 @@ enum class FrameKind : std::uint16_t {
   full = 11,    // listener  reason. You must wait for a place: here, or after an `again`.
   left = 12,    // both      how many of our messages must have arrived; how many of yours have; reason. Our close has
                 //           timed out, though all our operations have ended.
+
+  // Only on a bond. All but `note` and `join` travel inside its notes. See `LaneOpener`.
+  note = 13,           // both      one of wire/notes.hpp
+  want = 14,           // listener  whether a lane is silent
+  lane = 15,           // dialler   serial, that of a lane with the same ports, port, address, host, your failed ports
+  lane_agreed = 16,    // listener  serial, port, address, the socket to dial, its token
+  lane_declined = 17,  // listener  serial, the port that failed or "" if none is left, reason
+  join = 18,           // dialler   token. It is the first on the socket of a further lane.
+  socket_lost = 19,    // both      none. We go on without the control socket.
 };
 
 struct FrameHeader {

@@ -57,6 +57,8 @@ enum class Kind : std::uint8_t {
   revoke = 23,   // region             none
   revoked = 24,  // a count            none
   gone = 25,     // region             none
+
+  note = 63,  // See wire/notes.hpp.
 };
 
 /// Whether the peer has asked for this message with no body.

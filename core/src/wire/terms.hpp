@@ -12,6 +12,8 @@ inline constexpr std::uint64_t one_sided = 1 << 1;       ///< Puts and gets are 
 inline constexpr std::uint64_t device_atomics = 1 << 2;  ///< So may atomics be.
 inline constexpr std::uint64_t idle_counts = 1 << 3;     ///< See `LossDetector`.
 inline constexpr std::uint64_t clear_data = 1 << 4;      ///< A socket that a provider takes is not encrypted.
+inline constexpr std::uint64_t rails = 1 << 5;           ///< There is a `Bond`, which may take several ports.
+inline constexpr std::uint64_t lanes = 1 << 6;           ///< There is a `Bond`, for several lanes on the first port.
 }  // namespace feature
 
 /// What each side tells the other in the handshake about its end of a channel.

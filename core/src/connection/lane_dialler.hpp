@@ -1,0 +1,51 @@
+#pragma once
+
+#include "connection/lane_opener.hpp"
+
+namespace heddle::detail {
+
+/// The dialler's side of opening lanes: when to try, and which port.
+///
+/// A round tries every pair of ports that could add a lane. If some are still lacking it rests, longer each time, and
+/// then waits for another large transfer. So idle peers do not keep knocking at a card that has died.
+class LaneDialler final : public LaneOpener {
+ public:
+  using LaneOpener::LaneOpener;
+
+  bool handle(Frame& frame) override;
+
+ private:
+  /// What this round has found of one of our ports.
+  struct Tries {
+    std::vector<std::string> failed;  ///< The listener's ports.
+    bool is_over = false;
+  };
+
+  void advance() override;
+  void give_up_attempt(const Status& why) override;
+  void on_deadline() override;
+
+  void note_trouble();
+  [[nodiscard]] bool is_round_due() const noexcept;
+  bool begin_attempt();
+  void propose(std::string_view address);
+  void on_agreed(Frame& frame);
+  void succeed();
+  void end_round();
+  [[nodiscard]] bool is_hopeless(bool round_has_ended);
+
+  std::map<std::string, Tries> tries_;
+  std::uint32_t twin_ = no_twin;
+  std::string listeners_port_;  ///< In the current attempt, once it has answered.
+  Interface interface_;
+  bool is_in_round_ = false;
+  bool is_resting_ = false;
+  bool has_demand_ = false;
+  bool had_suspect_ = false;
+  unsigned failed_rounds_ = 0;
+  std::uint64_t losses_ = 0;
+  Clock::time_point last_had_lane_;
+  Status last_problem_;
+};
+
+}  // namespace heddle::detail
