@@ -49,6 +49,7 @@ endif
 if have_ofi
   subdir('api')
   subdir('faults')
+  subdir('rails')
   subdir('ofi')
 endif
 if get_option('b_sanitize') != 'none'

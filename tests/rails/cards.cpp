@@ -1,0 +1,272 @@
+// Rails on the software NIC with four equal cards, which both sides have.
+#include <algorithm>
+#include <thread>
+
+#include "faults/dice.hpp"
+#include "rails/shares.hpp"
+#include "rails/traffic.hpp"
+#include "support/processes.hpp"
+#include "support/softnic_control.hpp"
+
+namespace heddle::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+Settings on_cards(const char* count = "auto") { return Settings().set("provider", "verbs").set("rails.count", count); }
+Settings quick(Settings settings) { return settings.set("rails.silence", "10ms").set("verbs.ack_timeout", "14"); }
+
+std::string card(std::uint64_t number) { return "mlx5_" + std::to_string(number); }
+std::string card_of(const RailInfo& rail) { return rail.device.substr(0, rail.device.find('/')); }
+
+struct Cards {
+  Cards() = default;
+  Cards(const Cards&) = delete;
+  Cards& operator=(const Cards&) = delete;
+  ~Cards() {
+    for (const std::uint64_t number : {0, 1, 2, 3}) set_fault(card(number), "restore");
+  }
+};
+
+/// Each fault lasts until a lane has been lost, or else only for a moment, which the lane may survive.
+void fail_and_restore(Side& side, Traffic& traffic, Dice& dice) {
+  constexpr std::array faults{"port_down", "port_down", "lose_packets", "lose_acks", "delay_packets"};
+  std::vector<RailInfo> rails = side.peer.rails();
+  std::erase_if(rails, [](const RailInfo& rail) { return rail.lanes == 0; });
+  const std::uint64_t before = side.peer.counters().rail_failures;
+  std::vector victims{rails.empty() ? card(0) : card_of(rails.at(dice.below(rails.size())))};
+  if (dice.one_in(4)) victims.push_back(card(dice.below(4)));
+  for (const std::string& victim : victims) {
+    set_fault(victim, faults.at(dice.below(faults.size())));
+    for (std::uint64_t turns = dice.below(50); turns != 0; --turns) side.worker.progress();
+  }
+  if (!rails.empty() && !dice.one_in(10))
+    side.until([&] { return side.peer.counters().rail_failures > before; }, "a failover");
+  if (dice.one_in(8)) traffic.await_headway();
+  for (const std::string& victim : victims) set_fault(victim, "restore");
+}
+
+}  // namespace
+
+TEST_CASE_FIXTURE(Cards, "an idle peer has one lane, and the first large transfer opens a second rail") {
+  run_pair(on_cards(), [](Side& side) {
+    stream(side, Way::put, 20, 100'000);
+    CHECK(side.lanes() == 1);
+    side.open_lanes(2);
+    stream(side, Way::get, 8);
+    CHECK(side.rails() == 2);
+    CHECK(side.lanes() == 2);
+    side.close();
+    CHECK(side.log == "");
+  });
+}
+
+TEST_CASE_FIXTURE(Cards, "bytes divide within a tenth over four equal rails") {
+  run_pair(on_cards("4"), [](Side& side) {
+    side.open_lanes(4);
+    for (const Way way : {Way::send, Way::put, Way::get}) {
+      constexpr std::size_t count = 100;
+      constexpr std::size_t size = 1'000'003;
+      std::array<std::uint64_t, 4> carried{};
+      for (const std::size_t number : {0, 1, 2, 3}) carried.at(number) = bytes_carried(card(number));
+      side.meet();
+      const Shares shares = stream(side, way, count, size);
+      const auto even = doctest::Approx(count * size / 4.0).epsilon(0.09);
+      CHECK(shares.size() == 4);
+      for (const auto& [device, bytes] : shares) {
+        if (counts(side, way)) CHECK(static_cast<double>(bytes) == even);
+      }
+      // Each card is at one end of two lanes.
+      for (const std::size_t number : {0, 1, 2, 3})
+        CHECK(static_cast<double>(bytes_carried(card(number)) - carried.at(number)) / 2 == even);
+      side.meet();
+    }
+    side.close();
+  });
+}
+
+TEST_CASE_FIXTURE(Cards, "keys serve every rail while their owner makes no progress") {
+  run_pair(on_cards(), [](Side& side) {
+    Buffer memory(2'000'000, 3);
+    Region early = side.worker.expose(memory.bytes(), Access::read_write);
+    Region late = side.worker.expose(memory.bytes(), Access::read_write);
+    std::array<Key::Serialized, 2> keys{early.key_for(side.peer).serialize()};
+    side.open_lanes(2);
+    keys[1] = late.key_for(side.peer).serialize();
+    if (!side.is_dialler()) {
+      REQUIRE(side.peer.send(1, std::as_bytes(std::span(keys))).wait() == Code::ok);
+      side.meet(true);
+    } else {
+      REQUIRE(side.peer.recv(1, std::as_writable_bytes(std::span(keys))).wait() == Code::ok);
+      for (const Key::Serialized& bytes : keys) {
+        const std::vector<RailInfo> before = side.peer.rails();
+        Buffer copy(memory.bytes().size());
+        for (int round = 0; round < 4; ++round) {
+          CHECK(side.peer.get(copy.bytes(), Key::parse(bytes)).wait() == Code::ok);
+          CHECK(side.peer.put(copy.bytes(), Key::parse(bytes)).wait() == Code::ok);
+        }
+        CHECK(copy.fault(3) == "");
+        for (const std::size_t rail : {0, 1})
+          CHECK(side.peer.rails().at(rail).striped_bytes > before.at(rail).striped_bytes);
+      }
+      side.meet();
+    }
+    side.close();
+  });
+}
+
+TEST_CASE_FIXTURE(Cards, "rails fail and come back under mixed traffic, and nothing is lost, repeated or late") {
+  const char* const given = std::getenv("HEDDLE_TEST_SEED");
+  const std::uint64_t seed = given ? std::stoull(given) : 1;
+  const std::uint64_t count = sized(1000, 150);
+  Settings settings = quick(on_cards("4"));
+  SUBCASE("on four rails, by the mlx5 path") {}
+  SUBCASE("on two of the four, by the generic path") { settings.set("rails.count", "2").set("verbs.path", "generic"); }
+  run_pair(settings, [&](Side& side) {
+    Traffic traffic(side, seed);
+    Dice dice(seed, 99);
+    for (std::uint64_t round = 0; side.is_dialler() && round < count; ++round) fail_and_restore(side, traffic, dice);
+    if (side.is_dialler()) {
+      const std::size_t wanted = std::stoul(side.context.settings().get("rails.count"));
+      side.until([&] { return side.rails() >= wanted; }, "the rails to come back");
+      traffic.await_headway();
+      MESSAGE(side.peer.counters().rail_failures, " lanes and ", traffic.lost_atomics, " atomics were lost");
+    }
+    traffic.finish();
+    CHECK(side.peer.counters().rail_failures >= count * 3 / 4);
+    side.close();
+  });
+}
+
+TEST_CASE_FIXTURE(Cards, "a connection that has only short messages outlives its first rail") {
+  for (const char* fault : {"port_down", "lose_packets"}) {
+    for (const int sender : {0, 1}) {
+      CAPTURE(fault);
+      CAPTURE(sender);
+      run_pair(quick(on_cards()).set("verbs.ack_timeout", "22"), [&](Side& side) {
+        side.meet();
+        if (side.is_dialler()) set_fault(card_of(side.peer.rails().front()), fault);
+        side.meet();
+        Buffer message = side.number == sender ? Buffer(100, 5) : Buffer(100);
+        CHECK((side.number == sender ? side.peer.send(1, message.bytes()).wait()
+                                     : side.peer.recv(1, message.bytes()).wait()) == Code::ok);
+        CHECK(message.fault(5) == "");
+        side.close();
+        CHECK(side.peer.rails().front().failures == 1);
+      });
+      const Cards restored;
+    }
+  }
+}
+
+TEST_CASE_FIXTURE(Cards, "no rail is dropped while none answers, or the peer is merely busy") {
+  run_pair(on_cards().set("rails.silence", "50ms").set("verbs.ack_timeout", "16"), [](Side& side) {
+    side.open_lanes(2);
+    const auto set_all = [](const char* fault) {
+      for (const std::uint64_t number : {0, 1, 2, 3}) set_fault(card(number), fault);
+    };
+    Buffer message(100, 5);
+    if (side.is_dialler()) {
+      set_all("lose_packets");
+      CHECK(side.peer.send(1, message.bytes()).wait() == Code::ok);
+      side.worker.timer(200ms).wait();
+      CHECK(side.peer.counters().rail_failures == 0);
+      side.meet();
+      set_all("restore");
+      side.worker.timer(600ms).wait();
+      CHECK(side.peer.counters().rail_failures == 0);
+      side.meet();
+    } else {
+      side.meet();
+      side.meet(true);
+      CHECK(side.peer.recv(1, message.bytes()).wait() == Code::ok);
+    }
+    side.close();
+  });
+}
+
+TEST_CASE_FIXTURE(Cards, "a connection that loses every rail ends with the cause") {
+  run_pair(quick(on_cards()).set("verbs.ack_timeout", "10"), [](Side& side) {
+    side.open_lanes(2);
+    if (side.is_dialler()) {
+      for (const std::uint64_t number : {0, 1, 2, 3}) set_fault(card(number), "port_down");
+    }
+    const Status end = side.peer.closed().wait();
+    CHECK(end != Code::ok);
+    CHECK(end == Mentions{"No other rail works"});
+  });
+}
+
+TEST_CASE_FIXTURE(Cards, "an access that was refused is not tried on another rail") {
+  for (const std::size_t size : {8, 1'000'000}) {
+    CAPTURE(size);
+    run_pair(on_cards(), [&](Side& side) {
+      side.open_lanes(2);
+      Buffer memory = side.is_dialler() ? Buffer(size, 1) : Buffer(size);
+      Region region = side.worker.expose(memory.bytes(), Access::write);
+      Key::Serialized bytes = region.key_for(side.peer).serialize();
+      REQUIRE((side.is_dialler() ? side.peer.recv(1, bytes).wait() : side.peer.send(1, bytes).wait()) == Code::ok);
+      side.meet();
+      if (side.is_dialler()) {
+        side.meet(true);
+        side.peer.put(memory.bytes(), Key::parse(bytes)).detach();
+        side.peer.flush().wait();
+        CHECK(side.peer.closed().wait() == Code::access_denied);
+      } else {
+        region = {};
+        side.meet(true);
+        CHECK(side.peer.closed().wait() != Code::ok);
+        CHECK(memory.is_blank());
+      }
+      CHECK(side.peer.counters().rail_failures == 0);
+    });
+  }
+}
+
+TEST_CASE_FIXTURE(Cards, "with one rail at either side there is no bond") {
+  for (const int single : {0, 1}) {
+    PairOptions options{.settings = {on_cards(), on_cards()}};
+    single == 0 ? options.settings[0].set("rails.count", "1") : options.settings[1].set("verbs.device", "mlx5_2");
+    run_pair(options, [](Side& side) {
+      stream(side, Way::send, 8);
+      stream(side, Way::put, 8);
+      CHECK(side.rails() == 1);
+      CHECK(side.peer.rails().at(0).striped_bytes == 0);
+      side.close();
+    });
+  }
+}
+
+TEST_CASE_FIXTURE(Cards, "a fast port has several lanes, as many as both sides ask for") {
+  const Settings settings = on_cards("1");
+  run_pair({.settings = {Settings(settings).set("verbs.lanes", "3"), Settings(settings).set("verbs.lanes", "4")}},
+           [](Side& side) {
+             side.open_lanes(3);
+             Traffic traffic(side, 2);
+             for (int round = 0; round < 20; ++round) traffic.await_headway();
+             traffic.finish();
+             CHECK(side.rails() == 1);
+             CHECK(side.lanes() == 3);
+             side.close();
+           });
+}
+
+TEST_CASE_FIXTURE(Cards, "a worker can be destroyed in the middle of a failover") {
+  for (const int turns : {0, 30, 300, 3000}) {
+    run_pair(quick(on_cards()), [&](Side& side) {
+      side.open_lanes(2);
+      Traffic traffic(side, turns);
+      if (!side.is_dialler()) {
+        CHECK(side.peer.closed().wait() != Code::ok);
+        return;
+      }
+      traffic.await_headway();
+      set_fault(card_of(side.peer.rails().front()), "port_down");
+      for (int turn = 0; turn < turns; ++turn) side.worker.progress();
+      side.peer.abort();
+    });
+    const Cards restored;
+  }
+}
+
+}  // namespace heddle::test
