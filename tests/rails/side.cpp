@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "support/buffer.hpp"
 #include "support/processes.hpp"
@@ -15,7 +16,7 @@ using namespace std::chrono_literals;
 Side::Side(int its_number, int socket, const Settings& settings)
     : number(its_number),
       line(socket),
-      context(settings, [this](LogLevel, std::string_view text) { log.append(text).append("\n"); }),
+      context(Settings(settings).set("log.level", std::getenv("V") ? "info" : "warning"), [this](LogLevel, std::string_view text) { log.append(text).append("\n"); if (std::getenv("V") && !text.starts_with("verbs:")) fprintf(stderr, "%d %.4f %.*s\n", number, std::fmod(std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(), 100), int(text.size()), text.data()); }),
       worker(context) {}
 
 void Side::meet(bool is_busy) {
@@ -26,7 +27,7 @@ void Side::meet(bool is_busy) {
 }
 
 void Side::until(const std::function<bool()>& is_so, const char* what) {
-  const auto deadline = std::chrono::steady_clock::now() + 60s;
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(std::getenv("W") ? 3 : 60);
   for (; !is_so(); watch()) {
     if (std::chrono::steady_clock::now() > deadline)
       FAIL("side ", number, " waited in vain for ", std::string(what), "\n", log);

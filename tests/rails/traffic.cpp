@@ -76,18 +76,15 @@ Task<> Traffic::send_messages(std::uint64_t& headway) {
   Dice dice(seed_, side_.number);
   std::array<std::vector<std::byte>, window> buffers;
   std::array<Operation<>, window> sends;
-  for (std::uint64_t number = 0; !is_stopping_; ++number, ++headway) {
+  for (std::uint64_t number = 0; !is_stopping_ || number < window; ++number, ++headway) {
     std::vector<std::byte>& buffer = buffers.at(number % window);
     if (number >= window) co_await sends.at(number % window);
     buffer.reserve(longest);
     buffer.resize(any_size(dice));
     fill(buffer, number);
     sends.at(number % window) = side_.peer.send(message_tag, buffer);
-    if (number % window == 0) co_await side_.worker.timer({});
   }
-  for (Operation<>& send : sends) {
-    if (send) co_await send;
-  }
+  for (Operation<>& send : sends) co_await send;
   co_await side_.peer.send(message_tag, Bytes());
 }
 
@@ -153,7 +150,10 @@ Task<> Traffic::serve_slot(Tag slot) {
     fill(std::span(expected).first(part.size()), 2 * round);
     fill(std::span(expected).first(size), 2 * round + 1);
     insist(std::memcmp(part.data(), expected.data(), part.size()) == 0, "a put is wrong, or had not landed");
-    if (!is_lasting) co_await (dice.one_in(2) ? region.close() : region.revoke());
+    if (!is_lasting) {
+      Operation<> ending = dice.one_in(2) ? region.close() : region.revoke();
+      co_await ending;
+    }
     if (size == 0) break;
   }
 }

@@ -6,7 +6,10 @@
 namespace heddle::detail {
 namespace {
 
-/// A lane that is given less also measures as slower. This much favour brings it back, and keeps equal lanes equal.
+/// Up to this ratio of rates, an even split still beats the faster lane alone, and a stream sorts itself out by the bytes
+/// in flight. So lanes count as equal, and noise does not set them apart.
+constexpr double equal_enough = 2;
+/// A lane that is given less also measures as slower. This much favour brings it back.
 constexpr double favour = 1.25;
 constexpr heddle_error no_memory{HEDDLE_CAUSE_LIMIT, "it has failed, and there is no memory left to say why"};
 
@@ -26,7 +29,7 @@ BondedLane* LaneSet::least_loaded(Mask usable, std::size_t bytes, Clock::time_po
   for (const BondedLane& lane : open()) best_rate = std::max(best_rate, lane.takes_bulk ? lane.load.rate(now) : 0);
   const auto rank = [&](const BondedLane& lane) {
     const double rate = lane.load.rate(now);
-    const double slowness = rate == 0 ? 1 : std::max(1.0, best_rate / (favour * rate));
+    const double slowness = rate == 0 || best_rate <= equal_enough * rate ? 1 : best_rate / (favour * rate);
     return std::tuple(lane.is_suspect(), !lane.takes_bulk,
                       static_cast<double>(lane.load.in_flight() + bytes) * slowness, lane.last_pick);
   };
