@@ -73,6 +73,7 @@ TEST_CASE_FIXTURE(Cards, "bytes divide within a tenth over four equal rails") {
       const Shares shares = stream(side, way, count, size);
       const auto even = doctest::Approx(count * size / 4.0).epsilon(0.09);
       CHECK(shares.size() == 4);
+      if (counts(side, way)) { std::string t; for (auto& r : side.peer.rails()) t += std::to_string(shares.at(r.device)>>20) + " "; fprintf(stderr, "SH %d %s\n", int(way), t.c_str()); }
       for (const auto& [device, bytes] : shares) {
         if (counts(side, way)) CHECK(static_cast<double>(bytes) == even);
       }
@@ -143,7 +144,13 @@ TEST_CASE_FIXTURE(Cards, "a connection that has only short messages outlives its
     for (const int sender : {0, 1}) {
       CAPTURE(fault);
       CAPTURE(sender);
-      run_pair(quick(on_cards()).set("verbs.ack_timeout", "22"), [&](Side& side) {
+      run_pair(quick(on_cards("4")).set("verbs.ack_timeout", "22"), [&](Side& side) {
+        // A card that cannot even reach itself takes seconds to fail its self-test, so all are opened first.
+        side.open_lanes(4);
+        side.close();
+        side.meet();
+        side.connect();
+        CHECK(side.lanes() == 1);
         side.meet();
         if (side.is_dialler()) set_fault(card_of(side.peer.rails().front()), fault);
         side.meet();

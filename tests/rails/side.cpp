@@ -19,6 +19,19 @@ Side::Side(int its_number, int socket, const Settings& settings)
       context(Settings(settings).set("log.level", std::getenv("V") ? "info" : "warning"), [this](LogLevel, std::string_view text) { log.append(text).append("\n"); if (std::getenv("V") && !text.starts_with("verbs:")) fprintf(stderr, "%d %.4f %.*s\n", number, std::fmod(std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(), 100), int(text.size()), text.data()); }),
       worker(context) {}
 
+void Side::connect(const std::string& host) {
+    std::array<char, 128> address{};
+    if (is_dialler()) {
+      REQUIRE(::recv(line, address.data(), address.size(), MSG_WAITALL) == std::ssize(address));
+      peer = worker.connect(address.data()).get();
+    } else {
+      Listener listener = worker.listen(host + ":0");
+      listener.address().copy(address.data(), address.size() - 1);
+      REQUIRE(::send(line, address.data(), address.size(), MSG_NOSIGNAL) == std::ssize(address));
+      peer = listener.accept().get();
+    }
+}
+
 void Side::meet(bool is_busy) {
   char token = 0;
   REQUIRE(::send(line, &token, 1, MSG_NOSIGNAL) == 1);
@@ -70,16 +83,7 @@ void run_pair(const PairOptions& options, const std::function<void(Side&)>& body
   const auto run = [&](int number, int line) {
     if (options.prepare) options.prepare(number);
     Side side(number, line, options.settings.at(number));
-    std::array<char, 128> address{};
-    if (side.is_dialler()) {
-      REQUIRE(::recv(line, address.data(), address.size(), MSG_WAITALL) == std::ssize(address));
-      side.peer = side.worker.connect(address.data()).get();
-    } else {
-      Listener listener = side.worker.listen(options.host + ":0");
-      listener.address().copy(address.data(), address.size() - 1);
-      REQUIRE(::send(line, address.data(), address.size(), MSG_NOSIGNAL) == std::ssize(address));
-      side.peer = listener.accept().get();
-    }
+    side.connect(options.host);
     body(side);
   };
   CHECK(run_processes([&](int line) { run(0, line); }, [&](int line) { run(1, line); }) == "");

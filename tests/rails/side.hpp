@@ -14,6 +14,8 @@ struct Side {
   Side(int its_number, int socket, const Settings& settings);
 
   [[nodiscard]] bool is_dialler() const { return number == 1; }
+  /// Both sides call it.
+  void connect(const std::string& host = "127.0.0.1");
   /// Returns once the other has called it too. Unless it `is_busy`, it makes progress meanwhile.
   void meet(bool is_busy = false);
   /// Makes progress until then. Fails after a minute.

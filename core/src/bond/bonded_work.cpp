@@ -22,7 +22,7 @@ BondJob& BondedWork::begin_job(const heddle_work& work) {
   job.context = &context;
   job.memory = {static_cast<std::byte*>(work.data), work.length};
   job.slices_left = 0;
-  job.has_headway = false;
+  job.has_begun = job.has_headway = false;
   // A staging buffer is taken for one post, but a lease may be older than the main lane.
   if (work.registration && (context.is_staged || trusts_registrations_))
     job.covers.push_back({&lanes_.main->rail, work.registration});
@@ -205,27 +205,27 @@ bool BondedWork::may_take(const Slice& slice, const BondedLane& lane) const noex
   return lane.is_open() && (slice.writes_before <= writes_ended_ || (&lane == lanes_.main && ordered_.empty()));
 }
 
+/// A lane that cannot take it yet may be able to in a moment, as when its alias is just behind an offer. So such a lane's
+/// share waits, until another slice of the job has come back.
 bool BondedWork::post_loose(Slice& slice) {
   const Clock::time_point now = Clock::now();
   const std::size_t size = slice.memory.size();
-  const bool has_choice = lanes_.all.size() > 1;
-  LaneSet::Mask usable = 0;
+  BondJob& job = *slice.job;
+  const auto is_ready = [&](const BondedLane& lane) { return may_take(slice, lane) && lane.resolve(slice.key); };
+  LaneSet::Mask candidates = 0;
   LaneSet::Mask bit = 1;
-  bool awaits_lane = false;
   for (BondedLane& lane : lanes_.all) {
-    const bool has_key = may_take(slice, lane) && lane.resolve(slice.key);
-    awaits_lane |= lane.is_open() && !has_key;
-    const bool is_covered = has_key && (!lane.rail.can(HEDDLE_CAP_REGISTER_LOCAL) || &lane == lanes_.main ||
-                                        cover(slice, lane.rail).registration);
-    usable |= is_covered ? bit : 0;
+    const bool needs_cover = lane.rail.can(HEDDLE_CAP_REGISTER_LOCAL) && &lane != lanes_.main;
+    if (is_ready(lane) ? !needs_cover || cover(slice, lane.rail).registration : job.has_begun && !job.has_headway)
+      candidates |= bit;
     bit <<= 1;
   }
-  BondedLane* const lane = lanes_.least_loaded(usable, size, now);
-  if (!lane) return false;
-  // A lane of unknown speed may be very slow. And another may soon be usable, as when its alias is just behind an
-  // offer.
-  const bool is_cautious = (has_choice && lane->load.rate(now) == 0) || (awaits_lane && !slice.job->has_headway);
-  if (lane->load.in_flight() >= (is_cautious ? 2 * size : LaneSet::lane_window) || !post(slice, *lane)) return false;
+  BondedLane* const lane = lanes_.least_loaded(candidates, size, now);
+  if (!lane || !is_ready(*lane)) return false;
+  // A lane of unknown speed may be very slow.
+  const std::size_t room = lanes_.all.size() > 1 && lane->load.best_rate(now) == 0 ? 2 * size : LaneSet::lane_window;
+  if (lane->load.in_flight() >= room || !post(slice, *lane)) return false;
+  job.has_begun = true;
   if (slice.is_striped()) lanes_.add_load(*lane, size, now);
   return true;
 }
@@ -286,6 +286,7 @@ void BondedWork::on_lost(BondedLane& lane) noexcept {
     Slice& slice = lane.slices.back();
     lane.slices.pop_back();
     slice.has_landed = false;
+    if (slice.job) slice.job->has_headway = true;
     if (slice.kind == Kind::own_flush) {
       finish(slice);
     } else if (slice.kind == Kind::atomic) {

@@ -25,11 +25,11 @@ BondedLane* LaneSet::find(std::uint32_t serial) noexcept {
 }
 
 BondedLane* LaneSet::least_loaded(Mask usable, std::size_t bytes, Clock::time_point now) noexcept {
-  double best_rate = 0;
-  for (const BondedLane& lane : open()) best_rate = std::max(best_rate, lane.takes_bulk ? lane.load.rate(now) : 0);
+  double fastest = 0;
+  for (const BondedLane& lane : open()) fastest = std::max(fastest, lane.takes_bulk ? lane.load.usual_rate(now) : 0);
   const auto rank = [&](const BondedLane& lane) {
-    const double rate = lane.load.rate(now);
-    const double slowness = rate == 0 || best_rate <= equal_enough * rate ? 1 : best_rate / (favour * rate);
+    const double rate = lane.load.best_rate(now);
+    const double slowness = rate == 0 || fastest <= equal_enough * rate ? 1 : fastest / (favour * rate);
     return std::tuple(lane.is_suspect(), !lane.takes_bulk,
                       static_cast<double>(lane.load.in_flight() + bytes) * slowness, lane.last_pick);
   };

@@ -22,7 +22,8 @@ struct BondJob : Hook<BondJob> {
   MutableBytes memory;
   std::vector<Cover> covers;
   unsigned slices_left = 0;
-  bool has_headway = false;
+  bool has_begun = false;
+  bool has_headway = false;  ///< A slice has come back.
 };
 
 /// One post on one lane. Its `Work` has no request and is not staged, which tells it from the core's.

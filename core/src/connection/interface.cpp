@@ -10,6 +10,9 @@
 namespace heddle::detail {
 namespace {
 
+/// IFF_LOWER_UP. IFF_RUNNING follows it by up to a second.
+constexpr unsigned has_carrier = 1 << 16;
+
 std::vector<OwnAddress> addresses_for(const std::string& name) {
   const std::vector<Address> given = Address::parse_host(name);
   std::vector<OwnAddress> found = own_addresses();
@@ -32,7 +35,7 @@ Interface Interface::find(const std::string& name, int family) {
   }
   const OwnAddress& best =
       *std::ranges::max_element(found, {}, [&](auto& each) { return each.address.family() == family; });
-  if ((best.flags & IFF_RUNNING) == 0) raise(Code::unavailable, "{} is down", printable(name));
+  if ((best.flags & has_carrier) == 0) raise(Code::unavailable, "{} is down", printable(name));
   return {best.interface == name ? name : "", best.address, best.mask};
 }
 

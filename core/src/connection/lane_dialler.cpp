@@ -39,7 +39,7 @@ bool LaneDialler::handle(Frame& frame) {
 /// What earlier rounds have found may no longer hold.
 void LaneDialler::note_trouble() {
   has_demand_ = true;
-  failed_rounds_ = 0;
+  failed_rounds_ = slow_rounds_ = 0;
   tries_.clear();
   if (std::exchange(is_resting_, false)) Reactor::clear_deadline(*this);
 }
@@ -107,7 +107,7 @@ void LaneDialler::on_agreed(Frame& frame) {
   }
   // A pair that does not work must leave time for the next, and a slow one gets longer in a later round.
   const Clock::duration usual = std::max<Clock::duration>(worker_->tuning.rail_silence / 2, 20ms);
-  worker_->reactor.set_deadline(*this, usual * (1 << std::min(failed_rounds_, 4U)));
+  worker_->reactor.set_deadline(*this, usual * (1 << std::min(slow_rounds_, 4U)));
 }
 
 void LaneDialler::succeed() {
@@ -122,6 +122,7 @@ void LaneDialler::succeed() {
 void LaneDialler::give_up_attempt(const Status& why) {
   Reactor::clear_deadline(*this);
   last_problem_ = failure(why.code(), "{}: {}", port_, why.message());
+  has_timed_out_ |= why.code() == Code::timed_out;
   Tries& tries = tries_[port_];
   tries.is_over = listeners_port_.empty() || twin_ != no_twin || tries.failed.size() == most_failed_ports;
   tries.failed.push_back(listeners_port_);
@@ -136,10 +137,11 @@ void LaneDialler::end_round() {
   tries_.clear();
   if (!has_failed) {
     has_demand_ = false;
-    failed_rounds_ = 0;
+    failed_rounds_ = slow_rounds_ = 0;
     return;
   }
   ++failed_rounds_;
+  slow_rounds_ += std::exchange(has_timed_out_, false) ? 1 : 0;
   if (is_hopeless(true)) return;
   is_resting_ = true;
   const Clock::duration rest = worker_->tuning.rail_silence / 10 * (1 << std::min(failed_rounds_, most_doublings));

@@ -42,7 +42,9 @@ class LaneDialler final : public LaneOpener {
   bool is_resting_ = false;
   bool has_demand_ = false;
   bool had_suspect_ = false;
+  bool has_timed_out_ = false;  ///< In this round.
   unsigned failed_rounds_ = 0;
+  unsigned slow_rounds_ = 0;  ///< Those in which an attempt timed out.
   std::uint64_t losses_ = 0;
   Clock::time_point last_had_lane_;
   Status last_problem_;
