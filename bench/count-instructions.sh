@@ -52,13 +52,15 @@ count() {
   local library=$1 rig=$2 out=$scratch/$1.$2 part=0 launcher=() names name operations row kept
   mapfile -t names < <(sed -n "s|^$rig/\([^ ]*\).*|\1|p" "$scratch/rows")
   ((${#names[@]} > 0)) || return 0
-  [[ $rig != mlx5 ]] || launcher=("$build/apps/softnic/heddle-softnic" --doorbells=poll --)
+  [[ $rig == shm ]] || launcher=("$build/apps/softnic/heddle-softnic" --doorbells=poll)
+  [[ $rig != rails ]] || launcher+=(--host "$here/instructions/two-cards.toml")
+  [[ $rig == shm ]] || launcher+=(--)
   # Valgrind counts a string instruction once for each byte, so both libraries' copies are kept to vector loops.
   LD_BIND_NOW=1 UCX_BUILTIN_MEMCPY_MIN=inf UCX_LOG_FILE=stderr \
     GLIBC_TUNABLES=glibc.cpu.x86_rep_movsb_threshold=0x1000000:glibc.cpu.x86_rep_stosb_threshold=0x1000000 \
     timeout 120 "${launcher[@]}" valgrind --quiet --tool=callgrind --collect-atstart=no --toggle-collect='*toggled*' \
     --zero-before=row_begins --dump-before=row_ends --compress-strings=no --callgrind-out-file="$out" \
-    "$3" "$rig" "${names[@]}" >"$out.names" || { echo "FAILED: $library on $rig ended with status $?" >&2 && exit 1; }
+    "$3" "${rig/rails/mlx5}" "${names[@]}" >"$out.names" || { echo "FAILED: $library on $rig ended with status $?" >&2 && exit 1; }
   while read -r name operations; do
     part=$((part + 1))
     if [[ $name == copy ]]; then
@@ -128,7 +130,7 @@ choose_rows >"$scratch/rows"
 status=0
 { [[ -z $ucx ]] || count_ucx; } >"$scratch/ucx" &
 theirs=$!
-for rig in shm mlx5; do count heddle "$rig" "$build/bench/count-heddle"; done >"$scratch/heddle" &
+for rig in shm mlx5 rails; do count heddle "$rig" "$build/bench/count-heddle"; done >"$scratch/heddle" &
 wait $! || status=1
 wait "$theirs" || status=1
 ((status == 0)) || exit 1

@@ -34,6 +34,7 @@ subdir('conformance')
 subdir('rpc')
 subdir('shm')
 subdir('tcp')
+subdir('rails')
 subdir('security')
 subdir('fuzz')
 subdir('c')
@@ -49,7 +50,6 @@ endif
 if have_ofi
   subdir('api')
   subdir('faults')
-  subdir('rails')
   subdir('ofi')
 endif
 if get_option('b_sanitize') != 'none'

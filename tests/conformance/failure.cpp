@@ -177,16 +177,16 @@ TEST_CASE("abort ends operations on both sides, each with its own cause") {
 TEST_CASE("once a get's handle is destroyed, nothing writes its buffer, and the connection carries on") {
   run_pair(
       [](Side& side) {
-        Buffer source(4 * large, 1);
+        Buffer source(8 * large, 1);
         Region region = side.worker->expose(source.bytes(), Access::read);
         side.trade_keys(region.key_for(side.peer));
         side.sync();
       },
       [](Side& side) {
         const Key key = side.trade_keys({});
-        Buffer in(4 * large);
+        Buffer in(8 * large);
         (void)side.peer.get(in.bytes(), key);
-        Buffer blank(4 * large);
+        Buffer blank(8 * large);
         std::ranges::copy(blank.bytes(), in.bytes().begin());
         CHECK(side.peer.flush().wait() == Code::prior_failed);
         CHECK(side.peer.get(blank.bytes(), key).wait() == Code::ok);

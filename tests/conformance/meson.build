@@ -39,11 +39,14 @@ alias_target('conformance-suite', conformance_exe, plugins)
 # Or ofi_rxm clears 64 MiB of buffers for each worker. The plain runs on RDM keep its default.
 few_rxm_buffers = {'FI_OFI_RXM_MSG_RX_SIZE': '128'}
 
+early_stripes = {'HEDDLE_RAILS_STRIPE_THRESHOLD': '16KiB'}
+
 # Name, suite, what runs it (nothing, on plain loopback), and its settings.
 rigs = [
   ['shm', 'loopback', [], {'HEDDLE_PROVIDER': 'shm'}],
   ['tcp', 'loopback', [], {'HEDDLE_PROVIDER': 'tcp'}],
   ['tcp, encrypted', 'loopback', [], {'HEDDLE_PROVIDER': 'tcp', 'HEDDLE_SECURITY_SECRET': 'the secret of these tests'}],
+  ['tcp on two rails', 'loopback', [], early_stripes + {'HEDDLE_PROVIDER': 'tcp', 'HEDDLE_TCP_INTERFACES': '127.0.0.1,127.0.0.2'}],
 ]
 if have_ofi
   rigs += [
@@ -70,6 +73,8 @@ if have_softnic
       ],
     ]
   endforeach
+  four_cards = [softnic_exe, '--host', files('../rails/four.toml'), '--']
+  rigs += [['verbs on two rails', 'softnic', four_cards, early_stripes + {'HEDDLE_PROVIDER': 'verbs'}]]
 endif
 
 foreach rig : rigs

@@ -1,29 +1,47 @@
 rails_exe = executable(
   'rails',
-  'cards.cpp',
+  'control_socket.cpp',
+  'failover.cpp',
   'links.cpp',
   'side.cpp',
+  'soft_roce.cpp',
+  'striping.cpp',
   'traffic.cpp',
+  'unequal.cpp',
   '../faults/link.cpp',
   dependencies: test_support_dep,
   override_options: unoptimised,
 )
+in_namespace = find_program('../faults/in-namespace.sh')
 rails_options = {'depends': plugins, 'is_parallel': false, 'timeout': 300}
 
 test(
   'rails of tcp',
-  find_program('../faults/in-namespace.sh'),
+  in_namespace,
   args: [rails_exe, '--source-file=*links.cpp'],
   suite: ['rails', 'namespaces'],
   kwargs: rails_options,
 )
 
 if have_softnic
+  foreach name, run : {
+    'striping over four cards': ['four.toml', 'striping'],
+    'failover among four cards': ['four.toml', 'failover'],
+    'unequal cards': ['unequal.toml', 'unequal'],
+  }
+    test(
+      name,
+      softnic_exe,
+      args: ['--host', files(run[0]), '--', rails_exe, '--source-file=*@0@.cpp'.format(run[1])],
+      suite: ['rails', 'softnic'],
+      kwargs: rails_options,
+    )
+  endforeach
   test(
-    'rails on four cards',
-    softnic_exe,
-    args: ['--host', files('four.toml'), '--', rails_exe, '--source-file=*cards.cpp'],
-    suite: ['rails', 'softnic'],
+    'rails without a control socket',
+    in_namespace,
+    args: [softnic_exe, '--host', files('four.toml'), '--', rails_exe, '--source-file=*control_socket.cpp'],
+    suite: ['rails', 'softnic', 'namespaces'],
     kwargs: rails_options,
   )
 endif

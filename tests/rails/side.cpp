@@ -4,7 +4,6 @@
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "support/buffer.hpp"
 #include "support/processes.hpp"
@@ -16,20 +15,20 @@ using namespace std::chrono_literals;
 Side::Side(int its_number, int socket, const Settings& settings)
     : number(its_number),
       line(socket),
-      context(Settings(settings).set("log.level", std::getenv("V") ? "info" : "warning"), [this](LogLevel, std::string_view text) { log.append(text).append("\n"); if (std::getenv("V") && !text.starts_with("verbs:")) fprintf(stderr, "%d %.4f %.*s\n", number, std::fmod(std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(), 100), int(text.size()), text.data()); }),
+      context(settings, [this](LogLevel, std::string_view text) { log.append(text).append("\n"); }),
       worker(context) {}
 
 void Side::connect(const std::string& host) {
-    std::array<char, 128> address{};
-    if (is_dialler()) {
-      REQUIRE(::recv(line, address.data(), address.size(), MSG_WAITALL) == std::ssize(address));
-      peer = worker.connect(address.data()).get();
-    } else {
-      Listener listener = worker.listen(host + ":0");
-      listener.address().copy(address.data(), address.size() - 1);
-      REQUIRE(::send(line, address.data(), address.size(), MSG_NOSIGNAL) == std::ssize(address));
-      peer = listener.accept().get();
-    }
+  std::array<char, 128> address{};
+  if (is_dialler()) {
+    REQUIRE(::recv(line, address.data(), address.size(), MSG_WAITALL) == std::ssize(address));
+    peer = worker.connect(address.data()).get();
+  } else {
+    Listener listener = worker.listen(host + ":0");
+    listener.address().copy(address.data(), address.size() - 1);
+    REQUIRE(::send(line, address.data(), address.size(), MSG_NOSIGNAL) == std::ssize(address));
+    peer = listener.accept().get();
+  }
 }
 
 void Side::meet(bool is_busy) {
@@ -40,7 +39,7 @@ void Side::meet(bool is_busy) {
 }
 
 void Side::until(const std::function<bool()>& is_so, const char* what) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(std::getenv("W") ? 3 : 60);
+  const auto deadline = std::chrono::steady_clock::now() + 60s;
   for (; !is_so(); watch()) {
     if (std::chrono::steady_clock::now() > deadline)
       FAIL("side ", number, " waited in vain for ", std::string(what), "\n", log);

@@ -47,7 +47,7 @@ trespass_exe = executable(
   override_options: unoptimised,
 )
 
-verbs_runs = [['on Soft-RoCE', 'softroce', softroce_vm, [files('softroce.sh'), verbs_test_exe, heddle_exe, trespass_exe]]]
+verbs_runs = [['on Soft-RoCE', 'softroce', softroce_vm, [files('softroce.sh'), verbs_test_exe, heddle_exe, trespass_exe, rails_exe]]]
 if have_mlx5_path
   resolving_exe = executable(
     'verbs-resolving',

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The verbs tests on the kernel's RDMA stack. Runs in the Soft-RoCE guest.
 #
-# Usage: softroce.sh VERBS_TEST HEDDLE TRESPASS_TEST
+# Usage: softroce.sh VERBS_TEST HEDDLE TRESPASS_TEST RAILS_TEST
 set -euo pipefail
 program=$1
 PATH=$PATH:/usr/sbin:/sbin
@@ -29,3 +29,4 @@ add_device narrow 198.51.100.2
 "$program" --test-suite=host-mtus,host-links
 HEDDLE_TEST_COMMAND=$(readlink -f "$2") "$(dirname "$0")/../apps/hosts-softroce.sh"
 "$(dirname "$0")/softroce-rails.sh"
+"$4" --source-file='*soft_roce.cpp'

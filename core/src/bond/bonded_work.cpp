@@ -205,8 +205,8 @@ bool BondedWork::may_take(const Slice& slice, const BondedLane& lane) const noex
   return lane.is_open() && (slice.writes_before <= writes_ended_ || (&lane == lanes_.main && ordered_.empty()));
 }
 
-/// A lane that cannot take it yet may be able to in a moment, as when its alias is just behind an offer. So such a lane's
-/// share waits, until another slice of the job has come back.
+/// A lane that cannot take it yet may be able to in a moment, as when its alias is just behind an offer. So such a
+/// lane's share waits, until another slice of the job has come back.
 bool BondedWork::post_loose(Slice& slice) {
   const Clock::time_point now = Clock::now();
   const std::size_t size = slice.memory.size();

@@ -6,8 +6,8 @@
 namespace heddle::detail {
 namespace {
 
-/// Up to this ratio of rates, an even split still beats the faster lane alone, and a stream sorts itself out by the bytes
-/// in flight. So lanes count as equal, and noise does not set them apart.
+/// Up to this ratio of rates, an even split still beats the faster lane alone, and a stream sorts itself out by the
+/// bytes in flight. So lanes count as equal, and noise does not set them apart.
 constexpr double equal_enough = 2;
 /// A lane that is given less also measures as slower. This much favour brings it back.
 constexpr double favour = 1.25;

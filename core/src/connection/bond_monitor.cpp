@@ -16,6 +16,9 @@ void BondMonitor::look_later() noexcept {
 }
 
 void BondMonitor::on_socket_lost(const Status& why) noexcept {
+  const Status line = failure(Code::ok, "the control socket to {} is cut off, so only its rails are left",
+                              channel_->link.info.peer_address);
+  channel_->worker.log.warn_once("control socket", line.message());
   has_lost_socket_ = true;
   doubt_ = why;
   channel_->link.bond->probe();

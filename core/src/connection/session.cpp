@@ -3,6 +3,11 @@
 #include "connection/setup_queue.hpp"
 
 namespace heddle::detail {
+namespace {
+
+constexpr std::chrono::milliseconds linger(250);
+
+}  // namespace
 
 Endpoint Session::start(WorkerParts& worker, std::unique_ptr<ControlSocket>& socket, std::shared_ptr<Channel>& channel,
                         std::shared_ptr<LaneOpener> opener, const Status& broken) {
@@ -269,7 +274,7 @@ void Session::on_activity() noexcept {
 /// The deadline is for a close that is stuck, not for one that has much to deliver.
 bool Session::renew_deadline() {
   const std::uint64_t now = channel_->headway() + (sent_closed_ ? 1 : 0);
-  if (outcome_ || !has_close_deadline_ || own_timeout_ || std::exchange(headway_, now) == now) return false;
+  if (outcome_ || is_lingering_ || !has_close_deadline_ || own_timeout_ || std::exchange(headway_, now) == now) return false;
   worker_->reactor.set_deadline(*this, worker_->tuning.close_timeout);
   return true;
 }
@@ -287,17 +292,20 @@ void Session::advance_close() {
     tell(FrameKind::closed);
     sent_closed_ = true;
   }
-  if (sent_closed_ && got_closed_) end({});
+  if (!sent_closed_ || !got_closed_ || is_lingering_) return;
+  // With no socket left, our `closed` is only on the lanes, and would be lost if they were disconnected at once.
+  is_lingering_ = monitor_ && monitor_->has_lost_socket();
+  is_lingering_ ? worker_->reactor.set_deadline(*this, linger) : end({});
 }
 
 void Session::on_deadline() {
+  if (is_lingering_) return end({});
   // The deadline may have passed while our own caller was busy, with the peer's answer waiting here.
   channel_->worker.poller.poll_until_empty();
   if (!outcome_) on_ready();
   if (!outcome_) channel_->link.outbox.pump();
   advance_close();
-  if (renew_deadline()) return;
-  if (outcome_) return;
+  if (renew_deadline() || outcome_ || is_lingering_) return;
   const Clock::duration timeout = worker_->tuning.close_timeout;
   const Link& link = channel_->link;
   if (!own_timeout_ && !link.is_stopped && channel_->unfinished() == 0 && link.lane.has_moved_within(timeout / 4))
@@ -343,6 +351,7 @@ void Session::leave_busy_peer(const Status& why) {
 
 void Session::on_broken(const Status& cause) noexcept {
   guarded([&] {
+    if (is_lingering_) return end({});
     // The control socket often knows better why.
     read_frames();
     if (peer_failure_ && cause.code() != Code::access_denied) return end_without_peer();

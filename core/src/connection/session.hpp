@@ -104,6 +104,7 @@ class Session final : public Task, private LinkWatcher {
   bool sent_closing_ = false;
   bool sent_closed_ = false;
   bool got_closed_ = false;
+  bool is_lingering_ = false;
   bool peer_let_go_ = false;
   bool got_ready_ = false;
   bool has_departed_ = false;

@@ -1,32 +1,14 @@
-// Rails on the software NIC with four equal cards, which both sides have.
-#include <algorithm>
-#include <thread>
-
+// Four equal cards that fail.
 #include "faults/dice.hpp"
-#include "rails/shares.hpp"
+#include "rails/cards.hpp"
 #include "rails/traffic.hpp"
+#include "support/buffer.hpp"
 #include "support/processes.hpp"
-#include "support/softnic_control.hpp"
 
 namespace heddle::test {
 namespace {
 
 using namespace std::chrono_literals;
-
-Settings on_cards(const char* count = "auto") { return Settings().set("provider", "verbs").set("rails.count", count); }
-Settings quick(Settings settings) { return settings.set("rails.silence", "10ms").set("verbs.ack_timeout", "14"); }
-
-std::string card(std::uint64_t number) { return "mlx5_" + std::to_string(number); }
-std::string card_of(const RailInfo& rail) { return rail.device.substr(0, rail.device.find('/')); }
-
-struct Cards {
-  Cards() = default;
-  Cards(const Cards&) = delete;
-  Cards& operator=(const Cards&) = delete;
-  ~Cards() {
-    for (const std::uint64_t number : {0, 1, 2, 3}) set_fault(card(number), "restore");
-  }
-};
 
 /// Each fault lasts until a lane has been lost, or else only for a moment, which the lane may survive.
 void fail_and_restore(Side& side, Traffic& traffic, Dice& dice) {
@@ -47,74 +29,6 @@ void fail_and_restore(Side& side, Traffic& traffic, Dice& dice) {
 }
 
 }  // namespace
-
-TEST_CASE_FIXTURE(Cards, "an idle peer has one lane, and the first large transfer opens a second rail") {
-  run_pair(on_cards(), [](Side& side) {
-    stream(side, Way::put, 20, 100'000);
-    CHECK(side.lanes() == 1);
-    side.open_lanes(2);
-    stream(side, Way::get, 8);
-    CHECK(side.rails() == 2);
-    CHECK(side.lanes() == 2);
-    side.close();
-    CHECK(side.log == "");
-  });
-}
-
-TEST_CASE_FIXTURE(Cards, "bytes divide within a tenth over four equal rails") {
-  run_pair(on_cards("4"), [](Side& side) {
-    side.open_lanes(4);
-    for (const Way way : {Way::send, Way::put, Way::get}) {
-      constexpr std::size_t count = 100;
-      constexpr std::size_t size = 1'000'003;
-      std::array<std::uint64_t, 4> carried{};
-      for (const std::size_t number : {0, 1, 2, 3}) carried.at(number) = bytes_carried(card(number));
-      side.meet();
-      const Shares shares = stream(side, way, count, size);
-      const auto even = doctest::Approx(count * size / 4.0).epsilon(0.09);
-      CHECK(shares.size() == 4);
-      if (counts(side, way)) { std::string t; for (auto& r : side.peer.rails()) t += std::to_string(shares.at(r.device)>>20) + " "; fprintf(stderr, "SH %d %s\n", int(way), t.c_str()); }
-      for (const auto& [device, bytes] : shares) {
-        if (counts(side, way)) CHECK(static_cast<double>(bytes) == even);
-      }
-      // Each card is at one end of two lanes.
-      for (const std::size_t number : {0, 1, 2, 3})
-        CHECK(static_cast<double>(bytes_carried(card(number)) - carried.at(number)) / 2 == even);
-      side.meet();
-    }
-    side.close();
-  });
-}
-
-TEST_CASE_FIXTURE(Cards, "keys serve every rail while their owner makes no progress") {
-  run_pair(on_cards(), [](Side& side) {
-    Buffer memory(2'000'000, 3);
-    Region early = side.worker.expose(memory.bytes(), Access::read_write);
-    Region late = side.worker.expose(memory.bytes(), Access::read_write);
-    std::array<Key::Serialized, 2> keys{early.key_for(side.peer).serialize()};
-    side.open_lanes(2);
-    keys[1] = late.key_for(side.peer).serialize();
-    if (!side.is_dialler()) {
-      REQUIRE(side.peer.send(1, std::as_bytes(std::span(keys))).wait() == Code::ok);
-      side.meet(true);
-    } else {
-      REQUIRE(side.peer.recv(1, std::as_writable_bytes(std::span(keys))).wait() == Code::ok);
-      for (const Key::Serialized& bytes : keys) {
-        const std::vector<RailInfo> before = side.peer.rails();
-        Buffer copy(memory.bytes().size());
-        for (int round = 0; round < 4; ++round) {
-          CHECK(side.peer.get(copy.bytes(), Key::parse(bytes)).wait() == Code::ok);
-          CHECK(side.peer.put(copy.bytes(), Key::parse(bytes)).wait() == Code::ok);
-        }
-        CHECK(copy.fault(3) == "");
-        for (const std::size_t rail : {0, 1})
-          CHECK(side.peer.rails().at(rail).striped_bytes > before.at(rail).striped_bytes);
-      }
-      side.meet();
-    }
-    side.close();
-  });
-}
 
 TEST_CASE_FIXTURE(Cards, "rails fail and come back under mixed traffic, and nothing is lost, repeated or late") {
   const char* const given = std::getenv("HEDDLE_TEST_SEED");
@@ -230,34 +144,6 @@ TEST_CASE_FIXTURE(Cards, "an access that was refused is not tried on another rai
   }
 }
 
-TEST_CASE_FIXTURE(Cards, "with one rail at either side there is no bond") {
-  for (const int single : {0, 1}) {
-    PairOptions options{.settings = {on_cards(), on_cards()}};
-    single == 0 ? options.settings[0].set("rails.count", "1") : options.settings[1].set("verbs.device", "mlx5_2");
-    run_pair(options, [](Side& side) {
-      stream(side, Way::send, 8);
-      stream(side, Way::put, 8);
-      CHECK(side.rails() == 1);
-      CHECK(side.peer.rails().at(0).striped_bytes == 0);
-      side.close();
-    });
-  }
-}
-
-TEST_CASE_FIXTURE(Cards, "a fast port has several lanes, as many as both sides ask for") {
-  const Settings settings = on_cards("1");
-  run_pair({.settings = {Settings(settings).set("verbs.lanes", "3"), Settings(settings).set("verbs.lanes", "4")}},
-           [](Side& side) {
-             side.open_lanes(3);
-             Traffic traffic(side, 2);
-             for (int round = 0; round < 20; ++round) traffic.await_headway();
-             traffic.finish();
-             CHECK(side.rails() == 1);
-             CHECK(side.lanes() == 3);
-             side.close();
-           });
-}
-
 TEST_CASE_FIXTURE(Cards, "a worker can be destroyed in the middle of a failover") {
   for (const int turns : {0, 30, 300, 3000}) {
     run_pair(quick(on_cards()), [&](Side& side) {
@@ -274,6 +160,39 @@ TEST_CASE_FIXTURE(Cards, "a worker can be destroyed in the middle of a failover"
     });
     const Cards restored;
   }
+}
+
+TEST_CASE_FIXTURE(Cards,
+                  "a region with two holders keeps its atomics on one card, and they fail while it is out of reach") {
+  run_pair(quick(on_cards("4")), [](Side& side) {
+    Endpoint other = side.peer;
+    side.open_lanes(4);
+    side.connect();
+    std::uint64_t word = 0;
+    Region region =
+        side.worker.expose(std::as_writable_bytes(std::span(&word, 1)), Access::read_write, {.device_atomics = true});
+    CHECK(region.key_for(side.peer).has_device_atomics());
+    Key::Serialized bytes = region.key_for(other).serialize();
+    REQUIRE((side.is_dialler() ? other.recv(1, bytes).wait() : other.send(1, bytes).wait()) == Code::ok);
+    if (side.is_dialler()) {
+      const Key key = Key::parse(bytes);
+      CHECK(other.fetch_add(key, 0, 1).get() == 0);
+    }
+    side.meet();
+    const std::string home = card_of(other.rails().front());
+    if (!side.is_dialler()) set_fault(home, "port_down");
+    side.until([&] { return other.rails().front().failures != 0; }, "a failover");
+    if (side.is_dialler()) {
+      CHECK(other.fetch_add(Key::parse(bytes), 0, 1).wait() == Mentions{"it was not carried out"});
+      CHECK(other.flush().wait() == Code::ok);
+    }
+    side.meet();
+    if (!side.is_dialler()) set_fault(home, "restore");
+    side.peer = other;
+    side.open_lanes(4);
+    if (side.is_dialler()) CHECK(other.fetch_add(Key::parse(bytes), 0, 1).get() == 1);
+    side.close();
+  });
 }
 
 }  // namespace heddle::test

@@ -1,0 +1,42 @@
+// Cards whose connection loses its control socket, as when that runs over one of them.
+#include "faults/link.hpp"
+#include "rails/cards.hpp"
+#include "rails/traffic.hpp"
+#include "support/processes.hpp"
+
+namespace heddle::test {
+namespace {
+
+void run_cut_off(const std::function<void(Side&)>& then) {
+  const Link link;
+  const Settings settings = quick(on_cards()).set("peer.timeout", "2s").set("security.open", "true");
+  run_pair({{settings, settings}, Link::addresses[0], [&](int number) { link.enter(number); }}, [&](Side& side) {
+    side.open_lanes(2);
+    if (side.is_dialler()) link.cut();
+    side.until([&] { return side.log == Mentions{"only its rails are left"}; }, "the socket's end");
+    then(side);
+  });
+}
+
+void carry_on_and_close(Side& side) {
+  Traffic traffic(side, 4);
+  if (side.is_dialler()) traffic.await_headway();
+  traffic.finish();
+  side.close();
+}
+
+void notice_death(Side& side) {
+  side.meet();
+  if (!side.is_dialler()) die();
+  CHECK(side.peer.closed().wait() == Code::peer_lost);
+}
+
+}  // namespace
+
+TEST_CASE("without its control socket, a connection carries on, closes in good order, and notices its peer's death") {
+  const std::array<std::function<void()>, 2> jobs{[] { run_cut_off(carry_on_and_close); },
+                                                  [] { run_cut_off(notice_death); }};
+  run_side_by_side(jobs);
+}
+
+}  // namespace heddle::test
