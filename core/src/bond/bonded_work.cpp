@@ -15,7 +15,7 @@ constexpr std::size_t most_injected = 1024;
 
 }  // namespace
 
-BondJob& BondedWork::begin_job(const heddle_work& work) {
+[[gnu::always_inline]] inline BondJob& BondedWork::begin_job(const heddle_work& work) {
   auto& context = *static_cast<Work*>(work.context);
   lanes_.worker.set_aside(1);
   BondJob& job = lanes_.worker.jobs.take();
@@ -29,12 +29,13 @@ BondJob& BondedWork::begin_job(const heddle_work& work) {
   return job;
 }
 
-void BondedWork::free_job(BondJob& job) noexcept {
+[[gnu::always_inline]] inline void BondedWork::free_job(BondJob& job) noexcept {
   job.covers.clear();
   lanes_.worker.jobs.give_back(job);
 }
 
-Slice& BondedWork::add_slice(BondJob* job, Kind kind, MutableBytes memory, std::uint64_t address, std::uint64_t key) {
+[[gnu::always_inline]] inline Slice& BondedWork::add_slice(BondJob* job, Kind kind, MutableBytes memory,
+                                                           std::uint64_t address, std::uint64_t key) {
   Slice& slice = lanes_.worker.slices.take();
   slice.kind = kind;
   slice.is_with_provider = slice.has_landed = false;
@@ -117,7 +118,7 @@ bool BondedWork::atomic(const heddle_work& work, heddle_atomic_kind kind, std::u
 }
 
 /// On the main lane.
-bool BondedWork::post_or_drop(Slice& slice, std::uint32_t flags) {
+[[gnu::always_inline]] inline bool BondedWork::post_or_drop(Slice& slice, std::uint32_t flags) {
   if (post(slice, *lanes_.main, flags)) {
     writes_posted_ += slice.is_ordered_write() ? 1 : 0;
     return true;

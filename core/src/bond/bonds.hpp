@@ -1,6 +1,6 @@
 #pragma once
 
-#include <deque>
+#include <memory>
 #include <memory_resource>
 #include <vector>
 
@@ -28,7 +28,7 @@ template <class T>
 class Spares {
  public:
   /// Throws if memory runs out.
-  T& take() { return free_.empty() ? all_.emplace_back() : pop_front(free_); }
+  T& take() { return free_.empty() ? add() : pop_front(free_); }
   /// It may be in any list.
   void give_back(T& item) noexcept {
     leave<T>(item);
@@ -36,7 +36,9 @@ class Spares {
   }
 
  private:
-  std::deque<T> all_;
+  [[gnu::noinline]] T& add() { return *all_.emplace_back(std::make_unique<T>()); }
+
+  std::vector<std::unique_ptr<T>> all_;
   List<T, T> free_;
 };
 

@@ -28,9 +28,13 @@ bool Exports::suits_every_lane(const Export& exported) const noexcept {
 bool Exports::adopt(const Exported& what, Lease& lease, bool is_window, RemoteName name) noexcept try {
   Window* const window = windows_.spare();
   if (!window) throw std::bad_alloc();
-  while (all_.contains(++last_number_)) {
-  }
-  Export& exported = all_.try_emplace(last_number_, *this, what, &lanes_.worker.heap).first->second;
+  Export& exported = spares_.take();
+  static_cast<Exported&>(exported) = what;
+  exported.exports = this;
+  exported.is_closed = false;
+  do {
+    exported.number = ++last_number_;
+  } while (!all_.insert(exported).second);
   BondedLane* const main = lanes_.open_main();
   if (main) {
     exported.entrances.reserve(lanes_.all.size());
@@ -47,8 +51,9 @@ bool Exports::adopt(const Exported& what, Lease& lease, bool is_window, RemoteNa
   if (!what.region) lanes_.note_demand();
   for (BondedLane& lane : lanes_.open()) {
     if (&lane == main) continue;
-    lane.to_announce.push_back(last_number_);
-    if (!announce_all(lane)) lanes_.schedule();
+    if (lane.to_announce.empty() && !lane.has_notes() && announce(exported, lane)) continue;
+    lane.to_announce.push_back(exported.number);
+    lanes_.schedule();
   }
   return true;
 } catch (const std::bad_alloc&) {
@@ -58,29 +63,31 @@ bool Exports::adopt(const Exported& what, Lease& lease, bool is_window, RemoteNa
 
 void Exports::free(heddle_window* window) noexcept {
   auto& exported = *static_cast<Export*>(window);
-  Exports& self = exported.exports;
-  const std::uint32_t number = wire::export_of(exported.remote_key);
+  Exports& self = *exported.exports;
   try {
     for (const Export::Entrance& entrance : exported.entrances) {
-      if (entrance.has_alias) self.lanes_.queue_note(*entrance.lane, wire::NoteKind::withdraw, bytes_of(number));
+      if (entrance.has_alias)
+        self.lanes_.queue_note(*entrance.lane, wire::NoteKind::withdraw, bytes_of(exported.number));
     }
   } catch (const std::bad_alloc&) {
     self.lanes_.fail(HEDDLE_CAUSE_LIMIT, "out of memory");
   }
-  self.all_.erase(number);
+  exported.entrances.clear();
+  self.all_.erase(self.all_.iterator_to(exported));
+  self.spares_.give_back(exported);
 }
 
 // Aliases.
 
 void Exports::on_opened(BondedLane& lane) {
-  for (const auto& [number, exported] : all_) {
-    if (suits_every_lane(exported)) lane.to_announce.push_back(number);
+  for (const Export& exported : all_) {
+    if (suits_every_lane(exported)) lane.to_announce.push_back(exported.number);
   }
 }
 
 void Exports::on_main(BondedLane& lane, bool is_new) {
-  for (const auto& [number, exported] : all_) {
-    if (is_new || exported.has_device_atomics) lane.to_announce.push_back(number);
+  for (const Export& exported : all_) {
+    if (is_new || exported.has_device_atomics) lane.to_announce.push_back(exported.number);
   }
   lane.owes_main |= is_new;
 }
@@ -89,7 +96,7 @@ void Exports::on_main(BondedLane& lane, bool is_new) {
 bool Exports::announce_all(BondedLane& lane) {
   for (; !lane.to_announce.empty(); lane.to_announce.pop_front()) {
     const auto found = all_.find(lane.to_announce.front());
-    if (lane.has_notes() || (found != all_.end() && !announce(found->second, lane))) return false;
+    if (lane.has_notes() || (found != all_.end() && !announce(*found, lane))) return false;
   }
   if (!std::exchange(lane.owes_main, false)) return true;
   lanes_.queue_note(lane, wire::NoteKind::main);
@@ -104,7 +111,7 @@ bool Exports::announce(Export& exported, BondedLane& lane) {
   const bool is_new = !entrance;
   if (is_new) entrance = &exported.entrances.emplace_back(&lane);
   // One that is closed says so, or the peer would try a key that this card may have given to something else.
-  wire::Alias alias{.number = wire::export_of(exported.remote_key), .use = wire::Alias::none};
+  wire::Alias alias{.number = exported.number, .use = wire::Alias::none};
   if (!exported.is_closed) {
     bool is_full = false;
     const std::optional<RemoteName> name = open(exported, *entrance, is_full);
@@ -211,7 +218,7 @@ bool Exports::pump() {
 }
 
 void Exports::on_dropped(const BondedLane& lane) noexcept {
-  for (auto& [number, exported] : all_)
+  for (Export& exported : all_)
     std::erase_if(exported.entrances, [&](const Export::Entrance& each) { return each.lane == &lane; });
 }
 

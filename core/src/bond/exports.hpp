@@ -1,6 +1,6 @@
 #pragma once
 
-#include <unordered_map>
+#include <boost/intrusive/set.hpp>
 
 #include "bond/lane_set.hpp"
 
@@ -35,7 +35,10 @@ struct Exported {
 };
 
 /// To the protocols it is a window, whatever it takes on each lane.
-struct Export : heddle_window, Hook<Export>, Exported {
+struct Export : heddle_window,
+                Hook<Export>,
+                boost::intrusive::set_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>,
+                Exported {
   /// The way in through one lane.
   struct Entrance {
     BondedLane* lane;
@@ -45,11 +48,9 @@ struct Export : heddle_window, Hook<Export>, Exported {
     bool has_alias = false;
   };
 
-  Export(Exports& parent, const Exported& what, std::pmr::memory_resource* heap) noexcept
-      : heddle_window{}, Exported(what), exports(parent), entrances(heap) {}
-
-  Exports& exports;
-  std::pmr::vector<Entrance> entrances;
+  Exports* exports = nullptr;
+  std::uint32_t number = 0;
+  std::vector<Entrance> entrances;
   bool is_closed = false;
   Work* closer = nullptr;
   unsigned windows_closing = 0;
@@ -62,7 +63,7 @@ struct Export : heddle_window, Hook<Export>, Exported {
 /// without our progress. A small one gets one only from a lane that becomes the main one.
 class Exports {
  public:
-  explicit Exports(LaneSet& lanes) noexcept : lanes_(lanes), all_(&lanes.worker.heap) {}
+  explicit Exports(LaneSet& lanes) noexcept : lanes_(lanes) {}
 
   /// `lease` and `name` are what the protocol has got for the main lane, if that is open, and the lease may be empty.
   /// Afterwards it is that of the export's window. False if memory has run out, and then the connection fails.
@@ -87,6 +88,11 @@ class Exports {
   void on_dropped(const BondedLane& lane) noexcept;
 
  private:
+  struct Number {
+    using type = std::uint32_t;  // NOLINT(readability-identifier-naming): Boost's name
+    const type& operator()(const Export& exported) const noexcept { return exported.number; }
+  };
+
   static void free(heddle_window* window) noexcept;
   [[nodiscard]] bool suits_every_lane(const Export& exported) const noexcept;
   bool announce_all(BondedLane& lane);
@@ -97,8 +103,10 @@ class Exports {
 
   LaneSet& lanes_;
   WindowPool windows_{free};
-  std::pmr::unordered_map<std::uint32_t, Export> all_;  ///< By number.
-  List<Export, Export> closing_;                        ///< Those with windows whose closing has yet to be posted.
+  Spares<Export> spares_;
+  boost::intrusive::set<Export, boost::intrusive::key_of_value<Number>, boost::intrusive::constant_time_size<false>>
+      all_;
+  List<Export, Export> closing_;  ///< Those with windows whose closing has yet to be posted.
   std::uint32_t last_number_ = 0;
   Clock::time_point refused_since_;
 };

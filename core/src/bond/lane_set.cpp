@@ -51,11 +51,6 @@ void LaneSet::queue_note(BondedLane& lane, wire::NoteKind kind, Bytes body) {
   if (lane.has_notes()) schedule();
 }
 
-void LaneSet::report_done(Work& work, std::uint32_t kind, std::uint32_t length) noexcept {
-  worker.give_up_room(1);
-  report(kind, &work, length);
-}
-
 void LaneSet::report_change() noexcept {
   if (has_ended || std::exchange(has_change, true)) return;
   report(HEDDLE_EVENT_CONNECTED, nullptr);

@@ -70,7 +70,10 @@ class LaneSet {
     worker.report({kind, length, owner_, data});
   }
   /// For work that has had room set aside.
-  void report_done(Work& work, std::uint32_t kind = HEDDLE_EVENT_COMPLETED, std::uint32_t length = 0) noexcept;
+  void report_done(Work& work, std::uint32_t kind = HEDDLE_EVENT_COMPLETED, std::uint32_t length = 0) noexcept {
+    worker.give_up_room(1);
+    report(kind, &work, length);
+  }
   void report_copy(heddle_event_kind kind, std::vector<std::byte> bytes) {
     worker.report_copy(kind, owner_, std::move(bytes));
     schedule();

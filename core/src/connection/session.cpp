@@ -274,7 +274,8 @@ void Session::on_activity() noexcept {
 /// The deadline is for a close that is stuck, not for one that has much to deliver.
 bool Session::renew_deadline() {
   const std::uint64_t now = channel_->headway() + (sent_closed_ ? 1 : 0);
-  if (outcome_ || is_lingering_ || !has_close_deadline_ || own_timeout_ || std::exchange(headway_, now) == now) return false;
+  if (outcome_ || is_lingering_ || !has_close_deadline_ || own_timeout_ || std::exchange(headway_, now) == now)
+    return false;
   worker_->reactor.set_deadline(*this, worker_->tuning.close_timeout);
   return true;
 }
