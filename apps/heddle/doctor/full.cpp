@@ -39,6 +39,7 @@ void try_path(Setup setup, const std::string& path, const std::vector<Rail>& por
   const std::string label = fmt::format("verbs ({})", path);
   setup.settings.set("verbs.path", path, "--full");
   std::vector<Rail> tried;
+  const std::size_t failed_before = log.count(Verdict::failed);
   Probe singly(setup);
   for (const Rail& rail : ports) {
     log.begin_section(label + " " + rail.name, {.provider = label, .name = rail.name, .emulated = rail.emulated});
@@ -53,6 +54,11 @@ void try_path(Setup setup, const std::string& path, const std::vector<Rail>& por
   setup.settings.set("rails.count", std::to_string(std::min(tried.size(), most_rails)), "--full");
   log.begin_section(label + " all rails",
                     {.provider = label, .name = "all", .emulated = std::ranges::any_of(tried, &Rail::emulated)});
+  // A port that cannot reach itself would be paired with the others, and on another fabric their LIDs are strangers'.
+  const auto is_limited = [&](const Rail& rail) { return detail_of(card_of(rail, inventory), "reach") == "peers"; };
+  if (log.count(Verdict::failed) != failed_before || std::ranges::any_of(ports, is_limited)) {
+    return log.add({Verdict::note, "connect", "not tried: not every rail has worked alone", "See the findings above"});
+  }
   survive(log, [&] { Probe(setup).exercise({.provider = "verbs"}, log.adder()); });
 }
 
