@@ -26,7 +26,7 @@ decltype(verbs_context::query_port) true_query_port = nullptr;
 alignas(4096) std::array<std::byte, 4096> nowhere;
 
 /// The plugin is loaded on its own, so its libraries are not among those that RTLD_NEXT searches.
-#define TRUE_CALL(name) reinterpret_cast<decltype(&name)>(dlsym(dlopen("libmlx5.so.1", RTLD_NOW), #name))
+#define TRUE_CALL(name) reinterpret_cast<decltype(&(name))>(dlsym(dlopen("libmlx5.so.1", RTLD_NOW), #name))
 
 int odd_post_send(ibv_qp* pair, ibv_send_wr* request, ibv_send_wr** refused) {
   const ibv_wr_opcode opcode = request->opcode;

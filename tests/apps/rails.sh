@@ -9,7 +9,7 @@ expect_json '[.rails[] | .name, .numa_node, .spare] == ["mlx5_2/1", 0, false, "m
 run "$heddle" info --set rails.count=1
 expect_contains "$stdout" $'  verbs mlx5_2/1: in use, 100 Gb/sec (4X EDR), NUMA node 0\n  verbs mlx5_1/1: spare'
 
-run "$heddle" doctor --full --json --timeout 120
+run "$heddle" doctor --full --json --timeout 40
 expect_status 0
 expect_finding mlx5_0/1 rail ok 'spare, 100 Gb/sec.*NUMA node 1'
 for card in 0 1 2; do expect_finding "mlx5_$card" relaxed_order ok 'none of'; done

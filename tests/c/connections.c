@@ -270,3 +270,28 @@ TEST(a_killed_peer_is_a_status_and_others_carry_on) {
   heddle_endpoint_release(doomed);
   rig_close(&rig);
 }
+
+TEST(the_count_of_rails_is_fresh_and_earlier_details_stay_valid) {
+  const uint64_t rails = provider_is("tcp") ? 2 : 1;
+  Rig rig = rig_with("tcp.interfaces", "127.0.0.1,127.0.0.2");
+  const heddle_endpoint_info before = info_of(rig.near);
+  unsigned char* data = pattern(LARGE, 1);
+  unsigned char* room = pattern(LARGE, 2);
+  for (int round = 0; rails_of(rig.near).lanes < rails || (rails > 1 && rails_of(rig.far).striped_bytes == 0);
+       ++round) {
+    CHECK(round < 10000);
+    heddle_op sent;
+    heddle_op received;
+    OK(heddle_recv(rig.far, 1, HEDDLE_MASK_EXACT, room, LARGE, NULL, &received));
+    OK(heddle_send(rig.near, 1, data, LARGE, NULL, &sent));
+    DONE(&sent);
+    DONE(&received);
+  }
+  const heddle_endpoint_info after = info_of(rig.near);
+  CHECK_TEXT(detail_named(after.details, after.detail_count, "rails"), rails == 2 ? "2" : "1");
+  CHECK_TEXT(detail_named(before.details, before.detail_count, "rails"), "1");
+  CHECK_EQUAL(rails_of(rig.near).rails, rails);
+  rig_close(&rig);
+  free(data);
+  free(room);
+}

@@ -35,6 +35,7 @@ std::vector<Rail> ports_in(const Inventory& inventory) {
     }
   }
   std::vector<Rail> rails;
+  rails.reserve(ranked.size());
   for (auto& [rank, rail] : ranked) rails.push_back(std::move(rail));
   return rails;
 }

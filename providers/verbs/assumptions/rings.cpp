@@ -59,6 +59,7 @@ Outcome check_shared_doorbell(const Subject& subject) {
   if (std::ranges::count(registers, registers.front()) != threads)
     return {Outcome::not_checked, "libmlx5 gave the threads different registers"};
   std::vector<std::future<void>> parts;
+  parts.reserve(threads);
   for (std::size_t index = 0; index < threads; ++index)
     parts.push_back(std::async(std::launch::async, ring_often, std::ref(rigs[index]), std::ref(*pairs[index]), rounds));
   for (std::future<void>& part : parts) part.get();

@@ -97,7 +97,7 @@ Outcome check_flushed_bind(const Subject& subject) {
 Outcome check_invalidate_waits(const Subject& subject) {
   // Each round costs a refused access, which a card counts.
   const unsigned rounds = subject.setup.device->is_emulated() ? 3 : 32;
-  constexpr std::size_t length = 16 * 1024;
+  constexpr std::size_t length = 16384;
   unsigned decided = 0;
   for (unsigned round = 0; round < rounds; ++round) {
     Rig rig(subject.setup);
