@@ -39,7 +39,7 @@ for op in send put; do
   bw --op "$op" --json -i 1 -m 1024 -S 1 --bind 127.0.0.1
   # shellcheck disable=SC2016
   expect_json '.details.rails == "2" and [.rails[] | .device, .failures] == ["mlx5_2/1", 0, "mlx5_1/1", 0]
-    and all(.rails[]; .share > 0) and (([.rails[].share] | add) - 1 | fabs) < 1e-9
+    and all(.rails[]; .share > 0 and .peer_device == .device) and (([.rails[].share] | add) - 1 | fabs) < 1e-9
     and ([.rails[].striped_bytes] | add) <= (.results[0] | .bytes * .iterations)'
 done
 bw

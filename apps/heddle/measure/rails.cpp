@@ -10,12 +10,11 @@ namespace heddle::app {
 namespace {
 
 RailInfo& entry_for(RailTotals& totals, const RailInfo& rail) {
-  const auto found = rail.device.empty() ? std::ranges::find(totals, rail.peer_device, &RailInfo::peer_device)
-                                         : std::ranges::find(totals, rail.device, &RailInfo::device);
-  if (found != totals.end()) return *found;
-  // The ends of a connection with one rail need not know each other's device.
-  if (rail.device.empty() && !totals.empty()) return totals.front();
-  return totals.emplace_back(RailInfo{.device = rail.device, .peer_device = rail.peer_device});
+  // Only on a connection's first rail may one end not know the other's device.
+  const auto found = rail.device.empty() ? totals.begin() : std::ranges::find(totals, rail.device, &RailInfo::device);
+  RailInfo& entry = found != totals.end() ? *found : totals.emplace_back(RailInfo{.device = rail.device});
+  if (entry.peer_device.empty()) entry.peer_device = rail.peer_device;
+  return entry;
 }
 
 }  // namespace

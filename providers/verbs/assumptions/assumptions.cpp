@@ -45,7 +45,7 @@ constexpr auto checked = std::to_array<Assumption>({
     {"bond_size", check_bond_size, 0},
     {"flush_after_event", check_flush_after_event, loopback},
     {"vendor_syndromes", check_vendor_syndromes, loopback | connectx},
-    {"responder_events", check_responder_events, loopback},
+    {"responder_events", check_responder_events, loopback | connectx},
     {"shared_doorbell", check_shared_doorbell, loopback | connectx, avoid_direct_path},
     {"srq_link", check_srq_link, loopback | connectx | shared_receives, avoid_direct_path},
     {"doorbell_rules", check_doorbell_rules, loopback | connectx | shared_receives, avoid_direct_path},
