@@ -14,10 +14,11 @@ fuzz_stage = static_library(
 )
 
 # How many inputs each tries as a test.
-foreach name, runs : {'messages': 3000, 'handshake': 1500, 'key': 1000}
+foreach name, runs : {'messages': 3000, 'rails': 1000, 'handshake': 1500, 'key': 1000}
   fuzzer = executable(
     'fuzz-' + name,
-    name + '.cpp',
+    (name == 'rails' ? 'messages' : name) + '.cpp',
+    cpp_args: '-DHEDDLE_FUZZ_RAILS=@0@'.format(name == 'rails'),
     include_directories: fuzz_include,
     link_with: [fuzz_stage, mock_plugin],
     link_args: '-fsanitize=fuzzer',

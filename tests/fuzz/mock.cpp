@@ -4,7 +4,10 @@
 #include <cstdio>
 #include <cstring>
 #include <span>
+#include <string_view>
 #include <utility>
+
+#include "heddle/provider_routes.h"
 
 namespace heddle::fuzz {
 
@@ -45,7 +48,7 @@ std::byte* reach(const heddle_work& work, std::uint32_t right) {
 
 bool carry_out(const Link::Work& work) {
   const heddle_work& what = work.what;
-  if (work.verb == Verb::send) return true;
+  if (work.verb <= Verb::flush) return true;
   std::byte* remote = reach(what, work.verb == Verb::write  ? HEDDLE_ACCESS_REMOTE_WRITE
                                   : work.verb == Verb::read ? HEDDLE_ACCESS_REMOTE_READ
                                                             : HEDDLE_ACCESS_REMOTE_ATOMIC);
@@ -116,6 +119,18 @@ heddle_result open_port(const heddle_open_params*, heddle_transport** transport,
   offer->max_inject = trait(7, 80);
   offer->max_inject_write = trait(3, trait(7, 32));
   offer->max_transfer = 1000;
+  if (fabric->has_rails) {
+    static const heddle_provider with_flush = [] {
+      heddle_provider table = *heddle_provider_table();
+      table.flush = [](heddle_connection* connection, void* context) {
+        return post(connection, {Verb::flush, {.context = context}});
+      };
+      return table;
+    }();
+    offer->table = &with_flush;
+    offer->flags |= HEDDLE_CAP_BONDS;
+    offer->max_message = 4096;
+  }
   *transport = reinterpret_cast<heddle_transport*>(new Port);
   return HEDDLE_OK;
 }
@@ -179,6 +194,18 @@ heddle_result post_as(heddle_connection* connection, const heddle_work* work) {
   return post(connection, {verb, *work});
 }
 
+constexpr heddle_routes mock_routes{
+    .size = sizeof(heddle_routes),
+    .list =
+        [](const heddle_route_params*, heddle_route_visitor visit, void* visitor, heddle_error*) {
+          for (const char* name : {"one", "two"}) {
+            const heddle_route route{.size = sizeof route, .name = name, .lanes = 2};
+            visit(visitor, &route);
+          }
+          return HEDDLE_OK;
+        },
+    .reach = [](const heddle_address*, const heddle_address*) { return HEDDLE_REACH_SUBNET; }};
+
 constexpr heddle_provider mock_table{
     .size = sizeof(heddle_provider),
     .abi = HEDDLE_PROVIDER_ABI,
@@ -203,6 +230,9 @@ constexpr heddle_provider mock_table{
           const Verb verb = kind == HEDDLE_ATOMIC_FETCH_ADD ? Verb::fetch_add : Verb::compare_swap;
           return post(connection, {verb, *work, operand, expected});
         },
+    .extension = [](const char* name) -> const void* {
+      return fabric && fabric->has_rails && std::string_view(name) == HEDDLE_ROUTES ? &mock_routes : nullptr;
+    },
     .flags = HEDDLE_PROVIDER_QUICK_SETUP,  // so that an input always takes the same course
 };
 
@@ -235,7 +265,10 @@ void Link::fail(heddle_cause cause) {
   report(HEDDLE_EVENT_FAILED, &error);
 }
 
-Fabric::Fabric(std::uint8_t chosen) : traits(chosen) { fabric = this; }
+Fabric::Fabric(std::uint8_t chosen, bool with_rails)
+    : traits(with_rails ? chosen | 0x3f : chosen), has_rails(with_rails) {
+  fabric = this;
+}
 Fabric::~Fabric() { fabric = nullptr; }
 
 }  // namespace heddle::fuzz

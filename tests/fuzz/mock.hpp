@@ -19,7 +19,7 @@ struct Port;
 
 /// One end of a connection.
 struct Link {
-  enum class Verb : std::uint8_t { send, write, read, fetch_add, compare_swap };
+  enum class Verb : std::uint8_t { send, flush, write, read, fetch_add, compare_swap };
   struct Work {
     Verb verb;
     heddle_work what;
@@ -46,8 +46,8 @@ struct Link {
 };
 
 struct Fabric {
-  /// Takes its capabilities from the bits of `traits`.
-  explicit Fabric(std::uint8_t traits);
+  /// Takes its capabilities from the bits of `traits`. With rails it has them all, and two routes.
+  explicit Fabric(std::uint8_t traits, bool with_rails = false);
   Fabric(const Fabric&) = delete;
   Fabric& operator=(const Fabric&) = delete;
   ~Fabric();
@@ -59,6 +59,7 @@ struct Fabric {
   };
 
   std::uint8_t traits;
+  bool has_rails;
   unsigned full_posts = 0;  ///< So many more are refused.
   bool refuses_registration = false;
   std::deque<Link> links;  ///< In the order made. A link's address is its index, in one byte.

@@ -17,13 +17,14 @@ const Context& Stage::context() {
                                   .set("protocol.backlog", "12")
                                   .set("memory.cache", "off")
                                   .set("memory.copy_limit", "1500")
-                                  .set("memory.staging_budget", "256KiB"),
+                                  .set("memory.staging_budget", "256KiB")
+                                  .set("rails.silence", "5ms"),
                               [](LogLevel, std::string_view) {});
   return shared;
 }
 
-Stage::Stage(std::uint8_t traits, const ListenOptions& options)
-    : fabric(traits), listener(worker.listen("127.0.0.1:0", options)) {
+Stage::Stage(std::uint8_t traits, const ListenOptions& options, bool with_rails)
+    : fabric(traits, with_rails), listener(worker.listen("127.0.0.1:0", options)) {
   (void)worker.descriptor();
 }
 
@@ -37,8 +38,9 @@ void Stage::turn() {
 void Stage::deliver(std::size_t from, Packet message) {
   // From protocol/credits.hpp.
   constexpr std::size_t number_offset = 6;
-  const std::uint16_t number = delivered_.at(from)++;
-  if (message.size() >= number_offset + sizeof number) std::memcpy(&message[number_offset], &number, sizeof number);
+  const std::uint16_t number = fabric.has_rails ? 0 : delivered_.at(from)++;
+  if (!fabric.has_rails && message.size() >= number_offset + sizeof number)
+    std::memcpy(&message[number_offset], &number, sizeof number);
   if (Link* peer = fabric.links[from].peer) peer->receive(message);
 }
 

@@ -12,7 +12,7 @@ namespace heddle::fuzz {
 
 class Stage {
  public:
-  explicit Stage(std::uint8_t traits, const ListenOptions& options = {});
+  explicit Stage(std::uint8_t traits, const ListenOptions& options = {}, bool with_rails = false);
 
   /// One turn that looks at the control sockets too.
   void turn();
@@ -22,7 +22,7 @@ class Stage {
   void run_until(const std::function<bool()>& done, const char* promise);
   /// The dialling end, and the accepted one. Their links are the fabric's first two.
   std::array<Endpoint, 2> connect();
-  /// Hands a message to the peer of link `from`, with the number that is due there.
+  /// Hands a message to the peer of link `from`, with the number that is due there, unless there are rails.
   void deliver(std::size_t from, Packet message);
 
   static const Context& context();
