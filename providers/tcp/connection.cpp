@@ -109,6 +109,8 @@ heddle_result Connection::read(const heddle_work& work) noexcept {
 }
 
 void Connection::send_control(std::span<const std::byte> bytes) noexcept {
+  if (control_count_ == most_controls) return fail(HEDDLE_CAUSE_NONSENSE, "the peer keeps asking, and reads no answer");
+  ++control_count_;
   std::unique_ptr<std::byte[]> copy(new (std::nothrow) std::byte[bytes.size()]);
   Item* const item = copy ? take_item(Kind::control) : nullptr;
   if (!item) return fail(HEDDLE_CAUSE_LIMIT, "cannot queue a frame", ENOMEM);
@@ -128,7 +130,7 @@ void Connection::write() noexcept {
       Items& to = item.kind == Kind::message ? commons_.finished : reads_;
       to.splice(to.end(), written, written.begin());
     } else {
-      reply_count_ -= item.kind == Kind::reply ? 1 : 0;
+      --(item.kind == Kind::reply ? reply_count_ : control_count_);
       commons_.items.give_back(item);
     }
   }

@@ -119,6 +119,7 @@ class Connection : public heddle_connection {
   heddle_cause cause_ = HEDDLE_CAUSE_OTHER;
   std::uint16_t read_count_ = 0;
   std::uint16_t reply_count_ = 0;
+  std::uint16_t control_count_ = 0;
   State state_ = State::open;
   bool can_write_ = true;
   bool has_frames_left_ = false;

@@ -42,5 +42,7 @@ inline constexpr std::size_t longest_control = std::size_t{16} << 10;
 inline constexpr std::size_t longest_read = std::size_t{4} << 20;
 /// That have not been answered.
 inline constexpr unsigned most_reads = 256;
+/// That wait to be written. More can only be answers to a peer that asks, and does not read.
+inline constexpr unsigned most_controls = 4096;
 
 }  // namespace heddle::tcp

@@ -7,6 +7,7 @@
 #include <bit>
 #include <charconv>
 #include <cstring>
+#include <filesystem>
 #include <string_view>
 
 #include "survey.hpp"
@@ -43,6 +44,18 @@ std::uint32_t prefix_length_of(const Route& route, const Interfaces& interfaces)
     return length;
   }
   return gid.is_ipv4() ? mapped + 24 : 64;
+}
+
+/// On InfiniBand, that is the address of an IPoIB interface of the same card.
+bool carries(const Route& route, const std::optional<Gid>& address, const Interfaces& interfaces) {
+  if (!address || route.port.ethernet) return route.source.gid == address;
+  std::error_code ignored;
+  for (const ifaddrs* each = interfaces.get(); each; each = each->ifa_next) {
+    if (Gid::of(each->ifa_addr) != address) continue;
+    return std::filesystem::exists(fmt::format("/sys/class/net/{}/device/infiniband/{}", each->ifa_name, route.device),
+                                   ignored);
+  }
+  return false;
 }
 
 RouteFilter filter_for(const heddle_open_params& params, const Options& options) {
@@ -87,7 +100,8 @@ void list_routes(const heddle_route_params& params, heddle_route_visitor visit, 
     heddle_route offered{.size = sizeof offered,
                          .name = name.c_str(),
                          .place = {.length = sizeof place},
-                         .lanes = options.lanes.value_or(lanes_for(route.port))};
+                         .lanes = options.lanes.value_or(lanes_for(route.port)),
+                         .carries_control = carries(route, filter.control, interfaces) ? 1U : 0U};
     std::memcpy(offered.place.bytes, &place, sizeof place);
     visit(visitor, &offered);
   }

@@ -1,4 +1,4 @@
-// Cards whose connection loses its control socket, as when that runs over one of them.
+// Cards whose connection loses its control socket, which runs over one of them.
 #include "faults/link.hpp"
 #include "rails/cards.hpp"
 #include "rails/traffic.hpp"
@@ -11,7 +11,8 @@ void run_cut_off(const std::function<void(Side&)>& then) {
   const Link link;
   const Settings settings = quick(on_cards()).set("peer.timeout", "2s").set("security.open", "true");
   run_pair({{settings, settings}, Link::addresses[0], [&](int number) { link.enter(number); }}, [&](Side& side) {
-    side.open_lanes(2);
+    side.until([&] { return side.lanes() == 2; }, "a spare lane, with no large transfer");
+    side.meet();
     if (side.is_dialler()) link.cut();
     side.until([&] { return side.log == Mentions{"only its rails are left"}; }, "the socket's end");
     then(side);

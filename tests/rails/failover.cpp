@@ -33,14 +33,17 @@ void fail_and_restore(Side& side, Traffic& traffic, Dice& dice) {
 TEST_CASE_FIXTURE(Cards, "rails fail and come back under mixed traffic, and nothing is lost, repeated or late") {
   const char* const given = std::getenv("HEDDLE_TEST_SEED");
   const std::uint64_t seed = given ? std::stoull(given) : 1;
-  const std::uint64_t count = sized(1000, 150);
+  const std::uint64_t count = sized(1000, 100);
   Settings settings = quick(on_cards("4"));
   SUBCASE("on four rails, by the mlx5 path") {}
   SUBCASE("on two of the four, by the generic path") { settings.set("rails.count", "2").set("verbs.path", "generic"); }
   run_pair(settings, [&](Side& side) {
     Traffic traffic(side, seed);
     Dice dice(seed, 99);
-    for (std::uint64_t round = 0; side.is_dialler() && round < count; ++round) fail_and_restore(side, traffic, dice);
+    for (std::uint64_t round = 0; side.is_dialler() && round < 3 * count; ++round) {
+      if (round >= count && side.peer.counters().rail_failures >= count) break;
+      fail_and_restore(side, traffic, dice);
+    }
     if (side.is_dialler()) {
       const std::size_t wanted = std::stoul(side.context.settings().get("rails.count"));
       side.until([&] { return side.rails() >= wanted; }, "the rails to come back");
@@ -48,7 +51,7 @@ TEST_CASE_FIXTURE(Cards, "rails fail and come back under mixed traffic, and noth
       MESSAGE(side.peer.counters().rail_failures, " lanes and ", traffic.lost_atomics, " atomics were lost");
     }
     traffic.finish();
-    CHECK(side.peer.counters().rail_failures >= count * 3 / 4);
+    if (side.is_dialler()) CHECK(side.peer.counters().rail_failures >= count);
     side.close();
   });
 }
@@ -168,9 +171,9 @@ TEST_CASE_FIXTURE(Cards,
     Endpoint other = side.peer;
     side.open_lanes(4);
     side.connect();
-    std::uint64_t word = 0;
+    std::array<std::uint64_t, 2> words{0, 7};
     Region region =
-        side.worker.expose(std::as_writable_bytes(std::span(&word, 1)), Access::read_write, {.device_atomics = true});
+        side.worker.expose(std::as_writable_bytes(std::span(words)), Access::read_write, {.device_atomics = true});
     CHECK(region.key_for(side.peer).has_device_atomics());
     Key::Serialized bytes = region.key_for(other).serialize();
     REQUIRE((side.is_dialler() ? other.recv(1, bytes).wait() : other.send(1, bytes).wait()) == Code::ok);
@@ -191,6 +194,10 @@ TEST_CASE_FIXTURE(Cards,
     side.peer = other;
     side.open_lanes(4);
     if (side.is_dialler()) CHECK(other.fetch_add(Key::parse(bytes), 0, 1).get() == 1);
+    // The main lane is now on another card.
+    bytes = region.key_for(other, 8, 8).serialize();
+    REQUIRE((side.is_dialler() ? other.recv(1, bytes).wait() : other.send(1, bytes).wait()) == Code::ok);
+    if (side.is_dialler()) CHECK(other.fetch_add(Key::parse(bytes), 0, 1).get() == 7);
     side.close();
   });
 }

@@ -75,7 +75,7 @@ TEST_CASE("tcp's rails are encrypted if the connection is") {
   check_failovers(Settings().set("security.secret", "the secret of this test"), 2);
 }
 
-TEST_CASE("tcp spreads sends, puts and gets over its rails, and none over a control socket that is not one") {
+TEST_CASE("tcp spreads sends, puts and gets over its rails, rather than over a control socket that is not one") {
   for (const bool is_crossed : {false, true}) {
     CAPTURE(is_crossed);
     const Links links(is_crossed);
@@ -86,9 +86,9 @@ TEST_CASE("tcp spreads sends, puts and gets over its rails, and none over a cont
         if (rail.device == "r1") CHECK(rail.peer_device == (is_crossed ? "r2" : "r1"));
       }
       for (const Way way : {Way::send, Way::put, Way::get}) {
-        for (const auto& [device, bytes] : stream(side, way, 30)) {
-          if (counts(side, way)) CHECK((bytes != 0) == device.starts_with("r"));
-        }
+        Shares shares = stream(side, way, 30);
+        // A first slice may go before the other lanes have had their keys.
+        if (counts(side, way)) CHECK(shares[Link::addresses.at(side.number)] < std::min(shares["r1"], shares["r2"]));
       }
       side.close();
     });

@@ -3,6 +3,7 @@ rails_exe = executable(
   'control_socket.cpp',
   'failover.cpp',
   'links.cpp',
+  'narrow.cpp',
   'side.cpp',
   'soft_roce.cpp',
   'striping.cpp',
@@ -28,6 +29,7 @@ if have_softnic
     'striping over four cards': ['four.toml', 'striping'],
     'failover among four cards': ['four.toml', 'failover'],
     'unequal cards': ['unequal.toml', 'unequal'],
+    'cards behind a small MTU': ['narrow.toml', 'narrow'],
   }
     test(
       name,
@@ -40,7 +42,7 @@ if have_softnic
   test(
     'rails without a control socket',
     in_namespace,
-    args: [softnic_exe, '--host', files('four.toml'), '--', rails_exe, '--source-file=*control_socket.cpp'],
+    args: [softnic_exe, '--host', files('roce.toml'), '--', rails_exe, '--source-file=*control_socket.cpp'],
     suite: ['rails', 'softnic', 'namespaces'],
     kwargs: rails_options,
   )

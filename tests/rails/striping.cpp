@@ -72,6 +72,38 @@ TEST_CASE_FIXTURE(Cards, "keys serve every rail while their owner makes no progr
   });
 }
 
+TEST_CASE_FIXTURE(Cards, "a bond's notes do not fill the receive queue of a peer that makes no progress") {
+  using namespace std::chrono_literals;
+  const Settings settings = quick(on_cards()).set("verbs.receive_queue", "64").set("verbs.receive_slots", "4");
+  run_pair(settings, [](Side& side) {
+    Buffer memory(200'000, 1);
+    Region region = side.worker.expose(memory.bytes(), Access::read);
+    std::vector<std::pair<Endpoint, Key::Serialized>> peers;
+    side.open_lanes(2);
+    for (int count = 0; count < 80; ++count) {
+      if (count != 0) side.connect();
+      Key::Serialized bytes = region.key_for(side.peer).serialize();
+      REQUIRE((side.is_dialler() ? side.peer.recv(1, bytes).wait() : side.peer.send(1, bytes).wait()) == Code::ok);
+      peers.emplace_back(side.peer, bytes);
+    }
+    side.meet();
+    if (side.is_dialler()) {
+      side.worker.timer(50ms).wait();
+      std::vector<Region> many;
+      for (int count = 0; count < 100; ++count) {
+        many.push_back(side.worker.expose(memory.bytes(), Access::read));
+        (void)many.back().key_for(peers.front().first);
+      }
+      for (int round = 0; round < 3; ++round) {
+        for (auto& [peer, bytes] : peers)
+          REQUIRE(peer.get(memory.bytes(), Key::parse(bytes), {.timeout = 20s}).wait() == Code::ok);
+        side.worker.timer(20ms).wait();
+      }
+    }
+    side.meet(true);
+  });
+}
+
 TEST_CASE_FIXTURE(Cards, "with one rail at either side there is no bond") {
   for (const int single : {0, 1}) {
     PairOptions options{.settings = {on_cards(), on_cards()}};

@@ -28,6 +28,8 @@ typedef struct heddle_route {
   const char* name;     /* never empty; `open` gets it as `device` */
   heddle_address place; /* where it is on the network, for `reach`; it never leaves the process */
   uint32_t lanes;       /* how many connections to one peer it takes to fill the port, up to 4; 0 counts as 1 */
+  /* 1 if the control socket runs over the same port, and would fail with it. A second lane then opens at once. */
+  uint32_t carries_control;
 } heddle_route;
 
 typedef void (*heddle_route_visitor)(void* visitor, const heddle_route* route);

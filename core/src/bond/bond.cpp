@@ -96,18 +96,20 @@ void Bond::drop(BondedLane& lane, const Status& why) noexcept {
   if (lane.state >= State::closing) return;
   if (lane.is_open()) {
     --lanes_.ports[lane.port].lanes;
-    ++losses_;
+    lane.is_barren |= lane.load.in_flight() != 0 && !lane.load.has_carried();
     last_loss_ = failure(why.code(), "{}: {}", lanes_.ports[lane.port].device, why.message());
   }
   lane.loss = why;
   is_ready_ &= &lane != lanes_.main;
   lane.disconnect();
-  exports_.on_dropped(lane);
+  if (lane.was_open) exports_.on_dropped(lane);
   lanes_.report_change();
   lanes_.schedule();
   if (!lane.was_open || lanes_.has_ended) return;
   const bool has_path = !lanes_.open().empty() || (lanes_.watcher && lanes_.watcher->has_socket());
-  if (!lanes_.fails_over || !has_path) give_up();
+  if (!lanes_.fails_over || !has_path) return give_up();
+  lanes_.watch();
+  guarded([&] { shared_.spread(); });
 }
 
 void Bond::give_up(std::string_view more) noexcept {
@@ -141,15 +143,17 @@ void Bond::on_released(BondedLane& lane) {
       lanes_.report(HEDDLE_EVENT_RELEASED, nullptr);
     return;
   }
-  shared_.tell(wire::Shared::stopped, lane.serial);
+  shared_.tell(lane.is_barren ? wire::Shared::stopped_barren : wire::Shared::stopped, lane.serial);
   settle(lane);
 }
 
 void Bond::on_shared(const wire::Shared& note) {
   BondedLane* const lane = lanes_.find(note.lane);
   if (!lane) return;
-  if (note.kind == wire::Shared::opened && lane->state == State::connected) start_using(*lane);
-  if (note.kind != wire::Shared::stopped) return;
+  if (note.kind == wire::Shared::opened && lane->state == State::connected)
+    lane->may_open ? start_using(*lane) : lanes_.reject("it opened a lane that was not ready");
+  if (note.kind != wire::Shared::stopped && note.kind != wire::Shared::stopped_barren) return;
+  lane->is_barren |= note.kind == wire::Shared::stopped_barren;
   lane->peer_has_stopped = true;
   drop(*lane, Status(Code::peer_lost, "the peer has dropped it"));
   settle(*lane);
@@ -162,6 +166,8 @@ void Bond::settle(BondedLane& lane) {
   if (was_open) {
     RailInfo& port = lanes_.ports[lane.port];
     ++port.failures;
+    ++losses_;
+    barren_losses_ = lane.is_barren ? barren_losses_ + 1 : 0;
     lanes_.link.meter.rail_failures.add();
     const std::string line = fmt::format("lost a lane to {} on {}, and carries on without it: {}",
                                          lanes_.link.info.peer_address, port.device, lane.loss.message());
@@ -260,6 +266,7 @@ void Bond::on_note(BondedLane* lane, Bytes note) {
   const Bytes body = note.subspan(sizeof header);
   messages_.on_confirmed(header.second);
   if (wire::note_kind_of(header.first) == wire::NoteKind::shared) {
+    last_answer_ = Clock::now();
     if (const std::optional<wire::Shared> shared = shared_.on_note(body)) on_shared(*shared);
   } else if (lane && lane->state < State::closing) {
     on_lane_note(*lane, wire::note_kind_of(header.first), body);
@@ -270,8 +277,10 @@ void Bond::on_lane_note(BondedLane& lane, wire::NoteKind kind, Bytes body) {
   switch (kind) {
     case wire::NoteKind::ping: lane.owes_pong = true; return lanes_.schedule();
     case wire::NoteKind::pong:
+      last_answer_ = Clock::now();
       health::on_pong(lanes_, lane);
       messages_.shrink();
+      lanes_.schedule();
       return drop_dead_lanes();
     case wire::NoteKind::main: lane.is_peers_main = true; return;
     case wire::NoteKind::got:
@@ -292,7 +301,9 @@ void Bond::on_lane_note(BondedLane& lane, wire::NoteKind kind, Bytes body) {
 // The control plane's calls.
 
 void Bond::send_frame(std::string_view frame, bool follows_messages) {
-  if (!is_disconnected_) shared_.tell_frame(std::as_bytes(std::span(frame)), follows_messages ? messages_.sent() : 0);
+  if (is_disconnected_) return;
+  if (follows_messages) shared_.spread();
+  shared_.tell_frame(std::as_bytes(std::span(frame)), follows_messages ? messages_.sent() : 0);
 }
 
 /// The peer has gone, so its frames need no longer wait for messages.
@@ -306,7 +317,10 @@ void Bond::probe() noexcept {
 
 void Bond::look() noexcept {
   lanes_.is_watched = false;
-  if (health::look(lanes_) || work_.is_waiting()) lanes_.watch();
+  const bool is_busy =
+      health::look(lanes_, messages_.confirmed() != messages_.sent()) || work_.is_waiting() || !is_ready_;
+  is_busy ? lanes_.watch() : messages_.shrink();
+  if (lanes_.has_suspect()) guarded([&] { shared_.spread(); });
   drop_dead_lanes();
   lanes_.schedule();
 }
@@ -315,13 +329,15 @@ void Bond::look() noexcept {
 
 /// Returns whether all have gone.
 bool Bond::post_signals(BondedLane& lane) {
+  if (lane.needs_pong()) lane.ping();
   if (lane.owes_pong) lane.owes_pong = !lane.try_note(wire::NoteKind::pong, lanes_.received);
   if (lane.owes_ping) lane.owes_ping = !lane.try_note(wire::NoteKind::ping, lanes_.received);
   if (lane.owes_got && lane.try_note(wire::NoteKind::got, lanes_.received, bytes_of(lane.long_bytes))) {
     lane.owes_got = false;
     lane.long_bytes = 0;
   }
-  return lane.post_notes(lanes_.received) && !lane.owes_pong && !lane.owes_ping && !lane.owes_got;
+  return lane.post_notes(lanes_.received) && (!lane.needs_pong() || lane.signs.is_pinged) && !lane.owes_pong &&
+         !lane.owes_ping && !lane.owes_got;
 }
 
 /// Returns whether all that was lost has been posted again.
@@ -338,7 +354,7 @@ bool Bond::pump() noexcept {
     for (BondedLane& lane : lanes_.open()) is_left |= !post_signals(lane);
     is_left |= exports_.pump();
     if (!is_ready_) is_ready_ = recover();
-    is_left |= work_.pump() || !is_ready_;
+    is_left |= work_.pump() || (!is_ready_ && lanes_.open_main());
   });
   return is_left;
 }

@@ -48,8 +48,10 @@ class Bond final : private Pump {
   [[nodiscard]] LaneSet& lanes() noexcept { return lanes_; }
   [[nodiscard]] Exports& exports() noexcept { return exports_; }
   [[nodiscard]] std::size_t rails_in_use() const noexcept;
-  /// How many lanes that were open have been dropped.
+  /// How many lanes that were open have been dropped, and stopped at both ends.
   [[nodiscard]] std::uint64_t losses() const noexcept { return losses_; }
+  /// How many of the latest in a row had passed their proof, and then carried none of their bulk data.
+  [[nodiscard]] unsigned barren_losses() const noexcept { return barren_losses_; }
 
   // For the poller.
 
@@ -95,7 +97,9 @@ class Bond final : private Pump {
   bool is_ready_ = true;  ///< For new posts.
   bool is_disconnected_ = false;
   std::uint64_t losses_ = 0;
+  unsigned barren_losses_ = 0;
   Status last_loss_;
+  Clock::time_point last_answer_;  ///< When the peer last helped with a failover.
 };
 
 /// What a link calls in place of its provider, with the bond as the connection.

@@ -1,5 +1,6 @@
 #include "bond/bonded_lane.hpp"
 
+#include <algorithm>
 #include <array>
 
 namespace heddle::detail {
@@ -41,6 +42,7 @@ void BondedLane::take_back(Slice& copy) noexcept {
 
 bool BondedLane::try_note(wire::NoteKind kind, std::uint64_t received, Bytes body) {
   const heddle_header header{wire::note_word(kind), received};
+  if (kind == wire::NoteKind::ping) notes_before_ping_ = unread_notes_;
   if (!rail.can(HEDDLE_CAP_SOCKET)) return post_copy(header, body);
   // These arrive even if the lane is disconnected next, as a session's last words must.
   std::array<std::byte, wire::longest_note> whole;
@@ -49,12 +51,27 @@ bool BondedLane::try_note(wire::NoteKind kind, std::uint64_t received, Bytes bod
   return true;
 }
 
+bool BondedLane::try_counted(wire::NoteKind kind, std::uint64_t received, Bytes body) {
+  if (unread_notes_ == most_unread_notes || !try_note(kind, received, body)) return false;
+  ++unread_notes_;
+  return true;
+}
+
+/// Shared notes have a limit of their own, and may be last words, so they wait only for room.
 void BondedLane::queue_note(wire::NoteKind kind, std::uint64_t received, Bytes body) {
-  if (has_notes() || !try_note(kind, received, body)) notes_.push_back({kind, {body.begin(), body.end()}});
+  const bool is_shared = kind == wire::NoteKind::shared;
+  const auto place =
+      is_shared ? std::ranges::find_if(notes_, [&](const Note& note) { return note.kind != kind; }) : notes_.end();
+  if (place == notes_.begin() && (is_shared ? try_note(kind, received, body) : try_counted(kind, received, body)))
+    return;
+  notes_.insert(place, {kind, {body.begin(), body.end()}});
 }
 
 bool BondedLane::post_notes(std::uint64_t received) {
-  while (has_notes() && try_note(notes_.front().kind, received, notes_.front().body)) notes_.pop_front();
+  for (; has_notes(); notes_.pop_front()) {
+    const auto& [kind, body] = notes_.front();
+    if (!(kind == wire::NoteKind::shared ? try_note(kind, received, body) : try_counted(kind, received, body))) break;
+  }
   return !has_notes();
 }
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <list>
+#include <map>
 #include <optional>
 #include <string>
-#include <unordered_map>
 
 #include "bond/bonds.hpp"
 #include "bond/load.hpp"
@@ -65,7 +65,9 @@ class BondedLane {
     if (const auto found = aliases.empty() ? aliases.end() : aliases.find(wire::export_of(key)); found != aliases.end())
       return found->second;
     if (!is_peers_main) return std::nullopt;
-    return wire::Alias{.key = static_cast<std::uint32_t>(key), .use = wire::Alias::atomics_too};
+    const bool takes_atomics = (wire::export_of(key) & wire::atomics_elsewhere) == 0;
+    return wire::Alias{.key = static_cast<std::uint32_t>(key),
+                       .use = takes_atomics ? wire::Alias::atomics_too : wire::Alias::transfers};
   }
 
   // These throw if memory runs out. Those that return false have done nothing, for lack of room.
@@ -74,11 +76,17 @@ class BondedLane {
   [[nodiscard]] bool post_copy(heddle_header header, Bytes body);
   /// `received` is the count of messages that every note carries.
   [[nodiscard]] bool try_note(wire::NoteKind kind, std::uint64_t received, Bytes body = {});
-  /// Notes that take this call arrive in order.
+  /// Notes that take this call arrive in order. Each takes a receive slot of a peer that may not be polling, so only so
+  /// many go before a pong has shown them to be read.
   void queue_note(wire::NoteKind kind, std::uint64_t received, Bytes body = {});
   /// Returns whether none is left.
   bool post_notes(std::uint64_t received);
   [[nodiscard]] bool has_notes() const noexcept { return !notes_.empty(); }
+
+  [[nodiscard]] bool needs_pong() const noexcept { return unread_notes_ >= most_unread_notes / 2; }
+  /// One at a time, so that they cannot pile up at a peer that does not poll. False if one is under way.
+  bool ping() noexcept { return !std::exchange(signs.is_pinged, true) && (owes_ping = true); }
+  void on_pong() noexcept { unread_notes_ -= std::exchange(notes_before_ping_, 0); }
 
   /// The provider has given back what `post_copy` posted.
   void take_back(Slice& copy) noexcept;
@@ -92,7 +100,9 @@ class BondedLane {
   const std::size_t port;      ///< Its place among the bond's rails.
   heddle_connection* connection = nullptr;
   State state = State::connecting;
+  bool may_open = false;  ///< The listener's end is ready for the dialler's word.
   bool was_open = false;
+  bool is_barren = false;  ///< It was dropped with bulk data under way, and had never carried any.
   bool peer_has_stopped = false;
   bool takes_bulk = true;
   Status loss;  ///< Why it was dropped.
@@ -104,7 +114,7 @@ class BondedLane {
   std::uint64_t last_pick = 0;
   std::uint64_t long_bytes = 0;  ///< For the next `got`.
 
-  std::pmr::unordered_map<std::uint32_t, wire::Alias> aliases;  ///< Of the peer's exports.
+  std::pmr::map<std::uint32_t, wire::Alias> aliases;  ///< Of the peer's exports.
   bool is_peers_main = false;
   std::pmr::list<std::uint32_t> to_announce;  ///< Of ours.
   bool owes_main = false;
@@ -120,9 +130,15 @@ class BondedLane {
     std::vector<std::byte> body;
   };
 
+  static constexpr unsigned most_unread_notes = 32;
+
+  bool try_counted(wire::NoteKind kind, std::uint64_t received, Bytes body);
+
   Bonds& worker_;
   std::pmr::list<Note> notes_;
   unsigned staged_count_ = 0;
+  unsigned unread_notes_ = 0;
+  unsigned notes_before_ping_ = 0;
 };
 
 }  // namespace heddle::detail

@@ -42,8 +42,9 @@ bool BondedMessages::inject(heddle_header header, Bytes first, Bytes second, std
 
 BondedLane& BondedMessages::lane_for(wire::Kind kind, std::size_t length) noexcept {
   const std::size_t threshold = is_bulk(kind) ? wire::long_message : lanes_.link.tuning.stripe_threshold;
-  return is_striped_ && length >= threshold ? *lanes_.least_loaded(~LaneSet::Mask{0}, length, Clock::now())
-                                            : *lanes_.main;
+  if (!is_striped_ || length < threshold) return *lanes_.main;
+  lanes_.note_demand();
+  return *lanes_.least_loaded(~LaneSet::Mask{0}, length, Clock::now());
 }
 
 void BondedMessages::note_load(BondedLane& lane, std::size_t length) noexcept {
@@ -110,14 +111,17 @@ void BondedMessages::on_message(BondedLane& lane, Bytes message) {
 void BondedMessages::hold_early(std::uint16_t ahead, Bytes message) {
   const bool is_repeated = ahead > INT16_MAX;
   if (is_striped_ && is_repeated) return;
-  if (!is_striped_ || ahead > Credits::max_slots || early_bytes_ > wire::message_window)
+  if (!is_striped_ || ahead > Credits::max_slots || early_bytes_ > wire::message_window + lanes_.link.max_message)
     return lanes_.reject("a message was lost, repeated or sent without credit");
   if (early_.try_emplace(lanes_.received + ahead, message.begin(), message.end()).second)
     early_bytes_ += message.size();
 }
 
 void BondedMessages::on_lost(const BondedLane& lane) noexcept {
+  bool is_oldest = true;
+  if (std::exchange(confirmed_at_loss_, confirmed_) != confirmed_) losses_ = 0;
   kept_.for_each([&](KeptMessages::Record& record) {
+    if (std::exchange(is_oldest, false) && record.lane == lane.serial) lanes_.note_repeat(++losses_, lane);
     if (record.lane == lane.serial) record.lane = no_lane;
     return true;
   });

@@ -51,6 +51,8 @@ class BondedMessages {
   std::uint64_t sent_ = 0;
   std::uint64_t confirmed_ = 0;
   std::uint64_t credited_ = 0;  ///< Slots that the peer's messages have returned.
+  std::uint64_t confirmed_at_loss_ = 0;
+  unsigned losses_ = 0;  ///< Of the oldest that is kept.
   std::size_t untold_bytes_ = 0;
   std::map<std::uint64_t, std::vector<std::byte>> early_;  ///< By number.
   std::size_t early_bytes_ = 0;

@@ -39,6 +39,7 @@ constexpr std::size_t most_injected = 1024;
   Slice& slice = lanes_.worker.slices.take();
   slice.kind = kind;
   slice.is_with_provider = slice.has_landed = false;
+  slice.losses = 0;
   slice.job = job;
   slice.memory = memory;
   slice.address = address;
@@ -97,7 +98,7 @@ void BondedWork::stripe(BondJob& job, const heddle_work& work, bool writes) {
   }
   loose_.splice(loose_.end(), cut);
   lanes_.note_demand();
-  if (pump()) lanes_.schedule();
+  pump_accepted();
 }
 
 bool BondedWork::flush(Work& context) {
@@ -111,10 +112,16 @@ bool BondedWork::atomic(const heddle_work& work, heddle_atomic_kind kind, std::u
   slice.atomic_kind = kind;
   slice.operand = operand;
   slice.expected = expected;
-  const bool is_first = atomics_.empty();
   atomics_.push_back(slice);
-  if (!is_first || !post_atomic(slice)) lanes_.schedule();
+  pump_accepted();
   return true;
+}
+
+/// The core must not take work for refused once it has been queued.
+void BondedWork::pump_accepted() noexcept try {
+  if (pump()) lanes_.schedule();
+} catch (const std::bad_alloc&) {
+  lanes_.fail(HEDDLE_CAUSE_LIMIT, "out of memory");
 }
 
 /// On the main lane.
@@ -237,10 +244,12 @@ bool BondedWork::post_atomic(Slice& slice) {
     const std::optional<wire::Alias> alias = lane.resolve(slice.key);
     if (!alias || alias->use == wire::Alias::transfers) continue;
     unreachable_since_ = {};
-    if (may_take(slice, lane)) return post(slice, lane);
+    // It may be a signal that those puts have landed, after which they must not be posted again.
+    if (slice.writes_before <= writes_ended_ || (!lanes_.fails_over && &lane == lanes_.main)) return post(slice, lane);
     if (BondedLane* const main = lanes_.open_main(); main && main->unflushed != 0) main->needs_flush = true;
     return false;
   }
+  lanes_.note_demand();
   const BondedLane* const main = lanes_.open_main();
   if (!main || !main->is_peers_main || !lanes_.has_waited_long(unreachable_since_)) return false;
   finish(slice, event_atomic_lost, static_cast<std::uint32_t>(LostAtomic::unreachable));
@@ -288,6 +297,7 @@ void BondedWork::on_lost(BondedLane& lane) noexcept {
     lane.slices.pop_back();
     slice.has_landed = false;
     if (slice.job) slice.job->has_headway = true;
+    lanes_.note_repeat(++slice.losses, lane);
     if (slice.kind == Kind::own_flush) {
       finish(slice);
     } else if (slice.kind == Kind::atomic) {

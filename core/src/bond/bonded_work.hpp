@@ -42,6 +42,7 @@ class BondedWork {
   Slice& add_slice(BondJob* job, Slice::Kind kind, MutableBytes memory = {}, std::uint64_t address = 0,
                    std::uint64_t key = 0);
   void stripe(BondJob& job, const heddle_work& work, bool writes);
+  void pump_accepted() noexcept;
   bool post_or_drop(Slice& slice, std::uint32_t flags);
   bool post(Slice& slice, BondedLane& lane, std::uint32_t flags = 0);
   [[nodiscard]] bool may_take(const Slice& slice, const BondedLane& lane) const noexcept;

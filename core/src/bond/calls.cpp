@@ -82,7 +82,10 @@ struct BondCalls {
     const auto moves = [&](const BondedLane& lane) {
       return lane.calls().has_moved && lane.calls().has_moved(lane.connection, nanoseconds) != 0;
     };
-    return std::ranges::any_of(of(self).lanes_.open(), moves) ? 1 : 0;
+    Bond& bond = of(self);
+    const bool is_failing_over = !bond.is_ready_ || bond.lanes_.has_suspect();
+    const bool peer_helps = is_failing_over && Clock::now() - bond.last_answer_ < std::chrono::nanoseconds(nanoseconds);
+    return peer_helps || std::ranges::any_of(bond.lanes_.open(), moves) ? 1 : 0;
   }
   static void disconnect(heddle_connection* self) { of(self).disconnect(); }
 };

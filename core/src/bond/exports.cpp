@@ -33,7 +33,8 @@ bool Exports::adopt(const Exported& what, Lease& lease, bool is_window, RemoteNa
   exported.exports = this;
   exported.is_closed = false;
   do {
-    exported.number = ++last_number_;
+    exported.number = ++last_number_ % wire::atomics_elsewhere +
+                      (name.takes_atomics || !what.has_device_atomics ? 0 : wire::atomics_elsewhere);
   } while (!all_.insert(exported).second);
   BondedLane* const main = lanes_.open_main();
   if (main) {
@@ -44,7 +45,7 @@ bool Exports::adopt(const Exported& what, Lease& lease, bool is_window, RemoteNa
     lease.reset();
   }
   exported.remote_address = name.address;
-  exported.remote_key = wire::bonded_key(last_number_, static_cast<std::uint32_t>(name.key));
+  exported.remote_key = wire::bonded_key(exported.number, static_cast<std::uint32_t>(name.key));
   window->handle = &exported;
   window->hold(lease);
   if (!suits_every_lane(exported)) return true;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "base/failure.hpp"
+
 namespace heddle::detail {
 namespace {
 
@@ -11,6 +13,7 @@ namespace {
 constexpr double equal_enough = 2;
 /// A lane that is given less also measures as slower. This much favour brings it back.
 constexpr double favour = 1.25;
+constexpr unsigned most_repeats = 16;
 constexpr heddle_error no_memory{HEDDLE_CAUSE_LIMIT, "it has failed, and there is no memory left to say why"};
 
 }  // namespace
@@ -48,7 +51,7 @@ void LaneSet::watch() noexcept {
 
 void LaneSet::queue_note(BondedLane& lane, wire::NoteKind kind, Bytes body) {
   lane.queue_note(kind, received, body);
-  if (lane.has_notes()) schedule();
+  if (lane.has_notes() || lane.needs_pong()) schedule();
 }
 
 void LaneSet::report_change() noexcept {
@@ -63,6 +66,14 @@ void LaneSet::fail(heddle_cause cause, std::string_view why) noexcept {
   if (error_) why.copy(error_->message, sizeof error_->message - 1);
   report(HEDDLE_EVENT_FAILED, error_ ? error_.get() : &no_memory);
   schedule();
+}
+
+void LaneSet::note_repeat(unsigned times, const BondedLane& lane) noexcept {
+  if (times < most_repeats) return;
+  const Status why = failure(Code::ok, "{} lanes in a row were lost under the same data, the last on {}: {}", times,
+                             ports[lane.port].device, lane.loss.message());
+  fail(HEDDLE_CAUSE_OTHER,
+       failure(Code::ok, "{}. If short messages pass, check the MTU along the path", why.message()).message());
 }
 
 bool LaneSet::has_waited_long(Clock::time_point& since) noexcept {

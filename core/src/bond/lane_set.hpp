@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <list>
 #include <memory>
 #include <ranges>
@@ -86,6 +87,12 @@ class LaneSet {
   /// Memory cannot be registered on a lane that needs it. That may be because its card has just died, so this gives up
   /// only when the lane has had time to be dropped.
   void note_refusal(BondedLane& lane, Clock::time_point& since) noexcept;
+  /// Something was under way on this lane, and on so many in a row that were lost. In the end that is no fault of
+  /// theirs.
+  void note_repeat(unsigned times, const BondedLane& lane) noexcept;
+  [[nodiscard]] bool has_suspect() const noexcept {
+    return std::ranges::any_of(all, [](const BondedLane& lane) { return lane.is_open() && lane.is_suspect(); });
+  }
   [[nodiscard]] bool has_waited_long(Clock::time_point& since) noexcept;
 
   Link& link;

@@ -15,7 +15,10 @@ namespace heddle::detail {
 class Load {
  public:
   void add(std::size_t bytes, Clock::time_point now) noexcept {
-    if (is_stale(now)) *this = {};
+    if (is_stale(now)) {
+      samples_ = {};
+      usual_ = best_ = 0;
+    }
     if (in_flight_ == 0) last_moved_ = now;
     in_flight_ += bytes;
     if (sample_left_ != 0) return;
@@ -36,6 +39,7 @@ class Load {
   }
 
   [[nodiscard]] std::size_t in_flight() const noexcept { return in_flight_; }
+  [[nodiscard]] bool has_carried() const noexcept { return sample_count_ != 0; }
   // Bytes a second, or 0 if that is not known. So a lane that has been given no work for a while is tried again.
   [[nodiscard]] double best_rate(Clock::time_point now) const noexcept { return is_stale(now) ? 0 : best_; }
   [[nodiscard]] double usual_rate(Clock::time_point now) const noexcept { return is_stale(now) ? 0 : usual_; }

@@ -19,12 +19,19 @@ void SharedNotes::send(wire::Shared head, Bytes frame) {
   head.received = told_received_ = received_;
   std::memcpy(note.data(), &header, sizeof header);
   Body(frame, bytes_of(head)).copy_to(note.data() + sizeof header);
+  if (lanes_.watcher) lanes_.watcher->send_note(note);
+  if (!is_spread_) return lanes_.watcher && lanes_.watcher->has_socket() && !lanes_.has_suspect() ? void() : spread();
   for (BondedLane& lane : lanes_.open())
     lanes_.queue_note(lane, wire::NoteKind::shared, Bytes(note).subspan(sizeof header));
-  if (lanes_.watcher) lanes_.watcher->send_note(note);
+}
+
+void SharedNotes::spread() {
+  if (std::exchange(is_spread_, true)) return;
+  for (BondedLane& lane : lanes_.open()) on_opened(lane);
 }
 
 void SharedNotes::on_opened(BondedLane& lane) {
+  if (!is_spread_) return;
   for (const Bytes note : unconfirmed_)
     lanes_.queue_note(lane, wire::NoteKind::shared, note.subspan(wire::header_size));
 }

@@ -6,8 +6,9 @@
 
 namespace heddle::detail {
 
-/// The notes of a bond that must arrive whichever lanes are lost. Each is numbered, takes every open lane and the
-/// control socket, and is kept for later lanes until the peer has confirmed it.
+/// The notes of a bond that must arrive whichever lanes are lost. Each is numbered, and kept until the peer has
+/// confirmed it. They take the control socket, and once there is trouble every open lane too. Until then they would
+/// only use up the receive slots of a peer that does not poll.
 ///
 /// What throws does so if memory runs out.
 class SharedNotes {
@@ -19,6 +20,8 @@ class SharedNotes {
   void tell_frame(Bytes frame, std::uint64_t position) {
     send({.position = position, .kind = wire::Shared::frame}, frame);
   }
+  /// From now on they take the lanes too.
+  void spread();
   void on_opened(BondedLane& lane);
 
   /// Gives it back if it is new, and no frame.
@@ -38,6 +41,7 @@ class SharedNotes {
   LaneSet& lanes_;
   std::list<std::vector<std::byte>> unconfirmed_;  ///< Each has a header, for the control socket.
   std::list<Frame> frames_;
+  bool is_spread_ = false;
   std::uint64_t sent_ = 0;
   std::uint64_t received_ = 0;
   std::uint64_t told_received_ = 0;

@@ -52,6 +52,7 @@ struct Slice : Work, Hook<Slice> {
   Kind kind{};
   bool is_with_provider = false;
   bool has_landed = false;
+  std::uint8_t losses = 0;
   BondJob* job = nullptr;
   MutableBytes memory;
   std::uint64_t address = 0;

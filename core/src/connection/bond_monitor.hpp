@@ -16,7 +16,7 @@ class BondMonitor final : public Task, public BondWatcher {
 
   /// `why` ends the connection, unless a lane answers soon.
   void on_socket_lost(const Status& why) noexcept;
-  [[nodiscard]] bool has_lost_socket() const noexcept { return has_lost_socket_; }
+
   void stop(const Status& cause) noexcept override { channel_->link.fail(cause); }
 
  private:

@@ -49,6 +49,11 @@ std::chrono::milliseconds ControlSocket::silence() const noexcept {
   return std::chrono::milliseconds(tcp_info_of(descriptor()).tcpi_last_data_recv);
 }
 
+std::chrono::milliseconds ControlSocket::unanswered_for() const noexcept {
+  const tcp_info info = tcp_info_of(descriptor());
+  return std::chrono::milliseconds(std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv));
+}
+
 std::chrono::microseconds ControlSocket::round_trip() const noexcept {
   return std::chrono::microseconds(tcp_info_of(descriptor()).tcpi_rtt);
 }
@@ -103,7 +108,11 @@ void ControlSocket::write(const std::string& frame) noexcept {
   if (is_proving()) stream_->stop_tls();
   // All that one side ever sends fits in the socket's buffers, so a short write means that the peer is not Heddle.
   const iovec piece{const_cast<char*>(frame.data()), frame.size()};
-  if (stream_->write({&piece, 1}) != std::ssize(frame)) ::shutdown(descriptor(), SHUT_RDWR);
+  const std::ptrdiff_t count = stream_->write({&piece, 1});
+  if (count == std::ssize(frame)) return;
+  // The kernel reports its timeout only once, and this call may have had it.
+  if (count < 0 && count != -EPIPE && count != -ECONNRESET && count != -EAGAIN) cut_off_by_ = static_cast<int>(-count);
+  ::shutdown(descriptor(), SHUT_RDWR);
 }
 
 void ControlSocket::hang_up(const Status& cause) noexcept {
@@ -123,13 +132,12 @@ bool ControlSocket::read_more() {
   const iovec piece{block, sizeof block};
   const std::ptrdiff_t count = stream_->read({&piece, 1});
   if (count == -EAGAIN || count == -EINTR) return false;
-  if (count == 0 || count == -ECONNRESET) {
+  if (!is_cut_off() && (count == 0 || count == -ECONNRESET)) {
     raise(Code::peer_lost, "it hung up without closing, so its process has probably ended");
   }
   if (count == -EBADMSG) raise(Code::protocol_error, "its encrypted data was changed on the way");
-  is_cut_off_ = count < 0;
-  if (is_cut_off_)
-    throw Error(Code::peer_lost, system_failure(static_cast<int>(-count), "its host does not answer").message());
+  if (count < 0 && !is_cut_off()) cut_off_by_ = static_cast<int>(-count);
+  if (count <= 0) throw Error(Code::peer_lost, system_failure(cut_off_by_, "its host does not answer").message());
   input_.append(block, static_cast<std::size_t>(count));
   return true;
 }

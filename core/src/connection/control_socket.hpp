@@ -65,12 +65,14 @@ class ControlSocket {
   /// The next whole frame, if there is one. Throws `Error` on garbage, and with `Code::peer_lost` at the socket's end.
   std::optional<Frame> receive();
   /// Whether `receive` has thrown because the peer's host could not be reached this way.
-  [[nodiscard]] bool is_cut_off() const noexcept { return is_cut_off_; }
+  [[nodiscard]] bool is_cut_off() const noexcept { return cut_off_by_ != 0; }
   /// Throws away input, and returns whether the socket has ended.
   bool skip_to_end() noexcept;
 
   /// How long ago the peer connected or last sent anything, by the kernel's record.
   [[nodiscard]] std::chrono::milliseconds silence() const noexcept;
+  /// How long ago its kernel last sent anything, if only for the keep-alive.
+  [[nodiscard]] std::chrono::milliseconds unanswered_for() const noexcept;
   [[nodiscard]] std::chrono::microseconds round_trip() const noexcept;
   [[nodiscard]] const Address& peer() const noexcept { return peer_; }
   [[nodiscard]] Address local() const { return Address::local_of(descriptor()); }
@@ -84,7 +86,7 @@ class ControlSocket {
   std::unique_ptr<ByteStream> stream_;
   Address peer_;
   std::string input_;
-  bool is_cut_off_ = false;
+  int cut_off_by_ = 0;  ///< An errno.
 };
 
 /// The code and the printable reason in an `abort` frame.

@@ -3,6 +3,7 @@
 #include "connection/lane_dialler.hpp"
 #include "connection/lane_responder.hpp"
 #include "connection/session.hpp"
+#include "connection/setup_queue.hpp"
 
 namespace heddle::detail {
 
@@ -55,7 +56,8 @@ std::string Handshake::create_channel(Rail& rail, const Candidate& candidate, co
                                       const std::string& route) {
   const Address local = socket_->local();
   heddle_address address{};
-  plan_ = std::make_unique<RailPlan>(worker_->tuning, candidate, rail, routes, route, local);
+  const RouteCache::Entry* const known = worker_->setup->routes().find(candidate.name, local);
+  plan_ = std::make_unique<RailPlan>(worker_->tuning, candidate, rail, known ? known->ever : routes, route, local);
   const std::uint64_t features = plan_->features();
   if (features == 0) plan_.reset();
   auto channel = std::make_shared<Channel>(*worker_, rail, features);

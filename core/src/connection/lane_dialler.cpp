@@ -12,15 +12,18 @@ using namespace std::chrono_literals;
 
 /// The rest doubles this many times, which by default brings it to about 25 s.
 constexpr unsigned most_doublings = 8;
-constexpr unsigned rounds_without_lane = 3;
+/// For a rail that passes its proof and carries nothing, since each try stalls a transfer.
+constexpr unsigned most_barren_doublings = 12;
 constexpr std::size_t most_failed_ports = 16;
 
 }  // namespace
 
 bool LaneDialler::handle(Frame& frame) {
   if (frame.kind() == FrameKind::want) {
+    const auto want = frame.field<Want>();
     has_demand_ = true;
-    if (frame.field<std::uint8_t>() != 0) {
+    listener_needs_spare_ |= want == Want::spare;
+    if (want == Want::silence) {
       bond_.probe();
       note_trouble();
     }
@@ -44,24 +47,31 @@ void LaneDialler::note_trouble() {
   if (std::exchange(is_resting_, false)) Reactor::clear_deadline(*this);
 }
 
-/// Where the first lane is the control socket, a lane could not be arranged any more once that had failed.
 bool LaneDialler::is_round_due() const noexcept {
   if (is_resting_) return false;
-  if (std::ranges::none_of(bond_.lanes().all, &BondedLane::is_healthy)) return true;
-  return channel_->link.refusal.ok() && (has_demand_ || takes_sockets());
+  const auto healthy = std::ranges::count_if(bond_.lanes().all, &BondedLane::is_healthy);
+  const bool lacks_spare = healthy == 1 && (needs_spare() || listener_needs_spare_);
+  return healthy == 0 || (channel_->link.refusal.ok() && (has_demand_ || lacks_spare));
 }
 
 void LaneDialler::advance() {
   LaneSet& lanes = bond_.lanes();
   has_demand_ |= std::exchange(lanes.has_demand, false);
   const bool has_loss = std::exchange(losses_, bond_.losses()) != losses_;
-  const bool is_newly_suspect = !std::exchange(had_suspect_, has_suspect()) && had_suspect_;
+  const bool is_newly_suspect = !std::exchange(had_suspect_, lanes.has_suspect()) && had_suspect_;
   if (has_loss || is_newly_suspect) note_trouble();
-  if (has_loss) last_had_lane_ = Clock::now();
   if (const BondedLane* const own = lane(); own && own->state == BondedLane::State::connected && !socket_) succeed();
-  is_in_round_ |= is_round_due();
+  if (has_loss && bond_.barren_losses() > 1 && !lanes.open().empty()) {
+    end_attempt();
+    rest(std::min(2 * bond_.barren_losses(), most_barren_doublings));
+  }
+  if (!is_in_round_ && is_round_due()) {
+    is_in_round_ = true;
+    rounds_without_lane_ = lanes.open().empty() ? rounds_without_lane_ + 1 : 0;
+    if (rounds_without_lane_ == 1) first_without_lane_ = Clock::now();
+  }
   while (is_in_round_ && port_.empty() && !lanes.has_ended) {
-    if (!is_hopeless(false) && !begin_attempt()) end_round();
+    if (!begin_attempt()) end_round();
   }
 }
 
@@ -93,7 +103,7 @@ bool LaneDialler::begin_attempt() {
 }
 
 void LaneDialler::propose(std::string_view address) {
-  has_demand_ = false;
+  has_proposed_ = true;
   tell(FrameKind::lane, serial_, twin_, port_, address, takes_sockets() ? interface_.address.host_text() : "",
        join(tries_[port_].failed, "\n"));
 }
@@ -107,7 +117,7 @@ void LaneDialler::on_agreed(Frame& frame) {
   }
   // A pair that does not work must leave time for the next, and a slow one gets longer in a later round.
   const Clock::duration usual = std::max<Clock::duration>(worker_->tuning.rail_silence / 2, 20ms);
-  worker_->reactor.set_deadline(*this, usual * (1 << std::min(slow_rounds_, 4U)));
+  worker_->reactor.set_deadline(*this, usual * (1 << std::min(slow_rounds_, 2U)));
 }
 
 void LaneDialler::succeed() {
@@ -115,6 +125,7 @@ void LaneDialler::succeed() {
   BondedLane& own = *lane();
   bond_.lanes().ports[own.port].peer_device = listeners_port_;
   bond_.open(own);
+  rounds_without_lane_ = 0;
   tries_.erase(port_);
   end_attempt();
 }
@@ -135,28 +146,27 @@ void LaneDialler::end_round() {
   is_in_round_ = false;
   const bool has_failed = std::ranges::any_of(tries_, [](const auto& each) { return each.second.is_over; });
   tries_.clear();
-  if (!has_failed) {
-    has_demand_ = false;
-    failed_rounds_ = slow_rounds_ = 0;
-    return;
-  }
-  ++failed_rounds_;
-  slow_rounds_ += std::exchange(has_timed_out_, false) ? 1 : 0;
-  if (is_hopeless(true)) return;
-  is_resting_ = true;
-  const Clock::duration rest = worker_->tuning.rail_silence / 10 * (1 << std::min(failed_rounds_, most_doublings));
-  // So that the peers of a card which has failed do not all come back together.
-  worker_->reactor.set_deadline(*this, rest + rest * random_token<std::uint16_t>() / UINT16_MAX);
+  // The listener asks again only once it has had a proposal.
+  has_demand_ = has_failed && !std::exchange(has_proposed_, false);
+  failed_rounds_ = has_failed ? failed_rounds_ + 1 : 0;
+  slow_rounds_ = !has_failed ? 0 : slow_rounds_ + (std::exchange(has_timed_out_, false) ? 1 : 0);
+  if (!has_failed) return;
+  if (!is_hopeless()) return rest(std::min(failed_rounds_, bond_.lanes().open().empty() ? 3 : most_doublings));
+  bond_.give_up(fmt::format(". No other rail works. The last to be tried was {}", last_problem_.message()));
 }
 
-/// If so, it ends the connection.
-bool LaneDialler::is_hopeless(bool round_has_ended) {
-  if (!bond_.lanes().open().empty() || failed_rounds_ == 0) return false;
-  const Clock::duration without = Clock::now() - last_had_lane_;
-  const bool has_tried_all = round_has_ended && failed_rounds_ >= rounds_without_lane && without >= 1s;
-  if (!has_tried_all && without < worker_->tuning.peer_timeout / 2) return false;
-  bond_.give_up(fmt::format(". No other rail works. The last to be tried was {}", last_problem_.message()));
-  return true;
+void LaneDialler::rest(unsigned doublings) {
+  is_in_round_ = false;
+  is_resting_ = true;
+  const Clock::duration least = worker_->tuning.rail_silence / 10 * (1 << doublings);
+  // So that the peers of a card which has failed do not all come back together.
+  worker_->reactor.set_deadline(*this, least + least * random_token<std::uint16_t>() / UINT16_MAX);
+}
+
+/// An attempt that has timed out may only have waited its turn among many, so those get longer.
+bool LaneDialler::is_hopeless() noexcept {
+  const Clock::duration patience = slow_rounds_ != 0 ? worker_->tuning.peer_timeout / 4 : 1s;
+  return bond_.lanes().open().empty() && rounds_without_lane_ >= 2 && Clock::now() - first_without_lane_ >= patience;
 }
 
 void LaneDialler::on_deadline() {

@@ -7,7 +7,7 @@ namespace heddle::detail {
 /// The dialler's side of opening lanes: when to try, and which port.
 ///
 /// A round tries every pair of ports that could add a lane. If some are still lacking it rests, longer each time, and
-/// then waits for another large transfer. So idle peers do not keep knocking at a card that has died.
+/// then waits for another large transfer, unless the connection has no lane to spare and needs one.
 class LaneDialler final : public LaneOpener {
  public:
   using LaneOpener::LaneOpener;
@@ -32,7 +32,8 @@ class LaneDialler final : public LaneOpener {
   void on_agreed(Frame& frame);
   void succeed();
   void end_round();
-  [[nodiscard]] bool is_hopeless(bool round_has_ended);
+  void rest(unsigned doublings);
+  [[nodiscard]] bool is_hopeless() noexcept;
 
   std::map<std::string, Tries> tries_;
   std::uint32_t twin_ = no_twin;
@@ -40,13 +41,16 @@ class LaneDialler final : public LaneOpener {
   Interface interface_;
   bool is_in_round_ = false;
   bool is_resting_ = false;
-  bool has_demand_ = false;
+  bool has_demand_ = takes_sockets();
+  bool listener_needs_spare_ = false;
   bool had_suspect_ = false;
-  bool has_timed_out_ = false;  ///< In this round.
+  bool has_timed_out_ = false;  ///< In this round, like the next.
+  bool has_proposed_ = false;
   unsigned failed_rounds_ = 0;
   unsigned slow_rounds_ = 0;  ///< Those in which an attempt timed out.
   std::uint64_t losses_ = 0;
-  Clock::time_point last_had_lane_;
+  unsigned rounds_without_lane_ = 0;  ///< Those in a row that began with none.
+  Clock::time_point first_without_lane_;
   Status last_problem_;
 };
 

@@ -99,8 +99,10 @@ bool LaneOpener::wants_rail() const noexcept {
          static_cast<std::size_t>(std::ranges::count_if(*plan_.routes, is_in_use)) < plan_.most_rails;
 }
 
-bool LaneOpener::has_suspect() const noexcept {
-  return std::ranges::any_of(bond_.lanes().open(), &BondedLane::is_suspect);
+bool LaneOpener::needs_spare() const noexcept {
+  const LaneSet& lanes = bond_.lanes();
+  const Route* const first = plan_.route(plan_.first);
+  return lanes.fails_over && lanes.watcher && (!lanes.watcher->has_socket() || (first && first->carries_control));
 }
 
 std::uint64_t LaneOpener::last_failure(const std::string& port) const noexcept {

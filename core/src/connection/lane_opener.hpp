@@ -22,6 +22,9 @@ class LaneOpener : public Task {
   /// In a `lane` frame, for one that shares its ports with no other.
   static constexpr std::uint32_t no_twin = UINT32_MAX;
 
+  /// Why a listener says `want`.
+  enum class Want : std::uint8_t { bulk, silence, spare };
+
   LaneOpener(WorkerParts& worker, std::shared_ptr<Channel> channel, RailPlan plan) noexcept;
 
   /// The bond has changed.
@@ -65,7 +68,8 @@ class LaneOpener : public Task {
   [[nodiscard]] std::size_t healthy_lanes_on(const std::string& port) const noexcept;
   /// Whether another port may be taken into use.
   [[nodiscard]] bool wants_rail() const noexcept;
-  [[nodiscard]] bool has_suspect() const noexcept;
+  /// Whether a second lane must be kept open, since none could be arranged once the first had failed.
+  [[nodiscard]] bool needs_spare() const noexcept;
   /// Ports that have failed less lately are tried first. It is 0 for one that never has.
   [[nodiscard]] std::uint64_t last_failure(const std::string& port) const noexcept;
 

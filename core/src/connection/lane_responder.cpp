@@ -76,9 +76,10 @@ void LaneResponder::agree() {
 
 void LaneResponder::advance() {
   LaneSet& lanes = bond_.lanes();
-  const bool is_newly_suspect = !std::exchange(had_suspect_, has_suspect()) && had_suspect_;
-  if (std::exchange(lanes.has_demand, false) || is_newly_suspect)
-    tell(FrameKind::want, static_cast<std::uint8_t>(is_newly_suspect));
+  if (!std::exchange(had_suspect_, lanes.has_suspect()) && had_suspect_) tell(FrameKind::want, Want::silence);
+  if (std::exchange(lanes.has_demand, false)) tell(FrameKind::want, Want::bulk);
+  if (!takes_sockets() && needs_spare() && !std::exchange(has_asked_for_spare_, true))
+    tell(FrameKind::want, Want::spare);
   const BondedLane* const own = lane();
   if (own && own->is_open()) {
     lanes.ports[own->port].peer_device = proposal_.port;
@@ -86,6 +87,7 @@ void LaneResponder::advance() {
   } else if (own && own->state == BondedLane::State::connected && !has_agreed_) {
     attempt([&] { agree(); });
   }
+  if (lane()) lane()->may_open = has_agreed_ && !socket_;
 }
 
 /// After it has agreed, the dialler learns of it from the lane's end.

@@ -31,6 +31,7 @@ class LaneResponder final : public LaneOpener {
   Proposal proposal_;
   std::string address_;  ///< Of the current attempt's lane.
   bool has_agreed_ = false;
+  bool has_asked_for_spare_ = false;
   bool had_suspect_ = false;
 };
 

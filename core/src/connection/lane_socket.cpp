@@ -23,6 +23,9 @@ Address LaneSocket::listen(const Interface& own, const Address& dialler) {
 }
 
 void LaneSocket::dial(const Interface& own, const Address& listener, std::string token) {
+  // So that a listener cannot have us say just anything to just anyone.
+  if (token.size() != 32 || token.find_first_not_of("0123456789abcdef") != std::string::npos)
+    raise(Code::protocol_error, "the listener's token is malformed");
   is_dialler_ = true;
   stage_ = Stage::dialling;
   token_ = std::move(token);

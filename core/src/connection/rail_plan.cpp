@@ -25,6 +25,7 @@ RailPlan::RailPlan(const Tuning& tuning, Candidate its_candidate, const Rail& ra
       most_rails(tuning.rail_count) {
   if (!rail.can(HEDDLE_CAP_SOCKET)) {
     if (most_rails == Tuning::automatic) most_rails = usual_rails;
+    may_bond = most_rails > 1 && routes->size() > 1;
     return;
   }
   std::vector<Route> interfaces;
@@ -32,6 +33,7 @@ RailPlan::RailPlan(const Tuning& tuning, Candidate its_candidate, const Rail& ra
   const auto found =
       std::ranges::find_if(interfaces, [&](const Route& each) { return Interface::has(each.name, local); });
   first = found == interfaces.end() ? local.host_text() : found->name;
+  may_bond = most_rails > 1 && std::ranges::any_of(interfaces, [&](const Route& each) { return each.name != first; });
   most_rails = std::min(most_rails, interfaces.size());
   routes = std::make_shared<const std::vector<Route>>(std::move(interfaces));
 }
@@ -44,7 +46,7 @@ const Route* RailPlan::route(const std::string& name) const noexcept {
 std::uint64_t RailPlan::features() const noexcept {
   if (!first_rail->can(HEDDLE_CAP_BONDS) || first_rail->capabilities().max_message < wire::longest_note) return 0;
   const Route* const own = route(first);
-  return (most_rails > 1 && routes->size() > 1 ? feature::rails : 0) | (own && own->lanes > 1 ? feature::lanes : 0);
+  return (may_bond ? feature::rails : 0) | (own && own->lanes > 1 ? feature::lanes : 0);
 }
 
 void RailPlan::require_like_first(const Rail& other) const {

@@ -25,6 +25,7 @@ struct RailPlan {
   std::string first;
   Address local;  ///< The control socket's.
   std::size_t most_rails;
+  bool may_bond = false;  ///< It has a way beside the first.
 };
 
 }  // namespace heddle::detail

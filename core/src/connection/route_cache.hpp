@@ -31,6 +31,7 @@ class RouteCache {
     Address local;
     Routes routes;
     Clock::time_point listed_at;
+    Routes ever;  ///< Those, and then the ones that earlier listings had, whose ports may come back.
     bool has_failed = false;
 
     [[nodiscard]] bool is_stale() const noexcept;

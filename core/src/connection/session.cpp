@@ -64,7 +64,9 @@ bool Session::handle_for_bond(Frame& frame) {
   if (frame.kind() == FrameKind::note) {
     channel_->link.bond->on_socket_note(std::as_bytes(std::span<const char>(frame.text())));
   } else if (frame.kind() == FrameKind::socket_lost) {
-    if (std::exchange(socket_, nullptr)) monitor_->on_socket_lost({});
+    if (!can_lose_socket()) return !socket_;
+    socket_.reset();
+    monitor_->on_socket_lost({});
   } else {
     return (frame.kind() == FrameKind::closing && peer_count_) || (frame.kind() == FrameKind::closed && got_closed_) ||
            opener_->handle(frame);
@@ -72,17 +74,18 @@ bool Session::handle_for_bond(Frame& frame) {
   return true;
 }
 
+bool Session::can_lose_socket() const noexcept {
+  Bond* const bond = channel_->link.bond;
+  return bond && socket_ && bond->lanes().fails_over && !bond->lanes().open().empty() && !channel_->link.is_stopped;
+}
+
 /// For the exception that is being handled. False if that ends the connection.
 bool Session::go_on_without_socket() noexcept try {
-  Bond* const bond = channel_->link.bond;
-  if (!bond || !socket_ || !socket_->is_cut_off() || !bond->lanes().fails_over || bond->lanes().open().empty() ||
-      channel_->link.is_stopped) {
-    return false;
-  }
+  if (!can_lose_socket() || !socket_->is_cut_off()) return false;
   const Status why = failure(Code::peer_lost, "lost {}: {}", peer(), current_failure().message());
   socket_.reset();
   monitor_->on_socket_lost(why);
-  bond->send_frame(Frame::encode(FrameKind::socket_lost), false);
+  channel_->link.bond->send_frame(Frame::encode(FrameKind::socket_lost), false);
   return true;
 } catch (const std::bad_alloc&) {
   return false;
@@ -205,7 +208,9 @@ void Session::read_frames() noexcept {
     while (socket_ && !outcome_ && !peer_failure_) {
       std::optional<Frame> frame = socket_->receive();
       if (!frame) return;
+      socket_has_closing_ |= frame->kind() == FrameKind::closing;
       handle(*frame);
+      if (is_lingering_ && socket_has_closing_) end({});
     }
   } catch (...) {
     if (!go_on_without_socket()) note_peer_failure();
@@ -294,8 +299,8 @@ void Session::advance_close() {
     sent_closed_ = true;
   }
   if (!sent_closed_ || !got_closed_ || is_lingering_) return;
-  // With no socket left, our `closed` is only on the lanes, and would be lost if they were disconnected at once.
-  is_lingering_ = monitor_ && monitor_->has_lost_socket();
+  // If the socket is cut off, our `closed` is only on the lanes, and would be lost if they were disconnected at once.
+  is_lingering_ = monitor_ && !channel_->link.rail().can(HEDDLE_CAP_SOCKET) && !(socket_ && socket_has_closing_);
   is_lingering_ ? worker_->reactor.set_deadline(*this, linger) : end({});
 }
 

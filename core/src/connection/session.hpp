@@ -61,6 +61,7 @@ class Session final : public Task, private LinkWatcher {
   void take_control_socket();
   void start_bond();
   bool handle_for_bond(Frame& frame);
+  [[nodiscard]] bool can_lose_socket() const noexcept;
   bool go_on_without_socket() noexcept;
   template <class... Fields>
   void tell(FrameKind kind, const Fields&... fields);
@@ -104,6 +105,7 @@ class Session final : public Task, private LinkWatcher {
   bool sent_closing_ = false;
   bool sent_closed_ = false;
   bool got_closed_ = false;
+  bool socket_has_closing_ = false;  ///< The peer's has come that way.
   bool is_lingering_ = false;
   bool peer_let_go_ = false;
   bool got_ready_ = false;

@@ -42,7 +42,8 @@ std::vector<Route> list_routes(const heddle_provider& provider, const std::strin
   std::vector<Route> routes;
   Relay relay([&](const heddle_route* given) {
     const heddle_route route = widened(given);
-    if (*or_empty(route.name)) routes.push_back({route.name, route.place, std::clamp(route.lanes, 1U, 4U)});
+    if (*or_empty(route.name))
+      routes.push_back({route.name, route.place, std::clamp(route.lanes, 1U, 4U), route.carries_control != 0});
   });
   reserve_standard_descriptors();
   heddle_error error{};

@@ -13,6 +13,7 @@ struct Route {
   std::string name;
   heddle_address place{};
   std::uint32_t lanes = 1;  ///< How many connections to one peer it takes to fill it.
+  bool carries_control = false;
 };
 
 /// Throws `Error`.

@@ -174,7 +174,8 @@ void Exposure::open_on_bond(Grant& grant, Bond& bond) {
   const Link& link = grant.holder->link();
   const Exported what{grant.memory, remote_rights(), this, keys_in_band_ && !atomics_device_,
                       atomics_device_ != nullptr};
-  if (!bond.exports().adopt(what, grant.window, static_cast<bool>(grant.window), {grant.address, grant.secret}))
+  if (!bond.exports().adopt(what, grant.window, static_cast<bool>(grant.window),
+                            {grant.address, grant.secret, atomics_device_ == &link.rail()}))
     throw Error(link.refusal);
   const heddle_window& names = *Window::of(grant.window).handle;
   grant.address = names.remote_address;
@@ -186,8 +187,8 @@ void Exposure::open_on_bond(Grant& grant, Bond& bond) {
 RemoteName Exposure::register_for(const BondedLane& lane, const LaneSet& lanes, MutableBytes part) {
   const heddle_registration& registration = registration_on(lane.rail, part);
   const auto is_its = [&](const auto& each) { return &each.second.holder->link() == &lanes.link; };
-  if (atomics_device_ && &lane == lanes.main && !lanes.has_open_lane_on(*atomics_device_) &&
-      std::ranges::all_of(grants_, is_its)) {
+  if (atomics_device_ && &lane == lanes.main && !lanes.has_open_lane_on(*atomics_device_) && is_its(*grants_.begin()) &&
+      is_its(*grants_.rbegin())) {
     atomics_device_ = &lane.rail;
   }
   return {registration.remote_address, registration.remote_key, atomics_device_ == &lane.rail};
@@ -249,6 +250,8 @@ void Exposure::settle_atomics(Link& link) {
   const Rail* const device = link.info.device_atomics ? &link.rail() : nullptr;
   if (std::exchange(wants_device_atomics_, false)) atomics_device_ = device;
   if (!atomics_device_ || atomics_device_ == device) return;
+  // One of its other lanes may end at that card.
+  if (device && link.has(feature::rails) && device->name() == atomics_device_->name()) return;
   raise(Code::invalid_argument,
         "the region's atomics run on {}, and the connection to {} cannot use them there. Expose it without "
         "device_atomics",

@@ -34,7 +34,7 @@ enum class FrameKind : std::uint16_t {
 
   // Only on a bond. All but `note` and `join` travel inside its notes. See `LaneOpener`.
   note = 13,           // both      one of wire/notes.hpp
-  want = 14,           // listener  whether a lane is silent
+  want = 14,           // listener  why: 0 for bulk data, 1 for a silent lane, 2 for a spare one
   lane = 15,           // dialler   serial, that of a lane with the same ports, port, address, host, your failed ports
   lane_agreed = 16,    // listener  serial, port, address, the socket to dial, its token
   lane_declined = 17,  // listener  serial, the port that failed or "" if none is left, reason

@@ -37,6 +37,9 @@ constexpr std::uint64_t bonded_key(std::uint32_t number, std::uint32_t own_key) 
 }
 constexpr std::uint32_t export_of(std::uint64_t key) noexcept { return static_cast<std::uint32_t>(key >> 32); }
 
+/// In an export's number: the lane whose key it has may not carry its atomics.
+inline constexpr std::uint32_t atomics_elsewhere = 1U << 31;
+
 /// How an export is reached on the lane that carries this.
 struct Alias {
   enum Use : std::uint64_t { none = 0, transfers = 1, atomics_too = 2 };
@@ -55,6 +58,7 @@ struct Shared {
     stopped = 1,  ///< Our end of the lane can no longer read or write anything.
     frame = 2,
     receipt = 3,
+    stopped_barren = 4,  ///< Like `stopped`, and it carried none of the bulk data that we gave it.
   };
 
   std::uint64_t number;

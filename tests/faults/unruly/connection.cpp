@@ -102,6 +102,7 @@ void Connection::note(const heddle_event& event) {
       return note_work(*static_cast<Work*>(const_cast<void*>(event.data)), event.kind == HEDDLE_EVENT_COMPLETED);
     case HEDDLE_EVENT_FAILED: return break_with(*static_cast<const heddle_error*>(event.data));
     case HEDDLE_EVENT_CONTROL:  // only from a provider that takes the socket, which this does not wrap
+    case HEDDLE_EVENT_OUTAGE:
     case HEDDLE_EVENT_MOVED: return;
     case HEDDLE_EVENT_RELEASED: is_inner_released_ = true;
   }
