@@ -46,8 +46,9 @@ port=18700
 printf '%-6s %8s %12s %12s %6s\n' Op Size 'One, MB/s' 'Two, MB/s' Ratio
 for run in send:1M send:200K send:8M put:1M get:1M; do
   options=(--op "${run%:*}" -s "${run#*:}" -t 8 -D 2 --verify)
-  one=$(measure $((++port)) bw "${options[@]}" --set rails.count=1 | column bytes_per_second)
-  two=$(measure $((++port)) bw "${options[@]}" | column bytes_per_second)
+  port=$((port + 2))
+  one=$(measure $port bw "${options[@]}" --set rails.count=1 | column bytes_per_second)
+  two=$(measure $((port + 1)) bw "${options[@]}" | column bytes_per_second)
   awk -v run="$run" -v one="$one" -v two="$two" 'BEGIN {
     split(run, part, ":")
     printf "%-6s %8s %12.0f %12.0f %6.2f\n", part[1], part[2], one / 1e6, two / 1e6, two / one
@@ -56,7 +57,7 @@ done
 
 for rail in 1 2; do
   (sleep 1 && at_both nft "table inet cut { chain in { type filter hook input priority 0; iifname r$rail drop; }; }") &
-  pause=$(measure $((++port)) pingpong -s 1M -D 3 --verify | column latency_ns_max)
+  pause=$(measure $((18800 + rail)) pingpong -s 1M -D 3 --verify | column latency_ns_max)
   at_both nft delete table inet cut
   # The figure is half of a round trip.
   awk -v rail=$rail -v pause="$pause" 'BEGIN {

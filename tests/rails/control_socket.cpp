@@ -7,10 +7,10 @@
 namespace heddle::test {
 namespace {
 
-void run_cut_off(const std::function<void(Side&)>& then) {
+void run_cut_off(const std::function<void(BondSide&)>& then) {
   const Link link;
   const Settings settings = quick(on_cards()).set("peer.timeout", "2s").set("security.open", "true");
-  run_pair({{settings, settings}, Link::addresses[0], [&](int number) { link.enter(number); }}, [&](Side& side) {
+  run_pair({{settings, settings}, Link::addresses[0], [&](int number) { link.enter(number); }}, [&](BondSide& side) {
     side.until([&] { return side.lanes() == 2; }, "a spare lane, with no large transfer");
     side.meet();
     if (side.is_dialler()) link.cut();
@@ -19,14 +19,14 @@ void run_cut_off(const std::function<void(Side&)>& then) {
   });
 }
 
-void carry_on_and_close(Side& side) {
-  Traffic traffic(side, 4);
+void carry_on_and_close(BondSide& side) {
+  MixedTraffic traffic(side, 4);
   if (side.is_dialler()) traffic.await_headway();
   traffic.finish();
   side.close();
 }
 
-void notice_death(Side& side) {
+void notice_death(BondSide& side) {
   side.meet();
   if (!side.is_dialler()) die();
   CHECK(side.peer.closed().wait() == Code::peer_lost);

@@ -11,7 +11,7 @@ namespace {
 using namespace std::chrono_literals;
 
 /// Each fault lasts until a lane has been lost, or else only for a moment, which the lane may survive.
-void fail_and_restore(Side& side, Traffic& traffic, Dice& dice) {
+void fail_and_restore(BondSide& side, MixedTraffic& traffic, Dice& dice) {
   constexpr std::array faults{"port_down", "port_down", "lose_packets", "lose_acks", "delay_packets"};
   std::vector<RailInfo> rails = side.peer.rails();
   std::erase_if(rails, [](const RailInfo& rail) { return rail.lanes == 0; });
@@ -37,8 +37,8 @@ TEST_CASE_FIXTURE(Cards, "rails fail and come back under mixed traffic, and noth
   Settings settings = quick(on_cards("4"));
   SUBCASE("on four rails, by the mlx5 path") {}
   SUBCASE("on two of the four, by the generic path") { settings.set("rails.count", "2").set("verbs.path", "generic"); }
-  run_pair(settings, [&](Side& side) {
-    Traffic traffic(side, seed);
+  run_pair(settings, [&](BondSide& side) {
+    MixedTraffic traffic(side, seed);
     Dice dice(seed, 99);
     for (std::uint64_t round = 0; side.is_dialler() && round < 3 * count; ++round) {
       if (round >= count && side.peer.counters().rail_failures >= count) break;
@@ -61,7 +61,7 @@ TEST_CASE_FIXTURE(Cards, "a connection that has only short messages outlives its
     for (const int sender : {0, 1}) {
       CAPTURE(fault);
       CAPTURE(sender);
-      run_pair(quick(on_cards("4")).set("verbs.ack_timeout", "22"), [&](Side& side) {
+      run_pair(quick(on_cards("4")).set("verbs.ack_timeout", "22"), [&](BondSide& side) {
         // A card that cannot even reach itself takes seconds to fail its self-test, so all are opened first.
         side.open_lanes(4);
         side.close();
@@ -84,7 +84,7 @@ TEST_CASE_FIXTURE(Cards, "a connection that has only short messages outlives its
 }
 
 TEST_CASE_FIXTURE(Cards, "no rail is dropped while none answers, or the peer is merely busy") {
-  run_pair(on_cards().set("rails.silence", "50ms").set("verbs.ack_timeout", "16"), [](Side& side) {
+  run_pair(on_cards().set("rails.silence", "50ms").set("verbs.ack_timeout", "16"), [](BondSide& side) {
     side.open_lanes(2);
     const auto set_all = [](const char* fault) {
       for (const std::uint64_t number : {0, 1, 2, 3}) set_fault(card(number), fault);
@@ -110,7 +110,7 @@ TEST_CASE_FIXTURE(Cards, "no rail is dropped while none answers, or the peer is 
 }
 
 TEST_CASE_FIXTURE(Cards, "a connection that loses every rail ends with the cause") {
-  run_pair(quick(on_cards()).set("verbs.ack_timeout", "10"), [](Side& side) {
+  run_pair(quick(on_cards()).set("verbs.ack_timeout", "10"), [](BondSide& side) {
     side.open_lanes(2);
     if (side.is_dialler()) {
       for (const std::uint64_t number : {0, 1, 2, 3}) set_fault(card(number), "port_down");
@@ -124,13 +124,14 @@ TEST_CASE_FIXTURE(Cards, "a connection that loses every rail ends with the cause
 TEST_CASE_FIXTURE(Cards, "an access that was refused is not tried on another rail") {
   for (const std::size_t size : {8, 1'000'000}) {
     CAPTURE(size);
-    run_pair(on_cards(), [&](Side& side) {
+    run_pair(on_cards(), [&](BondSide& side) {
       side.open_lanes(2);
       Buffer memory = side.is_dialler() ? Buffer(size, 1) : Buffer(size);
       Region region = side.worker.expose(memory.bytes(), Access::write);
       Key::Serialized bytes = region.key_for(side.peer).serialize();
       REQUIRE((side.is_dialler() ? side.peer.recv(1, bytes).wait() : side.peer.send(1, bytes).wait()) == Code::ok);
       side.meet();
+      side.meet(true);  // so that the holder does not hear of the region's end
       if (side.is_dialler()) {
         side.meet(true);
         side.peer.put(memory.bytes(), Key::parse(bytes)).detach();
@@ -149,9 +150,9 @@ TEST_CASE_FIXTURE(Cards, "an access that was refused is not tried on another rai
 
 TEST_CASE_FIXTURE(Cards, "a worker can be destroyed in the middle of a failover") {
   for (const int turns : {0, 30, 300, 3000}) {
-    run_pair(quick(on_cards()), [&](Side& side) {
+    run_pair(quick(on_cards()), [&](BondSide& side) {
       side.open_lanes(2);
-      Traffic traffic(side, turns);
+      MixedTraffic traffic(side, turns);
       if (!side.is_dialler()) {
         CHECK(side.peer.closed().wait() != Code::ok);
         return;
@@ -167,7 +168,7 @@ TEST_CASE_FIXTURE(Cards, "a worker can be destroyed in the middle of a failover"
 
 TEST_CASE_FIXTURE(Cards,
                   "a region with two holders keeps its atomics on one card, and they fail while it is out of reach") {
-  run_pair(quick(on_cards("4")), [](Side& side) {
+  run_pair(quick(on_cards("4")), [](BondSide& side) {
     Endpoint other = side.peer;
     side.open_lanes(4);
     side.connect();

@@ -46,8 +46,8 @@ struct Links : Link {
 /// The control socket's own rail is one of them.
 void check_failovers(const Settings& settings, std::size_t count) {
   const Links links;
-  run_pair(links.pair(Settings(settings).set("rails.silence", "25ms")), [&](Side& side) {
-    Traffic traffic(side, 1);
+  run_pair(links.pair(Settings(settings).set("rails.silence", "25ms")), [&](BondSide& side) {
+    MixedTraffic traffic(side, 1);
     for (std::size_t round = 0; side.is_dialler() && round < count; ++round) {
       const int rail = 1 + static_cast<int>(round % 2);
       const std::string name = "r" + std::to_string(rail);
@@ -79,7 +79,7 @@ TEST_CASE("tcp spreads sends, puts and gets over its rails, rather than over a c
   for (const bool is_crossed : {false, true}) {
     CAPTURE(is_crossed);
     const Links links(is_crossed);
-    run_pair(links.pair(Settings(), Link::addresses[0]), [&](Side& side) {
+    run_pair(links.pair(Settings(), Link::addresses[0]), [&](BondSide& side) {
       side.open_lanes(3);
       CHECK(side.rails() == 2);
       for (const RailInfo& rail : side.peer.rails()) {
@@ -98,7 +98,7 @@ TEST_CASE("tcp spreads sends, puts and gets over its rails, rather than over a c
 TEST_CASE("a slow link of tcp gets less") {
   const Links links;
   for (const int end : {0, 1}) links.run_at(end, "tc qdisc add dev r2 root tbf rate 80mbit burst 64k latency 100ms");
-  run_pair(links.pair(Settings()), [](Side& side) {
+  run_pair(links.pair(Settings()), [](BondSide& side) {
     side.open_lanes(2);
     for (const Way way : {Way::send, Way::put}) {
       Shares shares = stream(side, way, 60);
@@ -113,7 +113,7 @@ TEST_CASE("tcp has one rail unless both sides name theirs, and says which name i
   PairOptions options = links.pair(Settings());
   SUBCASE("the listener names none") { options.settings[0].set("tcp.interfaces", ""); }
   SUBCASE("the dialler names one that it lacks") { options.settings[1].set("tcp.interfaces", "r1,r9"); }
-  run_pair(options, [&](Side& side) {
+  run_pair(options, [&](BondSide& side) {
     stream(side, Way::send, 4);
     CHECK(side.rails() == 1);
     if (side.context.settings().get("tcp.interfaces") == "r1,r9")
@@ -124,7 +124,7 @@ TEST_CASE("tcp has one rail unless both sides name theirs, and says which name i
 
 TEST_CASE("a peer that dies is lost at once, however many rails tcp has") {
   const Links links;
-  run_pair(links.pair(Settings()), [](Side& side) {
+  run_pair(links.pair(Settings()), [](BondSide& side) {
     side.open_lanes(2);
     if (!side.is_dialler()) die();
     CHECK(side.peer.closed().wait() == Code::peer_lost);

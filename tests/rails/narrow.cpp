@@ -5,7 +5,7 @@
 namespace heddle::test {
 
 TEST_CASE("data that no rail can carry ends the connection, and is not tried for ever") {
-  run_pair(quick(on_cards()), [](Side& side) {
+  run_pair(quick(on_cards()), [](BondSide& side) {
     side.open_lanes(2);
     Buffer buffer(300'000, 1);
     Status status;

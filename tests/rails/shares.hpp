@@ -14,7 +14,7 @@ using Shares = std::map<std::string, std::uint64_t>;
 
 /// Both sides call it. The dialler keeps several transfers under way, and their bytes are checked. Gives what each of
 /// this side's rails has counted meanwhile: all of it at the listener for sends, and otherwise at the dialler.
-inline Shares stream(Side& side, Way way, std::size_t count, std::size_t size = 1'000'003) {
+inline Shares stream(BondSide& side, Way way, std::size_t count, std::size_t size = 1'000'003) {
   constexpr std::size_t depth = 4;
   Shares shares;
   for (const RailInfo& rail : side.peer.rails()) shares[rail.device] -= rail.striped_bytes;
@@ -49,6 +49,6 @@ inline Shares stream(Side& side, Way way, std::size_t count, std::size_t size = 
   return shares;
 }
 
-inline bool counts(const Side& side, Way way) { return side.is_dialler() != (way == Way::send); }
+inline bool counts(const BondSide& side, Way way) { return side.is_dialler() != (way == Way::send); }
 
 }  // namespace heddle::test

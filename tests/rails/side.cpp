@@ -12,13 +12,13 @@ namespace heddle::test {
 
 using namespace std::chrono_literals;
 
-Side::Side(int its_number, int socket, const Settings& settings)
+BondSide::BondSide(int its_number, int socket, const Settings& settings)
     : number(its_number),
       line(socket),
       context(settings, [this](LogLevel, std::string_view text) { log.append(text).append("\n"); }),
       worker(context) {}
 
-void Side::connect(const std::string& host) {
+void BondSide::connect(const std::string& host) {
   std::array<char, 128> address{};
   if (is_dialler()) {
     REQUIRE(::recv(line, address.data(), address.size(), MSG_WAITALL) == std::ssize(address));
@@ -31,14 +31,14 @@ void Side::connect(const std::string& host) {
   }
 }
 
-void Side::meet(bool is_busy) {
+void BondSide::meet(bool is_busy) {
   char token = 0;
   REQUIRE(::send(line, &token, 1, MSG_NOSIGNAL) == 1);
   for (pollfd news{.fd = line, .events = POLLIN}; !is_busy && ::poll(&news, 1, 0) == 0; watch()) worker.wait_for(1ms);
   REQUIRE(::recv(line, &token, 1, 0) == 1);
 }
 
-void Side::until(const std::function<bool()>& is_so, const char* what) {
+void BondSide::until(const std::function<bool()>& is_so, const char* what) {
   const auto deadline = std::chrono::steady_clock::now() + 60s;
   for (; !is_so(); watch()) {
     if (std::chrono::steady_clock::now() > deadline)
@@ -47,18 +47,18 @@ void Side::until(const std::function<bool()>& is_so, const char* what) {
   }
 }
 
-std::size_t Side::rails() const {
+std::size_t BondSide::rails() const {
   const std::vector<Detail>& details = peer.info().details;
   return std::stoul(std::ranges::find(details, "rails", &Detail::name)->value);
 }
 
-std::size_t Side::lanes() const {
+std::size_t BondSide::lanes() const {
   std::size_t count = 0;
   for (const RailInfo& rail : peer.rails()) count += rail.lanes;
   return count;
 }
 
-void Side::open_lanes(std::size_t count) {
+void BondSide::open_lanes(std::size_t count) {
   constexpr Tag tag = 0xffff;
   Buffer large(200'000, 1);
   if (is_dialler()) {
@@ -73,15 +73,15 @@ void Side::open_lanes(std::size_t count) {
   meet();
 }
 
-void Side::close() {
+void BondSide::close() {
   meet();
   CHECK(peer.close().wait() == Code::ok);
 }
 
-void run_pair(const PairOptions& options, const std::function<void(Side&)>& body) {
+void run_pair(const PairOptions& options, const std::function<void(BondSide&)>& body) {
   const auto run = [&](int number, int line) {
     if (options.prepare) options.prepare(number);
-    Side side(number, line, options.settings.at(number));
+    BondSide side(number, line, options.settings.at(number));
     side.connect(options.host);
     body(side);
   };

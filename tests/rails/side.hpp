@@ -10,8 +10,8 @@
 namespace heddle::test {
 
 /// One process of a connected pair. The first listens.
-struct Side {
-  Side(int its_number, int socket, const Settings& settings);
+struct BondSide {
+  BondSide(int its_number, int socket, const Settings& settings);
 
   [[nodiscard]] bool is_dialler() const { return number == 1; }
   /// Both sides call it.
@@ -44,8 +44,8 @@ struct PairOptions {
 };
 
 /// Runs `body` on both sides.
-void run_pair(const PairOptions& options, const std::function<void(Side&)>& body);
-inline void run_pair(const Settings& settings, const std::function<void(Side&)>& body) {
+void run_pair(const PairOptions& options, const std::function<void(BondSide&)>& body);
+inline void run_pair(const Settings& settings, const std::function<void(BondSide&)>& body) {
   run_pair({.settings = {settings, settings}}, body);
 }
 

@@ -18,14 +18,14 @@ TEST_CASE("two Soft-RoCE devices stripe, and either may fail and come back") {
   const auto with_gid = [](const char* index) {
     return Settings().set("provider", "verbs").set("verbs.gid_index", index);
   };
-  run_pair({.settings = {with_gid("3"), with_gid("2")}}, [](Side& side) {
+  run_pair({.settings = {with_gid("3"), with_gid("2")}}, [](BondSide& side) {
     side.open_lanes(2);
     for (const Way way : {Way::send, Way::put, Way::get}) {
       const Shares shares = stream(side, way, 4, 600'001);
       CHECK(shares.size() == 2);
       for (const auto& [device, bytes] : shares) CHECK((bytes != 0) == counts(side, way));
     }
-    Traffic traffic(side, 5);
+    MixedTraffic traffic(side, 5);
     for (const std::size_t place : {0, 1}) {
       if (!side.is_dialler()) break;
       const std::string device = side.peer.rails().at(place).device;

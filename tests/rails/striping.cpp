@@ -6,7 +6,7 @@
 namespace heddle::test {
 
 TEST_CASE_FIXTURE(Cards, "an idle peer has one lane, and the first large transfer opens a second rail") {
-  run_pair(on_cards(), [](Side& side) {
+  run_pair(on_cards(), [](BondSide& side) {
     stream(side, Way::put, 20, 100'000);
     CHECK(side.lanes() == 1);
     side.open_lanes(2);
@@ -19,7 +19,7 @@ TEST_CASE_FIXTURE(Cards, "an idle peer has one lane, and the first large transfe
 }
 
 TEST_CASE_FIXTURE(Cards, "bytes divide within a tenth over four equal rails") {
-  run_pair(on_cards("4"), [](Side& side) {
+  run_pair(on_cards("4"), [](BondSide& side) {
     side.open_lanes(4);
     for (const Way way : {Way::send, Way::put, Way::get}) {
       constexpr std::size_t count = 100;
@@ -43,7 +43,7 @@ TEST_CASE_FIXTURE(Cards, "bytes divide within a tenth over four equal rails") {
 }
 
 TEST_CASE_FIXTURE(Cards, "keys serve every rail while their owner makes no progress") {
-  run_pair(on_cards(), [](Side& side) {
+  run_pair(on_cards(), [](BondSide& side) {
     Buffer memory(2'000'000, 3);
     Region early = side.worker.expose(memory.bytes(), Access::read_write);
     Region late = side.worker.expose(memory.bytes(), Access::read_write);
@@ -75,7 +75,7 @@ TEST_CASE_FIXTURE(Cards, "keys serve every rail while their owner makes no progr
 TEST_CASE_FIXTURE(Cards, "a bond's notes do not fill the receive queue of a peer that makes no progress") {
   using namespace std::chrono_literals;
   const Settings settings = quick(on_cards()).set("verbs.receive_queue", "64").set("verbs.receive_slots", "4");
-  run_pair(settings, [](Side& side) {
+  run_pair(settings, [](BondSide& side) {
     Buffer memory(200'000, 1);
     Region region = side.worker.expose(memory.bytes(), Access::read);
     std::vector<std::pair<Endpoint, Key::Serialized>> peers;
@@ -108,7 +108,7 @@ TEST_CASE_FIXTURE(Cards, "with one rail at either side there is no bond") {
   for (const int single : {0, 1}) {
     PairOptions options{.settings = {on_cards(), on_cards()}};
     single == 0 ? options.settings[0].set("rails.count", "1") : options.settings[1].set("verbs.device", "mlx5_2");
-    run_pair(options, [](Side& side) {
+    run_pair(options, [](BondSide& side) {
       stream(side, Way::send, 8);
       stream(side, Way::put, 8);
       CHECK(side.rails() == 1);
@@ -121,9 +121,9 @@ TEST_CASE_FIXTURE(Cards, "with one rail at either side there is no bond") {
 TEST_CASE_FIXTURE(Cards, "a fast port has several lanes, as many as both sides ask for") {
   const Settings settings = on_cards("1");
   run_pair({.settings = {Settings(settings).set("verbs.lanes", "3"), Settings(settings).set("verbs.lanes", "4")}},
-           [](Side& side) {
+           [](BondSide& side) {
              side.open_lanes(3);
-             Traffic traffic(side, 2);
+             MixedTraffic traffic(side, 2);
              for (int round = 0; round < 20; ++round) traffic.await_headway();
              traffic.finish();
              CHECK(side.rails() == 1);

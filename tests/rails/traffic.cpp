@@ -33,7 +33,7 @@ void insist(bool holds, const char* what) {
 
 }  // namespace
 
-Traffic::Traffic(Side& side, std::uint64_t seed) : side_(side), seed_(seed) {
+MixedTraffic::MixedTraffic(BondSide& side, std::uint64_t seed) : side_(side), seed_(seed) {
   const auto run = [&](Task<> task) { tasks_.push_back(start(side.worker, std::move(task))); };
   side.watch = [this] { check(); };
   std::uint64_t* headway = headway_.data();
@@ -49,22 +49,22 @@ Traffic::Traffic(Side& side, std::uint64_t seed) : side_(side), seed_(seed) {
   }
 }
 
-Traffic::~Traffic() {
+MixedTraffic::~MixedTraffic() {
   side_.watch = [] {};
 }
 
-void Traffic::check() {
+void MixedTraffic::check() {
   for (Operation<>& task : tasks_) {
     if (task.ready() && !task.status().ok()) FAIL("side ", side_.number, ": ", task.status(), "\n", side_.log);
   }
 }
 
-void Traffic::await_headway() {
+void MixedTraffic::await_headway() {
   const auto before = headway_;
   side_.until([&] { return std::ranges::equal(headway_, before, std::greater{}); }, "headway");
 }
 
-void Traffic::finish() {
+void MixedTraffic::finish() {
   side_.meet();
   is_stopping_ = true;
   side_.until([&] { return std::ranges::all_of(tasks_, &Operation<>::ready); }, "the traffic to end");
@@ -72,7 +72,7 @@ void Traffic::finish() {
 }
 
 /// An empty one is the last.
-Task<> Traffic::send_messages(std::uint64_t& headway) {
+Task<> MixedTraffic::send_messages(std::uint64_t& headway) {
   Dice dice(seed_, side_.number);
   std::array<std::vector<std::byte>, window> buffers;
   std::array<Operation<>, window> sends;
@@ -88,7 +88,7 @@ Task<> Traffic::send_messages(std::uint64_t& headway) {
   co_await side_.peer.send(message_tag, Bytes());
 }
 
-Task<> Traffic::receive_messages() {
+Task<> MixedTraffic::receive_messages() {
   Dice dice(seed_, 1 - side_.number);
   std::vector<std::byte> buffer(longest);
   for (std::uint64_t number = 0;; ++number) {
@@ -100,7 +100,7 @@ Task<> Traffic::receive_messages() {
 }
 
 /// In round N the owner fills the slot with pattern 2N, and the writer reads that and puts pattern 2N + 1.
-Task<> Traffic::write_slot(Tag slot, std::uint64_t& headway) {
+Task<> MixedTraffic::write_slot(Tag slot, std::uint64_t& headway) {
   Dice dice(seed_, 10 + 2 * slot + side_.number);
   Endpoint& peer = side_.peer;
   std::vector<std::byte> buffer(longest);
@@ -128,7 +128,7 @@ Task<> Traffic::write_slot(Tag slot, std::uint64_t& headway) {
 }
 
 /// An odd slot is a new region in each round, and an even one keeps its first key.
-Task<> Traffic::serve_slot(Tag slot) {
+Task<> MixedTraffic::serve_slot(Tag slot) {
   Dice dice(seed_, 30 + 2 * slot + side_.number);
   const bool is_lasting = slot % 2 == 0;
   std::vector<std::byte> memory(slot == 0 ? 3000 : longest);
@@ -159,7 +159,7 @@ Task<> Traffic::serve_slot(Tag slot) {
 }
 
 /// The word grows by one for each success, and by one at most for each failure.
-Task<> Traffic::count(Tag tag, std::uint64_t& headway) {
+Task<> MixedTraffic::count(Tag tag, std::uint64_t& headway) {
   Key::Serialized bytes;
   co_await side_.peer.recv(tag, bytes);
   const Key key = Key::parse(bytes);
@@ -181,7 +181,7 @@ Task<> Traffic::count(Tag tag, std::uint64_t& headway) {
   co_await side_.peer.send(tag + 1, Bytes());
 }
 
-Task<> Traffic::serve_counter(Tag tag, bool on_device) {
+Task<> MixedTraffic::serve_counter(Tag tag, bool on_device) {
   std::uint64_t word = 0;
   Region region = side_.worker.expose(raw(word), Access::read_write, {.device_atomics = on_device});
   const Key::Serialized bytes = region.key_for(side_.peer).serialize();

@@ -9,12 +9,12 @@ namespace heddle::test {
 /// Every kind of operation, of sizes from a byte to several stripes, in both directions at once. Each byte is checked,
 /// and so is the order. Memory that a put has filled is then filled anew by its owner, so a late or repeated write
 /// shows. Both sides have one.
-class Traffic {
+class MixedTraffic {
  public:
-  Traffic(Side& side, std::uint64_t seed);
-  Traffic(const Traffic&) = delete;
-  Traffic& operator=(const Traffic&) = delete;
-  ~Traffic();
+  MixedTraffic(BondSide& side, std::uint64_t seed);
+  MixedTraffic(const MixedTraffic&) = delete;
+  MixedTraffic& operator=(const MixedTraffic&) = delete;
+  ~MixedTraffic();
 
   /// Makes progress until each kind has got further, in this side's direction.
   void await_headway();
@@ -33,7 +33,7 @@ class Traffic {
   Task<> count(Tag tag, std::uint64_t& headway);
   Task<> serve_counter(Tag tag, bool on_device);
 
-  Side& side_;
+  BondSide& side_;
   std::uint64_t seed_;
   bool is_stopping_ = false;
   std::array<std::uint64_t, 7> headway_{};

@@ -29,7 +29,9 @@ class Load {
   void remove(std::size_t bytes, Clock::time_point now) noexcept {
     in_flight_ -= std::min(bytes, in_flight_);
     last_moved_ = now;
-    if (sample_left_ == 0 || (sample_left_ -= std::min(bytes, sample_left_)) != 0) return;
+    const bool ends_sample = sample_left_ != 0 && bytes >= sample_left_;
+    sample_left_ -= std::min(bytes, sample_left_);
+    if (!ends_sample) return;
     const std::chrono::duration<double> time = now - sample_start_ + Clock::duration(1);
     samples_[sample_count_++ % samples_.size()] = static_cast<float>(static_cast<double>(sample_bytes_) / time.count());
     auto sorted = samples_;
