@@ -76,7 +76,9 @@ TEST_CASE("a receive that ends in an error gives its slot back") {
       REQUIRE(near.table->send(link.near.connection, &work) == HEDDLE_OK);
       run_until({&near, &far}, [&] { return link.far.error.has_value(); });
       CHECK(std::string(link.far.error->message) == Mentions{"on the receive queue"});
-      CHECK(link.far.error->cause == HEDDLE_CAUSE_NONSENSE);
+      // Soft-RoCE gives another status, which does not show whose fault it was.
+      const bool is_too_long = std::string(link.far.error->message) == Mentions{"local length error"};
+      CHECK(link.far.error->cause == (is_too_long ? HEDDLE_CAUSE_NONSENSE : HEDDLE_CAUSE_OTHER));
       CHECK(link.far.messages.empty());
       link.near.disconnect();
       link.far.disconnect();
