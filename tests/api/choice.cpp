@@ -99,7 +99,8 @@ TEST_CASE("an endpoint gives the details that both sides agreed, even if first a
                         {{"provider", "verbs"}, {"verbs.mtu", "512"}}) ==
         Mentions{"port=1 link_layer=InfiniBand mtu=512 inline=64 service_level=3 traffic_class=0 odp=off windows=yes "
                  "libibverbs=1."});
-  CHECK(details_between({{"provider", "shm"}}, {{"provider", "shm"}, {"shm.ring_size", "64K"}}) == "ring_size=65536 ");
+  CHECK(details_between({{"provider", "shm"}}, {{"provider", "shm"}, {"shm.ring_size", "64K"}}) ==
+        "ring_size=65536 rails=1 ");
   CHECK(details_between({{"provider", "ofi:tcp"}}, {{"provider", "ofi:tcp"}, {"ofi.message_size", "4K"}}) ==
         Mentions{"fabric_provider=tcp max_message=4096 libfabric="});
 }
