@@ -87,6 +87,9 @@ if have_ofi
 endif
 subdir('core')
 subdir('packaging')
+if have_ofi
+  subdir('adapters/libfabric')
+endif
 if have_softnic
   subdir('apps/softnic')
 endif

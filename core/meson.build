@@ -1,6 +1,7 @@
 core_sources = files(
   'src/api/context.cpp',
   'src/api/endpoint.cpp',
+  'src/api/expected_peer.cpp',
   'src/api/key.cpp',
   'src/api/listener.cpp',
   'src/api/mailbox.cpp',

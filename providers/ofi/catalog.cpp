@@ -91,6 +91,7 @@ std::optional<Offer> make_offer(const fi_info& info, const Settings& settings) {
   const std::string variant{provider.substr(0, provider.find(';'))};
   const std::string_view layer = provider.substr(variant.size());
   if (!layer.empty() && layer != (variant == "udp" ? ";ofi_rxd" : ";ofi_rxm")) return {};
+  if (variant == "heddle") return {};  // that is Heddle itself, for programs that speak libfabric
   if (info.ep_attr->protocol == FI_PROTO_RDMA_CM_IB_XRC || info.addr_format == FI_SOCKADDR_IB) return {};
 
   Offer offer{.variant = variant, .device = info.domain_attr->name != nullptr ? info.domain_attr->name : variant};

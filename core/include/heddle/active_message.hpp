@@ -23,6 +23,7 @@ struct MessageHead {
   std::uint16_t header_size;
   bool is_settled;  ///< Its payload has been taken or refused.
   bool is_in_poll;  ///< The poll that runs its handler will free it, once its handle has cleared this.
+  std::uint32_t immediate;
 };
 
 HEDDLE_API void release(MessageHead* message) noexcept;
@@ -53,6 +54,8 @@ class HEDDLE_API Message {
   [[nodiscard]] HandlerId handler() const noexcept { return static_cast<HandlerId>(tag()); }
   /// Of a message that was claimed. That of an active message is its handler's id.
   [[nodiscard]] Tag tag() const noexcept { return message_ ? message_->tag : 0; }
+  /// Of a message that was claimed: see `SendOptions`.
+  [[nodiscard]] std::uint32_t immediate() const noexcept { return message_ ? message_->immediate : 0; }
   /// Aligned to 8 bytes, and valid while the message lives.
   [[nodiscard]] Bytes header() const noexcept {
     return message_ ? Bytes(message_->header, message_->header_size) : Bytes();

@@ -34,6 +34,8 @@ HEDDLE_API void drop_last_handle(EndpointHead* channel) noexcept;
 // The commonest calls, whose arguments and results stay in registers. The channel may be null. A `try` returns the home
 // of its ticket if the operation completed inline, and otherwise null, having done nothing.
 HEDDLE_API HEDDLE_HOT Completions* const* try_send(EndpointHead* channel, Tag tag, Bytes data) noexcept;
+HEDDLE_API HEDDLE_HOT Completions* const* try_send_immediate(EndpointHead* channel, Tag tag, Bytes data,
+                                                             std::uint32_t immediate) noexcept;
 HEDDLE_API HEDDLE_HOT Completions* const* try_send_active(EndpointHead* channel, HandlerId handler, Bytes header,
                                                           Bytes payload) noexcept;
 HEDDLE_API HEDDLE_HOT Completions* const* try_put(EndpointHead* channel, Bytes data, const KeyFields& key,
@@ -46,6 +48,12 @@ HEDDLE_API Ticket put(EndpointHead* channel, Bytes data, const KeyFields& key, s
 HEDDLE_API Ticket get(EndpointHead* channel, MutableBytes buffer, const KeyFields& key, std::uint64_t offset,
                       std::chrono::nanoseconds timeout) noexcept;
 HEDDLE_API HEDDLE_HOT Ticket receive(EndpointHead* channel, Match match, MutableBytes buffer) noexcept;
+HEDDLE_INLINE Completions* const* try_send(EndpointHead* channel, Tag tag, Bytes data,
+                                           const SendOptions& options) noexcept {
+  if (options.after_prior) return nullptr;
+  return options.immediate == 0 ? try_send(channel, tag, data)
+                                : try_send_immediate(channel, tag, data, options.immediate);
+}
 inline EndpointHead* head_of(const Endpoint& endpoint) noexcept;
 }  // namespace detail
 
@@ -124,11 +132,16 @@ class HEDDLE_API Endpoint {
     return Operation<>(detail::send(channel_, tag, data, {}));
   }
   HEDDLE_INLINE Operation<> send(Tag tag, Bytes data, const SendOptions& options) noexcept {
-    if (auto* home = options.after_prior ? nullptr : detail::try_send(channel_, tag, data)) [[likely]]
+    if (auto* home = detail::try_send(channel_, tag, data, options)) [[likely]]
       return Operation<>(detail::Ticket{nullptr, home});
     return Operation<>(detail::send(channel_, tag, data, options));
   }
   Operation<> send(Tag tag, Gather data, const SendOptions& options = {}) noexcept;
+  /// Sends it only if that can end at once, so that nothing is left to wait for. Otherwise it returns false, for
+  /// whatever reason, having done nothing.
+  [[nodiscard]] HEDDLE_INLINE bool try_send(Tag tag, Bytes data, const SendOptions& options = {}) noexcept {
+    return detail::try_send(channel_, tag, data, options) != nullptr;
+  }
 
   /// Sends an active message to the peer's handler. The header, of up to `max_header` bytes, is copied now. It ends
   /// when `payload` is reusable, which may be only once the handler has taken or refused it. Handlers run in the order
@@ -145,8 +158,7 @@ class HEDDLE_API Endpoint {
     return Operation<>(detail::send_active(channel_, handler, header, payload, options));
   }
   Operation<> send_active(HandlerId handler, Bytes header, Gather payload, const SendOptions& options = {}) noexcept;
-  /// Sends it only if that can end at once, so that nothing is left to wait for. Otherwise it returns false, for
-  /// whatever reason, having done nothing.
+  /// See `try_send`.
   [[nodiscard]] HEDDLE_INLINE bool try_send_active(HandlerId handler, Bytes header, Bytes payload = {}) noexcept {
     return detail::try_send_active(channel_, handler, header, payload) != nullptr;
   }

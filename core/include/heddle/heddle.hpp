@@ -7,6 +7,7 @@
 #include "heddle/detail.hpp"
 #include "heddle/device.hpp"
 #include "heddle/endpoint.hpp"
+#include "heddle/expected_peer.hpp"
 #include "heddle/key.hpp"
 #include "heddle/listener.hpp"
 #include "heddle/mailbox.hpp"

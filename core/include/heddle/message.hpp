@@ -65,6 +65,7 @@ struct Received {
   Tag tag = 0;
   std::size_t length = 0;  ///< As sent. With `Code::truncated` it exceeds the buffer, which holds the first bytes.
   EndpointId sender = 0;
+  std::uint32_t immediate = 0;  ///< See `SendOptions`.
 };
 
 }  // namespace heddle

@@ -131,7 +131,12 @@ class Canceller {
   void cancel() const noexcept {
     if (is_pending()) detail::cancel(ticket_.request);
   }
-  /// Likewise, and then waits until the buffer is safe, as destroying the handle would. It runs no callback meanwhile.
+  /// See `Operation::withdraw`.
+  bool withdraw() const noexcept {  // NOLINT(modernize-use-nodiscard): the callback is told too
+    return is_pending() && detail::withdraw(ticket_.request);
+  }
+  /// Like `cancel`, and then waits until the buffer is safe, as destroying the handle would. It runs no callback
+  /// meanwhile.
   void reclaim() const noexcept {
     if (is_pending()) detail::reclaim(ticket_.request);
   }

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 
 #include "heddle/message.hpp"
@@ -24,6 +25,9 @@ struct SendOptions {
   /// seen, and ends with `Code::prior_failed`.
   bool after_prior = false;
   std::chrono::nanoseconds timeout = no_timeout;  ///< See `Options`.
+  /// For a tagged message: four more bytes, which its receiver finds beside the tag, and which play no part in
+  /// matching.
+  std::uint32_t immediate = 0;
 };
 
 struct PutOptions {

@@ -70,7 +70,7 @@ class HEDDLE_API Peer {
   // These are `Endpoint`'s calls. A timeout covers the wait for the connection too.
 
   HEDDLE_INLINE Operation<> send(Tag tag, Bytes data, const SendOptions& options = {}) noexcept {
-    if (auto* home = options.after_prior ? nullptr : detail::try_send(channel(), tag, data)) [[likely]]
+    if (auto* home = detail::try_send(channel(), tag, data, options)) [[likely]]
       return sent(home);
     return post_send(tag, data, options);
   }

@@ -42,6 +42,8 @@ struct ConnectOptions {
   std::chrono::nanoseconds timeout = no_timeout;
   /// What both sides must prove, in place of security.secret: 16 to 4096 bytes of any value.
   std::string secret;
+  /// The `ExpectedPeer` that this connection is, if any.
+  std::string peer_name;
 };
 
 /// Owns connections and their queues, and makes progress on them. It takes no locks: it and everything made from it
@@ -149,6 +151,7 @@ class HEDDLE_API Worker {
  private:
   template <class T>
   friend class Promise;
+  friend class ExpectedPeer;
 
   /// 0 stands for the worker.
   bool read_counters(EndpointId peer, Counters& counters) const noexcept;

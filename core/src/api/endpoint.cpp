@@ -42,7 +42,7 @@ bool prepare_to_retry(Channel& channel, std::size_t size, const SendOptions& opt
 }
 
 [[gnu::noinline]] Ticket retry_send(Channel& channel, Tag tag, Bytes data, const SendOptions& options) noexcept {
-  if (prepare_to_retry(channel, data.size(), options) && detail::try_send(&channel, tag, data))
+  if (prepare_to_retry(channel, data.size(), options) && detail::try_send(&channel, tag, data, options))
     return {nullptr, channel.home};
   return channel.sends.send(tag, data, options);
 }
@@ -60,6 +60,13 @@ void detail::drop_last_handle(EndpointHead* channel) noexcept { whole(channel).s
 
 detail::Completions* const* detail::try_send(EndpointHead* channel, Tag tag, Bytes data) noexcept {
   if (!channel || !whole(channel).sends.try_send(whole(channel).link, tag, data)) [[unlikely]]
+    return nullptr;
+  return whole(channel).home;
+}
+
+detail::Completions* const* detail::try_send_immediate(EndpointHead* channel, Tag tag, Bytes data,
+                                                       std::uint32_t immediate) noexcept {
+  if (!channel || !whole(channel).sends.try_send(whole(channel).link, tag, data, immediate)) [[unlikely]]
     return nullptr;
   return whole(channel).home;
 }

@@ -42,6 +42,7 @@ void yield_message(Message& message, heddle_outcome& outcome) noexcept {
   outcome.tag = message.tag();
   outcome.length = message.size();
   outcome.sender = message.sender_id();
+  outcome.immediate = message.immediate();
   outcome.message = give_away(message);
 }
 
@@ -71,6 +72,7 @@ void yield_own_reply(rpc::Reply& reply, heddle_outcome& outcome) noexcept try {
     outcome.tag = received.tag;
     outcome.length = received.length;
     outcome.sender = received.sender;
+    outcome.immediate = received.immediate;
   } else if (yield == Yield::value) {
     if (code == HEDDLE_CODE_OK) outcome.value = *static_cast<const std::uint64_t*>(result);
   } else if (yield != Yield::nothing) {

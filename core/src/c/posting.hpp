@@ -99,8 +99,10 @@ inline Options options_of(const heddle_options* given) {
 
 inline SendOptions options_of(const heddle_send_options* given) {
   const heddle_send_options options = read_options(given);
+  if (options.immediate > UINT32_MAX) throw Error(Code::invalid_argument, "immediate has more than 32 bits");
   return {.after_prior = known_flags(options.flags, HEDDLE_SEND_AFTER_PRIOR) != 0,
-          .timeout = timeout_of(options.timeout_ns)};
+          .timeout = timeout_of(options.timeout_ns),
+          .immediate = static_cast<std::uint32_t>(options.immediate)};
 }
 
 /// As long as those that the core copies without allocating.

@@ -43,6 +43,7 @@ Dialler::Dialler(WorkerParts& worker, std::string_view address, const ConnectOpt
   if (options.timeout != no_timeout) time_limit_ = options.timeout;
   check_leftovers();
   greeting_ = options.greeting;
+  peer_name_ = options.peer_name;
   expiry_ = from_now(time_limit_);
 }
 

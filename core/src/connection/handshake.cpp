@@ -99,6 +99,7 @@ Endpoint Handshake::establish(const Status& broken) {
   if (plan_ && is_dialler_) opener = std::make_shared<LaneDialler>(*worker_, channel_, std::move(*plan_));
   if (plan_ && !is_dialler_) opener = std::make_shared<LaneResponder>(*worker_, channel_, std::move(*plan_));
   Endpoint endpoint = Session::start(*worker_, socket_, channel_, std::move(opener), broken);
+  worker_->matcher.on_connected(is_dialler_ ? peer_name_ : info.greeting, Channel::of(endpoint).source, endpoint);
   worker_->reactor.remove(*this);
   return endpoint;
 }

@@ -87,6 +87,7 @@ class Handshake : public Task, protected LinkWatcher {
   std::unique_ptr<ControlSocket> socket_;
   std::shared_ptr<Channel> channel_;
   std::string greeting_;
+  std::string peer_name_;  ///< A dialler's, for an `ExpectedPeer`.
   std::string peer_host_;
   std::uint32_t attempt_ = 0;
   bool is_paused_ = false;  ///< The frames that follow are another worker's to read.

@@ -27,9 +27,10 @@ inline std::size_t note_match(Request& receive, const Received& message) noexcep
 }
 
 /// The receive must be in no queue.
-[[gnu::always_inline]] inline void deliver(Completions& completions, Request& receive, EndpointId sender, Tag tag,
-                                           Bytes data) noexcept {
-  receive.set_result({tag, data.size(), sender});
+[[gnu::always_inline]] inline void deliver(Completions& completions, Request& receive, const Received& message,
+                                           const std::byte* bytes) noexcept {
+  const Bytes data(bytes, message.length);
+  receive.set_result(message);
   // A list needs a reset.
   if (data.size() > receive.buffer.length || receive.needs_reset) [[unlikely]]
     return deliver_in_part_or_pieces(receive, data);

@@ -21,13 +21,13 @@ MessageStore::Credit credit_for(bool is_offer) noexcept {
   if (receive.is_probe) [[unlikely]]
     return take_probed(receive, message);
   if (message.is_offer) return take_offer(receive, message);
-  deliver(completions_, receive, message.sender, message.tag, message.body());
+  deliver(completions_, receive, {message.tag, message.size, message.sender, message.immediate}, message.body().data());
   discard(message);
 }
 
 void Matcher::take_probed(Request& probe, Unexpected& message) noexcept {
   if (!probe.is_claim) {
-    probe.set_result({message.tag, message.is_offer ? message.offer().length : message.size, message.sender});
+    probe.set_result(message.summary());
     return completions_.succeed(probe);
   }
   MessageStore::pin(&message);
@@ -40,7 +40,7 @@ void Matcher::take_probed(Request& probe, Unexpected& message) noexcept {
 void Matcher::take_offer(Request& receive, Unexpected& message) noexcept {
   Source* const source = message.source;
   if (!source) {
-    deliver_lost(receive, {message.tag, message.offer().length, message.sender});
+    deliver_lost(receive, message.summary());
     return discard(message);
   }
   if (!source->offers.prepare(receive, message.offer())) return;
@@ -110,7 +110,8 @@ void Matcher::withdraw(Request& receive, const Status& why) noexcept {
   completions_.end(receive, why);
 }
 
-[[gnu::always_inline]] inline Unexpected* Matcher::keep(Source& source, Tag tag, Bytes body, bool is_offer) noexcept {
+[[gnu::always_inline]] inline Unexpected* Matcher::keep(Source& source, Tag tag, Bytes body, std::uint32_t immediate,
+                                                        bool is_offer) noexcept {
   static_assert(sizeof(Unexpected) + UnexpectedQueue::most_indexes * (sizeof(IndexEntry) + 2 * sizeof(void*)) <
                 3 * wire::message_overhead);
   void* memory = store_.keep(source.link, MessageStore::tagged, sizeof(Unexpected), body, credit_for(is_offer));
@@ -121,6 +122,7 @@ void Matcher::withdraw(Request& receive, const Status& why) noexcept {
   message.sender = source.link.id;
   message.source = &source;
   message.size = static_cast<std::uint32_t>(body.size());
+  message.immediate = immediate;
   message.is_offer = is_offer;
   message.is_indexed = false;
   unexpected_.push(message, source.unexpected);
@@ -129,8 +131,8 @@ void Matcher::withdraw(Request& receive, const Status& why) noexcept {
 }
 
 [[gnu::noinline]] void Matcher::keep_and_claim(Request& claim, Source& source, Tag tag, Bytes body,
-                                               bool is_offer) noexcept {
-  Unexpected* const message = keep(source, tag, body, is_offer);
+                                               std::uint32_t immediate, bool is_offer) noexcept {
+  Unexpected* const message = keep(source, tag, body, immediate, is_offer);
   message ? take_probed(claim, *message) : completions_.end(claim, source.link.refusal);
   source.link.note_arrival();
 }
@@ -142,28 +144,28 @@ void Matcher::withdraw(Request& receive, const Status& why) noexcept {
 
 /// Takes the oldest receive or claim for a message out of its queue, or returns null. The probes before it end on the
 /// way.
-Request* Matcher::take_receive(Source& source, Tag tag, std::size_t length) noexcept {
+Request* Matcher::take_receive(Source& source, Tag tag, std::size_t length, std::uint32_t immediate) noexcept {
   while (true) {
     Request* const oldest = oldest_receive(source, tag);
     if (oldest) ReceiveQueue::remove(*oldest);
     if (!oldest || !oldest->is_probe || oldest->is_claim) return oldest;
-    oldest->set_result({tag, length, source.link.id});
+    oldest->set_result({tag, length, source.link.id, immediate});
     completions_.succeed(*oldest);
   }
 }
 
-void Matcher::deliver_or_keep(Source& source, Tag tag, Bytes data) noexcept {
-  Request* const receive = take_receive(source, tag, data.size());
-  if (!receive) return keep_eager(source, tag, data);
-  if (receive->is_claim) return keep_and_claim(*receive, source, tag, data, false);
+void Matcher::deliver_or_keep(Source& source, Tag tag, Bytes data, std::uint32_t immediate) noexcept {
+  Request* const receive = take_receive(source, tag, data.size(), immediate);
+  if (!receive) return keep_eager(source, tag, data, immediate);
+  if (receive->is_claim) return keep_and_claim(*receive, source, tag, data, immediate, false);
   Link& link = source.link;
   link.credits().owe(wire::cost_of(data.size()));
   link.note_arrival();
-  deliver(completions_, *receive, link.id, tag, data);
+  deliver(completions_, *receive, {tag, data.size(), link.id, immediate}, data.data());
 }
 
-[[gnu::noinline]] void Matcher::keep_eager(Source& source, Tag tag, Bytes data) noexcept {
-  keep(source, tag, data, false);
+[[gnu::noinline]] void Matcher::keep_eager(Source& source, Tag tag, Bytes data, std::uint32_t immediate) noexcept {
+  keep(source, tag, data, immediate, false);
   source.link.note_arrival();
 }
 
@@ -174,12 +176,13 @@ void Matcher::copy_and_schedule(std::byte* to, Bytes data, Link& link) noexcept 
 
 [[gnu::flatten]] void Matcher::on_offer(Source& source, Tag tag, const wire::Offer& offer) noexcept {
   source.link.meter.received.note(offer.length);
-  while (Request* receive = take_receive(source, tag, offer.length)) {
+  while (Request* receive = take_receive(source, tag, offer.length, offer.immediate)) {
     if (receive->is_claim) [[unlikely]]
-      return keep_and_claim(*receive, source, tag, bytes_of(offer), true);
+      return keep_and_claim(*receive, source, tag, bytes_of(offer), offer.immediate, true);
     if (source.offers.prepare(*receive, offer)) return source.offers.accept(*receive, tag, offer);
   }
-  if (keep(source, tag, bytes_of(offer), true) && source.link.credits().offers_are_full()) report_stall(source);
+  if (keep(source, tag, bytes_of(offer), offer.immediate, true) && source.link.credits().offers_are_full())
+    report_stall(source);
 }
 
 bool Matcher::drop_offer(Source& source, std::uint64_t send) {
@@ -196,6 +199,47 @@ void Matcher::report_stall(Source& source) noexcept {
              source.link.terms.offers, source.link.info.peer_address);
 }
 
+void Matcher::expect(Expectation& peer) {
+  if (!refusal_.ok()) throw Error(refusal_);
+  if (peer.name.empty() || !expected_.emplace(peer.name, &peer).second)
+    raise(Code::invalid_argument, "cannot expect a peer whose name is empty, or expected already");
+}
+
+Ticket Matcher::receive_later(Match match, const Payload& buffers, Expectation& peer) noexcept {
+  Request* receive = completions_.begin(nullptr);
+  if (!receive) return completions_.ticket(nullptr);
+  receive->status = peer.refusal.ok() ? Completions::load(*receive, buffers) : peer.refusal;
+  if (receive->status.ok()) {
+    receive->driver = this;
+    receive->order = next_order_++;
+    peer.receives.push(*receive, match);
+  } else {
+    completions_.end(*receive);
+  }
+  return completions_.ticket(receive);
+}
+
+void Matcher::on_connected(std::string_view name, Source& source, const Endpoint& endpoint) noexcept {
+  const auto found = expected_.extract(name);
+  if (!found) return;
+  Expectation& peer = *found.mapped();
+  peer.endpoint = endpoint;
+  while (!peer.receives.empty()) {
+    Request& receive = peer.receives.oldest();
+    const PostedReceive posted = receive.get<PostedReceive>();
+    ReceiveQueue::remove(receive);
+    source.link.is_stopped ? completions_.end(receive, source.link.refusal)
+                           : source.receives.push(receive, {posted.tag, posted.mask});
+  }
+}
+
+void Matcher::give_up(Expectation& peer, const Status& why) noexcept {
+  if (peer.endpoint || !peer.refusal.ok()) return;
+  peer.refusal = why;
+  expected_.erase(peer.name);
+  while (!peer.receives.empty()) withdraw(peer.receives.oldest(), why);
+}
+
 void Matcher::forget(Source& source) noexcept {
   source.unexpected_offers.clear();
   auto& messages = source.unexpected;
@@ -210,6 +254,7 @@ void Matcher::close(const Status& cause) noexcept {
   if (refusal_.ok()) refusal_ = cause;
   must_look_ = true;
   while (!from_anyone_.empty()) withdraw(from_anyone_.oldest(), cause);
+  while (!expected_.empty()) give_up(*expected_.begin()->second, cause);
 }
 
 void Matcher::drop_messages() noexcept {

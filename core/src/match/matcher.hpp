@@ -1,6 +1,10 @@
 #pragma once
 
+#include <string_view>
+#include <unordered_map>
+
 #include "match/delivery.hpp"
+#include "match/expectation.hpp"
 #include "match/message_store.hpp"
 #include "match/source.hpp"
 
@@ -30,7 +34,8 @@ class Matcher final : private Driver {
   Ticket probe(Match match, Source* source, std::chrono::nanoseconds timeout, bool claims) noexcept;
 
   /// A whole message has come, in a poll.
-  [[gnu::always_inline]] void on_eager(Source& source, Link& link, Tag tag, Bytes data) noexcept {
+  [[gnu::always_inline]] void on_eager(Source& source, Link& link, Tag tag, Bytes data,
+                                       std::uint32_t immediate = 0) noexcept {
     link.meter.received.note(data.size());
     Request* receive = nullptr;
     if (table_.empty()) [[likely]] {
@@ -41,11 +46,11 @@ class Matcher final : private Driver {
       if (!receive) receive = oldest_receive(source, tag);
     }
     if (!receive) [[unlikely]]
-      return keep_eager(source, tag, data);
+      return keep_eager(source, tag, data, immediate);
     if (data.size() > receive->buffer.length || receive->is_unusual) [[unlikely]]
-      return deliver_or_keep(source, tag, data);
+      return deliver_or_keep(source, tag, data, immediate);
     ReceiveQueue::remove(*receive);
-    receive->set_result({tag, data.size(), link.id});
+    receive->set_result({tag, data.size(), link.id, immediate});
     link.credits().owe(wire::cost_of(data.size()));
     completions_.succeed_in_poll(*receive);
     if (link.may_need_turn()) [[unlikely]]
@@ -55,6 +60,15 @@ class Matcher final : private Driver {
   void on_offer(Source& source, Tag tag, const wire::Offer& offer) noexcept;
   /// Drops the offer of that send, and returns true, if it is kept here. Throws if memory runs out.
   bool drop_offer(Source& source, std::uint64_t send);
+
+  // Peers that have yet to connect.
+
+  /// Throws `Error`.
+  void expect(Expectation& peer);
+  Ticket receive_later(Match match, const Payload& buffers, Expectation& peer) noexcept;
+  /// If a peer of that name is expected, this is it.
+  void on_connected(std::string_view name, Source& source, const Endpoint& endpoint) noexcept;
+  void give_up(Expectation& peer, const Status& why) noexcept;
 
   /// Its connection has stopped. Its whole messages stay receivable.
   void forget(Source& source) noexcept;
@@ -93,12 +107,13 @@ class Matcher final : private Driver {
   Ticket receive_or_take(Match match, MutableBytes buffer, Source* source, std::chrono::nanoseconds timeout) noexcept;
   Ticket post(Match match, MutableBytes buffer, Source* source, std::chrono::nanoseconds timeout) noexcept;
   Ticket post(Request& receive, Match match, Source* source, std::chrono::nanoseconds timeout) noexcept;
-  void deliver_or_keep(Source& source, Tag tag, Bytes data) noexcept;
-  void keep_eager(Source& source, Tag tag, Bytes data) noexcept;
+  void deliver_or_keep(Source& source, Tag tag, Bytes data, std::uint32_t immediate) noexcept;
+  void keep_eager(Source& source, Tag tag, Bytes data, std::uint32_t immediate) noexcept;
   static void copy_and_schedule(std::byte* to, Bytes data, Link& link) noexcept;
-  Request* take_receive(Source& source, Tag tag, std::size_t length) noexcept;
-  Unexpected* keep(Source& source, Tag tag, Bytes body, bool is_offer) noexcept;
-  void keep_and_claim(Request& claim, Source& source, Tag tag, Bytes body, bool is_offer) noexcept;
+  Request* take_receive(Source& source, Tag tag, std::size_t length, std::uint32_t immediate) noexcept;
+  Unexpected* keep(Source& source, Tag tag, Bytes body, std::uint32_t immediate, bool is_offer) noexcept;
+  void keep_and_claim(Request& claim, Source& source, Tag tag, Bytes body, std::uint32_t immediate,
+                      bool is_offer) noexcept;
   void take_probed(Request& probe, Unexpected& message) noexcept;
   void take(Request& receive, Unexpected& message) noexcept;
   void take_offer(Request& receive, Unexpected& message) noexcept;
@@ -115,6 +130,7 @@ class Matcher final : private Driver {
   Log& log_;
   Status refusal_;
   ReceiveTable table_;
+  std::unordered_map<std::string_view, Expectation*> expected_;
 };
 
 }  // namespace heddle::detail

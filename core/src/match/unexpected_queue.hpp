@@ -19,6 +19,7 @@ struct Unexpected : Hook<ByAge>, Hook<BySource> {
   [[nodiscard]] bool is_selected_by(Match match) const noexcept { return ((tag ^ match.tag) & match.mask) == 0; }
   [[nodiscard]] Bytes body() const noexcept { return {reinterpret_cast<const std::byte*>(this + 1), size}; }
   [[nodiscard]] wire::Offer offer() const noexcept { return wire::read_whole<wire::Offer>(body().data()); }
+  [[nodiscard]] Received summary() const noexcept { return {tag, is_offer ? offer().length : size, sender, immediate}; }
 
   /// For the store, when it compacts. `to` may overlap the message.
   static void move(void* from, void* to) noexcept;
@@ -28,9 +29,10 @@ struct Unexpected : Hook<ByAge>, Hook<BySource> {
   Source* source;  ///< Null once its connection has stopped.
   std::uint64_t serial;
   IndexEntry* entries;
-  std::uint32_t size;
-  bool is_offer;
-  bool is_indexed;  ///< See `OfferIndex`.
+  std::uint32_t immediate;
+  std::uint32_t size : 24;  ///< No message has more than 2 MiB.
+  bool is_offer : 1;
+  bool is_indexed : 1;  ///< See `OfferIndex`.
 };
 
 /// A message's place in one index.

@@ -92,6 +92,13 @@ void Channel::reject_as_out_of_turn() const noexcept {
   link.reject("a message was lost, repeated or sent without credit");
 }
 
+void Channel::on_eager_immediate(Tag tag, Bytes body) noexcept {
+  const auto immediate = wire::read<std::uint32_t>(body);
+  if (!immediate) [[unlikely]]
+    return link.reject("a message has the wrong size for its kind");
+  worker.matcher.on_eager(source, link, tag, body.subspan(sizeof *immediate), *immediate);
+}
+
 void Channel::on_other_kind(std::uint64_t word, Bytes body, wire::Kind kind) noexcept {
   // Those of a long message are the commonest.
   if (kind == wire::Kind::release) {

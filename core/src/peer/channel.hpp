@@ -72,6 +72,7 @@ class Channel : public EndpointHead {
     const wire::Kind kind = Credits::kind_of(stamp);
     if (kind == wire::Kind::eager) return matcher.on_eager(source, link, word, body);
     if (kind == wire::Kind::active) return handlers.on_message(source, link, wire::Active::from(word), body);
+    if (kind == wire::Kind::eager_immediate) return on_eager_immediate(word, body);
     on_other_kind(word, body, kind);
   }
   void on_work_done(Work& work) noexcept;
@@ -107,6 +108,7 @@ class Channel : public EndpointHead {
  private:
   [[gnu::cold]] bool renew_bound(std::size_t length) noexcept;
   [[gnu::cold]] void reject_as_out_of_turn() const noexcept;
+  void on_eager_immediate(Tag tag, Bytes body) noexcept;
   void on_other_kind(std::uint64_t word, Bytes body, wire::Kind kind) noexcept;
   void dispatch(wire::Kind kind, std::uint64_t word, Bytes body) noexcept;
   void on_recall(std::uint64_t send) noexcept;

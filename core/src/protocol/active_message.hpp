@@ -15,6 +15,8 @@ struct ActiveMessage : MessageHead, Hook<InQueue>, Hook<Sender> {
   [[nodiscard]] std::size_t body_size() const noexcept { return header_size + (is_offer ? sizeof(wire::Offer) : size); }
   [[nodiscard]] wire::Offer offer() noexcept { return wire::read_whole<wire::Offer>(body() + header_size); }
 
+  [[nodiscard]] Received summary() const noexcept { return {tag, size, sender, immediate}; }
+
   /// The payload, for as long as the message lives.
   Bytes own_payload() noexcept {
     std::byte* const own = body() + header_size;

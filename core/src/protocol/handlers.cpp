@@ -49,6 +49,7 @@ ActiveMessage& Handlers::construct(void* record) noexcept {
   auto& message = *::new (record) ActiveMessage;
   message.header = message.body();
   message.handlers = this;
+  message.immediate = 0;
   message.is_offer = message.is_withdrawn = message.is_indexed = false;
   message.credit = MessageStore::Credit::bytes;
   return message;
@@ -154,6 +155,7 @@ bool Handlers::claim(Request& claim, Unexpected& message) noexcept {
   claimed.size = message.is_offer ? message.offer().length : message.size;
   claimed.sender = message.sender;
   claimed.tag = message.tag;
+  claimed.immediate = message.immediate;
   claimed.header_size = 0;
   claimed.is_settled = claimed.is_in_poll = false;
   claimed.payload = claimed.body();
@@ -213,9 +215,9 @@ Ticket Handlers::take_payload(ActiveMessage& message, const Payload& buffers,
     return ticket;
   }
   if (!message.is_offer) {
-    deliver(completions_, *receive, message.sender, message.tag, {message.payload, message.size});
+    deliver(completions_, *receive, message.summary(), message.payload);
   } else if (message.peer && message.is_withdrawn) {
-    receive->set_result({message.tag, message.size, message.sender});
+    receive->set_result(message.summary());
     completions_.end(*receive, withdrawal(message.peer->link, message.size));
   } else if (message.peer) {
     Source& source = *message.peer;
@@ -224,7 +226,7 @@ Ticket Handlers::take_payload(ActiveMessage& message, const Payload& buffers,
     free_offer_place(message);
     source.offers.accept(*receive, message.tag, message.offer());
   } else {
-    deliver_lost(*receive, {message.tag, message.size, message.sender});
+    deliver_lost(*receive, message.summary());
   }
   message.is_settled = true;
   return ticket;

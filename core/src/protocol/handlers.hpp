@@ -89,7 +89,7 @@ class Handlers final : public Claimer {
     Completions& completions = completions_;
     Request& receive = completions.pool.take_spare();
     receive.start_succeeded(Owner::handle);
-    receive.set_result({message.tag, message.size, message.sender});
+    receive.set_result(message.summary());
     message.is_settled = true;
     return {&receive, completions.home()};
   }

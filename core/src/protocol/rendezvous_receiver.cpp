@@ -29,7 +29,7 @@ bool RendezvousReceiver::prepare(Request& receive, const wire::Offer& offer) noe
 
 void RendezvousReceiver::accept(Request& receive, Tag tag, const wire::Offer& offer) noexcept {
   receive.started = true;
-  receive.buffer.length = note_match(receive, {tag, offer.length, link_.id});
+  receive.buffer.length = note_match(receive, {tag, offer.length, link_.id, offer.immediate});
   receive.emplace<State>() = {offer.request, {offer.address, offer.key}, wire::Kind::release, {}};
   if (receive.buffer.length == 0) return release_sender(receive);
   const bool pulls = offer.pullable && may_lend(receive);

@@ -9,7 +9,7 @@ namespace heddle::detail {
 
 [[gnu::always_inline]] inline Posting RendezvousSender::post_offer(Request& send, const Envelope& envelope) noexcept {
   const Lease& lease = send.buffer.lease;
-  wire::Offer offer{.request = send.id, .length = send.buffer.length};
+  wire::Offer offer{.request = send.id, .length = send.buffer.length, .immediate = envelope.immediate};
   if (lease) {
     offer.address = send.has_window ? Window::of(lease).handle->remote_address : lease.remote_address();
     offer.key = send.has_window ? Window::of(lease).handle->remote_key : lease.remote_key();
@@ -63,13 +63,13 @@ Posting RendezvousSender::offer_later(Request& send, const Envelope& envelope, P
                                      name);
 }
 
-Posting RendezvousSender::offer(Request& send, Tag tag) noexcept {
-  return lend_and_offer(send, {wire::Kind::offer, tag, {}, 0});
+Posting RendezvousSender::offer(Request& send, Tag tag, std::uint32_t immediate) noexcept {
+  return lend_and_offer(send, {wire::Kind::offer, immediate, tag, {}, 0});
 }
 
 Posting RendezvousSender::offer_active(Request& send, std::uint64_t word) noexcept {
   const std::size_t cost = wire::cost_of(send.header.size() + sizeof(wire::Offer));
-  return lend_and_offer(send, {wire::Kind::active_offer, word, send.header, cost});
+  return lend_and_offer(send, {wire::Kind::active_offer, 0, word, send.header, cost});
 }
 
 /// A window is closed by a child. False if the connection has stopped instead, and the send is out of our hands.
@@ -87,11 +87,11 @@ inline bool RendezvousSender::end_lending(Request& send) noexcept {
   return true;
 }
 
-Posting RendezvousSender::offer_copy(Request& send, Tag tag) noexcept {
+Posting RendezvousSender::offer_copy(Request& send, Tag tag, std::uint32_t immediate) noexcept {
   if (!link_.credits().can_offer()) return Posting::wait;
   if (send.buffer.length > link_.info.fragment_size && !check_once(send, send.buffer.length, false, "send"))
     return Posting::posted;
-  return post_offer(send, {wire::Kind::offer, tag, {}, 0});
+  return post_offer(send, {wire::Kind::offer, immediate, tag, {}, 0});
 }
 
 /// An answer has named no send. False if none was due.

@@ -20,10 +20,10 @@ class RendezvousSender final : public Protocol {
       : Protocol(link, backlog), closer_(closer) {}
 
   /// Posts the offer of a send that is first in its queue, and then takes the send over.
-  Posting offer(Request& send, Tag tag) noexcept;
+  Posting offer(Request& send, Tag tag, std::uint32_t immediate) noexcept;
   Posting offer_active(Request& send, std::uint64_t word) noexcept;
   /// Likewise for a short tagged message, which is not worth registering.
-  Posting offer_copy(Request& send, Tag tag) noexcept;
+  Posting offer_copy(Request& send, Tag tag, std::uint32_t immediate) noexcept;
 
   void on_ask(std::uint64_t id, const wire::Ask& ask) noexcept;
   /// `answer` is `release`, `refuse` or `dropped`.
@@ -41,6 +41,7 @@ class RendezvousSender final : public Protocol {
   };
   struct Envelope {
     wire::Kind kind;
+    std::uint32_t immediate;
     std::uint64_t word;
     Bytes header;
     std::size_t cost;

@@ -24,27 +24,29 @@ bool Sends::set_bounds() noexcept {
   if (!link_.outbox.is_empty(Outbox::sends)) close();
 }
 
-[[gnu::always_inline]] inline bool Sends::try_stage(wire::Kind kind, std::uint64_t word, const Body& body) noexcept {
+[[gnu::always_inline]] inline bool Sends::try_stage(wire::Kind kind, std::uint64_t word, const Body& body,
+                                                    std::size_t size) noexcept {
   Link& link = link_;
-  const std::size_t cost = wire::cost_of(body.size());
+  const std::size_t cost = wire::cost_of(size);
   if (!link.credits().can_spend(cost)) return false;
   completions().request_turn();  // to take the staging buffer back
-  return note_sent(link, link.stream.send_staged(kind, word, body, nullptr, cost) == Posting::posted, body.size());
+  return note_sent(link, link.stream.send_staged(kind, word, body, nullptr, cost) == Posting::posted, size);
 }
 
 bool Sends::try_copy(Tag tag, Bytes data) noexcept {
-  return link_.credits().has_bytes_for_tagged(wire::cost_of(data.size())) && try_stage(wire::Kind::eager, tag, data);
+  return link_.credits().has_bytes_for_tagged(wire::cost_of(data.size())) &&
+         try_stage(wire::Kind::eager, tag, data, data.size());
 }
 
-bool Sends::try_copy_active(std::uint64_t word, Bytes header, Bytes payload) noexcept {
-  const Body body(payload, header);
-  if (body.size() >= injected_below_) return try_stage(wire::Kind::active, word, body);
+bool Sends::try_copy_parts(wire::Kind kind, std::uint64_t word, const Body& body, std::size_t size) noexcept {
+  if (body.size() >= injected_below_) return try_stage(kind, word, body, size);
   // The provider cannot inject two parts, so the stream joins them.
   return body.size() <= Lane::longest_joined &&
-         note_sent(
-             link_,
-             link_.stream.send(wire::Kind::active, word, body, nullptr, wire::cost_of(body.size())) == Posting::posted,
-             body.size());
+         note_sent(link_, link_.stream.send(kind, word, body, nullptr, wire::cost_of(size)) == Posting::posted, size);
+}
+
+[[gnu::flatten]] bool Sends::try_copy_active(std::uint64_t word, Bytes header, Bytes payload) noexcept {
+  return try_copy_parts(wire::Kind::active, word, {payload, header}, header.size() + payload.size());
 }
 
 [[gnu::always_inline]] inline Ticket Sends::start(State message, Bytes header, const Payload& data,
@@ -73,11 +75,11 @@ bool Sends::try_copy_active(std::uint64_t word, Bytes header, Bytes payload) noe
 }
 
 Ticket Sends::send(Tag tag, Bytes data, const SendOptions& options) noexcept {
-  return start({wire::Kind::eager, tag}, {}, data, options);
+  return start(State::tagged(tag, options.immediate), {}, data, options);
 }
 
 Ticket Sends::send(Tag tag, Gather data, const SendOptions& options) noexcept {
-  return start({wire::Kind::eager, tag}, {}, data, options);
+  return start(State::tagged(tag, options.immediate), {}, data, options);
 }
 
 Ticket Sends::send_active(HandlerId handler, Bytes header, const Payload& data, const SendOptions& options) noexcept {
@@ -88,7 +90,7 @@ Ticket Sends::send_active(HandlerId handler, Bytes header, const Payload& data, 
                 header.size(), max_header));
   }
   const wire::Active active{handler, static_cast<std::uint16_t>(header.size())};
-  return start({wire::Kind::active, active.word()}, header, data, options);
+  return start({wire::Kind::active, 0, active.word()}, header, data, options);
 }
 
 Ticket Sends::notify_after(Ticket put, const PutOptions& options) noexcept {
@@ -102,7 +104,7 @@ Ticket Sends::notify_after(Ticket put, const PutOptions& options) noexcept {
     link_.fail(Status(Code::out_of_resources));
     return companion ? put : backlog_.ended(link_.refusal);
   }
-  notice->emplace<State>() = {wire::Kind::eager, *options.notify};
+  notice->emplace<State>() = State::tagged(*options.notify, 0);
   notice->is_transfer = true;
   backlog_.ordering.add_dependent(*notice);
   notice->status = companion && !companion->status.ok() ? companion->status : backlog_.ordering.fence.refusal();
@@ -125,17 +127,20 @@ Posting Sends::post(Request& send) noexcept {
   }
   const State message = send.get<State>();
   const bool is_active = message.kind == wire::Kind::active;
-  const Bytes header = is_active ? send.header : Bytes{};
+  Bytes header = is_active ? send.header : Bytes{};
+  const std::size_t cost = wire::cost_of(header.size() + send.buffer.length);
+  if (message.immediate != 0) header = bytes_of(send.get<State>().immediate);
   const std::size_t size = header.size() + send.buffer.length;
   const bool is_long =
       size >= link_.info.rendezvous_threshold || (size > link_.info.fragment_size && !send.buffer.pieces.empty());
   const bool has_nothing_to_offer = send.buffer.length == 0 && (is_active || send.is_transfer);
   if (is_long && !has_nothing_to_offer)
-    return is_active ? rendezvous_.offer_active(send, message.word) : rendezvous_.offer(send, message.word);
-  if (!is_active && !link_.credits().has_bytes_for_tagged(wire::cost_of(size))) [[unlikely]]
-    return overflow_.is_budget_spent() ? rendezvous_.offer_copy(send, message.word) : Posting::wait;
+    return is_active ? rendezvous_.offer_active(send, message.word)
+                     : rendezvous_.offer(send, message.word, message.immediate);
+  if (!is_active && !link_.credits().has_bytes_for_tagged(cost)) [[unlikely]]
+    return overflow_.is_budget_spent() ? rendezvous_.offer_copy(send, message.word, message.immediate) : Posting::wait;
   if (!is_active) overflow_.note_credit();
-  return post_whole(send, message, header);
+  return post_whole(send, message, header, cost);
 }
 
 /// Only a notification can have started and not been posted. One that has been held back still has its put to stop.
@@ -148,10 +153,9 @@ void Sends::let_go(Request& send, const Status& why) noexcept {
   backlog_.drain(send);
 }
 
-Posting Sends::post_whole(Request& send, State message, Bytes header) noexcept {
+Posting Sends::post_whole(Request& send, State message, Bytes header, std::size_t cost) noexcept {
   Buffer& buffer = send.buffer;
   const std::size_t size = header.size() + buffer.length;
-  const std::size_t cost = wire::cost_of(size);
   if (size <= link_.info.fragment_size) {
     const Posting result =
         link_.stream.send(message.kind, message.word, buffer.next(buffer.length, header), &send, cost);

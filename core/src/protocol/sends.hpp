@@ -27,6 +27,17 @@ class Sends final : public Protocol {
     return note_sent(link, link.stream.inject(wire::Kind::eager, tag, wire::cost_of(data.size()), data), data.size());
   }
 
+  [[gnu::always_inline]] bool try_send(Link& link, Tag tag, Bytes data, std::uint32_t immediate) noexcept {
+    const std::size_t size = sizeof immediate + data.size();
+    const std::size_t cost = wire::cost_of(data.size());
+    if (size >= copied_below_ || !link.credits().has_bytes_for_tagged(cost)) [[unlikely]]
+      return false;
+    if (size >= pair_injected_below_)
+      return try_copy_parts(wire::Kind::eager_immediate, tag, {data, bytes_of(immediate)}, data.size());
+    return note_sent(link, link.stream.inject(wire::Kind::eager_immediate, tag, cost, Bytes(bytes_of(immediate)), data),
+                     data.size());
+  }
+
   [[gnu::always_inline]] bool try_send_active(Link& link, HandlerId handler, Bytes header, Bytes payload) noexcept {
     if (header.size() > max_header) [[unlikely]]
       return false;
@@ -58,7 +69,12 @@ class Sends final : public Protocol {
 
  private:
   struct State {
+    static State tagged(Tag tag, std::uint32_t immediate) noexcept {
+      return {immediate == 0 ? wire::Kind::eager : wire::Kind::eager_immediate, immediate, tag};
+    }
+
     wire::Kind kind;
+    std::uint32_t immediate;
     std::uint64_t word;
   };
 
@@ -72,11 +88,13 @@ class Sends final : public Protocol {
   void submit(Request& send) noexcept;
   bool try_copy(Tag tag, Bytes data) noexcept;
   bool try_copy_active(std::uint64_t word, Bytes header, Bytes payload) noexcept;
-  bool try_stage(wire::Kind kind, std::uint64_t word, const Body& body) noexcept;
+  /// `size` is what counts of the body.
+  bool try_copy_parts(wire::Kind kind, std::uint64_t word, const Body& body, std::size_t size) noexcept;
+  bool try_stage(wire::Kind kind, std::uint64_t word, const Body& body, std::size_t size) noexcept;
   Ticket start(State message, Bytes header, const Payload& data, const SendOptions& options) noexcept;
   Posting post(Request& send) noexcept override;
   void let_go(Request& send, const Status& why) noexcept override;
-  Posting post_whole(Request& send, State message, Bytes header) noexcept;
+  Posting post_whole(Request& send, State message, Bytes header, std::size_t cost) noexcept;
 
   std::size_t injected_below_ = 0;
   std::size_t pair_injected_below_ = 0;

@@ -41,10 +41,11 @@ Operation<> Peer::post_send(Tag tag, Bytes data, const SendOptions& options) noe
     head_.has_unflushed = true;
     return Operation<>(detail::send(channel(), tag, data, options));
   }
-  return state_->defer<void>(Deferred::Kind::send, options.timeout,
-                             [tag, data, after_prior = options.after_prior](Endpoint& live, nanoseconds left) {
-                               return live.send(tag, data, {.after_prior = after_prior, .timeout = left});
-                             });
+  return state_->defer<void>(
+      Deferred::Kind::send, options.timeout,
+      [tag, data, after_prior = options.after_prior, immediate = options.immediate](Endpoint& live, nanoseconds left) {
+        return live.send(tag, data, {.after_prior = after_prior, .timeout = left, .immediate = immediate});
+      });
 }
 
 Operation<> Peer::post_send_active(HandlerId handler, Bytes header, Bytes payload,

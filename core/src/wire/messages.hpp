@@ -23,11 +23,12 @@ static_assert(sizeof(heddle_header) == header_size);
 
 enum class Kind : std::uint8_t {
   //                     second word         body
-  eager = 0,     // tag                the data
-  active = 11,   // Active             the header, then the data
-  credit = 5,    // 0                  none
-  settle = 26,   // 0                  none: return all the credit that you owe
-  settled = 27,  // 0                  none
+  eager = 0,             // tag                the data
+  eager_immediate = 29,  // tag  the immediate (4 bytes), which spends no credit, then the data
+  active = 11,           // Active             the header, then the data
+  credit = 5,            // 0                  none
+  settle = 26,           // 0                  none: return all the credit that you owe
+  settled = 27,          // 0                  none
 
   // Long messages. Each offer gets one answer: `ask`, `release`, `refuse` or `dropped`.
   offer = 1,          // tag                Offer
@@ -98,7 +99,8 @@ struct Offer {
   std::uint64_t length;
   std::uint64_t address;
   std::uint64_t key;
-  std::uint64_t pullable;  ///< 1 if address and key are valid.
+  std::uint32_t pullable;  ///< 1 if address and key are valid.
+  std::uint32_t immediate;
 };
 static_assert(sizeof(Offer) == 40);
 

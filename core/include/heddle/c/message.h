@@ -18,6 +18,7 @@ typedef struct heddle_send_options {
   size_t size;
   uint64_t timeout_ns; /* see heddle_options */
   uint64_t flags;      /* HEDDLE_SEND_AFTER_PRIOR */
+  uint64_t immediate;  /* for a tagged message: up to 32 bits that its receiver finds beside the tag */
 } heddle_send_options;
 enum {
   /* The peer sees the message only once this endpoint's earlier puts, gets and atomics are done. If one of those has

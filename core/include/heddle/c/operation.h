@@ -23,7 +23,7 @@ typedef struct heddle_op {
 /* How an operation ended, and what it yields. The fields that do not apply are zero. */
 typedef struct heddle_outcome {
   heddle_code code;
-  int reserved;
+  uint32_t immediate;        /* of that message: see heddle_send_options */
   heddle_tag tag;            /* of the message that a receive, probe or claim matched, even if it then failed */
   size_t length;             /* as sent; with HEDDLE_CODE_TRUNCATED it exceeds the buffer, which has the first bytes */
   heddle_endpoint_id sender; /* 0 if none was matched */

@@ -1,0 +1,25 @@
+fabric_adapter_map = meson.current_source_dir() / 'exports.map'
+# libfabric looks for lib*-fi.so in this folder beside itself, and in FI_PROVIDER_PATH.
+fabric_adapter = shared_module(
+  'heddle-fi',
+  'address_vector.cpp',
+  'calls.cpp',
+  'completion_queue.cpp',
+  'counter.cpp',
+  'domain.cpp',
+  'endpoint.cpp',
+  'fabric.cpp',
+  'info.cpp',
+  'provider.cpp',
+  'receives.cpp',
+  'remotes.cpp',
+  'sends.cpp',
+  cpp_args: hot_args,
+  dependencies: [heddle_dep, fabric_dep, threads_dep],
+  link_args: ['-Wl,-z,nodelete', '-Wl,--version-script=' + fabric_adapter_map],
+  link_depends: fabric_adapter_map,
+  gnu_symbol_visibility: 'hidden',
+  install: true,
+  install_dir: get_option('libdir') / 'libfabric',
+  install_rpath: '$ORIGIN/..',
+)
