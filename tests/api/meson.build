@@ -14,6 +14,7 @@ test(
     'api',
     'connecting.cpp',
     'coroutines.cpp',
+    'expected_peer.cpp',
     'faults.cpp',
     'fairness.cpp',
     'handlers.cpp',

@@ -197,6 +197,9 @@ void show_one_sided() {
   const Packet out(2000);
   Packet in(out.size());
   run.step("pulled send", near.send(0x71, out), far.recv(any_tag, in));
+  const SendOptions marked{.immediate = 0x91929394};
+  run.step("pulled send with an immediate", near.send(0x72, out, marked), far.recv(any_tag, in));
+  run.step("short send with an immediate", near.send(0x73, four, marked), far.recv(any_tag, in));
 }
 
 void show_refusals() {

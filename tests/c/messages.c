@@ -59,6 +59,22 @@ TEST(masks_select_and_probes_take_nothing) {
   rig_close(&rig);
 }
 
+TEST(an_immediate_of_32_bits_reaches_a_receive_and_a_claim) {
+  Rig rig = rig_open();
+  heddle_op op;
+  heddle_send_options options = {.size = sizeof options, .immediate = UINT32_MAX};
+  for (int index = 0; index < 2; ++index) OK(heddle_send(rig.near, 1, NULL, 0, &options, NULL));
+  OK(heddle_recv(rig.far, 1, HEDDLE_MASK_EXACT, NULL, 0, NULL, &op));
+  CHECK_EQUAL(DONE(&op).immediate, UINT32_MAX);
+  OK(heddle_claim(rig.far, 1, HEDDLE_MASK_EXACT, NULL, &op));
+  const heddle_outcome claimed = DONE(&op);
+  CHECK_EQUAL(claimed.immediate, UINT32_MAX);
+  heddle_message_release(claimed.message);
+  ++options.immediate;
+  FAILS(heddle_send(rig.near, 1, NULL, 0, &options, &op), INVALID_ARGUMENT, "more than 32 bits");
+  rig_close(&rig);
+}
+
 TEST(lists_stand_for_their_concatenation_however_long) {
   Rig rig = rig_open();
   heddle_op op;

@@ -17,6 +17,7 @@ conformance_exe = executable(
   'flow.cpp',
   'footprint.cpp',
   'giving_up.cpp',
+  'immediate.cpp',
   'keys.cpp',
   'lists.cpp',
   'lost.cpp',

@@ -70,7 +70,9 @@ void Traffic::send_or_receive(Endpoint& endpoint) {
   const auto handler = static_cast<HandlerId>(tag);
   const Packet header(script_.below(max_header + 2));
   const Options options{.timeout = timeout()};
-  const SendOptions send{.after_prior = script_.flip(), .timeout = options.timeout};
+  const std::size_t marks = script_.below(8);
+  const SendOptions send{
+      .after_prior = marks % 2 != 0, .timeout = options.timeout, .immediate = marks / 2 == 1 ? ~0U : 0};
   switch (script_.below(10)) {
     case 0: return track(endpoint.send(tag, buffer(), send));
     case 1: return track(endpoint.recv(match, buffer(), options));

@@ -41,6 +41,11 @@ expect_contains "$stderr" "install the package heddle-plugin-ofi"
 unpack heddle-plugin-ofi
 expect_delivery ./consumer-cpp "$tree" ofi:tcp
 
+unpack libfabric-provider-heddle
+run env FI_PROVIDER_PATH="$libdir/libfabric" FI_HEDDLE_IFACE=lo fi_info --provider heddle
+expect_status 0
+expect_contains "$stdout" "provider: heddle"
+
 unpack heddle-plugin-verbs heddle-tools heddle-softnic
 run "$tree/usr/bin/heddle-softnic" -- "$tree/usr/bin/heddle" pingpong --local -P verbs -s 8,64K -n 20 --verify --json
 expect_status 0
