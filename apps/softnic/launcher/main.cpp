@@ -34,11 +34,11 @@ ConnectX-5 (mlx5_0), under the unmodified libibverbs and libmlx5.
   --odp=full        offer it for every RC operation
   --odp=empty       claim it, but for no operation
   --odp=LIST        offer it for some of send,recv,write,read,atomic,srq_recv
+  --set DEVICE FAULT
+                    from within COMMAND, start port_down, lose_packets,
+                    lose_acks, delay_packets or fatal on a running device; the
+                    word restore ends all but fatal
   -h, --help        show this text
-
-Within COMMAND, --set starts a fault on one of the running fabric's devices:
-port_down, lose_packets, lose_acks, delay_packets or fatal. The word restore
-ends all but fatal.
 
 The exit status is COMMAND's, or 128 plus the signal that ended it. It is 1 if
 COMMAND succeeded but broke the device's rules, and 2 for bad usage or a bad
