@@ -51,6 +51,7 @@ if have_ofi
   subdir('api')
   subdir('faults')
   subdir('ofi')
+  subdir('fabric')
 endif
 if get_option('b_sanitize') != 'none'
   subdir('sanitizers')
@@ -59,4 +60,7 @@ if build_apps
   subdir('apps')
   subdir('examples')
   subdir('install')
+endif
+if have_ofi and build_apps
+  subdir('mpi')
 endif

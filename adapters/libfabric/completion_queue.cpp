@@ -78,13 +78,13 @@ void CompletionQueue::grow() {
 }
 
 void CompletionQueue::add_error(const fi_cq_tagged_entry& entry, int error, const Status& why, std::size_t overflow) {
-  failures_.push_back({entry, error, why, overflow});
+  failures_.push_back({entry, error, why, overflow, tail_});
 }
 
-/// Failures come out once the entries have.
 inline ssize_t CompletionQueue::take(void* entries, std::size_t most, fi_addr_t* sources) noexcept {
-  if (head_ == tail_) return failures_.empty() ? -FI_EAGAIN : -FI_EAVAIL;
-  const std::size_t count = std::min(most, tail_ - head_);
+  const std::size_t end = failures_.empty() ? tail_ : failures_.front().place;
+  if (head_ == end) return failures_.empty() ? -FI_EAGAIN : -FI_EAVAIL;
+  const std::size_t count = std::min(most, end - head_);
   for (std::size_t place = 0; place < count; ++place) {
     const fi_cq_tagged_entry& entry = ring_[head_++ & mask_];
     if (entry_size_ == sizeof entry) [[likely]] {

@@ -36,6 +36,7 @@ class CompletionQueue : public fid_cq, public Domain::Member {
     int error;
     Status why;
     std::size_t overflow;
+    std::size_t place;  ///< It comes out before the entry there.
   };
 
   void grow();

@@ -23,10 +23,7 @@ auto locked(fid* handle, Step step) noexcept {
 
 int close_port(fid* handle) noexcept {
   Port& port = port_at(handle);
-  const int result = guarded([&] {
-    port.close_connections();
-    return 0;
-  });
+  const int result = guarded([&] { return port.close_connections(); });
   const Domain::Lock lock(port.domain);
   delete &port;
   return result;
@@ -169,17 +166,24 @@ int Port::enable() {
   return 0;
 }
 
-void Port::close_connections() {
-  if (msg == message_calls(false)) return;
-  bool is_over = false;
+int Port::close_connections() {
+  if (msg == message_calls(false)) return 0;
+  std::optional<Status> end;
+  bool holds_injects = false;
   {
     const Domain::Lock lock(domain);
     if (report_parameter()) report();
     unbind();
-    worker.shutdown({.timeout = close_timeout}).then([&is_over](const Status&) { is_over = true; });
+    holds_injects = sends.holds_injects();
+    worker.shutdown(holds_injects ? Options{} : Options{.timeout = close_timeout}).then([&end](const Status& status) {
+      end = status;
+    });
   }
   // The peers may be other endpoints of this domain.
-  domain.wait([&] { return is_over; }, -1);
+  domain.wait([&] { return end.has_value(); }, -1);
+  if (!holds_injects || end->ok()) return 0;
+  complain(std::string("injected messages may be lost: ") + end->message());
+  return -errno_of(end->code());
 }
 
 void Port::report() const {

@@ -15,20 +15,16 @@ class Port : public fid_ep, public Domain::Member {
   Port(Domain& its_domain, const fi_info& info, void* user);
   ~Port();
 
-  std::size_t progress() noexcept {
-    const std::size_t events = worker.progress();
-    if (events != 0) remotes.take_accepted();
-    return events;
-  }
+  std::size_t progress() noexcept { return remotes.progress(); }
 
   int bind(::fid& object, std::uint64_t flags);
   int enable();
-  /// Delivers what has been sent, as far as peers allow in a short time. The caller must not hold the lock.
-  void close_connections();
+  /// Delivers what has been sent. An error if injected messages were left. The caller must not hold the lock.
+  int close_connections();
 
   Worker worker;
   Remotes remotes{worker, [this](Remote& remote) { sends.on_settled(remote); }};
-  Sends sends{worker, remotes};
+  Sends sends{remotes};
   Receives receives{worker, remotes};
 
  private:

@@ -1,6 +1,7 @@
 // What the provider offers, and whether that is enough for a caller's hints.
 #include "info.hpp"
 
+#include <cstdlib>
 #include <cstring>
 #include <memory>
 
@@ -97,13 +98,19 @@ void describe(const fi_info& hints, fi_info& info) {
       .mr_cnt = most_objects};
   info.fabric_attr->name = ::strdup(provider_name);
   if (!info.domain_attr->name || !info.fabric_attr->name) throw std::bad_alloc();
+  if (!hints.dest_addr) return;
+  info.dest_addr = std::malloc(sizeof(Name));
+  if (!info.dest_addr) throw std::bad_alloc();
+  info.dest_addrlen = sizeof(Name);
+  std::memcpy(info.dest_addr, hints.dest_addr, sizeof(Name));
 }
 
 }  // namespace
 
 const char* find_lack(const fi_info& hints) noexcept {
   if ((hints.caps & ~capabilities) != 0) return "a capability, such as FI_RMA, FI_ATOMIC, FI_HMEM or FI_SOURCE";
-  if (hints.addr_format != FI_FORMAT_UNSPEC || hints.src_addr || hints.dest_addr) return "an address of the caller's";
+  if (hints.addr_format != FI_FORMAT_UNSPEC || hints.src_addr) return "an address of the caller's";
+  if (hints.dest_addr && hints.dest_addrlen != sizeof(Name)) return "a destination of that length";
   if (!is_ours(or_blank(hints.fabric_attr).name)) return "a fabric of that name";
   const fi_tx_attr& sending = or_blank(hints.tx_attr);
   if (sending.inject_size > inject_size || sending.rma_iov_limit != 0) return "so long an inject, or RMA";

@@ -56,6 +56,7 @@ struct Post {
   /// For a call that is posted later.
   void keep(const Call& given) noexcept {
     call = given;
+    is_cancelled = false;
     std::ranges::copy(given.buffers, buffers.begin());
     call.buffers = std::span(buffers).first(given.buffers.size());
   }
@@ -65,6 +66,7 @@ struct Post {
   Canceller canceller;
   Post* next = nullptr;
   bool is_in_use = false;
+  bool is_cancelled = false;  ///< A multi-receive buffer, which takes no message after the one under way.
   std::array<iovec, iov_limit> buffers{};
   std::vector<std::byte> copy;  ///< Of an inject that could not go at once.
   Message claimed;
@@ -110,11 +112,14 @@ class Direction {
     post.is_in_use = false;
     post.next = std::exchange(spare_, &post);
   }
-  /// Null if none is under way with that context.
-  Post* find(const void* context) noexcept {
-    const auto found =
-        std::ranges::find_if(all_, [&](const Post& each) { return each.is_in_use && each.call.context == context; });
+  /// Null if no such one is under way.
+  template <class Test>
+  Post* find_if(Test fits) noexcept {
+    const auto found = std::ranges::find_if(all_, [&](const Post& each) { return each.is_in_use && fits(each); });
     return found == all_.end() ? nullptr : &*found;
+  }
+  Post* find(const void* context) noexcept {
+    return find_if([&](const Post& each) { return each.call.context == context; });
   }
 
   // These throw if memory runs out.

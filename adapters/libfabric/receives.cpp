@@ -115,7 +115,7 @@ void Receives::fill_next(Post& buffer) {
     entry.buf = rest.iov_base;
     const std::size_t used = std::min(message.length, rest.iov_len);
     rest = {static_cast<std::byte*>(rest.iov_base) + used, rest.iov_len - used};
-    const bool is_released = !status.ok() || rest.iov_len < std::max<std::size_t>(least_room, 1);
+    const bool is_released = !status.ok() || buffer.is_cancelled || rest.iov_len < std::max<std::size_t>(least_room, 1);
     if (is_released) {
       entry.flags |= FI_MULTI_RECV;
       buffer.call.flags = flags_for(buffer.call.flags | FI_COMPLETION);
@@ -132,8 +132,7 @@ ssize_t Receives::peek(const Call& call) {
   Remote* source = nullptr;
   const bool claims = (call.flags & FI_CLAIM) != 0;
   if (!find_source(call.address, source) || (claims && !call.context)) return -FI_EINVAL;
-  worker_.progress();
-  remotes_.take_accepted();
+  remotes_.progress();
   Post* const claim = claims ? begin() : nullptr;
   if (claims && !claim) return -FI_EAGAIN;
   const Match match = match_of(call);
@@ -190,6 +189,7 @@ ssize_t Receives::take_claimed(const Call& call) {
 bool Receives::cancel(const void* context) {
   Post* const receive = find(context);
   if (!receive) return false;
+  receive->is_cancelled = true;
   const bool is_queued = receive != untagged_.front() && untagged_.remove(*receive);
   is_queued ? finish(*receive, Status(Code::cancelled), {}) : void(receive->canceller.withdraw());
   return true;

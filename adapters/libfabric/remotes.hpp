@@ -45,10 +45,11 @@ class Remotes {
   }
   void forget(fi_addr_t address) noexcept;
 
-  /// After each turn of progress.
-  void take_accepted() noexcept {
-    if (accept_.ready()) [[unlikely]]
-      take_all_accepted();
+  /// A turn of the worker's, after which new connections are taken in.
+  std::size_t progress() noexcept {
+    const std::size_t events = worker_.progress();
+    if (events != 0) take_accepted();
+    return events;
   }
   /// For the report: each provider and path in use, and how many peers it has.
   [[nodiscard]] std::map<std::string, std::size_t> paths() const;
@@ -59,6 +60,10 @@ class Remotes {
   Remote* use_first(fi_addr_t address);
   Remote& named(std::string_view name);
   std::optional<std::string> screen(std::string_view greeting);
+  void take_accepted() noexcept {
+    if (accept_.ready()) [[unlikely]]
+      take_all_accepted();
+  }
   void take_all_accepted() noexcept;
   void dial(Remote& remote, bool only_knocks);
   void on_dialled(Remote& remote, const Status& status, Endpoint endpoint);

@@ -21,8 +21,7 @@ ssize_t Sends::post_slowly(const Call& call) {
   // Nothing would tell the caller of an inject that it has to go on making progress.
   Post* const send = is_injected && !remote->out ? nullptr : begin();
   if (!send) {
-    worker_.progress();
-    remotes_.take_accepted();
+    remotes_.progress();
     return -FI_EAGAIN;
   }
   send->keep(call);
@@ -55,17 +54,22 @@ ssize_t Sends::inject(Post& send, Remote& remote) {
   const Code code = operation.status().code();
   const bool is_refused = code == Code::cancelled || code == Code::full;
   is_refused ? end(send) : follow(send, remote, std::move(operation));
-  if (code != Code::ok) worker_.progress();
+  if (code != Code::ok) remotes_.progress();
   return is_refused ? -FI_EAGAIN : 0;
 }
 
 void Sends::follow(Post& send, Remote& remote, Operation<> operation) {
-  const bool must_arrive = (send.call.flags & FI_TRANSMIT_COMPLETE) != 0;
-  if (operation.ready() && !must_arrive) return finish(send, operation.status());
+  if (operation.ready()) return on_sent(send, remote, operation.status());
   send.canceller = operation.canceller();
-  operation.then([this, &send, &remote, must_arrive](const Status& status) {
-    if (!must_arrive || !status.ok()) return finish(send, status);
-    remote.link.flush().then([this, &send](const Status& arrival) { finish(send, arrival); });
+  operation.then([this, &send, &remote](const Status& status) { on_sent(send, remote, status); });
+}
+
+void Sends::on_sent(Post& send, Remote& remote, const Status& status) {
+  if ((send.call.flags & FI_TRANSMIT_COMPLETE) == 0 || !status.ok()) return finish(send, status);
+  remote.link.flush().then([this, &send, &remote](const Status& arrival) {
+    if (arrival.code() != Code::closed) return finish(send, arrival);
+    // A close in good order delivers all that was sent.
+    remote.link.closed().then([this, &send](const Status& end) { finish(send, end); });
   });
 }
 

@@ -4,7 +4,8 @@
 root=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
 root=${root%/scripts/lib}
 build=$root/build
-unpacked_tools=${XDG_CACHE_HOME:-~/.cache}/heddle/bin
+cache=${XDG_CACHE_HOME:-~/.cache}/heddle
+unpacked_tools=$cache/bin
 PATH=$PATH:$unpacked_tools
 
 build_packages=(
@@ -16,7 +17,7 @@ build_packages=(
 test_packages=(
   doctest-dev cmake make jq binutils valgrind ibverbs-utils perftest libfabric-bin libjemalloc2 universal-ctags
   qemu-system-x86 cpio kmod iproute2 nftables xz-utils zstd openmpi-bin libopenmpi-dev groff-base zsh tshark
-  nbdkit nbdkit-plugin-dev fio qemu-utils
+  nbdkit nbdkit-plugin-dev fio qemu-utils hpcc netpipe-openmpi python3-mpi4py
 )
 sanitizer_packages=(clang-19 libclang-rt-19-dev llvm-19)
 # UCX, for the side-by-side benchmark. Where it is installed, the tests try that too.
@@ -75,6 +76,18 @@ unpack_promtool() (
   say "apt-get could not download promtool."
   return 1
 )
+
+# install_from_conda PREFIX PACKAGE...: unless the prefix is there.
+install_from_conda() {
+  [[ ! -d $1/bin ]] || return 0
+  if ! has micromamba; then
+    say "micromamba is needed, to install from conda-forge: ${*:2}"
+    return 1
+  fi
+  say "Installing from conda-forge in $1: ${*:2}"
+  rm -rf "$1"
+  micromamba create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2
+}
 
 # configure [MESON_OPTION...]: options that are not named keep their values.
 configure() {

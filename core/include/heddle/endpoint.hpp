@@ -138,7 +138,7 @@ class HEDDLE_API Endpoint {
   }
   Operation<> send(Tag tag, Gather data, const SendOptions& options = {}) noexcept;
   /// Sends it only if that can end at once, so that nothing is left to wait for. Otherwise it returns false, for
-  /// whatever reason, having done nothing.
+  /// whatever reason, having done nothing. Then use `send`: trying again may never succeed.
   [[nodiscard]] HEDDLE_INLINE bool try_send(Tag tag, Bytes data, const SendOptions& options = {}) noexcept {
     return detail::try_send(channel_, tag, data, options) != nullptr;
   }

@@ -8,7 +8,6 @@ source "$root/scripts/lib/testing.sh"
 
 # A skipped test is a failure.
 export CI=true
-cache=${XDG_CACHE_HOME:-$HOME/.cache}/heddle
 strict_options=(-Dwerror=true -Dwrap_mode=nofallback -Ddebug=false)
 all_features=(-Dverbs=enabled -Dofi=enabled -Dpmix=enabled -Dpcap=enabled)
 

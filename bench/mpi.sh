@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# NetPIPE on one Open MPI, over Heddle and over UCX in turns, on shared memory and on loopback TCP. Each figure is that of
+# the median round. See docs/performance.md.
+#
+# Usage: bench/mpi.sh BUILD [UCX_PREFIX]
+#
+# ROUNDS (3), PROVIDERS (shm tcp) and NETPIPE (-u 8388608) change what is run.
+set -euo pipefail
+if [[ -z ${is_isolated:-} ]]; then
+  is_isolated=1 exec "$(dirname "$0")/versus/isolated" "$0" "$@"
+fi
+build=$(readlink -f "${1:?the build folder}")
+ucx_libraries=${2:+$(readlink -f "$2")/lib}
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+read -ra sizes <<<"${NETPIPE:--u 8388608}"
+declare -A ucx_transports=([shm]=sm,self [tcp]=tcp,self)
+
+netpipe() {
+  mpirun --allow-run-as-root --host localhost:2 --bind-to hwthread --mca oob_tcp_if_include lo --mca btl self -n 2 \
+    "$@" NPopenmpi -p 0 "${sizes[@]}" -o "$scratch/out" &>"$scratch/log" || { cat "$scratch/log" >&2 && exit 1; }
+  # Its times have too few digits, so they are taken from its rates, which count 2^20 bits.
+  awk '{ print $1, $1 * 8 / $2 / 1.048576 }' "$scratch/out"
+}
+
+over_heddle() {
+  HEDDLE_PROVIDER=$1 HEDDLE_PLUGIN_PATH=$build/providers/$1 FI_PROVIDER_PATH=$build/adapters/libfabric FI_HEDDLE_IFACE=lo \
+    FI_PROVIDER=heddle netpipe --mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include heddle
+}
+
+over_ucx() {
+  local preload=()
+  [[ -z $ucx_libraries ]] || preload=(-x "LD_LIBRARY_PATH=$ucx_libraries")
+  UCX_TLS=${ucx_transports[$1]} UCX_NET_DEVICES=lo netpipe --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any \
+    "${preload[@]}"
+}
+
+# medians FILE: one line for each size.
+medians() { sort -k1,1n -k2,2g "$1" | awk -v rounds="$rounds" '(NR - 1) % rounds == int(rounds / 2)'; }
+
+rounds=${ROUNDS:-3}
+printf '%-8s %8s %12s %12s %6s\n' Provider Bytes 'Heddle, us' 'UCX, us' Ratio
+for provider in ${PROVIDERS:-shm tcp}; do
+  for ((round = 0; round < rounds; ++round)); do
+    over_heddle "$provider" >>"$scratch/heddle-$provider"
+    over_ucx "$provider" >>"$scratch/ucx-$provider"
+  done
+  paste <(medians "$scratch/heddle-$provider") <(medians "$scratch/ucx-$provider") |
+    awk -v provider="$provider" '{ printf "%-8s %8d %12.3f %12.3f %6.2f\n", provider, $1, $2, $4, $2 / $4 }'
+done
