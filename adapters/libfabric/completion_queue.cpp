@@ -88,7 +88,7 @@ inline ssize_t CompletionQueue::take(void* entries, std::size_t most, fi_addr_t*
   for (std::size_t place = 0; place < count; ++place) {
     const fi_cq_tagged_entry& entry = ring_[head_++ & mask_];
     if (entry_size_ == sizeof entry) [[likely]] {
-      static_cast<fi_cq_tagged_entry*>(entries)[place] = entry;
+      copy_entry(entry, static_cast<fi_cq_tagged_entry*>(entries)[place]);
     } else {
       std::memcpy(static_cast<std::byte*>(entries) + place * entry_size_, &entry, entry_size_);
     }
@@ -97,9 +97,12 @@ inline ssize_t CompletionQueue::take(void* entries, std::size_t most, fi_addr_t*
   return static_cast<ssize_t>(count);
 }
 
+/// Callers read until nothing is left, and only then act on what they have. To poll for that last read would delay
+/// them.
 ssize_t CompletionQueue::read(void* entries, std::size_t most, fi_addr_t* sources) noexcept {
-  if (head_ == tail_ || most == 0) {
+  if (most == 0 || (head_ == tail_ && !std::exchange(has_just_found_, false))) {
     for (Port* port : ports) port->progress();
+    has_just_found_ = head_ != tail_;
   }
   return take(entries, most, sources);
 }

@@ -124,7 +124,7 @@ class Direction {
 
   // These throw if memory runs out.
 
-  void succeed(std::uint64_t flags, const fi_cq_tagged_entry& entry) const {
+  [[gnu::always_inline]] void succeed(std::uint64_t flags, const fi_cq_tagged_entry& entry) const {
     if ((flags & FI_COMPLETION) != 0 && queue) queue->add(entry);
     if (counter) ++counter->successes;
   }

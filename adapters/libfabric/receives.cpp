@@ -33,18 +33,19 @@ inline bool Receives::find_source(fi_addr_t address, Remote*& source) {
   return source != nullptr;
 }
 
-[[gnu::always_inline]] inline void Receives::report(const Post& receive, fi_cq_tagged_entry entry, const Status& status,
-                                                    const Received& message) {
-  if (status.ok()) [[likely]]
-    return succeed(receive.call.flags, entry);
+void Receives::report(const Post& receive, fi_cq_tagged_entry entry, const Status& status, std::size_t length) {
+  if (status.ok()) return succeed(receive.call.flags, entry);
   const bool is_cut = status.code() == Code::truncated;
   entry.len = is_cut ? receive.size : 0;
-  fail(entry, status, is_cut ? message.length - receive.size : 0);
+  fail(entry, status, is_cut ? length - receive.size : 0);
 }
 
+/// An entry that is only ever added is built in its place in the queue.
 [[gnu::always_inline]] inline void Receives::finish(Post& receive, const Status& status, const Received& message) {
   end(receive);
-  report(receive, entry_for(receive.call, message), status, message);
+  if (status.ok()) [[likely]]
+    return succeed(receive.call.flags, entry_for(receive.call, message));
+  report(receive, entry_for(receive.call, message), status, message.length);
 }
 
 [[gnu::always_inline]] inline void Receives::follow(Post& receive, Operation<Received> operation) {
@@ -121,7 +122,7 @@ void Receives::fill_next(Post& buffer) {
       buffer.call.flags = flags_for(buffer.call.flags | FI_COMPLETION);
       end(untagged_.pop());
     }
-    report(buffer, entry, status, message);
+    report(buffer, entry, status, message.length);
     post_queued();
   });
 }

@@ -27,7 +27,7 @@ class Receives : public Direction {
   void start(Post& receive, const Call& call, Remote* source);
   void follow(Post& receive, Operation<Received> operation);
   void finish(Post& receive, const Status& status, const Received& message);
-  void report(const Post& receive, fi_cq_tagged_entry entry, const Status& status, const Received& message);
+  void report(const Post& receive, fi_cq_tagged_entry entry, const Status& status, std::size_t length);
   void post_queued();
   void fill_next(Post& buffer);
 

@@ -22,7 +22,8 @@ struct Links : Link {
       for (const int rail : {1, 2}) {
         const std::string name = "r" + std::to_string(rail);
         const std::string address = is_crossed ? "10.1.0." + std::to_string(2 * end + rail) : host(rail, end);
-        run_at(end, "ip address add " + address + "/24 dev " + name + " && ip link set dev " + name + " up");
+        run_at(end, ("ip address add " + address).append("/24 dev ").append(name));
+        run_at(end, "ip link set up dev " + name);
       }
     }
   }

@@ -17,7 +17,7 @@ BondedMessages::BondedMessages(LaneSet& lanes) noexcept
 
 inline void BondedMessages::note_sent(BondedLane& lane, KeptMessages::Record* record) noexcept {
   ++sent_;
-  if (!lanes_.fails_over) return;
+  if (!record || !lanes_.fails_over) return;
   record->lane = lane.serial;
   kept_.keep(*record);
   lanes_.note_post(lane);

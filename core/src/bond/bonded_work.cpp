@@ -5,7 +5,7 @@
 namespace heddle::detail {
 namespace {
 
-using Kind = Slice::Kind;
+using SliceKind = Slice::Kind;
 
 constexpr std::size_t shortest_slice = std::size_t{64} << 10;
 constexpr std::size_t longest_slice = std::size_t{256} << 10;
@@ -34,7 +34,7 @@ constexpr std::size_t most_injected = 1024;
   lanes_.worker.jobs.give_back(job);
 }
 
-[[gnu::always_inline]] inline Slice& BondedWork::add_slice(BondJob* job, Kind kind, MutableBytes memory,
+[[gnu::always_inline]] inline Slice& BondedWork::add_slice(BondJob* job, SliceKind kind, MutableBytes memory,
                                                            std::uint64_t address, std::uint64_t key) {
   Slice& slice = lanes_.worker.slices.take();
   slice.kind = kind;
@@ -52,7 +52,7 @@ constexpr std::size_t most_injected = 1024;
 
 void BondedWork::finish(Slice& slice, std::uint32_t event, std::uint32_t detail) noexcept {
   BondJob* const job = slice.job;
-  injected_ -= slice.kind == Kind::injected_write ? 1 : 0;
+  injected_ -= slice.kind == SliceKind::injected_write ? 1 : 0;
   writes_ended_ += slice.is_ordered_write() ? 1 : 0;
   lanes_.worker.slices.give_back(slice);
   if (!job) return;
@@ -66,7 +66,7 @@ void BondedWork::finish(Slice& slice, std::uint32_t event, std::uint32_t detail)
 
 bool BondedWork::inject_write(Bytes data, std::uint64_t address, std::uint64_t key, std::uint32_t flags) {
   if (injected_ >= most_injected) return false;
-  Slice& slice = add_slice(nullptr, Kind::injected_write, writable_view(data), address, key);
+  Slice& slice = add_slice(nullptr, SliceKind::injected_write, writable_view(data), address, key);
   if (lanes_.fails_over) {
     slice.copy.assign(data.begin(), data.end());
     slice.memory = slice.copy;
@@ -80,7 +80,7 @@ bool BondedWork::transfer(const heddle_work& work, bool writes) {
   BondJob& job = begin_job(work);
   if (job.context->is_staged || job.context->request->buffer.length < lanes_.link.tuning.stripe_threshold) {
     return post_or_drop(
-        add_slice(&job, writes ? Kind::write : Kind::read, job.memory, work.remote_address, work.remote_key),
+        add_slice(&job, writes ? SliceKind::write : SliceKind::read, job.memory, work.remote_address, work.remote_key),
         work.flags);
   }
   stripe(job, work, writes);
@@ -93,8 +93,8 @@ void BondedWork::stripe(BondJob& job, const heddle_work& work, bool writes) {
   Slices cut;
   for (std::size_t offset = 0; offset < work.length; offset += size) {
     const MutableBytes part = job.memory.subspan(offset, std::min(size, work.length - offset));
-    cut.push_back(add_slice(&job, writes ? Kind::striped_write : Kind::striped_read, part, work.remote_address + offset,
-                            work.remote_key));
+    cut.push_back(add_slice(&job, writes ? SliceKind::striped_write : SliceKind::striped_read, part,
+                            work.remote_address + offset, work.remote_key));
   }
   loose_.splice(loose_.end(), cut);
   lanes_.note_demand();
@@ -102,13 +102,13 @@ void BondedWork::stripe(BondJob& job, const heddle_work& work, bool writes) {
 }
 
 bool BondedWork::flush(Work& context) {
-  return post_or_drop(add_slice(&begin_job({.context = &context}), Kind::flush), 0);
+  return post_or_drop(add_slice(&begin_job({.context = &context}), SliceKind::flush), 0);
 }
 
 bool BondedWork::atomic(const heddle_work& work, heddle_atomic_kind kind, std::uint64_t operand,
                         std::uint64_t expected) {
   BondJob& job = begin_job(work);
-  Slice& slice = add_slice(&job, Kind::atomic, job.memory, work.remote_address, work.remote_key);
+  Slice& slice = add_slice(&job, SliceKind::atomic, job.memory, work.remote_address, work.remote_key);
   slice.atomic_kind = kind;
   slice.operand = operand;
   slice.expected = expected;
@@ -178,9 +178,9 @@ bool BondedWork::post(Slice& slice, BondedLane& lane, std::uint32_t flags) {
     refused_since_ = {};
   }
   heddle_result result = HEDDLE_FULL;
-  if (slice.kind == Kind::injected_write) {
+  if (slice.kind == SliceKind::injected_write) {
     result = calls.inject_write(lane.connection, work.data, work.length, work.remote_address, work.remote_key, flags);
-  } else if (slice.kind == Kind::atomic) {
+  } else if (slice.kind == SliceKind::atomic) {
     result = calls.atomic(lane.connection, &work, slice.atomic_kind, slice.operand, slice.expected);
   } else if (slice.memory.empty()) {
     result = calls.flush(lane.connection, work.context);
@@ -188,12 +188,12 @@ bool BondedWork::post(Slice& slice, BondedLane& lane, std::uint32_t flags) {
     result = (slice.writes() ? calls.write : calls.read)(lane.connection, &work);
   }
   if (result != HEDDLE_OK) return false;
-  slice.is_with_provider = slice.kind != Kind::injected_write;
+  slice.is_with_provider = slice.kind != SliceKind::injected_write;
   leave<Slice>(slice);
   lane.slices.push_back(slice);
-  if (slice.kind != Kind::own_flush) lanes_.note_post(lane);
-  if (slice.kind == Kind::striped_write) lane.needs_flush = true;
-  if (slice.kind == Kind::injected_write && ++lane.unflushed >= injected_between_flushes) {
+  if (slice.kind != SliceKind::own_flush) lanes_.note_post(lane);
+  if (slice.kind == SliceKind::striped_write) lane.needs_flush = true;
+  if (slice.kind == SliceKind::injected_write && ++lane.unflushed >= injected_between_flushes) {
     lane.needs_flush = true;
     if (!post_flush(lane)) lanes_.schedule();
   }
@@ -201,7 +201,7 @@ bool BondedWork::post(Slice& slice, BondedLane& lane, std::uint32_t flags) {
 }
 
 bool BondedWork::post_flush(BondedLane& lane) {
-  Slice& flush = add_slice(nullptr, Kind::own_flush);
+  Slice& flush = add_slice(nullptr, SliceKind::own_flush);
   lane.needs_flush = !post(flush, lane);
   if (lane.needs_flush) lanes_.worker.slices.give_back(flush);
   if (!lane.needs_flush) lane.unflushed = 0;
@@ -280,10 +280,10 @@ void BondedWork::on_completed(BondedLane& lane, Slice& slice) noexcept {
   for (auto next = lane.slices.begin(); &*next != &slice;) {
     Slice& earlier = *next++;
     earlier.has_landed |=
-        earlier.kind == Kind::injected_write || (earlier.kind == Kind::striped_write && !slice.writes());
+        earlier.kind == SliceKind::injected_write || (earlier.kind == SliceKind::striped_write && !slice.writes());
     if (earlier.has_landed && !earlier.is_with_provider) land(earlier);
   }
-  if (slice.kind != Kind::striped_write || slice.has_landed || lanes_.has_ended) land(slice);
+  if (slice.kind != SliceKind::striped_write || slice.has_landed || lanes_.has_ended) land(slice);
 }
 
 void BondedWork::on_returned(Slice& slice) noexcept {
@@ -298,9 +298,9 @@ void BondedWork::on_lost(BondedLane& lane) noexcept {
     slice.has_landed = false;
     if (slice.job) slice.job->has_headway = true;
     lanes_.note_repeat(++slice.losses, lane);
-    if (slice.kind == Kind::own_flush) {
+    if (slice.kind == SliceKind::own_flush) {
       finish(slice);
-    } else if (slice.kind == Kind::atomic) {
+    } else if (slice.kind == SliceKind::atomic) {
       finish(slice, event_atomic_lost, static_cast<std::uint32_t>(LostAtomic::in_flight));
     } else {
       (slice.is_ordered() ? ordered_ : loose_).push_front(slice);
@@ -325,7 +325,7 @@ void BondedWork::give_up(bool all) noexcept {
   const auto sweep = [&](Slices& slices) {
     for (auto next = slices.begin(); next != slices.end();) {
       Slice& slice = *next++;
-      if (slice.kind != Kind::closing && (all || !slice.is_with_provider)) finish(slice);
+      if (slice.kind != SliceKind::closing && (all || !slice.is_with_provider)) finish(slice);
     }
   };
   for (Slices* slices : {&ordered_, &loose_, &atomics_}) sweep(*slices);
