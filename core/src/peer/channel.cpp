@@ -100,6 +100,7 @@ void Channel::on_eager_immediate(Tag tag, Bytes body) noexcept {
 }
 
 void Channel::on_other_kind(std::uint64_t word, Bytes body, wire::Kind kind) noexcept {
+  if (kind == wire::Kind::eager_immediate) return on_eager_immediate(word, body);
   // Those of a long message are the commonest.
   if (kind == wire::Kind::release) {
     rendezvous_sender.on_answer(word, kind);

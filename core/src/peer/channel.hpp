@@ -72,7 +72,6 @@ class Channel : public EndpointHead {
     const wire::Kind kind = Credits::kind_of(stamp);
     if (kind == wire::Kind::eager) return matcher.on_eager(source, link, word, body);
     if (kind == wire::Kind::active) return handlers.on_message(source, link, wire::Active::from(word), body);
-    if (kind == wire::Kind::eager_immediate) return on_eager_immediate(word, body);
     on_other_kind(word, body, kind);
   }
   void on_work_done(Work& work) noexcept;
