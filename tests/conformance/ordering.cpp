@@ -77,8 +77,11 @@ TEST_CASE("a message is never seen after a transfer that was refused or cancelle
         survivors.push_back(side.peer.send(6, {}));
         const std::array<Bytes, 2> list = {data.bytes().first(5000), data.bytes().last(5000)};
         auto follower = side.peer.send(7, {}, {.after_prior = true});
+        auto held_back = side.peer.put(data.bytes(), window.key, {.notify = 9});
         withdrawn.cancel();
         CHECK(withdrawn.status() == Code::cancelled);
+        // Its status is never read, and still it holds nothing back after the flush.
+        CHECK(held_back.withdraw());
         CHECK(side.peer.put(Gather(list), window.key, 0, {.timeout = 1ms}).wait() == Code::timed_out);
         survivors.push_back(side.peer.flush());
         survivors.push_back(side.peer.send(8, {}, {.after_prior = true}));

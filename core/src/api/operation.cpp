@@ -55,7 +55,11 @@ Status wait(Request* request, std::chrono::nanoseconds limit) noexcept {
 bool withdraw(Request* request) noexcept {
   if (request->has_ended() || request->has_started()) return false;
   request->is_cancelled = true;
-  return request->completions->withdraw(*request, Status(Code::cancelled));
+  const bool has_handle = request->owner == Owner::handle;
+  request->completions->withdraw(*request, Status(Code::cancelled));
+  // Its caller knows that it did not happen, even where an earlier failure has given it another status.
+  if (has_handle && request->has_ended()) Fence::report(request->fence_entry);
+  return true;
 }
 
 void cancel(Request* request) noexcept {
