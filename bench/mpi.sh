@@ -15,7 +15,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 # The first size, the last, and the round trips of each.
 declare -A bands=([shm]='1:6144:3000 8192:196608:300 262144:8388608:10' [tcp]='1:6144:300 8192:196608:50 262144:8388608:4')
-declare -A ucx_transports=([shm]=sm,self [tcp]=tcp,self)
+declare -A ucx_transports=([shm]='sm,self' [tcp]='tcp,self')
 
 netpipe() {
   mpirun --allow-run-as-root --host localhost:2 --bind-to hwthread --mca oob_tcp_if_include lo --mca btl self -n 2 \

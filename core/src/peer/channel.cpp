@@ -193,7 +193,8 @@ void Channel::on_work_returned(Work& work) noexcept {
 }
 
 void Channel::on_atomic_lost(Work& work, LostAtomic how) noexcept {
-  if (!work.is_staged && !link.is_stopped) atomics.on_lost(*work.request, how == LostAtomic::in_flight);
+  const bool has_request = !work.is_staged || work.request;
+  if (has_request && !link.is_stopped) atomics.on_lost(*work.request, how == LostAtomic::in_flight);
   on_work_done(work);
 }
 
