@@ -78,7 +78,10 @@ void BondedMessages::on_confirmed(std::uint64_t count) noexcept {
 
 inline void BondedMessages::count_arrival(BondedLane& lane, Bytes message) noexcept {
   ++lanes_.received;
-  if (const std::uint32_t slots = Credits::slots_in(wire::read_word(message.data()))) on_confirmed(credited_ += slots);
+  if (const std::uint32_t slots = Credits::slots_in(wire::read_word(message.data()))) {
+    credited_ += slots;
+    on_confirmed(credited_);
+  }
   if (!is_striped_ || (untold_bytes_ += message.size()) < bytes_between_receipts) return;
   untold_bytes_ = 0;
   lane.owes_got = true;
