@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <memory>
 #include <system_error>
 
 #include "endpoint.hpp"
@@ -58,7 +59,7 @@ template <class T, class Attributes, class Fid>
 int open_member(fid_domain* domain, Attributes* attributes, Fid** made, void* user) noexcept {
   return guarded([&] {
     if (const int refusal = T::check(*attributes)) return refusal;
-    *made = new T(*static_cast<Domain*>(domain), *attributes, user);
+    *made = std::make_unique<T>(*static_cast<Domain*>(domain), *attributes, user).release();
     return 0;
   });
 }
@@ -80,7 +81,7 @@ fi_ops_domain domain_calls{.size = sizeof domain_calls,
 
 int Domain::open(fid_fabric* /*fabric*/, fi_info* info, fid_domain** domain, void* context) noexcept {
   return guarded([&] {
-    *domain = new Domain(*info, context);
+    *domain = std::make_unique<Domain>(*info, context).release();
     return 0;
   });
 }

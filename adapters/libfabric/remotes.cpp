@@ -56,7 +56,8 @@ Remote* Remotes::use_first(fi_addr_t address) {
   // A peer that has connected already can no longer be expected.
   take_accepted();
   if (!remote.in && !remote.expected) remote.expected.emplace(worker_, name->bytes());
-  if (remote.state <= State::awaited && remote.state != State::dialling) dial(remote, remote.state == State::awaited);
+  if (remote.state == State::awaited) knock_later(remote);
+  if (remote.state == State::idle) dial(remote, false);
   return by_address_[address] = &remote;
 }
 
@@ -91,19 +92,20 @@ void Remotes::dial(Remote& remote, bool only_knocks) {
   ConnectOptions options{.greeting = std::string(own_.bytes()), .secret = secret_of(remote.name)};
   if (only_knocks) {
     options.greeting += '?';
-    Operation<> timer = worker_.timer(between_knocks);
-    remote.timer = timer.canceller();
-    return timer.then([this, &remote, options = std::move(options)](const Status& status) {
-      if (!status.ok()) return;
-      worker_.connect(remote.name.listener(), options).then([this, &remote](const Status& answer, Endpoint endpoint) {
-        on_dialled(remote, answer, std::move(endpoint));
-      });
-    });
+  } else {
+    remote.state = State::dialling;
+    if (remote.name.bytes() != own_.bytes()) options.peer_name = remote.name.bytes();
   }
-  remote.state = State::dialling;
-  if (remote.name.bytes() != own_.bytes()) options.peer_name = remote.name.bytes();
   worker_.connect(remote.name.listener(), options).then([this, &remote](const Status& status, Endpoint endpoint) {
     on_dialled(remote, status, std::move(endpoint));
+  });
+}
+
+void Remotes::knock_later(Remote& remote) {
+  Operation<> timer = worker_.timer(between_knocks);
+  remote.timer = timer.canceller();
+  timer.then([this, &remote](const Status& status) {
+    if (status.ok()) dial(remote, true);
   });
 }
 
@@ -115,7 +117,7 @@ void Remotes::on_dialled(Remote& remote, const Status& status, Endpoint endpoint
     return settle(remote, std::move(endpoint), status);
   }
   remote.state = State::awaited;
-  dial(remote, true);
+  knock_later(remote);
 }
 
 void Remotes::settle(Remote& remote, Endpoint link, const Status& failure) {

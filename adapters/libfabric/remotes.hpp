@@ -66,6 +66,7 @@ class Remotes {
   }
   void take_all_accepted() noexcept;
   void dial(Remote& remote, bool only_knocks);
+  void knock_later(Remote& remote);
   void on_dialled(Remote& remote, const Status& status, Endpoint endpoint);
   void settle(Remote& remote, Endpoint link, const Status& failure);
 
