@@ -82,7 +82,9 @@ inline void BondedMessages::count_arrival(BondedLane& lane, Bytes message) noexc
     credited_ += slots;
     on_confirmed(credited_);
   }
-  if (!is_striped_ || (untold_bytes_ += message.size()) < bytes_between_receipts) return;
+  if (!is_striped_) return;
+  untold_bytes_ += message.size();
+  if (untold_bytes_ < bytes_between_receipts) return;
   untold_bytes_ = 0;
   lane.owes_got = true;
   lanes_.schedule();
