@@ -8,6 +8,7 @@
 
 #include "heddle/device.hpp"
 #include "heddle/export.hpp"
+#include "heddle/gpu.hpp"
 #include "heddle/memory.hpp"
 #include "heddle/settings.hpp"
 
@@ -55,6 +56,22 @@ class HEDDLE_API Context {
   [[nodiscard]] Memory register_memory(MutableBytes memory, const MemoryOptions& options = {}) const;
   /// Likewise, for memory that is only sent or put from, and so need not be writable.
   [[nodiscard]] Memory register_read_only(Bytes memory, const MemoryOptions& options = {}) const;
+
+  /// Device memory of any vendor, as `memory.size()` bytes from `offset` in a dmabuf. Operations name it by the addresses
+  /// in `memory`, which must be no host memory, and equal `offset` modulo the page size. Only a card can reach it, so
+  /// an operation that would have to copy it fails. The caller keeps its descriptor. Throws `Error`.
+  [[nodiscard]] Memory register_dmabuf(int descriptor, std::uint64_t offset, MutableBytes memory) const;
+
+  /// Whether any of these bytes lie in a `Memory` of this context that is on a device.
+  [[nodiscard]] bool is_device_memory(Bytes memory) const noexcept;
+  /// Copies between host and device memory in any combination, and waits for that. `to` must have room. Throws `Error`.
+  void copy(MutableBytes to, Bytes from) const;
+  /// Those of the plugin that memory.domain names. Loads it and its driver. Throws `Error`, with the reason, if there
+  /// is none.
+  [[nodiscard]] std::vector<Gpu> gpus() const;
+  /// Succeeds if the device reaches the GPU's memory directly, and otherwise says why not. It opens the device, and
+  /// registers a little of that memory.
+  [[nodiscard]] Status try_direct_access(const Gpu& gpu, const Device& device) const noexcept;
 
   /// Tells the registration cache that these pages are going, or have gone. Call it before their address can be used
   /// again. It takes no lock and never allocates, so an allocator's hook may call it.

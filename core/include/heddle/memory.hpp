@@ -19,11 +19,15 @@ enum class MemoryKind : std::uint32_t {
   /// Host memory that peers on shm can map, if a region covers exactly all of it: their puts and gets are then plain
   /// copies. Each allocation takes a descriptor and whole pages. Not for `register_memory`.
   shared = 1,
+  /// A GPU's memory, which the CPU cannot touch. It may be a buffer of any operation, but only while its `Memory` lives.
+  device = 2,
 };
 
 struct MemoryOptions {
   std::size_t size = sizeof(MemoryOptions);  ///< Leave it: it lets later versions add fields.
   MemoryKind kind = MemoryKind::host;
+  /// Where device memory is allocated. With -1, on the GPU that the calling thread is using, or else the first.
+  std::int64_t gpu = -1;
 };
 
 /// Memory that stays registered, from `Context::allocate` or `Context::register_memory`. Every worker of the context
@@ -60,6 +64,8 @@ struct MemoryCounters {
   std::uint64_t cache_bytes = 0;              ///< What counts against memory.cache_budget now.
   /// The cache, pools, registered memory, regions and staging buffers. A provider's own queues are not counted.
   std::uint64_t pinned_bytes = 0;
+  /// Copied to or from device memory through pinned buffers, because no card reached it.
+  std::uint64_t device_staged_bytes = 0;
 };
 
 }  // namespace heddle

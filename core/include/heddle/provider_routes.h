@@ -21,6 +21,7 @@ typedef struct heddle_route_params {
   const heddle_open_params* open; /* as for `open`, with the worker's own choice of device, and no set-up thread */
   uint32_t numa_node;             /* the worker's */
   uint32_t turn;                  /* consecutive for the workers of a process, which should spread over equal routes */
+  const char* gpu;                /* the PCI address of the GPU that the routes should be near, if any, or NULL */
 } heddle_route_params;
 
 typedef struct heddle_route {
