@@ -67,7 +67,8 @@ heddle_code heddle_context_memory_counters(const heddle_context* context, heddle
                         .invalidations = from.invalidations,
                         .cache_entries = from.cache_entries,
                         .cache_bytes = from.cache_bytes,
-                        .pinned_bytes = from.pinned_bytes},
+                        .pinned_bytes = from.pinned_bytes,
+                        .device_staged_bytes = from.device_staged_bytes},
                        counters, "counters");
   });
 }

@@ -60,6 +60,8 @@ typedef struct heddle_memory_counters {
   uint64_t cache_entries; /* what counts against memory.cache_entries now */
   uint64_t cache_bytes;   /* what counts against memory.cache_budget now */
   uint64_t pinned_bytes;  /* the cache, pools, registered memory, regions and staging buffers */
+
+  uint64_t device_staged_bytes; /* copied to or from device memory through pinned buffers, because no card reached it */
 } heddle_memory_counters;
 
 HEDDLE_C_API heddle_code heddle_context_memory_counters(const heddle_context* context,
