@@ -85,6 +85,7 @@ endif
 if have_ofi
   subdir('providers/ofi')
 endif
+subdir('domains/cuda')
 subdir('core')
 subdir('packaging')
 if have_ofi

@@ -33,7 +33,9 @@ awk -F '[ @]' 'FILENAME == ARGV[1] { type[$1] = substr($0, length($1) + 1); next
 
 for plugin; do
   exported=$("${NM:-nm}" --dynamic --defined-only --format=just-symbols "$plugin")
-  [[ $exported != heddle_provider_table ]] || continue
-  printf '%s\n' "FAILED: ${plugin##*/} must export heddle_provider_table alone, but has:" "$exported" >&2
+  table=heddle_provider_table
+  [[ $plugin != */heddle-cuda.so ]] || table=heddle_domain_table
+  [[ $exported != "$table" ]] || continue
+  printf '%s\n' "FAILED: ${plugin##*/} must export $table alone, but has:" "$exported" >&2
   exit 1
 done

@@ -9,7 +9,7 @@ tree=$(pwd -P)/unpacked
 
 unpack() { for name; do dpkg-deb --extract "$packages/$name"_*.deb "$tree"; done; }
 
-for name in libheddle1 libheddle-dev heddle-plugin-shm heddle-plugin-tcp; do
+for name in libheddle1 libheddle-dev heddle-plugin-cuda heddle-plugin-shm heddle-plugin-tcp; do
   unpack "$name"
   run dpkg-deb --field "$packages/$name"_*.deb Depends Recommends
   expect_status 0

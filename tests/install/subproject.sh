@@ -29,7 +29,7 @@ run meson setup build parent --force-fallback-for=heddle --buildtype=plain --pre
   -Dheddle:verbs=disabled -Dheddle:ofi=disabled
 expect_status 0
 run meson introspect build --targets --tests
-expect_equal "$(jq -c '[.targets[] | select(.subproject and .installed).name] | sort' <<<"$stdout")" '["heddle","heddle-shm","heddle-tcp"]'
+expect_equal "$(jq -c '[.targets[] | select(.subproject and .installed).name] | sort' <<<"$stdout")" '["heddle","heddle-cuda","heddle-shm","heddle-tcp"]'
 expect_equal "$(jq -c '[.targets[] | select(.subproject and .type == "executable")]' <<<"$stdout")" '[]'
 expect_equal "$(jq -c .tests <<<"$stdout")" '[]'
 

@@ -1,0 +1,22 @@
+# It needs no libheddle, so it can be copied with the plugin to a host that has a GPU.
+gpu_contract_exe = executable(
+  'gpu-contract',
+  'contract.cpp',
+  'contract_faults.cpp',
+  'contract_main.cpp',
+  include_directories: [public_include, '..'],
+  dependencies: [doctest_dep, dl_dep, threads_dep],
+  # contract_main.cpp compiles doctest itself, and so must be a unit of its own.
+  override_options: unoptimised + ['unity=off'],
+)
+
+if have_softnic
+  test(
+    'the cuda domain on the software GPU',
+    softnic_exe,
+    args: ['--gpu', '--', gpu_contract_exe, cuda_plugin],
+    depends: plugins,
+    suite: ['gpu', 'softnic'],
+    timeout: 120,
+  )
+endif
