@@ -33,7 +33,7 @@ constexpr unsigned max_devices = 10;  ///< So that N is one digit.
 
 enum class MessageKind : uint32_t {
   open,           ///< Carries /proc/PID/mem and the shared file. `queue` is the device. `value`: are doorbells trapped?
-  command,        ///< `body` is a uverbs command. May carry a pipe's write end; `value` numbers its read end.
+  command,        ///< `body` is a uverbs command. May carry a dmabuf or a pipe's write end; `value` is the read end.
   send_doorbell,  ///< `queue` is a QP number, `value` its doorbell record at the moment of the store.
   arm_doorbell,   ///< `queue` is a CQ number, `value` its arm word.
   violation,      ///< `body` is text.
@@ -68,6 +68,19 @@ struct Advice {
   uint32_t key;
   uint32_t pd_handle;
   uint32_t writes;
+};
+
+/// ibv_reg_dmabuf_mr, for which the write ABI has no command, or ibv_reg_mr of a GPU's addresses. The message carries
+/// the dmabuf, unless the program's descriptor is not open. The reply is an ib_uverbs_reg_mr_resp.
+struct DmabufRegistration {
+  static constexpr uint32_t command = 0x7e;
+
+  uint64_t offset;
+  uint64_t length;
+  uint64_t iova;
+  uint32_t pd_handle;
+  uint32_t access;
+  uint64_t is_peer_memory;
 };
 
 // A UAR page is mapped at page (command << 8 | index) of the device. Its send registers each have two halves.

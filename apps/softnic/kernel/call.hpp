@@ -16,7 +16,7 @@ struct Call {
   Nic& nic;
   Context& context;
   Bytes request;
-  Descriptor pipe;           ///< For the commands that return an event descriptor: its write end,
+  Descriptor file;           ///< A dmabuf, or for the commands that return an event descriptor, its write end,
   uint32_t pipe_number = 0;  ///< and the number of its read end in the caller.
   std::vector<std::byte> response;
 
@@ -61,6 +61,7 @@ struct ExtendedReply {
 // Each returns 0 or an errno.
 int run_command(Call& call);
 int reg_mr(Call& call);
+int reg_dmabuf_mr(Call& call);
 int dereg_mr(Call& call);
 int advise_mr(Call& call);
 int alloc_mw(Call& call);

@@ -22,7 +22,7 @@ int get_context(Call& call) {
   if (request.total_num_bfregs < request.num_low_latency_bfregs + 2) return EINVAL;
 
   Context& context = call.context;
-  context.async_events = std::make_unique<EventPipe>(std::move(call.pipe), sizeof(ib_uverbs_async_event_desc));
+  context.async_events = std::make_unique<EventPipe>(std::move(call.file), sizeof(ib_uverbs_async_event_desc));
   context.device->contexts.insert(&context);
   context.static_registers = request.total_num_bfregs;
   context.low_latency_registers = request.num_low_latency_bfregs;
@@ -128,7 +128,7 @@ int remove(Call& call, Table<T>& table, uint32_t handle) {
 // No command destroys a channel. Its entry goes when the number is used again, or with the context.
 int create_channel(Call& call) {
   call.context.channels[static_cast<int>(call.pipe_number)] =
-      std::make_shared<EventPipe>(std::move(call.pipe), sizeof(ib_uverbs_comp_event_desc));
+      std::make_shared<EventPipe>(std::move(call.file), sizeof(ib_uverbs_comp_event_desc));
   return call.reply(ib_uverbs_create_comp_channel_resp{call.pipe_number});
 }
 
@@ -140,6 +140,7 @@ int injected_error(Call& call, uint32_t command) {
     case IB_USER_VERBS_CMD_CREATE_CQ: return create(Resource::cq);
     case IB_USER_VERBS_CMD_CREATE_SRQ: return create(Resource::srq);
     case IB_USER_VERBS_CMD_CREATE_QP: return create(Resource::qp);
+    case DmabufRegistration::command:
     case IB_USER_VERBS_CMD_REG_MR: return create(Resource::mr);
     case IB_USER_VERBS_CMD_ALLOC_MW: return create(Resource::mw);
     case IB_USER_VERBS_EX_CMD_CREATE_FLOW: return create(Resource::flow);
@@ -171,6 +172,7 @@ int run_command(Call& call) {
     case IB_USER_VERBS_CMD_ALLOC_PD: return alloc_pd(call);
     case IB_USER_VERBS_CMD_DEALLOC_PD: return remove(call, nic.pds, call.take<ib_uverbs_dealloc_pd>().pd_handle);
     case IB_USER_VERBS_CMD_REG_MR: return reg_mr(call);
+    case DmabufRegistration::command: return reg_dmabuf_mr(call);
     case IB_USER_VERBS_CMD_DEREG_MR: return dereg_mr(call);
     case Advice::command: return advise_mr(call);
     case IB_USER_VERBS_CMD_ALLOC_MW: return alloc_mw(call);

@@ -4,28 +4,62 @@
 #include "kernel/call.hpp"
 
 namespace softnic {
+namespace {
 
-// The preloaded library has already checked the pages themselves.
-int reg_mr(Call& call) {
-  const auto request = call.take<ib_uverbs_reg_mr>();
-  const uint32_t access = request.access_flags;
-  const auto pd = call.nic.pds.share(call.context, request.pd_handle);
-  if (!pd || request.length == 0 || (request.start ^ request.hca_va) % page_size() != 0) return EINVAL;
-  if (access & IBV_ACCESS_ON_DEMAND && !call.attributes().paging.claimed) return EOPNOTSUPP;
-  // A region may not wrap, nor be the whole address space, which asks for implicit paging.
-  if (request.length >= ~request.start) return EINVAL;
-  const bool peer_writes = access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC);
-  if (peer_writes && !(access & IBV_ACCESS_LOCAL_WRITE)) return EINVAL;
+bool lacks_local_write(uint32_t access) {
+  return access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC) && !(access & IBV_ACCESS_LOCAL_WRITE);
+}
 
+int add_region(Call& call, const ib_uverbs_reg_mr& request, std::unique_ptr<Dmabuf> dmabuf = nullptr) {
   const auto mr = call.nic.mrs.add(call.context, call.attributes().max_mrs);
   if (!mr) return ENOMEM;
-  mr->pd = pd;
+  mr->pd = call.nic.pds.share(call.context, request.pd_handle);
   mr->key = (mr->handle + Mr::first_index) << 8 | ++call.nic.key_variant;
-  mr->access = access;
+  mr->access = request.access_flags;
+  mr->dmabuf = std::move(dmabuf);
   mr->start = request.start;
   mr->iova = request.hca_va;
   mr->length = request.length;
   return call.reply(ib_uverbs_reg_mr_resp{mr->handle, mr->key, mr->key});
+}
+
+}  // namespace
+
+// The preloaded library has already checked the pages themselves.
+int reg_mr(Call& call) {
+  const auto request = call.take<ib_uverbs_reg_mr>();
+  if (!call.nic.pds.find(call.context, request.pd_handle)) return EINVAL;
+  if (request.length == 0 || (request.start ^ request.hca_va) % page_size() != 0) return EINVAL;
+  if (request.access_flags & IBV_ACCESS_ON_DEMAND && !call.attributes().paging.claimed) return EOPNOTSUPP;
+  // A region may not wrap, nor be the whole address space, which asks for implicit paging.
+  if (request.length >= ~request.start || lacks_local_write(request.access_flags)) return EINVAL;
+  return add_region(call, request);
+}
+
+// The checks are in the kernel's order, on which a program relies when it probes with descriptor -1.
+int reg_dmabuf_mr(Call& call) {
+  // Not IBV_ACCESS_MW_BIND, which the kernel leaves out for a dmabuf.
+  constexpr uint32_t dmabuf_rights = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
+                                     IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_RELAXED_ORDERING;
+  const auto request = call.take<DmabufRegistration>();
+  const GpuAccess gpu_access = call.attributes().gpu_access;
+  if (!call.nic.pds.find(call.context, request.pd_handle)) return EINVAL;
+  if (!request.is_peer_memory && !knows_dmabufs(gpu_access)) return EOPNOTSUPP;
+  if ((request.offset ^ request.iova) % page_size() != 0 || lacks_local_write(request.access)) return EINVAL;
+  if (request.is_peer_memory && !has_peer_memory(gpu_access)) return EFAULT;
+  if (!request.is_peer_memory && request.access & ~dmabuf_rights) return EINVAL;
+  if (request.length > ~request.offset) return EINVAL;
+  if (!call.file) return EBADF;
+  auto dmabuf = Dmabuf::attach(std::move(call.file));
+  if (!dmabuf || request.length == 0 || !is_within(request.offset, request.length, 0, dmabuf->size())) return EINVAL;
+  if (gpu_access == GpuAccess::refused) return EPERM;
+  return add_region(call,
+                    {.start = request.offset,
+                     .length = request.length,
+                     .hca_va = request.iova,
+                     .pd_handle = request.pd_handle,
+                     .access_flags = request.access},
+                    std::move(dmabuf));
 }
 
 int dereg_mr(Call& call) {

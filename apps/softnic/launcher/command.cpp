@@ -8,21 +8,22 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "gpu/controls.hpp"
+
 namespace softnic {
 namespace {
 
 namespace fs = std::filesystem;
 
 // Beside the launcher in a build tree; otherwise where the install puts it, seen from the launcher.
-fs::path find_library() {
+fs::path find_library(const char* name) {
   const fs::path here = fs::read_symlink("/proc/self/exe").parent_path();
   const fs::path installed =
       (here / fs::path{SOFTNIC_LIBRARY_DIR}.lexically_relative(SOFTNIC_BINARY_DIR)).lexically_normal();
   for (const fs::path& directory : {here, installed}) {
-    if (fs::exists(directory / SOFTNIC_LIBRARY_NAME)) return directory / SOFTNIC_LIBRARY_NAME;
+    if (fs::exists(directory / name)) return directory / name;
   }
-  throw std::runtime_error(
-      fmt::format("cannot find {} in {} or {}", SOFTNIC_LIBRARY_NAME, here.string(), installed.string()));
+  throw std::runtime_error(fmt::format("cannot find {} in {} or {}", name, here.string(), installed.string()));
 }
 
 void append_to_variable(const char* name, const std::string& item) {
@@ -44,7 +45,7 @@ void append_to_variable(const char* name, const std::string& item) {
 }  // namespace
 
 void prepare_environment(const Tree& tree, bool trap_doorbells) {
-  fs::path library = find_library();
+  fs::path library = find_library(SOFTNIC_LIBRARY_NAME);
   if (!can_be_preloaded(library)) {
     const fs::path alias = tree.root() / library.filename();
     fs::create_symlink(library, alias);
@@ -56,6 +57,23 @@ void prepare_environment(const Tree& tree, bool trap_doorbells) {
   setenv("SYSFS_PATH", tree.sysfs().c_str(), 1);
   setenv(fabric_variable, tree.socket().c_str(), 1);
   setenv(doorbells_variable, trap_doorbells ? "trap" : "poll", 1);
+}
+
+// The driver has its real name only here, so that no loader finds it outside a run.
+void offer_gpus(const Tree& tree, const std::vector<GpuAttributes>& gpus) {
+  const fs::path folder = tree.root() / "gpu";
+  fs::create_directory(folder);
+  fs::create_symlink(find_library(SOFTNIC_GPU_LIBRARY_NAME), folder / gpu::driver_name);
+  const char* old = std::getenv("LD_LIBRARY_PATH");
+  setenv("LD_LIBRARY_PATH", (old && *old ? fmt::format("{}:{}", folder.string(), old) : folder.string()).c_str(), 1);
+
+  std::string list;
+  for (const GpuAttributes& gpu : gpus) {
+    list += gpu.pci_address();
+    if (!gpu.exports_dmabufs) list += gpu::no_dmabuf_mark;
+    list += ',';
+  }
+  setenv(gpu::gpus_variable, list.c_str(), 1);
 }
 
 Command::Command() {

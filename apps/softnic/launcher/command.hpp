@@ -14,6 +14,8 @@ using heddle::Descriptor;
 
 /// Sets the variables that put a program, and all that it starts, on the fabric.
 void prepare_environment(const Tree& tree, bool trap_doorbells);
+/// Makes such a program find the software GPU's driver, with these GPUs, in place of any other.
+void offer_gpus(const Tree& tree, const std::vector<GpuAttributes>& gpus);
 
 /// The command under test. From construction on, the launcher's termination signals are held for it.
 class Command {

@@ -161,10 +161,10 @@ std::string read_name(Section& section, const std::vector<Device>& earlier) {
 }
 
 // The path becomes that of a directory.
-std::string read_pci_path(Section& section, const std::vector<Device>& earlier) {
+std::string read_pci_path(Section& section, const std::string& otherwise, const std::vector<Device>& earlier) {
   constexpr std::string_view form = "xxxx:xx:xx.x/";
   constexpr size_t max_parts = 8;
-  std::string path = section.text("pci").value_or(fmt::format("0000:00:{:02x}.0", earlier.size() + 1));
+  std::string path = section.text("pci").value_or(otherwise);
   bool fits = (path.size() + 1) % form.size() == 0 && path.size() < max_parts * form.size();
   for (size_t at = 0; at < path.size(); ++at) {
     const char wanted = form[at % form.size()];
@@ -199,6 +199,11 @@ void read_limits(Section& section, DeviceAttributes& device) {
   } catch (const std::invalid_argument& error) {
     section.refuse("odp", error.what());
   }
+  try {
+    device.gpu_access = parse_gpu_access(section.text("gpu_access").value_or("dmabuf"));
+  } catch (const std::invalid_argument& error) {
+    section.refuse("gpu_access", error.what());
+  }
 }
 
 // What only sysfs and queries show.
@@ -225,7 +230,7 @@ Device read_device(Section& section, const std::vector<Device>& earlier) {
   attributes.port.lid = static_cast<uint16_t>(earlier.size() + 1);
   read_limits(section, attributes);
   read_surroundings(section, attributes);
-  attributes.pci_path = read_pci_path(section, earlier);
+  attributes.pci_path = read_pci_path(section, fmt::format("0000:00:{:02x}.0", earlier.size() + 1), earlier);
   section.read_number("ece", attributes.ece, 0, UINT32_MAX);
   attributes.announces_retries = section.flag("announces_retries", false);
   for (Section& port : section.sections("port", 1)) read_port(port, attributes.port);
@@ -235,16 +240,34 @@ Device read_device(Section& section, const std::vector<Device>& earlier) {
   return device;
 }
 
+GpuAttributes read_gpu(Section& section, const Host& earlier) {
+  GpuAttributes gpu{earlier.gpus.size()};
+  gpu.pci_path = read_pci_path(section, gpu.pci_path, earlier.devices);
+  // A program finds a GPU in sysfs by its address alone, in small letters.
+  if (std::ranges::any_of(gpu.pci_path, [](unsigned char letter) { return std::isupper(letter); }))
+    section.refuse("pci", fmt::format("takes small letters, as sysfs has, not '{}'", gpu.pci_path));
+  for (const GpuAttributes& other : earlier.gpus) {
+    if (other.pci_address() == gpu.pci_address())
+      section.refuse("pci", fmt::format("'{}' is taken by an earlier GPU", gpu.pci_address()));
+  }
+  section.read_number("numa_node", gpu.numa_node, 0, numa_nodes - 1);
+  gpu.exports_dmabufs = section.flag("dmabuf", true);
+  section.refuse_other_keys();
+  return gpu;
+}
+
 }  // namespace
 
-std::vector<Device> read_host(const std::string& file) {
+Host read_host(const std::string& file) {
   const toml::table table = parse_file(file);
-  Section host{table, file};
-  std::vector<Device> devices;
-  for (Section& section : host.sections("device", max_devices)) devices.push_back(read_device(section, devices));
-  host.refuse_other_keys();
-  if (devices.empty()) host.refuse("device", "is missing; a host needs at least one [[device]]");
-  return devices;
+  Section top{table, file};
+  Host host;
+  for (Section& section : top.sections("device", max_devices))
+    host.devices.push_back(read_device(section, host.devices));
+  for (Section& section : top.sections("gpu", max_gpus)) host.gpus.push_back(read_gpu(section, host));
+  top.refuse_other_keys();
+  if (host.devices.empty()) top.refuse("device", "is missing; a host needs at least one [[device]]");
+  return host;
 }
 
 }  // namespace softnic

@@ -1,10 +1,11 @@
-// The host description: a TOML file of devices, their ports and their faults.
+// The host description: a TOML file of devices, their ports and their faults, and of GPUs.
 #pragma once
 
 #include <stdexcept>
 #include <string>
 #include <vector>
 
+#include "launcher/gpus.hpp"
 #include "nic/device.hpp"
 
 namespace softnic {
@@ -14,7 +15,12 @@ struct BadHost : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Gives one device or more. Throws BadHost.
-std::vector<Device> read_host(const std::string& file);
+struct Host {
+  std::vector<Device> devices;  ///< One or more.
+  std::vector<GpuAttributes> gpus;
+};
+
+/// Throws BadHost.
+Host read_host(const std::string& file);
 
 }  // namespace softnic

@@ -27,6 +27,9 @@ ConnectX-5 (mlx5_0), under the unmodified libibverbs and libmlx5.
 
   --host FILE       take the devices, their limits and their faults from a TOML
                     file instead; --odp then overrides it for every device
+  --gpu             add two software GPUs, unless the host file has its own
+  --gpu=ACCESS      and let every device reach them by dmabuf (default),
+                    peer_memory or both, or not at all: refused or none
   --doorbells=trap  check each store to a doorbell register (default on x86-64)
   --doorbells=poll  treat the registers as memory, unchecked; for valgrind and
                     debuggers (default elsewhere)
@@ -60,6 +63,8 @@ struct Options {
   bool trap_doorbells = can_trap;
   std::optional<std::string> host;
   std::optional<Paging> paging;
+  bool gpu = false;
+  std::optional<GpuAccess> gpu_access;
   const char* faulty_device = nullptr;
   char* const* command = nullptr;  ///< With `faulty_device`, the fault.
 };
@@ -78,9 +83,18 @@ Paging parse_paging(std::string_view text) {
   }
 }
 
+GpuAccess parse_gpu_option(std::string_view text) {
+  try {
+    return parse_gpu_access(text);
+  } catch (const std::invalid_argument& error) {
+    throw BadUsage(fmt::format("--gpu {}", error.what()));
+  }
+}
+
 Options parse(int argc, char** argv) {
-  constexpr std::array<option, 6> known{{{"help", no_argument, nullptr, 'h'},
+  constexpr std::array<option, 7> known{{{"help", no_argument, nullptr, 'h'},
                                          {"doorbells", required_argument, nullptr, 'd'},
+                                         {"gpu", optional_argument, nullptr, 'g'},
                                          {"host", required_argument, nullptr, 'H'},
                                          {"odp", required_argument, nullptr, 'o'},
                                          {"set", required_argument, nullptr, 's'}}};
@@ -90,13 +104,17 @@ Options parse(int argc, char** argv) {
     switch (getopt_long(argc, argv, "+:h", known.data(), nullptr)) {
       case 'h': return {.help = true};
       case 'd': options.trap_doorbells = parse_doorbells(optarg); break;
+      case 'g':
+        options.gpu = true;
+        if (optarg) options.gpu_access = parse_gpu_option(optarg);
+        break;
       case 'H': options.host = optarg; break;
       case 'o': options.paging = parse_paging(optarg); break;
       case 's': options.faulty_device = optarg; break;
       case ':': throw BadUsage(fmt::format("{} needs a value", word));
       case '?': throw BadUsage(fmt::format("unknown option {}", word));
       default:
-        if (options.faulty_device && (argc - optind != 1 || options.host || options.paging))
+        if (options.faulty_device && (argc - optind != 1 || options.host || options.paging || options.gpu))
           throw BadUsage("--set takes a device and a fault, and nothing else");
         if (optind == argc) throw BadUsage("no command was given");
         options.command = argv + optind;
@@ -105,10 +123,16 @@ Options parse(int argc, char** argv) {
   }
 }
 
-std::vector<Device> describe_devices(const Options& options) {
-  auto devices = options.host ? read_host(*options.host) : std::vector<Device>(1);
-  for (Device& device : devices) device.attributes.paging = options.paging.value_or(device.attributes.paging);
-  return devices;
+Host describe_host(const Options& options) {
+  Host host = options.host ? read_host(*options.host) : Host{.devices = std::vector<Device>(1)};
+  for (Device& device : host.devices) {
+    device.attributes.paging = options.paging.value_or(device.attributes.paging);
+    device.attributes.gpu_access = options.gpu_access.value_or(device.attributes.gpu_access);
+  }
+  if (options.gpu && host.gpus.empty()) {
+    for (size_t index = 0; index < default_gpus; ++index) host.gpus.emplace_back(index);
+  }
+  return host;
 }
 
 /// Keeps our reports out of a socket that took a closed stream's number. The command still finds that stream closed.
@@ -127,19 +151,22 @@ int request_fault(const Options& options) try {
 
 int run(const Options& options) {
   reserve_standard_descriptors();
-  Nic nic{.devices = describe_devices(options)};
+  Host host = describe_host(options);
+  Nic nic{.devices = std::move(host.devices)};
   Command command;
   const Tree tree;
   for (size_t index = 0; index < nic.devices.size(); ++index) {
     tree.add_device(nic.devices[index].attributes, index);
     tree.show_port_state(nic.devices[index]);
   }
+  for (const GpuAttributes& gpu : host.gpus) tree.add_gpu(gpu);
   nic.on_port_state = [&](const Device& device) { tree.show_port_state(device); };
   nic.on_renumbered = [&](const Device& device) { tree.show_addresses(device); };
   nic.on_out_of_buffer = [&](const Device& device) { tree.show_drops(device); };
   nic.on_traffic = [&](const Device& device) { tree.show_traffic(device); };
   Server server{nic, tree.socket()};
   prepare_environment(tree, options.trap_doorbells);
+  if (!host.gpus.empty()) offer_gpus(tree, host.gpus);
   command.start(options.command);
   request_prompt_service();
 

@@ -91,6 +91,14 @@ void add_nodes(const fs::path& nodes) {
   put(nodes / "node1/distance", "21 10");
 }
 
+// A description may put one address under two bridges. The later one is then listed.
+void list_on_bus(const fs::path& sysfs, const fs::path& device) {
+  const fs::path link = sysfs / "bus/pci/devices" / device.filename();
+  fs::create_directories(link.parent_path());
+  fs::remove(link);
+  fs::create_directory_symlink(device, link);
+}
+
 }  // namespace
 
 Tree::Tree() {
@@ -128,6 +136,8 @@ void Tree::add_device(const DeviceAttributes& device, size_t index) const {
   put(pci / "numa_node", std::to_string(device.numa_node));
   if (device.port.ethernet) add_interface(pci / "net" / fmt::format("soft{}", index), device.port);
   if (device.numa_node >= 0) add_nodes(sysfs() / "devices/system/node");
+  if (has_peer_memory(device.gpu_access)) put(sysfs() / "module/nvidia_peermem/version", "1.0");
+  list_on_bus(sysfs(), pci);
   if (!device.iommu.empty()) {
     const fs::path group = sysfs() / "kernel/iommu_groups" / std::to_string(index);
     put(group / "type", device.iommu);
@@ -148,6 +158,15 @@ void Tree::add_device(const DeviceAttributes& device, size_t index) const {
   fs::create_directory_symlink("../..", adapter / "device");
   fs::create_directories(sysfs() / "class/infiniband");
   fs::create_directory_symlink(adapter, sysfs() / "class/infiniband" / device.name);
+}
+
+void Tree::add_gpu(const GpuAttributes& gpu) const {
+  const fs::path pci = sysfs() / "devices/pci0000:00" / gpu.pci_path;
+  put(pci / "vendor", "0x10de");
+  put(pci / "class", "0x030200");
+  put(pci / "numa_node", std::to_string(gpu.numa_node));
+  if (gpu.numa_node >= 0) add_nodes(sysfs() / "devices/system/node");
+  list_on_bus(sysfs(), pci);
 }
 
 fs::path Tree::port_of(const Device& device) const {

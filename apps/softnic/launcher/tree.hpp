@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "launcher/gpus.hpp"
 #include "nic/device.hpp"
 
 namespace softnic {
@@ -15,6 +16,7 @@ class Tree {
   ~Tree();
 
   void add_device(const DeviceAttributes& device, size_t index) const;
+  void add_gpu(const GpuAttributes& gpu) const;
   void show_port_state(const Device& device) const;
   void show_addresses(const Device& device) const;
   void show_drops(const Device& device) const;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/link.hpp"
+#include "nic/gpu_access.hpp"
 #include "nic/headers.hpp"
 #include "nic/paging.hpp"
 
@@ -93,6 +94,7 @@ struct DeviceAttributes {
   uint32_t thread_domain_registers = 256;
   ibv_atomic_cap atomics = IBV_ATOMIC_HCA;
   Paging paging;
+  GpuAccess gpu_access = GpuAccess::dmabuf;
 };
 
 }  // namespace softnic

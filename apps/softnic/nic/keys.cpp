@@ -14,7 +14,7 @@ bool can_page(Nic& nic, const Use& use, const Mr& mr) {
 
 std::optional<Place> place_in(Nic& nic, const Use& use, const Mr& mr, uint64_t iova) {
   if (mr.access & IBV_ACCESS_ON_DEMAND && !can_page(nic, use, mr)) return std::nullopt;
-  return Place{mr.start + (iova - mr.iova), (mr.access & IBV_ACCESS_RELAXED_ORDERING) != 0};
+  return Place{mr.start + (iova - mr.iova), (mr.access & IBV_ACCESS_RELAXED_ORDERING) != 0, mr.dmabuf.get()};
 }
 
 /// A window has only remote rights, and its key is no local key.

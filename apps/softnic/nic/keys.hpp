@@ -17,6 +17,17 @@ struct Use {
 struct Place {
   uint64_t address = 0;
   bool relaxed = false;
+  Dmabuf* dmabuf = nullptr;  ///< If there is one, `address` is an offset in it, and the process's memory plays no part.
+
+  bool read(Memory& memory, MutableBytes to) const {
+    return dmabuf ? dmabuf->read(address, to) : memory.read(address, to);
+  }
+  bool write(Memory& memory, Bytes from, uint64_t offset = 0) const {
+    return dmabuf ? dmabuf->write(address + offset, from) : memory.write(address + offset, from);
+  }
+  bool write_in_order(Memory& memory, Bytes from) const {
+    return dmabuf ? dmabuf->write(address, from) : memory.write_in_order(address, from);
+  }
 };
 
 /// The memory behind a key, unless the domain, QP, rights or bounds are wrong, or it cannot be paged in for this use.

@@ -14,6 +14,7 @@
 
 #include "nic/context.hpp"
 #include "nic/device.hpp"
+#include "nic/dmabuf.hpp"
 
 namespace softnic {
 
@@ -75,6 +76,7 @@ struct Mr : Object {
   std::shared_ptr<Pd> pd;
   uint32_t key = 0;  ///< Both lkey and rkey.
   uint32_t access = 0;
+  std::unique_ptr<Dmabuf> dmabuf;  ///< If it has one, `start` is an offset in that, and not an address.
   uint64_t start = 0;
   uint64_t iova = 0;
   uint64_t length = 0;

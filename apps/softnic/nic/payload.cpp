@@ -28,7 +28,7 @@ bool Payload::gather(const Qp& qp, size_t headroom) {
     if (!segment.inline_data.empty()) {
       std::ranges::copy(segment.inline_data, rest.begin());
     } else if (const auto from = source_of(qp, segment);
-               !from || !qp.owner->memory.read(from->address, rest.first(segment.size))) {
+               !from || !from->read(qp.owner->memory, rest.first(segment.size))) {
       return false;
     }
     rest = rest.subspan(segment.size);
@@ -39,12 +39,12 @@ bool Payload::gather(const Qp& qp, size_t headroom) {
 /// A WRITE or READ reaches a relaxed region in two attempts, the back half first. Its WQE holds up the queue
 /// meanwhile, and the second attempt checks the keys and both QPs afresh.
 bool Payload::land(Memory& memory, const Place& place, Bytes data) {
-  if (wqe_.is_send() || wqe_.is_atomic()) return memory.write(place.address, data);
+  if (wqe_.is_send() || wqe_.is_atomic()) return place.write(memory, data);
   const size_t front = data.size() / 2;
-  if (!place.relaxed || front == 0 || landing_ == Landing::whole) return memory.write_in_order(place.address, data);
-  if (landing_ == Landing::front) return memory.write(place.address, data.first(front));
+  if (!place.relaxed || front == 0 || landing_ == Landing::whole) return place.write_in_order(memory, data);
+  if (landing_ == Landing::front) return place.write(memory, data.first(front));
   front_missing_ = true;
-  return memory.write(place.address + front, data.subspan(front));
+  return place.write(memory, data.subspan(front), front);
 }
 
 Status Payload::scatter(const Use& use, std::span<const Segment> list, bool may_use_cqe, const Cq& cq,

@@ -84,15 +84,14 @@ std::optional<Place> Responder::permitted_target(const Qp& peer) const {
 
 bool Responder::access(Memory& memory, const Place& place) {
   if (wqe_.is_write()) return payload_.land(memory, place, payload_.data());
-  const uint64_t target = place.address;
   payload_.make_room(wqe_.size);
-  if (!memory.read(target, payload_.data())) return false;
+  if (!place.read(memory, payload_.data())) return false;
   if (!wqe_.is_atomic()) return true;
   // Atomic against the NIC's other operations only, as IBV_ATOMIC_HCA says.
   uint64_t old = 0;
   std::memcpy(&old, payload_.data().data(), sizeof old);
-  if (wqe_.opcode == MLX5_OPCODE_ATOMIC_FA) return memory.write(target, bytes_of(old + wqe_.swap_or_add));
-  return old != wqe_.compare || memory.write(target, bytes_of(wqe_.swap_or_add));
+  if (wqe_.opcode == MLX5_OPCODE_ATOMIC_FA) return place.write(memory, bytes_of(old + wqe_.swap_or_add));
+  return old != wqe_.compare || place.write(memory, bytes_of(wqe_.swap_or_add));
 }
 
 Status Responder::receive(Qp& peer) {

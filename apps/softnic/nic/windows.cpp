@@ -9,7 +9,8 @@ const char* bind_fault(const Mw& mw, const Mr* mr, const Umr& umr) {
   const Binding& binding = umr.binding;
   if (mw.mr) return "it is still bound";
   if (!mr || mr->key != umr.region_key || mr->pd != mw.pd) return "its domain has no region with that key";
-  if (!(mr->access & IBV_ACCESS_MW_BIND)) return "the region lacks IBV_ACCESS_MW_BIND";
+  // The kernel refuses that flag for a dmabuf, and the mlx5 driver never gives it to the card.
+  if (!mr->dmabuf && !(mr->access & IBV_ACCESS_MW_BIND)) return "the region lacks IBV_ACCESS_MW_BIND";
   const bool peer_writes = binding.access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC);
   if (peer_writes && !(mr->access & IBV_ACCESS_LOCAL_WRITE)) return "the region lacks IBV_ACCESS_LOCAL_WRITE";
   return is_within(binding.region_iova, binding.length, mr->iova, mr->length) ? nullptr : "it exceeds the region";

@@ -96,6 +96,26 @@ int advise_mr(Node& node, ib_uverbs_ioctl_hdr& header) {
   return 0;
 }
 
+int reg_dmabuf_mr(Node& node, ib_uverbs_ioctl_hdr& header) {
+  ib_uverbs_attr* handle = find_attribute(header, UVERBS_ATTR_REG_DMABUF_MR_HANDLE);
+  const ib_uverbs_attr* domain = find_attribute(header, UVERBS_ATTR_REG_DMABUF_MR_PD_HANDLE);
+  if (!handle || !domain || !find_attribute(header, UVERBS_ATTR_REG_DMABUF_MR_FD)) return EINVAL;
+  const DmabufRegistration registration{.offset = input<uint64_t>(header, UVERBS_ATTR_REG_DMABUF_MR_OFFSET),
+                                        .length = input<uint64_t>(header, UVERBS_ATTR_REG_DMABUF_MR_LENGTH),
+                                        .iova = input<uint64_t>(header, UVERBS_ATTR_REG_DMABUF_MR_IOVA),
+                                        .pd_handle = static_cast<uint32_t>(domain->data),
+                                        .access = input<uint32_t>(header, UVERBS_ATTR_REG_DMABUF_MR_ACCESS_FLAGS)};
+  ib_uverbs_reg_mr_resp response{};
+  if (const int error = node.register_dmabuf(registration, input<int>(header, UVERBS_ATTR_REG_DMABUF_MR_FD),
+                                             {reinterpret_cast<char*>(&response), sizeof response})) {
+    return error;
+  }
+  handle->data = response.mr_handle;
+  output(header, UVERBS_ATTR_REG_DMABUF_MR_RESP_LKEY, response.lkey);
+  output(header, UVERBS_ATTR_REG_DMABUF_MR_RESP_RKEY, response.rkey);
+  return 0;
+}
+
 }  // namespace
 
 int run_method(Node& node, ib_uverbs_ioctl_hdr& header) {
@@ -105,6 +125,7 @@ int run_method(Node& node, ib_uverbs_ioctl_hdr& header) {
   if (is(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT)) return get_context(node, header);
   if (is(UVERBS_OBJECT_ASYNC_EVENT, UVERBS_METHOD_ASYNC_EVENT_ALLOC)) return claim_events(node, header);
   if (is(UVERBS_OBJECT_MR, UVERBS_METHOD_ADVISE_MR)) return advise_mr(node, header);
+  if (is(UVERBS_OBJECT_MR, UVERBS_METHOD_REG_DMABUF_MR)) return reg_dmabuf_mr(node, header);
   return ENOTTY;
 }
 

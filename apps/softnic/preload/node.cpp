@@ -1,5 +1,6 @@
 #include "preload/node.hpp"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <infiniband/verbs.h>
 #include <rdma/ib_user_verbs.h>
@@ -15,6 +16,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "gpu/controls.hpp"
 #include "preload/registers.hpp"
 #include "preload/slots.hpp"
 
@@ -170,7 +172,9 @@ int Node::command(std::span<const char> request) {
 
   const uint32_t command = read_at<ib_uverbs_cmd_hdr>(request, 0).command;
   if (command == IB_USER_VERBS_CMD_REG_MR) {
-    if (const int error = check_pages(read_at<ib_uverbs_reg_mr>(request, sizeof(ib_uverbs_cmd_hdr)))) return error;
+    const auto region = read_at<ib_uverbs_reg_mr>(request, sizeof(ib_uverbs_cmd_hdr));
+    const int error = check_pages(region);
+    if (error != 0) return error == EFAULT ? register_peer_memory(region, response_buffer(request)) : error;
   }
   if (command != IB_USER_VERBS_CMD_GET_CONTEXT && command != IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL) {
     return call(message, request.size(), {}, response_buffer(request));
@@ -185,6 +189,33 @@ int Node::command(std::span<const char> request) {
   const int error = call(message, request.size(), std::array{write_end.get()}, response_buffer(request));
   if (error == 0) (void)read_end.release();
   return error;
+}
+
+int Node::register_dmabuf(const DmabufRegistration& registration, int dmabuf, std::span<char> response) {
+  if (opener_ != getpid()) return EACCES;
+  const struct {
+    ib_uverbs_cmd_hdr header;
+    DmabufRegistration registration;
+  } request{{.command = DmabufRegistration::command}, registration};
+  Message message{.kind = MessageKind::command};
+  std::memcpy(message.body.data(), &request, sizeof request);
+  const bool is_open = fcntl(dmabuf, F_GETFD) >= 0;
+  return call(message, sizeof request, {&dmabuf, is_open ? 1U : 0U}, response);
+}
+
+/// As a peer memory module does, it asks the GPU's driver for pages that the kernel could not pin.
+int Node::register_peer_memory(const ib_uverbs_reg_mr& request, std::span<char> response) {
+  void* driver = std::getenv(gpu::gpus_variable) ? dlopen(gpu::driver_name, RTLD_NOW | RTLD_NOLOAD) : nullptr;
+  const auto* controls = static_cast<const gpu::Controls*>(driver ? dlsym(driver, gpu::controls_symbol) : nullptr);
+  const Descriptor pages = Descriptor::keeping_number(controls ? controls->pin(request.start, request.length) : -1);
+  if (!pages) return EFAULT;
+  return register_dmabuf({.offset = request.start % page_size(),
+                          .length = request.length,
+                          .iova = request.hca_va,
+                          .pd_handle = request.pd_handle,
+                          .access = request.access_flags,
+                          .is_peer_memory = true},
+                         pages.get(), response);
 }
 
 void Node::ring(MessageKind doorbell, uint32_t queue, uint32_t value) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <rdma/ib_user_verbs.h>
 #include <sys/types.h>
 
 #include <atomic>
@@ -34,6 +35,8 @@ class Node {
 
   /// Runs a uverbs command, and returns 0 or an errno.
   int command(std::span<const char> request);
+  /// Likewise. `dmabuf` may be any number.
+  int register_dmabuf(const DmabufRegistration& registration, int dmabuf, std::span<char> response);
 
   void ring(MessageKind doorbell, uint32_t queue, uint32_t value) const;
   __attribute__((format(printf, 2, 3))) void violation(const char* format, ...) const;
@@ -49,6 +52,7 @@ class Node {
   static constexpr int reserved = -1;
 
   static void disconnect_all();
+  int register_peer_memory(const ib_uverbs_reg_mr& request, std::span<char> response);
   int connect(unsigned index, int file);
   bool send(const Message& message, size_t body_size, std::span<const int> descriptors = {}) const;
   int call(const Message& message, size_t body_size, std::span<const int> descriptors, std::span<char> response);

@@ -1,0 +1,31 @@
+// The pages behind a region that are no process's own: a software GPU's, or those of any memfd.
+#pragma once
+
+#include "common/gpu_file.hpp"
+#include "nic/context.hpp"
+
+namespace softnic {
+
+/// It keeps its pages alive. Offsets count from its first byte.
+class Dmabuf {
+ public:
+  /// Null if the descriptor is not of such a file.
+  static std::unique_ptr<Dmabuf> attach(Descriptor file);
+
+  uint64_t size() const { return size_; }
+
+  bool read(uint64_t offset, MutableBytes to) { return file_.read(start_ + offset, to); }
+  /// The last byte lands after all the others. A GPU's kernels see none before its next flush.
+  bool write(uint64_t offset, Bytes from);
+
+ private:
+  bool find_exported_range(int file);
+  void hold_back(uint64_t offset, uint64_t length);
+
+  Memory file_;
+  uint64_t start_ = 0;
+  uint64_t size_ = 0;
+  MappedWriteLog log_;  ///< Only a GPU has one.
+};
+
+}  // namespace softnic
