@@ -11,6 +11,7 @@
 #include "heddle/gpu.hpp"
 #include "heddle/memory.hpp"
 #include "heddle/settings.hpp"
+#include "heddle/status.hpp"
 
 namespace heddle {
 
@@ -57,9 +58,9 @@ class HEDDLE_API Context {
   /// Likewise, for memory that is only sent or put from, and so need not be writable.
   [[nodiscard]] Memory register_read_only(Bytes memory, const MemoryOptions& options = {}) const;
 
-  /// Device memory of any vendor, as `memory.size()` bytes from `offset` in a dmabuf. Operations name it by the addresses
-  /// in `memory`, which must be no host memory, and equal `offset` modulo the page size. Only a card can reach it, so
-  /// an operation that would have to copy it fails. The caller keeps its descriptor. Throws `Error`.
+  /// Device memory of any vendor, as `memory.size()` bytes from `offset` in a dmabuf. Operations name it by the
+  /// addresses in `memory`, which must be no host memory, and equal `offset` modulo the page size. Only a card can
+  /// reach it, so an operation that would have to copy it fails. The caller keeps its descriptor. Throws `Error`.
   [[nodiscard]] Memory register_dmabuf(int descriptor, std::uint64_t offset, MutableBytes memory) const;
 
   /// Whether any of these bytes lie in a `Memory` of this context that is on a device.
@@ -86,6 +87,7 @@ class HEDDLE_API Context {
  private:
   friend class PacketQueue;
   friend class Worker;
+  explicit Context(std::shared_ptr<detail::Environment> environment) noexcept : environment_(std::move(environment)) {}
   void read_counters(MemoryCounters& counters) const noexcept;
 
   std::shared_ptr<detail::Environment> environment_;

@@ -103,9 +103,9 @@ struct RailInfo {
 /// One end of a connection. Used on its worker's thread. Copies share the connection, and when the last is destroyed
 /// it closes in the background.
 ///
-/// Buffers may be any host memory, of any size and alignment, and belong to the operation until it ends. Posting never
-/// throws or blocks. On a dead endpoint the operation ends at once with the cause, and with a full backlog with
-/// `Code::full`. On an empty handle it is empty.
+/// Buffers may be any host memory or device `Memory`, of any size and alignment, and belong to the operation until it
+/// ends. Posting never throws or blocks. On a dead endpoint the operation ends at once with the cause, and with a full
+/// backlog with `Code::full`. On an empty handle it is empty.
 class HEDDLE_API Endpoint {
  public:
   Endpoint() noexcept = default;

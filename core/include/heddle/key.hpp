@@ -18,6 +18,7 @@ struct __attribute__((may_alias)) KeyFields {
   std::uint64_t secret = 0;  ///< What whoever serves puts and gets calls the region: the device, or else the worker.
   std::uint64_t region = 0;  ///< What the worker calls it, on this connection.
   std::uint32_t connection = 0;
+  /// An `Access`. That of device memory lies two bits higher, which keeps its keys off the paths for host memory.
   std::uint8_t access = 0;
   std::uint8_t skew = 0;  ///< Added to `address`, it gives the real one modulo 8.
   std::uint8_t device_atomics = 0;
@@ -49,7 +50,7 @@ class HEDDLE_API Key {
 
   [[nodiscard]] std::uint64_t size() const noexcept { return fields_.length; }
   [[nodiscard]] bool allows(Access access) const noexcept {
-    return (static_cast<std::uint32_t>(access) & ~fields_.access) == 0;
+    return (static_cast<std::uint32_t>(access) & ~(fields_.access | fields_.access >> 2)) == 0;
   }
   /// Whether the owner's device runs atomics on this region. Otherwise its worker does.
   [[nodiscard]] bool has_device_atomics() const noexcept { return fields_.device_atomics != 0; }

@@ -248,7 +248,7 @@ class HEDDLE_API Service {
 
 // The client's side.
 
-/// A buffer that a call lends to its handler: any host memory, of any size.
+/// A buffer that a call lends to its handler: any host memory or device `Memory`, of any size.
 struct Lent {
   MutableBytes bytes;
   Access access = Access::read_write;

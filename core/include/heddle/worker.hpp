@@ -58,6 +58,8 @@ class HEDDLE_API Worker {
   Worker& operator=(const Worker&) = delete;
   ~Worker();
 
+  [[nodiscard]] Context context() const noexcept;
+
   /// `address` is "HOST:PORT". HOST is a name, an IPv4 address, an IPv6 address in brackets, an interface, or empty for
   /// every interface. Port 0 picks a free one. Throws `Error`.
   [[nodiscard]] Listener listen(std::string_view address, const ListenOptions& options = {});

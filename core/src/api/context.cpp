@@ -5,6 +5,7 @@
 #include "context/memory_owner.hpp"
 #include "memory/monitor.hpp"
 #include "memory/stale_ranges.hpp"
+#include "rail/rail.hpp"
 
 namespace heddle {
 
@@ -49,6 +50,40 @@ Memory Context::register_read_only(Bytes memory, const MemoryOptions& options) c
   return Memory(MemoryOwner::make(environment_, options, "register", memory.size(), adopt));
 }
 
+Memory Context::register_dmabuf(int descriptor, std::uint64_t offset, MutableBytes memory) const {
+  const auto adopt = [&](MemoryOwner& made) { made.adopt_dmabuf(descriptor, offset, memory); };
+  return Memory(MemoryOwner::make(environment_, {.kind = MemoryKind::device}, "register", memory.size(), adopt));
+}
+
+bool Context::is_device_memory(Bytes memory) const noexcept { return environment_->memory().devices.holds(memory); }
+
+void Context::copy(MutableBytes to, Bytes from) const try {
+  if (to.size() < from.size()) detail::raise(Code::invalid_argument, "there is room for only {}", to.size());
+  environment_->memory().devices.copy_now(to.data(), from);
+} catch (...) {
+  const Status cause = detail::current_failure();
+  detail::raise(cause.code(), "cannot copy {} bytes: {}", from.size(), cause.message());
+}
+
+std::vector<Gpu> Context::gpus() const try { return environment_->domain().gpus(); } catch (...) {
+  detail::raise_as_error();
+}
+
+Status Context::try_direct_access(const Gpu& gpu, const Device& device) const noexcept try {
+  const detail::Candidate candidate{device.provider, detail::variant_of(device.provider),
+                                    environment_->catalog().table_of(device.provider)};
+  if (!candidate.table.extension || !candidate.table.extension(HEDDLE_DEVICE_MEMORY))
+    return detail::failure(Code::provider_unavailable, "the provider {} gives no device memory to a card",
+                           device.provider);
+  // Large enough to be an allocation of its own.
+  const Memory memory = allocate(std::size_t{2} << 20, {.kind = MemoryKind::device, .gpu = gpu.index});
+  const detail::Address loopback = detail::Address::parse("127.0.0.1:0");
+  detail::Rail rail(*environment_, {*environment_, candidate, device.name, loopback, nullptr});
+  return rail.memory().try_device(memory.bytes());
+} catch (...) {
+  return detail::current_failure();
+}
+
 void Context::invalidate(Bytes memory) const noexcept {
   if (!memory.empty()) detail::stale_ranges::report(detail::Range::of(memory).pages());
 }
@@ -76,6 +111,7 @@ void Context::read_counters(MemoryCounters& counters) const noexcept {
   detail::stale_ranges::deliver();
   MemoryCounters now = environment_->memory().budget.counters();
   now.pinned_bytes = environment_->memory().pinned;
+  now.device_staged_bytes = environment_->memory().devices.staged_bytes;
   now.size = std::min(counters.size, sizeof now);
   std::memcpy(&counters, &now, now.size);
 }

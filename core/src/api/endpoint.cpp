@@ -8,8 +8,10 @@ namespace {
 
 using detail::Channel;
 using detail::EndpointHead;
+using detail::KeyFields;
 using detail::Ticket;
 using detail::wire::AtomicKind;
+using Home = detail::Completions* const*;
 
 Channel& whole(EndpointHead* channel) noexcept { return *static_cast<Channel*>(channel); }
 
@@ -47,6 +49,75 @@ bool prepare_to_retry(Channel& channel, std::size_t size, const SendOptions& opt
   return channel.sends.send(tag, data, options);
 }
 
+[[gnu::always_inline]] inline Ticket send_host(Channel& channel, Tag tag, Bytes data,
+                                               const SendOptions& options) noexcept {
+  if (channel.sends.may_retry(data.size())) [[unlikely]]
+    return retry_send(channel, tag, data, options);
+  return channel.sends.send(tag, data, options);
+}
+
+[[gnu::always_inline]] inline bool attempt_send(Channel& self, Tag tag, Bytes data) noexcept {
+  return self.sends.try_send(self.link, tag, data);
+}
+[[gnu::always_inline]] inline bool attempt_immediate(Channel& self, Tag tag, Bytes data,
+                                                     std::uint32_t immediate) noexcept {
+  return self.sends.try_send(self.link, tag, data, immediate);
+}
+[[gnu::always_inline]] inline bool attempt_active(Channel& self, HandlerId handler, Bytes header,
+                                                  Bytes payload) noexcept {
+  return self.sends.try_send_active(self.link, handler, header, payload);
+}
+[[gnu::always_inline]] inline bool attempt_put(Channel& self, Bytes data, const KeyFields* key,
+                                               std::uint64_t offset) noexcept {
+  return self.transfers.try_put(self.link, data, *key, offset);
+}
+
+// For an empty handle, or a process that has device memory. Such a buffer goes as a list of one.
+
+template <class Argument>
+bool is_on_device(EndpointHead* channel, Argument argument) noexcept {
+  if constexpr (std::is_convertible_v<Argument, Bytes>) return whole(channel).worker.pipelines.holds(argument);
+  return false;
+}
+
+template <auto Attempt, class... Args>
+[[gnu::noinline]] Home attempt_any(EndpointHead* channel, Args... args) noexcept {
+  const bool has_ended = channel && !(is_on_device(channel, args) || ...) && Attempt(whole(channel), args...);
+  return has_ended ? whole(channel).home : nullptr;
+}
+
+template <auto Attempt, class... Args>
+[[gnu::always_inline]] inline Home attempt(EndpointHead* channel, Args... args) noexcept {
+  if (!detail::is_host_only(channel)) [[unlikely]]
+    return attempt_any<Attempt>(channel, args...);
+  if (!Attempt(whole(channel), args...)) [[unlikely]]
+    return nullptr;
+  return whole(channel).home;
+}
+
+[[gnu::noinline]] Ticket send_any(EndpointHead* channel, Tag tag, Bytes data, const SendOptions& options) noexcept {
+  if (!channel) return {};
+  return is_on_device(channel, data) ? whole(channel).sends.send(tag, Gather({&data, 1}), options)
+                                     : send_host(whole(channel), tag, data, options);
+}
+
+[[gnu::noinline]] Ticket put_any(EndpointHead* channel, Bytes data, const KeyFields& key, std::uint64_t offset,
+                                 const PutOptions& options) noexcept {
+  if (!channel) return {};
+  Channel& self = whole(channel);
+  return put_and_notify(self, options, [&] {
+    return is_on_device(channel, data) ? self.batches.list(Access::write, Gather({&data, 1}), key, offset, options)
+                                       : self.transfers.put(data, key, offset, options);
+  });
+}
+
+[[gnu::noinline]] Ticket get_any(EndpointHead* channel, MutableBytes buffer, const KeyFields& key, std::uint64_t offset,
+                                 std::chrono::nanoseconds timeout) noexcept {
+  if (!channel) return {};
+  if (!is_on_device(channel, buffer)) return whole(channel).transfers.get(buffer, key, offset, timeout);
+  return whole(channel).batches.list(Access::read, Scatter({&buffer, 1}), key, offset, {.timeout = timeout});
+}
+
 Operation<std::uint64_t> post_atomic(EndpointHead* channel, const detail::wire::Atomic& what,
                                      const detail::KeyFields& key, std::uint64_t offset,
                                      const Options& options) noexcept {
@@ -58,38 +129,26 @@ Operation<std::uint64_t> post_atomic(EndpointHead* channel, const detail::wire::
 
 void detail::drop_last_handle(EndpointHead* channel) noexcept { whole(channel).session->drop_last_handle(); }
 
-detail::Completions* const* detail::try_send(EndpointHead* channel, Tag tag, Bytes data) noexcept {
-  if (!channel || !whole(channel).sends.try_send(whole(channel).link, tag, data)) [[unlikely]]
-    return nullptr;
-  return whole(channel).home;
+Home detail::try_send(EndpointHead* channel, Tag tag, Bytes data) noexcept {
+  return attempt<attempt_send>(channel, tag, data);
 }
 
-detail::Completions* const* detail::try_send_immediate(EndpointHead* channel, Tag tag, Bytes data,
-                                                       std::uint32_t immediate) noexcept {
-  if (!channel || !whole(channel).sends.try_send(whole(channel).link, tag, data, immediate)) [[unlikely]]
-    return nullptr;
-  return whole(channel).home;
+Home detail::try_send_immediate(EndpointHead* channel, Tag tag, Bytes data, std::uint32_t immediate) noexcept {
+  return attempt<attempt_immediate>(channel, tag, data, immediate);
 }
 
-detail::Completions* const* detail::try_send_active(EndpointHead* channel, HandlerId handler, Bytes header,
-                                                    Bytes payload) noexcept {
-  if (!channel || !whole(channel).sends.try_send_active(whole(channel).link, handler, header, payload)) [[unlikely]]
-    return nullptr;
-  return whole(channel).home;
+Home detail::try_send_active(EndpointHead* channel, HandlerId handler, Bytes header, Bytes payload) noexcept {
+  return attempt<attempt_active>(channel, handler, header, payload);
 }
 
-detail::Completions* const* detail::try_put(EndpointHead* channel, Bytes data, const KeyFields& key,
-                                            std::uint64_t offset) noexcept {
-  if (!channel || !whole(channel).transfers.try_put(whole(channel).link, data, key, offset)) [[unlikely]]
-    return nullptr;
-  return whole(channel).home;
+Home detail::try_put(EndpointHead* channel, Bytes data, const KeyFields& key, std::uint64_t offset) noexcept {
+  return attempt<attempt_put>(channel, data, &key, offset);
 }
 
 Ticket detail::send(EndpointHead* channel, Tag tag, Bytes data, const SendOptions& options) noexcept {
-  if (!channel) return {};
-  if (whole(channel).sends.may_retry(data.size())) [[unlikely]]
-    return retry_send(whole(channel), tag, data, options);
-  return whole(channel).sends.send(tag, data, options);
+  if (!is_host_only(channel)) [[unlikely]]
+    return send_any(channel, tag, data, options);
+  return send_host(whole(channel), tag, data, options);
 }
 
 Ticket detail::send_active(EndpointHead* channel, HandlerId handler, Bytes header, Bytes payload,
@@ -103,14 +162,17 @@ Ticket detail::send_active(EndpointHead* channel, HandlerId handler, Bytes heade
 
 Ticket detail::put(EndpointHead* channel, Bytes data, const KeyFields& key, std::uint64_t offset,
                    const PutOptions& options) noexcept {
-  if (!channel) return {};
+  if (!is_host_only(channel)) [[unlikely]]
+    return put_any(channel, data, key, offset, options);
   Channel& self = whole(channel);
   return put_and_notify(self, options, [&] { return self.transfers.put(data, key, offset, options); });
 }
 
 Ticket detail::get(EndpointHead* channel, MutableBytes buffer, const KeyFields& key, std::uint64_t offset,
                    std::chrono::nanoseconds timeout) noexcept {
-  return channel ? whole(channel).transfers.get(buffer, key, offset, timeout) : Ticket{};
+  if (!is_host_only(channel)) [[unlikely]]
+    return get_any(channel, buffer, key, offset, timeout);
+  return whole(channel).transfers.get(buffer, key, offset, timeout);
 }
 
 Ticket detail::receive(EndpointHead* channel, Match match, MutableBytes buffer) noexcept {

@@ -15,6 +15,8 @@ Worker::Worker(const Context& context, const WorkerOptions& options) try
 
 Worker::~Worker() { engine_->shut_down(); }
 
+Context Worker::context() const noexcept { return Context(engine_->environment); }
+
 Listener Worker::listen(std::string_view address, const ListenOptions& options) try {
   if (!engine_->refusal.ok()) throw Error(engine_->refusal);
   engine_->environment->catalog().require_a_device();
@@ -71,8 +73,8 @@ void Worker::set_default_handler(Handler handler) try {
 
 Region Worker::expose(MutableBytes memory, Access access, const ExposeOptions& options) try {
   Region region;
-  region.exposure_ =
-      std::make_unique<detail::Exposure>(engine_->completions, *engine_->environment, memory, access, options);
+  region.exposure_ = std::make_unique<detail::Exposure>(engine_->completions, engine_->pipelines, *engine_->environment,
+                                                        memory, access, options);
   engine_->regions.push_back(*region.exposure_);
   return region;
 } catch (...) {

@@ -55,6 +55,8 @@ constexpr auto table = std::to_array<Setting>({
     {"memory.huge_pages", Kind::boolean, "true"},
     {"memory.odp", Kind::choice, "auto", "auto|on|off"},
     {"memory.relaxed_ordering", Kind::boolean, "auto", "auto"},
+    {"memory.domain", Kind::text, "cuda"},
+    {"memory.direct", Kind::choice, "auto", "auto|off"},
 
     {"rails.count", Kind::count, "auto", "auto", 1, 8},
     {"rails.stripe_threshold", Kind::size, "128KiB", "", 16 * kib, gib},

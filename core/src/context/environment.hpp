@@ -5,6 +5,7 @@
 #include "heddle/provider.h"
 #include "heddle/settings.hpp"
 #include "plugin/catalog.hpp"
+#include "plugin/domain.hpp"
 
 namespace heddle::detail {
 
@@ -21,6 +22,7 @@ class Environment : private heddle_host {
   [[nodiscard]] const heddle_host& host() const noexcept { return *this; }
   [[nodiscard]] Log& logger() const noexcept { return log_; }
   [[nodiscard]] Catalog& catalog() noexcept { return catalog_; }
+  [[nodiscard]] Domain& domain() noexcept { return domain_; }
   [[nodiscard]] ContextMemory& memory() const noexcept { return *memory_; }
   /// The secret for a listener or a dial: its own, or else that of the settings. Empty for none. Throws `Error`.
   [[nodiscard]] std::string secret(const std::string& own) const;
@@ -34,6 +36,7 @@ class Environment : private heddle_host {
   mutable Log log_;
   std::string secret_;
   Catalog catalog_;
+  Domain domain_{settings_};
   std::unique_ptr<ContextMemory> memory_;
 };
 

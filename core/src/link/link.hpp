@@ -67,6 +67,8 @@ class Link {
   std::size_t max_message = 0;
   bool can_inject = false;
   bool has_given_up = false;  ///< On something that the peer may yet answer, so an unknown request is no fault.
+  /// The peer's keys that may write our device memory. While there is one, `body_bound` stays 0.
+  std::uint32_t device_grants = 0;
   EndpointInfo info;
 
  private:

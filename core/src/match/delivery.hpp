@@ -3,6 +3,7 @@
 
 #include "base/failure.hpp"
 #include "link/link.hpp"
+#include "pipeline/pipeline.hpp"
 #include "request/completions.hpp"
 
 namespace heddle::detail {
@@ -22,7 +23,10 @@ inline std::size_t note_match(Request& receive, const Received& message) noexcep
 }
 
 [[gnu::noinline]] inline void deliver_in_part_or_pieces(Request& receive, Bytes data) noexcept {
-  receive.buffer.store(0, data.first(note_match(receive, receive.received)));
+  const Buffer& buffer = receive.buffer;
+  const Bytes part = data.first(note_match(receive, receive.received));
+  if (buffer.pipeline) return buffer.pipeline->deliver(receive, part);
+  buffer.pieces.empty() ? copy(buffer.data, part) : write_pieces(buffer.pieces, 0, part);
   receive.completions->end(receive);
 }
 
@@ -43,6 +47,12 @@ inline std::size_t note_match(Request& receive, const Received& message) noexcep
 [[gnu::cold]] inline Status withdrawal(const Link& link, std::size_t length) noexcept {
   return failure(Code::withdrawn, "{} gave up sending a message of {} bytes before it had arrived",
                  link.info.peer_address, length);
+}
+
+/// For a receive that `needs_card`, and has met a message that has come whole. That stays for another.
+[[gnu::cold]] inline void refuse_whole_message(Request& receive, std::size_t length) noexcept {
+  const Status cause = failure(Code::ok, "a message of {} bytes came whole, and would have to be copied", length);
+  receive.completions->end(receive, needs_card_failure(cause.message()));
 }
 
 /// For a message that was offered by a connection that has since stopped.

@@ -26,6 +26,13 @@ MessageStore::Credit credit_for(bool is_offer) noexcept {
 }
 
 void Matcher::take_probed(Request& probe, Unexpected& message) noexcept {
+  if (probe.buffer.pipeline) {
+    if (!message.is_offer && message.size != 0) return refuse_whole_message(probe, message.size);
+    probe.is_probe = false;
+    if (message.is_offer) return take_offer(probe, message);
+    deliver(completions_, probe, message.summary(), message.body().data());
+    return discard(message);
+  }
   if (!probe.is_claim) {
     probe.set_result(message.summary());
     return completions_.succeed(probe);
@@ -71,12 +78,31 @@ void Matcher::take_offer(Request& receive, Unexpected& message) noexcept {
 
 [[gnu::always_inline]] inline Ticket Matcher::post(Match match, MutableBytes buffer, Source* source,
                                                    std::chrono::nanoseconds timeout) noexcept {
+  if (!completions_.pool.has_spare_for_host()) [[unlikely]]
+    return post_unusual(match, buffer, source, timeout);
+  Request& receive = completions_.pool.take_spare();
+  receive.start(nullptr);
+  receive.buffer.hold(buffer);
+  return post(receive, match, source, timeout);
+}
+
+/// The pool has to grow, or the buffer may be device memory.
+[[gnu::noinline]] Ticket Matcher::post_unusual(Match match, MutableBytes buffer, Source* source,
+                                               std::chrono::nanoseconds timeout) noexcept {
+  if (may_have_device_memory() && completions_.devices->holds(buffer))
+    return receive(match, Scatter({&buffer, 1}), source, timeout);
   Request* receive = completions_.pool.take();
-  if (!receive) [[unlikely]]
-    return completions_.ticket(nullptr);
+  if (!receive) return completions_.ticket(nullptr);
   receive->start(nullptr);
   receive->buffer.hold(buffer);
   return post(*receive, match, source, timeout);
+}
+
+/// One that cannot take every message counts as a probe until it has met its own.
+Status Matcher::load(Request& receive, const Payload& buffers) noexcept {
+  Status status = Completions::load(receive, buffers);
+  receive.is_probe = needs_card(receive.buffer);
+  return status;
 }
 
 Ticket Matcher::receive_or_take(Match match, MutableBytes buffer, Source* source) noexcept {
@@ -91,7 +117,7 @@ Ticket Matcher::receive_or_take(Match match, MutableBytes buffer, Source* source
 Ticket Matcher::receive(Match match, Scatter buffers, Source* source, std::chrono::nanoseconds timeout) noexcept {
   Request* receive = completions_.begin(nullptr);
   if (!receive) return completions_.ticket(nullptr);
-  receive->status = Completions::load(*receive, buffers);
+  receive->status = load(*receive, buffers);
   if (receive->status.ok()) return post(*receive, match, source, timeout);
   completions_.end(*receive);
   return completions_.ticket(receive);
@@ -144,18 +170,24 @@ void Matcher::withdraw(Request& receive, const Status& why) noexcept {
 
 /// Takes the oldest receive or claim for a message out of its queue, or returns null. The probes before it end on the
 /// way.
-Request* Matcher::take_receive(Source& source, Tag tag, std::size_t length, std::uint32_t immediate) noexcept {
+Request* Matcher::take_receive(Source& source, Tag tag, std::size_t length, std::uint32_t immediate,
+                               bool is_offer) noexcept {
   while (true) {
     Request* const oldest = oldest_receive(source, tag);
     if (oldest) ReceiveQueue::remove(*oldest);
     if (!oldest || !oldest->is_probe || oldest->is_claim) return oldest;
+    if (oldest->buffer.pipeline) {
+      if (is_offer || length == 0) return oldest;
+      refuse_whole_message(*oldest, length);
+      continue;
+    }
     oldest->set_result({tag, length, source.link.id, immediate});
     completions_.succeed(*oldest);
   }
 }
 
 void Matcher::deliver_or_keep(Source& source, Tag tag, Bytes data, std::uint32_t immediate) noexcept {
-  Request* const receive = take_receive(source, tag, data.size(), immediate);
+  Request* const receive = take_receive(source, tag, data.size(), immediate, false);
   if (!receive) return keep_eager(source, tag, data, immediate);
   if (receive->is_claim) return keep_and_claim(*receive, source, tag, data, immediate, false);
   Link& link = source.link;
@@ -176,7 +208,7 @@ void Matcher::copy_and_schedule(std::byte* to, Bytes data, Link& link) noexcept 
 
 [[gnu::flatten]] void Matcher::on_offer(Source& source, Tag tag, const wire::Offer& offer) noexcept {
   source.link.meter.received.note(offer.length);
-  while (Request* receive = take_receive(source, tag, offer.length, offer.immediate)) {
+  while (Request* receive = take_receive(source, tag, offer.length, offer.immediate, true)) {
     if (receive->is_claim) [[unlikely]]
       return keep_and_claim(*receive, source, tag, bytes_of(offer), offer.immediate, true);
     if (source.offers.prepare(*receive, offer)) return source.offers.accept(*receive, tag, offer);
@@ -208,7 +240,7 @@ void Matcher::expect(Expectation& peer) {
 Ticket Matcher::receive_later(Match match, const Payload& buffers, Expectation& peer) noexcept {
   Request* receive = completions_.begin(nullptr);
   if (!receive) return completions_.ticket(nullptr);
-  receive->status = peer.refusal.ok() ? Completions::load(*receive, buffers) : peer.refusal;
+  receive->status = peer.refusal.ok() ? load(*receive, buffers) : peer.refusal;
   if (receive->status.ok()) {
     receive->driver = this;
     receive->order = next_order_++;

@@ -85,7 +85,7 @@ class Matcher final : private Driver {
 
   /// Whether a new receive may have more to do than wait.
   [[nodiscard]] bool must_look(const Source* source) const noexcept {
-    return must_look_ || (source && source->link.is_stopped) || !completions_.pool.has_spare();
+    return must_look_ || (source && source->link.is_stopped) || !completions_.pool.has_spare_for_host();
   }
 
   [[gnu::always_inline]] Ticket wait_for_message(Match match, MutableBytes buffer, Source* source) noexcept {
@@ -107,10 +107,12 @@ class Matcher final : private Driver {
   Ticket receive_or_take(Match match, MutableBytes buffer, Source* source, std::chrono::nanoseconds timeout) noexcept;
   Ticket post(Match match, MutableBytes buffer, Source* source, std::chrono::nanoseconds timeout) noexcept;
   Ticket post(Request& receive, Match match, Source* source, std::chrono::nanoseconds timeout) noexcept;
+  Ticket post_unusual(Match match, MutableBytes buffer, Source* source, std::chrono::nanoseconds timeout) noexcept;
+  static Status load(Request& receive, const Payload& buffers) noexcept;
   void deliver_or_keep(Source& source, Tag tag, Bytes data, std::uint32_t immediate) noexcept;
   void keep_eager(Source& source, Tag tag, Bytes data, std::uint32_t immediate) noexcept;
   static void copy_and_schedule(std::byte* to, Bytes data, Link& link) noexcept;
-  Request* take_receive(Source& source, Tag tag, std::size_t length, std::uint32_t immediate) noexcept;
+  Request* take_receive(Source& source, Tag tag, std::size_t length, std::uint32_t immediate, bool is_offer) noexcept;
   Unexpected* keep(Source& source, Tag tag, Bytes body, std::uint32_t immediate, bool is_offer) noexcept;
   void keep_and_claim(Request& claim, Source& source, Tag tag, Bytes body, std::uint32_t immediate,
                       bool is_offer) noexcept;

@@ -5,21 +5,6 @@
 #include "base/failure.hpp"
 
 namespace heddle::detail {
-namespace {
-
-/// Calls `visit(part, done)` for each part of `length` bytes from `offset`, where `done` bytes came before it.
-template <class Visit>
-void walk(const Pieces& pieces, std::size_t offset, std::size_t length, Visit visit) noexcept {
-  auto piece = std::prev(std::ranges::upper_bound(pieces, offset, {}, &Piece::address));
-  for (std::size_t done = 0; done < length; ++piece) {
-    const std::size_t skipped = offset + done - piece->address;
-    const MutableBytes part(piece->data + skipped, std::min(piece->length - skipped, length - done));
-    visit(part, done);
-    done += part.size();
-  }
-}
-
-}  // namespace
 
 void reserve_pieces(Pieces& pieces, std::size_t count) {
   if (count > max_pieces) {
@@ -50,17 +35,20 @@ void Buffer::hold(const Payload& payload) {
 
 void Buffer::drop_pieces() noexcept {
   constexpr std::size_t most_kept = 64;
+  pipeline = nullptr;
   pieces.clear();
   if (pieces.capacity() > most_kept) pieces = Pieces();
 }
 
 void read_pieces(const Pieces& pieces, std::size_t offset, MutableBytes to) noexcept {
-  walk(pieces, offset, to.size(), [&](MutableBytes part, std::size_t done) { copy(to.data() + done, part); });
+  walk_pieces(pieces, offset, to.size(),
+              [&](const Piece&, MutableBytes part, std::size_t done) { copy(to.data() + done, part); });
 }
 
 void write_pieces(const Pieces& pieces, std::size_t offset, Bytes from) noexcept {
-  walk(pieces, offset, from.size(),
-       [&](MutableBytes part, std::size_t done) { copy(part.data(), from.subspan(done, part.size())); });
+  walk_pieces(pieces, offset, from.size(), [&](const Piece&, MutableBytes part, std::size_t done) {
+    copy(part.data(), from.subspan(done, part.size()));
+  });
 }
 
 }  // namespace heddle::detail

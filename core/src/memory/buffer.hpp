@@ -1,6 +1,7 @@
 // A caller's bytes, whether they are one buffer or a list.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -12,6 +13,8 @@
 
 namespace heddle::detail {
 
+class Pipeline;
+
 /// One buffer of a list, or one transfer of a batch. Never empty.
 struct Piece {
   std::byte* data;
@@ -19,6 +22,8 @@ struct Piece {
   std::uint64_t address;  ///< In a list, its offset in the whole. In a batch, its remote address.
   std::uint64_t key = 0;
   std::uint64_t region = 0;
+  bool is_on_device = false;           ///< In a list that has a pipeline.
+  bool is_served_by_messages = false;  ///< In a batch: its region is device memory that no card reaches.
 };
 using Pieces = std::vector<Piece>;
 
@@ -47,6 +52,19 @@ struct Payload {
 
 /// Throws if there would be too many, or if memory runs out.
 void reserve_pieces(Pieces& pieces, std::size_t count);
+
+/// Calls `visit(piece, part, done)` for each part of `length` bytes from `offset` in a list, where `done` bytes came
+/// before it.
+template <class Visit>
+void walk_pieces(const Pieces& pieces, std::size_t offset, std::size_t length, Visit visit) noexcept {
+  auto piece = std::prev(std::ranges::upper_bound(pieces, offset, {}, &Piece::address));
+  for (std::size_t done = 0; done < length; ++piece) {
+    const std::size_t skipped = offset + done - piece->address;
+    const MutableBytes part(piece->data + skipped, std::min(piece->length - skipped, length - done));
+    visit(*piece, part, done);
+    done += part.size();
+  }
+}
 
 /// Copy out of and into a list, from `offset` in the whole. The bytes must be within it.
 void read_pieces(const Pieces& pieces, std::size_t offset, MutableBytes to) noexcept;
@@ -92,21 +110,12 @@ struct Buffer {
 
   [[nodiscard]] std::size_t left() const noexcept { return length - offset; }
 
-  /// The next `size` bytes to send.
-  [[nodiscard]] Body next(std::size_t size, Bytes prefix = {}) const noexcept {
-    return pieces.empty() ? Body({data + offset, size}, prefix) : Body(pieces, offset, size, prefix);
-  }
-
-  /// Stores bytes that have arrived, from `at` in the whole.
-  void store(std::size_t at, Bytes bytes) const noexcept {
-    pieces.empty() ? copy(data + at, bytes) : write_pieces(pieces, at, bytes);
-  }
-
   std::byte* data = nullptr;  ///< Null once it is no longer needed. Of a list or a batch, its first piece.
   std::size_t length = 0;
-  Pieces pieces;           ///< Empty but for a list or a batch.
+  Pieces pieces;           ///< Empty but for a list, a batch or device memory.
   std::size_t offset = 0;  ///< How much has been posted, or has arrived.
   Lease lease;
+  Pipeline* pipeline = nullptr;  ///< Null unless some of it is device memory.
 };
 
 }  // namespace heddle::detail

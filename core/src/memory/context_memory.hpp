@@ -6,6 +6,7 @@
 #include "heddle/status.hpp"
 #include "memory/arenas.hpp"
 #include "memory/cache_budget.hpp"
+#include "memory/device_memories.hpp"
 #include "memory/pool.hpp"
 #include "memory/segment.hpp"
 
@@ -35,6 +36,7 @@ struct ContextMemory {
   std::atomic<std::size_t> pinned = 0;
   CacheBudget budget;
   Segments segments;
+  DeviceMemories devices;  ///< Each is an arena too.
   Arenas arenas;
   Pool pool;
 };

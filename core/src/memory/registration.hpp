@@ -93,6 +93,13 @@ class Lease {
     std::exchange(lender_, nullptr)->take_back();
   }
 
+  /// From now on it ends at `outer`, which must then end the lease that this returns.
+  [[nodiscard]] Lease pass_through(Lender& outer) noexcept {
+    Lease inner;
+    inner.lender_ = std::exchange(lender_, &outer);
+    return inner;
+  }
+
   explicit operator bool() const noexcept { return lender_ != nullptr; }
   [[nodiscard]] Lender& lender() const noexcept { return *lender_; }
   [[nodiscard]] const heddle_registration* get() const noexcept { return handle_; }

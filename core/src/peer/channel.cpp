@@ -75,17 +75,26 @@ void Channel::stop(const Status& cause) noexcept {
 }
 
 /// For a message that the link's bound has stopped: refuses it, or renews the bound and returns true.
-bool Channel::renew_bound(std::size_t length) noexcept {
+bool Channel::renew_bound(const std::byte* message, std::size_t length) noexcept {
   if (!is_open_ && !link.is_stopped) link.watcher->on_early_message();
   if (link.is_stopped) return false;
   if (!is_open_ || length < wire::header_size || length > link.max_message) {
     link.reject("a message has an impossible size");
   } else if (link.credits().owes_all_slots()) {
     reject_as_out_of_turn();
-  } else {
+  } else if (link.device_grants == 0 && target.lost_put().ok()) {
     link.body_bound = link.max_message - wire::header_size + 1;
+  } else if (const wire::Kind kind = Credits::kind_of(wire::read_word(message));
+             kind != wire::Kind::put && kind != wire::Kind::credit && kind != wire::Kind::data) {
+    land_puts();
   }
   return !link.is_stopped;
+}
+
+/// A message may tell its receiver that the puts before it have arrived, so the GPU must see them first.
+void Channel::land_puts() noexcept {
+  const Status fault = worker.pipelines.land_puts();
+  if (!fault.ok() || !target.lost_put().ok()) link.fail(fault.ok() ? target.lost_put() : fault);
 }
 
 void Channel::reject_as_out_of_turn() const noexcept {
@@ -226,6 +235,8 @@ void Channel::on_released() noexcept {
                      link.info.provider, link.lane.staged_count());
   }
   link.lane.forget_connection();
+  // The channel may go now, so none of its requests may be left waiting for a copy.
+  worker.pipelines.finish();
   if (link.info.abortable) backlog.reclaim_lent();
   if (link.watcher) link.watcher->on_released();
 }

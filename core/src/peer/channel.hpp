@@ -62,7 +62,7 @@ class Channel : public EndpointHead {
   [[gnu::always_inline]] void on_message(const std::byte* message, std::size_t length, Matcher& matcher,
                                          Handlers& handlers) noexcept {
     const std::size_t body_size = length - wire::header_size;  // wraps round if the message is too short
-    if (body_size >= link.body_bound && !renew_bound(length)) [[unlikely]]
+    if (body_size >= link.body_bound && !renew_bound(message, length)) [[unlikely]]
       return;
     const Bytes body(message + wire::header_size, body_size);
     const std::uint64_t stamp = wire::read_word(message);
@@ -92,8 +92,9 @@ class Channel : public EndpointHead {
   RendezvousSender rendezvous_sender{link, backlog, window_closer};
   RendezvousReceiver rendezvous_receiver{link, backlog};
   Sends sends{link, backlog, rendezvous_sender};
-  Transfers transfers{link, backlog};
-  Batches batches{link, backlog, transfers};
+  Transfers transfers{link, backlog, batches};
+  DeviceTransfers device_transfers{link, backlog, transfers};
+  Batches batches{link, backlog, transfers, device_transfers};
   Atomics atomics{link, backlog};
   Flushes flushes{link, backlog};
   Revocations revocations{link, backlog};
@@ -105,7 +106,8 @@ class Channel : public EndpointHead {
   Session* session = nullptr;  ///< It lives while the endpoint has a handle.
 
  private:
-  [[gnu::cold]] bool renew_bound(std::size_t length) noexcept;
+  [[gnu::cold]] bool renew_bound(const std::byte* message, std::size_t length) noexcept;
+  void land_puts() noexcept;
   [[gnu::cold]] void reject_as_out_of_turn() const noexcept;
   void on_eager_immediate(Tag tag, Bytes body) noexcept;
   void on_other_kind(std::uint64_t word, Bytes body, wire::Kind kind) noexcept;

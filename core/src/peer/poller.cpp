@@ -56,6 +56,17 @@ void Poller::add_lane(Rail& rail, const std::function<void()>& create) {
   expect_bonds_on(rail);
 }
 
+void Poller::add_pipelines(Pipelines& pipelines) {
+  Entry& entry = entries_.emplace_front();
+  entry.handle = reinterpret_cast<heddle_transport*>(&pipelines);
+  entry.poll = [](heddle_transport* handle, heddle_event* events, std::size_t /*capacity*/) -> std::size_t {
+    if (reinterpret_cast<Pipelines*>(handle)->poll() == 0) return 0;
+    *events = {.kind = HEDDLE_EVENT_MOVED};
+    return 1;
+  };
+  list_rails_in_use();
+}
+
 std::size_t Poller::poll_through_bonds(Entry& entry, heddle_event* events, std::size_t capacity) noexcept {
   if (bonds_.has_events()) return bonds_.take_events(events, capacity);
   bonds_.begin_poll();
@@ -97,6 +108,7 @@ void Poller::close() noexcept {
   for (Entry& entry : entries_) {
     entry.channels.clear();
     entry.further_lanes = 0;
+    entry.is_open = false;
   }
   list_rails_in_use();
 }
@@ -125,7 +137,7 @@ void Poller::on_other_event(const heddle_event& event) noexcept {
 
 std::size_t Poller::poll_others() noexcept {
   std::size_t count = 0;
-  for (const Entry* entry = first_.next; entry && entry->rail; entry = entry->next) {
+  for (const Entry* entry = first_.next; entry && entry->is_open; entry = entry->next) {
     count += fetch_batch(*entry);
     finish_batch();
   }
@@ -156,7 +168,8 @@ void Poller::poll_until_empty() noexcept {
   constexpr int most_polls = 1024;
   for (const Entry& entry : entries_) {
     if (!entry.is_in_use()) continue;
-    if (const auto look_everywhere = entry.rail->calls().look_everywhere) look_everywhere(entry.rail->handle());
+    if (const auto look_everywhere = entry.rail ? entry.rail->calls().look_everywhere : nullptr)
+      look_everywhere(entry.rail->handle());
     for (int polls = 0, empty = 0; polls < most_polls && empty < empty_polls; ++polls) {
       empty = poll_aside(entry) != 0 ? 0 : empty + 1;
     }

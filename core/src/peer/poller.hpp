@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "peer/channel.hpp"
+#include "pipeline/pipelines.hpp"
 
 namespace heddle::detail {
 
@@ -33,6 +34,8 @@ class Poller {
   void expect_bonds_on(const Rail& rail) noexcept;
   /// Has `create` make a further lane of a bond, and polls its rail until that is released. Throws `Error`.
   void add_lane(Rail& rail, const std::function<void()>& create);
+  /// From now on they are polled like a rail, so that a worker with none pays nothing. Throws if memory runs out.
+  void add_pipelines(Pipelines& pipelines);
   [[nodiscard]] Bonds& bonds() noexcept { return bonds_; }
   /// Ends what the providers still hold, and closes them. Every channel must have been stopped.
   void close() noexcept;
@@ -75,13 +78,16 @@ class Poller {
 
   /// It outlives its rail, since a handler may destroy the worker in the middle of a poll.
   struct Entry : Polled {
-    [[nodiscard]] bool is_in_use() const noexcept { return !channels.empty() || further_lanes != 0; }
+    [[nodiscard]] bool is_in_use() const noexcept {
+      return !channels.empty() || further_lanes != 0 || (is_open && !rail);
+    }
 
     Poller* poller = nullptr;
     /// Those whose first lane is on it, or was.
     std::unordered_map<const Channel*, std::shared_ptr<Channel>> channels;
     std::size_t further_lanes = 0;
-    std::optional<Rail> rail;
+    std::optional<Rail> rail;  ///< Empty for the pipelines.
+    bool is_open = true;
   };
 
   [[gnu::always_inline]] std::size_t fetch_batch(const Polled& rail) noexcept {

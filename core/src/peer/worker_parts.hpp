@@ -1,6 +1,8 @@
 #pragma once
 
+#include "memory/context_memory.hpp"
 #include "peer/poller.hpp"
+#include "pipeline/pipelines.hpp"
 #include "request/promises.hpp"
 #include "request/reactor.hpp"
 
@@ -44,6 +46,7 @@ struct WorkerParts : Counted {
   Activity activity{*inbox};
   Meters meters;
   Completions completions{*this, activity, meters, log};
+  Pipelines pipelines{completions, environment->memory().devices, [this] { poller.add_pipelines(pipelines); }};
   Promises promises{completions};
   Scheduler scheduler{activity};
   MessageStore store{{Unexpected::move, Handlers::move_message}, activity, meters.own, log};

@@ -84,15 +84,46 @@ fs::path find_own_folder() {
 // Found as the library loads, since the name may be relative to a working folder that the program will leave.
 const fs::path own_folder = find_own_folder();
 
-std::vector<std::string> folders_for(const std::string& name, std::vector<std::string> folders) {
+std::vector<std::string> folders_for(const std::string& built_in, std::vector<std::string> folders) {
   // Or what follows would start from the current folder.
   if (!own_folder.is_absolute()) return folders;
   folders.push_back(own_folder / "heddle");
   std::error_code ignored;
   if (fs::exists(own_folder / "heddle-build-tree", ignored)) {
-    folders.push_back(own_folder.parent_path() / "providers" / name);
+    folders.push_back(own_folder.parent_path() / built_in);
   }
   return folders;
+}
+
+/// Empty if there is none.
+std::string find_file(const std::string& name, const std::vector<std::string>& folders) {
+  for (const std::string& folder : folders) {
+    const fs::path file = fs::path(folder) / ("heddle-" + name + ".so");
+    if (std::error_code ignored; fs::exists(file, ignored)) return file;
+  }
+  return "";
+}
+
+std::string listed(const std::vector<std::string>& folders) {
+  return folders.empty() ? "any known folder" : join(folders, " or ");
+}
+
+/// One at a time, or a guard could save, and later put back, the handlers that another load has just installed.
+std::mutex& loading_mutex() {
+  static std::mutex mutex;
+  [[maybe_unused]] static const int once = ::pthread_atfork(nullptr, nullptr, [] { new (&mutex) std::mutex; });
+  return mutex;
+}
+
+template <class Table>
+const Table* table_in(const std::string& file, const char* symbol) {
+  const std::lock_guard lock(loading_mutex());
+  const ProcessStateGuard guard;
+  void* library = ::dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (!library) raise(Code::provider_unavailable, "cannot load the plugin {}: {}", file, ::dlerror());
+  const auto entry = reinterpret_cast<const Table* (*)()>(::dlsym(library, symbol));
+  if (!entry) raise(Code::provider_unavailable, "{} is no Heddle plugin: it lacks {}", file, symbol);
+  return entry();
 }
 
 }  // namespace
@@ -110,12 +141,9 @@ std::vector<std::string> plugin_folders(std::string_view path) {
 
 std::string find_plugin(const std::string& name, const std::vector<std::string>& first_folders) {
   const std::string file = "heddle-" + name + ".so";
-  const std::vector<std::string> folders = folders_for(name, first_folders);
-  for (const std::string& folder : folders) {
-    std::error_code ignored;
-    if (fs::exists(fs::path(folder) / file, ignored)) return fs::path(folder) / file;
-  }
-  const std::string searched = folders.empty() ? "any known folder" : join(folders, " or ");
+  const std::vector<std::string> folders = folders_for("providers/" + name, first_folders);
+  if (std::string found = find_file(name, folders); !found.empty()) return found;
+  const std::string searched = listed(folders);
   const std::vector<std::string> bundled(bundled_plugins.begin(), bundled_plugins.end());
   if (std::ranges::count(bundled, name) != 0) {
     raise(Code::provider_unavailable,
@@ -131,16 +159,29 @@ std::string find_plugin(const std::string& name, const std::vector<std::string>&
 }
 
 heddle_provider load_plugin(const std::string& file) {
-  // One at a time, or a guard could save, and later put back, the handlers that another load has just installed.
-  static std::mutex mutex;
-  [[maybe_unused]] static const int once = ::pthread_atfork(nullptr, nullptr, [] { new (&mutex) std::mutex; });
-  const std::lock_guard lock(mutex);
-  const ProcessStateGuard guard;
-  void* library = ::dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (!library) raise(Code::provider_unavailable, "cannot load the plugin {}: {}", file, ::dlerror());
-  const auto entry = reinterpret_cast<decltype(&heddle_provider_table)>(::dlsym(library, "heddle_provider_table"));
-  if (!entry) raise(Code::provider_unavailable, "{} is no Heddle plugin: it lacks heddle_provider_table", file);
-  return checked_table(entry(), "the plugin " + file);
+  return checked_table(table_in<heddle_provider>(file, "heddle_provider_table"), "the plugin " + file);
+}
+
+heddle_domain load_domain(const std::string& name, const std::vector<std::string>& first_folders) {
+  const std::vector<std::string> folders = folders_for("domains/" + name, first_folders);
+  const std::string file = name.find('/') == std::string::npos ? find_file(name, folders) : "";
+  if (file.empty()) {
+    raise(Code::provider_unavailable,
+          "the memory domain \"{0}\" is missing: no heddle-{0}.so in {1}. Correct memory.domain, or set plugin.path to "
+          "its folder",
+          name, listed(folders));
+  }
+  const heddle_domain table = widened(table_in<heddle_domain>(file, "heddle_domain_table"));
+  if (table.abi != HEDDLE_DOMAIN_ABI) {
+    raise(Code::provider_unavailable, "{} was built for domain ABI {}, but this Heddle has ABI {}. Rebuild it", file,
+          table.abi, HEDDLE_DOMAIN_ABI);
+  }
+  if (!table.find_gpu || !table.allocate || !table.free || !table.adopt || !table.identity || !table.export_dmabuf ||
+      !table.flush || !table.copy_now || !table.open_queue || !table.close_queue || !table.copy || !table.mark ||
+      !table.pass_mark) {
+    raise(Code::provider_unavailable, "{} lacks one of the calls of heddle/domain.h, which are all required", file);
+  }
+  return table;
 }
 
 heddle_provider checked_table(const heddle_provider* table, std::string_view source) {

@@ -1,10 +1,11 @@
-// Finding, loading and version-checking provider plugins.
+// Finding, loading and version-checking plugins: providers and memory domains.
 #pragma once
 
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "heddle/domain.h"
 #include "heddle/provider.h"
 
 namespace heddle::detail {
@@ -18,6 +19,9 @@ std::string find_plugin(const std::string& name, const std::vector<std::string>&
 
 /// Loads it for good. Throws `Error` with `Code::provider_unavailable` if it does not fit.
 heddle_provider load_plugin(const std::string& file);
+
+/// Finds and loads a memory domain likewise. Throws `Error`.
+heddle_domain load_domain(const std::string& name, const std::vector<std::string>& first_folders);
 
 /// Copies a table of any size, with null for the calls that it is too old to have. Throws `Error` if it is for another
 /// ABI or lacks a required call. `source` names it in the message.

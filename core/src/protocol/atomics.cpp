@@ -2,6 +2,7 @@
 
 #include "base/failure.hpp"
 #include "protocol/transfers.hpp"
+#include "wire/device_keys.hpp"
 
 namespace heddle::detail {
 
@@ -9,6 +10,7 @@ Ticket Atomics::start(wire::Atomic what, const KeyFields& key, std::uint64_t off
                       std::chrono::nanoseconds timeout) noexcept {
   constexpr std::size_t size = sizeof what.operand;
   if (!permits(link_, key, Access::read_write, offset, size)) {
+    if (wire::is_device_key(key)) return start_on_device(what, key, offset, timeout);
     return backlog_.refuse_post(Fence::Kind::transfer, denial(link_, key, Access::read_write, offset, size));
   }
   if (const auto past = (key.address + offset + key.skew) % size; past != 0) {
@@ -31,6 +33,20 @@ Ticket Atomics::start(wire::Atomic what, const KeyFields& key, std::uint64_t off
   completions().set_timeout(*atomic, timeout);
   link_.outbox.submit(*atomic, Outbox::transfers);
   return completions().ticket(atomic);
+}
+
+Ticket Atomics::start_on_device(const wire::Atomic& what, const KeyFields& key, std::uint64_t offset,
+                                std::chrono::nanoseconds timeout) noexcept {
+  if (!key.device_atomics || !link_.info.device_atomics || wire::is_served_by_messages(key)) {
+    return backlog_.refuse_post(
+        Fence::Kind::transfer, failure(Code::invalid_argument,
+                                       "cannot do an atomic on device memory of {}, whose worker cannot touch it. That "
+                                       "needs a card that reaches the GPU, and a region with device_atomics",
+                                       link_.info.peer_address));
+  }
+  const Ticket ticket = start(what, wire::with_plain_rights(key), offset, timeout);
+  if (!ticket.request->has_ended()) backlog_.ordering.note_device_write(*ticket.request);
+  return ticket;
 }
 
 Posting Atomics::post(Request& atomic) noexcept {

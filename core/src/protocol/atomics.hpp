@@ -27,6 +27,8 @@ class Atomics final : public Protocol {
     std::uint64_t old_value;
   };
 
+  [[gnu::cold]] Ticket start_on_device(const wire::Atomic& what, const KeyFields& key, std::uint64_t offset,
+                                       std::chrono::nanoseconds timeout) noexcept;
   Posting post(Request& atomic) noexcept override;
   void on_work_done(Request& atomic) noexcept override;
   void let_go(Request& atomic, const Status& why) noexcept override;

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/failure.hpp"
+#include "wire/device_keys.hpp"
 
 namespace heddle::detail {
 namespace {
@@ -31,7 +32,7 @@ Ticket Batches::start(Access access, const PutOptions& options, std::size_t post
   batch->needs_reset = true;
   batch->region = 0;
   try {
-    buffer.length = fill(buffer.pieces);
+    buffer.length = fill(*batch, buffer.pieces);
   } catch (...) {
     batch->status = current_failure();
   }
@@ -43,6 +44,8 @@ Ticket Batches::start(Access access, const PutOptions& options, std::size_t post
   buffer.offset = posted;
   batch->started = posted != 0;
   batch->step = access == Access::write ? putting : getting;
+  if (may_have_device_memory() || batch->has_device_key) [[unlikely]]
+    batch->step = access == Access::write ? putting_anywhere : getting_anywhere;
   batch->is_timed = options.timeout != no_timeout;
   (access == Access::write ? link_.meter.put : link_.meter.got).note(buffer.length, buffer.pieces.size());
   if (!options.notify) completions().set_timeout(*batch, options.timeout);
@@ -54,22 +57,30 @@ Ticket Batches::start(Access access, const PutOptions& options, std::size_t post
 template <class Item>
 Ticket Batches::start_items(Access access, std::span<const Item> items, const PutOptions& options,
                             std::size_t posted) noexcept {
-  return start(access, options, posted, [&](Pieces& pieces) {
+  return start(access, options, posted, [&](Request& batch, Pieces& pieces) {
     reserve_pieces(pieces, items.size());
     std::size_t length = 0;
     for (const Item& item : items) {
       const KeyFields& key = item.key.fields_;
-      if (!permits(link_, key, access, item.offset, item.data.size())) [[unlikely]] {
+      if (!permits(link_, key, access, item.offset, item.data.size()) &&
+          !permits_device(batch, key, access, item.offset, item.data.size())) [[unlikely]] {
         const Status why = denial(link_, key, access, item.offset, item.data.size());
         raise(why.code(), "item {} of the batch: {}", &item - items.data(), why.message());
       }
       if (item.data.empty()) continue;
-      pieces.push_back(
-          {writable_view(item.data).data(), item.data.size(), key.address + item.offset, key.secret, key.region});
+      pieces.push_back({writable_view(item.data).data(), item.data.size(), key.address + item.offset, key.secret,
+                        key.region, false, wire::is_served_by_messages(key)});
       length += item.data.size();
     }
     return length;
   });
+}
+
+bool Batches::permits_device(Request& batch, const KeyFields& key, Access access, std::uint64_t offset,
+                             std::size_t length) noexcept {
+  if (!permits(link_, wire::with_plain_rights(key), access, offset, length)) return false;
+  if (access == Access::write) backlog_.ordering.note_device_write(batch);
+  return batch.has_device_key = true;
 }
 
 /// Returns their sum, or 0 if a key does not permit one.
@@ -98,7 +109,8 @@ inline std::size_t Batches::list_writes(std::span<const Put> puts, heddle_short_
 Ticket Batches::put(std::span<const Put> puts, const PutOptions& options) noexcept {
   std::array<heddle_short_write, most_short_puts> writes;
   const std::size_t longest = transfers_.longest_injected();
-  const bool may_try = longest != 0 && puts.size() - 1 < writes.size() && !options.notify && backlog_.has_room();
+  const bool may_try = longest != 0 && puts.size() - 1 < writes.size() && !options.notify && backlog_.has_room() &&
+                       !may_have_device_memory();
   const std::size_t length = may_try ? list_writes(puts, writes.data()) : 0;
   const std::size_t posted = length != 0 ? link_.lane.inject_writes({writes.data(), puts.size()}, longest) : 0;
   if (length == 0 || posted != puts.size()) return start_items(Access::write, puts, options, posted);
@@ -112,13 +124,15 @@ Ticket Batches::get(std::span<const Get> gets, const PutOptions& options) noexce
 
 Ticket Batches::list(Access access, const Payload& buffers, const KeyFields& key, std::uint64_t offset,
                      const PutOptions& options) noexcept {
-  return start(access, options, 0, [&](Pieces& pieces) {
+  return start(access, options, 0, [&](Request& batch, Pieces& pieces) {
     const std::size_t length = buffers.append_to(pieces);
-    if (!permits(link_, key, access, offset, length)) throw Error(denial(link_, key, access, offset, length));
+    if (!permits(link_, key, access, offset, length) && !permits_device(batch, key, access, offset, length))
+      throw Error(denial(link_, key, access, offset, length));
     for (Piece& piece : pieces) {
       piece.address += key.address + offset;
       piece.key = key.secret;
       piece.region = key.region;
+      piece.is_served_by_messages = wire::is_served_by_messages(key);
     }
     return length;
   });
@@ -151,7 +165,9 @@ Posting Batches::post(Request& batch) noexcept {
       return Posting::retry;
     batch.started = true;
   } else {
-    Request* child = transfers_.begin_piece(batch, piece, batch.step == putting);
+    Request* child = batch.step <= putting
+                         ? transfers_.begin_piece(batch, piece, batch.step == putting)
+                         : device_transfers_.begin_piece(batch, piece, batch.step == putting_anywhere);
     if (!child) return Posting::wait;
     if (!batch.started) batch.companion = child;
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "protocol/transfers.hpp"
+#include "protocol/device_transfers.hpp"
 
 namespace heddle::detail {
 
@@ -10,8 +10,8 @@ namespace heddle::detail {
 /// posted, and goes the way of a lone transfer. The doorbell waits for the end of the outbox's pump.
 class Batches final : public Protocol {
  public:
-  Batches(Link& link, Backlog& backlog, Transfers& transfers) noexcept
-      : Protocol(link, backlog), transfers_(transfers) {}
+  Batches(Link& link, Backlog& backlog, Transfers& transfers, DeviceTransfers& device_transfers) noexcept
+      : Protocol(link, backlog), transfers_(transfers), device_transfers_(device_transfers) {}
 
   // If `options` has a notification, the timer is left for that to start.
 
@@ -22,7 +22,8 @@ class Batches final : public Protocol {
               const PutOptions& options) noexcept;
 
  private:
-  enum Step : std::uint8_t { getting, putting };
+  /// With `anywhere`, a piece may involve device memory.
+  enum Step : std::uint8_t { getting, putting, getting_anywhere, putting_anywhere };
 
   Posting post(Request& batch) noexcept override;
   void let_go(Request& batch, const Status& why) noexcept override;
@@ -32,9 +33,13 @@ class Batches final : public Protocol {
   template <class Item>
   Ticket start_items(Access access, std::span<const Item> items, const PutOptions& options,
                      std::size_t posted) noexcept;
+  /// For a key that `permits` has refused. True if it is one of device memory, and does grant the access.
+  [[gnu::cold]] bool permits_device(Request& batch, const KeyFields& key, Access access, std::uint64_t offset,
+                                    std::size_t length) noexcept;
   [[nodiscard]] std::size_t list_writes(std::span<const Put> puts, heddle_short_write* writes) const noexcept;
 
   Transfers& transfers_;
+  DeviceTransfers& device_transfers_;
 };
 
 }  // namespace heddle::detail

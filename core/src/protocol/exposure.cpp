@@ -5,6 +5,8 @@
 
 #include "base/failure.hpp"
 #include "bond/bond.hpp"
+#include "memory/context_memory.hpp"
+#include "wire/device_keys.hpp"
 
 namespace heddle::detail {
 namespace {
@@ -15,8 +17,8 @@ bool grants(std::uint32_t access, Access wanted) noexcept {
 
 }  // namespace
 
-Exposure::Exposure(Completions& completions, Environment& context, MutableBytes memory, Access access,
-                   const ExposeOptions& options)
+Exposure::Exposure(Completions& completions, Pipelines& pipelines, Environment& context, MutableBytes memory,
+                   Access access, const ExposeOptions& options)
     : worker_(&completions.worker()),
       completions_(completions),
       context_(context),
@@ -31,6 +33,12 @@ Exposure::Exposure(Completions& completions, Environment& context, MutableBytes 
     raise(Code::invalid_argument, "cannot expose memory for device atomics: they need Access::read_write");
   }
   if (!memory.data() && !memory.empty()) raise(Code::invalid_argument, "cannot expose memory at a null address");
+  if (const auto device = context.memory().devices.find(Range::of(memory))) {
+    device->require_whole(Range::of(memory));
+    if (!device->is_writable && access != Access::read)
+      raise(Code::invalid_argument, "cannot expose device memory for writing: it was registered as read-only");
+    pipeline_ = &pipelines.of(*device);
+  }
 }
 
 Exposure::~Exposure() { end_access(); }
@@ -101,8 +109,13 @@ void Exposure::forget(Grant& grant) noexcept {
 /// The connection may stop meanwhile, and its other grants go.
 void Exposure::drop(Grant& grant, bool may_be_used) noexcept {
   const auto node = grants_.extract({grant.holder, grant.memory.data(), grant.memory.size()});
+  Link& link = grant.holder->link();
+  if (grant.writes_device) {
+    --link.device_grants;
+    // The end of the connection may be the last that the owner hears.
+    (void)pipeline_->land_puts();
+  }
   grant.holder->remove(grant, may_be_used);
-  const Link& link = grant.holder->link();
   if (!grant.window || (link.bond && Exports::try_close(grant.window)) || link.is_stopped) return;
   close_window(*grant.holder, grant.window);
 }
@@ -142,7 +155,16 @@ void Exposure::end_access(bool keys_may_be_used) noexcept {
 
 void Exposure::end_if_closed() noexcept {
   if (closing_ && closing_->in_flight == 0) completions_.end(*std::exchange(closing_, nullptr));
-  if (!closing_ && grants_.empty() && registrations_.empty()) completions_.end_all(revokes_, {});
+  if (closing_ || !grants_.empty() || !registrations_.empty()) return;
+  if (pipeline_) leave_device();
+  completions_.end_all(revokes_, {});
+}
+
+/// No peer reaches the memory any more. Nothing may be copied or turn visible later.
+void Exposure::leave_device() noexcept {
+  if (const Status fault = pipeline_->leave_regions(); !fault.ok())
+    context_.logger().write(LogLevel::error, "{}", fault.message());
+  if (std::exchange(is_open_to_cards_, false)) pipeline_->count_open_region(-1);
 }
 
 // Giving access.
@@ -157,16 +179,41 @@ Grant& Exposure::grant(Grants& holder, MutableBytes part) {
   try {
     holder.add(grant);
     grant.secret = grant.id;
-    if (!holder.link().info.one_sided || part.empty()) return grant;
-    Bond* const bond = holder.link().bond;
-    if ((!bond || bond->lanes().open_main()) && !open_window(grant)) use_registration(grant);
+    if (!part.empty()) pipeline_ ? open_device_memory(grant) : open_to_card(grant);
   } catch (...) {
     if (grant.id != 0) holder.remove(grant, false);
     grants_.erase(place);
     throw;
   }
-  if (Bond* const bond = holder.link().bond) open_on_bond(grant, *bond);
+  const bool is_for_card = holder.link().info.one_sided && !part.empty() && !grant.is_served_by_messages;
+  if (is_for_card && holder.link().bond) open_on_bond(grant, *holder.link().bond);
   return grant;
+}
+
+void Exposure::open_to_card(Grant& grant) {
+  const Link& link = grant.holder->link();
+  const bool has_lane = link.info.one_sided && (!link.bond || link.bond->lanes().open_main());
+  if (has_lane && !open_window(grant)) use_registration(grant);
+}
+
+void Exposure::open_device_memory(Grant& grant) {
+  Link& link = grant.holder->link();
+  const bool writes = grants(access_, Access::write);
+  Lease lease;
+  Status refusal = link.rail().memory().lend_device(grant.memory, writes, lease);
+  if (refusal.ok() && !link.info.one_sided) refusal = {Code::provider_unavailable, "the peer has no one-sided access"};
+  try {
+    if (refusal.ok()) open_to_card(grant);
+  } catch (const Error&) {
+    refusal = current_failure();
+  }
+  if (!refusal.ok() && !pipeline_->can_copy()) throw Error(needs_card_failure(refusal.message()));
+  grant.is_served_by_messages = !refusal.ok();
+  if (!writes) return;
+  if (refusal.ok() && !std::exchange(is_open_to_cards_, true)) pipeline_->count_open_region(1);
+  grant.writes_device = true;
+  ++link.device_grants;
+  link.body_bound = 0;
 }
 
 /// If this throws, the connection has stopped, and the grant has gone with it.
@@ -268,26 +315,28 @@ Key Exposure::key_for(Grants& holder, std::size_t offset, std::size_t length) {
   settle_atomics(link);
   if (!memory_.empty()) check_memory(link.rail());
   const Grant& given = grant(holder, memory_.subspan(offset, length));
-  if (length == memory_.size() && link.info.one_sided) offer_segment(link);
+  if (length == memory_.size() && link.info.one_sided && !pipeline_) offer_segment(link);
   const auto start = reinterpret_cast<std::uintptr_t>(given.memory.data());
   return Key({.address = given.address,
               .length = length,
               .secret = given.secret,
               .region = given.id,
               .connection = link.terms.token,
-              .access = static_cast<std::uint8_t>(access_),
+              .access = pipeline_ ? wire::device_access(access_, given.is_served_by_messages)
+                                  : static_cast<std::uint8_t>(access_),
               .skew = static_cast<std::uint8_t>((start - given.address) % 8),
-              .device_atomics = atomics_device_ != nullptr});
+              .device_atomics = atomics_device_ && !given.is_served_by_messages});
 }
 
 std::byte* Exposure::resolve(const Grant& grant, std::uint64_t offset, std::uint64_t length,
                              Access wanted) const noexcept {
-  const bool is_granted = grants(access_, wanted) && lies_within(offset, length, grant.memory.size());
+  const bool is_granted = grants(access_, wanted) && (!pipeline_ || pipeline_->can_copy()) &&
+                          lies_within(offset, length, grant.memory.size());
   return is_granted ? grant.memory.data() + offset : nullptr;
 }
 
 std::uint64_t* Exposure::resolve_word(const Grant& grant, std::uint64_t address) const noexcept {
-  if (atomics_device_) return nullptr;
+  if (atomics_device_ || pipeline_) return nullptr;
   std::byte* word = resolve(grant, address - grant.address, sizeof(std::uint64_t), Access::read_write);
   const bool is_aligned = reinterpret_cast<std::uintptr_t>(word) % sizeof(std::uint64_t) == 0;
   return is_aligned ? reinterpret_cast<std::uint64_t*>(word) : nullptr;

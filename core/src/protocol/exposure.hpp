@@ -10,6 +10,7 @@
 #include "bond/exports.hpp"
 #include "heddle/region.hpp"
 #include "memory/context_memory.hpp"
+#include "pipeline/pipelines.hpp"
 #include "protocol/grants.hpp"
 #include "request/completions.hpp"
 
@@ -22,7 +23,7 @@ using Regions = List<Exposure, Exposure>;
 /// That is a window for one grant, or a registration of exactly one part, which its holders on a rail share.
 class Exposure final : public Hook<Exposure>, private Driver, private Exportable {
  public:
-  Exposure(Completions& completions, Environment& context, MutableBytes memory, Access access,
+  Exposure(Completions& completions, Pipelines& pipelines, Environment& context, MutableBytes memory, Access access,
            const ExposeOptions& options);
   Exposure(const Exposure&) = delete;
   Exposure& operator=(const Exposure&) = delete;
@@ -31,6 +32,9 @@ class Exposure final : public Hook<Exposure>, private Driver, private Exportable
 
   [[nodiscard]] MutableBytes memory() const noexcept { return memory_; }
   [[nodiscard]] Counted& worker() const noexcept { return *worker_; }
+  /// Null unless it is device memory.
+  [[nodiscard]] Pipeline* pipeline() const noexcept { return pipeline_; }
+
   /// Throws `Error`.
   [[nodiscard]] Key key_for(Grants& holder, std::size_t offset, std::size_t length);
   // If memory runs out, these two leave their caller to wait for `closing`.
@@ -73,6 +77,9 @@ class Exposure final : public Hook<Exposure>, private Driver, private Exportable
   [[nodiscard]] std::uint32_t remote_rights() const noexcept;
   bool open_window(Grant& grant);
   const heddle_registration& registration_on(Rail& rail, MutableBytes part);
+  void open_to_card(Grant& grant);
+  void open_device_memory(Grant& grant);
+  void leave_device() noexcept;
   void use_registration(Grant& grant);
   void open_on_bond(Grant& grant, Bond& bond);
   RemoteName register_for(const BondedLane& lane, const LaneSet& lanes, MutableBytes part) override;
@@ -85,6 +92,7 @@ class Exposure final : public Hook<Exposure>, private Driver, private Exportable
   Environment& context_;
   MutableBytes memory_;
   std::uint32_t access_;
+  Pipeline* pipeline_ = nullptr;
   std::map<Part<Grants>, Grant> grants_;
   RequestQueue revokes_;
   Request* closing_ = nullptr;              ///< The parent of those that close its windows.
@@ -94,6 +102,7 @@ class Exposure final : public Hook<Exposure>, private Driver, private Exportable
   const Rail* atomics_device_ = nullptr;  ///< Null if the worker runs them.
   bool wants_device_atomics_;             ///< Until the first key decides.
   bool keys_in_band_;
+  bool is_open_to_cards_ = false;  ///< It counts as such in its pipeline.
   bool is_checked_ = false;
   bool is_revoked_ = false;
   bool is_hurried_ = false;

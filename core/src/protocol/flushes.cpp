@@ -38,10 +38,11 @@ Posting Flushes::post(Request& request) noexcept {
 
 Posting Flushes::confirm_arrival(Request& child) noexcept {
   // A put that travels as a message has arrived only once the peer's core has seen it.
-  if (!link_.rail().calls().flush || !link_.info.one_sided) {
+  if (!link_.rail().calls().flush || !link_.info.one_sided || backlog_.ordering.has_unshown_writes()) {
     const Posting result = link_.stream.ask(wire::Kind::flush, child.id, {});
     if (result != Posting::posted) return result;
     link_.stream.note_dispensable();
+    backlog_.ordering.note_asked(child);
     park(child, awaiting_answer);
     return result;
   }

@@ -19,9 +19,11 @@ struct Grant : Hook<Grant> {
   std::uint64_t address = 0;  ///< What its key calls the first byte.
   std::uint64_t secret = 0;   ///< See `KeyFields`.
   std::uint64_t id = 0;
-  std::uint64_t question = 0;     ///< Which of the connection's `revoke` messages was its own. 0 before that.
-  Lease window;                   ///< Empty if it has none.
-  bool secret_may_recur = false;  ///< The device may give it, with the same address, to a later grant.
+  std::uint64_t question = 0;          ///< Which of the connection's `revoke` messages was its own. 0 before that.
+  Lease window;                        ///< Empty if it has none.
+  bool is_served_by_messages = false;  ///< It is device memory that the holder's card cannot reach.
+  bool writes_device = false;          ///< It counts in `Link::device_grants`.
+  bool secret_may_recur = false;       ///< The device may give it, with the same address, to a later grant.
 };
 
 /// The regions that one peer has keys for, and the owner's side of taking them back:

@@ -215,6 +215,10 @@ Ticket Handlers::take_payload(ActiveMessage& message, const Payload& buffers,
     return ticket;
   }
   if (!message.is_offer) {
+    if (message.size != 0 && needs_card(receive->buffer)) [[unlikely]] {
+      refuse_whole_message(*receive, message.size);
+      return ticket;
+    }
     deliver(completions_, *receive, message.summary(), message.payload);
   } else if (message.peer && message.is_withdrawn) {
     receive->set_result(message.summary());

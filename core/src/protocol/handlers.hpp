@@ -82,7 +82,7 @@ class Handlers final : public Claimer {
 
   /// Whether `begin_copy` may be used.
   [[nodiscard]] bool can_copy(const ActiveMessage& message, std::size_t room) const noexcept {
-    return !message.is_settled && !message.is_offer && message.size <= room && completions_.pool.has_spare();
+    return !message.is_settled && !message.is_offer && message.size <= room && completions_.pool.has_spare_for_host();
   }
   /// Takes the payload, which the caller must then copy.
   [[gnu::always_inline]] Ticket begin_copy(ActiveMessage& message) noexcept {

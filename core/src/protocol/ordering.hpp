@@ -39,6 +39,14 @@ class Ordering {
     return link_.info.one_sided && puts != flushed_puts_ && !message_follows;
   }
 
+  /// A GPU is shown what has been written when its worker gets a message. So the flush that covers such a transfer has
+  /// to ask that worker, whatever the provider could do.
+  void note_device_write(const Request& transfer) noexcept { last_device_write_ = transfer.order; }
+  [[nodiscard]] bool has_unshown_writes() const noexcept { return last_device_write_ != 0; }
+  void note_asked(const Request& flush) noexcept {
+    if (last_device_write_ < flush.order) last_device_write_ = 0;
+  }
+
   /// A message that is posted from now on cannot overtake the transfer.
   void note_landed(Request& transfer) noexcept {
     leave<Unlanded>(transfer);
@@ -74,6 +82,7 @@ class Ordering {
   Mark last_flush_;    ///< Its place is its order.
   Mark last_ordered_;  ///< Its place is the count of messages before it.
   std::uint64_t flushed_puts_ = 0;
+  std::uint64_t last_device_write_ = 0;  ///< Its order.
 };
 
 }  // namespace heddle::detail

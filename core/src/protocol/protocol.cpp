@@ -94,6 +94,39 @@ void Protocol::on_child_ended(Request& parent) noexcept {
   if (parent.is_draining || (!parent.status.ok() && !parent.is_lent)) backlog_.drain(parent);
 }
 
+void Protocol::on_copies_ended(Request& request) noexcept {
+  request.is_draining ? backlog_.finish(request) : on_work_done(request);
+  link_.is_stopped ? backlog_.end_failed_flushes() : link_.outbox.schedule();
+}
+
+bool Protocol::card_reaches(Request& request, std::uint32_t access) noexcept {
+  Buffer& buffer = request.buffer;
+  if (!buffer.pipeline || buffer.pieces.size() != 1 || must_copy(request)) return false;
+  if (buffer.lease) return true;
+  const bool writes = access == HEDDLE_ACCESS_LOCAL_WRITE;
+  Lease lease;
+  if (!link_.rail().memory().lend_device({buffer.data, buffer.length}, writes, lease).ok()) return false;
+  if (access == HEDDLE_ACCESS_REMOTE_READ) return true;
+  buffer.lease = std::move(lease);
+  if (writes && !buffer.pipeline->flush_after_lease(request)) buffer.lease.reset();
+  return request.is_checked = static_cast<bool>(buffer.lease);
+}
+
+Status Protocol::why_no_card(const Request& request, std::string_view otherwise) const noexcept {
+  Lease lease;
+  const Status refusal = link_.rail().memory().lend_device({request.buffer.data, request.buffer.length}, false, lease);
+  return needs_card_failure(refusal.ok() ? otherwise : refusal.message());
+}
+
+std::optional<Body> Protocol::next_body(Request& request, std::size_t most, Bytes prefix) noexcept {
+  const Buffer& buffer = request.buffer;
+  const std::size_t size = std::min(buffer.left(), most);
+  if (buffer.pieces.empty()) return Body({buffer.data + buffer.offset, size}, prefix);
+  if (!buffer.pipeline) return Body(buffer.pieces, buffer.offset, size, prefix);
+  const Bytes ready = buffer.pipeline->read(request);
+  return ready.empty() ? std::nullopt : std::optional(Body(ready.first(std::min(size, ready.size())), prefix));
+}
+
 bool Protocol::lend(Request& request, std::size_t length, std::uint32_t access, const char* verb) noexcept {
   const MutableBytes memory(request.buffer.data, length);
   const Status fault = link_.rail().memory().lend(memory, access, link_.info.copy_limit, request.buffer.lease);
@@ -128,10 +161,25 @@ bool Protocol::store_data(Request* request, Bytes data) noexcept {
     if (request || !link_.has_given_up) link_.reject("it sent data that was not asked for");
     return false;
   }
-  request->buffer.store(request->buffer.offset, data);
+  if (!request->buffer.pieces.empty()) [[unlikely]]
+    return store_in_pieces(*request, data);
+  copy(request->buffer.data + request->buffer.offset, data);
   request->buffer.offset += data.size();
   backlog_.note_headway(*request);
   return request->buffer.left() == 0;
+}
+
+/// One that has been cut short may still be waiting for its copies.
+bool Protocol::store_in_pieces(Request& request, Bytes data) noexcept {
+  Buffer& buffer = request.buffer;
+  const std::size_t at = std::exchange(buffer.offset, buffer.offset + data.size());
+  if (request.is_draining) return false;
+  backlog_.note_headway(request);
+  buffer.pipeline ? buffer.pipeline->store(request, at, data) : write_pieces(buffer.pieces, at, data);
+  if (buffer.left() != 0 || !buffer.pipeline) return buffer.left() == 0;
+  request.status_is_final = true;
+  backlog_.drain(request);
+  return false;
 }
 
 }  // namespace heddle::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "pipeline/pipeline.hpp"
 #include "protocol/backlog.hpp"
 
 namespace heddle::detail {
@@ -21,6 +22,7 @@ class Protocol : public Poster {
     if (request.holds_buffer()) cancel(request, why);
   }
   void on_child_ended(Request& parent) noexcept final;
+  void on_copies_ended(Request& request) noexcept final;
   Meter* meter(Request& /*request*/) noexcept final { return &link_.meter; }
 
  protected:
@@ -72,10 +74,14 @@ class Protocol : public Poster {
     return request.is_timed && !link_.info.abortable;
   }
   /// Whether a rendezvous may use the caller's buffer as it is.
-  [[nodiscard]] bool may_lend(const Request& request) const noexcept {
-    return link_.has(feature::pull) && request.buffer.pieces.empty() && !must_copy(request);
+  [[nodiscard]] bool may_lend(Request& request, std::uint32_t access) noexcept {
+    return link_.has(feature::pull) && (request.buffer.pieces.empty() || card_reaches(request, access)) &&
+           !must_copy(request);
   }
-
+  /// Whether the buffer is device memory that the card can use in place. For local access it then has its lease.
+  [[nodiscard, gnu::cold]] bool card_reaches(Request& request, std::uint32_t access) noexcept;
+  /// How a request that `needs_card` fails if it cannot have one. `otherwise` is the cause, unless this side has one.
+  [[nodiscard, gnu::cold]] Status why_no_card(const Request& request, std::string_view otherwise) const noexcept;
   /// Gets a lease on the first `length` bytes of the buffer. One that cannot be registered is copied, and not tried
   /// again for each piece. False if it cannot be copied either, and then the request has ended.
   [[nodiscard, gnu::always_inline]] bool register_once(Request& request, std::size_t length, std::uint32_t access,
@@ -88,15 +94,24 @@ class Protocol : public Poster {
   /// Likewise for a buffer that messages carry. A short one is not checked, as `memcpy` would not check it.
   [[nodiscard]] bool check_once(Request& request, std::size_t length, bool is_written, const char* verb) noexcept;
 
+  /// Likewise for a rendezvous that cannot use the buffer as it is.
+  [[nodiscard]] bool prepare_to_copy(Request& request, std::size_t length, bool is_written, const char* verb) noexcept {
+    if (length == 0 || !needs_card(request.buffer)) return check_once(request, length, is_written, verb);
+    return end_for_bad_buffer(request, why_no_card(request, "the peer has to copy this message"), verb);
+  }
+  /// The next bytes of a buffer of any kind, up to `most`. If those of device memory are not here yet, retry.
+  [[nodiscard]] static std::optional<Body> next_body(Request& request, std::size_t most, Bytes prefix = {}) noexcept;
   /// `size` more bytes have left the caller's buffer for one of ours. After the last, the request drains.
   void note_copied(Request& request, std::size_t size) noexcept;
-  /// Stores the next bytes that the peer has sent for a request, which may be null. True if they were its last.
+  /// Stores the next bytes that the peer has sent for a request, which may be null. True if they were its last,
+  /// and it may end now. One in device memory drains by itself.
   bool store_data(Request* request, Bytes data) noexcept;
 
   Link& link_;
   Backlog& backlog_;
 
  private:
+  bool store_in_pieces(Request& request, Bytes data) noexcept;
   bool forget_copies(Request& request) noexcept;
   [[nodiscard]] std::uint64_t signs_of_life(const Request& request) const noexcept;
   void look_at_peer(Request& request) noexcept;

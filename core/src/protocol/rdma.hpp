@@ -43,14 +43,13 @@ inline std::size_t next_piece(std::size_t left, std::size_t limit) noexcept {
   return Posting::posted;
 }
 
-/// Through a staging buffer.
-[[gnu::noinline]] inline Posting post_through_staging(Link& link, Request& request, Remote remote,
-                                                      bool writes) noexcept {
+/// Through a staging buffer, from or into the start of `local`, which stands for the buffer's next bytes.
+inline Posting post_through_staging(Link& link, Request& request, Remote remote, bool writes,
+                                    MutableBytes local) noexcept {
   Staged* staged = link.lane.take_staging();
   if (!staged) return link.lane.staging_shortage();
   Buffer& buffer = request.buffer;
-  const MutableBytes piece(buffer.data + buffer.offset,
-                           std::min({buffer.left(), link.info.fragment_size, link.info.transfer_limit}));
+  const MutableBytes piece = local.first(std::min({local.size(), link.info.fragment_size, link.info.transfer_limit}));
   const heddle_work work{.length = piece.size(),
                          .remote_address = remote.address + buffer.offset,
                          .remote_key = remote.key,
@@ -66,6 +65,12 @@ inline std::size_t next_piece(std::size_t left, std::size_t limit) noexcept {
   buffer.offset += piece.size();
   if (writes && buffer.left() == 0) buffer.data = nullptr;
   return result;
+}
+
+[[gnu::noinline]] inline Posting post_through_staging(Link& link, Request& request, Remote remote,
+                                                      bool writes) noexcept {
+  const Buffer& buffer = request.buffer;
+  return post_through_staging(link, request, remote, writes, {buffer.data + buffer.offset, buffer.left()});
 }
 
 }  // namespace heddle::detail

@@ -23,7 +23,8 @@ bool RendezvousReceiver::prepare(Request& receive, const wire::Offer& offer) noe
   receive.start_work();
   backlog_.add_receive(receive, *this);
   const std::size_t length = std::min<std::uint64_t>(receive.buffer.length, offer.length);
-  if (length == 0 || !offer.pullable || !may_lend(receive)) return check_once(receive, length, true, "receive");
+  if (length == 0 || !offer.pullable || !may_lend(receive, HEDDLE_ACCESS_LOCAL_WRITE))
+    return prepare_to_copy(receive, length, true, "receive");
   return register_once(receive, length, HEDDLE_ACCESS_LOCAL_WRITE, "receive");
 }
 
@@ -32,7 +33,7 @@ void RendezvousReceiver::accept(Request& receive, Tag tag, const wire::Offer& of
   receive.buffer.length = note_match(receive, {tag, offer.length, link_.id, offer.immediate});
   receive.emplace<State>() = {offer.request, {offer.address, offer.key}, wire::Kind::release, {}};
   if (receive.buffer.length == 0) return release_sender(receive);
-  const bool pulls = offer.pullable && may_lend(receive);
+  const bool pulls = offer.pullable && may_lend(receive, HEDDLE_ACCESS_LOCAL_WRITE);
   receive.step = pulls ? pulling : asking;
   if (pulls && link_.outbox.is_empty(Outbox::service)) pull(receive);
   if (receive.step != awaiting_pull) link_.outbox.enqueue(receive, pulls ? Outbox::service : Outbox::control);
@@ -94,7 +95,7 @@ bool RendezvousReceiver::on_data(std::uint64_t id, Bytes data) noexcept {
 void RendezvousReceiver::on_cut(std::uint64_t id) noexcept {
   Request* receive = named(id, awaiting_data);
   if (!receive) return reject_unless_given_up("it cut short a message that was not asked for");
-  cut_short(*receive, withdrawal(link_, receive->received.length));
+  if (!receive->is_draining) cut_short(*receive, withdrawal(link_, receive->received.length));
 }
 
 std::optional<std::uint64_t> RendezvousReceiver::unanswered_send(Request& receive) noexcept {
@@ -134,7 +135,7 @@ void RendezvousReceiver::let_go(Request& receive, const Status& why) noexcept {
 void RendezvousReceiver::end_without_peer(Request& receive, const Status& why) noexcept {
   if (receive.step == pulling || receive.step == asking) return stop_taking(receive, why, wire::Kind::refuse);
   if (receive.step == releasing && !receive.is_draining) return end_before_answer(receive);
-  if (receive.step != awaiting_data) return give_up_on_copies(receive, why);
+  if (receive.step != awaiting_data || receive.is_draining) return give_up_on_copies(receive, why);
   link_.has_given_up = true;
   link_.outbox.notify(wire::Kind::stop, receive.get<State>().send);
   cut_short(receive, why);

@@ -38,7 +38,7 @@ Posting RendezvousSender::offer_later(Request& send, const Envelope& envelope, P
                                                                        const Envelope& envelope) noexcept {
   if (!link_.credits().can_spend(envelope.cost) || !link_.credits().can_offer()) return Posting::wait;
   const MutableBytes memory(send.buffer.data, send.buffer.length);
-  const bool lends = !memory.empty() && may_lend(send);
+  const bool lends = !memory.empty() && may_lend(send, HEDDLE_ACCESS_REMOTE_READ);
   if (lends && !send.is_checked &&
       link_.rail().memory().lend_for_window(memory, link_.info.copy_limit, send.buffer.lease)) {
     const Lane::Opening opening = link_.lane.open_window(memory, HEDDLE_ACCESS_REMOTE_READ, send.buffer.lease);
@@ -46,7 +46,7 @@ Posting RendezvousSender::offer_later(Request& send, const Envelope& envelope, P
     send.has_window = send.is_checked = opening == Lane::Opening::opened;
   }
   const bool is_usable = lends ? register_once(send, memory.size(), HEDDLE_ACCESS_REMOTE_READ, "send")
-                               : check_once(send, memory.size(), false, "send");
+                               : prepare_to_copy(send, memory.size(), false, "send");
   if (!is_usable || (link_.bond && !lend_on_every_lane(send))) return Posting::posted;
   return post_offer(send, envelope);
 }
@@ -88,6 +88,7 @@ inline bool RendezvousSender::end_lending(Request& send) noexcept {
 }
 
 Posting RendezvousSender::offer_copy(Request& send, Tag tag, std::uint32_t immediate) noexcept {
+  if (needs_card(send.buffer)) return offer(send, tag, immediate);
   if (!link_.credits().can_offer()) return Posting::wait;
   if (send.buffer.length > link_.info.fragment_size && !check_once(send, send.buffer.length, false, "send"))
     return Posting::posted;
@@ -181,9 +182,14 @@ void RendezvousSender::on_ask(std::uint64_t id, const wire::Ask& ask) noexcept {
 
 Posting RendezvousSender::post(Request& send) noexcept {
   if (send.step == offering) return post_offer(send, send.get<Envelope>());
-  const std::size_t size = std::min(send.buffer.left(), link_.info.fragment_size);
-  const Posting result = link_.stream.send(wire::Kind::data, send.get<State>().receive, send.buffer.next(size), &send);
-  if (result == Posting::posted) note_copied(send, size);
+  if (needs_card(send.buffer)) [[unlikely]] {
+    let_go(send, why_no_card(send, "the receiver's buffer is one that its card cannot fill"));
+    return Posting::posted;
+  }
+  const std::optional<Body> body = next_body(send, link_.info.fragment_size);
+  if (!body) return Posting::retry;
+  const Posting result = link_.stream.send(wire::Kind::data, send.get<State>().receive, *body, &send);
+  if (result == Posting::posted) note_copied(send, body->size());
   return result;
 }
 

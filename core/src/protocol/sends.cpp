@@ -153,12 +153,28 @@ void Sends::let_go(Request& send, const Status& why) noexcept {
   backlog_.drain(send);
 }
 
+/// Device memory that cannot be had in one piece is offered, however short it is.
+[[gnu::noinline]] Posting Sends::post_pieces(Request& send, State message, Bytes header, std::size_t cost) noexcept {
+  const Buffer& buffer = send.buffer;
+  if (needs_card(buffer) || (buffer.pipeline && buffer.length > Downloads::chunk_size)) {
+    return message.kind == wire::Kind::active ? rendezvous_.offer_active(send, message.word)
+                                              : rendezvous_.offer(send, message.word, message.immediate);
+  }
+  if (!link_.credits().can_spend(cost)) return Posting::wait;
+  const std::optional<Body> body = next_body(send, buffer.length, header);
+  const Posting result = body ? link_.stream.send(message.kind, message.word, *body, &send, cost) : Posting::retry;
+  if (result == Posting::posted) note_copied(send, buffer.length);
+  return result;
+}
+
 Posting Sends::post_whole(Request& send, State message, Bytes header, std::size_t cost) noexcept {
   Buffer& buffer = send.buffer;
+  if (!buffer.pieces.empty()) [[unlikely]]
+    return post_pieces(send, message, header, cost);
   const std::size_t size = header.size() + buffer.length;
   if (size <= link_.info.fragment_size) {
     const Posting result =
-        link_.stream.send(message.kind, message.word, buffer.next(buffer.length, header), &send, cost);
+        link_.stream.send(message.kind, message.word, {{buffer.data, buffer.length}, header}, &send, cost);
     if (result == Posting::posted) note_copied(send, buffer.length);
     return result;
   }

@@ -94,6 +94,7 @@ class Sends final : public Protocol {
   Ticket start(State message, Bytes header, const Payload& data, const SendOptions& options) noexcept;
   Posting post(Request& send) noexcept override;
   void let_go(Request& send, const Status& why) noexcept override;
+  Posting post_pieces(Request& send, State message, Bytes header, std::size_t cost) noexcept;
   Posting post_whole(Request& send, State message, Bytes header, std::size_t cost) noexcept;
 
   std::size_t injected_below_ = 0;

@@ -19,13 +19,15 @@ std::uint64_t apply(const wire::Atomic& atomic, std::atomic_ref<std::uint64_t> w
 
 }  // namespace
 
-std::byte* Target::resolve(std::uint64_t region, std::uint64_t offset, std::uint64_t length, Access wanted) noexcept {
+Target::Place Target::resolve(std::uint64_t region, std::uint64_t offset, std::uint64_t length,
+                              Access wanted) noexcept {
   const Grant* grant = grants_.find(region);
-  if (std::byte* bytes = grant ? grant->region->resolve(*grant, offset, length, wanted) : nullptr) return bytes;
+  if (std::byte* bytes = grant ? grant->region->resolve(*grant, offset, length, wanted) : nullptr)
+    return {bytes, grant->region->pipeline()};
   link_.fail(failure(Code::access_denied,
                      "a {} of {} bytes at offset {} from {} is not within a live region that allows it",
                      wanted == Access::write ? "put" : "get", length, offset, link_.info.peer_address));
-  return nullptr;
+  return {};
 }
 
 /// Null if the connection has failed instead.
@@ -43,7 +45,8 @@ Request* Target::begin_answer(Step step, std::uint64_t question) noexcept {
 }
 
 void Target::on_put(std::uint64_t region, std::uint64_t offset, Bytes data) noexcept {
-  if (std::byte* to = resolve(region, offset, data.size(), Access::write)) copy(to, data);
+  const Place to = resolve(region, offset, data.size(), Access::write);
+  if (to.data) to.pipeline ? to.pipeline->store_put(to.data, data, lost_put_) : copy(to.data, data);
 }
 
 void Target::on_get(std::uint64_t region, const wire::Get& get) noexcept {
@@ -87,19 +90,29 @@ Posting Target::post(Request& answer) noexcept {
           : link_.stream.send_bare(answer.step == denying ? wire::Kind::denied : wire::Kind::flushed, state.question);
   if (result != Posting::posted) return result;
   --unanswered_;
-  backlog_.finish(answer);
+  backlog_.drain(answer);
   return result;
 }
 
 Posting Target::return_data(Request& answer) noexcept {
   const State& state = answer.get<State>();
   // Looked up for each fragment, since the region may be destroyed between two of them.
-  const std::byte* from = resolve(state.region, state.offset, answer.buffer.length, Access::read);
-  if (!from) return Posting::wait;
-  const std::size_t size = std::min(answer.buffer.left(), link_.info.fragment_size);
-  const bool is_last = size == answer.buffer.left();
-  const Posting result = link_.stream.send(is_last ? wire::Kind::got : wire::Kind::data, state.question,
-                                           Bytes(from + answer.buffer.offset, size));
+  Buffer& buffer = answer.buffer;
+  const Place from = resolve(state.region, state.offset, buffer.length, Access::read);
+  if (!from.data) return Posting::wait;
+  buffer.data = from.data;
+  if (from.pipeline && !buffer.pipeline) [[unlikely]] {
+    if (const Status fault = Completions::load(answer, MutableBytes(from.data, buffer.length));
+        !fault.ok() || !buffer.pipeline) {
+      link_.fail(fault.ok() ? Status(Code::invalid_argument, "a region has outlived its device memory") : fault);
+      return Posting::wait;
+    }
+  }
+  const std::optional<Body> body = next_body(answer, link_.info.fragment_size);
+  if (!body) return Posting::retry;
+  const std::size_t size = body->size();
+  const bool is_last = size == buffer.left();
+  const Posting result = link_.stream.send(is_last ? wire::Kind::got : wire::Kind::data, state.question, *body);
   if (result != Posting::posted) return result;
   if (is_last) --unanswered_;
   note_copied(answer, size);

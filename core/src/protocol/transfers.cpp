@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/failure.hpp"
+#include "protocol/batches.hpp"
+#include "wire/device_keys.hpp"
 
 namespace heddle::detail {
 
@@ -70,7 +72,7 @@ Posting Transfers::post(Request& transfer) noexcept {
   if (end_if_revoked(transfer)) return Posting::posted;
   const bool writes = transfer.step == putting;
   if (link_.info.one_sided) return post_by_provider(transfer, writes);
-  return writes ? send_put(transfer) : send_get(transfer);
+  return writes ? send_put(transfer) : send_get(transfer, transfer.get<Remote>());
 }
 
 void Transfers::let_go(Request& transfer, const Status& why) noexcept {
@@ -109,7 +111,7 @@ template <Transfers::Step First>
   const bool is_admitted = permits(link, key, access, offset, buffer.size()) && !buffer.empty() && backlog.has_room();
   Request* transfer = is_admitted ? backlog.begin(*this, buffer) : nullptr;
   if (!transfer) [[unlikely]]
-    return refuse(access, key, offset, buffer.size());
+    return start_unusual(access, buffer, key, offset, timeout, has_own_timer);
   transfer->is_transfer = true;
   transfer->region = key.region;
   const Remote remote{key.address + offset, key.secret};
@@ -138,7 +140,14 @@ Ticket Transfers::get(MutableBytes buffer, const KeyFields& key, std::uint64_t o
 }
 
 /// An empty transfer has nothing to do, and succeeds on an open connection.
-Ticket Transfers::refuse(Access access, const KeyFields& key, std::uint64_t offset, std::size_t length) noexcept {
+Ticket Transfers::start_unusual(Access access, MutableBytes buffer, const KeyFields& key, std::uint64_t offset,
+                                std::chrono::nanoseconds timeout, bool has_own_timer) noexcept {
+  if (wire::is_device_key(key)) {
+    PutOptions options{.timeout = timeout};
+    if (!has_own_timer) options.notify = 0;
+    return batches_.list(access, Scatter({&buffer, 1}), key, offset, options);
+  }
+  const std::size_t length = buffer.size();
   if (!permits(link_, key, access, offset, length)) {
     return backlog_.refuse_post(Fence::Kind::transfer, denial(link_, key, access, offset, length));
   }
@@ -173,7 +182,8 @@ Posting Transfers::send_put(Request& put) noexcept {
   const bool is_copied = sizeof target + size <= link_.info.fragment_size;
   if (!is_copied && !link_.lane.has_bulk_room()) return Posting::wait;
   const Posting result = is_copied
-                             ? link_.stream.send(wire::Kind::put, remote.key, buffer.next(size, bytes_of(target)), &put)
+                             ? link_.stream.send(wire::Kind::put, remote.key,
+                                                 {{buffer.data + buffer.offset, size}, bytes_of(target)}, &put)
                              : link_.stream.send_with_tail(wire::Kind::put, remote.key, bytes_of(target), put, size, 0);
   if (result != Posting::posted) return result;
   backlog_.note_headway(put);
@@ -187,9 +197,15 @@ Posting Transfers::send_put(Request& put) noexcept {
   return result;
 }
 
-Posting Transfers::send_get(Request& get) noexcept {
+Posting Transfers::take_over_get(Request& get, Remote remote) noexcept {
+  const std::uint64_t id = get.id;
+  const Posting result = send_get(get, remote);
+  if (result == Posting::posted && completions().pool.find(id)) get.driver = this;
+  return result;
+}
+
+Posting Transfers::send_get(Request& get, Remote remote) noexcept {
   if (!check_once(get, get.buffer.length, true, "get")) return Posting::posted;
-  const Remote remote = get.get<Remote>();
   const wire::Get question{.request = get.id, .offset = remote.address, .length = get.buffer.length};
   const Posting result = link_.stream.ask(wire::Kind::get, remote.key, bytes_of(question));
   if (result == Posting::posted) park(get, awaiting_data);
@@ -211,7 +227,7 @@ void Transfers::on_denied(std::uint64_t id) noexcept {
   link_.stream.note_answer();
   Request* get = named(id, awaiting_data);
   if (!get) return reject_unless_given_up("it denied a transfer that was not sent");
-  cut_short(*get, revocation(link_, get->region));
+  if (!get->is_draining) cut_short(*get, revocation(link_, get->region));
 }
 
 }  // namespace heddle::detail

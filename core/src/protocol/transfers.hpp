@@ -7,7 +7,9 @@
 
 namespace heddle::detail {
 
-/// Whether a key is one of this connection's, is not revoked, and grants the access.
+class Batches;
+
+/// Whether a key is one of this connection's, is not revoked, and grants the access. That of device memory does not.
 inline bool permits(const Link& link, const KeyFields& key, Access access, std::uint64_t offset,
                     std::size_t length) noexcept {
   return link.keys.is_live(key) &&
@@ -23,7 +25,7 @@ inline bool permits(const Link& link, const KeyFields& key, Access access, std::
 /// messages, which the peer's `Target` serves.
 class Transfers final : public Protocol {
  public:
-  Transfers(Link& link, Backlog& backlog) noexcept : Protocol(link, backlog) {}
+  Transfers(Link& link, Backlog& backlog, Batches& batches) noexcept : Protocol(link, backlog), batches_(batches) {}
 
   /// The limits have been agreed.
   void open() noexcept;
@@ -54,6 +56,9 @@ class Transfers final : public Protocol {
   /// Makes a transfer of one piece of the batch that is being posted. If null, the connection has failed.
   Request* begin_piece(Request& batch, const Piece& piece, bool writes) noexcept;
 
+  /// Asks for a get that was another protocol's as a message. Once that is posted, the get is this one's.
+  Posting take_over_get(Request& get, Remote remote) noexcept;
+
   void on_data(std::uint64_t id, Bytes data) noexcept;
   /// The last data.
   void on_got(std::uint64_t id, Bytes data) noexcept;
@@ -65,16 +70,18 @@ class Transfers final : public Protocol {
   template <Step First>
   Ticket start(MutableBytes buffer, const KeyFields& key, std::uint64_t offset, std::chrono::nanoseconds timeout,
                bool has_own_timer) noexcept;
-  [[gnu::cold]] Ticket refuse(Access access, const KeyFields& key, std::uint64_t offset, std::size_t length) noexcept;
+  [[gnu::cold]] Ticket start_unusual(Access access, MutableBytes buffer, const KeyFields& key, std::uint64_t offset,
+                                     std::chrono::nanoseconds timeout, bool has_own_timer) noexcept;
   Posting post(Request& transfer) noexcept override;
   void let_go(Request& transfer, const Status& why) noexcept override;
   bool post_whole(Link& link, Request& transfer, MutableBytes buffer, Remote remote, bool writes) noexcept;
   Posting post_by_provider(Request& transfer, bool writes) noexcept;
   Posting inject_put(Request& put) noexcept;
   Posting send_put(Request& put) noexcept;
-  Posting send_get(Request& get) noexcept;
+  Posting send_get(Request& get, Remote remote) noexcept;
   void note_put_posted(Request& put) noexcept;
 
+  Batches& batches_;
   std::size_t longest_injected_ = 0;
   std::size_t longest_inline_ = 0;  ///< More than that if the provider has `write_now`.
   std::size_t longest_whole_ = 0;

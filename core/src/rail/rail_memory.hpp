@@ -4,6 +4,7 @@
 #include <optional>
 #include <unordered_set>
 
+#include "heddle/provider_device_memory.h"
 #include "heddle/status.hpp"
 #include "memory/address_map.hpp"
 #include "memory/arenas.hpp"
@@ -12,6 +13,7 @@
 
 namespace heddle::detail {
 
+struct DeviceMemory;
 class Environment;
 class Rail;
 class UnmapMonitor;
@@ -47,6 +49,10 @@ class RailMemory final : private Watcher {
     return true;
   }
 
+  /// Lets the card use device memory in place. Fails, saying why, if it has to be copied instead.
+  Status lend_device(MutableBytes buffer, bool writes, Lease& lease) noexcept;
+  /// Whether that could succeed, for a report.
+  Status try_device(MutableBytes buffer) noexcept;
   /// For a buffer that is copied: fails if it is unmapped or lacks the right.
   Status check(MutableBytes buffer, bool is_written) noexcept;
 
@@ -95,6 +101,7 @@ class RailMemory final : private Watcher {
   Registration pin_or_page(std::uint32_t access, Register with);
   [[nodiscard]] std::uint32_t lasting(std::uint32_t access) const noexcept;
   [[nodiscard]] Registration register_now(Range range, std::uint32_t access) const;
+  [[nodiscard]] Registration register_device(const DeviceMemory& memory, Range range, std::uint32_t access) const;
   Registration register_arena(Range range, std::uint32_t access) const;
   Registration register_with_room(Range range, std::uint32_t access);
 
@@ -105,6 +112,8 @@ class RailMemory final : private Watcher {
   const Paging paging_;
   const std::uint32_t ordering_;       ///< The access bit that all the caller's memory gets.
   const std::uint32_t window_access_;  ///< The one that lasting, writable registrations get.
+  decltype(heddle_device_memory::register_range) register_range_;  ///< Null if the card gets no device memory.
+  Status device_refusal_;                                          ///< The last one.
   Policy policy_ = Policy::keep_watched;
   UnmapMonitor* monitor_ = nullptr;
   Cache cache_;

@@ -58,6 +58,8 @@ Operation<> Peer::post_send_active(HandlerId handler, Bytes header, Bytes payloa
     return state_->ended<void>(detail::failure(Code::invalid_argument, "the header has {} bytes, and the limit is {}",
                                                header.size(), max_header));
   }
+  if (state_->is_device_memory(header))
+    return state_->ended<void>({Code::invalid_argument, "the header of an active message cannot be device memory"});
   std::array<std::byte, max_header> copy{};
   std::ranges::copy(header, copy.begin());
   const auto post = [handler, copy, size = header.size(), payload, after_prior = options.after_prior](

@@ -44,6 +44,9 @@ class PeerState final : public Deferred::Watcher, public std::enable_shared_from
     return operation;
   }
 
+  [[nodiscard]] bool is_device_memory(Bytes bytes) const noexcept {
+    return has_worker_.is_pending() && worker_.context().is_device_memory(bytes);
+  }
   [[nodiscard]] const Status& last_failure() const noexcept { return last_failure_; }
   [[nodiscard]] const std::string& address() const noexcept { return redialler_.address(); }
 

@@ -17,6 +17,12 @@ Completions** new_home(Completions* completions) {
   return &homes.emplace_back(completions);
 }
 
+[[gnu::cold]] void bind_to_device(Request& request, Bytes header) {
+  DeviceBinder& devices = *request.completions->devices;
+  if (devices.holds(header)) raise(Code::invalid_argument, "the header of an active message cannot be device memory");
+  devices.bind(request);
+}
+
 }  // namespace
 
 Completions::Completions(Counted& worker, Activity& activity, Meters& meters, Log& log)
@@ -59,6 +65,8 @@ Status Completions::load(Request& request, const Payload& payload, Bytes header)
   request.needs_reset |= payload.is_list();
   request.is_unusual = true;
   request.buffer.hold(payload);
+  if (may_have_device_memory()) [[unlikely]]
+    bind_to_device(request, header);
   request.header.assign(header.begin(), header.end());
   return {};
 } catch (...) {

@@ -8,6 +8,17 @@
 
 namespace heddle::detail {
 
+/// Recognises device memory.
+class DeviceBinder {
+ public:
+  [[nodiscard]] virtual bool holds(Bytes bytes) const noexcept = 0;
+  /// Gives a request's buffer its `Pipeline`, if any of it is device memory. Throws `Error`, or if memory runs out.
+  virtual void bind(Request& request) = 0;
+
+ protected:
+  ~DeviceBinder() = default;
+};
+
 /// Begins a worker's requests, ends them, and tells their owners: a handle, a callback, a coroutine or a parent.
 class Completions {
  public:
@@ -127,6 +138,7 @@ class Completions {
 
   RequestPool pool;
   Timers timers;
+  DeviceBinder* devices = nullptr;
 
  private:
   void queue_callback(Request& request) noexcept {

@@ -23,6 +23,7 @@ void RequestPool::reset(Request& request) noexcept {
   request.endpoint = {};
   if (request.destroy_result) std::exchange(request.destroy_result, nullptr)(request.result);
   request.buffer.drop_pieces();
+  if (request.header.size() > max_header) request.header = std::vector<std::byte>();
   Fence::abandon(request.fence_entry);
   request.status = {};
   request.needs_reset = false;

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "base/counted.hpp"
+#include "common/host_only.hpp"
 #include "request/request.hpp"
 
 namespace heddle::detail {
@@ -15,6 +16,8 @@ class RequestPool {
   /// Null if memory has run out.
   Request* take() noexcept { return has_spare() ? &take_spare() : take_new(); }
   [[nodiscard]] bool has_spare() const noexcept { return spare_ != nullptr; }
+  /// Likewise, and no buffer can be device memory.
+  [[nodiscard]] bool has_spare_for_host() const noexcept { return is_host_only(spare_); }
   Request& take_spare() noexcept { return *std::exchange(spare_, spare_->next_spare); }
 
   /// May destroy the worker.

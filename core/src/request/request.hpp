@@ -30,6 +30,8 @@ class Driver {
   /// The caller wants the buffer of a request that has started back, and will wait for as long as it `holds_buffer`.
   virtual void abandon(Request& /*request*/, const Status& /*why*/) noexcept {}
   virtual void on_child_ended(Request& /*parent*/) noexcept {}
+  /// The last thing that it had in flight was a copy of device memory.
+  virtual void on_copies_ended(Request& /*request*/) noexcept {}
   /// Where a failure counts. Null stands for the worker's own meter.
   virtual Meter* meter(Request& /*request*/) noexcept { return nullptr; }
 
@@ -66,16 +68,18 @@ struct RequestFlags {
   bool status_is_final : 1;  ///< Its status stands even if the connection fails now.
   bool is_excused : 1;       ///< Its parent does not fail with it.
   bool is_probe : 1;
-  bool is_unusual : 1;      ///< A receive that is a probe, a list or detached, or whose timer has been sorted.
-  bool awaits_earlier : 1;  ///< A flush that is not yet the oldest outgoing request.
-  bool is_lent : 1;         ///< A send that has been offered to the peer, which has not yet answered.
-  bool is_giving_up : 1;    ///< It has been cancelled or has timed out, and waits for its buffer.
-  bool is_alarm : 1;        ///< It succeeds at its deadline.
-  bool is_cancelled : 1;    ///< By its caller, who therefore knows that it may not have been carried out.
-  bool is_claim : 1;        ///< A probe that takes its message.
-  bool is_indexed : 1;      ///< See `OfferIndex`.
-  bool has_window : 1;      ///< Its lease is that of an open `Window`.
-  std::uint8_t spare_bits : 3;
+  bool is_unusual : 1;        ///< A receive that is a probe, a list or detached, or whose timer has been sorted.
+  bool awaits_earlier : 1;    ///< A flush that is not yet the oldest outgoing request.
+  bool is_lent : 1;           ///< A send that has been offered to the peer, which has not yet answered.
+  bool is_giving_up : 1;      ///< It has been cancelled or has timed out, and waits for its buffer.
+  bool is_alarm : 1;          ///< It succeeds at its deadline.
+  bool is_cancelled : 1;      ///< By its caller, who therefore knows that it may not have been carried out.
+  bool is_claim : 1;          ///< A probe that takes its message.
+  bool is_indexed : 1;        ///< See `OfferIndex`.
+  bool has_window : 1;        ///< Its lease is that of an open `Window`.
+  bool has_ended_copies : 1;  ///< It is in `EndedCopies`.
+  bool has_lost_copy : 1;     ///< A copy to or from its device memory has failed.
+  bool has_device_key : 1;    ///< A batch that reaches a peer's device memory.
   std::uint8_t padding[2];
 };
 
@@ -141,8 +145,8 @@ struct Request : RequestHead,
     return (buffer.data && buffer.length != 0) || (companion && companion->holds_buffer());
   }
 
-  bool needs_reset = false;  ///< It has failed, or holds a list or an endpoint, or its worker is gone.
-  Request* next_spare = nullptr;
+  bool needs_reset = false;       ///< It has failed, or holds a list or an endpoint, or its worker is gone.
+  Request* next_spare = nullptr;  ///< Or the next in `EndedCopies`.
   Completions* completions = nullptr;
   Driver* driver = nullptr;  ///< Null if it only waits in a queue, or for its children.
   std::uint64_t order = 0;   ///< Among the matcher's receives, or what goes out on its connection.
@@ -151,7 +155,7 @@ struct Request : RequestHead,
   Buffer buffer;
 
   Work direct{this};             ///< The context of work on the caller's own buffer.
-  std::uint32_t in_flight = 0;   ///< Work that the provider has, and children.
+  std::uint32_t in_flight = 0;   ///< Work that the provider has, children, and copies of device memory.
   std::uint64_t parent = 0;      ///< The id of the request that fails if it does. One with no buffer may end first.
   Request* companion = nullptr;  ///< A notification's put, a batch's first piece or a send's closing, until that ends.
 
@@ -165,7 +169,7 @@ struct Request : RequestHead,
   std::chrono::nanoseconds timeout{};
   Grace grace;
   Endpoint endpoint;              ///< The result of a connect or an accept.
-  std::vector<std::byte> header;  ///< Of an active message that has to wait.
+  std::vector<std::byte> header;  ///< Of an active message that has to wait. Or what a get has read for a GPU.
 };
 
 using RequestQueue = List<Request, InQueue>;

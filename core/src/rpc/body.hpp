@@ -4,12 +4,30 @@
 
 #include <cstring>
 
+#include "common/host_only.hpp"
 #include "heddle/active_message.hpp"
+#include "heddle/worker.hpp"
+#include "rpc/failure.hpp"
 
 namespace heddle::rpc::detail {
 
 template <class Header>
 inline constexpr std::size_t longest_short_body = max_header - sizeof(Header);
+
+using heddle::detail::is_host_only;
+using heddle::detail::may_have_device_memory;
+
+/// Such a body is never short. The worker may be null.
+HEDDLE_INLINE bool is_on_device(const Worker* worker, Bytes body) noexcept {
+  return may_have_device_memory() && worker && worker->context().is_device_memory(body);
+}
+
+inline Status copy_now(const Worker& worker, MutableBytes to, Bytes from) noexcept try {
+  worker.context().copy(to, from);
+  return {};
+} catch (...) {
+  return current_failure();
+}
 
 /// Like `memcpy`, but with no function call, which would cost more than so short a copy.
 HEDDLE_INLINE void copy_short(std::byte* to, Bytes from) noexcept {
@@ -42,13 +60,14 @@ HEDDLE_INLINE Bytes join(std::byte (&room)[max_header], const Header& header, By
 }
 
 template <class Header>
-Operation<> post(Endpoint& peer, const Header& header, Bytes body) noexcept {
-  if (body.size() > longest_short_body<Header>) return peer.send_active(Header::handler, bytes_of(header), body);
+Operation<> post(Endpoint& peer, const Header& header, Bytes body, bool is_untouchable = false) noexcept {
+  if (body.size() > longest_short_body<Header> || is_untouchable)
+    return peer.send_active(Header::handler, bytes_of(header), body);
   alignas(Header) std::byte room[max_header];
   return peer.send_active(Header::handler, join(room, header, body));
 }
 
-/// False, having done nothing, unless the body is short and could be sent at once.
+/// False, having done nothing, unless the body is short and could be sent at once. It must be host memory.
 template <class Header>
 HEDDLE_INLINE bool try_post(Endpoint& peer, const Header& header, Bytes body) noexcept {
   alignas(Header) std::byte room[max_header];

@@ -27,7 +27,7 @@ class Caller : public std::enable_shared_from_this<Caller> {
                         const CallOptions& options) noexcept;
   HEDDLE_INLINE Operation<Reply> call(const Method& method, Bytes request, const CallOptions& options) noexcept {
     // Once the worker is gone, nothing can be sent.
-    if (!spare_ || !spare_->try_send(connector.open(), method, request, options.timeout)) [[unlikely]]
+    if (!is_host_only(spare_) || !spare_->try_send(connector.open(), method, request, options.timeout)) [[unlikely]]
       return call(method, request, {}, options);
     return take_spare().begin_sent(worker_, method, options);
   }
@@ -40,7 +40,8 @@ class Caller : public std::enable_shared_from_this<Caller> {
   HEDDLE_INLINE void on_answer(Message& message) noexcept {
     const auto* const header = header_of<wire::Answer>(message);
     ClientCall* const record = header && message.size() == 0 ? record_for(header->id) : nullptr;
-    if (!record || !record->take_short_reply(*header, Body(message, sizeof *header).short_body())) [[unlikely]]
+    if (!is_host_only(record) || !record->take_short_reply(*header, Body(message, sizeof *header).short_body()))
+        [[unlikely]]
       return on_unusual_answer(message);
     retire(*record);
   }

@@ -75,7 +75,8 @@ void ClientCall::send(Endpoint& server, std::chrono::nanoseconds timeout) noexce
   if (timeout <= timeout.zero()) return end_unsent({Code::unavailable, "its timeout passed before it could be sent"});
   stage_ = Stage::sent;
   if (!lent_.empty()) return send_lending(server, timeout);
-  Operation<> sending = post(server, wire::Request{id_, method_.id(), timeout, 0}, request_);
+  Operation<> sending = post(server, wire::Request{id_, method_.id(), timeout, 0}, request_,
+                             is_on_device(caller_.router->worker(), request_));
   if (!sending.status().ok()) return follow_send(std::move(sending), timeout);
   stage_ = Stage::only_waits;
 }
@@ -84,7 +85,8 @@ void ClientCall::send_lending(Endpoint& server, std::chrono::nanoseconds timeout
   // A connection that has ended makes no key.
   if (Operation<> room = server.writable(); room.ready() && !room.status().ok())
     return follow_send(std::move(room), timeout);
-  const bool is_short = request_.size() + lent_.size() * Key::serialized_size <= longest_short_body<wire::Request>;
+  const bool is_short = request_.size() + lent_.size() * Key::serialized_size <= longest_short_body<wire::Request> &&
+                        !is_on_device(caller_.router->worker(), request_);
   keys_.assign(request_.begin(), is_short ? request_.end() : request_.begin());
   is_closing_ = false;
   revokes_.reserve(2 * lent_.size());
@@ -153,9 +155,10 @@ void ClientCall::on_answer(const wire::Answer& header, const Body& body) noexcep
   const Code code = header.code;
   set_outcome({});
   if (make_room(body.size(), code)) {
-    const Bytes room = reply_.bytes();
-    std::optional receive = body.take({const_cast<std::byte*>(room.data()), room.size()});
-    if (receive && !receive->ready()) {
+    const MutableBytes room(const_cast<std::byte*>(reply_.bytes().data()), reply_.bytes().size());
+    if (body.is_short() && is_on_device(caller_.router->worker(), room)) {
+      on_received(code, copy_now(*caller_.router->worker(), room, body.short_body().first(room.size())));
+    } else if (std::optional receive = body.take(room); receive && !receive->ready()) {
       receive_ = wait_for(std::move(*receive), [this, code](const Status& status) { on_received(code, status); });
     } else {
       on_received(code, receive ? receive->status() : Status());

@@ -144,7 +144,8 @@ void ServedCall::on_transfer_ended(Transfer& transfer, const Status& status) noe
 // The answer.
 
 HEDDLE_INLINE void ServedCall::reply(Bytes data) noexcept {
-  if (stage_ != Stage::borrowed || !try_post(client(), wire::Answer{id_, Code::ok}, data)) [[unlikely]]
+  if (stage_ != Stage::borrowed || may_have_device_memory() || !try_post(client(), wire::Answer{id_, Code::ok}, data))
+      [[unlikely]]
     return reply_with_copy(data);
   stage_ = Stage::spare;
   method_->figures.note_success(start_);
@@ -154,7 +155,12 @@ HEDDLE_INLINE void ServedCall::reply(Bytes data) noexcept {
   if (!charge_reply(data.size())) return;
   if (!reply_copy_.reserve(data.size()))
     return fail({Code::out_of_resources, "the server has no memory for the reply"});
-  std::copy_n(data.data(), data.size(), reply_copy_.data());  // GCC 12's ranges::copy would go byte by byte
+  if (is_on_device(worker(), data)) {
+    if (const Status fault = copy_now(*worker(), {reply_copy_.data(), data.size()}, data); !fault.ok())
+      return fail({Code::handler_failed, fault.message()});
+  } else if (worker()) {
+    std::copy_n(data.data(), data.size(), reply_copy_.data());  // GCC 12's ranges::copy would go byte by byte
+  }
   answer({reply_copy_.data(), data.size()});
 }
 
@@ -213,7 +219,7 @@ void ServedCall::send_when_quiet() noexcept {
 }
 
 void ServedCall::post_answer() noexcept {
-  Operation<> sending = post(client(), wire::Answer{id_, code_}, body_);
+  Operation<> sending = post(client(), wire::Answer{id_, code_}, body_, !worker() || is_on_device(worker(), body_));
   stage_ = Stage::sending;
   if (sending.ready()) return on_sent(sending.status());
   when_ended(std::move(sending), [this, handle = Call(this)](const Status& status) { on_sent(status); });

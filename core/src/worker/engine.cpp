@@ -40,6 +40,7 @@ void Engine::shut_down() noexcept {
   shutdown.cancel(cause);
   for (Exposure& region : regions) region.end_access();
   activity.request_turn();
+  pipelines.finish();
   poller.close();
   matcher.close(cause);
   matcher.drop_messages();

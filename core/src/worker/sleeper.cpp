@@ -54,7 +54,7 @@ int Sleeper::descriptor() {
 std::optional<Clock::time_point> Sleeper::prepare(bool runs_callbacks) noexcept {
   if (runs_callbacks && (worker_.completions.has_callbacks() || worker_.handlers.are_due())) return std::nullopt;
   worker_.tidy();
-  if (worker_.poller.bonds().has_work()) return std::nullopt;
+  if (worker_.poller.bonds().has_work() || worker_.pipelines.is_busy()) return std::nullopt;
   Clock::time_point latest =
       std::min({worker_.reactor.next_deadline(), worker_.completions.timers.next(), worker_.store.next_tidy()});
   bool are_armed = true;
