@@ -8,7 +8,8 @@ _heddle_candidates() {
   case $3 in
     --op) echo send put get atomic am call ;;
     -A | --atomic_type) echo fetch_add compare_swap swap ;;
-    --buffers) echo reuse fresh pool shared ;;
+    --buffers) echo reuse fresh pool shared device ;;
+    --gpu-side) echo both client server ;;
     --pattern) echo pairs incast alltoall ;;
     -m | --mtu) echo 256 512 1024 2048 4096 ;;
     -P | --provider) echo auto shm verbs tcp ofi ofi:tcp ofi:verbs ;;

@@ -16,7 +16,8 @@ for line in ${(f)help}; do
   case $match[1] in
     --op) value='(send put get atomic am call)' ;;
     *--atomic_type) value='(fetch_add compare_swap swap)' ;;
-    --buffers) value='(reuse fresh pool shared)' ;;
+    --buffers) value='(reuse fresh pool shared device)' ;;
+    --gpu-side) value='(both client server)' ;;
     --pattern) value='(pairs incast alltoall)' ;;
     *--mtu) value='(256 512 1024 2048 4096)' ;;
     *--provider) value='(auto shm verbs tcp ofi ofi\:tcp ofi\:verbs)' ;;

@@ -6,6 +6,8 @@
  *   open      three devices: opening the first kills the process, the second never returns, and the third works
  *   shorten   a write of over 1000 bytes leaves out its last byte
  *   text      a name and a problem that would drive a terminal
+ *
+ * As a memory domain, it kills the process that loads it.
  */
 #include <dlfcn.h>
 #include <stdbool.h>
@@ -13,6 +15,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "heddle/domain.h"
 #include "heddle/provider.h"
 
 static const heddle_provider* inner;
@@ -72,3 +75,5 @@ const heddle_provider* heddle_provider_table(void) {
   outer.write = write_memory;
   return &outer;
 }
+
+const heddle_domain* heddle_domain_table(void) { abort(); }

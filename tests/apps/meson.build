@@ -130,6 +130,10 @@ foreach name, words : on_loopback + on_softnic
     test('apps-' + name, find_program('bash'), args: command, suite: suites, kwargs: apps_options)
   endif
 endforeach
+foreach provider : have_softnic ? ['tcp', 'verbs'] : []
+  command = ['--gpu', '--', here / 'gpu.sh', provider]
+  test('apps-gpu-' + provider, softnic_exe, args: command, suite: ['apps', 'softnic'], kwargs: apps_options)
+endforeach
 if have_ofi
   test(
     'apps-two-hosts',

@@ -27,7 +27,7 @@ expect_json "$sound and .encrypted"
 try pingpong --local "${briefly[@]}" "${with_secret[@]}"
 expect_contains "$stdout" '%  encrypted'
 try bw --local "${briefly[@]}" "${with_secret[@]}" --set security.encrypt=false --csv
-expect_equal "$(awk -F, '{ print $(NF - 1), $NF }' <<<"$stdout" | tr -d '\r' | xargs)" "encrypted details_rails false 1"
+expect_equal "$(awk -F, '{ print $35, $36 }' <<<"$stdout" | tr -d '\r' | xargs)" "encrypted details_rails false 1"
 for command in config info doctor; do
   for form in --json -Ptcp; do
     try "$command" "$form" "${with_secret[@]}"

@@ -56,7 +56,11 @@ for option in '-d mlx5_0' '-i 1' '-x 0' '-m 1024' '-I 0' '-S 1' '--tclass 8' --o
 done
 refused "-x does not apply to the provider ofi:tcp, only to verbs" -P ofi:tcp -d lo -x 0
 refused "-m: verbs.mtu cannot be \"1500\"" -m 1500
-for buffers in stale ''; do refused "--buffers '$buffers': expected reuse, fresh, pool or shared" --buffers "$buffers"; done
+for buffers in stale ''; do refused "--buffers '$buffers': expected reuse, fresh, pool, shared or device" --buffers "$buffers"; done
+refused "expected both, client or server" --buffers device --gpu-side left
+refused "apply only to --buffers device" --gpu 0
+refused "apply only to --buffers device" --gpu-side server
+refused "--gpu-side client would use none" --op atomic --buffers device --gpu-side client
 refused "-s and -a" -s 8 -a
 refused "-n and -D" -n 5 -D 1
 refused "takes no host" 127.0.0.1

@@ -50,6 +50,33 @@ TEST(memory_that_cannot_be_had_is_a_status) {
   heddle_context_destroy(context);
 }
 
+TEST(a_gpu_is_named_only_with_its_flag_and_for_device_memory) {
+  heddle_context* context = context_with(NULL, NULL);
+  heddle_memory_options options = {.size = sizeof options, .kind = HEDDLE_MEMORY_DEVICE, .gpu = UINT64_MAX};
+  heddle_memory* memory;
+  FAILS(heddle_memory_allocate(context, 1, &options, &memory), INVALID_ARGUMENT, "lacks HEDDLE_MEMORY_CHOOSE_GPU");
+  options.flags = HEDDLE_MEMORY_CHOOSE_GPU;
+  FAILS(heddle_memory_allocate(context, 1, &options, &memory), INVALID_ARGUMENT, "no GPU's index");
+  options.kind = HEDDLE_MEMORY_HOST;
+  FAILS(heddle_memory_allocate(context, 1, &options, &memory), INVALID_ARGUMENT, "to be HEDDLE_MEMORY_DEVICE");
+  /* A program from before there were flags. */
+  options.size = offsetof(heddle_memory_options, flags);
+  OK(heddle_memory_allocate(context, 1, &options, &memory));
+  heddle_memory_destroy(memory);
+  heddle_context_destroy(context);
+}
+
+TEST(host_memory_is_copied_without_a_gpu_and_is_no_dmabuf) {
+  heddle_context* context = context_with(NULL, NULL);
+  heddle_memory* memory;
+  char text[8] = "";
+  OK(heddle_memory_copy(context, text, "text", 5));
+  CHECK_TEXT(text, "text");
+  FAILS(heddle_memory_register_dmabuf(context, -1, 0, text, sizeof text, &memory), SYSTEM_ERROR, "descriptor");
+  CHECK(!heddle_memory_is_device(context, text, sizeof text));
+  heddle_context_destroy(context);
+}
+
 TEST(the_callers_own_memory_is_registered_with_the_rights_it_has) {
   Rig rig = rig_open();
   void* constant = mmap(NULL, LARGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -4,6 +4,7 @@ c_tests_exe = executable(
   'calls.c',
   'connections.c',
   'contexts.c',
+  'device.c',
   'growth.c',
   'heap.c',
   'memory.c',
@@ -44,6 +45,16 @@ if have_softnic
     suite: ['c', 'softnic'],
     kwargs: c_options,
   )
+  foreach provider : ['shm', 'tcp', 'verbs']
+    test(
+      'C API with device memory on ' + provider,
+      softnic_exe,
+      args: ['--gpu', '--', c_tests_exe, '--only', 'device.c'],
+      env: {'HEDDLE_PROVIDER': provider},
+      suite: ['c', 'softnic'],
+      kwargs: c_options,
+    )
+  endforeach
 endif
 
 c_compiler = meson.get_compiler('c').cmd_array()

@@ -93,6 +93,13 @@ TEST(contexts_and_memory_refuse_null) {
   NEEDS("data", heddle_memory_register_read_only(context, NULL, 1, NULL, &memory));
   NEEDS("context", heddle_memory_invalidate(NULL, &byte, 1));
   NEEDS("data", heddle_memory_invalidate(context, NULL, 1));
+  NEEDS("context", heddle_memory_register_dmabuf(NULL, -1, 0, &byte, 1, &memory));
+  NEEDS("data", heddle_memory_register_dmabuf(context, -1, 0, NULL, 1, &memory));
+  NEEDS("memory", heddle_memory_register_dmabuf(context, -1, 0, &byte, 1, NULL));
+  NEEDS("context", heddle_memory_copy(NULL, &byte, "", 1));
+  NEEDS("to", heddle_memory_copy(context, NULL, &byte, 1));
+  NEEDS("from", heddle_memory_copy(context, &byte, NULL, 1));
+  GIVES_ZERO("context", heddle_memory_is_device(NULL, &byte, 1));
   GIVES_ZERO("memory", heddle_memory_length(NULL));
   heddle_context_destroy(context);
 }

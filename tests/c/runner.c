@@ -1,5 +1,6 @@
 /* Usage: c-api [--only NAME | --except NAME], where NAME is that of a test or its file.
- * HEDDLE_PROVIDER names the provider. packets.c needs Ethernet ports, and so runs only if it is named. */
+ * HEDDLE_PROVIDER names the provider. packets.c needs Ethernet ports and device.c a GPU, so they run only if they are
+ * named. */
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -65,7 +66,7 @@ int main(int argc, char** argv) {
 
   size_t passed = 0;
   for (size_t index = 0; index < test_count; ++index) {
-    if (!only && strcmp(tests[index].file, "packets.c") == 0) continue;
+    if (!only && (strcmp(tests[index].file, "packets.c") == 0 || strcmp(tests[index].file, "device.c") == 0)) continue;
     if (argc == 3 && (strcmp(tests[index].file, argv[2]) == 0 || strcmp(tests[index].name, argv[2]) == 0) != only)
       continue;
     fprintf(stderr, "%s: %s\n", tests[index].file, tests[index].name);

@@ -12,10 +12,11 @@ namespace {
 constexpr std::uint64_t two_way_burst = 16;
 
 Layouts lay_out_streams(const Plan& plan, Role role) {
+  const Buffers buffers = plan.buffers_of(role);
   const Layout posted{
-      .slots = plan.needs_buffer_each() ? plan.depth : 1, .buffers = plan.buffers, .working_set = plan.working_set};
+      .slots = plan.needs_buffer_each() ? plan.depth : 1, .buffers = buffers, .working_set = plan.working_set};
   const Layout target{.slots = plan.verify ? plan.depth : 1,
-                      .buffers = plan.buffers == Buffers::shared ? Buffers::shared : Buffers::reuse,
+                      .buffers = buffers == Buffers::shared || buffers == Buffers::device ? buffers : Buffers::reuse,
                       .working_set = plan.working_set};
   Layouts layouts;
   if (role == Role::client || plan.bidirectional) layouts.source = posted;
@@ -88,6 +89,7 @@ Command bw_command() {
                       "  heddle bw node1 -s 1M -D 10 --report_gbits     its client, for ten seconds\n"
                       "  heddle bw node1 --op put -d mlx5_0 -b -q 4     as ib_write_bw with those options\n"
                       "  heddle bw node1 -s 1M --buffers fresh          register every buffer anew\n"
+                      "  heddle bw node1 -s 64M --buffers device        from a GPU to a GPU\n"
                       "  heddle bw node1 --op put -s 65537 --verify     check every byte\n"
                       "  mpirun -n 16 heddle bw --pattern alltoall      name the slowest pair");
 }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <climits>
 
 #include "common/lock_limit.hpp"
 #include "common/text.hpp"
@@ -75,8 +76,10 @@ std::vector<Option> plan_options(RunOptions& it) {
       {"-q,--qp", "N", "For bw: connections for each thread",
        [&it](Text text) { it.connections = parse_count(text, 1, max_connections); }},
       {"-b,--bidirectional", "", "For bw: both ways at once", [&it](Text) { it.bidirectional = true; }},
-      {"--buffers", "KIND", "For bw: reuse (the default), fresh, pool or shared",
+      {"--buffers", "KIND", "reuse (the default), fresh, pool, shared or device",
        [&it](Text text) { it.buffers = parse_buffers(text); }},
+      {"--gpu-side", "SIDE", "Whose device buffers are on a GPU: both (the default), client or server",
+       [&it](Text text) { it.gpu_side = parse_side(text); }},
       {"--working-set", "SIZE", "For bw: walk through this much memory on each side, in place of one buffer",
        [&it](Text text) { it.working_set = parse_size(text); }},
       {"--threads", "N", "Threads on each side, each with a worker of its own",
@@ -90,6 +93,8 @@ std::vector<Option> side_options(RunOptions& it) {
   return {
       {"--cpu", "LIST", "Pin the threads to these CPUs in turn, such as 2 or 0,4-7",
        [&it](Text text) { it.cpus = parse_cpus(text); }},
+      {"--gpu", "INDEX", "The GPU for --buffers device (default 0)",
+       [&it](Text text) { it.gpu = static_cast<int>(parse_count(text, 0, INT_MAX)); }},
       {"--timeout", "SECONDS", fmt::format("Give up if nothing moves for this long (default {})", Setup{}.timeout),
        [&it](Text text) { it.timeout = parse_seconds(text); }},
       {"--max-memory", "SIZE", fmt::format("Refuse runs that need more buffers (default {})", size_text(it.max_memory)),
@@ -120,7 +125,7 @@ Setup RunOptions::setup(bool is_one_run) const {
   if (serve && (host || local)) throw_usage("--serve makes a server, so it takes no host and no --local");
   if (local && host) throw_usage("--local runs both sides here, so it takes no host");
   if (json && csv) throw_usage("--json and --csv both choose the format. Give one of them");
-  Setup result{.settings = settings.load(), .max_memory = max_memory, .cpus = cpus};
+  Setup result{.settings = settings.load(), .max_memory = max_memory, .cpus = cpus, .gpu = gpu.value_or(0)};
   device.apply(result.settings, is_one_run);
   result.port = chosen_port(*this).value_or(local ? 0 : default_port);
   if (host && result.port == 0) throw_usage("a client cannot dial port 0. Give the port that the server printed");
@@ -135,6 +140,8 @@ Plan RunOptions::plan(const Benchmark& benchmark, std::vector<std::uint64_t> def
   if (all_sizes && !sizes.empty()) throw_usage("-s and -a both choose the sizes. Give one of them");
   if (iterations != 0 && seconds > 0) throw_usage("-n and -D both set the length of a run. Give one of them");
   if (atomic && op != Op::atomic) throw_usage("-A applies only to --op atomic");
+  if ((gpu || gpu_side) && buffers != Buffers::device)
+    throw_usage("--gpu and --gpu-side apply only to --buffers device");
   Plan result{.test = std::string(benchmark.name),
               .op = op.value_or(Op::send),
               .sizes = std::move(default_sizes),
@@ -144,12 +151,13 @@ Plan RunOptions::plan(const Benchmark& benchmark, std::vector<std::uint64_t> def
               .atomic = atomic.value_or(Atomic::fetch_add),
               .threads = threads.value_or(1),
               .events = events,
-              .warm_up = warm_up};
+              .warm_up = warm_up,
+              .gpu_side = gpu_side};
   if (result.op == Op::atomic) result.sizes = {atomic_size};
   if (all_sizes) result.sizes = every_size();
   if (!sizes.empty()) result.sizes = sizes;
+  if (benchmark.streams || buffers == Buffers::device) result.buffers = buffers.value_or(Buffers::reuse);
   if (benchmark.streams) {
-    result.buffers = buffers.value_or(Buffers::reuse);
     result.working_set = working_set;
     result.connections = connections.value_or(1);
     result.bidirectional = bidirectional;
@@ -161,7 +169,7 @@ Plan RunOptions::plan(const Benchmark& benchmark, std::vector<std::uint64_t> def
 
 void RunOptions::note_unused_plan() const {
   if (op || atomic || !sizes.empty() || all_sizes || iterations != 0 || seconds > 0 || warm_up || depth ||
-      connections || bidirectional || buffers || working_set != 0 || threads || events || verify) {
+      connections || bidirectional || buffers || gpu_side || working_set != 0 || threads || events || verify) {
     note(
         "a server takes what to measure (--op, -s, -n, -b and the like) from its client, so those given here are not "
         "used");

@@ -36,6 +36,8 @@ struct RunOptions {
   std::optional<std::uint64_t> depth;
   bool verify = false;
   std::optional<Buffers> buffers;
+  std::optional<Role> gpu_side;
+  std::optional<int> gpu;
   std::uint64_t working_set = 0;
   std::optional<Atomic> atomic;
   std::optional<std::uint64_t> threads;

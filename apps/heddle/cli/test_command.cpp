@@ -55,7 +55,11 @@ void announce(std::string_view test, const Listener& listener, const Setup& setu
 
 void be_server(const Benchmark& benchmark, const RunOptions& options, const Setup& setup) {
   // A server does not use its own plan, but nonsense in it is still refused.
-  if (options.all_sizes || !options.sizes.empty() || options.iterations != 0) (void)options.plan(benchmark, {0});
+  if (options.all_sizes || !options.sizes.empty() || options.iterations != 0) {
+    RunOptions of_client = options;
+    of_client.gpu.reset();
+    (void)of_client.plan(benchmark, {0});
+  }
   options.note_unused_plan();
   Printer printer(options.style());
   if (options.serve) {

@@ -69,7 +69,13 @@ std::vector<int> parse_cpus(std::string_view text) {
 
 Buffers parse_buffers(std::string_view text) {
   if (const std::optional<Buffers> buffers = find_buffers(text)) return *buffers;
-  throw_usage("expected reuse, fresh, pool or shared");
+  throw_usage("expected reuse, fresh, pool, shared or device");
+}
+
+std::optional<Role> parse_side(std::string_view text) {
+  const std::optional<Role> role = find_role(text);
+  if (!role && text != "both") throw_usage("expected both, client or server");
+  return role;
 }
 
 Address parse_address(std::string_view text) {

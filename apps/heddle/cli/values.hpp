@@ -26,6 +26,8 @@ Atomic parse_atomic(std::string_view text);
 /// Such as "0,4-7". Each must be one that this process may use.
 std::vector<int> parse_cpus(std::string_view text);
 Buffers parse_buffers(std::string_view text);
+/// Nothing for "both".
+std::optional<Role> parse_side(std::string_view text);
 /// "HOST", "HOST:PORT", an IPv6 address, or one in brackets with or without a port.
 Address parse_address(std::string_view text);
 

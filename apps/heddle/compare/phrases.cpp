@@ -53,10 +53,13 @@ std::vector<std::string> method_of(const Comparison& comparison) {
     if (stream.connections > 1) options_text += fmt::format(", {} connections a thread", stream.connections);
     if (stream.bidirectional) options_text += ", both directions added up";
   }
-  return {
+  std::vector<std::string> sentences{
       fmt::format("Latency is {}; rates are from bw{}; {}.", latency_meaning(comparison.entrants.front().first().op),
                   options_text, comparison.in_gigabits ? "1 Gbit is 10^9 bits" : "1 MB is 10^6 bytes"),
       rounds_sentence(comparison)};
+  if (std::string gpus = gpus_sentence(comparison.entrants.front().first()); !gpus.empty())
+    sentences.push_back(std::move(gpus));
+  return sentences;
 }
 
 std::string caveat_of(const Winner& winner) {

@@ -40,6 +40,10 @@ std::string options_text_in(const Json& run, bool verified) {
   if (run.at("test") == "bw") {
     text += fmt::format(", depth {}, buffers {}", run.at("depth").dump(), run.value("buffers", "reuse"));
   }
+  for (const Role role : both_roles) {
+    if (run.contains("gpus") && run.at("gpus").contains(name_of(role)))
+      text += fmt::format(", {} on a GPU", name_of(role));
+  }
   if (run.contains("working_set")) text += ", working set " + run.at("working_set").dump();
   for (const char* count : {"threads", "connections"}) {
     if (run.value(count, Json(1)) != 1) text += fmt::format(", {} {}", run.at(count).dump(), count);
@@ -104,6 +108,12 @@ std::vector<SavedRun> read_saved(const std::string& file) {
   throw_usage(fmt::format("cannot use the baseline {}: {}", file, cause));
 }
 
-std::string planned_options_text(const Plan& plan) { return options_text_in(plan, plan.verify); }
+std::string planned_options_text(const Plan& plan) {
+  Json run = plan;
+  for (const Role role : both_roles) {
+    if (plan.uses_gpu(role)) run["gpus"][name_of(role)] = Json::object();
+  }
+  return options_text_in(run, plan.verify);
+}
 
 }  // namespace heddle::app

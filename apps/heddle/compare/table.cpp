@@ -40,7 +40,7 @@ Row comparison_row(const Comparison& comparison, const Entrant& entrant, std::si
           stream ? fmt::format("{:.1f}", stream->messages_per_second()) : "-",
           cache ? std::to_string(cache->hits) : "-",
           cache ? std::to_string(cache->misses) : "-",
-          remarks(run, result.verified)};
+          remarks(run, stream ? *stream : result)};
 }
 
 /// Names, in the three cells after the first, go to the left and numbers to the right. The last cell is a remark, and

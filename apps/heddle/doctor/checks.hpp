@@ -1,6 +1,7 @@
 #pragma once
 
 #include "doctor/finding_log.hpp"
+#include "info/gpus.hpp"
 #include "info/inventory.hpp"
 #include "info/rails.hpp"
 
@@ -17,6 +18,9 @@ void check_unseen_cards(const Inventory& inventory, FindingLog& log);
 void check_devices(Probe& probe, const Settings& settings, const Inventory& inventory, FindingLog& log);
 
 void check_rails(const std::vector<Rail>& rails, FindingLog& log);
+
+/// Says nothing on an ordinary host without a GPU.
+void check_gpus(const GpuInventory& gpus, const Settings& settings, FindingLog& log);
 
 /// What is assumed of each card, and verified transfers on both data paths: on each rail, and on all together.
 void check_fully(const Setup& setup, const Inventory& inventory, std::vector<Rail> rails, FindingLog& log);

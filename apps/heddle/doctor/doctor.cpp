@@ -8,6 +8,7 @@
 #include "compare/remote.hpp"
 #include "doctor/checks.hpp"
 #include "doctor/report.hpp"
+#include "info/document.hpp"
 #include "info/options.hpp"
 #include "probe/finding.hpp"
 
@@ -54,6 +55,9 @@ int check_this_host(const DoctorOptions& options, const Setup& setup, FindingLog
   if (options.device.empty()) check_unseen_cards(inventory, log);
   check_devices(probe, setup.settings, inventory, log);
   check_rails(rails, log);
+  const GpuInventory gpus = take_gpu_inventory(probe, setup.settings, inventory);
+  check_gpus(gpus, setup.settings, log);
+  log.add_fields(gpu_fields(gpus));
   if (!report) return log.finish();
 
   check_fully(setup, inventory, rails, log);

@@ -42,11 +42,13 @@ void FindingLog::add(const Finding& finding) {
 }
 
 Json FindingLog::to_json() const {
-  return {{"schema", schema},
-          {"host", plain(host_name())},
-          {"versions", {{"heddle", version()}, {"kernel", kernel_release()}}},
-          {"ok", count(Verdict::failed) == 0},
-          {"findings", findings_}};
+  Json result{{"schema", schema},
+              {"host", plain(host_name())},
+              {"versions", {{"heddle", version()}, {"kernel", kernel_release()}}},
+              {"ok", count(Verdict::failed) == 0},
+              {"findings", findings_}};
+  result.update(fields_);
+  return result;
 }
 
 int FindingLog::finish(const Json& more) const {

@@ -19,6 +19,8 @@ class FindingLog {
   /// Likewise, under the same heading.
   void change_subject(const Device& subject) { subject_ = subject; }
   void add(const Finding& finding);
+  /// For the document, after the findings.
+  void add_fields(const Json& fields) { fields_.update(fields); }
   [[nodiscard]] FindingHandler adder() {
     return [this](const Finding& finding) { add(finding); };
   }
@@ -34,6 +36,7 @@ class FindingLog {
   std::string heading_;  ///< Until it is printed.
   Device subject_;
   Json findings_ = Json::array();
+  Json fields_ = Json::object();
   std::array<std::size_t, 4> counts_{};
 };
 

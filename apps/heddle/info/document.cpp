@@ -90,15 +90,38 @@ Json rails_json(const std::vector<Rail>& rails) {
   return list;
 }
 
+Json gpu_fields(const GpuInventory& gpus) {
+  Json fields{{"gpus", Json::array()}};
+  for (const auto& [gpu, cards] : gpus.items) {
+    Json tried = Json::array();
+    for (const CardAccess& access : cards) {
+      tried.push_back({{"provider", access.card.provider},
+                       {"device", access.card.name},
+                       {"direct", access.problem.empty()},
+                       {"problem", access.problem}});
+    }
+    fields["gpus"].push_back({{"domain", gpu.domain},
+                              {"index", gpu.index},
+                              {"name", gpu.name},
+                              {"pci_address", gpu.pci_address},
+                              {"emulated", gpu.emulated},
+                              {"cards", tried}});
+  }
+  if (gpus.items.empty()) fields["no_gpu_reason"] = gpus.problem;
+  return fields;
+}
+
 Json info_document(const Settings& settings, const Inventory& inventory, const std::vector<Rail>& rails,
-                   const Choices& choices) {
-  return {{"schema", schema},
-          {"host", plain(host_name())},
-          {"versions", {{"heddle", version()}, {"kernel", kernel_release()}}},
-          {"provider", settings.get("provider")},
-          {"devices", devices_json(inventory)},
-          {"rails", rails_json(rails)},
-          {"choice", {{"local", choice_json(choices.local)}, {"remote", choice_json(choices.remote)}}}};
+                   const GpuInventory& gpus, const Choices& choices) {
+  Json info{{"schema", schema},
+            {"host", plain(host_name())},
+            {"versions", {{"heddle", version()}, {"kernel", kernel_release()}}},
+            {"provider", settings.get("provider")},
+            {"devices", devices_json(inventory)},
+            {"rails", rails_json(rails)},
+            {"choice", {{"local", choice_json(choices.local)}, {"remote", choice_json(choices.remote)}}}};
+  info.update(gpu_fields(gpus));
+  return info;
 }
 
 }  // namespace heddle::app::checkup

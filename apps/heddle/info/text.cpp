@@ -58,15 +58,31 @@ std::string choice_text(const char* peer, const Json& choice) {
   return text + details_text(choice.at("connection"), "    ");
 }
 
+/// Empty on an ordinary host without one.
+std::string gpus_text(const GpuInventory& gpus) {
+  if (gpus.items.empty()) return gpus.is_unexpected ? fmt::format("\nno GPU is usable: {}\n", gpus.problem) : "";
+  std::string text = "\n";
+  for (const GpuItem& item : gpus.items) {
+    text += fmt::format("GPU {}{}: {}\n", item.label(), item.gpu.emulated ? " (emulated)" : "", item.description());
+    if (item.cards.empty()) text += "  through pinned buffers: no RDMA card is listed above\n";
+    for (const CardAccess& access : item.cards) {
+      text += fmt::format("  {} {}: {}\n", access.card.provider, access.card.name,
+                          access.problem.empty() ? "direct" : "not direct: " + access.problem);
+    }
+  }
+  return text;
+}
+
 }  // namespace
 
-std::string info_text(const Json& info, const std::vector<Rail>& rails) {
+std::string info_text(const Json& info, const std::vector<Rail>& rails, const GpuInventory& gpus) {
   const Json& versions = info.at("versions");
   std::string text = fmt::format("heddle {} on {}, Linux {}\n\n", field(versions, "heddle"), field(info, "host"),
                                  field(versions, "kernel"));
   for (const Json& device : info.at("devices")) text += device_text(device);
   if (!rails.empty()) text += "\nrails, in the order in which a connection takes those that reach its peer:\n";
   for (const Rail& rail : rails) text += fmt::format("  {} {}: {}\n", rail.provider, rail.name, rail_text(rail));
+  text += gpus_text(gpus);
   text += fmt::format("\nprovider = {} would choose, if the peer has it too:\n", field(info, "provider"));
   return text + choice_text("this host", info.at("choice").at("local")) +
          choice_text("another host", info.at("choice").at("remote"));

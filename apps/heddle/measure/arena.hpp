@@ -19,8 +19,8 @@ class Arena {
   static constexpr std::uint8_t first_byte = 0x5a;
 
   Arena() = default;
-  /// Touches every page that lasts, so that no fault on one falls into a measurement.
-  Arena(const Context& context, const Layout& layout, std::uint64_t largest_size);
+  /// Touches every page that lasts, so that no fault on one falls into a measurement. `gpu` is for device buffers.
+  Arena(const Context& context, const Layout& layout, std::uint64_t largest_size, int gpu);
 
   /// The buffer for a slot's next transfer. If buffers are fresh, its last transfer must have ended.
   MutableBytes take(std::uint64_t index, std::uint64_t size) {

@@ -5,7 +5,7 @@
 namespace heddle::app {
 
 std::optional<std::string> Benchmark::reason_to_refuse(const Plan& plan, Role role, std::uint64_t max_memory) const {
-  if (!streams && plan.buffers != Buffers::reuse) {
+  if (!streams && plan.buffers != Buffers::reuse && plan.buffers != Buffers::device) {
     return fmt::format("{} always reuses its buffers. Use `heddle bw` for --buffers {}", name, name_of(plan.buffers));
   }
   if (!streams && plan.working_set != 0) {

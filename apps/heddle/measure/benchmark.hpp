@@ -26,7 +26,7 @@ struct Tally {
 struct Benchmark {
   std::string_view name;
   std::uint64_t default_size;
-  /// It keeps many transfers under way. So it takes -t, -q, -b and --buffers, and its results count registrations.
+  /// It keeps many transfers under way. So it takes -t, -q, -b and any --buffers, and counts registrations.
   bool streams;
   /// The server never needs more than the client.
   Layouts (*layouts)(const Plan& plan, Role role);

@@ -1,5 +1,6 @@
 #include "measure/calls.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <functional>
@@ -16,7 +17,8 @@ constexpr rpc::Method lent("lent");
 
 }  // namespace
 
-Calls::Calls(Session& session, bool makes_calls, bool serves, bool echoes) : session_(&session), echoes_(echoes) {
+Calls::Calls(Session& session, bool makes_calls, bool serves, bool echoes)
+    : session_(&session), echoes_(echoes), copy_limit_(session.plan().buffers == Buffers::device ? 0 : largest_copied) {
   const Plan& plan = session.plan();
   Worker& worker = *session.thread_state().worker;
   if (makes_calls) {
@@ -35,7 +37,7 @@ Calls::Calls(Session& session, bool makes_calls, bool serves, bool echoes) : ses
 }
 
 Operation<rpc::Reply> Calls::call(MutableBytes data, std::uint64_t slot) {
-  const bool is_copied = data.size() <= largest_copied;
+  const bool is_copied = data.size() <= copy_limit_;
   Bytes request = is_copied ? data : Bytes();
   if (session_->plan().verify) {
     const Number number = next_++;
@@ -53,7 +55,7 @@ Operation<rpc::Reply> Calls::call(MutableBytes data, std::uint64_t slot) {
 }
 
 void Calls::verify_echo(const rpc::Reply& reply, std::uint64_t size) {
-  if (reply.size() != (size <= largest_copied ? size : 0)) session_->fail({Code::protocol_error, "a reply is short"});
+  if (reply.size() != (size <= copy_limit_ ? size : 0)) session_->fail({Code::protocol_error, "a reply is short"});
   session_->verify(session_->sink().slot(0, size));
 }
 
@@ -62,7 +64,7 @@ void Calls::serve_copied(const rpc::Call& call) {
   if (!session_->plan().verify) return call.reply(echoes_ ? call.request() : Bytes());
   Number number = 0;
   if (const std::size_t size = call.request().size();
-      size < sizeof number || size - sizeof number > session_->plan().largest_size())
+      size < sizeof number || size - sizeof number > std::min(copy_limit_, session_->plan().largest_size()))
     fail({Code::protocol_error, "a call's size does not belong to this run"});
   std::memcpy(&number, call.request().data(), sizeof number);
   const Bytes data = call.request().subspan(sizeof number);

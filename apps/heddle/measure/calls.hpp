@@ -11,7 +11,7 @@ namespace heddle::app {
 class Session;
 
 /// One side of one connection's calls, for --op call. Up to `largest_copied` bytes go as the request, and more are lent
-/// for the handler to read.
+/// for the handler to read. A request arrives in host memory, so a run that uses a GPU lends all its bytes.
 class Calls {
  public:
   /// With `echoes`, as many bytes come back in the same way, into the caller's sink. Otherwise replies are empty.
@@ -35,6 +35,7 @@ class Calls {
 
   Session* session_;
   bool echoes_;
+  std::uint64_t copy_limit_;
   Number next_ = 0;
   std::vector<std::vector<std::byte>> requests_;  ///< For each slot: its number, and then its bytes if they are copied.
   std::vector<std::uint64_t> free_slots_;         ///< Of the sink, if each call needs its own.

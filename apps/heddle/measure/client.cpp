@@ -5,6 +5,7 @@
 
 #include "common/text.hpp"
 #include "measure/client_threads.hpp"
+#include "measure/gpu.hpp"
 #include "measure/json.hpp"
 #include "measure/passes.hpp"
 
@@ -46,11 +47,13 @@ std::optional<Result> measure_size(const Context& context, ClientThreads& thread
   threads.each([&](Runner& runner, std::size_t) { begin_pass(runner, size); });
 
   const MemoryCounters warm = context.memory_counters();
+  const StagingMeter staging(context, threads.first().plan(), Role::client);
   progress.posted = 0;
   progress.is_warming_up = false;
   std::vector<ThreadResult> shares(threads.size());
   threads.each([&](Runner& runner, std::size_t index) { shares[index] = run_pass(runner, passes[index]); });
   Result result = sum_up(threads.first().plan(), size, shares);
+  result.gpu_path.client = staging.path(size);
   const MemoryCounters end = context.memory_counters();
   if (threads.first().benchmark().streams)
     result.cache = {.hits = end.hits - warm.hits, .misses = end.misses - cold.misses};
@@ -83,13 +86,14 @@ Report run_client(const Benchmark& benchmark, const Plan& plan, const Setup& set
                           observer.progress ? observer.progress : &own_progress};
   setup.pin(0);
   const Context context(setup.settings);
+  if (plan.uses_gpu(Role::client)) find_gpu(context, setup.gpu);  // before a server is troubled
   ClientThreads threads(context, benchmark, plan, setup, watchdog, *whole.progress);
   const std::string address = join_address(setup.host, setup.port);
   watchdog.begin("connecting to " + address);
   connect_all(threads, plan, setup, address);
   watchdog.begin("running against " + address);
   watchdog.allow(plan.longest_silence(Role::client));
-  threads.each([](Runner& runner, std::size_t) { runner.set_up(); });
+  threads.each([&](Runner& runner, std::size_t) { runner.set_up(setup.gpu); });
 
   Report report = threads.first().describe();
   tell<const Report&>(watchdog, whole.on_progress, report);

@@ -1,5 +1,7 @@
 #include "measure/json.hpp"
 
+#include <algorithm>
+
 #include "common/text.hpp"
 #include "heddle/context.hpp"
 
@@ -11,6 +13,32 @@ Op op_of(const Json& value) { return find_op(value.get<std::string>()).value(); 
 Atomic atomic_of(const Json& value) { return find_atomic(value.get<std::string>()).value(); }
 Buffers buffers_of(const Json& value) { return find_buffers(value.get<std::string>()).value(); }
 std::string text_of(const Json& value) { return one_line(value.get<std::string>()); }
+
+GpuPath gpu_path_of(const Json& value) {
+  const auto* const found = std::ranges::find(gpu_path_names, value.get<std::string>());
+  require(found != gpu_path_names.end());
+  return static_cast<GpuPath>(found - gpu_path_names.begin());
+}
+
+Json used_gpu_json(const Gpu& gpu) {
+  Json json{{"domain", gpu.domain}, {"index", gpu.index}, {"name", gpu.name}, {"emulated", gpu.emulated}};
+  if (!gpu.pci_address.empty()) json["pci_address"] = gpu.pci_address;
+  return json;
+}
+
+Gpu used_gpu_in(const Json& json) {
+  return {.index = whole<int>(json.at("index")),
+          .domain = text_of(json.at("domain")),
+          .name = text_of(json.at("name")),
+          .pci_address = one_line(json.value("pci_address", "")),
+          .emulated = json.at("emulated")};
+}
+
+/// Null unless `json[field]` has something for that side.
+const Json* side_of(const Json& json, const char* field, Role role) {
+  const auto sides = json.find(field);
+  return sides != json.end() && sides->contains(name_of(role)) ? &sides->at(name_of(role)) : nullptr;
+}
 
 Json totals_json(const RailTotals& rails) {
   Json list = Json::array();
@@ -39,6 +67,12 @@ RailTotals totals_in(const Json& list) {
 
 }  // namespace
 
+void to_json(Json& json, const ServerGpu& server) {
+  json = used_gpu_json(server.gpu);
+  json.erase("pci_address");
+}
+void from_json(const Json& json, ServerGpu& server) { server.gpu = used_gpu_in(json); }
+
 void to_json(Json& json, const ServerRails& server) { json = {{"rails", totals_json(server.rails)}}; }
 void from_json(const Json& json, ServerRails& server) { server.rails = totals_in(json.at("rails")); }
 
@@ -54,6 +88,9 @@ void to_json(Json& json, const Result& result) {
   }
   if (const auto& it = result.cache) json["cache"] = {{"hits", it->hits}, {"misses", it->misses}};
   json["cpu_percent"] = {{"client", result.cpu.client}, {"server", result.cpu.server}};
+  for (const Role role : both_roles) {
+    if (result.gpu_path[role] != GpuPath::none) json["gpu_path"][name_of(role)] = name_of(result.gpu_path[role]);
+  }
 }
 
 void from_json(const Json& json, Result& result) {
@@ -66,6 +103,9 @@ void from_json(const Json& json, Result& result) {
     result.cache = CacheCounts{whole(it->at("hits")), whole(it->at("misses"))};
   }
   if (const auto it = json.find("cpu_percent"); it != json.end()) result.cpu = {it->at("client"), it->at("server")};
+  for (const Role role : both_roles) {
+    if (const Json* path = side_of(json, "gpu_path", role)) result.gpu_path[role] = gpu_path_of(*path);
+  }
 }
 
 void to_json(Json& json, const Report& report) {
@@ -93,6 +133,9 @@ void to_json(Json& json, const Report& report) {
   if (report.working_set != 0) json["working_set"] = report.working_set;
   if (report.atomic) json["atomic"] = name_of(*report.atomic);
   if (!report.rails.empty()) json["rails"] = totals_json(report.rails);
+  for (const Role role : both_roles) {
+    if (const auto& gpu = report.gpus[role]) json["gpus"][name_of(role)] = used_gpu_json(*gpu);
+  }
 }
 
 void from_json(const Json& json, Report& report) {
@@ -116,6 +159,9 @@ void from_json(const Json& json, Report& report) {
   report.events = json.value("events", false);
   report.interrupted = json.value("interrupted", false);
   if (json.contains("rails")) report.rails = totals_in(json.at("rails"));
+  for (const Role role : both_roles) {
+    if (const Json* gpu = side_of(json, "gpus", role)) report.gpus[role] = used_gpu_in(*gpu);
+  }
   const Json details = json.value("details", Json::object());
   for (const auto& item : details.items()) report.details.push_back({one_line(item.key()), text_of(item.value())});
 }
@@ -128,6 +174,7 @@ void to_json(Json& json, const Plan& plan) {
           {"events", plan.events}};
   if (plan.working_set != 0) json["working_set"] = plan.working_set;
   if (plan.warm_up) json["warm_up"] = *plan.warm_up;
+  if (plan.gpu_side) json["gpu_side"] = name_of(*plan.gpu_side);
 }
 
 void from_json(const Json& json, Plan& plan) {
@@ -146,6 +193,7 @@ void from_json(const Json& json, Plan& plan) {
   json.at("events").get_to(plan.events);
   if (json.contains("working_set")) plan.working_set = whole(json.at("working_set"));
   if (json.contains("warm_up")) plan.warm_up = json.at("warm_up").get<double>();
+  if (json.contains("gpu_side")) plan.gpu_side = find_role(json.at("gpu_side").get<std::string>()).value();
 }
 
 void to_json(Json& json, const Greeting& greeting) {
@@ -169,7 +217,7 @@ void to_json(Json& json, const Setup& setup) {
   }
   json = {{"settings", settings}, {"host", setup.host},       {"bind", setup.bind},
           {"port", setup.port},   {"timeout", setup.timeout}, {"max_memory", setup.max_memory},
-          {"cpus", setup.cpus}};
+          {"cpus", setup.cpus},   {"gpu", setup.gpu}};
 }
 
 void from_json(const Json& json, Setup& setup) {
@@ -188,6 +236,7 @@ void from_json(const Json& json, Setup& setup) {
   json.at("timeout").get_to(setup.timeout);
   setup.max_memory = whole(json.at("max_memory"));
   json.at("cpus").get_to(setup.cpus);
+  setup.gpu = whole<int>(json.at("gpu"));
 }
 
 }  // namespace heddle::app

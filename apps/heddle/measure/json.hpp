@@ -7,11 +7,18 @@
 
 namespace heddle::app {
 
+/// What a server tells its client of the GPU that the run uses. Its place in the host is left out.
+struct ServerGpu {
+  Gpu gpu;
+};
+
 /// What a server's thread tells its client at the end.
 struct ServerRails {
   RailTotals rails;
 };
 
+void to_json(Json& json, const ServerGpu& server);
+void from_json(const Json& json, ServerGpu& server);
 void to_json(Json& json, const ServerRails& server);
 void from_json(const Json& json, ServerRails& server);
 void to_json(Json& json, const Result& result);

@@ -12,6 +12,7 @@ enum class Buffers {
   fresh,   ///< A new mapping for each transfer.
   pool,    ///< `Context::allocate`, used again.
   shared,  ///< Likewise, of the kind that peers on shm can map. A target is too.
+  device,  ///< Likewise, on a GPU. The CPU must not touch them.
 };
 
 constexpr std::uint64_t round_up(std::uint64_t size, std::uint64_t unit) { return (size + unit - 1) / unit * unit; }

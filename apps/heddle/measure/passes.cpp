@@ -55,9 +55,11 @@ ThreadResult run_pass(Runner& runner, const Pass& pass) {
   const CpuMeter meter;
   Tally tally = runner.benchmark().drive(runner, pass);
   ServerTotals server{};
-  runner.lead().expect(Kind::done, std::as_writable_bytes(std::span(&server, 1)));
+  const std::uint64_t server_path = runner.lead().expect(Kind::done, std::as_writable_bytes(std::span(&server, 1)));
   if (!tally.end) tally.end = Clock::now();
   const CpuUse cpu{.client = meter.percent(), .server = server.cpu_percent >= 0 ? server.cpu_percent : 0};
+  if (server_path >= gpu_path_names.size())
+    runner.lead().reject({.tag = Peer::tag_of(Kind::done, server_path), .length = sizeof server});
   runner.end_pass();
   tally.iterations += server.iterations;
   const std::uint64_t checked = server.verified + runner.verified() - verified_before;
@@ -65,7 +67,7 @@ ThreadResult run_pass(Runner& runner, const Pass& pass) {
     runner.lead().fail({Code::protocol_error, fmt::format("verification failed: only {} of {} transfers were checked",
                                                           checked, tally.iterations)});
   }
-  return {std::move(tally), cpu};
+  return {std::move(tally), cpu, static_cast<GpuPath>(server_path)};
 }
 
 Pass warm_up(Runner& runner, std::uint64_t size, Progress& progress) {
@@ -101,7 +103,8 @@ Result sum_up(const Plan& plan, std::uint64_t size, std::span<const ThreadResult
   Clock::time_point end = Clock::time_point::min();
   Histogram samples;
   std::uint64_t longest_sum = 0;
-  for (const auto& [tally, cpu] : shares) {
+  for (const auto& [tally, cpu, server_path] : shares) {
+    result.gpu_path.server = std::max(result.gpu_path.server, server_path);
     result.iterations += tally.iterations;
     result.cpu.client += cpu.client;
     result.cpu.server += cpu.server;

@@ -11,6 +11,7 @@ namespace heddle::app {
 struct ThreadResult {
   Tally tally;
   CpuUse cpu;
+  GpuPath server_path = GpuPath::none;
 };
 
 /// Returns once the server is ready for `run_pass`.

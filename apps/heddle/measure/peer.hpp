@@ -15,7 +15,8 @@ namespace heddle::app {
 
 /// What a message is for. It is the top byte of the tag, and the rest holds a number, so most messages are empty.
 ///
-///     at first:  key                         from each side that is a target of puts, gets or atomics
+///     at first:  < gpu                       if the server has its buffers on one
+///                key                         from each side that is a target of puts, gets or atomics
 ///     each pass: begin(size) >  < ready  ...the flow of each connection...  < done
 ///     at last:   finish >  < rails  report >
 ///
@@ -26,10 +27,11 @@ enum class Kind : std::uint8_t {
   ready,
   go,          ///< With the iterations.
   batch_done,  ///< Answers `batch`.
-  done,        ///< With an `ServerTotals`.
+  done,        ///< With a `ServerTotals`, and its `GpuPath` as the number.
   finish,
   rails,  ///< The server's `RailTotals`, as JSON.
   report,
+  gpu,  ///< A `ServerGpu`, as JSON.
 
   in_flow = 0x40,
   data,

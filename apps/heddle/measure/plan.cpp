@@ -14,7 +14,8 @@ namespace {
 
 constexpr auto op_names = std::to_array<std::string_view>({"send", "put", "get", "atomic", "am", "call"});
 constexpr auto atomic_names = std::to_array<std::string_view>({"fetch_add", "compare_swap", "swap"});
-constexpr auto buffers_names = std::to_array<std::string_view>({"reuse", "fresh", "pool", "shared"});
+constexpr auto buffers_names = std::to_array<std::string_view>({"reuse", "fresh", "pool", "shared", "device"});
+constexpr auto role_names = std::to_array<std::string_view>({"client", "server"});
 
 template <class Choice>
 std::optional<Choice> find_among(std::span<const std::string_view> names, std::string_view name) {
@@ -38,6 +39,19 @@ std::string_view name_of(Buffers buffers) { return buffers_names.at(static_cast<
 
 std::optional<Buffers> find_buffers(std::string_view name) { return find_among<Buffers>(buffers_names, name); }
 
+std::string_view name_of(Role role) { return role_names.at(static_cast<std::size_t>(role)); }
+
+std::optional<Role> find_role(std::string_view name) { return find_among<Role>(role_names, name); }
+
+bool Plan::uses_gpu(Role role) const {
+  const bool has_buffers = op != Op::atomic || role == Role::server || bidirectional;
+  return buffers == Buffers::device && has_buffers && gpu_side.value_or(role) == role;
+}
+
+Buffers Plan::buffers_of(Role role) const {
+  return buffers == Buffers::device && !uses_gpu(role) ? Buffers::reuse : buffers;
+}
+
 std::uint64_t Plan::largest_size() const { return sizes.empty() ? 0 : *std::max_element(sizes.begin(), sizes.end()); }
 
 double Plan::longest_silence(Role role) const {
@@ -59,9 +73,16 @@ std::optional<std::string> reason_to_refuse(const Plan& plan, const Layouts& lay
   if (plan.depth == 0 || plan.depth > max_depth) {
     return fmt::format("depth {} is outside the limits of 1 and {}", plan.depth, max_depth);
   }
-  if (plan.op == Op::atomic && (plan.sizes != std::vector{atomic_size} || plan.buffers != Buffers::reuse)) {
-    return fmt::format("an atomic is {} bytes and has no buffer, so it takes no other size and no --buffers",
-                       atomic_size);
+  const bool is_on_gpu = plan.buffers == Buffers::device;
+  if (plan.op == Op::atomic &&
+      (plan.sizes != std::vector{atomic_size} || (plan.buffers != Buffers::reuse && !is_on_gpu))) {
+    return fmt::format(
+        "an atomic is {} bytes and has no buffer, so it takes no other size, and of --buffers only "
+        "device, for its target",
+        atomic_size);
+  }
+  if (is_on_gpu && !plan.uses_gpu(Role::client) && !plan.uses_gpu(Role::server)) {
+    return "only the target of an atomic has memory to put on a GPU, so --gpu-side client would use none";
   }
   if (plan.working_set != 0 && (plan.needs_buffer_each() || plan.op == Op::atomic)) {
     return "--working-set does not go with --verify, --buffers fresh or --op atomic, which have buffers of their own";

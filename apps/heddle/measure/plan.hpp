@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -14,6 +15,7 @@ namespace heddle::app {
 enum class Op { send, put, get, atomic, am, call };
 enum class Atomic { fetch_add, compare_swap, swap };
 enum class Role { client, server };
+inline constexpr std::array both_roles{Role::client, Role::server};
 
 std::string_view name_of(Op op);
 std::optional<Op> find_op(std::string_view name);
@@ -21,6 +23,8 @@ std::string_view name_of(Atomic atomic);
 std::optional<Atomic> find_atomic(std::string_view name);
 std::string_view name_of(Buffers buffers);
 std::optional<Buffers> find_buffers(std::string_view name);
+std::string_view name_of(Role role);
+std::optional<Role> find_role(std::string_view name);
 
 /// Its target receives each transfer from the connection's flow.
 constexpr bool is_message(Op op) { return op == Op::send || op == Op::am; }
@@ -30,7 +34,7 @@ constexpr bool is_one_sided(Op op) { return !is_message(op) && op != Op::call; }
 constexpr bool is_round_trip(Op op) { return op == Op::get || op == Op::atomic || op == Op::call; }
 
 inline constexpr std::uint64_t atomic_size = 8;
-/// A call of more bytes lends them.
+/// A call of more bytes lends them. So does any with bytes in a run that uses a GPU.
 inline constexpr std::uint64_t largest_copied = 4096;
 inline constexpr std::uint64_t max_size = std::uint64_t{1} << 30;
 inline constexpr std::uint64_t max_working_set = std::uint64_t{1} << 40;
@@ -63,9 +67,12 @@ struct Plan {
   bool bidirectional = false;
   bool events = false;            ///< Waits sleep at once.
   std::optional<double> warm_up;  ///< In seconds.
+  std::optional<Role> gpu_side;   ///< Only its buffers are on a GPU, and the other side has ordinary ones.
 
   /// Otherwise the transfers under way share one, as in perftest.
   [[nodiscard]] bool needs_buffer_each() const { return verify || buffers == Buffers::fresh; }
+  [[nodiscard]] bool uses_gpu(Role role) const;
+  [[nodiscard]] Buffers buffers_of(Role role) const;
   [[nodiscard]] std::uint64_t largest_size() const;
   /// For how many seconds a side may hear nothing of a pass that is going well.
   [[nodiscard]] double longest_silence(Role role) const;

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "common/text.hpp"
+#include "measure/gpu.hpp"
+#include "measure/json.hpp"
 
 namespace heddle::app {
 
@@ -24,16 +26,29 @@ void Runner::join(Endpoint endpoint) {
   thread_state_->watchdog->feed();
 }
 
-void Runner::set_up() {
-  if (const EndpointInfo& info = lead().endpoint().info(); plan_->events && !info.can_sleep) {
+void Runner::find_gpus(int own_index) {
+  if (plan_->uses_gpu(role_)) gpus_[role_] = find_gpu(*context_, own_index);
+  if (!plan_->uses_gpu(Role::server)) return;
+  if (role_ == Role::server) return lead().send_text(Kind::gpu, encode(ServerGpu{gpus_.server.value()}));
+  gpus_.server = lead().expect_text(Kind::gpu, decode<ServerGpu>).gpu;
+}
+
+void Runner::set_up(int gpu) {
+  const EndpointInfo& info = lead().endpoint().info();
+  if (plan_->events && !info.can_sleep) {
     throw Error(Code::invalid_argument, "-e does not apply to " + info.provider + ", which cannot wake a sleeper");
+  }
+  if (plan_->op == Op::atomic && plan_->buffers == Buffers::device && !info.device_atomics) {
+    throw Error(Code::invalid_argument, "only a card can run an atomic on device memory, and on this " + info.provider +
+                                            " connection the target's worker runs them. Leave out --buffers device");
   }
   worker_.set_default_handler([this](Message message) {
     if (const auto found = receive_windows_.find(message.sender_id()); found != receive_windows_.end()) {
       found->second->on_active(std::move(message));
     }
   });
-  for (Session& session : sessions_) session.set_up(*context_, *benchmark_);
+  find_gpus(gpu);
+  for (Session& session : sessions_) session.set_up(*context_, *benchmark_, gpu);
 }
 
 void Runner::end_pass() {
@@ -87,6 +102,7 @@ Report Runner::describe() {
                 .bidirectional = plan_->bidirectional,
                 .events = plan_->events,
                 .details = info.details};
+  for (const Role role : both_roles) report.add_gpu(role, gpus_[role]);
   if (plan_->op == Op::atomic) {
     report.atomic = plan_->atomic;
     report.details.push_back({"atomics", info.device_atomics ? "device" : "worker"});

@@ -17,8 +17,8 @@ class Runner {
   Runner& operator=(const Runner&) = delete;
 
   void join(Endpoint endpoint);
-  /// Once all have joined.
-  void set_up();
+  /// Once all have joined. `gpu` is the index of this side's, if the plan puts its buffers on one.
+  void set_up(int gpu);
   /// Withdraws the receives that a pass has left.
   void end_pass();
   /// Closes the connections, or on the server waits for that. Then takes the exposed buffers back.
@@ -26,6 +26,7 @@ class Runner {
   /// For a job on its worker: ends whatever the runner waits for.
   void abort(const Status& why);
 
+  [[nodiscard]] const Context& context() const { return *context_; }
   [[nodiscard]] const Benchmark& benchmark() const { return *benchmark_; }
   [[nodiscard]] const Plan& plan() const { return *plan_; }
   [[nodiscard]] Worker& worker() { return worker_; }
@@ -43,10 +44,13 @@ class Runner {
   [[nodiscard]] Report describe();
 
  private:
+  void find_gpus(int own_index);
+
   const Context* context_;
   const Benchmark* benchmark_;
   const Plan* plan_;
   Role role_;
+  GpusInUse gpus_;  ///< A server learns of its client's only from the report.
   // These two outlive the worker, which may be filling their buffers.
   std::deque<Arenas> arenas_;
   std::optional<ThreadState> thread_state_;

@@ -70,7 +70,8 @@ void ServedRun::run(Thread& thread, const std::function<void()>& on_started) {
   runner.join(first.result());
   const Status outcome = status_of([&] {
     host_->admit(*this);
-    if (auto report = serve_thread(runner, thread.number, host_->policy.is_paced)) report_ = std::move(report);
+    auto report = serve_thread(runner, thread.number, host_->policy.is_paced, host_->setup->gpu, *host_->gpu_runs);
+    if (report) report_ = std::move(report);
   });
   if (!outcome.ok()) runner.lead().fail(outcome);
 }

@@ -8,6 +8,7 @@
 #include <string>
 #include <thread>
 
+#include "measure/gpu.hpp"
 #include "measure/runner.hpp"
 #include "measure/setup.hpp"
 
@@ -27,6 +28,7 @@ class ServedRun {
   struct Host {
     const Context* context;
     const Setup* setup;
+    GpuRuns* gpu_runs;
     ServerPolicy policy;
     /// These two are called on the run's threads. The first is for each one's first connection, and may throw.
     std::function<void(ServedRun&)> admit;

@@ -15,7 +15,8 @@ Server::Server(ServerOptions options, Setup setup)
       context_(open_by_default(setup_.settings)),
       worker_(context_),
       mailbox_(worker_.mailbox()),
-      host_{&context_, &setup_, options_.policy, std::bind_front(&Server::admit, this), [this] { wake(); }} {
+      host_{&context_,         &setup_, &gpu_runs_, options_.policy, std::bind_front(&Server::admit, this),
+            [this] { wake(); }} {
   const auto screen_aloud = [this](std::string_view address, std::string_view greeting) {
     auto reason = screen(greeting);
     if (reason) note(fmt::format("refused {}: {}. Still listening", address, *reason));
@@ -72,6 +73,7 @@ std::optional<std::string> Server::screen(std::string_view text) {
   }
   if (greeting->thread >= plan.threads) return fmt::format("its run has no thread {}", greeting->thread);
   if (known) return std::nullopt;
+  if (auto refusal = lack_of_gpu(plan)) return refusal;
   if (runs_.size() >= max_connections) return fmt::format("the server has {} clients already", runs_.size());
   const std::lock_guard lock(mutex_);
   return lack_of_room(Load::of(*benchmark, plan, setup_, options_.counts_queues));
@@ -80,6 +82,16 @@ std::optional<std::string> Server::screen(std::string_view text) {
 std::optional<std::string> Server::lack_of_room(const Load& more) const {
   if (!options_.takes_many && !admitted_.empty()) return "the server has its client. With --serve it takes many";
   return load_.reason_to_refuse(more, setup_.max_memory);
+}
+
+/// The whole cause may name this host's files and drivers, so only the server's own output has it.
+std::optional<std::string> Server::lack_of_gpu(const Plan& plan) const {
+  if (!plan.uses_gpu(Role::server)) return std::nullopt;
+  const Status found = status_of([&] { find_gpu(context_, setup_.gpu); });
+  if (found.ok()) return std::nullopt;
+  note(found.message());
+  return "the server has no GPU that it can use for --buffers device, and its own output says why. With --gpu-side "
+         "client it needs none";
 }
 
 Mailbox Server::assign(std::string_view address, std::string_view text) {

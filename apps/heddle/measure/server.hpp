@@ -45,6 +45,7 @@ class Server {
   [[nodiscard]] ServedRun* find_run(std::uint64_t run);
   std::optional<std::string> screen(std::string_view text);
   [[nodiscard]] std::optional<std::string> lack_of_room(const Load& more) const;
+  [[nodiscard]] std::optional<std::string> lack_of_gpu(const Plan& plan) const;
   Mailbox assign(std::string_view address, std::string_view text);
   void admit(ServedRun& served);
   /// Returns whether it was admitted.
@@ -56,6 +57,7 @@ class Server {
   Context context_;
   Worker worker_;
   Mailbox mailbox_;
+  GpuRuns gpu_runs_;
   ServedRun::Host host_;
   std::atomic<bool> is_stopped_ = false;
 

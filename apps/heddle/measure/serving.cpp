@@ -18,7 +18,7 @@ void accept_the_rest(Runner& runner) {
   }
 }
 
-void serve_passes(Runner& runner, bool is_paced) {
+void serve_passes(Runner& runner, bool is_paced, const GpuRuns& gpu_runs) {
   Session& lead = runner.lead();
   const std::vector<std::uint64_t>& sizes = runner.plan().sizes;
   for (;;) {
@@ -28,10 +28,12 @@ void serve_passes(Runner& runner, bool is_paced) {
     const std::uint64_t size = Peer::number_of(order);
     if (Peer::kind_of(order) != Kind::begin || std::ranges::find(sizes, size) == sizes.end()) lead.reject(order);
     const std::uint64_t verified_before = runner.verified();
+    const StagingMeter staging(runner.context(), runner.plan(), Role::server, &gpu_runs);
     const CpuMeter meter;
     const std::uint64_t iterations = runner.benchmark().serve(runner, size);
     const ServerTotals totals{iterations, runner.verified() - verified_before, meter.percent()};
-    lead.await(lead.send(Peer::tag_of(Kind::done), std::as_bytes(std::span(&totals, 1))));
+    const Tag done = Peer::tag_of(Kind::done, static_cast<std::uint64_t>(staging.path(size)));
+    lead.await(lead.send(done, std::as_bytes(std::span(&totals, 1))));
     runner.end_pass();
   }
 }
@@ -45,6 +47,7 @@ Report receive_report(Runner& runner) {
     if (detail.name == "rails") detail.value = theirs.rail_count();
   }
   report.rails = turned_round(std::move(theirs.rails));
+  report.add_gpu(Role::client, theirs.gpus.client);
   report.results = std::move(theirs.results);
   report.interrupted = theirs.interrupted;
   return report;
@@ -52,10 +55,13 @@ Report receive_report(Runner& runner) {
 
 }  // namespace
 
-std::optional<Report> serve_thread(Runner& runner, std::uint64_t thread, bool is_paced) {
+std::optional<Report> serve_thread(Runner& runner, std::uint64_t thread, bool is_paced, int gpu, GpuRuns& gpu_runs) {
   accept_the_rest(runner);
-  runner.set_up();
-  serve_passes(runner, is_paced);
+  runner.set_up(gpu);
+  std::optional<GpuRuns::Entry> counted;
+  if (thread == 0 && runner.plan().uses_gpu(Role::server)) counted.emplace(gpu_runs);
+  serve_passes(runner, is_paced, gpu_runs);
+  counted.reset();
   runner.lead().send_text(Kind::rails, encode(ServerRails{runner.rails()}));
   std::optional<Report> report;
   if (thread == 0) report = receive_report(runner);

@@ -18,10 +18,11 @@ std::uint64_t seed_of(std::uint64_t transfer, bool from_client) { return 2 * tra
 Session::Session(ThreadState& thread_state, Endpoint endpoint, Role role, const Plan& plan, Arenas& arenas)
     : Peer(thread_state, std::move(endpoint)), role_(role), plan_(&plan), arenas_(&arenas) {}
 
-void Session::set_up(const Context& context, const Benchmark& benchmark) {
+void Session::set_up(const Context& context, const Benchmark& benchmark, int gpu) {
+  context_ = &context;
   const Layouts ours = benchmark.layouts(*plan_, role_);
-  source() = Arena(context, ours.source, plan_->largest_size());
-  sink() = Arena(context, ours.sink, plan_->largest_size());
+  source() = Arena(context, ours.source, plan_->largest_size(), gpu);
+  sink() = Arena(context, ours.sink, plan_->largest_size(), gpu);
   thread_state().watchdog->feed();
   if (plan_->op == Op::call) {
     calls_ = std::make_unique<Calls>(*this, role_ == Role::client || plan_->bidirectional,
@@ -84,12 +85,25 @@ Received Session::take_from_flow() {
   return message;
 }
 
+MutableBytes Session::host_copy(std::size_t size) {
+  if (host_copy_.size() < size) host_copy_.resize(size);
+  return MutableBytes(host_copy_).first(size);
+}
+
 void Session::fill_as(MutableBytes buffer, std::uint64_t number) {
-  fill_pattern(buffer, seed_of(number, role_ == Role::client));
+  const bool is_on_gpu = plan_->uses_gpu(role_);
+  const MutableBytes written = is_on_gpu ? host_copy(buffer.size()) : buffer;
+  fill_pattern(written, seed_of(number, role_ == Role::client));
+  if (is_on_gpu) context_->copy(buffer, written);
   thread_state().watchdog->feed();
 }
 
 Status Session::check_as(Bytes buffer, std::uint64_t number) {
+  if (plan_->uses_gpu(role_)) {
+    const MutableBytes copy = host_copy(buffer.size());
+    context_->copy(copy, buffer);
+    buffer = copy;
+  }
   if (const auto wrong = find_mismatch(buffer, seed_of(number, role_ == Role::server))) {
     return {Code::provider_error,
             fmt::format("verification failed on {}: byte {} of {} in transfer {} is {:#04x}, not {:#04x}",

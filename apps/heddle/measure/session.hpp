@@ -27,7 +27,7 @@ class Session : public Peer {
   Session(ThreadState& thread_state, Endpoint endpoint, Role role, const Plan& plan, Arenas& arenas);
 
   /// Allocates the buffers. A side that is a target exposes its sink and sends the key, or serves calls.
-  void set_up(const Context& context, const Benchmark& benchmark);
+  void set_up(const Context& context, const Benchmark& benchmark, int gpu);
   /// Takes back the exposed buffers, if any, so that they may be freed.
   void revoke() {
     if (!region_.bytes().empty()) await(region_.revoke());
@@ -99,10 +99,14 @@ class Session : public Peer {
   void send_key();
   void receive_key(std::uint64_t slots);
   void verify_next(Bytes buffer);
+  /// Where the CPU writes or reads the pattern of a buffer that is on a GPU.
+  MutableBytes host_copy(std::size_t size);
 
   Role role_;
   const Plan* plan_;
   Arenas* arenas_;
+  const Context* context_ = nullptr;
+  std::vector<std::byte> host_copy_;
   Region region_;
   Key key_;
   ReceiveWindow receive_window_;

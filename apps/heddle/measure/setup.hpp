@@ -19,6 +19,7 @@ struct Setup {
   double timeout = 20;  ///< Seconds in which something must move.
   std::uint64_t max_memory = default_max_memory;
   std::vector<int> cpus;  ///< For its threads in turn. Empty if they are not pinned.
+  int gpu = 0;            ///< The index of the one for --buffers device.
 
   [[nodiscard]] std::chrono::nanoseconds time_limit() const;
   /// For a dial. It ends before a watchdog would, because only the dial knows what it waits for.

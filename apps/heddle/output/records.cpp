@@ -45,7 +45,11 @@ constexpr std::array record_fields{"/test",
                                    "/details/gid",
                                    "/working_set",
                                    "/encrypted",
-                                   "/details/rails"};
+                                   "/details/rails",
+                                   "/gpus/client/name",
+                                   "/gpus/server/name",
+                                   "/gpu_path/client",
+                                   "/gpu_path/server"};
 
 }  // namespace
 

@@ -34,6 +34,9 @@ std::string preamble(const Report& report, bool gbits) {
       text += fmt::format("{}{} {}", std::exchange(separator, ", "), detail.name, detail.value);
   }
   text += "\n";
+  if (const std::string gpus = gpus_sentence(report); !gpus.empty()) {
+    text += gpus + "\nA side is direct if its card reached the GPU, and staged if bytes went through pinned buffers.\n";
+  }
   if (report.emulated) text += emulation_warning;
   const std::string_view unit = gbits ? "; 1 Gbit is 10^9 bits" : "; 1 MB is 10^6 bytes";
   return printable(fmt::format("{}{}{}.\n", text, options_text_of(report), is_pingpong(report) ? "" : unit));
@@ -68,7 +71,7 @@ std::string table_row(const Report& report, const Result& result, bool gbits) {
   }
   if (const auto& cache = result.cache) text += fmt::format(" {:>11} {:>8}", cache->hits, cache->misses);
   text += fmt::format(" {:>10.0f}% {:>10.0f}%", result.cpu.client, result.cpu.server);
-  return text + remarks(report, result.verified) + "\n";
+  return text + remarks(report, result) + "\n";
 }
 
 }  // namespace heddle::app

@@ -11,7 +11,7 @@
 namespace heddle::app {
 
 inline constexpr std::string_view emulation_warning =
-    "EMULATED: software stands in for the card. Such timings say nothing about hardware; do not quote them.\n";
+    "EMULATED: software stands in for a card or GPU. Such timings say nothing about hardware; do not quote them.\n";
 
 inline double microseconds(double nanoseconds) { return nanoseconds / 1e3; }
 inline double megabytes(double bytes) { return bytes / 1e6; }
@@ -34,8 +34,23 @@ inline std::string rails_sentence(const Report& report) {
                      shares_text(report.rails));
 }
 
-inline std::string remarks(const Report& report, bool verified) {
-  return std::string(verified ? "  verified" : "") + (report.emulated ? "  emulated" : "") +
+/// Empty for a run on host memory.
+inline std::string gpus_sentence(const Report& report) {
+  if (report.buffers != Buffers::device) return "";
+  const auto place_of = [](const std::optional<Gpu>& gpu) -> std::string {
+    return gpu ? fmt::format("on GPU {}:{} ({})", gpu->domain, gpu->index, gpu->name) : "in host memory";
+  };
+  return fmt::format("The client's buffers are {}, and the server's {}.", place_of(report.gpus.client),
+                     place_of(report.gpus.server));
+}
+
+inline std::string remarks(const Report& report, const Result& result) {
+  std::string text;
+  for (const Role role : both_roles) {
+    const GpuPath path = result.gpu_path[role];
+    if (path != GpuPath::none) text += fmt::format("  {} {}", name_of(role), name_of(path));
+  }
+  return text + (result.verified ? "  verified" : "") + (report.emulated ? "  emulated" : "") +
          (report.encrypted ? "  encrypted" : "");
 }
 

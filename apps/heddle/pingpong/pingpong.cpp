@@ -107,7 +107,9 @@ std::uint64_t serve_pings(Runner& runner, std::uint64_t size) {
 }
 
 Layouts lay_out_pings(const Plan& plan, Role role) {
-  const auto one_if = [&](Role needy) { return Layout{.slots = role == needy || !is_round_trip(plan.op) ? 1U : 0U}; };
+  const auto one_if = [&](Role needy) {
+    return Layout{.slots = role == needy || !is_round_trip(plan.op) ? 1U : 0U, .buffers = plan.buffers_of(role)};
+  };
   return {.source = one_if(Role::client), .sink = one_if(plan.op == Op::call ? role : Role::server)};
 }
 

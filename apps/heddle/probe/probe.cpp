@@ -18,9 +18,9 @@ constexpr double grace = 1.25;
 
 }  // namespace
 
-void Probe::ask(const char* task, const Device& subject, const std::function<void(const Json&)>& take) {
+void Probe::ask(const char* task, const Device& subject, const std::function<void(const Json&)>& take, const Gpu& gpu) {
   if (!child_) child_.emplace(probe_name);
-  child_->stream().write(encode({{"task", task}, {"setup", setup_}, {"subject", pack(subject)}}));
+  child_->stream().write(encode({{"task", task}, {"setup", setup_}, {"subject", pack(subject)}, {"gpu", pack(gpu)}}));
   for (;;) {
     const std::optional<std::string> line = child_->stream().read(setup_.timeout * grace);
     if (!line) give_up();
@@ -77,5 +77,15 @@ void Probe::exercise(const Device& rail, const FindingHandler& report) { ask_for
 
 // Under `auto` a context loads no plugin until it needs one.
 void Probe::examine_host(const FindingHandler& report) { ask_for_findings("host", {.provider = "auto"}, report); }
+
+std::vector<Gpu> Probe::list_gpus() {
+  std::vector<Gpu> gpus;
+  ask("gpus", {.provider = "auto"}, [&](const Json& answer) { gpus.push_back(unpack_gpu(answer)); });
+  return gpus;
+}
+
+void Probe::try_direct_access(const Gpu& gpu, const Device& card) {
+  ask("direct_access", card, [](const Json&) {}, gpu);
+}
 
 }  // namespace heddle::app::checkup

@@ -8,6 +8,7 @@
 #include "cli/command.hpp"
 #include "common/json.hpp"
 #include "heddle/device.hpp"
+#include "heddle/gpu.hpp"
 #include "measure/setup.hpp"
 #include "process/child.hpp"
 
@@ -32,9 +33,13 @@ class Probe {
   /// See `exercise_rails`.
   void exercise(const Device& rail, const FindingHandler& report);
   void examine_host(const FindingHandler& report);
+  /// See `Context::gpus`.
+  std::vector<Gpu> list_gpus();
+  /// Throws the reason why the card does not reach that GPU's memory.
+  void try_direct_access(const Gpu& gpu, const Device& card);
 
  private:
-  void ask(const char* task, const Device& subject, const std::function<void(const Json&)>& take);
+  void ask(const char* task, const Device& subject, const std::function<void(const Json&)>& take, const Gpu& gpu = {});
   void ask_for_findings(const char* task, const Device& subject, const FindingHandler& report);
   [[noreturn]] void give_up();
 

@@ -37,6 +37,11 @@ void answer_question(const Json& question, LineStream& parent) {
     context.examine({.provider = "verbs:assumptions", .name = real_device(context, subject).name}, answer);
   if (task == "exercise") exercise_rails(context, subject, setup.timeout, answer);
   if (task == "host") context.examine_host(answer);
+  if (task == "gpus") std::ranges::for_each(context.gpus(), answer);
+  if (task == "direct_access") {
+    const Status reached = context.try_direct_access(unpack_gpu(question.at("gpu")), real_device(context, subject));
+    if (!reached.ok()) throw Error(reached);
+  }
 }
 
 int answer_questions() {

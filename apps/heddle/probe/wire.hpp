@@ -5,6 +5,7 @@
 
 #include "common/json.hpp"
 #include "heddle/device.hpp"
+#include "heddle/gpu.hpp"
 #include "probe/finding.hpp"
 
 namespace heddle::app::checkup {
@@ -31,6 +32,12 @@ inline Json pack(const Device& device) {
 inline Device unpack_device(const Json& row) {
   return {row.at(0), row.at(1), row.at(2), row.at(3), row.at(4), row.at(5), unpack_details(row.at(6))};
 }
+
+inline Json pack(const Gpu& gpu) {
+  return Json::array({gpu.index, plain(gpu.domain), plain(gpu.name), plain(gpu.pci_address), gpu.emulated});
+}
+
+inline Gpu unpack_gpu(const Json& row) { return {row.at(0), row.at(1), row.at(2), row.at(3), row.at(4)}; }
 
 inline Json pack(const Finding& finding) {
   return Json::array({finding.verdict, plain(finding.step), plain(finding.cause), plain(finding.remedy)});

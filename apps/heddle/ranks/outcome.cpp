@@ -118,7 +118,7 @@ std::string pattern_table(const PatternOutcome& outcome, bool gbits) {
     text += fmt::format("{:>11} {:>12} {:>12} {:>12}  {}{}\n", first.results[index].bytes,
                         figure_of(*sorted.back(), index, gbits), figure_of(*sorted[sorted.size() / 2], index, gbits),
                         figure_of(slowest, index, gbits), label_of(slowest),
-                        remarks(*slowest.report, first.results[index].verified));
+                        remarks(*slowest.report, slowest.report->results[index]));
   }
   return printable(text);
 }

@@ -18,6 +18,7 @@ doctor_options = apps_options + {'env': doctor_env, 'depends': [heddle_exe, odd_
 described = {'steps': ['doctor-steps', files('../hosts.sh'), 'steps']}
 described += {'options': ['perftest-options', files('../perftest-options.sh'), []]}
 described += {'rails': ['rails', files('../rails.sh'), []]}
+described += {'gpus': ['gpu-info', files('../gpu-info.sh'), []]}
 if have_ofi
   foreach name : ['info', 'doctor']
     test('apps-' + name, find_program('bash'), args: files('..' / name + '.sh'), suite: 'apps', kwargs: doctor_options)

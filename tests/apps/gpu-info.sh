@@ -1,0 +1,41 @@
+#!/usr/bin/env bash
+# What info and doctor say of GPUs, on the host of hosts/gpus.toml.
+# shellcheck source=tests/apps/doctor-common.sh
+source "$(dirname "$0")/doctor-common.sh"
+
+run "$heddle" info -P verbs --json
+expect_status 0
+expect_json '.gpus[0] | .domain == "cuda" and .index == 0 and .pci_address == "0000:17:00.0" and .emulated'
+expect_json '[.gpus[] | [.cards[] | select(.direct) | .device]] == [["mlx5_0"], []] and (has("no_gpu_reason") | not)'
+expect_json 'all(.gpus[]; (.cards | length) == 3 and all(.cards[]; .direct == (.problem == "")))'
+expect_json '(.gpus[0].cards[2].problem | test("not usable")) and (.gpus[1].cards[0].problem | test("gives no dmabuf"))'
+
+run "$heddle" info -d mlx5_0 -P verbs
+expect_contains "$stdout" $' at 0000:17:00.0\n  verbs mlx5_0: direct\nGPU cuda:1 (emulated): Heddle software GPU'
+expect_contains "$stdout" 'verbs mlx5_0: not direct: '
+
+run "$heddle" doctor -d mlx5_0 -P verbs --json
+expect_status 0
+expect_findings '' cuda:0 'gpu ok, direct_access ok'
+expect_finding cuda:1 direct_access warning '^mlx5_0 does not reach its memory: .*dmabuf'
+expect_json '[.gpus[].cards[].direct] == [true, false]'
+
+run "$heddle" doctor -d mlx5_0 -P verbs --set memory.direct=off --json
+expect_finding cuda:0 direct_access note 'memory.direct is off'
+
+run "$heddle" doctor -P shm --json
+expect_findings '' cuda:1 'gpu ok, direct_access note'
+
+# Without a GPU there is nothing to say, unless the settings ask for one.
+for command in info doctor; do
+  run env SOFTNIC_GPUS= "$heddle" "$command" -P shm
+  expect_status 0
+  expect_lacks "$stdout$stderr" GPU
+  run "$heddle" "$command" -P shm --set memory.domain=absent
+  expect_status 0
+  expect_contains "$stdout" 'the memory domain "absent" is missing'
+
+  run "$heddle" "$command" -P shm --set memory.domain=odd --set "plugin.path=${HEDDLE_TEST_ODD%/*}" --json
+  expect_status 1
+  expect_json '.gpus == [] and (.no_gpu_reason | test("killed by signal 6"))'
+done
