@@ -22,6 +22,25 @@ cache_hit_exe = executable(
 )
 counts += [['the cost of a cache hit', needs_userfaultfd, [files('hit-cost.sh'), cache_hit_exe]]]
 
+gpu_pipeline_exe = executable(
+  'gpu-pipeline',
+  'gpu_pipeline.cpp',
+  objects: libheddle.extract_all_objects(recursive: false),
+  include_directories: [public_include, core_include],
+  dependencies: core_deps,
+)
+if have_softnic
+  # The core that it holds is not beside the plugins.
+  test(
+    'the pipeline beside a bare copy',
+    softnic_exe,
+    args: ['--gpu', '--', gpu_pipeline_exe, '3000000'],
+    env: {'HEDDLE_PLUGIN_PATH': meson.project_build_root() / 'domains/cuda'},
+    depends: plugins,
+    suite: 'bench',
+  )
+endif
+
 crowd_exe = executable('crowd', 'crowd.cpp', 'footprint.cpp', export_dynamic: true, dependencies: [heddle_dep, dl_dep])
 foreach provider, peers : {'tcp': '1000'} + (have_ofi ? {'ofi:tcp': '250'} : {})
   name = 'the cost of idle peers on ' + provider.replace(':', ' ')

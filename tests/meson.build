@@ -13,12 +13,13 @@ test_support_dep = declare_dependency(
     'test-support',
     'support/address_reuse.cpp',
     'support/buffer.cpp',
+    'support/device_bytes.cpp',
     'support/processes.cpp',
-    dependencies: [doctest_dep, heddle_dep, threads_dep],
+    dependencies: [doctest_dep, heddle_dep, dl_dep, threads_dep],
     # It fills and checks every byte of every test.
     override_options: ['optimization=2'],
   ),
-  dependencies: [test_main_dep, heddle_dep, threads_dep],
+  dependencies: [test_main_dep, heddle_dep, dl_dep, threads_dep],
 )
 
 # For the programs that take longer to optimise than to run.

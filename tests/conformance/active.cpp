@@ -46,10 +46,10 @@ TEST_CASE("a handler gets the header and a payload of any size, and can reply") 
         collect(side, 0, replies);
         std::size_t sent = 0;
         for (const std::size_t size : side.sizes()) {
-          Buffer header(sent++ % 3 * max_header / 2, ~size);
+          Buffer header = Buffer::on_host(sent++ % 3 * max_header / 2, ~size);
           Buffer payload(size, size);
           auto send = side.peer.send_active(65535, header.bytes(), payload.bytes());
-          std::ranges::fill(header.bytes(), std::byte{0});
+          wipe(header.bytes());
           REQUIRE(send.wait() == Code::ok);
           side.progress_until([&] { return !replies.empty(); });
           CHECK(std::ranges::equal(replies.front().header(), bytes_of(size)));

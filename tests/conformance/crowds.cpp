@@ -93,7 +93,7 @@ TEST_CASE("sends far beyond the budget can be received last first, and an active
         }
         auto& [in, receive] = receives.front();
         const Bytes sent = part(receive.get().tag);
-        if (std::memcmp(in.bytes().data(), sent.data(), sent.size()) != 0) FAIL("a message is wrong");
+        if (!are_equal(in.bytes(), sent)) FAIL("a message is wrong");
       }
     }
     CHECK(side.log == "");

@@ -35,7 +35,7 @@ class Pause {
   pid_t other_;
 };
 
-void blank(Buffer& buffer) { std::ranges::copy(Buffer(buffer.bytes().size()).bytes(), buffer.bytes().begin()); }
+void blank(Buffer& buffer) { overwrite(buffer.bytes(), Buffer(buffer.bytes().size()).bytes()); }
 
 }  // namespace
 
@@ -84,11 +84,11 @@ TEST_CASE("C2: a stopped peer that may read a send that has timed out loses its 
         auto receive = side.peer.recv(1, in.bytes());
         Pause::undergo(side);
         if (receive.wait() != Code::withdrawn) CHECK(receive.status() == Code::peer_lost);
-        CHECK(!std::ranges::equal(in.bytes().first(64), Buffer(64, 2).bytes()));
+        CHECK(!are_equal(in.bytes().first(64), Buffer(64, 2).bytes()));
         if (side.trade(false)) CHECK(side.ending() == Mentions{"peer.grace, 100 ms"});
       },
       [](Side& side) {
-        Buffer out(large, 1);
+        Buffer out = Buffer::on_host(large, 1);
         // Otherwise the send is copied, and the peer holds nothing.
         const bool is_lent = side.peer.info().abortable && side.peer.info().transfer_limit != 0;
         {
@@ -260,13 +260,13 @@ TEST_CASE("C2: an atomic, a notification and a close each keep their deadline wh
     CAPTURE(kind);
     run_pair(
         [kind](Side& side) {
-          const Window window(side, 16 * large);
+          const Window window = Window::for_atomics(side, 16 * large);
           Pause::undergo(side);
           side.sync();
           CHECK(side.ending() == (kind == 2 ? Code::ok : Code::peer_lost));
         },
         [kind](Side& side) {
-          Window window(side, 16 * large);
+          Window window = Window::for_atomics(side, 16 * large);
           {
             const Pause pause(side);
             const Status outcome =

@@ -122,7 +122,7 @@ TEST_CASE("C1: a peer that is killed in mid-rendezvous ends every kind of operat
         CHECK(side.peer.counters().backlog == 0);
       },
       [](Side& side) {
-        const Window window(side, large);
+        const Window window = Window::for_atomics(side, large);
         Buffer out(8 * large, 1);
         side.peer.send(1, out.bytes()).detach();
         side.sync();
@@ -187,7 +187,7 @@ TEST_CASE("once a get's handle is destroyed, nothing writes its buffer, and the 
         Buffer in(8 * large);
         (void)side.peer.get(in.bytes(), key);
         Buffer blank(8 * large);
-        std::ranges::copy(blank.bytes(), in.bytes().begin());
+        overwrite(in.bytes(), blank.bytes());
         CHECK(side.peer.flush().wait() == Code::prior_failed);
         CHECK(side.peer.get(blank.bytes(), key).wait() == Code::ok);
         CHECK(blank.fault(1) == "");
@@ -224,10 +224,10 @@ TEST_CASE("once closed() has ended, a live peer's put that had begun no longer r
         Buffer blank(size);
         Region region = side.worker->expose(target.bytes(), Access::write);
         side.trade_keys(region.key_for(side.peer));
-        side.progress_until([&] { return target.bytes()[0] != blank.bytes()[0]; });
+        side.progress_until([&] { return latest(target.bytes()[0]) != latest(blank.bytes()[0]); });
         side.peer.abort();
         CHECK(side.ending() == Code::aborted);
-        std::ranges::copy(blank.bytes(), target.bytes().begin());
+        overwrite(target.bytes(), blank.bytes());
         side.sync();
         side.linger();
         CHECK(target.is_blank());

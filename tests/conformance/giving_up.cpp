@@ -166,7 +166,7 @@ class Gambler {
   /// Whatever is sent starts with the pattern for 0.
   Bet& add(std::size_t size, bool is_written, Options& options) {
     Bet& bet = bets_.emplace_back(Bet{Buffer(size), is_written});
-    if (!is_written) std::ranges::copy(source_.bytes().first(size), bet.buffer.bytes().begin());
+    if (!is_written) overwrite(bet.buffer.bytes(), source_.bytes().first(size));
     bet.may_fail = roll(3) == 0;
     if (bet.may_fail && roll(2) == 0) bet.turns_to_cancel = static_cast<int>(roll(1 + roll(30)));
     if (bet.may_fail && bet.turns_to_cancel < 0) options.timeout = std::chrono::microseconds(roll(3000));
@@ -221,9 +221,9 @@ class Gambler {
     const bool is_ours = bet.may_fail && (code == Code::cancelled || code == Code::timed_out);
     const bool is_the_peers = code == (bet.is_written ? Code::withdrawn : Code::refused);
     REQUIRE_MESSAGE((code == Code::ok || is_ours || is_the_peers), std::string(bet.outcome.message()));
-    if (code == Code::ok) REQUIRE(std::ranges::equal(bytes, source_.bytes().first(bytes.size())));
+    if (code == Code::ok) REQUIRE(are_equal(bytes, source_.bytes().first(bytes.size())));
     given_up_ += is_ours ? 1 : 0;
-    std::ranges::copy(blank_.bytes().first(bytes.size()), bytes.begin());
+    overwrite(bytes, blank_.bytes().first(bytes.size()));
     if (code == Code::ok) return;
     if (returned_.size() == 8) CHECK(returned_.front().is_blank());
     if (returned_.size() == 8) returned_.pop_front();
@@ -232,8 +232,8 @@ class Gambler {
 
   Side& side_;
   std::mt19937_64 random_;
-  Pages source_{largest};
-  Pages target_{largest};
+  Zeros source_{largest};
+  Zeros target_{largest};
   Buffer blank_{largest};
   Region readable_ = side_.worker->expose(source_.bytes(), Access::read);
   Region writable_ = side_.worker->expose(target_.bytes(), Access::write);

@@ -128,7 +128,7 @@ TEST_CASE("try_send sends a message that fits inline, and has done nothing if it
           CHECK_FALSE(side.peer.try_send(1, {}, {.after_prior = true, .immediate = immediate}));
           const Bytes eight = out.bytes().first(8);
           const bool is_sent = side.peer.try_send(2, eight, {.immediate = immediate});
-          if (side.peer.info().inline_limit >= eight.size() + sizeof immediate) CHECK(is_sent);
+          if (side.peer.info().inline_limit >= eight.size() + sizeof immediate) CHECK(is_sent == !is_on_device(eight));
           if (!is_sent) side.peer.send(2, eight, {.immediate = immediate}).get();
         }
       },

@@ -75,7 +75,7 @@ TEST_CASE("a key for a part reaches that part, with puts, gets and atomics") {
     run_both([=](Side& side) {
       constexpr std::size_t offset = Window::aligned + 800;
       constexpr std::size_t length = 70'000;
-      Buffer target(100'000);
+      Buffer target = Buffer::on_host(100'000);
       Region region = side.worker->expose(target.bytes(), Access::read_write, {.keys_in_band = in_band});
       CHECK(thrown_by([&] { (void)region.key_for(side.peer, 99'999, 2); }) == Mentions{"past the region's 100000"});
       CHECK(thrown_by([&] { (void)region.key_for(side.peer, 2, SIZE_MAX); }) == Code::invalid_argument);
@@ -90,7 +90,7 @@ TEST_CASE("a key for a part reaches that part, with puts, gets and atomics") {
       CHECK(side.peer.get(back.bytes(), key).wait() == Code::ok);
       CHECK(back.fault(1) == "");
       std::uint64_t second_word = 0;
-      std::memcpy(&second_word, data.bytes().data() + 8, 8);
+      std::memcpy(&second_word, contents(data.bytes()).data() + 8, 8);
       CHECK(side.peer.fetch_add(key, 8, 0).get() == second_word);
       side.sync();
       CHECK(target.fault(1, offset, length) == "");
@@ -167,7 +167,7 @@ TEST_CASE("a flush does not end before its put has landed, however long the targ
         Buffer data(1000, 1);
         auto put = side.peer.put(data.bytes(), key);
         auto flush = side.peer.flush();
-        if (side.peer.info().target_free) CHECK(flush.wait() == Code::ok);
+        if (side.peer.info().target_free && !has_device_buffers(true)) CHECK(flush.wait() == Code::ok);
         const bool has_ended = flush.wait_for(100ms).ok();
         side.sync();
         side.trade(has_ended);
@@ -193,7 +193,7 @@ TEST_CASE("a put that has not heard that its region was destroyed lands nowhere,
         },
         [](Side& side) {
           const Key key = side.trade_keys({});
-          Buffer data(1000, 1);
+          Buffer data = Buffer::on_host(1000, 1);
           side.sync_idle();
           side.sync_idle();
           auto put = side.peer.put(data.bytes(), key);

@@ -23,14 +23,16 @@ class Jumble {
 
   [[nodiscard]] Gather gather(std::uint64_t seed) {
     Buffer whole(storage_.bytes().size(), seed);
-    auto next = whole.bytes().begin();
-    for (const MutableBytes piece : pieces_) next = std::ranges::copy_n(next, std::ssize(piece), piece.begin()).in;
+    for (Bytes rest = whole.bytes(); const MutableBytes piece : pieces_) {
+      overwrite(piece, rest.first(piece.size()));
+      rest = rest.subspan(piece.size());
+    }
     return Gather(views_);
   }
   [[nodiscard]] Scatter scatter() const { return Scatter(pieces_); }
   [[nodiscard]] bool holds(std::uint64_t seed) const {
     std::vector<std::byte> whole;
-    for (const Bytes piece : views_) whole.insert(whole.end(), piece.begin(), piece.end());
+    for (const Bytes piece : views_) std::ranges::copy(contents(piece), std::back_inserter(whole));
     return has_pattern(whole, seed);
   }
 

@@ -72,7 +72,7 @@ TEST_CASE("memory that is filled, freed and allocated again is zeros, for its ow
         Region region = side.worker->expose(again.bytes(), Access::read);
         Buffer in(size, 2);
         CHECK(side.peer.get(in.bytes(), side.trade_keys(region.key_for(side.peer))).wait() == Code::ok);
-        CHECK(std::ranges::count(in.bytes(), std::byte{0}) == size);
+        CHECK(std::ranges::count(contents(in.bytes()), std::byte{0}) == size);
         side.sync();
       }
     }

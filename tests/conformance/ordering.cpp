@@ -21,7 +21,7 @@ void announce_transfers(Side& side) {
         side.sync();
       }
       CHECK(side.peer.recv(3, {}).wait() == Code::ok);
-      std::ranges::fill(landing, std::byte{0});
+      wipe(landing);
     } else {
       Buffer data(size, size + 1);
       CHECK(side.peer.put(data.bytes(), window.key, {.notify = 1}).wait() == Code::ok);
@@ -127,7 +127,7 @@ TEST_CASE("a notification is never seen after a put that the owner's side refuse
         const Window window(side, 1000);
         side.sync_idle();
         side.sync_idle();
-        Buffer data(1000, 1);
+        Buffer data = Buffer::on_host(1000, 1);
         auto put = side.peer.put(data.bytes(), window.key, {.notify = 1});
         CHECK(!side.peer.close().wait().ok());
         (void)side.ending();

@@ -261,8 +261,8 @@ class Episode {
   Worker& poster_;
   Worker& owner_;
   std::mt19937_64 random_;
-  Pages source_{slot_size};
-  Pages target_{slot_size * put_slots + 8 * moves_in_episode};
+  Zeros source_{slot_size};
+  Zeros target_{slot_size * put_slots + 8 * moves_in_episode};
   Region region_ = owner_.expose(target_.bytes(), Access::write);
   Endpoint near_;
   Endpoint far_;

@@ -13,13 +13,13 @@ constexpr std::size_t huge = 24 << 20;
 /// Where the device would finish a transfer by itself, its size proves nothing.
 std::size_t stalling_size(const Side& side) { return side.peer.info().target_free ? large : huge; }
 
+bool is_zero(Bytes bytes) { return are_equal(bytes, Pages(bytes.size()).bytes()); }
+
 /// The holder starts a put, and makes no more progress. Returns once some of it has landed.
 void await_stalled_put(Side& side, Region& region) {
   side.trade_keys(region.key_for(side.peer));
   side.sync_idle();
-  const volatile std::byte* bytes = region.bytes().data();
-  const std::size_t size = region.bytes().size();
-  side.progress_until([&] { return bytes[0] != std::byte{0} || bytes[size - 1] != std::byte{0}; });
+  side.progress_until([&] { return (latest(region.bytes().front()) | latest(region.bytes().back())) != std::byte{0}; });
 }
 
 Operation<> start_put(Side& side, Buffer& data) {
@@ -28,10 +28,6 @@ Operation<> start_put(Side& side, Buffer& data) {
   side.linger();
   side.sync_idle();
   return put;
-}
-
-bool is_zero(Bytes bytes) {
-  return bytes[0] == std::byte{0} && std::equal(bytes.begin() + 1, bytes.end(), bytes.begin());
 }
 
 }  // namespace
@@ -79,15 +75,15 @@ TEST_CASE("a revoke under a stream of transfers fails only those, and nothing la
           const volatile std::byte* last = &target.bytes().back();
           side.progress_until([&] { return *last != std::byte{0}; });
           CHECK(region.revoke().wait() == Code::ok);
-          std::ranges::fill(target.bytes(), std::byte{0});
+          wipe(target.bytes());
           side.sync();
           CHECK(is_zero(target.bytes()));
         }
       },
       [](Side& side) {
-        const Pages out(4 * large);
-        const Pages in(4 * large);
-        std::ranges::fill(out.bytes(), std::byte{1});
+        const Zeros out(4 * large);
+        const Zeros in(4 * large);
+        wipe(out.bytes(), std::byte{1});
         for (int round = 0; round < 6; ++round) {
           const Key key = side.trade_keys({});
           const std::array list = {in.bytes().first(100), in.bytes().subspan(100)};
@@ -154,7 +150,7 @@ TEST_CASE("C6: a late put lands nowhere after a revoke, though the memory is exp
         const Key key = side.trade_keys({});
         side.sync_idle();
         side.sync_idle();
-        Buffer data(1000, 1);
+        Buffer data = Buffer::on_host(1000, 1);
         auto put = side.peer.put(data.bytes(), key);
         CHECK(!side.peer.close().wait().ok());
         (void)side.ending();
@@ -167,7 +163,7 @@ TEST_CASE("a put that is under way lands no more once its region is revoked or d
   for (const Way way : {Way::revoked, Way::destroyed, Way::destroyed_after_death}) {
     run_pair(
         [&](Side& side) {
-          const Pages target(stalling_size(side));
+          const Zeros target(stalling_size(side));
           Region region = side.worker->expose(target.bytes(), Access::write);
           await_stalled_put(side, region);
           if (way == Way::destroyed_after_death) {
@@ -180,7 +176,7 @@ TEST_CASE("a put that is under way lands no more once its region is revoked or d
           } else {
             region = {};
           }
-          std::ranges::fill(target.bytes(), std::byte{0});
+          wipe(target.bytes());
           if (way != Way::destroyed_after_death) side.sync();
           side.linger();
           CHECK(is_zero(target.bytes()));
@@ -264,7 +260,7 @@ TEST_CASE("a transfer to a region that was destroyed harms no other connection b
         [&](Side& side) {
           Endpoint doomed = side.worker->connect(side.address).get();
           const Key key = side.trade_keys({});
-          Buffer data(1000, 1);
+          Buffer data = Buffer::on_host(1000, 1);
           side.sync_idle();
           side.sync_idle();
           auto transfer = is_put ? doomed.put(data.bytes(), key) : doomed.get(data.bytes(), key);
@@ -272,7 +268,7 @@ TEST_CASE("a transfer to a region that was destroyed harms no other connection b
           side.linger();
           side.sync_idle();
           CHECK(send.wait() == Code::ok);
-          if (is_put || doomed.info().one_sided) CHECK(!doomed.closed().wait().ok());
+          if (is_put || (doomed.info().one_sided && !has_device_buffers(true))) CHECK(!doomed.closed().wait().ok());
           if (!is_put) CHECK(!transfer.wait().ok());
           side.sync();
         });

@@ -70,7 +70,7 @@ TEST_CASE("threads: a listener hands connections to other workers, whose counter
 
 TEST_CASE("counters say what each endpoint has done, and a worker's outlast its endpoints") {
   run_both([](Side& side) {
-    Window window(side, large);
+    Window window = Window::for_atomics(side, large);
     Buffer data(large, 1);
     auto [dialled, accepted] = side.dial_self();
     std::vector<Operation<>> operations;

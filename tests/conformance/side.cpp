@@ -38,6 +38,14 @@ void run_side(bool is_server, int line, const Script& script, const Overrides& o
 
 }  // namespace
 
+bool has_device_buffers(bool is_server) {
+  const char* const given = std::getenv("HEDDLE_TEST_DEVICE");
+  const std::string whose = given ? given : "";
+  if (whose != "client" && whose != "server" && whose != "both" && !whose.empty())
+    throw std::invalid_argument("HEDDLE_TEST_DEVICE must be client, server or both");
+  return whose == "both" || whose == (is_server ? "server" : "client");
+}
+
 Side::Side(bool is_the_server, int line, const Overrides& overrides)
     : is_server(is_the_server),
       context(settings_for(is_server, overrides),
@@ -48,6 +56,7 @@ Side::Side(bool is_the_server, int line, const Overrides& overrides)
       worker(std::in_place, context),
       listener(worker->listen("127.0.0.1:0")),
       line_(line) {
+  if (has_device_buffers(is_server)) on_device.emplace(context);
   const std::uint16_t other_port = trade(listener.port());
   address = is_server ? listener.address() : "127.0.0.1:" + std::to_string(other_port);
   peer = is_server ? listener.accept().get() : worker->connect(address).get();

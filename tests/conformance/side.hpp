@@ -1,6 +1,7 @@
 // Two connected processes, on whatever provider the settings choose.
 //
 // The usual settings apply to both. HEDDLE_TEST_SERVER and HEDDLE_TEST_CLIENT may each hold one more, as KEY=VALUE.
+// HEDDLE_TEST_DEVICE says whose buffers are device memory: the client's, the server's, or both.
 #pragma once
 
 #include <chrono>
@@ -22,6 +23,9 @@ using Overrides = std::map<std::string, std::string>;
 
 /// Over every provider's eager limit and copy limit.
 inline constexpr std::size_t large = (1 << 20) + 4099;
+
+[[nodiscard]] bool has_device_buffers(bool is_server);
+[[nodiscard]] inline bool any_has_device_buffers() { return has_device_buffers(true) || has_device_buffers(false); }
 
 class Side {
  public:
@@ -54,6 +58,7 @@ class Side {
   const bool is_server;
   std::string log;
   Context context;
+  std::optional<OnDevice> on_device;
   std::optional<Worker> worker;
   Listener listener;
   std::string address;  ///< The server's.
@@ -69,8 +74,11 @@ class Side {
 
 /// A region on each side, and the key to the other's.
 struct Window {
-  Window(Side& side, std::size_t size)
-      : memory(size),
+  Window(Side& side, std::size_t size) : Window(side, Buffer(size)) {}
+  /// The worker can run atomics only on host memory.
+  static Window for_atomics(Side& side, std::size_t size) { return {side, Buffer::on_host(size)}; }
+  Window(Side& side, Buffer buffer)
+      : memory(std::move(buffer)),
         region(side.worker->expose(memory.bytes(), Access::read_write)),
         key(side.trade_keys(region.key_for(side.peer))) {}
 

@@ -28,7 +28,7 @@ void send_expected(Side& side, const Sizes& sizes) {
     side.sync();
     REQUIRE(side.peer.send(size, out.bytes()).wait() == Code::ok);
     // Ended means ours: what arrives must not show this.
-    std::ranges::fill(out.bytes(), std::byte{0});
+    wipe(out.bytes());
     check_received(side, receive, in, size);
   }
 }
@@ -59,7 +59,7 @@ void put_and_get(Side& side, const Sizes& sizes) {
 
     Buffer out(size, seed_for(size, side.is_server));
     REQUIRE(side.peer.put(out.bytes(), key, offset).wait() == Code::ok);
-    std::ranges::fill(out.bytes(), std::byte{0});
+    wipe(out.bytes());
     REQUIRE(side.peer.flush().wait() == Code::ok);
     side.sync();
     CHECK(target.fault(seed_for(size, !side.is_server), offset, size) == "");

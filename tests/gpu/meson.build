@@ -20,3 +20,28 @@ if have_softnic
     timeout: 120,
   )
 endif
+
+gpu_exe = executable(
+  'gpu',
+  'direct.cpp',
+  'memory.cpp',
+  'pipeline.cpp',
+  link_with: conformance_side,
+  include_directories: common_include,
+  dependencies: test_support_dep,
+  override_options: unoptimised,
+)
+
+if have_softnic
+  foreach provider : ['shm', 'tcp', 'verbs']
+    test(
+      'device memory on ' + provider,
+      softnic_exe,
+      args: ['--gpu', '--', gpu_exe] + (provider == 'verbs' ? [] : ['--source-file-exclude=*direct.cpp']),
+      env: {'HEDDLE_PROVIDER': provider},
+      depends: plugins,
+      suite: ['gpu', 'softnic'],
+      timeout: 300,
+    )
+  endforeach
+endif

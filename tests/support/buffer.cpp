@@ -20,6 +20,11 @@ void require(bool succeeded, const char* call) {
 }  // namespace
 
 void fill(MutableBytes bytes, std::uint64_t seed) {
+  if (is_on_device(bytes)) {
+    std::vector<std::byte> pattern(bytes.size());
+    fill(pattern, seed);
+    return overwrite(bytes, pattern);
+  }
   std::uint64_t state = seed * 0x9e3779b97f4a7c15 + 1;
   for (std::size_t offset = 0; offset < bytes.size(); offset += 8) {
     state = state * 6364136223846793005 + 1442695040888963407;
@@ -36,7 +41,7 @@ void fill(MutableBytes bytes, std::uint64_t seed) {
 bool has_pattern(Bytes bytes, std::uint64_t seed) {
   std::vector<std::byte> expected(bytes.size());
   fill(expected, seed);
-  return bytes.empty() || std::memcmp(bytes.data(), expected.data(), bytes.size()) == 0;
+  return are_equal(bytes, expected);
 }
 
 Pages::Pages(std::size_t size, int file) {
@@ -55,17 +60,31 @@ void Pages::unmap_last_page() const {
   require(::munmap(bytes_.last(page).data(), page) == 0, "munmap");
 }
 
-Buffer::Buffer(std::size_t size) : storage_(size + 2 * guard_size, blank) {}
+Buffer::Buffer(std::size_t size, Memory device)
+    : device_(std::move(device)),
+      host_(device_.bytes().empty() ? size + 2 * guard_size : 0, blank),
+      whole_(host_.empty() ? device_.bytes() : host_) {
+  if (host_.empty()) wipe(whole_, blank);
+}
+
+Buffer::Buffer(std::size_t size) : Buffer(size, OnDevice::allocate(size + 2 * guard_size)) {}
 
 Buffer::Buffer(std::size_t size, std::uint64_t seed) : Buffer(size) { fill(bytes(), seed); }
 
+Buffer Buffer::on_host(std::size_t size, std::uint64_t seed) {
+  Buffer buffer = on_host(size);
+  fill(buffer.bytes(), seed);
+  return buffer;
+}
+
 std::string Buffer::fault(std::uint64_t seed, std::size_t offset, std::size_t length) const {
-  Buffer expected(storage_.size() - 2 * guard_size);
+  Buffer expected = on_host(size());
   fill(expected.bytes().subspan(offset, length), seed);
-  if (std::memcmp(storage_.data(), expected.storage_.data(), storage_.size()) == 0) return "";
-  const auto wrong = std::ranges::mismatch(storage_, expected.storage_).in1;
-  return "wrong byte at " + std::to_string(wrong - storage_.begin() - static_cast<std::ptrdiff_t>(guard_size)) +
-         " of " + std::to_string(expected.bytes().size());
+  if (are_equal(whole_, expected.whole_)) return "";
+  const std::vector<std::byte> found = contents(whole_);
+  const auto wrong = std::ranges::mismatch(found, expected.whole_).in1;
+  return "wrong byte at " + std::to_string(wrong - found.begin() - static_cast<std::ptrdiff_t>(guard_size)) + " of " +
+         std::to_string(expected.bytes().size());
 }
 
 }  // namespace heddle::test

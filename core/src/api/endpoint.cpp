@@ -106,8 +106,9 @@ template <auto Attempt, class... Args>
   if (!channel) return {};
   Channel& self = whole(channel);
   return put_and_notify(self, options, [&] {
-    return is_on_device(channel, data) ? self.batches.list(Access::write, Gather({&data, 1}), key, offset, options)
-                                       : self.transfers.put(data, key, offset, options);
+    return is_on_device(channel, data)
+               ? self.batches.lone(Access::write, detail::writable_view(data), key, offset, options)
+               : self.transfers.put(data, key, offset, options);
   });
 }
 
@@ -115,7 +116,7 @@ template <auto Attempt, class... Args>
                                  std::chrono::nanoseconds timeout) noexcept {
   if (!channel) return {};
   if (!is_on_device(channel, buffer)) return whole(channel).transfers.get(buffer, key, offset, timeout);
-  return whole(channel).batches.list(Access::read, Scatter({&buffer, 1}), key, offset, {.timeout = timeout});
+  return whole(channel).batches.lone(Access::read, buffer, key, offset, {.timeout = timeout});
 }
 
 Operation<std::uint64_t> post_atomic(EndpointHead* channel, const detail::wire::Atomic& what,

@@ -47,7 +47,7 @@ void DeviceArena::adopt(const heddle_domain& domain, bool writable) {
   const Status fault =
       call_domain("device memory", [&](heddle_error* error) { return domain.adopt(data, range_.size(), &gpu, error); });
   if (!fault.ok())
-    throw Error(fault.code() == Code::provider_error ? Code::invalid_argument : fault.code(), fault.message());
+    throw Error(fault.code() == Code::invalid_setting ? Code::invalid_argument : fault.code(), fault.message());
   add({range_, writable, &domain, gpu, domain.identity(gpu, data, range_.size())});
 }
 

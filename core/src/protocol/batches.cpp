@@ -138,6 +138,14 @@ Ticket Batches::list(Access access, const Payload& buffers, const KeyFields& key
   });
 }
 
+/// As for any lone transfer, a bad key counts before a full backlog.
+Ticket Batches::lone(Access access, MutableBytes buffer, const KeyFields& key, std::uint64_t offset,
+                     const PutOptions& options) noexcept {
+  if (!permits(link_, wire::with_plain_rights(key), access, offset, buffer.size()))
+    return backlog_.refuse_post(Fence::Kind::transfer, denial(link_, key, access, offset, buffer.size()));
+  return buffer.empty() ? backlog_.ended(link_.refusal) : list(access, Scatter({&buffer, 1}), key, offset, options);
+}
+
 void Batches::let_go(Request& batch, const Status& why) noexcept {
   ++batch.in_flight;  // so that it does not end with a child
   if (!batch.is_draining) cut_short(batch, why);

@@ -20,6 +20,9 @@ class Batches final : public Protocol {
   /// `access` is `Access::write` for a put.
   Ticket list(Access access, const Payload& buffers, const KeyFields& key, std::uint64_t offset,
               const PutOptions& options) noexcept;
+  /// A lone put or get whose buffer or region is device memory.
+  Ticket lone(Access access, MutableBytes buffer, const KeyFields& key, std::uint64_t offset,
+              const PutOptions& options) noexcept;
 
  private:
   /// With `anywhere`, a piece may involve device memory.

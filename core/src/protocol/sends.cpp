@@ -131,8 +131,8 @@ Posting Sends::post(Request& send) noexcept {
   const std::size_t cost = wire::cost_of(header.size() + send.buffer.length);
   if (message.immediate != 0) header = bytes_of(send.get<State>().immediate);
   const std::size_t size = header.size() + send.buffer.length;
-  const bool is_long =
-      size >= link_.info.rendezvous_threshold || (size > link_.info.fragment_size && !send.buffer.pieces.empty());
+  const bool is_long = size >= link_.info.rendezvous_threshold ||
+                       (size > link_.info.fragment_size && !send.buffer.pieces.empty() && !send.buffer.pipeline);
   const bool has_nothing_to_offer = send.buffer.length == 0 && (is_active || send.is_transfer);
   if (is_long && !has_nothing_to_offer)
     return is_active ? rendezvous_.offer_active(send, message.word)
@@ -162,9 +162,31 @@ void Sends::let_go(Request& send, const Status& why) noexcept {
   }
   if (!link_.credits().can_spend(cost)) return Posting::wait;
   const std::optional<Body> body = next_body(send, buffer.length, header);
-  const Posting result = body ? link_.stream.send(message.kind, message.word, *body, &send, cost) : Posting::retry;
+  if (!body) return Posting::retry;
+  if (body->size() > link_.info.fragment_size) return post_copy_as_tail(send, message, *body, cost);
+  const Posting result = link_.stream.send(message.kind, message.word, *body, &send, cost);
   if (result == Posting::posted) note_copied(send, buffer.length);
   return result;
+}
+
+/// A socket may hold a tail for as long as its peer likes, so that is a copy of the request's own, and not pinned.
+Posting Sends::post_copy_as_tail(Request& send, State message, const Body& body, std::size_t cost) noexcept try {
+  std::vector<std::byte> whole(body.size());
+  body.copy_to(whole.data());
+  const Bytes header = Bytes(whole).first(body.prefix().size());
+  std::byte* const device_data = std::exchange(send.buffer.data, whole.data() + header.size());
+  const Posting result =
+      link_.stream.send_with_tail(message.kind, message.word, header, send, send.buffer.length, cost);
+  if (result != Posting::posted) {
+    send.buffer.data = device_data;
+    return result;
+  }
+  send.header = std::move(whole);
+  backlog_.drain(send);
+  return result;
+} catch (const std::bad_alloc&) {
+  cut_short(send, Status(Code::out_of_resources));
+  return Posting::posted;
 }
 
 Posting Sends::post_whole(Request& send, State message, Bytes header, std::size_t cost) noexcept {

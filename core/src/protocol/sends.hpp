@@ -95,6 +95,7 @@ class Sends final : public Protocol {
   Posting post(Request& send) noexcept override;
   void let_go(Request& send, const Status& why) noexcept override;
   Posting post_pieces(Request& send, State message, Bytes header, std::size_t cost) noexcept;
+  Posting post_copy_as_tail(Request& send, State message, const Body& body, std::size_t cost) noexcept;
   Posting post_whole(Request& send, State message, Bytes header, std::size_t cost) noexcept;
 
   std::size_t injected_below_ = 0;

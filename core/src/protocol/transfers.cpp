@@ -145,7 +145,7 @@ Ticket Transfers::start_unusual(Access access, MutableBytes buffer, const KeyFie
   if (wire::is_device_key(key)) {
     PutOptions options{.timeout = timeout};
     if (!has_own_timer) options.notify = 0;
-    return batches_.list(access, Scatter({&buffer, 1}), key, offset, options);
+    return batches_.lone(access, buffer, key, offset, options);
   }
   const std::size_t length = buffer.size();
   if (!permits(link_, key, access, offset, length)) {

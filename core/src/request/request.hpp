@@ -169,7 +169,7 @@ struct Request : RequestHead,
   std::chrono::nanoseconds timeout{};
   Grace grace;
   Endpoint endpoint;              ///< The result of a connect or an accept.
-  std::vector<std::byte> header;  ///< Of an active message that has to wait. Or what a get has read for a GPU.
+  std::vector<std::byte> header;  ///< Of an active message that has to wait. Or a copy of device memory.
 };
 
 using RequestQueue = List<Request, InQueue>;
