@@ -13,6 +13,11 @@ softnic_host_test = executable(
   'softnic-host-test', 'control_test.cpp', 'faults_test.cpp', 'limits_test.cpp',
   dependencies: [softnic_rig_dep, test_main_dep],
 )
+softnic_gpu_test = executable(
+  'softnic-gpu-test', 'dmabuf_test.cpp', 'gpu_test.cpp',
+  include_directories: softnic_include,
+  dependencies: [softnic_rig_dep, test_main_dep, dl_dep],
+)
 softnic_planted = executable('softnic-planted', 'planted.cpp', dependencies: softnic_rig_dep)
 
 softnic_modes = host_machine.cpu_family() == 'x86_64' ? ['trap', 'poll'] : ['poll']
@@ -44,6 +49,13 @@ test(
   args: [softnic_exe, softnic_library, softnic_planted, get_option('bindir'), softnic_dir, softnic_test],
   suite: 'softnic', is_parallel: false, timeout: 120,
 )
+foreach name, cases : {'gpu': '--test-suite-exclude=children', 'gpu-crashes': '--test-suite=children'}
+  test(
+    'softnic-' + name, softnic_exe,
+    args: ['--host', files('hosts/gpu.toml'), '--', softnic_gpu_test, cases],
+    suite: 'softnic', timeout: 120,
+  )
+endforeach
 # Where ib_core is loaded, libibverbs would ask it for the devices.
 test(
   'softnic-hides-kernel-devices', softroce_vm,
