@@ -11,8 +11,8 @@ namespace {
 template <class Body>
 auto with_lock(Body body) {
   if (is_forked()) abort_with("the GPU is used in a child that was forked after cuInit");
+  const std::lock_guard lock{Driver::mutex};
   Driver& driver = Driver::get();
-  const std::lock_guard lock{driver.mutex};
   return body(driver);
 }
 

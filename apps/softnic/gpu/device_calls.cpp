@@ -70,8 +70,8 @@ extern "C" {
 Result cuInit(unsigned flags) {
   if (is_forked()) return Result::not_initialized;
   if (flags != 0) return Result::invalid_value;
+  const std::lock_guard lock{Driver::mutex};
   Driver& driver = Driver::get();
-  const std::lock_guard lock{driver.mutex};
   return driver.should_fail(__func__) ? Result::no_device : driver.initialize();
 }
 

@@ -10,6 +10,8 @@
 namespace softnic::gpu {
 
 struct Driver {
+  /// Held throughout each call, `get` too: ThreadSanitizer sees no other order in this library.
+  static inline constinit std::mutex mutex;
   /// Never destroyed, because a program may call it from its own destructors.
   static Driver& get();
 
@@ -19,7 +21,6 @@ struct Driver {
   /// Counts off a failure that a test has planned.
   bool should_fail(std::string_view call);
 
-  std::mutex mutex;  ///< Held throughout each call.
   bool initialized = false;
   std::deque<Gpu> gpus;
   Allocations allocations;
@@ -49,8 +50,8 @@ inline std::string_view without_version(std::string_view call) {
 template <class Body>
 Result with_driver(std::string_view call, Body body) {
   if (is_forked()) return Result::not_initialized;
+  const std::lock_guard lock{Driver::mutex};
   Driver& driver = Driver::get();
-  const std::lock_guard lock{driver.mutex};
   if (!driver.initialized) return Result::not_initialized;
   if (driver.should_fail(call)) return call.find("Alloc") == call.npos ? Result::unknown : Result::out_of_memory;
   return body(driver);
