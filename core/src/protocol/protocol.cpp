@@ -129,7 +129,8 @@ std::optional<Body> Protocol::next_body(Request& request, std::size_t most, Byte
 
 bool Protocol::lend(Request& request, std::size_t length, std::uint32_t access, const char* verb) noexcept {
   const MutableBytes memory(request.buffer.data, length);
-  const Status fault = link_.rail().memory().lend(memory, access, link_.info.copy_limit, request.buffer.lease);
+  const std::size_t copy_limit = needs_card(request.buffer) ? 0 : link_.info.copy_limit;
+  const Status fault = link_.rail().memory().lend(memory, access, copy_limit, request.buffer.lease);
   return fault.ok() || end_for_bad_buffer(request, fault, verb);
 }
 
