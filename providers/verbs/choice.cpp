@@ -32,9 +32,12 @@ auto merit(const GidEntry& entry, const RouteFilter& filter) {
 }
 
 auto merit(const Route& route, const RouteFilter& filter) {
-  return std::tuple(route.usable, !route.emulated, !route.port.ethernet,
-                    merit(route.port.ethernet ? route.source : GidEntry{}, filter), route.port.rate,
-                    -std::int64_t{route.location.numa_distance}, -std::int64_t{route.location.bridges});
+  const auto [is_v2, is_routable, is_control, is_ipv4] = merit(route.port.ethernet ? route.source : GidEntry{}, filter);
+  const Location& location = route.location;
+  // A GPU's traffic through a processor gets a fraction of any port's rate.
+  return std::tuple(route.usable, !route.emulated, !route.port.ethernet, is_v2, is_routable,
+                    -std::int64_t{location.gpu_links}, -std::int64_t{location.gpu_numa_distance}, is_control, is_ipv4,
+                    route.port.rate, -std::int64_t{location.numa_distance}, -std::int64_t{location.bridges});
 }
 
 bool share_a_card(const Route& one, const Route& other) {

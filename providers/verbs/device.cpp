@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <fstream>
 
+#include "device_range.hpp"
 #include "failure.hpp"
 
 namespace heddle::verbs {
@@ -150,25 +151,31 @@ std::uint64_t Device::remote_address_for(std::span<std::byte> memory, std::uint3
   return secret_address(memory);
 }
 
-Handle<ibv_mr> Device::register_memory(std::span<std::byte> memory, std::uint64_t address, std::uint32_t access,
-                                       MemoryPolicy policy) const {
-  // This call drops relaxed ordering where the kernel would refuse it.
-  const auto attempt = [&](unsigned flags) {
-    return Handle<ibv_mr>(ibv_reg_mr_iova2(domain(), memory.data(), memory.size(), address, flags));
-  };
+Handle<ibv_mr> Device::try_to_register(std::size_t length, std::uint32_t access, MemoryPolicy policy,
+                                       const std::function<ibv_mr*(unsigned flags)>& call) const {
   const unsigned flags = verbs_access(access);
-  Handle<ibv_mr> region = attempt(flags);
+  Handle<ibv_mr> region(call(flags));
   // Some firmware has no strict order. Completions, reads and atomics stay behind relaxed writes, and Heddle relies on
   // nothing else. But the application may watch what peers write.
   if (!region && errno == EOPNOTSUPP && !(flags & IBV_ACCESS_RELAXED_ORDERING)) {
-    region = attempt(flags | IBV_ACCESS_RELAXED_ORDERING);
+    region.reset(call(flags | IBV_ACCESS_RELAXED_ORDERING));
     constexpr unsigned peers_write = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND;
     if (region && policy.keeps_order && flags & peers_write) {
       throw Failure(HEDDLE_CAUSE_SETTING, fmt::format("cannot register {} on {}: it has only relaxed ordering, and "
                                                       "memory.relaxed_ordering is false. Set that to auto",
-                                                      size_text(memory.size()), name_));
+                                                      size_text(length), name_));
     }
   }
+  return region;
+}
+
+Handle<ibv_mr> Device::register_memory(std::span<std::byte> memory, std::uint64_t address, std::uint32_t access,
+                                       MemoryPolicy policy) const {
+  // This call drops relaxed ordering where the kernel would refuse it.
+  const auto call = [&](unsigned flags) {
+    return ibv_reg_mr_iova2(domain(), memory.data(), memory.size(), address, flags);
+  };
+  Handle<ibv_mr> region = try_to_register(memory.size(), access, policy, std::cref(call));
   if (region) return region;
   const int error = errno;
   const std::string step = "register " + size_text(memory.size());
@@ -227,7 +234,20 @@ Registration::Registration(std::shared_ptr<Device> device, std::span<std::byte> 
     : heddle_registration{.remote_address = device->remote_address_for(memory, access)},
       device_(std::move(device)),
       region_(device_->register_memory(memory, remote_address, access, policy)),
+      start_(memory.data()),
       takes_windows_((access & HEDDLE_ACCESS_WINDOWS) != 0) {
+  remote_key = region_->rkey;
+  local_key = region_->lkey;
+}
+
+Registration::Registration(std::shared_ptr<Device> device, const heddle_device_range& range, std::uint32_t access,
+                           MemoryPolicy policy)
+    : heddle_registration{.remote_address = device->remote_address_for(bytes_of(range), access)},
+      device_(std::move(device)),
+      start_(bytes_of(range).data()) {
+  DeviceRegion made = register_device_range(*device_, range, remote_address, access, policy);
+  region_ = std::move(made.handle);
+  takes_windows_ = made.takes_windows;
   remote_key = region_->rkey;
   local_key = region_->lkey;
 }

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -14,7 +15,7 @@
 #include <vector>
 
 #include "handles.hpp"
-#include "heddle/provider.h"
+#include "heddle/provider_device_memory.h"
 #include "queue_memory.hpp"
 #include "waiter.hpp"
 
@@ -104,6 +105,10 @@ class Device {
   /// Throws `Failure`.
   [[nodiscard]] Handle<ibv_mr> register_memory(std::span<std::byte> memory, std::uint64_t address, std::uint32_t access,
                                                MemoryPolicy policy = {}) const;
+  /// Has `call` register `length` bytes with the flags for `access`, in an ordering that the card has. Returns null,
+  /// with errno set, if it is refused. Throws `Failure` if the policy forbids that ordering.
+  [[nodiscard]] Handle<ibv_mr> try_to_register(std::size_t length, std::uint32_t access, MemoryPolicy policy,
+                                               const std::function<ibv_mr*(unsigned flags)>& call) const;
 
   /// Reads the pending asynchronous events, whoever they are for, and delivers each to its queue's `AsyncEvents`.
   void route_events() noexcept;
@@ -158,18 +163,21 @@ class Registration : public heddle_registration {
  public:
   Registration(std::shared_ptr<Device> device, std::span<std::byte> memory, std::uint32_t access,
                MemoryPolicy policy = {});
+  Registration(std::shared_ptr<Device> device, const heddle_device_range& range, std::uint32_t access,
+               MemoryPolicy policy);
 
   [[nodiscard]] bool takes_windows() const noexcept { return takes_windows_; }
   [[nodiscard]] ibv_mr* region() const noexcept { return region_.get(); }
   /// What the device calls one of its bytes.
   [[nodiscard]] std::uint64_t address_of(const void* data) const noexcept {
-    return remote_address + (static_cast<const std::byte*>(data) - static_cast<const std::byte*>(region_->addr));
+    return remote_address + (static_cast<const std::byte*>(data) - start_);
   }
 
  private:
   std::shared_ptr<Device> device_;
   Handle<ibv_mr> region_;
-  bool takes_windows_;
+  const std::byte* start_;  ///< Not the region's `addr`, which for a dmabuf is an offset.
+  bool takes_windows_ = false;
 };
 
 }  // namespace heddle::verbs

@@ -15,6 +15,7 @@ verbs_sources = files(
   'connection.cpp',
   'current_route.cpp',
   'device.cpp',
+  'device_range.cpp',
   'examination.cpp',
   'failure.cpp',
   'fault.cpp',

@@ -135,6 +135,14 @@ Transport* open(const heddle_open_params& params, heddle_capabilities& capabilit
 
 Transport& as_transport(heddle_transport* transport) noexcept { return *static_cast<Transport*>(transport); }
 
+constexpr heddle_device_memory device_memory_table{
+    .size = sizeof device_memory_table,
+    .register_range = [](heddle_transport* transport, const heddle_device_range* range, std::uint32_t access,
+                         heddle_registration** registration, heddle_error* error) {
+      return guarded(
+          error, [&] { *registration = as_transport(transport).queues().register_range(*range, access).release(); });
+    }};
+
 }  // namespace
 
 heddle_provider control_table() noexcept {
@@ -184,6 +192,7 @@ heddle_provider control_table() noexcept {
   table.extension = [](const char* name) -> const void* {
     if (std::string_view(name) == HEDDLE_PACKETS) return &packets::table();
     if (std::string_view(name) == HEDDLE_ROUTES) return &route_table();
+    if (std::string_view(name) == HEDDLE_DEVICE_MEMORY) return &device_memory_table;
     return std::string_view(name) == HEDDLE_INSPECTION ? &inspection() : nullptr;
   };
   return table;

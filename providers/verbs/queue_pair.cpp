@@ -62,6 +62,8 @@ ibv_qp* create_queue_pair(QueueShape& shape, ibv_cq* completions, ibv_srq* recei
   attributes.cap.max_recv_wr = shape.receives;
   attributes.cap.max_recv_sge = receives ? 0 : 1;
   attributes.qp_type = IBV_QPT_RC;
+  // With it, mlx5 would put a short read's bytes in the CQE for the CPU to copy, which it cannot do to a GPU's memory.
+  attributes.sq_sig_all = 0;
   attributes.comp_mask = IBV_QP_INIT_ATTR_PD | (shape.operations ? IBV_QP_INIT_ATTR_SEND_OPS_FLAGS : 0);
   attributes.pd = shape.domain;
   attributes.send_ops_flags = shape.operations;

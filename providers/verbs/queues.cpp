@@ -142,6 +142,12 @@ std::unique_ptr<Registration> Queues::register_memory(std::span<std::byte> memor
   return registration;
 }
 
+std::unique_ptr<Registration> Queues::register_range(const heddle_device_range& range, std::uint32_t access) const {
+  if (!setup_.relaxes_order) access &= ~HEDDLE_ACCESS_RELAXED;
+  const MemoryPolicy policy{.keeps_order = options().relaxed_ordering == "false"};
+  return std::make_unique<Registration>(setup_.device, range, access & ~HEDDLE_ACCESS_ON_DEMAND, policy);
+}
+
 std::optional<Failure> Queues::port_outage() const {
   if (!device().port_is_down(route().port.number)) return std::nullopt;
   return failure_from([&] {

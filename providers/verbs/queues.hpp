@@ -43,6 +43,9 @@ class Queues {
   Handle<ibv_qp> make_queue_pair(AsyncEvents& async_events);
   /// `access` holds HEDDLE_ACCESS_* bits. Throws `Failure`.
   [[nodiscard]] std::unique_ptr<Registration> register_memory(std::span<std::byte> memory, std::uint32_t access) const;
+  /// Likewise, for a GPU's memory.
+  [[nodiscard]] std::unique_ptr<Registration> register_range(const heddle_device_range& range,
+                                                             std::uint32_t access) const;
 
   /// Pins more shared slots, if so many peers need them and they can be had. Returns whether it did.
   bool add_slots_for(std::size_t peers);

@@ -89,11 +89,14 @@ void list_routes(const heddle_route_params& params, heddle_route_visitor visit, 
   RouteFilter filter = filter_for(*params.open, options);
   filter.turn = params.turn;
   narrow_to_route(filter);
-  const Survey survey = Survey::take(params.numa_node);
+  const bool has_gpu = params.size > offsetof(heddle_route_params, gpu) && params.gpu;
+  const Survey survey = Survey::take(params.numa_node, "", has_gpu ? params.gpu : "");
   choose_route(survey.devices, filter);  // throws if there is none
   const Interfaces interfaces = network_interfaces();
   for (const Route& route : rank_routes(survey.devices, filter)) {
-    log.info(fmt::format("verbs: {} {}: {}", route.usable ? "may use" : "passed over", route.place(), route.reason));
+    const bool is_beside_gpu = route.location.gpu_links != Location::no_shared_switch;
+    log.info(fmt::format("verbs: {} {}: {}{}", route.usable ? "may use" : "passed over", route.place(), route.reason,
+                         is_beside_gpu ? ", on the GPU's PCI switch" : ""));
     if (!route.usable) continue;
     const std::string name = fmt::format("{}{}{}", route.device, port_mark, route.port.number);
     const NetworkPlace place{Address::of(route), prefix_length_of(route, interfaces)};

@@ -84,11 +84,11 @@ std::string what_it_lacks(const ibv_device_attr& limits) {
   return reads ? "" : "it has no reliable connections with RDMA reads (try the provider ofi)";
 }
 
-void add(Survey& survey, ibv_device* listed, std::uint32_t numa_node) {
+void add(Survey& survey, ibv_device* listed, std::uint32_t numa_node, const std::string& gpu) {
   DeviceInfo& info = survey.devices.emplace_back();
   info.name = ibv_get_device_name(listed);
   info.iwarp = listed->transport_type == IBV_TRANSPORT_IWARP;
-  info.location = Location::of(listed->ibdev_path, numa_node);
+  info.location = Location::of(listed->ibdev_path, numa_node, gpu);
   try {
     const std::shared_ptr<Device> device = Device::share(listed);
     info.emulated = device->is_emulated();
@@ -141,11 +141,11 @@ DeviceList::DeviceList() : list_(ibv_get_device_list(&count_), ibv_free_device_l
   if (!list_ || count_ == 0) throw Failure(HEDDLE_CAUSE_NO_DEVICE, "this host has no RDMA device");
 }
 
-Survey Survey::take(std::uint32_t numa_node, const std::string& only) {
+Survey Survey::take(std::uint32_t numa_node, const std::string& only, const std::string& gpu) {
   const DeviceList list;
   Survey survey;
   for (ibv_device* device : list.devices()) {
-    if (only.empty() || only == ibv_get_device_name(device)) add(survey, device, numa_node);
+    if (only.empty() || only == ibv_get_device_name(device)) add(survey, device, numa_node, gpu);
   }
   if (survey.devices.empty()) throw Failure(HEDDLE_CAUSE_NO_DEVICE, only + " has been removed");
   return survey;

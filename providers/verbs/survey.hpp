@@ -31,9 +31,10 @@ struct Survey {
   std::vector<DeviceInfo> devices;
   std::map<std::string, std::shared_ptr<Device>> opened;
 
-  /// A device or port that cannot be read is described by its problem. Distances are from `numa_node`.
-  /// With a name, the other devices are left out. Throws `Failure` if there is no device.
-  static Survey take(std::uint32_t numa_node = current_numa_node(), const std::string& only = "");
+  /// A device or port that cannot be read is described by its problem. Distances are from `numa_node`, and from the
+  /// GPU with that PCI address. With `only`, the other devices are left out. Throws `Failure` if there is no device.
+  static Survey take(std::uint32_t numa_node = current_numa_node(), const std::string& only = "",
+                     const std::string& gpu = "");
   /// Throws `Failure`.
   [[nodiscard]] const DeviceInfo& named(const std::string& name) const;
 };

@@ -13,6 +13,7 @@ test('verbs choices and windows', verbs_unit_exe, suite: 'verbs')
 verbs_test_exe = executable(
   'verbs-plugin',
   'atomics.cpp',
+  'gpu_memory.cpp',
   'host.cpp',
   'hosts.cpp',
   'lanes.cpp',
@@ -66,6 +67,7 @@ if have_mlx5_path
     ['between described devices', 'softnic', softnic_exe, ['--host', files('hosts.toml'), '--', verbs_test_exe, '--test-suite=host-mtus,host-mixed']],
     ['through outages', 'softnic', softnic_exe, ['--host', files('outages.toml'), '--', verbs_test_exe, '--test-suite=host-outages']],
     ['as the lanes of a bond', 'softnic', softnic_exe, ['--host', files('lanes.toml'), '--', verbs_test_exe, '--test-suite=host-lanes']],
+    ['with GPUs', 'softnic', softnic_exe, ['--host', files('gpus.toml'), '--', verbs_test_exe, '--test-suite=host-gpus']],
     ['on RoCE', 'softnic', softnic_exe, ['--host', files('roce.toml'), '--', resolving_exe]],
     ['with refused resources', 'softnic', find_program('refusals.sh'), [softnic_exe, verbs_test_exe]],
   ]

@@ -129,22 +129,22 @@ std::string Node::listed_problem() const {
   return problems.at(0);
 }
 
-std::vector<std::string> Node::routes(std::uint32_t numa_node, std::uint32_t turn) const {
+std::vector<std::string> Node::routes(std::uint32_t numa_node, std::uint32_t turn, const char* gpu) const {
   std::vector<std::string> names;
-  for (const auto& route : list_routes(numa_node, turn)) names.push_back(route.first);
+  for (const auto& route : list_routes(numa_node, turn, gpu)) names.push_back(route.first);
   return names;
 }
 
-std::uint32_t Node::lanes() const { return list_routes(0, 0).at(0).second; }
+std::uint32_t Node::lanes() const { return list_routes(0, 0, nullptr).at(0).second; }
 
-std::vector<std::pair<std::string, std::uint32_t>> Node::list_routes(std::uint32_t numa_node,
-                                                                     std::uint32_t turn) const {
+std::vector<std::pair<std::string, std::uint32_t>> Node::list_routes(std::uint32_t numa_node, std::uint32_t turn,
+                                                                     const char* gpu) const {
   std::vector<std::pair<std::string, std::uint32_t>> listed;
   const auto visit = [](void* visitor, const heddle_route* route) {
     static_cast<decltype(listed)*>(visitor)->emplace_back(route->name, route->lanes);
   };
   const heddle_open_params open{sizeof open, this, "", "", loopback()};
-  const heddle_route_params params{sizeof params, &open, numa_node, turn};
+  const heddle_route_params params{sizeof params, &open, numa_node, turn, gpu};
   const auto* calls = static_cast<const heddle_routes*>(table->extension(HEDDLE_ROUTES));
   heddle_error failure{};
   REQUIRE(calls->list(&params, visit, &listed, &failure) == HEDDLE_OK);
@@ -157,6 +157,14 @@ const heddle_registration* Node::pin(std::span<std::uint8_t> memory, std::uint32
   const heddle_result result =
       table->register_memory(transport, memory.data(), memory.size(), access, &registration, &failure);
   REQUIRE_MESSAGE(result == HEDDLE_OK, std::string(failure.message));
+  return registrations_.emplace_back(registration);
+}
+
+const heddle_registration* Node::pin(const heddle_device_range& range, std::uint32_t access, heddle_error& refusal) {
+  const auto* calls = static_cast<const heddle_device_memory*>(table->extension(HEDDLE_DEVICE_MEMORY));
+  REQUIRE(calls);
+  heddle_registration* registration = nullptr;
+  if (calls->register_range(transport, &range, access, &registration, &refusal) != HEDDLE_OK) return nullptr;
   return registrations_.emplace_back(registration);
 }
 

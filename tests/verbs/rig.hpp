@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "heddle/provider.h"
+#include "heddle/provider_device_memory.h"
 #include "support/checks.hpp"
 
 namespace heddle::test {
@@ -58,11 +58,14 @@ class Node : private heddle_host {
   /// Why the first device is listed as unusable, or nothing.
   [[nodiscard]] std::string listed_problem() const;
   /// Their names, best first.
-  [[nodiscard]] std::vector<std::string> routes(std::uint32_t numa_node, std::uint32_t turn) const;
+  [[nodiscard]] std::vector<std::string> routes(std::uint32_t numa_node, std::uint32_t turn,
+                                                const char* gpu = nullptr) const;
   /// How many the best route asks for.
   [[nodiscard]] std::uint32_t lanes() const;
   /// It is dropped with the node.
   const heddle_registration* pin(std::span<std::uint8_t> memory, std::uint32_t access);
+  /// Likewise, for a GPU's memory. Null if it is refused, and `refusal` then says why.
+  const heddle_registration* pin(const heddle_device_range& range, std::uint32_t access, heddle_error& refusal);
   /// Returns how many events there were.
   std::size_t poll();
   [[nodiscard]] bool arm() const { return table->arm(transport) != 0; }
@@ -78,7 +81,8 @@ class Node : private heddle_host {
  private:
   /// Names and lanes.
   [[nodiscard]] std::vector<std::pair<std::string, std::uint32_t>> list_routes(std::uint32_t numa_node,
-                                                                               std::uint32_t turn) const;
+                                                                               std::uint32_t turn,
+                                                                               const char* gpu) const;
 
   Overrides settings_;
   std::list<End> ends_;

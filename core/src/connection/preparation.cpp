@@ -1,5 +1,7 @@
 #include "connection/preparation.hpp"
 
+#include "memory/context_memory.hpp"
+
 namespace heddle::detail {
 namespace {
 
@@ -23,27 +25,31 @@ struct Listing final : SetupStep {
 };
 
 struct RouteListing final : SetupStep {
-  RouteListing(WorkerParts& parts, const Candidate& wanted, const Address& address)
-      : SetupStep(Kind::provider, fmt::format("listing the routes of {} from {}", wanted.name, address.host_text())),
+  RouteListing(WorkerParts& parts, const Candidate& wanted, const Address& address, const std::string& near)
+      : SetupStep(Kind::provider, fmt::format("listing the routes of {} from {}{}", wanted.name, address.host_text(),
+                                              near.empty() ? "" : " for the GPU at " + near)),
         worker(parts),
         position(parts.setup->routes().position()),
         candidate(wanted),
-        local(address) {}
+        local(address),
+        gpu(near) {}
   void run() override {
     const heddle_open_params open{.size = sizeof open,
                                   .host = &worker.environment->host(),
                                   .variant = candidate.variant.c_str(),
                                   .device = worker.poller.device().c_str(),
                                   .local = local.get()};
-    const heddle_route_params params{sizeof params, &open, position.numa_node, position.turn};
+    const heddle_route_params params{sizeof params, &open, position.numa_node, position.turn,
+                                     gpu.empty() ? nullptr : gpu.c_str()};
     found = std::make_shared<const std::vector<Route>>(list_routes(candidate.table, candidate.name, params));
   }
-  void finish() override { worker.setup->routes().store(candidate.name, local, found); }
+  void finish() override { worker.setup->routes().store(candidate.name, local, gpu, found); }
 
   WorkerParts& worker;
   RouteCache::Position position;
   Candidate candidate;
   Address local;
+  std::string gpu;
   Routes found;
 };
 
@@ -117,9 +123,11 @@ void Preparation::find_routes(const Candidate& candidate, const Address& local,
   if (!has_routes(candidate.table)) return then(std::make_shared<const std::vector<Route>>(1), {});
   const RouteCache::Entry* const known = worker_.setup->routes().find(candidate.name, local);
   const Routes last = known ? known->routes : nullptr;
-  if (known && (!known->is_stale() || SetupThread::get().is_in_lookup())) return then(last, {});
+  const std::string gpu = worker_.environment->memory().devices.pci_address();
+  // A connection keeps its route, so a ranking for a new GPU is worth even the wait for a name server.
+  if (known && known->gpu == gpu && (!known->is_stale() || SetupThread::get().is_in_lookup())) return then(last, {});
   try {
-    await(std::make_shared<RouteListing>(worker_, candidate, local), [last, then](SetupStep& step) {
+    await(std::make_shared<RouteListing>(worker_, candidate, local, gpu), [last, then](SetupStep& step) {
       // If no route is left, one that was in use can best say what became of it.
       then(step.outcome.ok() ? static_cast<RouteListing&>(step).found : last, step.outcome);
     });

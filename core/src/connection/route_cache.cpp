@@ -36,14 +36,14 @@ const RouteCache::Entry* RouteCache::find(const std::string& provider, const Add
   return found == entries_.end() ? nullptr : &*found;
 }
 
-void RouteCache::store(const std::string& provider, const Address& local, Routes routes) {
+void RouteCache::store(const std::string& provider, const Address& local, std::string gpu, Routes routes) {
   const Entry* const old = find(provider, local);
   std::vector<Route> ever = *routes;
   for (const Route& route : old ? *old->ever : std::vector<Route>()) {
     if (std::ranges::count(*routes, route.name, &Route::name) == 0) ever.push_back(route);
   }
-  Entry entry{provider, local, std::move(routes), Clock::now(),
-              std::make_shared<const std::vector<Route>>(std::move(ever))};
+  Entry entry{provider,          local,        std::move(gpu),
+              std::move(routes), Clock::now(), std::make_shared<const std::vector<Route>>(std::move(ever))};
   if (old) entries_.erase(entries_.begin() + (old - entries_.data()));
   if (entries_.size() == max_route_lists) entries_.erase(entries_.begin());
   entries_.push_back(std::move(entry));

@@ -29,6 +29,7 @@ class RouteCache {
   struct Entry {
     std::string provider;
     Address local;
+    std::string gpu;  ///< The PCI address of the GPU that they were ranked for, if any.
     Routes routes;
     Clock::time_point listed_at;
     Routes ever;  ///< Those, and then the ones that earlier listings had, whose ports may come back.
@@ -41,7 +42,7 @@ class RouteCache {
 
   /// Null if they have not been listed for this address of a control socket. Valid until the next `store`.
   [[nodiscard]] const Entry* find(const std::string& provider, const Address& local) const noexcept;
-  void store(const std::string& provider, const Address& local, Routes routes);
+  void store(const std::string& provider, const Address& local, std::string gpu, Routes routes);
   /// The host may have changed, so its routes will soon be listed again.
   void note_failure(const std::string& provider) noexcept;
 
