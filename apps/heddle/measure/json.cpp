@@ -12,6 +12,7 @@ namespace {
 Op op_of(const Json& value) { return find_op(value.get<std::string>()).value(); }
 Atomic atomic_of(const Json& value) { return find_atomic(value.get<std::string>()).value(); }
 Buffers buffers_of(const Json& value) { return find_buffers(value.get<std::string>()).value(); }
+Role role_of(const Json& value) { return find_role(value.get<std::string>()).value(); }
 std::string text_of(const Json& value) { return one_line(value.get<std::string>()); }
 
 GpuPath gpu_path_of(const Json& value) {
@@ -193,7 +194,7 @@ void from_json(const Json& json, Plan& plan) {
   json.at("events").get_to(plan.events);
   if (json.contains("working_set")) plan.working_set = whole(json.at("working_set"));
   if (json.contains("warm_up")) plan.warm_up = json.at("warm_up").get<double>();
-  if (json.contains("gpu_side")) plan.gpu_side = find_role(json.at("gpu_side").get<std::string>()).value();
+  if (json.contains("gpu_side")) plan.gpu_side = role_of(json.at("gpu_side"));
 }
 
 void to_json(Json& json, const Greeting& greeting) {
