@@ -176,7 +176,7 @@ TEST_CASE("our allocations export at any size and alignment, if the GPU exports 
     const std::string why = export_refusal(data, length);
     CHECK_MESSAGE(why.empty() == must_export(), why);
   }
-  CHECK((refusal(table->flush, gpu) == "") == (!needs_flush() || can_flush()));
+  CHECK(refusal(table->flush, gpu).empty() == (!needs_flush() || can_flush()));
 }
 
 TEST_CASE("small allocations of the program's have identities of their own, though they may share a page") {
