@@ -14,10 +14,15 @@ namespace heddle::detail {
 [[gnu::always_inline]] inline bool is_host_only(const void* handle) noexcept {
 #if defined(__x86_64__) && !defined(__clang_analyzer__)
   // Compilers load an atomic into a register before they compare it.
-  bool is_above = false;
-  asm("cmpq %[gate], %[handle]" : "=@cca"(is_above) : [gate] "m"(device_gate), [handle] "r"(handle));
-  if (is_above && !handle) __builtin_unreachable();
-  return is_above;
+  asm goto("cmpq %[gate], %[handle]\n\tjbe %l[refuse]"
+           :
+           : [gate] "m"(device_gate), [handle] "r"(handle)
+           : "cc"
+           : refuse);
+  if (!handle) __builtin_unreachable();
+  return true;
+refuse:
+  return false;
 #else
   return handle && device_gate.load(std::memory_order_relaxed) == 0;
 #endif

@@ -41,7 +41,7 @@ typedef struct heddle_domain {
   /* All zeros, and aligned to 256 bytes. `length` is never 0. */
   heddle_result (*allocate)(const heddle_gpu* gpu, size_t length, void** data, heddle_error* error);
   void (*free)(const heddle_gpu* gpu, void* data);
-  /* Readies memory, the program's own or from `allocate`, and says whose it is. Fails unless all of it is on one GPU. */
+  /* Readies any memory, and says whose it is. Fails with HEDDLE_CAUSE_SETTING unless all of it is on one GPU. */
   heddle_result (*adopt)(const void* data, size_t length, const heddle_gpu** gpu, heddle_error* error);
   /* Differs once any of these bytes have been freed, even if their address is in use again. 0 for memory whose pages
    * may move, which no card is then given. It is asked before each direct transfer, so it should be quick. */

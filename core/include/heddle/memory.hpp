@@ -19,7 +19,7 @@ enum class MemoryKind : std::uint32_t {
   /// Host memory that peers on shm can map, if a region covers exactly all of it: their puts and gets are then plain
   /// copies. Each allocation takes a descriptor and whole pages. Not for `register_memory`.
   shared = 1,
-  /// A GPU's memory, which the CPU cannot touch. It may be a buffer of any operation, but only while its `Memory` lives.
+  /// A GPU's memory, which the CPU cannot touch. Any operation takes it while its `Memory` lives.
   device = 2,
 };
 

@@ -84,7 +84,7 @@ template <class T = void, class Start>
 /// So the arguments wait in memory, and no register has to be saved for them.
 template <class Call>
 [[gnu::always_inline]] inline heddle_code try_inline(const Call& call) noexcept {
-  if (!detail::is_host_only(call.endpoint) || call.options) [[unlikely]]
+  if (call.options || !detail::is_host_only(call.endpoint)) [[unlikely]]
     return call.post();
   detail::Channel& channel = detail::Channel::of(*call.endpoint);
   if (!call.attempt(channel)) [[unlikely]]

@@ -101,7 +101,7 @@ void Protocol::on_copies_ended(Request& request) noexcept {
 
 bool Protocol::card_reaches(Request& request, std::uint32_t access) noexcept {
   Buffer& buffer = request.buffer;
-  if (!buffer.pipeline || buffer.pieces.size() != 1 || must_copy(request)) return false;
+  if (!buffer.pipeline || buffer.pieces.size() != 1 || !link_.has(feature::pull) || must_copy(request)) return false;
   if (buffer.lease) return true;
   const bool writes = access == HEDDLE_ACCESS_LOCAL_WRITE;
   Lease lease;

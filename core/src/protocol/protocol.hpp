@@ -73,10 +73,9 @@ class Protocol : public Poster {
   [[nodiscard]] bool must_copy(const Request& request) const noexcept {
     return request.is_timed && !link_.info.abortable;
   }
-  /// Whether a rendezvous may use the caller's buffer as it is.
-  [[nodiscard]] bool may_lend(Request& request, std::uint32_t access) noexcept {
-    return link_.has(feature::pull) && (request.buffer.pieces.empty() || card_reaches(request, access)) &&
-           !must_copy(request);
+  /// Whether a rendezvous may use the caller's buffer as it is. Device memory must have its lease already.
+  [[nodiscard]] bool may_lend(const Request& request) const noexcept {
+    return link_.has(feature::pull) && (request.buffer.pieces.empty() || request.buffer.lease) && !must_copy(request);
   }
   /// Whether the buffer is device memory that the card can use in place. For local access it then has its lease.
   [[nodiscard, gnu::cold]] bool card_reaches(Request& request, std::uint32_t access) noexcept;

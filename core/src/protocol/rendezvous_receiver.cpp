@@ -23,9 +23,16 @@ bool RendezvousReceiver::prepare(Request& receive, const wire::Offer& offer) noe
   receive.start_work();
   backlog_.add_receive(receive, *this);
   const std::size_t length = std::min<std::uint64_t>(receive.buffer.length, offer.length);
-  if (length == 0 || !offer.pullable || !may_lend(receive, HEDDLE_ACCESS_LOCAL_WRITE))
-    return prepare_to_copy(receive, length, true, "receive");
+  if (!receive.buffer.pieces.empty()) [[unlikely]]
+    return prepare_pieces(receive, length, offer.pullable != 0);
+  if (length == 0 || !offer.pullable || !may_lend(receive)) return check_once(receive, length, true, "receive");
   return register_once(receive, length, HEDDLE_ACCESS_LOCAL_WRITE, "receive");
+}
+
+[[gnu::noinline]] bool RendezvousReceiver::prepare_pieces(Request& receive, std::size_t length,
+                                                          bool is_pullable) noexcept {
+  return (length != 0 && is_pullable && card_reaches(receive, HEDDLE_ACCESS_LOCAL_WRITE)) ||
+         prepare_to_copy(receive, length, true, "receive");
 }
 
 void RendezvousReceiver::accept(Request& receive, Tag tag, const wire::Offer& offer) noexcept {
@@ -33,7 +40,7 @@ void RendezvousReceiver::accept(Request& receive, Tag tag, const wire::Offer& of
   receive.buffer.length = note_match(receive, {tag, offer.length, link_.id, offer.immediate});
   receive.emplace<State>() = {offer.request, {offer.address, offer.key}, wire::Kind::release, {}};
   if (receive.buffer.length == 0) return release_sender(receive);
-  const bool pulls = offer.pullable && may_lend(receive, HEDDLE_ACCESS_LOCAL_WRITE);
+  const bool pulls = offer.pullable && may_lend(receive);
   receive.step = pulls ? pulling : asking;
   if (pulls && link_.outbox.is_empty(Outbox::service)) pull(receive);
   if (receive.step != awaiting_pull) link_.outbox.enqueue(receive, pulls ? Outbox::service : Outbox::control);

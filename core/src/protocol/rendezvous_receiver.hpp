@@ -40,6 +40,7 @@ class RendezvousReceiver final : public Protocol, public OfferTaker {
   void let_go(Request& receive, const Status& why) noexcept override;
   void end_without_peer(Request& receive, const Status& why) noexcept override;
 
+  bool prepare_pieces(Request& receive, std::size_t length, bool is_pullable) noexcept;
   Posting pull(Request& receive) noexcept;
   Posting ask(Request& receive) noexcept;
   Posting answer(Request& receive) noexcept;

@@ -38,7 +38,7 @@ Posting RendezvousSender::offer_later(Request& send, const Envelope& envelope, P
                                                                        const Envelope& envelope) noexcept {
   if (!link_.credits().can_spend(envelope.cost) || !link_.credits().can_offer()) return Posting::wait;
   const MutableBytes memory(send.buffer.data, send.buffer.length);
-  const bool lends = !memory.empty() && may_lend(send, HEDDLE_ACCESS_REMOTE_READ);
+  const bool lends = !memory.empty() && (may_lend(send) || card_reaches(send, HEDDLE_ACCESS_REMOTE_READ));
   if (lends && !send.is_checked &&
       link_.rail().memory().lend_for_window(memory, link_.info.copy_limit, send.buffer.lease)) {
     const Lane::Opening opening = link_.lane.open_window(memory, HEDDLE_ACCESS_REMOTE_READ, send.buffer.lease);

@@ -215,7 +215,7 @@ Registration RailMemory::register_with_room(Range range, std::uint32_t access) {
   }
 }
 
-/// Without a dmabuf, the kernel may still know the address as peer memory.
+/// Without a dmabuf, the kernel may still know the address as peer memory. That is of use only if it can be flushed.
 Registration RailMemory::register_device(const DeviceMemory& memory, Range range, std::uint32_t access) const {
   if (!register_range_) throw Error(device_refusal_);
   if (const Status fault = memory.check_pages(); !fault.ok()) throw Error(fault);
@@ -226,6 +226,8 @@ Registration RailMemory::register_device(const DeviceMemory& memory, Range range
   } catch (const Error&) {
     if (!memory.gpu) throw;
     no_dmabuf = current_failure();
+    require_of_domain(no_dmabuf.message(),
+                      [&](heddle_error* error) { return memory.domain->flush(memory.gpu, error); });
   }
   heddle_registration* handle = nullptr;
   heddle_error error{};
@@ -236,7 +238,7 @@ Registration RailMemory::register_device(const DeviceMemory& memory, Range range
   if (attempt(exported.descriptor.get())) return {handle, rail_.calls().deregister};
   const Status refusal = provider_failure(error, rail_.name());
   if (no_dmabuf.ok()) throw Error(refusal);
-  raise(refusal.code(), "{}, and {}", no_dmabuf.message(), refusal.message());
+  raise(refusal.code(), "{}. Nor is it peer memory: {}", no_dmabuf.message(), refusal.message());
 }
 
 Registration RailMemory::register_now(Range range, std::uint32_t access) const {

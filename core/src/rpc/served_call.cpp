@@ -144,8 +144,7 @@ void ServedCall::on_transfer_ended(Transfer& transfer, const Status& status) noe
 // The answer.
 
 HEDDLE_INLINE void ServedCall::reply(Bytes data) noexcept {
-  if (stage_ != Stage::borrowed || may_have_device_memory() || !try_post(client(), wire::Answer{id_, Code::ok}, data))
-      [[unlikely]]
+  if (stage_ != Stage::borrowed || !try_post(client(), wire::Answer{id_, Code::ok}, data)) [[unlikely]]
     return reply_with_copy(data);
   stage_ = Stage::spare;
   method_->figures.note_success(start_);
@@ -278,7 +277,9 @@ detail::ServedCall& whole(detail::CallHead* call) noexcept { return *static_cast
 Endpoint Call::client() const noexcept { return call_ ? whole(call_).client() : Endpoint(); }
 
 void Call::reply(Bytes data) const noexcept {
-  if (call_) whole(call_).reply(data);
+  if (is_host_only(call_)) [[likely]]
+    return whole(call_).reply(data);
+  if (call_) whole(call_).reply_with_copy(data);
 }
 
 void Call::reply(Bytes data, std::shared_ptr<const void> owner) const noexcept {
