@@ -100,6 +100,18 @@ TEST_CASE_FIXTURE(Card, "a send whose window is open keeps its turn, or closes i
   CHECK(worker.windows.empty());
 }
 
+TEST_CASE_FIXTURE(Card, "an active message keeps its header, however often its offer finds the provider full") {
+  lane.is_full = true;
+  const Operation<> sending(lane->sends.send_active(3, bytes_in("header"), Bytes(memory), {}));
+  for (int turn = 0; turn < 3; ++turn) worker.engine->progress();
+  lane.is_full = false;
+  worker.settle();
+  const std::string body = lane.take(wire::Kind::active_offer).body;
+  CHECK(body.size() == 6 + sizeof(wire::Offer));
+  CHECK(body.starts_with("header"));
+  worker.shut_down();
+}
+
 TEST_CASE_FIXTURE(Card, "a send that can have no window has a registration of its own, which ends with it") {
   worker.has_windows_left = false;
   const Operation<> sending = send();

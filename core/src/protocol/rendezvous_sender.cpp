@@ -27,7 +27,8 @@ namespace heddle::detail {
 
 /// It keeps its place in the queue, but can no longer be withdrawn at once.
 Posting RendezvousSender::offer_later(Request& send, const Envelope& envelope, Posting why) noexcept {
-  send.emplace<Envelope>() = Envelope(envelope);
+  if (send.step == offering) return why;  // `envelope` is then its state
+  send.emplace<Envelope>() = envelope;
   send.driver = this;
   send.step = offering;
   send.started = true;
