@@ -3,9 +3,10 @@
 def skip_reason:
   [(.stdout, .stderr) // "" | split("\n")[] | select(startswith("SKIP: "))[6:]] | first // "no reason given";
 
-# So that the end of a long log is enough to tell what went wrong.
+# So that the end of a long log is enough to tell what went wrong. The last lines of stderr may say it in other words.
 def complaints:
-  [(.stdout, .stderr) // "" | split("\n")[] | select(test("ERROR|FAIL|^ +(values|logged):"))][:6]
+  [(.stdout, .stderr) // "" | split("\n")[] | select(test("ERROR|FAIL|^ +(values|logged):"))][:6] as $marked
+  | $marked + ([.stderr // "" | split("\n")[] | select(. != "")][-3:] - $marked)
   | map("\n    " + .[:300]) | add // "";
 
 def judge:

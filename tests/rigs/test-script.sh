@@ -9,7 +9,7 @@ sh = find_program('sh')
 test('passes', sh, args: ['-c', 'test -z "$HEDDLE_PROVIDER$FI_PROVIDER"'])
 test('skips', sh, args: ['-c', 'echo looking; echo "SKIP: no such rig"; exit 77'])
 test('mute', sh, args: ['-c', 'exit 77'])
-test('fails', sh, args: ['-c', 'echo ERROR: $((6 * 7)) bytes differ; exit 3'])
+test('fails', sh, args: ['-c', 'echo ERROR: $((6 * 7)) bytes differ; echo its last words >&2; exit 3'])
 test('hangs', sh, args: ['-c', 'exec sleep 60'], timeout: 1)
 MESON
 
@@ -37,7 +37,7 @@ expect_summary "0 passed, 1 failed, 0 skipped"
 
 run "$project/scripts/test"
 expect_status 1
-expect_contains "$stdout" $'fails: FAIL, status 3\n    ERROR: 42 bytes differ'
+expect_contains "$stdout" $'fails: FAIL, status 3\n    ERROR: 42 bytes differ\n    its last words'
 expect_contains "$stdout" "hangs: timed out"
 expect_summary "1 passed, 2 failed, 2 skipped"
 

@@ -57,7 +57,7 @@ pid_t start(const ProcessBody& body, int line, int other_line) {
   try {
     body(line);
   } catch (const std::exception& error) {
-    std::cout << "exception: " << error.what() << "\n";
+    std::cout << "ERROR: exception: " << error.what() << "\n";
     a_check_failed = true;
   } catch (...) {
     a_check_failed = true;

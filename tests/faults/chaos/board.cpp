@@ -17,7 +17,7 @@ Board& board() {
 }
 
 void fail_run(const std::string& complaint) {
-  std::fprintf(stderr, "chaos, HEDDLE_TEST_SEED=%" PRIu64 ", process %d: %s\n", board().seed, ::getpid(),
+  std::fprintf(stderr, "ERROR in chaos, HEDDLE_TEST_SEED=%" PRIu64 ", process %d: %s\n", board().seed, ::getpid(),
                complaint.c_str());
   board().has_failed = true;
   ::_exit(1);

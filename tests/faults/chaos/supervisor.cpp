@@ -60,7 +60,7 @@ pid_t spawn(const std::function<void()>& body) {
 void reap(pid_t& child) {
   int status = 0;
   if (child == 0 || ::waitpid(child, &status, WNOHANG) != child) return;
-  if (WIFSIGNALED(status)) std::fprintf(stderr, "chaos: process %d got signal %d\n", child, WTERMSIG(status));
+  if (WIFSIGNALED(status)) std::fprintf(stderr, "ERROR: process %d got signal %d\n", child, WTERMSIG(status));
   if (status != 0) board().has_failed = true;
   child = 0;
 }
