@@ -17,6 +17,7 @@ cache_hit_exe = executable(
   'cache-hit',
   'cache_hit.cpp',
   objects: libheddle.extract_all_objects(recursive: false),
+  link_whole: core_setup,
   include_directories: [public_include, core_include],
   dependencies: core_deps,
 )

@@ -31,35 +31,6 @@ core_sources = files(
   'src/bond/health.cpp',
   'src/bond/lane_set.cpp',
   'src/bond/shared_notes.cpp',
-  'src/config/document.cpp',
-  'src/config/file.cpp',
-  'src/config/lookalikes.cpp',
-  'src/config/outline.cpp',
-  'src/config/secret.cpp',
-  'src/config/settings.cpp',
-  'src/config/table.cpp',
-  'src/config/unquoted.cpp',
-  'src/config/values.cpp',
-  'src/connection/acceptor.cpp',
-  'src/connection/bond_monitor.cpp',
-  'src/connection/byte_stream.cpp',
-  'src/connection/control_socket.cpp',
-  'src/connection/dial_race.cpp',
-  'src/connection/dialler.cpp',
-  'src/connection/handshake.cpp',
-  'src/connection/interface.cpp',
-  'src/connection/lane_dialler.cpp',
-  'src/connection/lane_opener.cpp',
-  'src/connection/lane_responder.cpp',
-  'src/connection/lane_socket.cpp',
-  'src/connection/lobby.cpp',
-  'src/connection/loss_detector.cpp',
-  'src/connection/preparation.cpp',
-  'src/connection/rail_plan.cpp',
-  'src/connection/responder.cpp',
-  'src/connection/route_cache.cpp',
-  'src/connection/session.cpp',
-  'src/connection/setup_queue.cpp',
   'src/context/environment.cpp',
   'src/link/lane.cpp',
   'src/link/link.cpp',
@@ -122,6 +93,38 @@ core_sources = files(
   'src/worker/sleeper.cpp',
 )
 
+# Settings and connecting are on no hot path.
+setup_sources = files(
+  'src/config/document.cpp',
+  'src/config/file.cpp',
+  'src/config/lookalikes.cpp',
+  'src/config/outline.cpp',
+  'src/config/secret.cpp',
+  'src/config/settings.cpp',
+  'src/config/table.cpp',
+  'src/config/unquoted.cpp',
+  'src/config/values.cpp',
+  'src/connection/acceptor.cpp',
+  'src/connection/bond_monitor.cpp',
+  'src/connection/byte_stream.cpp',
+  'src/connection/control_socket.cpp',
+  'src/connection/dial_race.cpp',
+  'src/connection/dialler.cpp',
+  'src/connection/handshake.cpp',
+  'src/connection/interface.cpp',
+  'src/connection/lane_dialler.cpp',
+  'src/connection/lane_opener.cpp',
+  'src/connection/lane_responder.cpp',
+  'src/connection/lane_socket.cpp',
+  'src/connection/lobby.cpp',
+  'src/connection/loss_detector.cpp',
+  'src/connection/preparation.cpp',
+  'src/connection/rail_plan.cpp',
+  'src/connection/responder.cpp',
+  'src/connection/route_cache.cpp',
+  'src/connection/session.cpp',
+  'src/connection/setup_queue.cpp',
+)
 core_include = [include_directories('src'), common_include]
 core_deps = [
   boost_dep,
@@ -142,16 +145,29 @@ subdir('src/c')
 subdir('src/packet')
 subdir('src/rpc')
 
+version_arg = '-DHEDDLE_VERSION="@0@"'.format(meson.project_version())
+# It follows the option `unity` too.
+core_setup = static_library(
+  'heddle-setup',
+  setup_sources,
+  include_directories: [public_include, core_include],
+  cpp_args: [version_arg, '-DBOOST_DISABLE_ASSERTS', fuzz_args],
+  dependencies: core_deps,
+  override_options: ['cpp_std=c++20'],
+  gnu_symbol_visibility: 'inlineshidden',
+  pic: true,
+)
+
 # It rises with each break of the binary interface, as do exports.map's version and the Debian package's name.
 soversion = '1'
 core_map = meson.current_source_dir() / 'exports.map'
 libheddle = shared_library(
   'heddle',
   core_sources,
-  link_whole: [c_api, call_layer, packet_queues],
+  link_whole: [c_api, call_layer, core_setup, packet_queues],
   soversion: soversion,
   include_directories: [public_include, core_include],
-  cpp_args: ['-DHEDDLE_VERSION="@0@"'.format(meson.project_version()), core_args, fuzz_args],
+  cpp_args: [version_arg, core_args, fuzz_args],
   dependencies: core_deps,
   # The unmap monitor's thread never ends, so its code must stay.
   link_args: ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions', '-Wl,--version-script=' + core_map],

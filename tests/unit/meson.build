@@ -23,6 +23,7 @@ unit_exe = executable(
   'tls.cpp',
   'windows.cpp',
   objects: libheddle.extract_all_objects(recursive: false),
+  link_whole: core_setup,
   include_directories: [public_include, core_include],
   cpp_args: '-DHEDDLE_SETTINGS_PAGE="@0@"'.format(meson.project_source_root() / 'docs/settings.md'),
   dependencies: [core_deps, test_main_dep],
