@@ -123,6 +123,18 @@ report() {
     END { printf "%s", failures; exit failures != "" }' "$scratch"/{heddle,ucx} -
 }
 
+# If the software NIC is kept from its processor, the polls that wait for it are counted too. That only ever adds, so a
+# row that has really grown fails each time.
+recount_failed_rows() {
+  local rig
+  report | sed -nE 's#^FAILED: ((mlx5|rails)/[^ ]+) (is above|takes).*#\1 -#p' | sort -u >"$scratch/rows" || true
+  [[ -s $scratch/rows ]] || return 0
+  sed 's/\(.*\) -/Counting \1 again./' "$scratch/rows"
+  awk 'NR == FNR { again[$1]; next } !($2 in again)' "$scratch"/{rows,heddle} >"$scratch/kept"
+  for rig in mlx5 rails; do count heddle "$rig" "$build/bench/count-heddle"; done >>"$scratch/kept"
+  mv "$scratch/kept" "$scratch/heddle"
+}
+
 choose_rows >"$scratch/rows"
 [[ -s $scratch/rows ]] || { echo "No row of $limits matches ${ROWS:-}." >&2 && exit 2; }
 
@@ -136,6 +148,7 @@ wait "$theirs" || status=1
 ((status == 0)) || exit 1
 
 [[ -z ${UPDATE:-} ]] || update_limits
+for _ in 1 2; do recount_failed_rows; done
 report || status=1
 if grep . "$scratch/strays"; then status=1; fi
 exit "$status"
