@@ -24,6 +24,10 @@ test_support_dep = declare_dependency(
 # For the programs that take longer to optimise than to run.
 unoptimised = ['optimization=0']
 
+# Priorities. Meson lets all other tests end before one that runs alone, so the long parallel ones go first, together.
+longest_test = 2
+long_test = 1
+
 needs_userfaultfd = executable('needs-userfaultfd', 'support/needs_userfaultfd.cpp')
 
 compilers_env = {'CC': ' '.join(meson.get_compiler('c').cmd_array()), 'CXX': ' '.join(cpp.cmd_array())}

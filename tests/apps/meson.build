@@ -114,6 +114,9 @@ if have_softnic and have_ofi
   on_softnic += {'providers': ['providers.sh'], 'compare': ['compare.sh'], 'compare-remote': ['compare-remote.sh']}
 endif
 
+# These depend on no timing, and so need not run alone.
+untimed = ['usage', 'config', 'config-upgrade', 'compare-output', 'large-input']
+
 here = meson.current_source_dir()
 foreach name, words : on_loopback + on_softnic
   command = []
@@ -127,7 +130,8 @@ foreach name, words : on_loopback + on_softnic
     test('apps-' + name, softnic_exe, args: ['--', command], suite: ['apps', 'softnic'], kwargs: apps_options)
   else
     suites = name in ['shapes', 'serve'] ? ['apps', 'threads'] : 'apps'
-    test('apps-' + name, find_program('bash'), args: command, suite: suites, kwargs: apps_options)
+    options = apps_options + (name in untimed ? {'is_parallel': true, 'priority': long_test} : {})
+    test('apps-' + name, find_program('bash'), args: command, suite: suites, kwargs: options)
   endif
 endforeach
 if have_ofi

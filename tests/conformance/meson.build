@@ -101,6 +101,7 @@ foreach rig : rigs
       suite: ['conformance', rig[1]] + (is_variant ? ['variants'] : []),
       # Two guests on two processors take longer together than in turn.
       is_parallel: rig[1] != 'softroce',
+      priority: threshold == 'auto' and (rig[1] == 'softnic' or rig[0].endswith('RDM')) ? longest_test : long_test,
       timeout: 600,
     )
   endforeach

@@ -104,6 +104,7 @@ if get_option('b_sanitize') == 'none'
     ],
     depends: [heddle_exe, conformance_exe, plugins, have_softnic ? softnic_exe : []],
     suite: ['examples', 'conformance', 'loopback'],
+    priority: long_test,
     timeout: 600,
   )
 endif

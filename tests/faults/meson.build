@@ -46,7 +46,7 @@ foreach name, words : {
     conformance_exe,
     env: unruly_tcp + {'HEDDLE_TEST_UNRULY': words},
     suite: ['faults', 'conformance', 'loopback', 'variants'],
-    kwargs: fault_options + {'is_parallel': true},
+    kwargs: fault_options + {'is_parallel': true, 'priority': long_test},
   )
 endforeach
 
@@ -61,7 +61,7 @@ test(
     'HEDDLE_TEST_UNRULY': 'delay,full,no-send-after-write,no-cheap-registration,register-local',
   },
   suite: ['faults', 'conformance', 'loopback', 'variants'],
-  kwargs: fault_options + {'is_parallel': true},
+  kwargs: fault_options + {'is_parallel': true, 'priority': long_test},
 )
 
 test(

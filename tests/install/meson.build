@@ -5,8 +5,7 @@ install_options = {
   'depends': [heddle_exe, plugins, have_softnic ? [softnic_exe, softnic_library] : []],
   'env': compilers_env,
   'suite': 'install',
-  # Each `meson install` writes the same log.
-  'is_parallel': false,
+  'priority': long_test,
   'timeout': 120,
 }
 

@@ -72,6 +72,6 @@ test(
   env: {'HEDDLE_PROVIDER': 'verbs', 'HEDDLE_MEMORY_ODP': 'on', 'HEDDLE_MEMORY_RELAXED_ORDERING': 'true'},
   depends: plugins,
   suite: ['conformance', 'softnic'],
-  is_parallel: false,
+  priority: longest_test,
   timeout: 600,
 )

@@ -112,6 +112,7 @@ foreach profile, unfit : {'efa': 'tcp', 'cxi': 'tcp,faults', 'psm3': 'tcp,faults
     env: posed,
     depends: plugins + [fabric_shim],
     suite: ['conformance', 'ofi', 'variants'],
+    priority: longest_test,
     timeout: 600,
   )
 endforeach

@@ -94,6 +94,7 @@ if have_mlx5_path
     env: {'HEDDLE_PROVIDER': 'verbs'},
     depends: plugins,
     suite: ['verbs', 'conformance', 'softnic'],
+    priority: longest_test,
     timeout: 600,
   )
 
