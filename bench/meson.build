@@ -17,6 +17,7 @@ cache_hit_exe = executable(
   'cache-hit',
   'cache_hit.cpp',
   objects: libheddle.extract_all_objects(recursive: false),
+  link_whole: core_setup,
   include_directories: [public_include, core_include],
   dependencies: core_deps,
 )
@@ -26,6 +27,7 @@ gpu_pipeline_exe = executable(
   'gpu-pipeline',
   'gpu_pipeline.cpp',
   objects: libheddle.extract_all_objects(recursive: false),
+  link_whole: core_setup,
   include_directories: [public_include, core_include],
   dependencies: core_deps,
 )
