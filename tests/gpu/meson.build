@@ -44,4 +44,17 @@ if have_softnic
       timeout: 300,
     )
   endforeach
+
+  # `scripts/variants gpu` runs the other combinations.
+  foreach run : ['shm: client', 'tcp: both', 'verbs mlx5, dmabuf: both']
+    test(
+      'conformance with device buffers on ' + run.replace(':', ','),
+      find_program('every-rig'),
+      args: [meson.project_build_root(), '^' + run],
+      depends: plugins + [softnic_exe, conformance_exe],
+      suite: ['gpu', 'conformance', 'softnic'],
+      priority: long_test,
+      timeout: 600,
+    )
+  endforeach
 endif

@@ -348,8 +348,9 @@ void Session::leave_busy_peer(const Status& why) {
   std::uint64_t must_arrive = stream.essential_count();
   // A message arrives after the puts that have ended, so one more speaks for them.
   if (channel_->backlog.ordering.has_unconfirmed_puts()) {
-    if (stream.return_credits() != Posting::posted) return stop(why);
-    must_arrive = stream.credits.sent();
+    const std::uint64_t flush = channel_->backlog.ordering.flush_after_puts();
+    if (flush == 0 && stream.return_credits() != Posting::posted) return stop(why);
+    must_arrive = flush != 0 ? std::max(must_arrive, flush) : stream.credits.sent();
   }
   tell(FrameKind::left, must_arrive, stream.credits.received(), printable(why.message()));
   end(why);

@@ -45,6 +45,11 @@ class Ordering {
   [[nodiscard]] bool has_unshown_writes() const noexcept { return last_device_write_ != 0; }
   void note_asked(const Request& flush) noexcept {
     if (last_device_write_ < flush.order) last_device_write_ = 0;
+    if (flush.order == last_flush_.place) last_asked_ = {last_flush_.puts, link_.credits().sent()};
+  }
+  /// If a flush has gone as a message after the last put, the count of messages up to it. Otherwise 0.
+  [[nodiscard]] std::uint64_t flush_after_puts() const noexcept {
+    return last_asked_.puts == link_.meter.put.count.get() ? last_asked_.place : 0;
   }
 
   /// A message that is posted from now on cannot overtake the transfer.
@@ -81,6 +86,7 @@ class Ordering {
   bool message_waits_ = false;
   Mark last_flush_;    ///< Its place is its order.
   Mark last_ordered_;  ///< Its place is the count of messages before it.
+  Mark last_asked_;    ///< Its place is the count of messages with it.
   std::uint64_t flushed_puts_ = 0;
   std::uint64_t last_device_write_ = 0;  ///< Its order.
 };

@@ -134,7 +134,7 @@ typedef struct heddle_method {
   uint64_t opaque[6];
 } heddle_method;
 
-/* A buffer that a call lends to its handler: any host memory, of any size. */
+/* A buffer that a call lends to its handler: any host memory or known device memory, of any size. */
 typedef struct heddle_lent {
   void* data;
   size_t length;
