@@ -35,6 +35,7 @@ Driver find_calls(void* library) {
   require(calls.retain_primary_context, "cuDevicePrimaryCtxRetain");
   require(calls.get_current_context, "cuCtxGetCurrent");
   require(calls.get_current_device, "cuCtxGetDevice");
+  require(calls.exchange_capture_mode, "cuThreadExchangeStreamCaptureMode");
   require(calls.push_context, "cuCtxPushCurrent_v2");
   require(calls.pop_context, "cuCtxPopCurrent_v2");
   require(calls.allocate, "cuMemAlloc_v2");

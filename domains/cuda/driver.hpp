@@ -34,6 +34,8 @@ enum class PointerAttribute : int {
   buffer_id = 7,
   is_managed = 8,
   device_ordinal = 9,
+  range_start = 11,
+  range_size = 12,
 };
 
 constexpr unsigned memory_type_device = 2;
@@ -60,6 +62,7 @@ struct Driver {
   Result (*retain_primary_context)(Context* context, int device);
   Result (*get_current_context)(Context* context);
   Result (*get_current_device)(int* device);
+  Result (*exchange_capture_mode)(int* mode);
   Result (*push_context)(Context context);
   Result (*pop_context)(Context* context);
 

@@ -42,21 +42,27 @@ class Gpu : public heddle_gpu {
   mutable Stream stream_ = nullptr;
 };
 
-/// Makes a GPU's primary context current, and then gives the thread its own back.
+/// Makes a GPU's primary context current, and then gives the thread its own back. Meanwhile the thread's capture
+/// mode is relaxed, or the driver would refuse our calls, and spoil the graph, while the program captures one.
 class CurrentContext {
  public:
   explicit CurrentContext(const Gpu& gpu) : calls_(driver()) {
     gpu.check(calls_.push_context(gpu.primary_context()), "cuCtxPushCurrent");
+    calls_.exchange_capture_mode(&capture_mode_);
   }
   CurrentContext(const CurrentContext&) = delete;
   CurrentContext& operator=(const CurrentContext&) = delete;
   ~CurrentContext() {
+    calls_.exchange_capture_mode(&capture_mode_);
     Context popped = nullptr;
     calls_.pop_context(&popped);
   }
 
  private:
+  static constexpr int relaxed = 2;
+
   const Driver& calls_;
+  int capture_mode_ = relaxed;
 };
 
 }  // namespace heddle::cuda

@@ -15,6 +15,8 @@ struct Pointer {
   unsigned type = 0;
   unsigned managed = 0;
   int ordinal = 0;
+  Address range_start = 0;  ///< Of the allocation, or of the addresses that were reserved for mappings.
+  std::size_t range_size = 0;
 
   bool is_on_a_gpu() const noexcept { return managed != 0 || type == memory_type_device; }
 };
@@ -22,8 +24,9 @@ struct Pointer {
 Pointer look_up(Address address) {
   using enum PointerAttribute;
   Pointer found;
-  std::array attributes{buffer_id, memory_type, is_managed, device_ordinal};
-  std::array<void*, attributes.size()> values{&found.buffer_id, &found.type, &found.managed, &found.ordinal};
+  std::array attributes{buffer_id, memory_type, is_managed, device_ordinal, range_start, range_size};
+  std::array<void*, attributes.size()> values{&found.buffer_id, &found.type,        &found.managed,
+                                              &found.ordinal,   &found.range_start, &found.range_size};
   const Result result = driver().get_pointer_attributes(attributes.size(), attributes.data(), values.data(), address);
   if (result != Result::success)
     fail(HEDDLE_CAUSE_OTHER, "cuPointerGetAttributes failed for {:#x}: {}", address, describe(driver(), result));
@@ -114,6 +117,9 @@ const Gpu& adopt(Address data, std::size_t length) {
     fail(HEDDLE_CAUSE_SETTING, "only the first {} of the {} bytes at {:#x} are memory of GPU {} ({})", covered, length,
          data, gpu.index, gpu.name);
   }
+  // The driver refuses a copy that spans two.
+  if (data + length > first.range_start + first.range_size)
+    fail(HEDDLE_CAUSE_SETTING, "the {} bytes at {:#x} span several allocations. Register each", length, data);
   return gpu;
 }
 

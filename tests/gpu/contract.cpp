@@ -309,6 +309,24 @@ TEST_SUITE("allocators") {
     call_driver("cuStreamSynchronize", stream);
   }
 
+  TEST_CASE("copies go on while the program captures a graph, and do not spoil it") {
+    const ProgramContext context;
+    const Allocation memory(mebibyte);
+    const Queue queue(mebibyte);
+    void* stream = nullptr;
+    void* graph = nullptr;
+    constexpr int global_mode = 0;
+    call_driver("cuStreamCreate", &stream, 1U);
+    call_driver("cuStreamBeginCapture_v2", stream, global_mode);
+    must(table->copy, queue.handle, queue.pinned, memory.data, mebibyte);
+    must(table->mark, queue.handle);
+    queue.pass();
+    check_round_trip(memory.data, mebibyte);
+    call_driver("cuStreamEndCapture", stream, &graph);
+    call_driver("cuGraphDestroy", graph);
+    call_driver("cuStreamDestroy_v2", stream);
+  }
+
   TEST_CASE("a range may span mappings, and changes its identity when any of them is replaced") {
     const ProgramContext context;
     constexpr std::size_t granule = 2 * mebibyte;

@@ -74,11 +74,13 @@ class Dmabuf {
 }  // namespace
 
 TEST_CASE("the direct path copies nothing, and a running kernel sees the data when the operation ends") {
-  run_both_on_gpus([](Side& side) {
-    CHECK(what_arrives(side) == std::vector<bool>(7, true));
-    CHECK(soft_gpu::counts().copies == 0);
-    CHECK(side.context.memory_counters().device_staged_bytes == 0);
-  });
+  run_both_on_gpus(
+      [](Side& side) {
+        CHECK(what_arrives(side) == std::vector<bool>(7, true));
+        CHECK(soft_gpu::counts().copies == 0);
+        CHECK(side.context.memory_counters().device_staged_bytes == 0);
+      },
+      {{"memory.cache_budget", "0"}});
 }
 
 TEST_CASE("without its flush, the direct path would show none of that data") {

@@ -50,7 +50,8 @@ TEST_CASE("a receive does not end before its copies have, even if it is cancelle
       staged);
 }
 
-TEST_CASE("a send that times out ends only once its copies have, and is not delivered" * needs_soft_gpu()) {
+TEST_CASE("a send that times out ends only once its copies have, undelivered, and the peer is not blamed" *
+          needs_soft_gpu()) {
   for (const std::size_t size : short_and_long) {
     run_on_gpus(
         [=](Side& side) {
@@ -58,7 +59,9 @@ TEST_CASE("a send that times out ends only once its copies have, and is not deli
           side.sync();
           soft_gpu::hold_copies(true);
           auto send = side.peer.send(1, out.bytes(), {.timeout = 20ms});
-          side.linger();
+          // A long one may time out before it is asked for.
+          side.progress_until([&] { return send.ready() || soft_gpu::counts().pending_copies != 0; });
+          for (int graces = 0; graces < 5; ++graces) side.linger();
           CHECK(send.ready() == (soft_gpu::counts().pending_copies == 0));
           soft_gpu::hold_copies(false);
           CHECK(send.wait() == Code::timed_out);
@@ -72,7 +75,7 @@ TEST_CASE("a send that times out ends only once its copies have, and is not deli
           exchange_host_bytes(side);
           CHECK(!receive.status().ok());
         },
-        staged);
+        {{"memory.direct", "off"}, {"peer.grace", "50ms"}});
   }
 }
 
@@ -155,6 +158,19 @@ TEST_CASE("a put whose copy fails at its target is never announced" * needs_soft
         CHECK(side.ending() == Code::peer_lost);
       },
       staged);
+}
+
+TEST_CASE("no copy spans two pieces, which may be two allocations side by side" * needs_soft_gpu()) {
+  run_both_on_gpus([](Side& side) {
+    Buffer out = Buffer::on_host(64, 1);
+    Buffer in(64);
+    auto send = side.peer.send(1, out.bytes());
+    const std::array list = {in.bytes().first(32), in.bytes().last(32)};
+    CHECK(side.peer.recv(1, Scatter(list)).wait() == Code::ok);
+    CHECK(in.fault(1) == "");
+    CHECK(soft_gpu::counts().copies == 2);
+    CHECK(send.wait() == Code::ok);
+  });
 }
 
 TEST_CASE("peers that take nothing do not keep the pinned buffers from one that does") {

@@ -135,6 +135,13 @@ Result cuCtxPushCurrent_v2(Gpu* context) {
   });
 }
 
+Result cuThreadExchangeStreamCaptureMode(int* mode) {
+  thread_local int current = 0;
+  if (!mode) return Result::invalid_value;
+  std::swap(*mode, current);
+  return Result::success;
+}
+
 Result cuCtxPopCurrent_v2(Gpu** context) {
   return with_context(__func__, [&](Driver&, Gpu& gpu) {
     if (context) *context = &gpu;

@@ -31,7 +31,7 @@ struct MemoryOptions {
 };
 
 /// Memory that stays registered, from `Context::allocate` or `Context::register_memory`. Every worker of the context
-/// recognises any part of it by its address, and transfers it with no copy, lock or system call.
+/// recognises any part of it by its address, and transfers host memory with no copy, lock or system call.
 ///
 /// It may be destroyed on any thread, and keeps its context alive. That frees what was allocated, so operations on it
 /// must have ended.

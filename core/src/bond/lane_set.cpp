@@ -89,7 +89,7 @@ void LaneSet::note_refusal(BondedLane& lane, Clock::time_point& since) noexcept 
   if (!has_waited_long(since)) return;
   fail(HEDDLE_CAUSE_LIMIT,
        "memory that was in use cannot be registered on the rail that has taken over, and the log says why. Each card "
-       "counts against the locked-memory limit (ulimit -l)");
+       "counts against the locked-memory limit (ulimit -l), and must itself reach a GPU whose memory is in use");
 }
 
 }  // namespace heddle::detail

@@ -42,14 +42,19 @@ void DeviceMemories::add(DeviceMemory memory) {
   const std::lock_guard lock(mutex_);
   by_end_.emplace(added->range.end, added);
   if (!first_gpu_) first_gpu_ = added->gpu;
-  lowest_ = std::min(lowest_.load(), added->range.start);
-  highest_ = std::max(highest_.load(), added->range.end);
+  note_bounds();
   if (!may_have_device_memory()) device_gate = ~std::uintptr_t{0};
 }
 
 void DeviceMemories::remove(Range range) noexcept {
   const std::lock_guard lock(mutex_);
   by_end_.erase(range.end);
+  note_bounds();
+}
+
+void DeviceMemories::note_bounds() noexcept {
+  lowest_ = by_end_.empty() ? Range::top : by_end_.begin()->second->range.start;
+  highest_ = by_end_.empty() ? 0 : by_end_.rbegin()->first;
 }
 
 std::shared_ptr<const DeviceMemory> DeviceMemories::look_up(Range bytes) const noexcept {

@@ -65,6 +65,7 @@ class DeviceMemories {
 
  private:
   [[nodiscard]] std::shared_ptr<const DeviceMemory> look_up(Range bytes) const noexcept;
+  void note_bounds() noexcept;
 
   std::atomic<std::uintptr_t> lowest_ = Range::top;
   std::atomic<std::uintptr_t> highest_ = 0;

@@ -236,7 +236,7 @@ void Channel::on_released() noexcept {
   }
   link.lane.forget_connection();
   // The channel may go now, so none of its requests may be left waiting for a copy.
-  worker.pipelines.finish();
+  if (backlog.has_copies()) worker.pipelines.finish();
   if (link.info.abortable) backlog.reclaim_lent();
   if (link.watcher) link.watcher->on_released();
 }

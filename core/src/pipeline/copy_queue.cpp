@@ -49,6 +49,7 @@ CopyQueue::Batch& CopyQueue::open_batch(Request* request, Status* fault) noexcep
   for_regions_ += batches_.back().is_for_region ? 1 : 0;
   if (request) {
     ++request->in_flight;
+    ++request->copies;
     request->started = true;
   }
   return batches_.back();
@@ -89,6 +90,7 @@ void CopyQueue::drop_oldest() noexcept {
   const Batch& batch = batches_.front();
   for_regions_ -= batch.is_for_region ? 1 : 0;
   if (batch.request) {
+    --batch.request->copies;
     ended_.add(*batch.request, batch.status);
   } else if (batch.fault->ok()) {
     *batch.fault = batch.status;

@@ -9,7 +9,9 @@ Bytes Downloads::read(Request& request) noexcept {
   const std::size_t end = std::min(buffer.length, first + most_ahead * chunk_size);
   for (std::size_t offset = first; offset < end; offset += chunk_size) {
     if (find(request, offset)) continue;
+    if (offset != first && polls_without_read_ahead_ != 0) break;
     Chunk* const spare = find_spare(offset == first);
+    if (!spare && offset == first) polls_without_read_ahead_ = 2;
     if (!spare) break;
     fetch(*spare, request, offset);
   }
@@ -55,6 +57,7 @@ void Downloads::fetch(Chunk& chunk, Request& request, std::size_t offset) noexce
 }
 
 void Downloads::poll() noexcept {
+  polls_without_read_ahead_ -= polls_without_read_ahead_ != 0 ? 1 : 0;
   if (std::exchange(has_fresh_, false)) {
     for (Chunk& chunk : chunks_) chunk.state = chunk.state == State::fresh ? State::idle : chunk.state;
   }

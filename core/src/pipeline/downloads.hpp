@@ -60,6 +60,7 @@ class Downloads {
   std::atomic<std::uint64_t>& total_;
   std::array<Chunk, chunk_count> chunks_;
   std::uint64_t uses_ = 0;
+  unsigned polls_without_read_ahead_ = 0;  ///< A request has found no chunk at all.
   bool has_fresh_ = false;
 };
 

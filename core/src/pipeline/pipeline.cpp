@@ -33,7 +33,7 @@ Pipeline::Pipeline(const DeviceMemory& memory, Completions& completions, EndedCo
 void Pipeline::store(Request& request, std::size_t at, Bytes bytes) noexcept {
   walk_pieces(request.buffer.pieces, at, bytes.size(), [&](const Piece& piece, MutableBytes part, std::size_t done) {
     const Bytes from = bytes.subspan(done, part.size());
-    piece.is_on_device ? uploads_->write(&request, nullptr, part.data(), from) : copy(part.data(), from);
+    piece.is_on_device ? uploads_->write(&request, nullptr, &piece, part.data(), from) : copy(part.data(), from);
   });
   if (at + bytes.size() == request.buffer.length) uploads_->submit();
 }

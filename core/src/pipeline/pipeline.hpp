@@ -31,7 +31,9 @@ class Pipeline final : private Driver {
   /// Takes over a receive that is in no queue, and ends it once its whole message is in its buffer.
   void deliver(Request& receive, Bytes bytes) noexcept;
   /// Stores a peer's put. `fault` must live until `land_puts` has been called.
-  void store_put(std::byte* to, Bytes bytes, Status& fault) noexcept { uploads_->write(nullptr, &fault, to, bytes); }
+  void store_put(const void* region, std::byte* to, Bytes bytes, Status& fault) noexcept {
+    uploads_->write(nullptr, &fault, region, to, bytes);
+  }
 
   // For what a card writes.
 

@@ -4,11 +4,11 @@
 
 namespace heddle::detail {
 
-void Uploads::write(Request* request, Status* fault, std::byte* to, Bytes bytes) noexcept {
+void Uploads::write(Request* request, Status* fault, const void* whole, std::byte* to, Bytes bytes) noexcept {
   while (!bytes.empty()) {
     const CopyQueue::Batch* const open = queue_.open();
     if (!open || open->request != request || open->fault != fault) open_batch(request, fault);
-    if (to != run_target_ + (filled_ - started_)) start_run();
+    if (std::exchange(run_whole_, whole) != whole || to != run_target_ + (filled_ - started_)) start_run();
     if (filled_ == started_) run_target_ = to;
     const Bytes part = bytes.first(std::min(bytes.size(), batch_limit_ - filled_));
     copy(queue_.pinned() + filled_ % ring_size, part);

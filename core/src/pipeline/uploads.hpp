@@ -13,7 +13,8 @@ class Uploads {
 
   /// Takes a copy of the bytes, for a request or else for `fault`: see `CopyQueue::Batch`. A provider cannot keep them
   /// for us, so this waits for the GPU if the ring is full.
-  void write(Request* request, Status* fault, std::byte* to, Bytes bytes) noexcept;
+  /// `whole` is the piece or region that `to` is in: its neighbour may be another allocation, and no copy may span two.
+  void write(Request* request, Status* fault, const void* whole, std::byte* to, Bytes bytes) noexcept;
   /// Starts on what it has, since no more is to be expected.
   void submit() noexcept;
 
@@ -36,6 +37,7 @@ class Uploads {
   std::size_t started_ = 0;
   std::size_t filled_ = 0;
   std::size_t batch_limit_ = 0;
+  const void* run_whole_ = nullptr;
   std::byte* run_target_ = nullptr;  ///< Where the bytes from `started_` go.
   bool has_grown_ = false;           ///< Since the last poll.
 };

@@ -102,6 +102,12 @@ bool Backlog::has_lent() const noexcept {
   return std::any_of(outgoing_.begin(), outgoing_.end(), [](const Request& each) { return each.is_lent; });
 }
 
+bool Backlog::has_copies() const noexcept {
+  const auto waits = [](const Request& each) { return each.copies != 0 || each.has_ended_copies; };
+  return std::ranges::any_of(std::array{&outgoing_, &receives_, &answers_},
+                             [&](const Requests* all) { return std::any_of(all->begin(), all->end(), waits); });
+}
+
 void Backlog::reclaim_lent() noexcept {
   for (auto next = outgoing_.begin(); next != outgoing_.end();) {
     Request& request = *next++;

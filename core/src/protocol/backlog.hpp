@@ -119,6 +119,8 @@ class Backlog {
   /// The rail is closing, and will give nothing back.
   void drop_in_flight() noexcept;
 
+  /// Whether any of its requests waits for a copy of device memory.
+  [[nodiscard]] bool has_copies() const noexcept;
   /// Our operations that have not ended.
   [[nodiscard]] std::size_t size() const noexcept { return link_.meter.backlog.get(); }
   /// Grows while those get somewhere.

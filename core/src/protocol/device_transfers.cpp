@@ -96,7 +96,9 @@ void DeviceTransfers::on_work_done(Request& get) noexcept {
   buffer.pipeline->store(get, start, Bytes(get.header).first(buffer.offset - start));
   if (buffer.left() == 0) return backlog_.drain(get);
   get.step = through_staging;
-  link_.outbox.enqueue(get, Outbox::transfers);
+  // Or every later get would begin, and take room for a round, before this one went on.
+  link_.outbox.enqueue_first(get, Outbox::transfers);
+  link_.outbox.schedule();
 }
 
 }  // namespace heddle::detail

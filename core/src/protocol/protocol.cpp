@@ -44,10 +44,18 @@ std::uint64_t Protocol::signs_of_life(const Request& request) const noexcept {
   return link_.credits().received() - request.in_flight;
 }
 
+bool Protocol::waits_for_gpu(Request& request) const noexcept {
+  bool waits = request.copies != 0 || (request.companion && waits_for_gpu(*request.companion));
+  if (request.is_outgoing) backlog_.for_each_child(request, [&](const Request& child) { waits |= child.copies != 0; });
+  return waits;
+}
+
+/// The peer's grace does not run while our own GPU has the buffer.
 void Protocol::look_at_peer(Request& request) noexcept {
   const Tuning& tuning = link_.tuning;
   Grace& grace = request.grace;
-  if (!grace.look(signs_of_life(request), link_.lane.has_moved_within(Grace::between_looks(tuning)), tuning))
+  if (waits_for_gpu(request) ||
+      !grace.look(signs_of_life(request), link_.lane.has_moved_within(Grace::between_looks(tuning)), tuning))
     return completions().set_timeout(request, Grace::between_looks(tuning));
   const std::uint64_t id = request.id;
   end_without_peer(request, Status(grace.cause));

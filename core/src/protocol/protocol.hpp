@@ -113,6 +113,7 @@ class Protocol : public Poster {
   bool store_in_pieces(Request& request, Bytes data) noexcept;
   bool forget_copies(Request& request) noexcept;
   [[nodiscard]] std::uint64_t signs_of_life(const Request& request) const noexcept;
+  [[nodiscard]] bool waits_for_gpu(Request& request) const noexcept;
   void look_at_peer(Request& request) noexcept;
   bool lend(Request& request, std::size_t length, std::uint32_t access, const char* verb) noexcept;
   [[gnu::cold]] bool end_for_bad_buffer(Request& request, const Status& fault, const char* verb) noexcept;

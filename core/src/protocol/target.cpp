@@ -46,7 +46,8 @@ Request* Target::begin_answer(Step step, std::uint64_t question) noexcept {
 
 void Target::on_put(std::uint64_t region, std::uint64_t offset, Bytes data) noexcept {
   const Place to = resolve(region, offset, data.size(), Access::write);
-  if (to.data) to.pipeline ? to.pipeline->store_put(to.data, data, lost_put_) : copy(to.data, data);
+  if (to.data)
+    to.pipeline ? to.pipeline->store_put(grants_.find(region), to.data, data, lost_put_) : copy(to.data, data);
 }
 
 void Target::on_get(std::uint64_t region, const wire::Get& get) noexcept {

@@ -73,6 +73,8 @@ Status RailMemory::lend(MutableBytes buffer, std::uint32_t access, std::size_t c
     return {};
   }
   if (buffer.size() <= copy_limit) return {};
+  if (!is_cheap_ && may_have_device_memory() && environment_.memory().devices.find(range)) [[unlikely]]
+    return is_for_peer ? lend_device_to_peer(range, lease) : Status{};
   try {
     // Such a provider copies the buffer or hands it to a socket, and then hangs or crashes on a bad one.
     if (check_ && !of_arena) check_->require_mapped(range, writes);
@@ -85,7 +87,6 @@ Status RailMemory::lend(MutableBytes buffer, std::uint32_t access, std::size_t c
     }
     return {};
   } catch (...) {
-    if (environment_.memory().devices.holds(buffer)) return {};
     // The provider's errno cannot tell a bad buffer from a good one that cannot be pinned, such as a mapped file.
     if (Status fault = check_and_fault_in(range, writes); !fault.ok()) return fault;
     const Status notice = failure(Code::ok, "copying what cannot be registered. {}", current_failure().message());
@@ -99,6 +100,8 @@ bool RailMemory::find_for_window(MutableBytes buffer, std::size_t copy_limit, Le
   const Range range = Range::of(buffer);
   if (Lease of_arena = from_arena(range, false)) {
     if (arenas_->last_covers(buffer, true)) lease = std::move(of_arena);
+  } else if (environment_.memory().devices.find(range)) {
+    return false;  // the monitor would not hear when it is freed
   } else if (buffer.size() > copy_limit ||
              (environment_.tuning().registers_reused && recently_copied_.note(range.start))) {
     lease = cache_.acquire_if_kept(range, HEDDLE_ACCESS_LOCAL_WRITE);
@@ -122,6 +125,22 @@ Status RailMemory::lend_device(MutableBytes buffer, bool writes, Lease& lease) n
   return {};
 } catch (...) {
   arenas_->skip_for_a_while(Range::of(buffer));
+  return note_device_refusal();
+}
+
+/// It pins no host memory, so the cache's budget has no say.
+Status RailMemory::lend_device_to_peer(Range buffer, Lease& lease) noexcept try {
+  cache_.count(false);
+  lease =
+      hold_for_one_use(register_with_room(buffer, HEDDLE_ACCESS_REMOTE_READ | HEDDLE_ACCESS_REMOTE_ONLY | ordering_));
+  return {};
+} catch (...) {
+  const auto memory = environment_.memory().devices.find(buffer);
+  return memory && !memory->can_be_copied() ? current_failure() : (note_device_refusal(), Status{});
+}
+
+/// Inside a handler of the exception.
+Status RailMemory::note_device_refusal() noexcept {
   device_refusal_ = current_failure();
   const Status notice =
       failure(Code::ok, "device memory is copied through pinned buffers, since the card refuses it. {}",
@@ -169,18 +188,17 @@ Lease RailMemory::from_arena(Range buffer, bool writes) noexcept try {
 }
 
 Lease RailMemory::register_for_one_use(Range buffer, std::uint32_t access) {
+  return hold_for_one_use(register_now(buffer, access | ordering_));
+}
+
+Lease RailMemory::hold_for_one_use(Registration registration) {
   if (!spare_sole_) spare_sole_ = &soles_.emplace_back(spare_sole_);
-  spare_sole_->registration = register_now(buffer, access | ordering_);
   Sole& sole = *std::exchange(spare_sole_, spare_sole_->next_spare);
+  sole.registration = std::move(registration);
   return {sole, sole.registration, 0};
 }
 
 Registration RailMemory::register_buffer(Range range, std::uint32_t access) {
-  if (environment_.memory().devices.find(range)) [[unlikely]] {
-    // The monitor does not hear when it is freed, so none of it may be cached.
-    if ((access & HEDDLE_ACCESS_REMOTE_ONLY) == 0) raise(Code::provider_error, "the card refuses this device memory");
-    return register_with_room(range, access | ordering_);
-  }
   // Registering on demand succeeds at any address, and the transfer would then break its connection.
   if ((access & HEDDLE_ACCESS_ON_DEMAND) != 0) require_mapped(range, (access & HEDDLE_ACCESS_LOCAL_WRITE) != 0);
   return register_with_room(range, lasting(access) | ordering_);

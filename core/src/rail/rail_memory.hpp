@@ -96,6 +96,9 @@ class RailMemory final : private Watcher {
   bool find_for_window(MutableBytes buffer, std::size_t copy_limit, Lease& lease) noexcept;
   Lease from_arena(Range buffer, bool writes) noexcept;
   Lease register_for_one_use(Range buffer, std::uint32_t access);
+  Lease hold_for_one_use(Registration registration);
+  Status lend_device_to_peer(Range buffer, Lease& lease) noexcept;
+  Status note_device_refusal() noexcept;
   Registration register_buffer(Range range, std::uint32_t access);
   template <class Register>
   Registration pin_or_page(std::uint32_t access, Register with);

@@ -156,6 +156,7 @@ struct Request : RequestHead,
 
   Work direct{this};             ///< The context of work on the caller's own buffer.
   std::uint32_t in_flight = 0;   ///< Work that the provider has, children, and copies of device memory.
+  std::uint32_t copies = 0;      ///< Those among them that a GPU has.
   std::uint64_t parent = 0;      ///< The id of the request that fails if it does. One with no buffer may end first.
   Request* companion = nullptr;  ///< A notification's put, a batch's first piece or a send's closing, until that ends.
 

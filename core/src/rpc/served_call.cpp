@@ -150,6 +150,10 @@ HEDDLE_INLINE void ServedCall::reply(Bytes data) noexcept {
   method_->figures.note_success(start_);
 }
 
+[[gnu::noinline]] void ServedCall::reply_from_anywhere(Bytes data) noexcept {
+  is_on_device(worker(), data) ? reply_with_copy(data) : reply(data);
+}
+
 [[gnu::noinline]] void ServedCall::reply_with_copy(Bytes data) noexcept {
   if (!charge_reply(data.size())) return;
   if (!reply_copy_.reserve(data.size()))
@@ -279,7 +283,7 @@ Endpoint Call::client() const noexcept { return call_ ? whole(call_).client() : 
 void Call::reply(Bytes data) const noexcept {
   if (is_host_only(call_)) [[likely]]
     return whole(call_).reply(data);
-  if (call_) whole(call_).reply_with_copy(data);
+  if (call_) whole(call_).reply_from_anywhere(data);
 }
 
 void Call::reply(Bytes data, std::shared_ptr<const void> owner) const noexcept {

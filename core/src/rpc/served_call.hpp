@@ -66,7 +66,7 @@ class ServedCall final : public CallHead,
 
   /// For host memory.
   void reply(Bytes data) noexcept;
-  void reply_with_copy(Bytes data) noexcept;
+  void reply_from_anywhere(Bytes data) noexcept;
   void reply(Bytes data, std::shared_ptr<const void> owner) noexcept;
   void fail(const Status& why) noexcept;
   /// `post` is given the endpoint and the key of a lent buffer.
@@ -128,6 +128,7 @@ class ServedCall final : public CallHead,
   Operation<> track(Operation<> posted) noexcept;
   void on_transfer_ended(Transfer& transfer, const Status& status) noexcept;
 
+  void reply_with_copy(Bytes data) noexcept;
   bool charge_reply(std::size_t size) noexcept;
   void answer(Bytes body) noexcept;
   void set_failure(const Status& why) noexcept;
