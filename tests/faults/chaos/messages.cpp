@@ -40,7 +40,8 @@ Errand Messages::send_tagged(unsigned lane, Topic topic) {
   } else {
     send = side_.track(Deed::send, side_.peer.send(tag, out.bytes(), options), hazard);
   }
-  if (co_await send) sent_ += tag;
+  const bool is_sent = co_await send;
+  if (is_sent || send->code == Code::refused) sent_ += tag;
   side_.note_ending(hazard, send->code);
   wipe(out.bytes());
 }
@@ -98,6 +99,8 @@ Errand Messages::receive_loose() {
     const Tracked receive =
         side_.tracker.track(Deed::receive_from_anyone, side_.worker.recv(tag, in.bytes(), options), codes);
     (void)co_await receive;
+    // It has used the message up, whose send is refused, or succeeds if all of it had gone already.
+    if (receive->code == Code::timed_out && !side_.worker.probe(tag).status().ok()) received_ += tag;
     check_received(*receive.ending, in, tag, size);
   }
 }
