@@ -35,7 +35,7 @@ c_header() {
 }
 
 case $1 in
-  plugin-abi) c_header heddle/provider_{packets,routes}.h ;;
+  plugin-abi) c_header heddle/provider_{packets,routes,device_memory}.h heddle/domain.h ;;
   c-api) c_header heddle/heddle.h ;;
   cpp-api)
     # Operation<void> stands for the other instances, which come and go with inline code.

@@ -18,6 +18,7 @@ storm_exe = executable(
   'storm/server.cpp',
   'storm/supervisor.cpp',
   '../support/buffer.cpp',
+  '../support/device_bytes.cpp',
   include_directories: '..',
   dependencies: heddle_dep,
   # It fills and checks every byte.

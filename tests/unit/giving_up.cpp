@@ -175,7 +175,8 @@ TEST_CASE_FIXTURE(LongTransfers, "a put can be cancelled after its notification 
 }
 
 TEST_CASE_FIXTURE(LongTransfers, "a stream of messages that takes every slot still lets a get's answer through") {
-  Exposure region(worker.engine->completions, *worker.engine->environment, buffer, Access::read, {});
+  Exposure region(worker.engine->completions, worker.engine->pipelines, *worker.engine->environment, buffer,
+                  Access::read, {});
   (void)region.key_for(lane->grants, 0, buffer.size());
   std::vector<Operation<>> sends(std::size_t{100} * FakeWorker::slots);
   for (Operation<>& send : sends) send = Operation<>(lane->sends.send(1, Bytes(), {}));
@@ -253,7 +254,8 @@ TEST_CASE_FIXTURE(LongTransfers, "a holder answers a revoke once its device has 
 
 TEST_CASE_FIXTURE(LongTransfers, "an owner serves a region until all its holders have answered") {
   FakeLane other(worker);
-  Exposure region(worker.engine->completions, *worker.engine->environment, buffer, Access::read_write, {});
+  Exposure region(worker.engine->completions, worker.engine->pipelines, *worker.engine->environment, buffer,
+                  Access::read_write, {});
   for (FakeLane* each : {&lane, &other}) (void)region.key_for((*each)->grants, 0, buffer.size());
   const Operation<> revoke(region.revoke(no_timeout));
   const std::uint64_t id = lane.take(wire::Kind::revoke).word;

@@ -13,7 +13,8 @@ struct Card {
   Operation<> send() { return Operation<>(lane->sends.send(1, Bytes(memory), {})); }
   wire::Offer take_offer() { return lane.take(wire::Kind::offer).as<wire::Offer>(); }
   Exposure expose() {
-    return {worker.engine->completions, *worker.engine->environment, memory, Access::write, {.keys_in_band = true}};
+    return {worker.engine->completions, worker.engine->pipelines, *worker.engine->environment, memory, Access::write,
+            {.keys_in_band = true}};
   }
   std::uint64_t secret_of(Exposure& region) {
     return std::bit_cast<KeyFields>(region.key_for(lane->grants, 8, 100)).secret;
