@@ -133,6 +133,7 @@ setup_sources = files(
   'src/context/device_arena.cpp',
   'src/memory/device_memories.cpp',
   'src/plugin/domain.cpp',
+  'src/rail/device_registrar.cpp',
 )
 core_include = [include_directories('src'), common_include]
 core_deps = [

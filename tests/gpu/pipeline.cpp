@@ -197,6 +197,7 @@ TEST_CASE("peers that take nothing do not keep the pinned buffers from one that 
           keys.push_back(region.key_for(endpoints.emplace_front(dial.get())));
           endpoints.push_back(accept.get());
         }
+        puts.reserve(keys.size());
         for (std::size_t peer = 0; peer < 4; ++peer) puts.push_back(endpoints[4 + peer].put(out.bytes(), keys[peer]));
         side.linger();
         CHECK(side.peer.send(1, out.bytes()).wait() == Code::ok);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstring>
 #include <system_error>
@@ -17,32 +18,58 @@ void require(bool succeeded, const char* call) {
   if (!succeeded) throw std::system_error(errno, std::generic_category(), call);
 }
 
+class Pattern {
+ public:
+  explicit Pattern(std::uint64_t seed) : state_(seed * 0x9e3779b97f4a7c15 + 1) {}
+
+  /// All but the last must be whole words.
+  void operator()(MutableBytes bytes) {
+    std::uint64_t state = state_;
+    for (std::size_t offset = 0; offset < bytes.size(); offset += 8) {
+      state = state * 6364136223846793005 + 1442695040888963407;
+      // The cleared bit keeps every byte from looking blank.
+      const std::uint64_t word = (state ^ state >> 32) & 0xfdfdfdfdfdfdfdfd;
+      if (bytes.size() - offset >= 8) {
+        std::memcpy(bytes.data() + offset, &word, 8);
+      } else {
+        std::memcpy(bytes.data() + offset, &word, bytes.size() - offset);
+      }
+    }
+    state_ = state;
+  }
+
+ private:
+  std::uint64_t state_;
+};
+
+void make_blank(MutableBytes bytes) { wipe(bytes, blank); }
+
+/// How many of the bytes, from the first, are what `make` writes. It goes in small steps, since fresh pages for a whole
+/// copy would cost more than the comparison.
+template <class Make>
+std::size_t count_right(Bytes bytes, Make make) {
+  std::array<std::byte, 16384> expected;
+  std::vector<std::byte> fetched;
+  if (is_on_device(bytes)) bytes = fetched = contents(bytes);
+  for (std::size_t done = 0; done < bytes.size(); done += expected.size()) {
+    const Bytes part = bytes.subspan(done, std::min(expected.size(), bytes.size() - done));
+    make(MutableBytes(expected).first(part.size()));
+    if (std::memcmp(part.data(), expected.data(), part.size()) != 0)
+      return done + (std::ranges::mismatch(part, expected).in1 - part.begin());
+  }
+  return bytes.size();
+}
+
 }  // namespace
 
 void fill(MutableBytes bytes, std::uint64_t seed) {
-  if (is_on_device(bytes)) {
-    std::vector<std::byte> pattern(bytes.size());
-    fill(pattern, seed);
-    return overwrite(bytes, pattern);
-  }
-  std::uint64_t state = seed * 0x9e3779b97f4a7c15 + 1;
-  for (std::size_t offset = 0; offset < bytes.size(); offset += 8) {
-    state = state * 6364136223846793005 + 1442695040888963407;
-    // The cleared bit keeps every byte from looking blank.
-    const std::uint64_t word = (state ^ state >> 32) & 0xfdfdfdfdfdfdfdfd;
-    if (bytes.size() - offset >= 8) {
-      std::memcpy(bytes.data() + offset, &word, 8);
-    } else {
-      std::memcpy(bytes.data() + offset, &word, bytes.size() - offset);
-    }
-  }
+  if (!is_on_device(bytes)) return Pattern{seed}(bytes);
+  std::vector<std::byte> pattern(bytes.size());
+  Pattern{seed}(pattern);
+  overwrite(bytes, pattern);
 }
 
-bool has_pattern(Bytes bytes, std::uint64_t seed) {
-  std::vector<std::byte> expected(bytes.size());
-  fill(expected, seed);
-  return are_equal(bytes, expected);
-}
+bool has_pattern(Bytes bytes, std::uint64_t seed) { return count_right(bytes, Pattern(seed)) == bytes.size(); }
 
 Pages::Pages(std::size_t size, int file) {
   void* start =
@@ -78,13 +105,13 @@ Buffer Buffer::on_host(std::size_t size, std::uint64_t seed) {
 }
 
 std::string Buffer::fault(std::uint64_t seed, std::size_t offset, std::size_t length) const {
-  Buffer expected = on_host(size());
-  fill(expected.bytes().subspan(offset, length), seed);
-  if (are_equal(whole_, expected.whole_)) return "";
-  const std::vector<std::byte> found = contents(whole_);
-  const auto wrong = std::ranges::mismatch(found, expected.whole_).in1;
-  return "wrong byte at " + std::to_string(wrong - found.begin() - static_cast<std::ptrdiff_t>(guard_size)) + " of " +
-         std::to_string(expected.bytes().size());
+  const std::size_t start = guard_size + offset;
+  std::size_t right = count_right(whole_.first(start), make_blank);
+  if (right == start) right += count_right(whole_.subspan(start, length), Pattern(seed));
+  if (right == start + length) right += count_right(whole_.subspan(right), make_blank);
+  if (right == whole_.size()) return "";
+  return "wrong byte at " + std::to_string(static_cast<std::ptrdiff_t>(right - guard_size)) + " of " +
+         std::to_string(size());
 }
 
 }  // namespace heddle::test

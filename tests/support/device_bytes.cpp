@@ -35,7 +35,11 @@ void overwrite(MutableBytes to, Bytes from) {
 }
 
 void wipe(MutableBytes bytes, std::byte value) {
-  if (is_on_device(bytes)) return overwrite(bytes, std::vector(bytes.size(), value));
+  if (is_on_device(bytes)) {
+    const std::vector values(std::min<std::size_t>(bytes.size(), 1 << 20), value);
+    for (; bytes.size() > values.size(); bytes = bytes.subspan(values.size())) overwrite(bytes, values);
+    return overwrite(bytes, Bytes(values).first(bytes.size()));
+  }
   if (!bytes.empty()) std::memset(bytes.data(), static_cast<int>(value), bytes.size());
 }
 

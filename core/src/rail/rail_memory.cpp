@@ -4,7 +4,6 @@
 #include "memory/context_memory.hpp"
 #include "memory/monitor.hpp"
 #include "memory/pin_or_page.hpp"
-#include "plugin/extension.hpp"
 #include "rail/rail.hpp"
 
 namespace heddle::detail {
@@ -25,19 +24,12 @@ RailMemory::RailMemory(Environment& environment, const Rail& rail)
       paging_(paging_of(rail, environment.settings())),
       ordering_(environment.tuning().relaxed_ordering ? HEDDLE_ACCESS_RELAXED : 0),
       window_access_(rail.can(HEDDLE_CAP_WINDOWS) && registers_local_ && !is_cheap_ ? HEDDLE_ACCESS_WINDOWS : 0),
-      register_range_(extension_of<heddle_device_memory>(rail.calls(), HEDDLE_DEVICE_MEMORY).register_range),
+      device_registrar_(environment, rail),
       cache_(environment.memory().budget, *this,
              [this](Range range, std::uint32_t access) { return register_buffer(range, access); },
              {.paging = paging_, .any_thread = rail.capabilities().registration_domain != 0}) {
   if (is_cheap_) check_.emplace();
   const Settings& settings = environment.settings();
-  if (!register_range_ || !registers_local_ || is_cheap_) {
-    device_refusal_ = failure(Code::provider_unavailable, "the provider {} cannot give it to a card", rail.name());
-    register_range_ = nullptr;
-  } else if (settings.get("memory.direct") == "off" || !environment.tuning().one_sided) {
-    device_refusal_ = {Code::invalid_setting, "memory.direct is off, or protocol.one_sided is false"};
-    register_range_ = nullptr;
-  }
   if (settings.get("memory.cache") == "manual") policy_ = Policy::keep_all;
   if (settings.get("memory.cache") == "off") policy_ = Policy::keep_none;
   if (!rail.can(HEDDLE_CAP_ONE_SIDED) || !environment.tuning().one_sided) return;
@@ -112,20 +104,20 @@ bool RailMemory::find_for_window(MutableBytes buffer, std::size_t copy_limit, Le
 }  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): as above
 
 Status RailMemory::lend_device(MutableBytes buffer, bool writes, Lease& lease) noexcept try {
-  if (!register_range_ || !arenas_) return device_refusal_;
+  if (!device_registrar_.is_possible() || !arenas_) return device_registrar_.refusal();
   const Range range = Range::of(buffer);
   const std::shared_ptr<const DeviceMemory> memory = environment_.memory().devices.find(range);
   if (!memory) return {Code::invalid_argument, "its `Memory` has been destroyed"};
   if (Status fault = memory->check_pages(); !fault.ok()) return fault;
   if (writes && !memory->is_writable) return {Code::invalid_argument, "it was registered as read-only"};
   auto found = arenas_->find(range, writes);
-  if (!found.lease) return device_refusal_.ok() ? Status(Code::provider_error) : device_refusal_;
+  if (!found.lease) return device_registrar_.refusal();
   cache_.count(found.was_registered);
   lease = std::move(found.lease);
   return {};
 } catch (...) {
   arenas_->skip_for_a_while(Range::of(buffer));
-  return note_device_refusal();
+  return device_registrar_.note_refusal(current_failure());
 }
 
 /// It pins no host memory, so the cache's budget has no say.
@@ -136,17 +128,9 @@ Status RailMemory::lend_device_to_peer(Range buffer, Lease& lease) noexcept try 
   return {};
 } catch (...) {
   const auto memory = environment_.memory().devices.find(buffer);
-  return memory && !memory->can_be_copied() ? current_failure() : (note_device_refusal(), Status{});
-}
-
-/// Inside a handler of the exception.
-Status RailMemory::note_device_refusal() noexcept {
-  device_refusal_ = current_failure();
-  const Status notice =
-      failure(Code::ok, "device memory is copied through pinned buffers, since the card refuses it. {}",
-              device_refusal_.message());
-  environment_.logger().warn_once("device memory", notice.message());
-  return device_refusal_;
+  if (memory && !memory->can_be_copied()) return current_failure();
+  device_registrar_.note_refusal(current_failure());
+  return {};
 }
 
 Status RailMemory::try_device(MutableBytes buffer) noexcept try {
@@ -233,35 +217,10 @@ Registration RailMemory::register_with_room(Range range, std::uint32_t access) {
   }
 }
 
-/// Without a dmabuf, the kernel may still know the address as peer memory. That is of use only if it can be flushed.
-Registration RailMemory::register_device(const DeviceMemory& memory, Range range, std::uint32_t access) const {
-  if (!register_range_) throw Error(device_refusal_);
-  if (const Status fault = memory.check_pages(); !fault.ok()) throw Error(fault);
-  DeviceMemory::Export exported;
-  Status no_dmabuf;
-  try {
-    exported = memory.export_part(range);
-  } catch (const Error&) {
-    if (!memory.gpu) throw;
-    no_dmabuf = current_failure();
-    require_of_domain(no_dmabuf.message(),
-                      [&](heddle_error* error) { return memory.domain->flush(memory.gpu, error); });
-  }
-  heddle_registration* handle = nullptr;
-  heddle_error error{};
-  const auto attempt = [&](int dmabuf) {
-    const heddle_device_range given{sizeof given, range.bytes().data(), range.size(), dmabuf, exported.offset};
-    return register_range_(rail_.handle(), &given, access & ~HEDDLE_ACCESS_ON_DEMAND, &handle, &error) == HEDDLE_OK;
-  };
-  if (attempt(exported.descriptor.get())) return {handle, rail_.calls().deregister};
-  const Status refusal = provider_failure(error, rail_.name());
-  if (no_dmabuf.ok()) throw Error(refusal);
-  raise(refusal.code(), "{}. Nor is it peer memory: {}", no_dmabuf.message(), refusal.message());
-}
-
 Registration RailMemory::register_now(Range range, std::uint32_t access) const {
   if (!is_cheap_) {
-    if (const auto memory = environment_.memory().devices.find(range)) return register_device(*memory, range, access);
+    if (const auto memory = environment_.memory().devices.find(range))
+      return device_registrar_.register_range(*memory, range, access);
   }
   heddle_registration* handle = nullptr;
   heddle_error error;

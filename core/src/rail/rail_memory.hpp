@@ -4,16 +4,15 @@
 #include <optional>
 #include <unordered_set>
 
-#include "heddle/provider_device_memory.h"
 #include "heddle/status.hpp"
 #include "memory/address_map.hpp"
 #include "memory/arenas.hpp"
 #include "memory/cache.hpp"
 #include "memory/recent_buffers.hpp"
+#include "rail/device_registrar.hpp"
 
 namespace heddle::detail {
 
-struct DeviceMemory;
 class Environment;
 class Rail;
 class UnmapMonitor;
@@ -98,13 +97,11 @@ class RailMemory final : private Watcher {
   Lease register_for_one_use(Range buffer, std::uint32_t access);
   Lease hold_for_one_use(Registration registration);
   Status lend_device_to_peer(Range buffer, Lease& lease) noexcept;
-  Status note_device_refusal() noexcept;
   Registration register_buffer(Range range, std::uint32_t access);
   template <class Register>
   Registration pin_or_page(std::uint32_t access, Register with);
   [[nodiscard]] std::uint32_t lasting(std::uint32_t access) const noexcept;
   [[nodiscard]] Registration register_now(Range range, std::uint32_t access) const;
-  [[nodiscard]] Registration register_device(const DeviceMemory& memory, Range range, std::uint32_t access) const;
   Registration register_arena(Range range, std::uint32_t access) const;
   Registration register_with_room(Range range, std::uint32_t access);
 
@@ -115,8 +112,7 @@ class RailMemory final : private Watcher {
   const Paging paging_;
   const std::uint32_t ordering_;       ///< The access bit that all the caller's memory gets.
   const std::uint32_t window_access_;  ///< The one that lasting, writable registrations get.
-  decltype(heddle_device_memory::register_range) register_range_;  ///< Null if the card gets no device memory.
-  Status device_refusal_;                                          ///< The last one.
+  DeviceRegistrar device_registrar_;
   Policy policy_ = Policy::keep_watched;
   UnmapMonitor* monitor_ = nullptr;
   Cache cache_;

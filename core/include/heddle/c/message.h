@@ -1,5 +1,5 @@
-/* Tagged messages. A buffer may be host or known device memory, of any size and alignment, and may be NULL if its length is 0. A
- * list stands for the concatenation of its buffers. The list itself is copied. */
+/* Tagged messages. A buffer may be host or known device memory, of any size and alignment, and may be NULL if its
+ * length is 0. A list stands for the concatenation of its buffers. The list itself is copied. */
 #ifndef HEDDLE_C_MESSAGE_H
 #define HEDDLE_C_MESSAGE_H
 
