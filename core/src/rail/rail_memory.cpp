@@ -54,6 +54,14 @@ Registration RailMemory::pin_or_page(std::uint32_t access, Register with) {
   return detail::pin_or_page(paging, [&](std::uint32_t manner) { return with(access | ordering_ | manner); });
 }
 
+template <class Register>
+Lease RailMemory::hold_for_one_use(Register make) {
+  if (!spare_sole_) spare_sole_ = &soles_.emplace_back(spare_sole_);
+  spare_sole_->registration = make();
+  Sole& sole = *std::exchange(spare_sole_, spare_sole_->next_spare);
+  return {sole, sole.registration, 0};
+}
+
 Status RailMemory::lend(MutableBytes buffer, std::uint32_t access, std::size_t copy_limit, Lease& lease) noexcept {
   const Range range = Range::of(buffer);
   const bool writes = access == HEDDLE_ACCESS_LOCAL_WRITE;
@@ -123,8 +131,8 @@ Status RailMemory::lend_device(MutableBytes buffer, bool writes, Lease& lease) n
 /// It pins no host memory, so the cache's budget has no say.
 Status RailMemory::lend_device_to_peer(Range buffer, Lease& lease) noexcept try {
   cache_.count(false);
-  lease =
-      hold_for_one_use(register_with_room(buffer, HEDDLE_ACCESS_REMOTE_READ | HEDDLE_ACCESS_REMOTE_ONLY | ordering_));
+  const std::uint32_t access = HEDDLE_ACCESS_REMOTE_READ | HEDDLE_ACCESS_REMOTE_ONLY | ordering_;
+  lease = hold_for_one_use([&] { return register_with_room(buffer, access); });
   return {};
 } catch (...) {
   const auto memory = environment_.memory().devices.find(buffer);
@@ -172,14 +180,7 @@ Lease RailMemory::from_arena(Range buffer, bool writes) noexcept try {
 }
 
 Lease RailMemory::register_for_one_use(Range buffer, std::uint32_t access) {
-  return hold_for_one_use(register_now(buffer, access | ordering_));
-}
-
-Lease RailMemory::hold_for_one_use(Registration registration) {
-  if (!spare_sole_) spare_sole_ = &soles_.emplace_back(spare_sole_);
-  Sole& sole = *std::exchange(spare_sole_, spare_sole_->next_spare);
-  sole.registration = std::move(registration);
-  return {sole, sole.registration, 0};
+  return hold_for_one_use([&] { return register_now(buffer, access | ordering_); });
 }
 
 Registration RailMemory::register_buffer(Range range, std::uint32_t access) {

@@ -95,7 +95,8 @@ class RailMemory final : private Watcher {
   bool find_for_window(MutableBytes buffer, std::size_t copy_limit, Lease& lease) noexcept;
   Lease from_arena(Range buffer, bool writes) noexcept;
   Lease register_for_one_use(Range buffer, std::uint32_t access);
-  Lease hold_for_one_use(Registration registration);
+  template <class Register>
+  Lease hold_for_one_use(Register make);
   Status lend_device_to_peer(Range buffer, Lease& lease) noexcept;
   Registration register_buffer(Range range, std::uint32_t access);
   template <class Register>
