@@ -8,7 +8,7 @@ cuda_plugin = shared_module(
   'memory.cpp',
   'plugin.cpp',
   gnu_symbol_visibility: 'hidden',
-  include_directories: public_include,
+  include_directories: [public_include, common_include],
   dependencies: [dl_dep, fmt_dep, threads_dep],
   kwargs: plugin_options + {'link_args': '-Wl,--version-script=' + cuda_map, 'link_depends': cuda_map},
 )

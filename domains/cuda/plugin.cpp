@@ -1,7 +1,7 @@
 // The plugin's entry point.
-#include <cstdio>
 #include <new>
 
+#include "common/refusal.hpp"
 #include "copy_queue.hpp"
 #include "dmabuf.hpp"
 #include "failure.hpp"
@@ -10,15 +10,6 @@
 namespace heddle::cuda {
 namespace {
 
-heddle_result refuse(heddle_error* error, heddle_cause cause, const char* why) noexcept {
-  if (error) {
-    error->cause = cause;
-    std::snprintf(error->message, sizeof error->message, "%s", why);
-  }
-  return HEDDLE_FAILED;
-}
-
-/// Without an `error`, the reason is dropped.
 template <class Step>
 heddle_result attempt(heddle_error* error, Step step) noexcept try {
   step();
@@ -46,7 +37,8 @@ heddle_result allocate(const heddle_gpu* gpu, std::size_t length, void** data, h
 
 /// It fails at exit and after a fork, when the memory is gone already.
 void free(const heddle_gpu* gpu, void* data) {
-  attempt(nullptr, [&] { release(as(gpu), address_of(data)); });
+  heddle_error ignored;
+  attempt(&ignored, [&] { release(as(gpu), address_of(data)); });
 }
 
 heddle_result adopt(const void* data, std::size_t length, const heddle_gpu** gpu, heddle_error* error) {
@@ -55,7 +47,8 @@ heddle_result adopt(const void* data, std::size_t length, const heddle_gpu** gpu
 
 std::uint64_t identity(const heddle_gpu* gpu, const void* data, std::size_t length) {
   std::uint64_t found = 0;
-  attempt(nullptr, [&] { found = cuda::identity(as(gpu), address_of(data), length); });
+  heddle_error ignored;
+  attempt(&ignored, [&] { found = cuda::identity(as(gpu), address_of(data), length); });
   return found;
 }
 

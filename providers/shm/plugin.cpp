@@ -1,8 +1,7 @@
 // The plugin's entry point.
 #include <fmt/core.h>
 
-#include <cstdio>
-
+#include "common/refusal.hpp"
 #include "transport.hpp"
 
 namespace heddle::shm {
@@ -18,13 +17,10 @@ heddle_result guarded(heddle_error* error, Body body) noexcept {
     body();
     return HEDDLE_OK;
   } catch (const std::bad_alloc&) {
-    *error = {HEDDLE_CAUSE_LIMIT, "out of memory"};
-    return HEDDLE_FAILED;
+    return refuse(error, HEDDLE_CAUSE_LIMIT, "out of memory");
   } catch (const std::exception& thrown) {
     const auto* failure = dynamic_cast<const Failure*>(&thrown);
-    error->cause = failure ? failure->cause : HEDDLE_CAUSE_LIMIT;
-    std::snprintf(error->message, sizeof error->message, "%s", thrown.what());
-    return HEDDLE_FAILED;
+    return refuse(error, failure ? failure->cause : HEDDLE_CAUSE_LIMIT, thrown.what());
   }
 }
 

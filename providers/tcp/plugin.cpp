@@ -1,9 +1,9 @@
 // The plugin's entry point.
-#include <cstdio>
 #include <cstdlib>
 #include <stdexcept>
 #include <string_view>
 
+#include "common/refusal.hpp"
 #include "transport.hpp"
 
 namespace heddle::tcp {
@@ -12,12 +12,6 @@ namespace {
 constexpr const char* device_name = "sockets";
 /// A slot costs no memory here, so this is the most that the core can count.
 constexpr std::uint32_t receive_slots = 1023;
-
-heddle_result refuse(heddle_error* error, heddle_cause cause, const char* why) noexcept {
-  error->cause = cause;
-  std::snprintf(error->message, sizeof error->message, "%s", why);
-  return HEDDLE_FAILED;
-}
 
 /// Only a lack of memory or descriptors makes a step throw.
 template <class Step>

@@ -17,22 +17,24 @@ MessageStore::Credit credit_for(bool is_offer) noexcept {
   if (link) link->note_consumed();
 }
 
-[[gnu::always_inline]] inline void Matcher::take(Request& receive, Unexpected& message) noexcept {
-  if (receive.is_probe) [[unlikely]]
-    return take_probed(receive, message);
+[[gnu::always_inline]] inline void Matcher::fill(Request& receive, Unexpected& message) noexcept {
   if (message.is_offer) return take_offer(receive, message);
   deliver(completions_, receive, {message.tag, message.size, message.sender, message.immediate}, message.body().data());
   discard(message);
 }
 
+[[gnu::always_inline]] inline void Matcher::take(Request& receive, Unexpected& message) noexcept {
+  if (receive.looks_first) [[unlikely]]
+    return look_at(receive, message);
+  fill(receive, message);
+}
+
+[[gnu::noinline]] void Matcher::look_at(Request& request, Unexpected& message) noexcept {
+  if (!needs_card(request.buffer)) return take_probed(request, message);
+  message.is_offer || message.size == 0 ? fill(request, message) : refuse_whole_message(request, message.size);
+}
+
 void Matcher::take_probed(Request& probe, Unexpected& message) noexcept {
-  if (probe.buffer.pipeline) {
-    if (!message.is_offer && message.size != 0) return refuse_whole_message(probe, message.size);
-    probe.is_probe = false;
-    if (message.is_offer) return take_offer(probe, message);
-    deliver(completions_, probe, message.summary(), message.body().data());
-    return discard(message);
-  }
   if (!probe.is_claim) {
     probe.set_result(message.summary());
     return completions_.succeed(probe);
@@ -98,10 +100,9 @@ void Matcher::take_offer(Request& receive, Unexpected& message) noexcept {
   return post(*receive, match, source, timeout);
 }
 
-/// One that cannot take every message counts as a probe until it has met its own.
 Status Matcher::load(Request& receive, const Payload& buffers) noexcept {
   Status status = Completions::load(receive, buffers);
-  receive.is_probe = needs_card(receive.buffer);
+  receive.looks_first = needs_card(receive.buffer);
   return status;
 }
 
@@ -126,7 +127,7 @@ Ticket Matcher::receive(Match match, Scatter buffers, Source* source, std::chron
 Ticket Matcher::probe(Match match, Source* source, std::chrono::nanoseconds timeout, bool claims) noexcept {
   Request* probe = completions_.begin(nullptr);
   if (!probe) return completions_.ticket(nullptr);
-  probe->is_probe = probe->is_unusual = true;
+  probe->looks_first = probe->is_unusual = true;
   probe->is_claim = claims;
   return post(*probe, match, source, timeout);
 }
@@ -175,8 +176,8 @@ Request* Matcher::take_receive(Source& source, Tag tag, std::size_t length, std:
   while (true) {
     Request* const oldest = oldest_receive(source, tag);
     if (oldest) ReceiveQueue::remove(*oldest);
-    if (!oldest || !oldest->is_probe || oldest->is_claim) return oldest;
-    if (oldest->buffer.pipeline) {
+    if (!oldest || !oldest->looks_first || oldest->is_claim) return oldest;
+    if (needs_card(oldest->buffer)) {
       if (is_offer || length == 0) return oldest;
       refuse_whole_message(*oldest, length);
       continue;

@@ -117,6 +117,8 @@ class Matcher final : private Driver {
   void keep_and_claim(Request& claim, Source& source, Tag tag, Bytes body, std::uint32_t immediate,
                       bool is_offer) noexcept;
   void take_probed(Request& probe, Unexpected& message) noexcept;
+  void look_at(Request& request, Unexpected& message) noexcept;
+  void fill(Request& receive, Unexpected& message) noexcept;
   void take(Request& receive, Unexpected& message) noexcept;
   void take_offer(Request& receive, Unexpected& message) noexcept;
   void discard(Unexpected& message) noexcept;

@@ -37,7 +37,7 @@ Ticket Atomics::start(wire::Atomic what, const KeyFields& key, std::uint64_t off
 
 Ticket Atomics::start_on_device(const wire::Atomic& what, const KeyFields& key, std::uint64_t offset,
                                 std::chrono::nanoseconds timeout) noexcept {
-  if (!key.device_atomics || !link_.info.device_atomics || wire::is_served_by_messages(key)) {
+  if (!key.device_atomics || !link_.info.device_atomics) {
     return backlog_.refuse_post(
         Fence::Kind::transfer, failure(Code::invalid_argument,
                                        "cannot do an atomic on device memory of {}, whose worker cannot touch it. That "

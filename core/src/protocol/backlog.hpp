@@ -52,6 +52,15 @@ class Backlog {
   }
   /// A part of the batch or flush that is being posted, and goes just before it. If null, the connection has failed.
   Request* begin_child(Request& parent, Poster& protocol, MutableBytes buffer = {}) noexcept;
+  /// Such a part that is one piece of a batch, and has the batch's place among the transfers.
+  Request* begin_piece(Request& batch, Poster& protocol, const Piece& piece) noexcept {
+    Request* child = begin_child(batch, protocol, {piece.data, piece.length});
+    if (!child) return nullptr;
+    child->region = piece.region;
+    child->is_timed = batch.is_timed;
+    ordering.add_piece(*child, batch);
+    return child;
+  }
   /// An answer that the peer waits for. If null, the connection has failed.
   Request* begin_answer(Poster& protocol) noexcept;
   /// A receive that has matched an offer.

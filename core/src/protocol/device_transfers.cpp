@@ -15,12 +15,9 @@ Request* DeviceTransfers::begin_piece(Request& batch, const Piece& piece, bool w
   const bool has_provider = link_.info.one_sided;
   if (!completions().devices->holds({piece.data, piece.length}) && !(has_provider && piece.is_served_by_messages))
     return transfers_.begin_piece(batch, piece, writes);
-  Request* child = backlog_.begin_child(batch, *this, {piece.data, piece.length});
-  if (!child) return nullptr;
-  child->region = piece.region;
-  child->is_timed = batch.is_timed;
-  child->emplace<State>() = {{piece.address, piece.key}, writes, !has_provider || piece.is_served_by_messages, 0};
-  backlog_.ordering.add_piece(*child, batch);
+  Request* child = backlog_.begin_piece(batch, *this, piece);
+  if (child)
+    child->emplace<State>() = {{piece.address, piece.key}, writes, !has_provider || piece.is_served_by_messages, 0};
   return child;
 }
 
@@ -29,10 +26,8 @@ DeviceTransfers::Step DeviceTransfers::choose_way(Request& transfer) {
   const State& state = transfer.get<State>();
   Buffer& buffer = transfer.buffer;
   completions().devices->bind(transfer);
-  if (!state.is_served_by_messages && !must_copy(transfer) &&
-      card_reaches(transfer, state.writes ? 0 : HEDDLE_ACCESS_LOCAL_WRITE)) {
+  if (!state.is_served_by_messages && card_reaches(transfer, state.writes ? 0 : HEDDLE_ACCESS_LOCAL_WRITE))
     return in_place;
-  }
   if (needs_card(buffer)) throw Error(why_no_card(transfer, "the peer's worker serves this region"));
   if (state.is_served_by_messages) return by_messages;
   if (!state.writes) transfer.header.resize(std::min(buffer.length, longest_round));

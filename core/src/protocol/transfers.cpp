@@ -155,13 +155,10 @@ Ticket Transfers::start_unusual(Access access, MutableBytes buffer, const KeyFie
 }
 
 Request* Transfers::begin_piece(Request& batch, const Piece& piece, bool writes) noexcept {
-  Request* child = backlog_.begin_child(batch, *this, {piece.data, piece.length});
+  Request* child = backlog_.begin_piece(batch, *this, piece);
   if (!child) return nullptr;
   child->step = writes ? putting : getting;
-  child->region = piece.region;
-  child->is_timed = batch.is_timed;
   child->emplace<Remote>() = {piece.address, piece.key};
-  backlog_.ordering.add_piece(*child, batch);
   return child;
 }
 

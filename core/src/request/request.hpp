@@ -67,8 +67,8 @@ struct RequestFlags {
   bool is_checked : 1;       ///< Its buffer has been registered or checked, or that has been tried.
   bool status_is_final : 1;  ///< Its status stands even if the connection fails now.
   bool is_excused : 1;       ///< Its parent does not fail with it.
-  bool is_probe : 1;
-  bool is_unusual : 1;        ///< A receive that is a probe, a list or detached, or whose timer has been sorted.
+  bool looks_first : 1;  ///< A probe, a claim, or a receive that `needs_card`: it may leave the message that it meets.
+  bool is_unusual : 1;   ///< A receive that is a probe, a list or detached, or whose timer has been sorted.
   bool awaits_earlier : 1;    ///< A flush that is not yet the oldest outgoing request.
   bool is_lent : 1;           ///< A send that has been offered to the peer, which has not yet answered.
   bool is_giving_up : 1;      ///< It has been cancelled or has timed out, and waits for its buffer.
