@@ -1,4 +1,5 @@
 // The pipeline of pinned buffers with no provider behind it, beside one bare copy between pinned memory and the GPU.
+// What it reads from the GPU goes nowhere, and what it writes comes from one fragment in the processor's cache.
 //
 // Usage: gpu-pipeline [BYTES]
 #include <algorithm>
@@ -87,8 +88,9 @@ void measure(std::size_t size) {
 }  // namespace heddle::detail
 
 int main(int count, char** arguments) try {
-  const std::size_t size = count > 1 ? std::strtoull(arguments[1], nullptr, 10) : 64 << 20;
-  if (count > 2 || size == 0) throw std::invalid_argument("usage: gpu-pipeline [BYTES]");
+  char* rest = nullptr;
+  const std::size_t size = count > 1 ? std::strtoull(arguments[1], &rest, 10) : 64 << 20;
+  if (count > 2 || size == 0 || (rest && *rest != '\0')) throw std::invalid_argument("usage: gpu-pipeline [BYTES]");
   heddle::detail::measure(size);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "gpu-pipeline: %s\n", error.what());

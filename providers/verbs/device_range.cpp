@@ -72,7 +72,8 @@ DeviceRegion register_device_range(const Device& device, const heddle_device_ran
     if (region) return {std::move(region), false};
     error = errno;
     refusals = fmt::format(" as a dmabuf: {}. {}", errno_text(error), dmabuf_advice(error));
-    if (!knows_no_dmabuf(error)) throw failure();
+    // mlx5 says EINVAL too on a card that cannot update a key's pages. Other errors would hold for peer memory as well.
+    if (!knows_no_dmabuf(error) && (error != EINVAL || !has_peer_memory_module(device))) throw failure();
     refusals += ". Nor";
   }
   // A GPU's addresses are reserved by a mapping that allows no access. Without local write, older kernels would force

@@ -1,5 +1,6 @@
 // A card that reaches the GPU. These need the software NIC and GPU.
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "common/descriptor.hpp"
@@ -148,6 +149,25 @@ TEST_CASE("a bare dmabuf works where a card reaches it") {
       CHECK(has_pattern(dmabuf.view().first(size), 2));
       side.sync();
     }
+  });
+}
+
+TEST_CASE("a bare dmabuf works again as soon as a shortage has passed") {
+  run_both([](Side& side) {
+    const Dmabuf dmabuf(side.context);
+    const Window window(side, large);
+    rlimit usual{};
+    REQUIRE(::getrlimit(RLIMIT_NOFILE, &usual) == 0);
+    const rlimit none{0, usual.rlim_max};
+    REQUIRE(::setrlimit(RLIMIT_NOFILE, &none) == 0);
+    auto put = side.peer.put(dmabuf.bytes().first(large), window.key);
+    for (int turns = 0; turns < 1000 && !put.ready(); ++turns) side.worker->progress();
+    REQUIRE(::setrlimit(RLIMIT_NOFILE, &usual) == 0);
+    CHECK(put.wait() == Mentions{"cannot copy the descriptor"});
+    CHECK(side.peer.put(dmabuf.bytes().first(large), window.key).wait() == Code::ok);
+    CHECK_FALSE(side.log == Mentions{"pinned buffers"});
+    (void)side.peer.flush().wait();
+    side.sync();
   });
 }
 

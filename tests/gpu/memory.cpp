@@ -58,9 +58,30 @@ TEST_CASE("device memory starts as zeros, is known by its address while it lives
   });
 }
 
-TEST_CASE("a domain that is missing is named") {
-  const Context context(Settings().set("memory.domain", "nonesuch"));
+TEST_CASE("an address between two device ranges is known as soon as it is registered, by that context alone") {
+  run_both([](Side& side) {
+    const Memory allocation = Context().allocate(300, device);
+    const auto third = [&](std::size_t which) { return allocation.bytes().subspan(100 * which, 100); };
+    const Context other;
+    std::vector<Memory> ends;
+    for (const Context* context : {&std::as_const(side.context), &other}) {
+      for (const std::size_t end : {0, 2}) ends.push_back(context->register_memory(third(end), device));
+      CHECK(!context->is_device_memory(third(1)));
+      CHECK(context->is_device_memory(allocation.bytes().subspan(99, 2)));
+      CHECK(context->is_device_memory(allocation.bytes().subspan(199, 2)));
+    }
+    Memory middle = other.register_memory(third(1), device);
+    CHECK(!side.context.is_device_memory(third(1)));
+    CHECK(other.is_device_memory(third(1)));
+    middle = {};
+    CHECK(!other.is_device_memory(third(1)));
+  });
+}
+
+TEST_CASE("a domain is named in any case, and one that is missing is reported") {
+  const Context context(Settings().set("memory.domain", " NoneSuch "));
   CHECK(thrown_by([&] { (void)context.allocate(1, device); }) == Mentions{"no heddle-nonesuch.so"});
+  CHECK(thrown_by([] { Settings().set("memory.domain", "../cuda"); }) == Mentions{"the name of a plugin"});
 }
 
 TEST_CASE("what cannot work on device memory is refused with the cause, and loses nothing") {
@@ -167,6 +188,28 @@ TEST_CASE("a call takes device memory as its request, its reply and what it lend
           CHECK(reply.fault(3) == "");
         }
         side.sync();
+      });
+}
+
+TEST_CASE("a reply from device memory that comes after its worker has gone is dropped untouched") {
+  run_on_gpus(
+      [](Side& side) {
+        std::vector<rpc::Call> calls;
+        rpc::Service service(*side.worker);
+        service.handle("wait", [&](const rpc::Call& call) { calls.push_back(call); });
+        service.serve(side.peer);
+        side.progress_until([&] { return calls.size() == 2; });
+        side.worker.reset();
+        const auto reply = std::make_shared<Buffer>(8);
+        calls[0].reply(reply->bytes());
+        calls[1].reply(reply->bytes(), reply);
+      },
+      [](Side& side) {
+        rpc::Client client(*side.worker, side.peer);
+        auto first = client.call("wait", {});
+        CHECK(!client.call("wait", {}).wait().ok());
+        CHECK(!first.wait().ok());
+        (void)side.ending();
       });
 }
 

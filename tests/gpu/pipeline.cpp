@@ -210,4 +210,86 @@ TEST_CASE("peers that take nothing do not keep the pinned buffers from one that 
       {{"protocol.one_sided", "false"}});
 }
 
+TEST_CASE("long transfers that read ahead do not keep the pinned buffers from a short one" * needs_soft_gpu()) {
+  run_on_gpus(
+      [](Side& side) {
+        constexpr std::size_t size = 24 << 20;
+        const Zeros out(size);
+        const Pages target(size);
+        Region region = side.worker->expose(target.bytes(), Access::write);
+        std::deque<std::pair<Endpoint, Endpoint>> pairs(4);
+        for (auto& pair : pairs) pair = side.dial_self();
+        std::vector<Operation<>> puts;
+        puts.reserve(pairs.size());
+        for (auto& [from, to] : pairs) puts.push_back(from.put(out.bytes(), region.key_for(to)));
+        await_pending_copy(side);
+        CHECK(side.peer.send(1, out.bytes().first(8)).wait() == Code::ok);
+        CHECK(side.context.memory_counters().device_staged_bytes < size);
+        finish_all(puts);
+      },
+      [](Side& side) {
+        std::uint64_t word = 1;
+        CHECK(side.peer.recv(1, bytes_of(word)).wait() == Code::ok);
+        CHECK(word == 0);
+      },
+      {{"protocol.one_sided", "false"}});
+}
+
+// Or each would hold a round's bytes while it waited for all the others.
+TEST_CASE("staged gets go one after the other") {
+  run_both_on_gpus(
+      [](Side& side) {
+        constexpr std::size_t count = 32;
+        const Pages source(large);
+        Region region = side.worker->expose(source.bytes(), Access::read);
+        const Key key = side.trade_keys(region.key_for(side.peer));
+        Buffer in(count * large);
+        std::vector<Operation<>> gets;
+        gets.reserve(count);
+        for (std::size_t i = 0; i < count; ++i)
+          gets.push_back(side.peer.get(in.bytes().subspan(i * large, large), key));
+        side.progress_until([&] { return side.context.memory_counters().device_staged_bytes >= count * large / 2; });
+        CHECK(gets.front().wait() == Code::ok);
+        CHECK(side.context.memory_counters().device_staged_bytes < count * large * 3 / 4);
+        finish_all(gets);
+        side.sync();
+      },
+      staged);
+}
+
+TEST_CASE("the end of one connection does not wait for the copies of another" * needs_soft_gpu()) {
+  run_both_on_gpus(
+      [](Side& side) {
+        auto [dialled, accepted] = side.dial_self();
+        Buffer out(100, 1);
+        Buffer in(100);
+        soft_gpu::hold_copies(true);
+        auto send = side.peer.send(1, out.bytes());
+        await_pending_copy(side);
+        auto closing = dialled.close();
+        CHECK(accepted.close().wait() == Code::ok);
+        CHECK(closing.wait() == Code::ok);
+        side.linger();
+        CHECK(!send.ready());
+        soft_gpu::hold_copies(false);
+        CHECK(side.peer.recv(1, in.bytes()).wait() == Code::ok);
+        CHECK(send.wait() == Code::ok);
+      },
+      staged);
+}
+
+TEST_CASE("a worker's pinned buffers are counted from its first use of a GPU until it is gone") {
+  run_both_on_gpus([](Side& side) {
+    Buffer memory(100);
+    const auto pinned = [&] { return side.context.memory_counters().pinned_bytes; };
+    const std::uint64_t before = pinned();
+    {
+      Worker worker(side.context);
+      const Region region = worker.expose(memory.bytes(), Access::read);
+      CHECK(pinned() == before + (16 << 20));
+    }
+    CHECK(pinned() == before);
+  });
+}
+
 }  // namespace heddle::test

@@ -33,11 +33,18 @@ void fail_and_restore(BondSide& side, MixedTraffic& traffic, Dice& dice) {
 TEST_CASE_FIXTURE(Cards, "rails fail and come back under mixed traffic, and nothing is lost, repeated or late") {
   const char* const given = std::getenv("HEDDLE_TEST_SEED");
   const std::uint64_t seed = given ? std::stoull(given) : 1;
-  const std::uint64_t count = sized(1000, 100);
+  std::uint64_t count = sized(1000, 100);
+  bool on_gpu = false;
   Settings settings = quick(on_cards("4"));
   SUBCASE("on four rails, by the mlx5 path") {}
   SUBCASE("on two of the four, by the generic path") { settings.set("rails.count", "2").set("verbs.path", "generic"); }
+  SUBCASE("with buffers on a GPU") {
+    on_gpu = true;
+    count /= 4;
+  }
   run_pair(settings, [&](BondSide& side) {
+    std::optional<OnDevice> on_device;
+    if (on_gpu) on_device.emplace(side.context);
     MixedTraffic traffic(side, seed);
     Dice dice(seed, 99);
     for (std::uint64_t round = 0; side.is_dialler() && round < 3 * count; ++round) {

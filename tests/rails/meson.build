@@ -2,6 +2,7 @@ rails_exe = executable(
   'rails',
   'control_socket.cpp',
   'failover.cpp',
+  'gpu.cpp',
   'links.cpp',
   'narrow.cpp',
   'side.cpp',
@@ -29,12 +30,13 @@ if have_softnic
     'striping over four cards': ['four.toml', 'striping'],
     'failover among four cards': ['four.toml', 'failover'],
     'unequal cards': ['unequal.toml', 'unequal'],
+    'a second card that cannot reach the GPU': ['gpu.toml', 'gpu'],
     'cards behind a small MTU': ['narrow.toml', 'narrow'],
   }
     test(
       name,
       softnic_exe,
-      args: ['--host', files(run[0]), '--', rails_exe, '--source-file=*@0@.cpp'.format(run[1])],
+      args: ['--gpu', '--host', files(run[0]), '--', rails_exe, '--source-file=*@0@.cpp'.format(run[1])],
       suite: ['rails', 'softnic'],
       kwargs: rails_options,
     )

@@ -1,7 +1,6 @@
 #include "rails/traffic.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "faults/dice.hpp"
 #include "support/buffer.hpp"
@@ -74,13 +73,11 @@ void MixedTraffic::finish() {
 /// An empty one is the last.
 Task<> MixedTraffic::send_messages(std::uint64_t& headway) {
   Dice dice(seed_, side_.number);
-  std::array<std::vector<std::byte>, window> buffers;
+  std::array<Zeros, window> buffers{Zeros(longest), Zeros(longest), Zeros(longest), Zeros(longest)};
   std::array<Operation<>, window> sends;
   for (std::uint64_t number = 0; !is_stopping_ || number < window; ++number, ++headway) {
-    std::vector<std::byte>& buffer = buffers.at(number % window);
     if (number >= window) co_await sends.at(number % window);
-    buffer.reserve(longest);
-    buffer.resize(any_size(dice));
+    const MutableBytes buffer = buffers.at(number % window).bytes().first(any_size(dice));
     fill(buffer, number);
     sends.at(number % window) = side_.peer.send(message_tag, buffer);
   }
@@ -90,11 +87,12 @@ Task<> MixedTraffic::send_messages(std::uint64_t& headway) {
 
 Task<> MixedTraffic::receive_messages() {
   Dice dice(seed_, 1 - side_.number);
-  std::vector<std::byte> buffer(longest);
+  const Zeros room(longest);
+  const MutableBytes buffer = room.bytes();
   for (std::uint64_t number = 0;; ++number) {
     const Received message = co_await side_.peer.recv(message_tag, buffer);
     if (message.length == 0) break;
-    insist(message.length == any_size(dice) && has_pattern(std::span(buffer).first(message.length), number),
+    insist(message.length == any_size(dice) && has_pattern(buffer.first(message.length), number),
            "a message is wrong, lost, repeated or out of order");
   }
 }
@@ -103,12 +101,13 @@ Task<> MixedTraffic::receive_messages() {
 Task<> MixedTraffic::write_slot(Tag slot, std::uint64_t& headway) {
   Dice dice(seed_, 10 + 2 * slot + side_.number);
   Endpoint& peer = side_.peer;
-  std::vector<std::byte> buffer(longest);
+  const Zeros room(longest);
+  const MutableBytes buffer = room.bytes();
   for (std::uint64_t round = 0;; ++round, ++headway) {
     Key::Serialized bytes;
     co_await peer.recv(slot_tag(slot), bytes);
     const Key key = Key::parse(bytes);
-    const MutableBytes whole = std::span(buffer).first(key.size());
+    const MutableBytes whole = buffer.first(key.size());
     co_await peer.get(whole, key);
     insist(has_pattern(whole, 2 * round), "a get is wrong, or a put has landed late");
     std::uint64_t size = is_stopping_ ? 0 : std::min(any_size(dice), whole.size());
@@ -131,16 +130,16 @@ Task<> MixedTraffic::write_slot(Tag slot, std::uint64_t& headway) {
 Task<> MixedTraffic::serve_slot(Tag slot) {
   Dice dice(seed_, 30 + 2 * slot + side_.number);
   const bool is_lasting = slot % 2 == 0;
-  std::vector<std::byte> memory(slot == 0 ? 3000 : longest);
+  const Zeros room(slot == 0 ? 3000 : longest);
+  const MutableBytes memory = room.bytes();
   std::vector<std::byte> expected(memory.size());
   Region region;
   Key key;
   for (std::uint64_t round = 0;; ++round) {
-    const MutableBytes part = std::span(memory).first(std::min(any_size(dice), memory.size()));
+    const MutableBytes part = memory.first(std::min(any_size(dice), memory.size()));
     fill(part, 2 * round);
     if (round == 0 || !is_lasting) {
-      region = side_.worker.expose(is_lasting ? MutableBytes(memory) : part, Access::read_write,
-                                   {.keys_in_band = !is_lasting});
+      region = side_.worker.expose(is_lasting ? memory : part, Access::read_write, {.keys_in_band = !is_lasting});
       key = region.key_for(side_.peer);
     }
     const Key::Serialized bytes = key.slice(0, part.size()).serialize();
@@ -149,7 +148,7 @@ Task<> MixedTraffic::serve_slot(Tag slot) {
     co_await side_.peer.recv(slot_tag(slot) + 1, raw(size));
     fill(std::span(expected).first(part.size()), 2 * round);
     fill(std::span(expected).first(size), 2 * round + 1);
-    insist(std::memcmp(part.data(), expected.data(), part.size()) == 0, "a put is wrong, or had not landed");
+    insist(are_equal(part, std::span(expected).first(part.size())), "a put is wrong, or had not landed");
     if (!is_lasting) {
       Operation<> ending = dice.one_in(2) ? region.close() : region.revoke();
       co_await ending;

@@ -8,7 +8,7 @@ namespace heddle::test {
 
 /// Every kind of operation, of sizes from a byte to several stripes, in both directions at once. Each byte is checked,
 /// and so is the order. Memory that a put has filled is then filled anew by its owner, so a late or repeated write
-/// shows. Both sides have one.
+/// shows. Both sides have one. See `OnDevice` for where its buffers are.
 class MixedTraffic {
  public:
   MixedTraffic(BondSide& side, std::uint64_t seed);

@@ -5,6 +5,7 @@ unit_exe = executable(
   'cache.cpp',
   'cache_model.cpp',
   'credits.cpp',
+  'device_memories.cpp',
   'fake_lane.cpp',
   'formats.cpp',
   'giving_up.cpp',

@@ -205,13 +205,15 @@ TEST_SUITE("host-gpus") {
     const std::string neither = refusal_of("outer_switch", gpu.range()).message;
     for (const char* part : {"device memory on outer_switch as a dmabuf", "Linux 5.12", "Nor as peer memory"})
       CHECK(neither == Mentions{part});
-    CHECK(std::string(refusal_of("refused", gpu.range()).message) == Mentions{"PCI path"});
+    const std::string closed_path = refusal_of("refused", gpu.range()).message;
+    CHECK(closed_path == Mentions{"PCI path"});
+    CHECK_FALSE(closed_path == Mentions{"peer memory"});
 
     heddle_device_range wrong = gpu.range();
     wrong.length = GpuBytes::size;
     const std::string too_long = refusal_of(dmabuf_card, wrong).message;
     CHECK(too_long == Mentions{"holds the whole range"});
-    CHECK_FALSE(too_long == Mentions{"peer memory"});
+    CHECK(too_long == Mentions{"Nor as peer memory"});
 
     Node node("generic", {{"verbs.device", peer_memory_card}});
     Spy spy;
@@ -260,6 +262,47 @@ TEST_SUITE("host-gpus") {
       CHECK((landed == sent));
     }
     CHECK(before.from.info().device == "far");
+  }
+
+  TEST_CASE("new connections follow the GPU that has had memory for longest, and none that has only been tried") {
+    Host client("", "auto", {{"rails.count", "1"}});
+    Host server("", "auto");
+    const auto next_card = [&] { return Pair::connected(client, server).from.info().device; };
+    const Device card{.provider = "verbs", .name = dmabuf_card};
+    CHECK(client.context.try_direct_access(client.context.gpus().front(), card) == Code::ok);
+    CHECK(next_card() == "far");
+    Memory second_gpu = client.context.allocate(1, {.kind = MemoryKind::device, .gpu = 1});
+    const Memory first_gpu = client.context.allocate(1, {.kind = MemoryKind::device, .gpu = 0});
+    CHECK(next_card() == peer_memory_card);
+    second_gpu = {};
+    CHECK(next_card() == dmabuf_card);
+  }
+
+  TEST_CASE("a GPU whose window is full evicts no host registration, and is not asked at each send") {
+    Host client(peer_memory_card, "auto");
+    Host server(peer_memory_card, "auto");
+    Pair pair = Pair::connected(client, server);
+    const Memory source = client.context.allocate(registered_size, {.kind = MemoryKind::device});
+    Data host(registered_size);
+    Data landed(registered_size);
+    const auto send = [&](Bytes bytes) {
+      auto sent = pair.from.send(1, bytes);
+      auto received = pair.to.recv(1, std::as_writable_bytes(std::span(landed)));
+      CHECK(pair.finish(received) == Code::ok);
+      CHECK(pair.finish(sent) == Code::ok);
+    };
+    send(std::as_bytes(std::span(host)));
+    Spy spy;
+    int refusals = 0;
+    spy.on_register = [&](unsigned) { return ++refusals, ENOMEM; };
+    send(source.bytes());
+    const int at_first = refusals;
+    send(source.bytes());
+    CHECK(refusals == at_first);
+    CHECK(at_first != 0);
+    CHECK(client.context.memory_counters().evictions == 0);
+    CHECK(client.context.memory_counters().device_staged_bytes == 2 * registered_size);
+    CHECK(client.log == Mentions{"BAR1"});
   }
 }
 

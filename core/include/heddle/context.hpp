@@ -70,8 +70,8 @@ class HEDDLE_API Context {
   /// Those of the plugin that memory.domain names. Loads it and its driver. Throws `Error`, with the reason, if there
   /// is none.
   [[nodiscard]] std::vector<Gpu> gpus() const;
-  /// Succeeds if the device reaches the GPU's memory directly, and otherwise says why not. It opens the device, and
-  /// registers a little of that memory.
+  /// Succeeds if the device takes the GPU's memory, and otherwise says why not. It opens the device, and registers a
+  /// little of that memory. It moves no data, so it cannot tell whether the PCI path between them is open.
   [[nodiscard]] Status try_direct_access(const Gpu& gpu, const Device& device) const noexcept;
 
   /// Tells the registration cache that these pages are going, or have gone. Call it before their address can be used

@@ -5,6 +5,7 @@
 #include "context/memory_owner.hpp"
 #include "memory/monitor.hpp"
 #include "memory/stale_ranges.hpp"
+#include "plugin/extension.hpp"
 #include "rail/rail.hpp"
 
 namespace heddle {
@@ -72,7 +73,7 @@ std::vector<Gpu> Context::gpus() const try { return environment_->domain().gpus(
 Status Context::try_direct_access(const Gpu& gpu, const Device& device) const noexcept try {
   const detail::Candidate candidate{device.provider, detail::variant_of(device.provider),
                                     environment_->catalog().table_of(device.provider)};
-  if (!candidate.table.extension || !candidate.table.extension(HEDDLE_DEVICE_MEMORY))
+  if (!detail::extension_of<heddle_device_memory>(candidate.table, HEDDLE_DEVICE_MEMORY).register_range)
     return detail::failure(Code::provider_unavailable, "the provider {} gives no device memory to a card",
                            device.provider);
   // Large enough to be an allocation of its own.
@@ -110,7 +111,7 @@ void Context::examine_host(const FindingHandler& report) const {
 void Context::read_counters(MemoryCounters& counters) const noexcept {
   detail::stale_ranges::deliver();
   MemoryCounters now = environment_->memory().budget.counters();
-  now.pinned_bytes = environment_->memory().pinned;
+  now.pinned_bytes = environment_->memory().pinned + environment_->memory().devices.pinned_bytes;
   now.device_staged_bytes = environment_->memory().devices.staged_bytes;
   now.size = std::min(counters.size, sizeof now);
   std::memcpy(&counters, &now, now.size);

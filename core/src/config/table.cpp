@@ -55,7 +55,7 @@ constexpr auto table = std::to_array<Setting>({
     {"memory.huge_pages", Kind::boolean, "true"},
     {"memory.odp", Kind::choice, "auto", "auto|on|off"},
     {"memory.relaxed_ordering", Kind::boolean, "auto", "auto"},
-    {"memory.domain", Kind::text, "cuda"},
+    {"memory.domain", Kind::plugin, "cuda"},
     {"memory.direct", Kind::choice, "auto", "auto|off"},
 
     {"rails.count", Kind::count, "auto", "auto", 1, 8},

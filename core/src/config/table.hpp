@@ -9,7 +9,7 @@
 
 namespace heddle::detail {
 
-enum class Kind { text, secret, folders, device, providers, interfaces, choice, boolean, count, size, time };
+enum class Kind { text, secret, folders, device, plugin, providers, interfaces, choice, boolean, count, size, time };
 
 struct Setting {
   std::string_view key;

@@ -89,11 +89,12 @@ void check_list_length(std::string_view list, char separator) {
   }
 }
 
+bool is_name(std::string_view name) {
+  return !name.empty() && std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c) || c == '_'; });
+}
+
 std::string plain_providers(std::string_view text) {
   check_list_length(text, ',');
-  const auto is_name = [](std::string_view name) {
-    return !name.empty() && std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c) || c == '_'; });
-  };
   std::vector<std::string> names;
   for (const std::string_view name : split(text, ',')) {
     const std::size_t colon = name.find(':');
@@ -166,6 +167,9 @@ std::string plain_value(const Setting& setting, std::string_view text) {
     case Kind::secret: return std::string(trim(text));
     case Kind::folders: check_list_length(text, ':'); return plain_text(text);
     case Kind::device: return plain_device(trim(text));
+    case Kind::plugin:
+      if (is_name(word)) return word;
+      raise(Code::invalid_setting, "expected the name of a plugin, such as {}", setting.initial);
     case Kind::providers: return plain_providers(word);
     case Kind::interfaces: return plain_interfaces(text);
     case Kind::choice: return plain_choice(setting, word);

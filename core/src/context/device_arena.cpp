@@ -48,7 +48,9 @@ void DeviceArena::adopt(const heddle_domain& domain, bool writable) {
       call_domain("device memory", [&](heddle_error* error) { return domain.adopt(data, range_.size(), &gpu, error); });
   if (!fault.ok())
     throw Error(fault.code() == Code::invalid_setting ? Code::invalid_argument : fault.code(), fault.message());
-  add({range_, writable, &domain, gpu, domain.identity(gpu, data, range_.size())});
+  DeviceMemory memory{range_, writable, &domain, gpu};
+  memory.note_pages();
+  add(std::move(memory));
 }
 
 /// The arenas refuse what overlaps other `Memory`.

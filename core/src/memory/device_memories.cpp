@@ -2,12 +2,35 @@
 
 #include <fcntl.h>
 
+#include <array>
 #include <mutex>
 
 #include "plugin/domain.hpp"
 #include "plugin/extension.hpp"
 
 namespace heddle::detail {
+namespace {
+
+/// Addresses with no device memory. A GPU's lie among the heaps and stacks, so most host buffers are in such a gap.
+struct Gap {
+  Range range;
+  std::uint64_t last_addition = 0;  ///< It holds until its context has another.
+};
+
+struct RecentGaps {
+  std::array<Gap, 8> gaps;
+  unsigned next = 0;
+};
+
+constinit thread_local RecentGaps recent_gaps;
+constinit std::atomic<std::uint64_t> device_additions = 0;
+
+std::uint64_t identity_of(const DeviceMemory& memory, std::size_t section) noexcept {
+  const Bytes rest = memory.range.bytes().subspan(section * DeviceMemory::section_size);
+  return memory.domain->identity(memory.gpu, rest.data(), std::min(rest.size(), DeviceMemory::section_size));
+}
+
+}  // namespace
 
 void DeviceMemory::require_whole(Range part) const {
   if (range.contains(part)) return;
@@ -15,12 +38,22 @@ void DeviceMemory::require_whole(Range part) const {
         part.size(), part.start, range.size(), range.start);
 }
 
-Status DeviceMemory::check_pages() const noexcept {
+void DeviceMemory::note_pages() {
+  for (std::size_t section = 0; section * section_size < range.size(); ++section)
+    identities.push_back(identity_of(*this, section));
+}
+
+Status DeviceMemory::check_pages(Range part) const noexcept {
   if (!gpu) return {};
-  if (identity == 0) return {Code::provider_unavailable, "the pages of managed memory may move"};
-  if (domain->identity(gpu, range.bytes().data(), range.size()) == identity) return {};
-  return failure(Code::invalid_argument, "the device memory at {:#x} has been freed since it was registered",
-                 range.start);
+  const std::size_t end = std::min(part.end, range.end) - range.start;
+  for (std::size_t section = (part.start - range.start) / section_size; section * section_size < end; ++section) {
+    if (identities[section] == 0) return {Code::provider_unavailable, "the pages of managed or pooled memory may move"};
+    if (identities[section] != identity_of(*this, section)) {
+      return failure(Code::invalid_argument, "the device memory at {:#x} has been freed since it was registered",
+                     range.start + section * section_size);
+    }
+  }
+  return {};
 }
 
 DeviceMemory::Export DeviceMemory::export_part(Range part) const {
@@ -40,15 +73,22 @@ DeviceMemory::Export DeviceMemory::export_part(Range part) const {
 void DeviceMemories::add(DeviceMemory memory) {
   const auto added = std::make_shared<const DeviceMemory>(std::move(memory));
   const std::lock_guard lock(mutex_);
+  gpus_.reserve(gpus_.size() + 1);
   by_end_.emplace(added->range.end, added);
-  if (!first_gpu_) first_gpu_ = added->gpu;
+  last_addition_ = ++device_additions;
+  if (const auto used = std::ranges::find(gpus_, added->gpu, &GpuInUse::gpu); used != gpus_.end()) {
+    ++used->memories;
+  } else if (added->gpu) {
+    gpus_.push_back({added->gpu, 1});
+  }
   note_bounds();
   if (!may_have_device_memory()) device_gate = ~std::uintptr_t{0};
 }
 
 void DeviceMemories::remove(Range range) noexcept {
   const std::lock_guard lock(mutex_);
-  by_end_.erase(range.end);
+  const auto used = std::ranges::find(gpus_, by_end_.extract(range.end).mapped()->gpu, &GpuInUse::gpu);
+  if (used != gpus_.end() && --used->memories == 0) gpus_.erase(used);
   note_bounds();
 }
 
@@ -58,9 +98,18 @@ void DeviceMemories::note_bounds() noexcept {
 }
 
 std::shared_ptr<const DeviceMemory> DeviceMemories::look_up(Range bytes) const noexcept {
+  RecentGaps& recent = recent_gaps;
+  const std::uint64_t addition = last_addition_.load(std::memory_order_relaxed);
+  for (const Gap& gap : recent.gaps) {
+    if (gap.last_addition == addition && gap.range.contains(bytes)) return nullptr;
+  }
   const std::shared_lock lock(mutex_);
   const auto next = by_end_.upper_bound(bytes.start);
-  return next != by_end_.end() && next->second->range.overlaps(bytes) ? next->second : nullptr;
+  if (next != by_end_.end() && next->second->range.overlaps(bytes)) return next->second;
+  const Range gap{next == by_end_.begin() ? 0 : std::prev(next)->first,
+                  next == by_end_.end() ? Range::top : next->second->range.start};
+  recent.gaps[recent.next++ % recent.gaps.size()] = {gap, last_addition_};
+  return nullptr;
 }
 
 void DeviceMemories::copy_now(std::byte* to, Bytes from) const {
@@ -80,7 +129,7 @@ void DeviceMemories::copy_now(std::byte* to, Bytes from) const {
 
 std::string DeviceMemories::pci_address() const {
   const std::shared_lock lock(mutex_);
-  return first_gpu_ ? or_empty(first_gpu_->pci_address) : "";
+  return gpus_.empty() ? "" : or_empty(gpus_.front().gpu->pci_address);
 }
 
 }  // namespace heddle::detail

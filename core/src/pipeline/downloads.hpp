@@ -14,11 +14,12 @@ namespace heddle::detail {
 class Downloads {
  public:
   static constexpr std::size_t chunk_size = std::size_t{1} << 20;
+  static constexpr std::size_t pinned_size = 8 * chunk_size;
 
   /// Throws `Error`.
   Downloads(const heddle_domain& domain, const heddle_gpu& gpu, EndedCopies& ended, RequestPool& requests,
             std::atomic<std::uint64_t>& total)
-      : queue_(domain, gpu, chunk_count * chunk_size, chunk_count, ended), requests_(requests), total_(total) {}
+      : queue_(domain, gpu, pinned_size, chunk_count, ended), requests_(requests), total_(total) {}
 
   /// The request's next bytes, up to the end of their chunk, valid until any other call. If that is empty, ask again
   /// after a poll.
@@ -31,7 +32,7 @@ class Downloads {
   [[nodiscard]] const CopyQueue& queue() const noexcept { return queue_; }
 
  private:
-  static constexpr std::size_t chunk_count = 8;
+  static constexpr std::size_t chunk_count = pinned_size / chunk_size;
   static constexpr std::size_t most_ahead = 4;
 
   enum class State : std::uint8_t {

@@ -21,6 +21,9 @@ class Pipeline final : private Driver {
 
   [[nodiscard]] bool serves(const DeviceMemory& memory) const noexcept { return memory.gpu == gpu_; }
   [[nodiscard]] bool can_copy() const noexcept { return gpu_ != nullptr; }
+  [[nodiscard]] std::size_t pinned_bytes() const noexcept {
+    return gpu_ ? Downloads::pinned_size + Uploads::ring_size : 0;
+  }
 
   // Only if it can copy.
 

@@ -4,12 +4,18 @@
 
 namespace heddle::detail {
 
+Pipelines::~Pipelines() {
+  for (const Pipeline& pipeline : all_) memories_.pinned_bytes -= pipeline.pinned_bytes();
+}
+
 Pipeline& Pipelines::of(const DeviceMemory& memory) {
   const auto found = std::ranges::find_if(all_, [&](const Pipeline& each) { return each.serves(memory); });
   if (found != all_.end()) return *found;
   if (start_polling_ && !completions_.is_closed()) start_polling_();
   start_polling_ = nullptr;
-  return all_.emplace_back(memory, completions_, ended_, memories_.staged_bytes);
+  Pipeline& made = all_.emplace_back(memory, completions_, ended_, memories_.staged_bytes);
+  memories_.pinned_bytes += made.pinned_bytes();
+  return made;
 }
 
 void Pipelines::bind(Request& request) {

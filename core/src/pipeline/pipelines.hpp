@@ -15,6 +15,9 @@ class Pipelines final : public DeviceBinder {
       : completions_(completions), memories_(memories), start_polling_(std::move(start_polling)) {
     completions.devices = this;
   }
+  Pipelines(const Pipelines&) = delete;
+  Pipelines& operator=(const Pipelines&) = delete;
+  ~Pipelines();
 
   /// Throws `Error`.
   Pipeline& of(const DeviceMemory& memory);

@@ -7,6 +7,8 @@ namespace heddle::detail {
 /// Writes bytes that have arrived to a GPU, through a pinned ring. Fragments that follow each other go as one copy.
 class Uploads {
  public:
+  static constexpr std::size_t ring_size = std::size_t{8} << 20;
+
   /// Throws `Error`.
   Uploads(const heddle_domain& domain, const heddle_gpu& gpu, EndedCopies& ended, std::atomic<std::uint64_t>& total)
       : queue_(domain, gpu, ring_size, most_batches, ended), total_(total) {}
@@ -23,7 +25,6 @@ class Uploads {
   [[nodiscard]] const CopyQueue& queue() const noexcept { return queue_; }
 
  private:
-  static constexpr std::size_t ring_size = std::size_t{8} << 20;
   static constexpr std::size_t longest_batch = std::size_t{1} << 20;
   static constexpr std::size_t most_batches = 1024;
 

@@ -164,7 +164,7 @@ heddle_provider load_plugin(const std::string& file) {
 
 heddle_domain load_domain(const std::string& name, const std::vector<std::string>& first_folders) {
   const std::vector<std::string> folders = folders_for("domains/" + name, first_folders);
-  const std::string file = name.find('/') == std::string::npos ? find_file(name, folders) : "";
+  const std::string file = find_file(name, folders);
   if (file.empty()) {
     raise(Code::provider_unavailable,
           "the memory domain \"{0}\" is missing: no heddle-{0}.so in {1}. Correct memory.domain, or set plugin.path to "

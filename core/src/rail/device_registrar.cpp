@@ -22,7 +22,7 @@ DeviceRegistrar::DeviceRegistrar(const Environment& environment, const Rail& rai
 /// Without a dmabuf, the kernel may still know the address as peer memory. That is of use only if it can be flushed.
 Registration DeviceRegistrar::register_range(const DeviceMemory& memory, Range range, std::uint32_t access) const {
   if (!register_range_) throw Error(refusal_);
-  if (const Status fault = memory.check_pages(); !fault.ok()) throw Error(fault);
+  if (const Status fault = memory.check_pages(range); !fault.ok()) throw Error(fault);
   DeviceMemory::Export exported;
   Status no_dmabuf;
   try {
@@ -35,20 +35,22 @@ Registration DeviceRegistrar::register_range(const DeviceMemory& memory, Range r
   }
   heddle_registration* handle = nullptr;
   heddle_error error{};
-  const auto attempt = [&](int dmabuf) {
-    const heddle_device_range given{sizeof given, range.bytes().data(), range.size(), dmabuf, exported.offset};
-    return register_range_(rail_.handle(), &given, access & ~HEDDLE_ACCESS_ON_DEMAND, &handle, &error) == HEDDLE_OK;
-  };
-  if (attempt(exported.descriptor.get())) return {handle, rail_.calls().deregister};
+  const heddle_device_range given{sizeof given, range.bytes().data(), range.size(), exported.descriptor.get(),
+                                  exported.offset};
+  if (register_range_(rail_.handle(), &given, access & ~HEDDLE_ACCESS_ON_DEMAND, &handle, &error) == HEDDLE_OK)
+    return {handle, rail_.calls().deregister};
+  // Never `out_of_resources`, for which host registrations would be evicted in vain.
   const Status refusal = provider_failure(error, rail_.name());
-  if (no_dmabuf.ok()) throw Error(refusal);
-  raise(refusal.code(), "{}. Nor is it peer memory: {}", no_dmabuf.message(), refusal.message());
+  if (no_dmabuf.ok()) throw Error(Code::provider_error, refusal.message());
+  raise(Code::provider_error, "{}. Nor is it peer memory: {}", no_dmabuf.message(), refusal.message());
 }
 
 const Status& DeviceRegistrar::note_refusal(Status cause) noexcept {
   refusal_ = std::move(cause);
   const Status notice = failure(
-      Code::ok, "device memory is copied through pinned buffers, since the card refuses it. {}", refusal_.message());
+      Code::ok,
+      "a card refuses device memory, which is copied through pinned buffers on connections that start there. {}",
+      refusal_.message());
   rail_.log().warn_once("device memory", notice.message());
   return refusal_;
 }

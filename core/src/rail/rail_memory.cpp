@@ -116,7 +116,7 @@ Status RailMemory::lend_device(MutableBytes buffer, bool writes, Lease& lease) n
   const Range range = Range::of(buffer);
   const std::shared_ptr<const DeviceMemory> memory = environment_.memory().devices.find(range);
   if (!memory) return {Code::invalid_argument, "its `Memory` has been destroyed"};
-  if (Status fault = memory->check_pages(); !fault.ok()) return fault;
+  if (Status fault = memory->check_pages(range); !fault.ok()) return fault;
   if (writes && !memory->is_writable) return {Code::invalid_argument, "it was registered as read-only"};
   auto found = arenas_->find(range, writes);
   if (!found.lease) return device_registrar_.refusal();
@@ -124,21 +124,32 @@ Status RailMemory::lend_device(MutableBytes buffer, bool writes, Lease& lease) n
   lease = std::move(found.lease);
   return {};
 } catch (...) {
-  arenas_->skip_for_a_while(Range::of(buffer));
+  return note_device_refusal(Range::of(buffer));
+}
+
+/// Within a handler of the refusal. A bare dmabuf has no other way, so its next use must try again.
+Status RailMemory::note_device_refusal(Range buffer) noexcept {
+  if (needs_card(buffer)) return current_failure();
+  arenas_->skip_for_a_while(buffer);
   return device_registrar_.note_refusal(current_failure());
+}
+
+bool RailMemory::needs_card(Range buffer) const noexcept {
+  const auto memory = environment_.memory().devices.find(buffer);
+  return memory && !memory->can_be_copied();
 }
 
 /// It pins no host memory, so the cache's budget has no say.
 Status RailMemory::lend_device_to_peer(Range buffer, Lease& lease) noexcept try {
+  // A card that has refused the whole is not asked about each part.
+  if (!arenas_ || !arenas_->find(buffer, false).lease) return {};
   cache_.count(false);
   const std::uint32_t access = HEDDLE_ACCESS_REMOTE_READ | HEDDLE_ACCESS_REMOTE_ONLY | ordering_;
   lease = hold_for_one_use([&] { return register_with_room(buffer, access); });
   return {};
 } catch (...) {
-  const auto memory = environment_.memory().devices.find(buffer);
-  if (memory && !memory->can_be_copied()) return current_failure();
-  device_registrar_.note_refusal(current_failure());
-  return {};
+  const Status refusal = note_device_refusal(buffer);
+  return needs_card(buffer) ? refusal : Status{};
 }
 
 Status RailMemory::try_device(MutableBytes buffer) noexcept try {
@@ -165,6 +176,10 @@ Lease RailMemory::from_arena(Range buffer, bool writes) noexcept try {
   if (found.lease && !is_cheap_) cache_.count(found.was_registered);
   return std::move(found.lease);
 } catch (...) {
+  if (environment_.memory().devices.find(buffer)) {
+    (void)note_device_refusal(buffer);
+    return {};
+  }
   arenas_->skip_for_a_while(buffer);
   const Status notice =
       failure(Code::ok, "treating allocated or registered memory as ordinary buffers. {}", current_failure().message());

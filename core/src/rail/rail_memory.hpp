@@ -98,6 +98,8 @@ class RailMemory final : private Watcher {
   template <class Register>
   Lease hold_for_one_use(Register make);
   Status lend_device_to_peer(Range buffer, Lease& lease) noexcept;
+  Status note_device_refusal(Range buffer) noexcept;
+  [[nodiscard]] bool needs_card(Range buffer) const noexcept;
   Registration register_buffer(Range range, std::uint32_t access);
   template <class Register>
   Registration pin_or_page(std::uint32_t access, Register with);
