@@ -25,7 +25,7 @@ _heddle_softnic() {
     return
   fi
   local word=${COMP_LINE:0:COMP_POINT} options=(-- -h --help --host --set --doorbells={trap,poll} --odp={none,full,empty})
-  options+=(--gpu --gpu={dmabuf,peer_memory,both,refused,none})
+  options+=(--gpu --gpu={dmabuf,peer_memory,both,refused,blocked,none})
   word=${word##*[[:space:]]}
   mapfile -t COMPREPLY < <(compgen -W "${options[*]}" -- "$word")
   # Bash replaces only $2, the part after the "=".

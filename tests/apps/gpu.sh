@@ -60,6 +60,10 @@ jq '.runs[].emulated = false' <<<"$stdout" >saved.json
 run "$heddle" compare -P tcp -s 8 --baseline saved.json
 expect_error 2 'the baseline has "pingpong send, client on a GPU", and this run "pingpong send"'
 
+run "$heddle" compare "${on_gpu[@]}" -s 8 --rounds 1 --gpu-side client --csv
+expect_contains "$stdout" $',gpu_path_client,gpu_path_server\n'
+expect_equal "$(awk -F, 'END { print $(NF - 1) "/" $NF }' <<<"$stdout")" staged/
+
 # A server without a GPU says so, keeps the details to itself, and goes on listening.
 start_server pingpong -P tcp --set memory.domain=absent
 dial=(127.0.0.1 -p "$port" "${on_gpu[@]}")

@@ -27,7 +27,7 @@ expect "an unknown option is named" 2 "unknown option --fast" "$launcher" --fast
 expect "a bad mode is named" 2 "trap or poll, not 'off'" "$launcher" --doorbells=off -- true
 expect "an unknown paged operation is named" 2 "srq_recv, not 'wrote'" "$launcher" --odp=send,wrote -- true
 expect "so is an empty one" 2 "--odp takes none, full, empty, or a list" "$launcher" --odp=send, -- true
-expect "so is an unknown way to a GPU" 2 "refused or none, not 'nvlink'" "$launcher" --gpu=nvlink -- true
+expect "so is an unknown way to a GPU" 2 "blocked or none, not 'nvlink'" "$launcher" --gpu=nvlink -- true
 printf '[[device]]\n[[gpu]]\npci = "0000:00:02.0/0000:3b:00.0"\n' >"$work/gpu.toml"
 expect "a described GPU is in sysfs" 0 /0000:00:02.0/0000:3b:00.0 "$launcher" --host "$work/gpu.toml" -- \
   sh -c 'readlink -e "$SYSFS_PATH/bus/pci/devices/0000:3b:00.0"'

@@ -16,7 +16,7 @@ constexpr std::string_view sheet_columns =
     "status,provider,path,device,client,server,test,op,depth,buffers,bytes,rounds,iterations,seconds,"
     "messages_per_second,bytes_per_second,bytes_per_second_low,bytes_per_second_high,"
     "p50_ns,p50_ns_low,p50_ns_high,p99_ns,threads,connections,bidirectional,verified,best,note,working_set,encrypted,"
-    "rails";
+    "rails,gpu_path_client,gpu_path_server";
 
 /// Cells by column. The others are empty.
 using SheetRecord = std::map<std::string, std::string>;
@@ -59,6 +59,10 @@ SheetRecord measured_record(const Comparison& comparison, const Entrant& entrant
                      {"best", cell(is_best)},
                      {"note", is_best ? caveat_of(*winner) : ""}};
   if (run.working_set != 0) record["working_set"] = cell(run.working_set);
+  for (const Role role : both_roles) {
+    if (const GpuPath path = result.gpu_path[role]; path != GpuPath::none)
+      record[fmt::format("gpu_path_{}", name_of(role))] = name_of(path);
+  }
   if (metric == Metric::latency) {
     record["p50_ns"] = cell(figure_of(result, metric));
     record["p50_ns_low"] = cell(figure_of(*spread.low, metric));

@@ -9,12 +9,18 @@ namespace {
 Finding direct_access_finding(const CardAccess& access, const Settings& settings) {
   const char* step = "direct_access";
   const std::string& card = access.card.name;
-  if (access.problem.empty()) return {.step = step, .cause = card + " reaches its memory directly"};
+  using enum CardAccess::Outcome;
+  if (access.outcome == direct) return {.step = step, .cause = card + " wrote and read its memory directly"};
   const std::string cause = card + " does not reach its memory: " + access.problem;
-  if (access.broken) {
+  if (access.outcome == crashed)
     return {Verdict::failed, step, cause, "Set memory.direct to off, and check the drivers of the card and the GPU"};
+  if (access.outcome == blocked) {
+    return {
+        Verdict::failed, step, cause,
+        "Set memory.direct to off until the path is open: check ACS on the PCI switches between them, and the IOMMU "
+        "(iommu=pt)"};
   }
-  if (!access.card.problem.empty()) return {Verdict::note, step, cause, "See that card's own findings"};
+  if (access.outcome == card_unusable) return {Verdict::note, step, cause, "See that card's own findings"};
   if (settings.get("memory.direct") == "off") return {Verdict::note, step, cause, "Set memory.direct to auto"};
   return {Verdict::warning, step, cause,
           "Transfers go through pinned buffers instead. Direct ones need the verbs provider, and a GPU driver that "
@@ -31,6 +37,11 @@ void check_gpus(const GpuInventory& gpus, const Settings& settings, FindingLog& 
   }
   for (const GpuItem& item : gpus.items) {
     log.begin_section("GPU " + item.label(), {.name = item.label(), .emulated = item.gpu.emulated});
+    if (!item.problem.empty()) {
+      log.add({Verdict::warning, "gpu", item.description() + " gives no memory: " + item.problem,
+               "See in nvidia-smi whether it is full, or kept for one process"});
+      continue;
+    }
     log.add({.step = "gpu", .cause = item.description()});
     for (const CardAccess& access : item.cards) log.add(direct_access_finding(access, settings));
     if (!item.cards.empty()) continue;

@@ -92,7 +92,7 @@ Json rails_json(const std::vector<Rail>& rails) {
 
 Json gpu_fields(const GpuInventory& gpus) {
   Json fields{{"gpus", Json::array()}};
-  for (const auto& [gpu, cards] : gpus.items) {
+  for (const auto& [gpu, problem, cards] : gpus.items) {
     Json tried = Json::array();
     for (const CardAccess& access : cards) {
       tried.push_back({{"provider", access.card.provider},
@@ -105,6 +105,7 @@ Json gpu_fields(const GpuInventory& gpus) {
                               {"name", gpu.name},
                               {"pci_address", gpu.pci_address},
                               {"emulated", gpu.emulated},
+                              {"problem", problem},
                               {"cards", tried}});
   }
   if (gpus.items.empty()) fields["no_gpu_reason"] = gpus.problem;

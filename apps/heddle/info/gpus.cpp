@@ -18,10 +18,28 @@ std::vector<Device> distinct_cards(const Inventory& inventory) {
   return cards;
 }
 
+/// A process that is lost counts as the step "probe".
+std::optional<Finding> failure_of(Probe& probe, const Gpu& gpu, const Device& card) {
+  std::optional<Finding> failed;
+  const Status asked = status_of([&] { failed = probe.try_gpu(gpu, card); });
+  return asked.ok() ? failed : Finding{.step = "probe", .cause = asked.message()};
+}
+
 CardAccess try_card(Probe& probe, const Gpu& gpu, const Device& card) {
-  if (!card.problem.empty()) return {card, "the card is not usable: " + card.problem};
-  const Status outcome = status_of([&] { probe.try_direct_access(gpu, card); });
-  return {card, outcome.ok() ? "" : outcome.message(), outcome.code() == Code::aborted};
+  using enum CardAccess::Outcome;
+  const std::optional<Finding> failed =
+      card.problem.empty() ? failure_of(probe, gpu, card) : Finding{.step = "connect", .cause = card.problem};
+  if (!failed) return {card};
+  if (failed->step == "connect") return {card, card_unusable, "the card is not usable: " + failed->cause};
+  if (failed->step == "transfer") return {card, blocked, "it takes the memory, but a transfer fails: " + failed->cause};
+  return {card, failed->step == "probe" ? crashed : refused, failed->cause};
+}
+
+GpuItem try_gpu(Probe& probe, const Gpu& gpu, const std::vector<Device>& cards) {
+  if (const auto failed = failure_of(probe, gpu, {.provider = "auto"})) return {gpu, failed->cause};
+  GpuItem item{gpu};
+  for (const Device& card : cards) item.cards.push_back(try_card(probe, gpu, card));
+  return item;
 }
 
 bool is_domain_named(const Settings& settings) {
@@ -42,8 +60,9 @@ GpuInventory take_gpu_inventory(Probe& probe, const Settings& settings, const In
   const std::vector<Device> cards = distinct_cards(inventory);
   GpuInventory result;
   for (const Gpu& gpu : gpus) {
-    GpuItem& item = result.items.emplace_back(GpuItem{gpu});
-    for (const Device& card : cards) item.cards.push_back(try_card(probe, gpu, card));
+    result.items.push_back(try_gpu(probe, gpu, cards));
+    // Its context takes memory from whatever else runs on that GPU.
+    probe.restart();
   }
   return result;
 }

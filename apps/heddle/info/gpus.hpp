@@ -10,13 +10,22 @@ namespace heddle::app::checkup {
 
 /// Whether one card reaches one GPU's memory directly.
 struct CardAccess {
+  enum class Outcome {
+    direct,
+    card_unusable,
+    refused,  ///< So transfers are staged.
+    blocked,  ///< It takes the memory, and transfers then fail.
+    crashed,  ///< Or hung.
+  };
+
   Device card;
-  std::string problem;  ///< Why not. Empty if it does.
-  bool broken = false;  ///< Trying it crashed or hung.
+  Outcome outcome = Outcome::direct;
+  std::string problem;  ///< Empty if it is direct.
 };
 
 struct GpuItem {
   Gpu gpu;
+  std::string problem;  ///< Why it gives no memory. Then no card is tried.
   std::vector<CardAccess> cards;
 
   /// Such as "cuda:0".

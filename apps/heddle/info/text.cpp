@@ -64,7 +64,11 @@ std::string gpus_text(const GpuInventory& gpus) {
   std::string text = "\n";
   for (const GpuItem& item : gpus.items) {
     text += fmt::format("GPU {}{}: {}\n", item.label(), item.gpu.emulated ? " (emulated)" : "", item.description());
-    if (item.cards.empty()) text += "  through pinned buffers: no RDMA card is listed above\n";
+    if (!item.problem.empty()) {
+      text += fmt::format("  not usable: {}\n", item.problem);
+    } else if (item.cards.empty()) {
+      text += "  through pinned buffers: no RDMA card is listed above\n";
+    }
     for (const CardAccess& access : item.cards) {
       text += fmt::format("  {} {}: {}\n", access.card.provider, access.card.name,
                           access.problem.empty() ? "direct" : "not direct: " + access.problem);

@@ -86,7 +86,7 @@ Report run_client(const Benchmark& benchmark, const Plan& plan, const Setup& set
                           observer.progress ? observer.progress : &own_progress};
   setup.pin(0);
   const Context context(setup.settings);
-  if (plan.uses_gpu(Role::client)) find_gpu(context, setup.gpu);  // before a server is troubled
+  const Memory preference = prefer_gpu(context, plan, Role::client, setup.gpu);
   ClientThreads threads(context, benchmark, plan, setup, watchdog, *whole.progress);
   const std::string address = join_address(setup.host, setup.port);
   watchdog.begin("connecting to " + address);

@@ -22,6 +22,11 @@ Gpu find_gpu(const Context& context, int index) {
   return *found;
 }
 
+Memory prefer_gpu(const Context& context, const Plan& plan, Role role, int index) {
+  if (!plan.uses_gpu(role)) return {};
+  return context.allocate(1, {.kind = MemoryKind::device, .gpu = find_gpu(context, index).index});
+}
+
 StagingMeter::StagingMeter(const Context& context, const Plan& plan, Role role, const GpuRuns* runs)
     : context_(plan.uses_gpu(role) ? &context : nullptr),
       runs_(runs),

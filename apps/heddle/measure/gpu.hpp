@@ -12,6 +12,10 @@ namespace heddle::app {
 /// For --buffers device. Throws `Error` if the host has no such GPU.
 Gpu find_gpu(const Context& context, int index);
 
+/// Connections take the cards near a GPU only while the context has memory there, so a side holds this from before it
+/// connects. Empty if the side uses no GPU. Throws `Error`.
+Memory prefer_gpu(const Context& context, const Plan& plan, Role role, int index);
+
 /// The runs of a server that have buffers on its GPU. They share a context, and so its count of staged bytes.
 struct GpuRuns {
   std::atomic<std::uint64_t> begun = 0;

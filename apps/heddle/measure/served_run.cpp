@@ -58,6 +58,7 @@ Mailbox ServedRun::add_thread(std::uint64_t thread, std::size_t cpu_turn) {
 
 void ServedRun::run(Thread& thread, const std::function<void()>& on_started) {
   host_->setup->pin(thread.cpu_turn);
+  const Memory preference = prefer_gpu(*host_->context, greeting_.plan, Role::server, host_->setup->gpu);
   Runner runner(*host_->context, *benchmark_, greeting_.plan, Role::server, watchdog_);
   thread.mailbox = runner.worker().mailbox();
   thread.runner = &runner;

@@ -86,8 +86,7 @@ std::optional<std::string> Server::lack_of_room(const Load& more) const {
 
 /// The whole cause may name this host's files and drivers, so only the server's own output has it.
 std::optional<std::string> Server::lack_of_gpu(const Plan& plan) const {
-  if (!plan.uses_gpu(Role::server)) return std::nullopt;
-  const Status found = status_of([&] { find_gpu(context_, setup_.gpu); });
+  const Status found = status_of([&] { prefer_gpu(context_, plan, Role::server, setup_.gpu); });
   if (found.ok()) return std::nullopt;
   note(found.message());
   return "the server has no GPU that it can use for --buffers device, and its own output says why. With --gpu-side "

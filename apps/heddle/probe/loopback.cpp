@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <functional>
 #include <span>
 #include <utility>
 
@@ -65,6 +66,14 @@ class Loop {
     }
   }
 
+  /// The card writes the GPU's memory, and reads it back.
+  void verify_gpu(MutableBytes gpu) {
+    verify([&](Loop& loop, MutableBytes from, MutableBytes to) {
+      loop.put(from, gpu.first(from.size()));
+      loop.get(gpu.first(from.size()), to);
+    });
+  }
+
   /// Returns who ran them.
   const char* verify_atomics() {
     constexpr std::uint64_t first = 0x0102'0304'0506'07ff;
@@ -103,13 +112,13 @@ class Loop {
   }
 
  private:
-  void verify(void (Loop::*move)(MutableBytes, MutableBytes)) {
+  void verify(const std::function<void(Loop&, MutableBytes, MutableBytes)>& move) {
     for (const std::size_t size : sizes_) {
       const MutableBytes from = MutableBytes(source_).first(size);
       const MutableBytes to = MutableBytes(target_).first(size);
       fill_pattern(from, ++seed_);
       std::ranges::transform(from, to.begin(), [](std::byte value) { return ~value; });
-      (this->*move)(from, to);
+      move(*this, from, to);
       if (const auto wrong = find_mismatch(to, seed_)) {
         throw Error(Code::provider_error,
                     fmt::format("byte {} of {} arrived wrong. Do not use this device until its driver or the provider "
@@ -174,6 +183,26 @@ void transfer_to_self(const Context& context, const Device& device, double secon
     loop.verify_transfers(step, report);
   } catch (const Error& error) {
     report({Verdict::failed, step, error.what(), see_the_logs});
+  }
+}
+
+void transfer_with_gpu(const Context& context, const Gpu& gpu, const Device& card, double seconds,
+                       const FindingHandler& report) {
+  const char* step = "allocate";
+  try {
+    const Memory memory = context.allocate(loop_sizes.back(), {.kind = MemoryKind::device, .gpu = gpu.index});
+    if (card.name.empty()) return;
+    step = "register";
+    if (const Status taken = context.try_direct_access(gpu, card); !taken.ok()) throw Error(taken);
+    step = "connect";
+    Loop loop(context, card, seconds);
+    step = "transfer";
+    loop.verify_gpu(memory.bytes());
+    step = "register";
+    if (context.memory_counters().device_staged_bytes != 0)
+      throw Error(Code::provider_error, "it takes the memory, but transfers go through pinned buffers all the same");
+  } catch (const Error& error) {
+    report({Verdict::failed, step, error.what()});
   }
 }
 

@@ -17,4 +17,9 @@ void transfer_to_self(const Context& context, const Device& device, double secon
 /// once, and reports how the bytes divided.
 void exercise_rails(const Context& context, const Device& rail, double seconds, const FindingHandler& report);
 
+/// Has the card write and read the GPU's memory. It reports only the step that fails: "allocate", "register",
+/// "connect" or "transfer". If the card has no name, it stops after the first.
+void transfer_with_gpu(const Context& context, const Gpu& gpu, const Device& card, double seconds,
+                       const FindingHandler& report);
+
 }  // namespace heddle::app::checkup

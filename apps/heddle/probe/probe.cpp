@@ -84,8 +84,10 @@ std::vector<Gpu> Probe::list_gpus() {
   return gpus;
 }
 
-void Probe::try_direct_access(const Gpu& gpu, const Device& card) {
-  ask("direct_access", card, [](const Json&) {}, gpu);
+std::optional<Finding> Probe::try_gpu(const Gpu& gpu, const Device& card) {
+  std::optional<Finding> failed;
+  ask("gpu", card, [&](const Json& answer) { failed = unpack_finding(answer); }, gpu);
+  return failed;
 }
 
 }  // namespace heddle::app::checkup

@@ -35,8 +35,10 @@ class Probe {
   void examine_host(const FindingHandler& report);
   /// See `Context::gpus`.
   std::vector<Gpu> list_gpus();
-  /// Throws the reason why the card does not reach that GPU's memory.
-  void try_direct_access(const Gpu& gpu, const Device& card);
+  /// See `transfer_with_gpu`. Returns the step that failed, if one did.
+  std::optional<Finding> try_gpu(const Gpu& gpu, const Device& card);
+  /// Ends the process, and with it all that drivers keep for it.
+  void restart() { child_.reset(); }
 
  private:
   void ask(const char* task, const Device& subject, const std::function<void(const Json&)>& take, const Gpu& gpu = {});

@@ -38,10 +38,8 @@ void answer_question(const Json& question, LineStream& parent) {
   if (task == "exercise") exercise_rails(context, subject, setup.timeout, answer);
   if (task == "host") context.examine_host(answer);
   if (task == "gpus") std::ranges::for_each(context.gpus(), answer);
-  if (task == "direct_access") {
-    const Status reached = context.try_direct_access(unpack_gpu(question.at("gpu")), real_device(context, subject));
-    if (!reached.ok()) throw Error(reached);
-  }
+  if (task == "gpu")
+    transfer_with_gpu(context, unpack_gpu(question.at("gpu")), real_device(context, subject), setup.timeout, answer);
 }
 
 int answer_questions() {

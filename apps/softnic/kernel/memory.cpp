@@ -53,6 +53,7 @@ int reg_dmabuf_mr(Call& call) {
   auto dmabuf = Dmabuf::attach(std::move(call.file));
   if (!dmabuf || request.length == 0 || !is_within(request.offset, request.length, 0, dmabuf->size())) return EINVAL;
   if (gpu_access == GpuAccess::refused) return EPERM;
+  if (gpu_access == GpuAccess::blocked) dmabuf->block();
   return add_region(call,
                     {.start = request.offset,
                      .length = request.length,

@@ -29,7 +29,7 @@ ConnectX-5 (mlx5_0), under the unmodified libibverbs and libmlx5.
                     file instead; --odp then overrides it for every device
   --gpu             add two software GPUs, unless the host file has its own
   --gpu=ACCESS      and let every device reach them by dmabuf (default),
-                    peer_memory or both, or not at all: refused or none
+                    peer_memory or both, or not at all: refused, blocked or none
   --doorbells=trap  check each store to a doorbell register (default on x86-64)
   --doorbells=poll  treat the registers as memory, unchecked; for valgrind and
                     debuggers (default elsewhere)

@@ -41,6 +41,7 @@ bool Dmabuf::find_exported_range(int file) {
 }
 
 bool Dmabuf::write(uint64_t offset, Bytes from) {
+  if (is_blocked_) return true;
   if (log_ && !from.empty()) hold_back(start_ + offset, from.size());
   return file_.write_in_order(start_ + offset, from);
 }

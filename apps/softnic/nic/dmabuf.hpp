@@ -14,7 +14,10 @@ class Dmabuf {
 
   uint64_t size() const { return size_; }
 
-  bool read(uint64_t offset, MutableBytes to) { return file_.read(start_ + offset, to); }
+  /// From now on writes vanish, and reads fail.
+  void block() { is_blocked_ = true; }
+
+  bool read(uint64_t offset, MutableBytes to) { return !is_blocked_ && file_.read(start_ + offset, to); }
   /// The last byte lands after all the others. A GPU's kernels see none before its next flush.
   bool write(uint64_t offset, Bytes from);
 
@@ -25,6 +28,7 @@ class Dmabuf {
   Memory file_;
   uint64_t start_ = 0;
   uint64_t size_ = 0;
+  bool is_blocked_ = false;
   MappedWriteLog log_;  ///< Only a GPU has one.
 };
 
