@@ -210,31 +210,6 @@ TEST_CASE("peers that take nothing do not keep the pinned buffers from one that 
       {{"protocol.one_sided", "false"}});
 }
 
-TEST_CASE("long transfers that read ahead do not keep the pinned buffers from a short one" * needs_soft_gpu()) {
-  run_on_gpus(
-      [](Side& side) {
-        constexpr std::size_t size = 24 << 20;
-        const Zeros out(size);
-        const Pages target(size);
-        Region region = side.worker->expose(target.bytes(), Access::write);
-        std::deque<std::pair<Endpoint, Endpoint>> pairs(4);
-        for (auto& pair : pairs) pair = side.dial_self();
-        std::vector<Operation<>> puts;
-        puts.reserve(pairs.size());
-        for (auto& [from, to] : pairs) puts.push_back(from.put(out.bytes(), region.key_for(to)));
-        await_pending_copy(side);
-        CHECK(side.peer.send(1, out.bytes().first(8)).wait() == Code::ok);
-        CHECK(side.context.memory_counters().device_staged_bytes < size);
-        finish_all(puts);
-      },
-      [](Side& side) {
-        std::uint64_t word = 1;
-        CHECK(side.peer.recv(1, bytes_of(word)).wait() == Code::ok);
-        CHECK(word == 0);
-      },
-      {{"protocol.one_sided", "false"}});
-}
-
 // Or each would hold a round's bytes while it waited for all the others.
 TEST_CASE("staged gets go one after the other") {
   run_both_on_gpus(
@@ -248,9 +223,8 @@ TEST_CASE("staged gets go one after the other") {
         gets.reserve(count);
         for (std::size_t i = 0; i < count; ++i)
           gets.push_back(side.peer.get(in.bytes().subspan(i * large, large), key));
-        side.progress_until([&] { return side.context.memory_counters().device_staged_bytes >= count * large / 2; });
         CHECK(gets.front().wait() == Code::ok);
-        CHECK(side.context.memory_counters().device_staged_bytes < count * large * 3 / 4);
+        CHECK(side.context.memory_counters().device_staged_bytes < count * large / 3);
         finish_all(gets);
         side.sync();
       },

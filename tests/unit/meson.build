@@ -6,6 +6,7 @@ unit_exe = executable(
   'cache_model.cpp',
   'credits.cpp',
   'device_memories.cpp',
+  'downloads.cpp',
   'fake_lane.cpp',
   'formats.cpp',
   'giving_up.cpp',

@@ -292,6 +292,7 @@ TEST_SUITE("host-gpus") {
       CHECK(pair.finish(sent) == Code::ok);
     };
     send(std::as_bytes(std::span(host)));
+    REQUIRE(client.context.memory_counters().cache_entries == 1);
     Spy spy;
     int refusals = 0;
     spy.on_register = [&](unsigned) { return ++refusals, ENOMEM; };
@@ -300,6 +301,9 @@ TEST_SUITE("host-gpus") {
     send(source.bytes());
     CHECK(refusals == at_first);
     CHECK(at_first != 0);
+    const Device card{.provider = "verbs", .name = peer_memory_card};
+    spy.on_register = [](unsigned access) { return (access & IBV_ACCESS_REMOTE_WRITE) != 0 ? ENOMEM : 0; };
+    CHECK(client.context.try_direct_access(client.context.gpus().front(), card) == Mentions{"BAR1"});
     CHECK(client.context.memory_counters().evictions == 0);
     CHECK(client.context.memory_counters().device_staged_bytes == 2 * registered_size);
     CHECK(client.log == Mentions{"BAR1"});
