@@ -24,8 +24,9 @@ softnic_library = shared_module(
 # The software GPU's driver, which the launcher offers as libcuda.so.1. Like the real one, it has no sanitizer.
 softnic_gpu_library = shared_module(
   'heddle-softgpu',
-  'gpu/allocations.cpp', 'gpu/controls.cpp', 'gpu/device_calls.cpp', 'gpu/driver.cpp', 'gpu/memory_calls.cpp',
-  'gpu/pages.cpp', 'gpu/stream.cpp', 'gpu/stream_calls.cpp',
+  'gpu/allocations.cpp', 'gpu/capture.cpp', 'gpu/context_calls.cpp', 'gpu/controls.cpp', 'gpu/device_calls.cpp',
+  'gpu/driver.cpp', 'gpu/mapping_calls.cpp', 'gpu/memory_calls.cpp', 'gpu/pages.cpp', 'gpu/pool_calls.cpp',
+  'gpu/stream.cpp', 'gpu/stream_calls.cpp',
   include_directories: softnic_include,
   dependencies: [dl_dep, threads_dep],
   override_options: ['b_sanitize=none'],

@@ -16,10 +16,14 @@ enum class Result : int {
   invalid_device = 101,
   invalid_context = 201,
   invalid_handle = 400,
+  illegal_state = 401,
   not_found = 500,
   not_ready = 600,
   illegal_address = 700,
+  context_destroyed = 709,
   not_supported = 801,
+  capture_unsupported = 900,
+  capture_invalidated = 901,
   unknown = 999,
 };
 
@@ -51,7 +55,10 @@ enum class PointerAttribute : int {
   range_size = 12,
   mapped = 13,
   rdma_capable = 15,
+  pool = 17,
 };
+
+enum class CaptureMode : int { global = 0, this_thread = 1, relaxed = 2 };
 
 constexpr int driver_version = 12040;
 constexpr unsigned host_memory_type = 1;
@@ -59,6 +66,7 @@ constexpr unsigned device_memory_type = 2;
 constexpr int no_device_ordinal = -2;
 constexpr int dmabuf_handle_type = 1;
 constexpr int flush_current_context = 0;
+/// As the scope of a flush, and as the order that a GPU keeps without one.
 constexpr int flush_to_owner = 100;
 constexpr int flush_to_all_devices = 200;
 /// Null, and the names of the legacy and the per-thread stream.

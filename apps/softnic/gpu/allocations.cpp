@@ -1,6 +1,7 @@
 #include "gpu/allocations.hpp"
 
 #include <bit>
+#include <cinttypes>
 #include <cstring>
 
 #include "common/link.hpp"
@@ -24,6 +25,10 @@ Address map_host_memory(uint64_t size) {
 
 Address Allocation::base() const { return start - start % page_size(); }
 
+void Allocation::check_no_copy_pending(const char* call) const {
+  if (pending_copies != 0) abort_with("%s frees %#" PRIx64 " while a copy of it is pending", call, start);
+}
+
 uint64_t Allocation::prepare(Address address, uint64_t overwritten) {
   if (fresh && overwritten != size) gpu->pages.fill(pages, junk);
   fresh = false;
@@ -32,7 +37,10 @@ uint64_t Allocation::prepare(Address address, uint64_t overwritten) {
 
 void Allocation::read(Address address, MutableBytes to) { gpu->pages.read(prepare(address), to); }
 
-void Allocation::read_flushed(Address address, MutableBytes to) { gpu->pages.read_flushed(prepare(address), to); }
+void Allocation::read_flushed(Address address, MutableBytes to) {
+  if (gpu->orders_writes) return read(address, to);
+  gpu->pages.read_flushed(prepare(address), to);
+}
 
 void Allocation::write(Address address, Bytes from) { gpu->pages.write(prepare(address, from.size()), from); }
 
@@ -73,12 +81,53 @@ void Allocations::remove(const Allocation& allocation) {
   const Address base = allocation.base();
   if (allocation.kind == Allocation::Kind::device) {
     allocation.gpu->pages.give_back(allocation.pages);
-    free_by_length_[device_addresses_[base]].push_back(base);
+    if (allocation.origin != Allocation::Origin::mapping) free_by_length_[device_addresses_[base]].push_back(base);
   } else {
     munmap(reinterpret_cast<void*>(base), allocation.size);
   }
   if (allocation.kind != Allocation::Kind::pinned) --count_;
   by_base_.erase(base);
+}
+
+void Allocations::remove_all_of_context(const Gpu& gpu) {
+  for (auto next = by_base_.begin(); next != by_base_.end();) {
+    const Allocation& allocation = (next++)->second;
+    if (allocation.gpu == &gpu && allocation.origin == Allocation::Origin::context) remove(allocation);
+  }
+}
+
+Address Allocations::reserve(const Gpu& gpu, uint64_t size) {
+  const Address start = size > largest_allocation ? 0 : take_device_addresses(gpu, std::bit_ceil(size));
+  if (start != 0) reservations_[start] = size;
+  return start;
+}
+
+void Allocations::unreserve(Address start) {
+  reservations_.erase(start);
+  free_by_length_[device_addresses_[start]].push_back(start);
+}
+
+void Allocations::add_mapping(Gpu& gpu, Address start, uint64_t size) {
+  by_base_[start] = {.origin = Allocation::Origin::mapping,
+                     .gpu = &gpu,
+                     .start = start,
+                     .size = size,
+                     .buffer_id = next_buffer_id_++,
+                     .pages = gpu.pages.take(size),
+                     .accessible = false};
+  ++count_;
+}
+
+Reservation Allocations::find_reservation(Address address) const {
+  for (const auto& [start, size] : reservations_) {
+    if (lies_within(address, 1, start, size)) return {start, size};
+  }
+  return {};
+}
+
+bool Allocations::has_any_within(Address start, uint64_t size) const {
+  const auto above = by_base_.lower_bound(start + size);
+  return above != by_base_.begin() && std::prev(above)->second.start + std::prev(above)->second.size > start;
 }
 
 Allocation* Allocations::find(Address address) {

@@ -10,22 +10,31 @@
 
 namespace softnic::gpu {
 
-/// A GPU, and also its primary context.
+/// A GPU, and also its primary context. A context from cuCtxCreate is another of these, with the same index.
 struct Gpu {
   int index = 0;
   std::string pci_address;
   bool exports_dmabufs = true;
-  Pages pages;  ///< Open once the context has been retained.
+  bool orders_writes = false;
+  uint64_t context_id = 0;  ///< 0 until the context is retained, and again from a reset until the next retain.
+  Pages pages;              ///< Open once the context has been retained.
 };
+
+inline bool lies_within(Address address, uint64_t length, Address start, uint64_t size) {
+  return address >= start && length <= size && address - start <= size - length;
+}
 
 struct Allocation {
   enum class Kind { device, managed, pinned };
+  /// Only device memory has the last two, which belong to no context.
+  enum class Origin { context, pool, mapping };
 
-  bool holds(Address address, uint64_t length) const {
-    return address >= start && length <= size && address - start <= size - length;
-  }
+  bool holds(Address address, uint64_t length) const { return lies_within(address, length, start, size); }
   /// The address of its first page.
   Address base() const;
+  bool can_reach_cards() const { return kind == Kind::device && origin != Origin::pool; }
+  /// Aborts if there is one, since `call` is about to free it.
+  void check_no_copy_pending(const char* call) const;
 
   // These are for device memory only.
   void read(Address address, MutableBytes to);
@@ -39,6 +48,7 @@ struct Allocation {
   uint64_t prepare(Address address, uint64_t overwritten = 0);
 
   Kind kind = Kind::device;
+  Origin origin = Origin::context;
   Gpu* gpu = nullptr;
   Address start = 0;
   uint64_t size = 0;
@@ -46,7 +56,16 @@ struct Allocation {
   Extent pages;
   bool fresh = true;
   bool sync_memops = false;
+  bool accessible = true;  ///< A mapping is not, until cuMemSetAccess.
   uint64_t pending_copies = 0;
+};
+
+/// Addresses that the program has reserved for mappings.
+struct Reservation {
+  bool holds(Address address, uint64_t length) const { return lies_within(address, length, start, size); }
+
+  Address start = 0;
+  uint64_t size = 0;
 };
 
 class Allocations {
@@ -54,6 +73,16 @@ class Allocations {
   /// Null if there is no room.
   Allocation* add(Allocation::Kind kind, Gpu& gpu, uint64_t size);
   void remove(const Allocation& allocation);
+  void remove_all_of_context(const Gpu& gpu);
+
+  /// 0 if there is no room.
+  Address reserve(const Gpu& gpu, uint64_t size);
+  void unreserve(Address start);
+  /// The addresses must be reserved, and have no mapping yet.
+  void add_mapping(Gpu& gpu, Address start, uint64_t size);
+  /// The one that holds this byte, or an empty one.
+  Reservation find_reservation(Address address) const;
+  bool has_any_within(Address start, uint64_t size) const;
 
   /// The one that holds this byte, or null.
   Allocation* find(Address address);
@@ -70,6 +99,7 @@ class Allocations {
   std::map<Address, Allocation> by_base_;
   std::map<Address, uint64_t> device_addresses_;             ///< Never unmapped, so a stale address still crashes.
   std::map<uint64_t, std::vector<Address>> free_by_length_;  ///< The last one freed is the next one used.
+  std::map<Address, uint64_t> reservations_;
   uint64_t next_buffer_id_ = 1;
   uint64_t count_ = 0;
 };

@@ -64,8 +64,10 @@ void ignore_flushes(bool ignored) {
 }
 
 bool can_fail(const std::string& call) {
-  // These two need no cuInit, and so look at no state.
-  if (!call.starts_with("cu") || call == "cuDriverGetVersion" || call == "cuGetErrorName") return false;
+  // These need no cuInit, and so look at no state.
+  if (call == "cuDriverGetVersion" || call == "cuGetErrorName" || call == "cuThreadExchangeStreamCaptureMode")
+    return false;
+  if (!call.starts_with("cu")) return false;
   void* self = dlopen(driver_name, RTLD_NOW | RTLD_NOLOAD);
   return self && (dlsym(self, call.c_str()) || dlsym(self, (call + "_v2").c_str()));
 }
@@ -81,7 +83,7 @@ int pin(uint64_t address, uint64_t length) {
   if (is_forked()) return -1;
   return with_lock([&](Driver& driver) {
     Allocation* allocation = driver.allocations.find_by_page(address);
-    if (!allocation || allocation->kind != Allocation::Kind::device) return -1;
+    if (!allocation || !allocation->can_reach_cards()) return -1;
     if (length > allocation->pages.length - (address - allocation->base())) return -1;
     const uint64_t slack = address % page_size();
     const uint64_t pages = (slack + length + page_size() - 1) / page_size();

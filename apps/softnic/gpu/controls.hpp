@@ -11,6 +11,8 @@ constexpr const char* driver_name = "libcuda.so.1";
 /// before that.
 constexpr const char* gpus_variable = "SOFTNIC_GPUS";
 constexpr char no_dmabuf_mark = '!';
+/// If this is set, kernels see a card's writes without a flush, and the driver says so.
+constexpr const char* ordered_writes_variable = "SOFTNIC_GPU_ORDERS_WRITES";
 
 /// All are this process's.
 struct Counts {

@@ -1,5 +1,4 @@
-// The calls on the driver itself, its GPUs and their contexts.
-#include <algorithm>
+// The calls on the driver itself and its GPUs.
 #include <cctype>
 #include <cstdio>
 #include <cstdlib>
@@ -19,10 +18,14 @@ const char* name_of(Result result) {
     case Result::invalid_device: return "CUDA_ERROR_INVALID_DEVICE";
     case Result::invalid_context: return "CUDA_ERROR_INVALID_CONTEXT";
     case Result::invalid_handle: return "CUDA_ERROR_INVALID_HANDLE";
+    case Result::illegal_state: return "CUDA_ERROR_ILLEGAL_STATE";
     case Result::not_found: return "CUDA_ERROR_NOT_FOUND";
     case Result::not_ready: return "CUDA_ERROR_NOT_READY";
     case Result::illegal_address: return "CUDA_ERROR_ILLEGAL_ADDRESS";
+    case Result::context_destroyed: return "CUDA_ERROR_CONTEXT_IS_DESTROYED";
     case Result::not_supported: return "CUDA_ERROR_NOT_SUPPORTED";
+    case Result::capture_unsupported: return "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED";
+    case Result::capture_invalidated: return "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED";
     case Result::unknown: return "CUDA_ERROR_UNKNOWN";
   }
   return nullptr;
@@ -36,8 +39,8 @@ std::optional<int> attribute_of(const Gpu& gpu, DeviceAttribute attribute) {
     case pci_bus: return address_part(5);
     case pci_device: return address_part(8);
     case capability_major: return 8;
-    case capability_minor:
-    case rdma_write_ordering: return 0;  // No order, so a flush is needed.
+    case capability_minor: return 0;
+    case rdma_write_ordering: return gpu.orders_writes ? flush_to_owner : 0;
     case unified_addressing:
     case managed_memory:
     case concurrent_managed_access:
@@ -52,14 +55,6 @@ Result answer_text(char* to, int room, const std::string& text) {
   if (!to || room <= 0) return Result::invalid_value;
   std::snprintf(to, room, "%s", text.c_str());
   return Result::success;
-}
-
-template <class Body>
-Result with_gpu(std::string_view call, int index, Body body) {
-  return with_driver(call, [&](Driver& driver) {
-    Gpu* gpu = driver.find_gpu(index);
-    return gpu ? body(*gpu) : Result::invalid_device;
-  });
 }
 
 }  // namespace
@@ -86,16 +81,16 @@ Result cuDeviceGetCount(int* count) {
 }
 
 Result cuDeviceGet(int* device, int index) {
-  return with_gpu(__func__, index, [&](Gpu& gpu) { return answer(device, gpu.index); });
+  return with_gpu(__func__, index, [&](Driver&, Gpu& gpu) { return answer(device, gpu.index); });
 }
 
 Result cuDeviceGetName(char* name, int room, int device) {
-  return with_gpu(__func__, device, [&](Gpu&) { return answer_text(name, room, "Heddle software GPU"); });
+  return with_gpu(__func__, device, [&](Driver&, Gpu&) { return answer_text(name, room, "Heddle software GPU"); });
 }
 
 // In capitals, as the real driver has it and sysfs does not.
 Result cuDeviceGetPCIBusId(char* address, int room, int device) {
-  return with_gpu(__func__, device, [&](Gpu& gpu) {
+  return with_gpu(__func__, device, [&](Driver&, Gpu& gpu) {
     std::string text = gpu.pci_address;
     for (char& letter : text) letter = static_cast<char>(std::toupper(letter));
     return answer_text(address, room, text);
@@ -103,50 +98,9 @@ Result cuDeviceGetPCIBusId(char* address, int room, int device) {
 }
 
 Result cuDeviceGetAttribute(int* value, DeviceAttribute attribute, int device) {
-  return with_gpu(__func__, device, [&](Gpu& gpu) {
+  return with_gpu(__func__, device, [&](Driver&, Gpu& gpu) {
     const auto known = attribute_of(gpu, attribute);
     return known ? answer(value, *known) : Result::invalid_value;
-  });
-}
-
-Result cuDevicePrimaryCtxRetain(Gpu** context, int device) {
-  return with_gpu(__func__, device, [&](Gpu& gpu) {
-    return gpu.pages.is_open() || gpu.pages.open() ? answer(context, &gpu) : Result::out_of_memory;
-  });
-}
-
-Result cuCtxGetCurrent(Gpu** context) {
-  return with_driver(__func__, [&](Driver&) {
-    return answer(context, thread_contexts().empty() ? nullptr : thread_contexts().back());
-  });
-}
-
-Result cuCtxGetDevice(int* device) {
-  return with_context(__func__, [&](Driver&, Gpu& gpu) { return answer(device, gpu.index); });
-}
-
-Result cuCtxPushCurrent_v2(Gpu* context) {
-  return with_driver(__func__, [&](Driver& driver) {
-    if (!context) return Result::invalid_value;
-    if (std::ranges::none_of(driver.gpus, [&](const Gpu& gpu) { return &gpu == context; }))
-      return Result::invalid_context;
-    thread_contexts().push_back(context);
-    return Result::success;
-  });
-}
-
-Result cuThreadExchangeStreamCaptureMode(int* mode) {
-  thread_local int current = 0;
-  if (!mode) return Result::invalid_value;
-  std::swap(*mode, current);
-  return Result::success;
-}
-
-Result cuCtxPopCurrent_v2(Gpu** context) {
-  return with_context(__func__, [&](Driver&, Gpu& gpu) {
-    if (context) *context = &gpu;
-    thread_contexts().pop_back();
-    return Result::success;
   });
 }
 

@@ -23,8 +23,8 @@ Result Driver::initialize() {
     const std::string_view item = rest.substr(0, rest.find(','));
     gpus.push_back({.index = static_cast<int>(gpus.size()),
                     .pci_address = std::string{item.substr(0, item.find(no_dmabuf_mark))},
-                    .exports_dmabufs = !item.ends_with(no_dmabuf_mark)});
-    streams[&gpus.back()] = std::make_shared<Stream>(gpus.back());
+                    .exports_dmabufs = !item.ends_with(no_dmabuf_mark),
+                    .orders_writes = std::getenv(ordered_writes_variable) != nullptr});
     rest.remove_prefix(item.size() + 1);
   }
   if (gpus.empty()) return Result::no_device;
@@ -38,6 +38,11 @@ bool Driver::should_fail(std::string_view call) {
   if (planned == failures.end() || planned->second <= 0) return false;
   --planned->second;
   return true;
+}
+
+void Driver::check_not_destroyed(std::string_view call, const void* handle) const {
+  if (destroyed_with_context.contains(handle))
+    abort_with("%s uses a stream or event whose context has been reset or destroyed", std::string{call}.c_str());
 }
 
 bool is_forked() { return forked; }

@@ -1,6 +1,4 @@
 // The calls that allocate memory, describe it and give it to a card.
-#include <cinttypes>
-
 #include "common/link.hpp"
 #include "gpu/driver.hpp"
 
@@ -8,6 +6,7 @@ namespace softnic::gpu {
 namespace {
 
 using Kind = Allocation::Kind;
+using Origin = Allocation::Origin;
 
 template <class Pointer>
 Result allocate(const char* call, Kind kind, Pointer* start, size_t size, bool flags_are_valid = true) {
@@ -24,7 +23,8 @@ Result release(const char* call, Address start, bool pinned) {
     const Allocation* allocation = driver.allocations.find(start);
     if (!allocation || allocation->start != start || (allocation->kind == Kind::pinned) != pinned)
       return Result::invalid_value;
-    if (allocation->pending_copies != 0) abort_with("%s frees %#" PRIx64 " while a copy of it is pending", call, start);
+    if (allocation->origin == Origin::mapping) return Result::invalid_value;
+    allocation->check_no_copy_pending(call);
     driver.allocations.remove(*allocation);
     return Result::success;
   });
@@ -36,13 +36,18 @@ Result answer_as(void* to, T value) {
 }
 
 /// An address that the driver does not know is no error, and has empty attributes.
-Result describe(const Allocation* found, Address address, PointerAttribute attribute, void* to) {
+Result describe(Allocations& allocations, Address address, PointerAttribute attribute, void* to) {
+  const Allocation* found = allocations.find(address);
   const Allocation allocation = found ? *found : Allocation{};
+  const bool has_context = found && allocation.origin == Origin::context;
+  // A pool's range is left empty, so that nothing comes to rely on an answer that no source gives.
+  const Reservation range =
+      has_context ? Reservation{allocation.start, allocation.size} : allocations.find_reservation(address);
   using enum PointerAttribute;
   switch (attribute) {
-    case context: return answer_as<Gpu*>(to, allocation.gpu);
+    case context: return answer_as<Gpu*>(to, has_context ? allocation.gpu : nullptr);
     case memory_type:
-      if (!found) return answer_as<unsigned>(to, 0);
+      if (!found && range.size == 0) return answer_as<unsigned>(to, 0);
       return answer_as<unsigned>(to, allocation.kind == Kind::pinned ? host_memory_type : device_memory_type);
     case device_pointer: return answer_as<Address>(to, found ? address : 0);
     case host_pointer: return answer_as<Address>(to, allocation.kind == Kind::device ? 0 : address);
@@ -50,10 +55,11 @@ Result describe(const Allocation* found, Address address, PointerAttribute attri
     case buffer_id: return answer_as<uint64_t>(to, allocation.buffer_id);
     case is_managed: return answer_as<unsigned>(to, allocation.kind == Kind::managed);
     case device_ordinal: return answer_as<int>(to, found ? allocation.gpu->index : no_device_ordinal);
-    case range_start: return answer_as<Address>(to, allocation.start);
-    case range_size: return answer_as<size_t>(to, allocation.size);
+    case range_start: return answer_as<Address>(to, range.start);
+    case range_size: return answer_as<size_t>(to, range.size);
     case mapped: return answer_as<unsigned>(to, found != nullptr);
-    case rdma_capable: return answer_as<unsigned>(to, found && allocation.kind == Kind::device);
+    case rdma_capable: return answer_as<unsigned>(to, found && allocation.can_reach_cards());
+    case pool: return answer_as<void*>(to, allocation.origin == Origin::pool ? &allocation.gpu->pages : nullptr);
   }
   return Result::invalid_value;
 }
@@ -90,10 +96,9 @@ Result cuMemGetAddressRange_v2(Address* start, size_t* size, Address address) {
 Result cuPointerGetAttributes(unsigned count, PointerAttribute* attributes, void** values, Address address) {
   return with_driver(__func__, [&](Driver& driver) {
     if (count == 0 || !attributes || !values) return Result::invalid_value;
-    const Allocation* allocation = driver.allocations.find(address);
     Result result = Result::success;
     for (unsigned index = 0; index < count && result == Result::success; ++index) {
-      result = describe(allocation, address, attributes[index], values[index]);
+      result = describe(driver.allocations, address, attributes[index], values[index]);
     }
     return result;
   });
@@ -103,6 +108,7 @@ Result cuPointerSetAttribute(const void* value, PointerAttribute attribute, Addr
   return with_context(__func__, [&](Driver& driver, Gpu&) {
     Allocation* allocation = driver.allocations.find(address);
     if (!value || attribute != PointerAttribute::sync_memops || !allocation) return Result::invalid_value;
+    if (allocation->origin != Origin::context) return Result::not_supported;
     allocation->sync_memops = *static_cast<const unsigned*>(value) != 0;
     return Result::success;
   });
@@ -113,7 +119,7 @@ Result cuMemGetHandleForAddressRange(void* handle, Address start, size_t size, i
     if (!handle || type != dmabuf_handle_type || flags != 0) return Result::invalid_value;
     if (size == 0 || start % page_size() != 0 || size % page_size() != 0) return Result::invalid_value;
     Allocation* allocation = driver.allocations.find_by_page(start);
-    if (!allocation || allocation->kind != Kind::device) return Result::invalid_value;
+    if (!allocation || !allocation->can_reach_cards()) return Result::invalid_value;
     if (size > allocation->pages.length - (start - allocation->base())) return Result::invalid_value;
     if (!allocation->gpu->exports_dmabufs) return Result::not_supported;
     Descriptor dmabuf = allocation->export_dmabuf(start, size);
