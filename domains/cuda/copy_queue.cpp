@@ -23,7 +23,7 @@ CopyQueue::~CopyQueue() {
     for (Event event : events_) driver().destroy_event(event);
     driver().destroy_stream(stream_);
     driver().free_pinned(pinned_);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): at exit or after a fork, all is gone already
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): after exit, fork or reset, all is gone already
   }
 }
 

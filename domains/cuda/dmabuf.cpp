@@ -25,10 +25,10 @@ int export_dmabuf(const Gpu& gpu, Address data, std::size_t length) {
          "Linux 5.12 and a GPU that has GPUDirect RDMA",
          gpu.index, gpu.name, driver_version());
   }
-  if (is_managed(data))
-    fail(HEDDLE_CAUSE_OTHER, "{:#x} is managed memory, whose pages move, so no card can reach it", data);
-
   const CurrentContext current(gpu);
+  if (must_be_staged(data))
+    fail(HEDDLE_CAUSE_OTHER, "{:#x} is managed memory or from a stream-ordered pool, which no card is given", data);
+
   const Address start = page_floor(data);
   int descriptor = -1;
   const Result result =
@@ -36,7 +36,7 @@ int export_dmabuf(const Gpu& gpu, Address data, std::size_t length) {
   if (result != Result::success) {
     fail(result == Result::out_of_memory ? HEDDLE_CAUSE_LIMIT : HEDDLE_CAUSE_OTHER,
          "cuMemGetHandleForAddressRange failed for {} bytes at {:#x} on GPU {} ({}): {}. Use whole pages from "
-         "cudaMalloc, or from cuMemCreate with gpuDirectRDMACapable, and not a stream-ordered pool",
+         "cudaMalloc, or from cuMemCreate with gpuDirectRDMACapable",
          length, data, gpu.index, gpu.name, describe(driver(), result));
   }
   // The driver takes no flag for this.

@@ -33,6 +33,7 @@ Driver find_calls(void* library) {
   require(calls.get_pci_address, "cuDeviceGetPCIBusId");
   require(calls.get_device_attribute, "cuDeviceGetAttribute");
   require(calls.retain_primary_context, "cuDevicePrimaryCtxRetain");
+  require(calls.get_primary_context_state, "cuDevicePrimaryCtxGetState");
   require(calls.get_current_context, "cuCtxGetCurrent");
   require(calls.get_current_device, "cuCtxGetDevice");
   require(calls.exchange_capture_mode, "cuThreadExchangeStreamCaptureMode");
@@ -54,6 +55,7 @@ Driver find_calls(void* library) {
   require(calls.destroy_event, "cuEventDestroy_v2");
   require(calls.record_event, "cuEventRecord");
   require(calls.query_event, "cuEventQuery");
+  find(calls.get_context_id, "cuCtxGetId");
   find(calls.export_range, "cuMemGetHandleForAddressRange");
   find(calls.flush_writes, "cuFlushGPUDirectRDMAWrites");
   return calls;

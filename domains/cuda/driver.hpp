@@ -29,6 +29,7 @@ enum class DeviceAttribute : int {
 };
 
 enum class PointerAttribute : int {
+  context = 1,
   memory_type = 2,
   sync_memops = 6,
   buffer_id = 7,
@@ -36,6 +37,8 @@ enum class PointerAttribute : int {
   device_ordinal = 9,
   range_start = 11,
   range_size = 12,
+  mapped = 13,
+  pool = 17,
 };
 
 constexpr unsigned memory_type_device = 2;
@@ -60,6 +63,7 @@ struct Driver {
   Result (*get_device_attribute)(int* value, DeviceAttribute attribute, int device);
 
   Result (*retain_primary_context)(Context* context, int device);
+  Result (*get_primary_context_state)(int device, unsigned* flags, int* is_active);
   Result (*get_current_context)(Context* context);
   Result (*get_current_device)(int* device);
   Result (*exchange_capture_mode)(int* mode);
@@ -85,6 +89,8 @@ struct Driver {
   Result (*record_event)(Event event, Stream stream);
   Result (*query_event)(Event event);
 
+  /// Null before CUDA 12.
+  Result (*get_context_id)(Context context, unsigned long long* id);
   /// Null before CUDA 11.7.
   Result (*export_range)(void* handle, Address start, std::size_t length, int type, unsigned long long flags);
   /// Null before CUDA 11.3.

@@ -61,15 +61,42 @@ Gpu::Gpu(int ordinal) : heddle_gpu{.size = sizeof(heddle_gpu), .index = static_c
 }
 
 Context Gpu::primary_context() const {
-  if (Context known = context_.load(std::memory_order_acquire)) return known;
+  Context context = context_.load(std::memory_order_acquire);
+  if (!context) return retain_context();
+  if (was_reset(context)) {
+    fail(HEDDLE_CAUSE_NO_DEVICE,
+         "the program has reset GPU {} ({}), as cudaDeviceReset does, so Heddle cannot use it again in this process. "
+         "Reset it only when Heddle has done with it",
+         index, name);
+  }
+  return context;
+}
+
+Context Gpu::retain_context() const {
   const std::lock_guard lock(mutex_);
   Context context = context_.load(std::memory_order_relaxed);
   if (context) return context;
   if (attribute(DeviceAttribute::unified_addressing) == 0)
     fail(HEDDLE_CAUSE_NO_DEVICE, "GPU {} ({}) lacks unified addressing, which device memory needs", index, name);
   check(driver().retain_primary_context(&context, device_), "cuDevicePrimaryCtxRetain");
+  context_id_ = id_of(context);
   context_.store(context, std::memory_order_release);
   return context;
+}
+
+// The state comes first, since only an active context's handle is sure to be safe to use. The id then shows whether the
+// program has started the context again.
+bool Gpu::was_reset(Context context) const {
+  unsigned context_flags = 0;
+  int is_active = 0;
+  check(driver().get_primary_context_state(device_, &context_flags, &is_active), "cuDevicePrimaryCtxGetState");
+  return is_active == 0 || id_of(context) != context_id_;
+}
+
+unsigned long long Gpu::id_of(Context context) const {
+  unsigned long long id = 0;
+  if (const auto get_id = driver().get_context_id) check(get_id(context, &id), "cuCtxGetId");
+  return id;
 }
 
 Stream Gpu::stream() const {

@@ -16,6 +16,8 @@ const Gpu& adopt(Address data, std::size_t length);
 std::uint64_t identity(const Gpu& gpu, Address data, std::size_t length);
 void copy_now(const Gpu& gpu, Address to, Address from, std::size_t length);
 
-bool is_managed(Address data);
+/// The pages of managed memory move. A stream-ordered pool's have no dmabuf, and once they are freed the driver may not
+/// even be asked whether they have been.
+bool must_be_staged(Address data);
 
 }  // namespace heddle::cuda
