@@ -1,5 +1,4 @@
 // What heddle/domain.h promises. The cases hold on the software GPU and on a real one alike.
-#include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -8,67 +7,16 @@
 #include <cstdio>
 #include <cstring>
 
-#include "domain_rig.hpp"
+#include "contract_checks.hpp"
 
 namespace heddle::test::domain {
 namespace {
-
-constexpr std::size_t mebibyte = std::size_t{1} << 20;
-
-bool mentions(const std::string& text, const char* part) { return text.find(part) != std::string::npos; }
-
-std::string adoption(const void* data, std::size_t length) {
-  const heddle_gpu* owner = nullptr;
-  std::string why = refusal(table->adopt, data, length, &owner);
-  if (why.empty()) CHECK(owner == gpu);
-  return why;
-}
-
-/// Checks the dmabuf if there is one, and otherwise returns why not.
-std::string export_refusal(const std::byte* data, std::size_t length) {
-  int descriptor = -1;
-  std::uint64_t offset = ~std::uint64_t{0};
-  std::string why = refusal(table->export_dmabuf, gpu, data, length, &descriptor, &offset);
-  if (!why.empty()) return why;
-  const auto page = static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
-  CHECK(offset % page == reinterpret_cast<std::uintptr_t>(data) % page);
-  CHECK(::lseek(descriptor, 0, SEEK_END) >= static_cast<off_t>(offset + length));
-  CHECK(::fcntl(descriptor, F_GETFD) == FD_CLOEXEC);
-  ::close(descriptor);
-  return "";
-}
-
-bool must_export() { return has_dmabuf() && (!needs_flush() || can_flush()); }
-
-/// For memory that a driver may export or not.
-void print_export(const char* what, const std::byte* data, std::size_t length) {
-  const std::string why = export_refusal(data, length);
-  std::printf("dmabuf of %s: %s\n", what, why.empty() ? "exported" : why.c_str());
-}
-
-void check_round_trip(std::byte* data, std::size_t length) {
-  const Data bytes = pattern(length, 5);
-  store(data, bytes);
-  CHECK((load(data, length) == bytes));
-}
-
-std::byte* program_allocates(std::size_t length) {
-  std::byte* data = nullptr;
-  call_driver("cuMemAlloc_v2", &data, length);
-  return data;
-}
-
-void* current_context() {
-  void* context = nullptr;
-  call_driver("cuCtxGetCurrent", &context);
-  return context;
-}
 
 TEST_CASE("GPUs are found by index, and by the calling thread's context") {
   int count = 0;
   call_driver("cuDeviceGetCount", &count);
   CHECK(gpu->index == 0);
-  CHECK(((gpu->flags & HEDDLE_DEVICE_EMULATED) != 0) == (driver_symbol("heddle_soft_gpu_controls") != nullptr));
+  CHECK(((gpu->flags & HEDDLE_DEVICE_EMULATED) != 0) == is_software_gpu());
   for (int index = 0; index < std::min(count, 2); ++index) {
     const heddle_gpu* named = nullptr;
     must(table->find_gpu, index, &named);
@@ -90,7 +38,7 @@ TEST_CASE("GPUs are found by index, and by the calling thread's context") {
 }
 
 TEST_CASE("an allocation is aligned, and all zeros even where its bytes were used before") {
-  for (const std::size_t length : {std::size_t{1}, std::size_t{5000}, mebibyte + 1}) {
+  for (const std::size_t length : {std::size_t{1}, std::size_t{5000}, mebibyte + 1, 2 * mebibyte}) {
     for (int turn = 0; turn < 2; ++turn) {
       const Allocation memory(length);
       CHECK(reinterpret_cast<std::uintptr_t>(memory.data) % 256 == 0);
@@ -138,6 +86,28 @@ TEST_CASE("any part of the program's allocation is adopted, and nothing else") {
   CHECK(mentions(adoption(host.data(), host.size()), "not CUDA device memory"));
   const Queue queue(4096);
   CHECK(mentions(adoption(queue.pinned, 4096), "not CUDA device memory"));
+}
+
+TEST_CASE("the program's copies are made synchronous in memory that is adopted, and not in memory that is refused") {
+  const ProgramContext context;
+  constexpr std::size_t length = 2 * mebibyte;
+  std::byte* const data = program_allocates(length);
+  std::byte* const neighbour = program_allocates(length);
+  std::byte* const lower = std::min(data, neighbour);
+  const auto is_synchronous = [&] {
+    int sync_memops = 6;
+    unsigned value = 0;
+    void* to = &value;
+    call_driver("cuPointerGetAttributes", 1U, &sync_memops, &to, lower);
+    return value != 0;
+  };
+  const bool are_adjacent = lower + length == std::max(data, neighbour);
+  const std::string why = adoption(lower, length + 1);
+  CHECK(mentions(why, are_adjacent ? "span several" : " bytes at "));
+  CHECK_FALSE(is_synchronous());
+  CHECK(adoption(lower, length) == "");
+  CHECK(is_synchronous());
+  for (std::byte* const each : {data, neighbour}) call_driver("cuMemFree_v2", each);
 }
 
 TEST_CASE("an identity lasts until the memory is freed, and does not come back with its address") {
@@ -230,31 +200,6 @@ TEST_CASE("closing a queue waits for its copies") {
   CHECK((load(memory.data, mebibyte) == bytes));
 }
 
-void use_every_call(unsigned seed) {
-  const Allocation memory(8192);
-  CHECK(adoption(memory.data, 8192) == "");
-  CHECK(table->identity(gpu, memory.data, 8192) != 0);
-  CHECK(export_refusal(memory.data, 8192).empty() == must_export());
-  refusal(table->flush, gpu);
-  const Data bytes = pattern(8192, seed);
-  store(memory.data, bytes);
-  const Queue queue(8192);
-  must(table->copy, queue.handle, queue.pinned, memory.data, bytes.size());
-  must(table->mark, queue.handle);
-  queue.pass();
-  CHECK(std::memcmp(queue.pinned, bytes.data(), bytes.size()) == 0);
-}
-
-TEST_CASE("a thread keeps its own context, or its lack of one") {
-  use_every_call(0);
-  CHECK(current_context() == nullptr);
-  int count = 0;
-  call_driver("cuDeviceGetCount", &count);
-  const ProgramContext context(count - 1);
-  use_every_call(1);
-  CHECK(current_context() == context.handle);
-}
-
 TEST_CASE("threads use the domain at once") {
   std::array<std::jthread, 4> threads;
   for (unsigned i = 0; i < threads.size(); ++i) {
@@ -283,86 +228,6 @@ TEST_CASE("a forked child is refused clearly, and what it releases stays the par
   REQUIRE(::waitpid(child, &status, 0) == child);
   CHECK(status == 0);
   CHECK((load(memory.data, 4096) == bytes));
-}
-
-// The software GPU has neither pools nor mappings, so main leaves this suite out there.
-TEST_SUITE("allocators") {
-  TEST_CASE("memory from a stream-ordered pool is adopted, and changes its identity when the pool reuses it") {
-    const ProgramContext context;
-    void* const stream = nullptr;
-    const auto take = [&] {
-      std::byte* data = nullptr;
-      call_driver("cuMemAllocAsync", &data, mebibyte, stream);
-      call_driver("cuStreamSynchronize", stream);
-      return data;
-    };
-    std::byte* const first = take();
-    CHECK(adoption(first + 1, mebibyte - 1) == "");
-    check_round_trip(first + 1, mebibyte - 1);
-    print_export("a pool's memory", first, mebibyte);
-    const std::uint64_t identity = table->identity(gpu, first, mebibyte);
-    CHECK(identity != 0);
-    call_driver("cuMemFreeAsync", first, stream);
-    std::byte* const second = take();
-    CHECK(table->identity(gpu, first, mebibyte) != identity);
-    call_driver("cuMemFreeAsync", second, stream);
-    call_driver("cuStreamSynchronize", stream);
-  }
-
-  TEST_CASE("copies go on while the program captures a graph, and do not spoil it") {
-    const ProgramContext context;
-    const Allocation memory(mebibyte);
-    const Queue queue(mebibyte);
-    void* stream = nullptr;
-    void* graph = nullptr;
-    constexpr int global_mode = 0;
-    call_driver("cuStreamCreate", &stream, 1U);
-    call_driver("cuStreamBeginCapture_v2", stream, global_mode);
-    must(table->copy, queue.handle, queue.pinned, memory.data, mebibyte);
-    must(table->mark, queue.handle);
-    queue.pass();
-    check_round_trip(memory.data, mebibyte);
-    call_driver("cuStreamEndCapture", stream, &graph);
-    call_driver("cuGraphDestroy", graph);
-    call_driver("cuStreamDestroy_v2", stream);
-  }
-
-  TEST_CASE("a range may span mappings, and changes its identity when any of them is replaced") {
-    const ProgramContext context;
-    constexpr std::size_t granule = 2 * mebibyte;
-    constexpr std::uint64_t none = 0;
-    // Pinned memory of GPU 0, which that GPU may read and write.
-    struct Properties {
-      int type = 1, handle_types = 0, location = 1, device = 0;
-      void* unused = nullptr;
-      std::array<unsigned char, 8> flags{};
-    } properties;
-    properties.flags[1] = device_attribute(110) != 0 ? 1 : 0;  // for cards
-    const std::array<int, 3> access{1, 0, 3};
-    const auto map = [&](std::byte* at) {
-      std::uint64_t handle = 0;
-      call_driver("cuMemCreate", &handle, granule, &properties, none);
-      call_driver("cuMemMap", at, granule, none, handle, none);
-      call_driver("cuMemRelease", handle);
-      call_driver("cuMemSetAccess", at, granule, access.data(), std::size_t{1});
-    };
-    std::byte* data = nullptr;
-    call_driver("cuMemAddressReserve", &data, 3 * granule, none, none, none);
-    map(data);
-    map(data + granule);
-    CHECK(adoption(data + 1, 2 * granule - 1) == "");
-    CHECK(adoption(data + 1, 2 * granule) != "");
-    check_round_trip(data + 1, 2 * granule - 1);
-    print_export("two mappings", data + 1, 2 * granule - 1);
-    const std::uint64_t identity = table->identity(gpu, data, 2 * granule);
-    CHECK(identity != 0);
-    call_driver("cuMemUnmap", data + granule, granule);
-    CHECK(table->identity(gpu, data, 2 * granule) != identity);
-    map(data + granule);
-    CHECK(table->identity(gpu, data, 2 * granule) != identity);
-    for (std::byte* const at : {data, data + granule}) call_driver("cuMemUnmap", at, granule);
-    call_driver("cuMemAddressFree", data, 3 * granule);
-  }
 }
 
 }  // namespace

@@ -55,6 +55,24 @@ TEST_SUITE("faults") {
     CHECK(soft_gpu::counts().allocations == before);
   }
 
+  TEST_CASE("allocating frees nothing, since that may wait for all work on the GPU") {
+    for (const std::size_t length : {std::size_t{1}, std::size_t{1} << 20, std::size_t{2} << 20}) {
+      const std::uint64_t before = soft_gpu::counts().allocations;
+      soft_gpu::fail_next("cuMemFree");
+      const Allocation memory(length);
+      soft_gpu::fail_next("cuMemFree", 0);
+      CHECK(soft_gpu::counts().allocations == before + 1);
+    }
+  }
+
+  TEST_CASE("a driver that refuses the question about pools is asked without it") {
+    const Allocation memory(4096);
+    const std::uint64_t identity = table->identity(gpu, memory.data, 4096);
+    soft_gpu::fail_next("cuPointerGetAttributes");
+    CHECK(table->identity(gpu, memory.data, 4096) == identity);
+    CHECK(identity != 0);
+  }
+
   TEST_CASE("memory that refuses SYNC_MEMOPS is adopted all the same") {
     const Allocation memory(4096);
     soft_gpu::fail_next("cuPointerSetAttribute");
@@ -63,6 +81,7 @@ TEST_SUITE("faults") {
   }
 
   TEST_CASE("a flush reaches the driver where the GPU needs one") {
+    CHECK(needs_flush() == (std::getenv(softnic::gpu::ordered_writes_variable) == nullptr));
     const std::uint64_t before = soft_gpu::counts().flushes;
     must(table->flush, gpu);
     CHECK(soft_gpu::counts().flushes - before == (needs_flush() ? 1 : 0));

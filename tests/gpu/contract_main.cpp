@@ -4,6 +4,7 @@
 #define DOCTEST_CONFIG_IMPLEMENT
 #include <doctest/doctest.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <string_view>
@@ -43,12 +44,13 @@ void print_gpu() {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const char* const path = argc > 1 && argv[1][0] != '-' ? argv[1] : std::getenv("HEDDLE_TEST_DOMAIN");
-  if (!path) return give_up("name heddle-cuda.so in the first argument, or in HEDDLE_TEST_DOMAIN");
+  plugin_path = argc > 1 && argv[1][0] != '-' ? argv[1] : std::getenv("HEDDLE_TEST_DOMAIN");
+  if (!plugin_path) return give_up("name heddle-cuda.so in the first argument, or in HEDDLE_TEST_DOMAIN");
+  is_own_process = std::find(argv, argv + argc, std::string_view(own_process_option)) != argv + argc;
   std::atexit(release_at_exit);
 
   auto state = heddle::test::ProcessState::now();
-  void* const plugin = ::dlopen(path, RTLD_NOW);
+  void* const plugin = ::dlopen(plugin_path, RTLD_NOW);
   void* const entry = plugin ? ::dlsym(plugin, "heddle_domain_table") : nullptr;
   if (!entry) return give_up(::dlerror());
   table = reinterpret_cast<decltype(&heddle_domain_table)>(entry)();
@@ -62,6 +64,11 @@ int main(int argc, char** argv) {
     const char* const ci = std::getenv("CI");
     return ci && std::string_view(ci) == "true" ? 1 : 77;
   }
+
+  doctest::Context tests(argc, argv);
+  if (!is_software_gpu()) tests.addFilter("test-suite-exclude", "faults");
+  if (is_own_process) return tests.run();
+
   print_gpu();
   state.report("Starting the driver");
   if (table->allocate(gpu, 1, &lasting_memory, &error) != HEDDLE_OK) return give_up(error.message);
@@ -69,9 +76,5 @@ int main(int argc, char** argv) {
   void* pinned = nullptr;
   if (table->open_queue(gpu, 4096, &lasting_queue, &pinned, &error) != HEDDLE_OK) return give_up(error.message);
   state.report("The first queue");
-
-  // Only a real driver has pools and mappings, and only the software one fails on request.
-  doctest::Context tests(argc, argv);
-  tests.addFilter("test-suite-exclude", driver_symbol("cuMemCreate") ? "faults" : "allocators");
   return tests.run();
 }

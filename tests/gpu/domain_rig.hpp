@@ -3,9 +3,14 @@
 
 #include <dlfcn.h>
 #include <doctest/doctest.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
 #include <string>
 #include <thread>
 #include <vector>
@@ -17,6 +22,27 @@ namespace heddle::test::domain {
 /// Set by main.
 inline const heddle_domain* table = nullptr;
 inline const heddle_gpu* gpu = nullptr;
+inline const char* plugin_path = nullptr;
+inline bool is_own_process = false;
+
+constexpr const char* own_process_option = "--own-process";
+
+/// For a case that needs a GPU which nothing has used yet, or leaves it unusable. In the first process, this runs the
+/// case in another and returns false. Its name must have no comma, at which doctest would split it.
+inline bool runs_in_own_process() {
+  if (is_own_process) return true;
+  const std::string filter = std::string("--test-case=") + doctest::getContextOptions()->currentTest->m_name;
+  REQUIRE(filter.find(',') == std::string::npos);
+  const std::array<const char*, 6> words{"/proc/self/exe", plugin_path, own_process_option, filter.c_str(),
+                                         "--minimal"};
+  std::fflush(stdout);
+  pid_t child = 0;
+  int status = -1;
+  REQUIRE(::posix_spawn(&child, words[0], nullptr, nullptr, const_cast<char* const*>(words.data()), environ) == 0);
+  REQUIRE(::waitpid(child, &status, 0) == child);
+  CHECK(status == 0);
+  return false;
+}
 
 using Data = std::vector<std::byte>;
 
@@ -37,6 +63,8 @@ inline void* driver_symbol(const char* name) {
   return ::dlsym(library, name);
 }
 
+inline bool is_software_gpu() { return driver_symbol("heddle_soft_gpu_controls") != nullptr; }
+
 /// The arguments must have the driver's own widths.
 template <class... Arguments>
 int try_driver(const char* name, Arguments... arguments) {
@@ -50,11 +78,16 @@ void call_driver(const char* name, Arguments... arguments) {
   REQUIRE(try_driver(name, arguments...) == 0);
 }
 
+/// -1 if there is none.
+inline int device_of(unsigned index) {
+  int device = -1;
+  try_driver("cuDeviceGet", &device, index);
+  return device;
+}
+
 inline int device_attribute(int which) {
-  int device = 0;
   int value = 0;
-  try_driver("cuDeviceGet", &device, static_cast<int>(gpu->index));
-  return try_driver("cuDeviceGetAttribute", &value, which, device) == 0 ? value : 0;
+  return try_driver("cuDeviceGetAttribute", &value, which, device_of(gpu->index)) == 0 ? value : 0;
 }
 
 inline bool needs_flush() { return device_attribute(118) < 100; }
@@ -63,14 +96,21 @@ inline bool has_dmabuf() { return device_attribute(124) != 0; }
 
 /// The context that a program on the CUDA runtime would have.
 struct ProgramContext {
-  explicit ProgramContext(int index = static_cast<int>(gpu->index)) {
-    int device = 0;
-    call_driver("cuDeviceGet", &device, index);
-    call_driver("cuDevicePrimaryCtxRetain", &handle, device);
+  explicit ProgramContext(unsigned index = gpu->index) {
+    call_driver("cuDevicePrimaryCtxRetain", &handle, device_of(index));
     call_driver("cuCtxPushCurrent_v2", handle);
   }
   ProgramContext(const ProgramContext&) = delete;
   ~ProgramContext() { try_driver("cuCtxPopCurrent_v2", &handle); }
+
+  void* handle = nullptr;
+};
+
+/// A context that is not the primary one, and is current while it lives.
+struct CreatedContext {
+  CreatedContext() { call_driver("cuCtxCreate_v2", &handle, 0U, device_of(gpu->index)); }
+  CreatedContext(const CreatedContext&) = delete;
+  ~CreatedContext() { try_driver("cuCtxDestroy_v2", handle); }
 
   void* handle = nullptr;
 };

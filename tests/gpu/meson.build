@@ -2,6 +2,9 @@
 gpu_contract_exe = executable(
   'gpu-contract',
   'contract.cpp',
+  'contract_allocators.cpp',
+  'contract_capture.cpp',
+  'contract_contexts.cpp',
   'contract_faults.cpp',
   'contract_main.cpp',
   include_directories: [public_include, '..'],
@@ -11,14 +14,17 @@ gpu_contract_exe = executable(
 )
 
 if have_softnic
-  test(
-    'the cuda domain on the software GPU',
-    softnic_exe,
-    args: ['--gpu', '--', gpu_contract_exe, cuda_plugin],
-    depends: plugins,
-    suite: ['gpu', 'softnic'],
-    timeout: 120,
-  )
+  foreach kind, env : {'': {}, ' that needs no flush': {'SOFTNIC_GPU_ORDERS_WRITES': '1'}}
+    test(
+      'the cuda domain on the software GPU' + kind,
+      softnic_exe,
+      args: ['--gpu', '--', gpu_contract_exe, cuda_plugin],
+      env: env,
+      depends: plugins,
+      suite: ['gpu', 'softnic'],
+      timeout: 120,
+    )
+  endforeach
 endif
 
 gpu_exe = executable(
