@@ -6,6 +6,9 @@
  * A device address shares the process's address space, but the core never touches it. No call throws, and none leaves
  * the calling thread's own use of the GPU changed. Calls on one queue come from one thread at a time. The others are
  * thread-safe. docs/gpu.md is the guide.
+ *
+ * A program may reset a GPU, which frees its memory and its queues' pinned memory. From then on, calls that use that
+ * GPU fail with HEDDLE_CAUSE_NO_DEVICE, identities are 0, and `free` and `close_queue` leave the GPU alone.
  */
 #ifndef HEDDLE_DOMAIN_H
 #define HEDDLE_DOMAIN_H
@@ -41,10 +44,12 @@ typedef struct heddle_domain {
   /* All zeros, and aligned to 256 bytes. `length` is never 0. */
   heddle_result (*allocate)(const heddle_gpu* gpu, size_t length, void** data, heddle_error* error);
   void (*free)(const heddle_gpu* gpu, void* data);
-  /* Readies any memory, and says whose it is. Fails with HEDDLE_CAUSE_SETTING unless all of it is on one GPU. */
+  /* Readies any memory, and says whose it is. Fails with HEDDLE_CAUSE_SETTING, and leaves the memory as it was, unless
+   * all of it is on one GPU, where the domain can copy it. */
   heddle_result (*adopt)(const void* data, size_t length, const heddle_gpu** gpu, heddle_error* error);
-  /* Differs once any of these bytes have been freed, even if their address is in use again. 0 for memory whose pages
-   * may move, which no card is then given. It is asked before each direct transfer, so it should be quick. */
+  /* Differs once any of these bytes have been freed, even if their address is in use again. 0 for memory that no card
+   * may be given, as when its pages may move or its freeing cannot be seen: that is always staged, and not asked about
+   * again. Other memory is asked about before each direct transfer, so it should be quick. */
   uint64_t (*identity)(const heddle_gpu* gpu, const void* data, size_t length);
 
   /* A new dmabuf that covers these bytes, at any alignment, and where in it they start. The caller closes it. */
