@@ -22,8 +22,8 @@ struct Pointer {
   int ordinal = 0;
   Address range_start = 0;  ///< Of the allocation, or of the addresses that were reserved for mappings.
   std::size_t range_size = 0;
-  Context context = nullptr;  ///< Null for pools and mappings, which belong to none.
-  void* pool = nullptr;
+  Address context = 0;  ///< 0 for pools and mappings, which belong to none.
+  Address pool = 0;
 
   bool is_device_memory() const noexcept { return type == memory_type_device && mapped != 0 && managed == 0; }
 };
@@ -130,7 +130,7 @@ const Gpu& adopt(Address data, std::size_t length) {
     return gpu;
   }
   // Its extent and its dmabuf are to be asked of its own context, which the program may destroy at any time.
-  if (first.context && first.context != current.get()) {
+  if (first.context != 0 && first.context != address_of(current.get())) {
     fail(HEDDLE_CAUSE_SETTING,
          "{:#x} belongs to another context than the primary one of GPU {} ({}), which is the only one that Heddle "
          "uses. Allocate it with the CUDA runtime, or under cuDevicePrimaryCtxRetain instead of cuCtxCreate",
@@ -151,7 +151,7 @@ std::uint64_t identity(const Gpu& gpu, Address data, std::size_t length) {
   const std::size_t covered = visit_mappings(gpu, data, length, [&](Address, const Pointer& pointer) {
     // The driver never uses an id twice. The factor is odd, so a change of any one id changes the result.
     mixed = mixed * 0x9e3779b97f4a7c15 + pointer.buffer_id;
-    if (pointer.pool) is_pooled = true;
+    if (pointer.pool != 0) is_pooled = true;
   });
   return covered == length && !is_pooled ? mixed : 0;
 }
@@ -165,7 +165,7 @@ void copy_now(const Gpu& gpu, Address to, Address from, std::size_t length) {
 
 bool must_be_staged(Address data) {
   const Pointer pointer = look_up(data);
-  return pointer.managed != 0 || pointer.pool;
+  return pointer.managed != 0 || pointer.pool != 0;
 }
 
 }  // namespace heddle::cuda
