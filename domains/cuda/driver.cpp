@@ -72,8 +72,9 @@ Driver start_driver() {
   is_started = true;
   if (const Result result = calls.init(0); result != Result::success) {
     is_started = false;
-    fail(HEDDLE_CAUSE_NO_DEVICE, "cuInit failed: {}. Check nvidia-smi and CUDA_VISIBLE_DEVICES",
-         describe(calls, result));
+    // Anything else, such as a library that does not match the kernel's module, is a fault for `heddle doctor` to show.
+    fail(result == Result::no_device ? HEDDLE_CAUSE_NO_DEVICE : HEDDLE_CAUSE_OTHER,
+         "cuInit failed: {}. Check nvidia-smi and CUDA_VISIBLE_DEVICES", describe(calls, result));
   }
   return calls;
 }
