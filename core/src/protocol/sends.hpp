@@ -44,15 +44,19 @@ class Sends final : public Protocol {
     const std::uint64_t word = wire::Active{handler, static_cast<std::uint16_t>(header.size())}.word();
     const std::size_t size = header.size() + payload.size();
     const std::size_t cost = wire::cost_of(size);
-    if (payload.empty() && size < injected_below_)
-      return note_sent(link, link.stream.inject(wire::Kind::active, word, cost, header), size);
-    if (size < pair_injected_below_)
-      return note_sent(link, link.stream.inject(wire::Kind::active, word, cost, header, payload), size);
-    return size < copied_below_ && try_copy_active(word, header, payload);
+    bool is_sent = false;
+    if (payload.empty() && size < injected_below_) {
+      is_sent = link.stream.inject(wire::Kind::active, word, cost, header);
+    } else if (size < pair_injected_below_) {
+      is_sent = link.stream.inject(wire::Kind::active, word, cost, header, payload);
+    } else {
+      return size < copied_below_ && try_copy_active(word, header, payload);
+    }
+    return note_sent(link, is_sent, size);
   }
 
-  /// Whether a `try` may yet succeed for this size.
-  [[nodiscard]] bool may_retry(std::size_t size) const noexcept { return size < copied_below_ || copied_below_ == 0; }
+  /// Whether a `try` may yet succeed for this size. Any may while the bound is 0.
+  [[nodiscard]] bool may_retry(std::size_t size) const noexcept { return size <= copied_below_ - 1; }
   /// Whether it may be only the lack of credits that keeps a message of this size from going at once.
   [[nodiscard]] bool lacks_credit_for(std::size_t size) const noexcept {
     const Credits& credits = link_.credits();

@@ -57,7 +57,7 @@ Registration RailMemory::pin_or_page(std::uint32_t access, Register with) {
 template <class Register>
 Lease RailMemory::hold_for_one_use(Register make) {
   if (!spare_sole_) spare_sole_ = &soles_.emplace_back(spare_sole_);
-  spare_sole_->registration = make();
+  std::construct_at(&spare_sole_->registration, make());  // a spare has none to release
   Sole& sole = *std::exchange(spare_sole_, spare_sole_->next_spare);
   return {sole, sole.registration, 0};
 }
