@@ -58,7 +58,7 @@ struct SendActiveCall {
            channel.sends.try_send_active(channel.link, id, bytes_at(header, header_length), bytes_at(payload, length));
   }
 
-  [[nodiscard, gnu::noinline]] heddle_code post() const noexcept {
+  [[nodiscard, gnu::noinline]] heddle_code post(const heddle_send_options* options) const noexcept {
     return c::post("heddle_send_active", op, [&] {
       return need(endpoint, "endpoint")
           .send_active(id, need_bytes(header, header_length, "header"), need_bytes(payload, length, "payload"),
@@ -72,7 +72,6 @@ struct SendActiveCall {
   std::size_t header_length;
   const void* payload;
   std::size_t length;
-  const heddle_send_options* options;
   heddle_op* op;
 };
 
@@ -82,7 +81,7 @@ struct SendActiveCall {
 heddle_code heddle_send_active(heddle_endpoint* endpoint, heddle_handler_id id, const void* header,
                                size_t header_length, const void* payload, size_t length,
                                const heddle_send_options* options, heddle_op* op) {
-  return capi::try_inline(capi::SendActiveCall{endpoint, id, header, header_length, payload, length, options, op});
+  return capi::try_inline(capi::SendActiveCall{endpoint, id, header, header_length, payload, length, op}, options);
 }
 
 heddle_code heddle_send_activev(heddle_endpoint* endpoint, heddle_handler_id id, const void* header,

@@ -30,7 +30,7 @@ struct SendCall {
     return data && channel.sends.try_send(channel.link, tag, bytes_at(data, length));
   }
 
-  [[nodiscard, gnu::noinline]] heddle_code post() const noexcept {
+  [[nodiscard, gnu::noinline]] heddle_code post(const heddle_send_options* options) const noexcept {
     return c::post("heddle_send", op, [&] {
       Endpoint& peer = need(endpoint, "endpoint");
       const Bytes bytes = need_bytes(data, length, "data");
@@ -43,7 +43,6 @@ struct SendCall {
   heddle_tag tag;
   const void* data;
   std::size_t length;
-  const heddle_send_options* options;
   heddle_op* op;
 };
 
@@ -53,7 +52,7 @@ struct SendCall {
 
 heddle_code heddle_send(heddle_endpoint* endpoint, heddle_tag tag, const void* data, size_t length,
                         const heddle_send_options* options, heddle_op* op) {
-  return capi::try_inline(capi::SendCall{endpoint, tag, data, length, options, op});
+  return capi::try_inline(capi::SendCall{endpoint, tag, data, length, op}, options);
 }
 
 heddle_code heddle_sendv(heddle_endpoint* endpoint, heddle_tag tag, const iovec* list, size_t count,

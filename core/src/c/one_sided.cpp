@@ -51,7 +51,7 @@ struct PutCall {
     return data && key && channel.transfers.try_put(channel.link, bytes_at(data, length), fields_of(*key), offset);
   }
 
-  [[nodiscard, gnu::noinline]] heddle_code post() const noexcept {
+  [[nodiscard, gnu::noinline]] heddle_code post(const heddle_put_options* options) const noexcept {
     return post_transfer("heddle_put", endpoint, op, [&] {
       Endpoint& peer = need(endpoint, "endpoint");
       const Bytes bytes = need_bytes(data, length, "data");
@@ -65,7 +65,6 @@ struct PutCall {
   std::size_t length;
   const heddle_key* key;
   std::uint64_t offset;
-  const heddle_put_options* options;
   heddle_op* op;
 };
 
@@ -74,7 +73,7 @@ struct PutCall {
 
 heddle_code heddle_put(heddle_endpoint* endpoint, const void* data, size_t length, const heddle_key* key,
                        uint64_t offset, const heddle_put_options* options, heddle_op* op) {
-  return capi::try_inline(capi::PutCall{endpoint, data, length, key, offset, options, op});
+  return capi::try_inline(capi::PutCall{endpoint, data, length, key, offset, op}, options);
 }
 
 heddle_code heddle_putv(heddle_endpoint* endpoint, const iovec* list, size_t count, const heddle_key* key,

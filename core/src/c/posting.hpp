@@ -76,19 +76,19 @@ template <class T = void, class Start>
   });
 }
 
-/// A send or put, which usually ends inline. A `Call` has the arguments, and
+/// A send or put, which usually ends inline. A `Call` has the arguments but for the options, and
 ///
 ///     bool attempt(detail::Channel&) const;  // checks the rest of them, and returns whether the call has ended inline
-///     heddle_code post() const;              // does everything, out of line
+///     heddle_code post(options) const;       // does everything, out of line
 ///
 /// So the arguments wait in memory, and no register has to be saved for them.
-template <class Call>
-[[gnu::always_inline]] inline heddle_code try_inline(const Call& call) noexcept {
-  if (call.options || !detail::is_host_only(call.endpoint)) [[unlikely]]
-    return call.post();
+template <class Call, class Given>
+[[gnu::always_inline]] inline heddle_code try_inline(const Call& call, const Given* options) noexcept {
+  if (options || !detail::is_host_only(call.endpoint)) [[unlikely]]
+    return call.post(options);
   detail::Channel& channel = detail::Channel::of(*call.endpoint);
   if (!call.attempt(channel)) [[unlikely]]
-    return call.post();
+    return call.post(nullptr);
   if (call.op) *call.op = pack({{nullptr, channel.home}});
   return HEDDLE_CODE_OK;
 }
