@@ -21,7 +21,7 @@ Driver find_calls(void* library) {
   };
   const auto require = [&](auto& call, const char* name) {
     find(call, name);
-    if (!call) fail(HEDDLE_CAUSE_NO_DEVICE, "{} lacks {}. Install a newer NVIDIA driver", library_name, name);
+    if (!call) fail(HEDDLE_CAUSE_OTHER, "{} lacks {}. Install a newer NVIDIA driver", library_name, name);
   };
   Driver calls{};
   require(calls.init, "cuInit");

@@ -11,7 +11,7 @@ namespace heddle::cuda {
 namespace {
 
 void check_listing(Result result, const char* call) {
-  if (result != Result::success) fail(HEDDLE_CAUSE_NO_DEVICE, "{} failed: {}", call, describe(driver(), result));
+  if (result != Result::success) fail(HEDDLE_CAUSE_OTHER, "{} failed: {}", call, describe(driver(), result));
 }
 
 std::unique_ptr<std::deque<Gpu>> list_gpus() {

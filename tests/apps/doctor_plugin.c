@@ -7,7 +7,8 @@
  *   shorten   a write of over 1000 bytes leaves out its last byte
  *   text      a name and a problem that would drive a terminal
  *
- * As a memory domain, it kills the process that loads it.
+ * As a memory domain, it kills the process that loads it. With the fault `allocate` it is cuda (HEDDLE_TEST_CUDA), and
+ * kills the process that asks for memory.
  */
 #include <dlfcn.h>
 #include <stdbool.h>
@@ -59,12 +60,16 @@ static heddle_result write_memory(heddle_connection* connection, const heddle_wo
   return inner->write(connection, &changed);
 }
 
+static void* find_entry(const char* variable, const char* name) {
+  const char* file = getenv(variable);
+  void* library = file ? dlopen(file, RTLD_NOW | RTLD_LOCAL) : NULL;
+  return library ? dlsym(library, name) : NULL;
+}
+
 const heddle_provider* heddle_provider_table(void) {
   static heddle_provider outer;
-  const char* file = getenv("HEDDLE_TEST_SHM");
-  void* library = file ? dlopen(file, RTLD_NOW | RTLD_LOCAL) : NULL;
   const heddle_provider* (*entry)(void) = NULL;
-  if (library) *(void**)&entry = dlsym(library, "heddle_provider_table");
+  *(void**)&entry = find_entry("HEDDLE_TEST_SHM", "heddle_provider_table");
   fault = getenv("HEDDLE_TEST_FAULT");
   if (!entry || !fault) return NULL;
   inner = entry();
@@ -76,4 +81,18 @@ const heddle_provider* heddle_provider_table(void) {
   return &outer;
 }
 
-const heddle_domain* heddle_domain_table(void) { abort(); }
+static heddle_result allocate(const heddle_gpu* gpu, size_t length, void** data, heddle_error* error) {
+  (void)gpu, (void)length, (void)data, (void)error;
+  abort();
+}
+
+const heddle_domain* heddle_domain_table(void) {
+  static heddle_domain outer;
+  const heddle_domain* (*entry)(void) = NULL;
+  *(void**)&entry = find_entry("HEDDLE_TEST_CUDA", "heddle_domain_table");
+  fault = getenv("HEDDLE_TEST_FAULT");
+  if (!entry || !fault || !fault_is("allocate")) abort();
+  outer = *entry();
+  outer.allocate = allocate;
+  return &outer;
+}

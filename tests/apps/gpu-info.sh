@@ -50,4 +50,8 @@ for command in info doctor; do
   run "$heddle" "$command" -P shm --set memory.domain=odd --set "plugin.path=${HEDDLE_TEST_ODD%/*}" --json
   expect_status 1
   expect_json '.gpus == [] and (.no_gpu_reason | test("killed by signal 6"))'
+  run env HEDDLE_TEST_FAULT=allocate "$heddle" "$command" -P shm --set memory.domain=odd \
+    --set "plugin.path=${HEDDLE_TEST_ODD%/*}" --json
+  expect_status 1
+  expect_json '[.gpus[].problem | test("killed by signal 6")] == [true, true]'
 done

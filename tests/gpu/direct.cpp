@@ -101,6 +101,33 @@ TEST_CASE("where the GPU gives no dmabuf, the same data goes through pinned buff
   });
 }
 
+TEST_CASE("a refusal of one send or region is logged, and leaves the rest of its memory to the card") {
+  run_both_on_gpus([](Side& side) {
+    const auto staged_bytes = [&] { return side.context.memory_counters().device_staged_bytes; };
+    Buffer out(large, 1);
+    const Window window(side, large);
+    CHECK(side.peer.put(out.bytes(), window.key).wait() == Code::ok);
+    if (side.is_server) {
+      Region region = side.worker->expose(out.bytes(), Access::read);
+      soft_gpu::fail_next("cuMemGetHandleForAddressRange");
+      (void)region.key_for(side.peer);
+      Buffer in(large);
+      CHECK(side.peer.recv(1, in.bytes()).wait() == Code::ok);
+      CHECK(in.fault(1) == "");
+    } else {
+      soft_gpu::fail_next("cuMemGetHandleForAddressRange");
+      CHECK(side.peer.send(1, out.bytes()).wait() == Code::ok);
+      CHECK(staged_bytes() == large);
+    }
+    CHECK(side.log == Mentions{"copied through pinned buffers"});
+    const std::uint64_t before = staged_bytes();
+    CHECK(side.peer.put(out.bytes(), window.key).wait() == Code::ok);
+    CHECK(staged_bytes() == before);
+    CHECK(side.peer.flush().wait() == Code::ok);
+    side.sync();
+  });
+}
+
 TEST_CASE("a flush that fails ends the receive with the cause") {
   run_both_on_gpus([](Side& side) {
     Buffer out(large, 1);
@@ -165,6 +192,7 @@ TEST_CASE("a bare dmabuf works again as soon as a shortage has passed") {
     REQUIRE(::setrlimit(RLIMIT_NOFILE, &usual) == 0);
     CHECK(put.wait() == Mentions{"cannot copy the descriptor"});
     CHECK(side.peer.put(dmabuf.bytes().first(large), window.key).wait() == Code::ok);
+    CHECK(side.log == Mentions{"refuses a dmabuf"});
     CHECK_FALSE(side.log == Mentions{"pinned buffers"});
     (void)side.peer.flush().wait();
     side.sync();

@@ -38,8 +38,10 @@ void check_gpus(const GpuInventory& gpus, const Settings& settings, FindingLog& 
   for (const GpuItem& item : gpus.items) {
     log.begin_section("GPU " + item.label(), {.name = item.label(), .emulated = item.gpu.emulated});
     if (!item.problem.empty()) {
-      log.add({Verdict::warning, "gpu", item.description() + " gives no memory: " + item.problem,
-               "See in nvidia-smi whether it is full, or kept for one process"});
+      log.add({item.broken ? Verdict::failed : Verdict::warning, "gpu",
+               item.description() + " gives no memory: " + item.problem,
+               item.broken ? "Check the GPU and its driver: see nvidia-smi and dmesg"
+                           : "See in nvidia-smi whether it is full, or kept for one process"});
       continue;
     }
     log.add({.step = "gpu", .cause = item.description()});

@@ -92,7 +92,7 @@ Json rails_json(const std::vector<Rail>& rails) {
 
 Json gpu_fields(const GpuInventory& gpus) {
   Json fields{{"gpus", Json::array()}};
-  for (const auto& [gpu, problem, cards] : gpus.items) {
+  for (const auto& [gpu, problem, broken, cards] : gpus.items) {
     Json tried = Json::array();
     for (const CardAccess& access : cards) {
       tried.push_back({{"provider", access.card.provider},

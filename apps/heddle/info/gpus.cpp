@@ -22,7 +22,8 @@ std::vector<Device> distinct_cards(const Inventory& inventory) {
 std::optional<Finding> failure_of(Probe& probe, const Gpu& gpu, const Device& card) {
   std::optional<Finding> failed;
   const Status asked = status_of([&] { failed = probe.try_gpu(gpu, card); });
-  return asked.ok() ? failed : Finding{.step = "probe", .cause = asked.message()};
+  if (asked.ok()) return failed;
+  return Finding{.step = asked.code() == Code::aborted ? "probe" : "connect", .cause = asked.message()};
 }
 
 CardAccess try_card(Probe& probe, const Gpu& gpu, const Device& card) {
@@ -36,7 +37,8 @@ CardAccess try_card(Probe& probe, const Gpu& gpu, const Device& card) {
 }
 
 GpuItem try_gpu(Probe& probe, const Gpu& gpu, const std::vector<Device>& cards) {
-  if (const auto failed = failure_of(probe, gpu, {.provider = "auto"})) return {gpu, failed->cause};
+  if (const auto failed = failure_of(probe, gpu, {.provider = "auto"}))
+    return {gpu, failed->cause, failed->step == "probe"};
   GpuItem item{gpu};
   for (const Device& card : cards) item.cards.push_back(try_card(probe, gpu, card));
   return item;

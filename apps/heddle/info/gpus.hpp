@@ -26,6 +26,7 @@ struct CardAccess {
 struct GpuItem {
   Gpu gpu;
   std::string problem;  ///< Why it gives no memory. Then no card is tried.
+  bool broken = false;  ///< Asking for some crashed or hung.
   std::vector<CardAccess> cards;
 
   /// Such as "cuda:0".

@@ -19,6 +19,7 @@ std::vector<std::string> crashes_in(const Inventory& inventory, const GpuInvento
   }
   if (gpus.broken) failures.push_back("listing the GPUs failed: " + gpus.problem);
   for (const GpuItem& item : gpus.items) {
+    if (item.broken) failures.push_back("GPU " + item.label() + " failed: " + item.problem);
     for (const CardAccess& access : item.cards) {
       if (access.outcome == CardAccess::Outcome::crashed)
         failures.push_back(access.card.name + " failed on GPU " + item.label() + ": " + access.problem);

@@ -85,9 +85,11 @@ std::optional<std::string> Server::lack_of_room(const Load& more) const {
 }
 
 /// The whole cause may name this host's files and drivers, so only the server's own output has it.
-std::optional<std::string> Server::lack_of_gpu(const Plan& plan) const {
+std::optional<std::string> Server::lack_of_gpu(const Plan& plan) {
+  if (gpu_works_ || !plan.uses_gpu(Role::server)) return std::nullopt;
   const Status found = status_of([&] { prefer_gpu(context_, plan, Role::server, setup_.gpu); });
-  if (found.ok()) return std::nullopt;
+  gpu_works_ = found.ok();
+  if (gpu_works_) return std::nullopt;
   note(found.message());
   return "the server has no GPU that it can use for --buffers device, and its own output says why. With --gpu-side "
          "client it needs none";

@@ -45,7 +45,7 @@ class Server {
   [[nodiscard]] ServedRun* find_run(std::uint64_t run);
   std::optional<std::string> screen(std::string_view text);
   [[nodiscard]] std::optional<std::string> lack_of_room(const Load& more) const;
-  [[nodiscard]] std::optional<std::string> lack_of_gpu(const Plan& plan) const;
+  [[nodiscard]] std::optional<std::string> lack_of_gpu(const Plan& plan);
   Mailbox assign(std::string_view address, std::string_view text);
   void admit(ServedRun& served);
   /// Returns whether it was admitted.
@@ -58,6 +58,7 @@ class Server {
   Worker worker_;
   Mailbox mailbox_;
   GpuRuns gpu_runs_;
+  bool gpu_works_ = false;  ///< It is not tried again, since that would disturb the runs on it.
   ServedRun::Host host_;
   std::atomic<bool> is_stopped_ = false;
 

@@ -205,7 +205,7 @@ void Exposure::open_device_memory(Grant& grant) {
   try {
     if (refusal.ok()) open_to_card(grant);
   } catch (const Error&) {
-    refusal = current_failure();
+    refusal = link.rail().memory().note_device_refusal(Range::of(grant.memory));
   }
   if (!refusal.ok() && !pipeline_->can_copy()) throw Error(needs_card_failure(refusal.message()));
   grant.is_served_by_messages = !refusal.ok();

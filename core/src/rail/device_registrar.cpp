@@ -28,8 +28,8 @@ Registration DeviceRegistrar::register_range(const DeviceMemory& memory, Range r
   try {
     exported = memory.export_part(range);
   } catch (const Error&) {
-    if (!memory.gpu) throw;
     no_dmabuf = current_failure();
+    if (!memory.gpu) throw Error(Code::provider_error, no_dmabuf.message());
     require_of_domain(no_dmabuf.message(),
                       [&](heddle_error* error) { return memory.domain->flush(memory.gpu, error); });
   }
@@ -39,7 +39,6 @@ Registration DeviceRegistrar::register_range(const DeviceMemory& memory, Range r
                                   exported.offset};
   if (register_range_(rail_.handle(), &given, access & ~HEDDLE_ACCESS_ON_DEMAND, &handle, &error) == HEDDLE_OK)
     return {handle, rail_.calls().deregister};
-  // Never `out_of_resources`, for which host registrations would be evicted in vain.
   const Status refusal = provider_failure(error, rail_.name());
   if (no_dmabuf.ok()) throw Error(Code::provider_error, refusal.message());
   raise(Code::provider_error, "{}. Nor is it peer memory: {}", no_dmabuf.message(), refusal.message());

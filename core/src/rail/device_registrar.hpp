@@ -16,7 +16,7 @@ class DeviceRegistrar {
 
   /// False if the provider or the settings rule it out.
   [[nodiscard]] bool is_possible() const noexcept { return register_range_ != nullptr; }
-  /// Throws `Error`.
+  /// Throws `Error`. A refusal is never `out_of_resources`, for which host registrations would be evicted in vain.
   [[nodiscard]] Registration register_range(const DeviceMemory& memory, Range range, std::uint32_t access) const;
 
   /// Why it is not possible, or else why it failed last. Never ok.

@@ -124,14 +124,20 @@ Status RailMemory::lend_device(MutableBytes buffer, bool writes, Lease& lease) n
   lease = std::move(found.lease);
   return {};
 } catch (...) {
-  return note_device_refusal(Range::of(buffer));
+  return note_arena_refusal(Range::of(buffer));
 }
 
-/// Within a handler of the refusal. A bare dmabuf has no other way, so its next use must try again.
 Status RailMemory::note_device_refusal(Range buffer) noexcept {
-  if (needs_card(buffer)) return current_failure();
-  arenas_->skip_for_a_while(buffer);
-  return device_registrar_.note_refusal(current_failure());
+  if (!needs_card(buffer)) return device_registrar_.note_refusal(current_failure());
+  const Status notice = failure(Code::ok, "a card refuses a dmabuf. {}", current_failure().message());
+  environment_.logger().warn_once("dmabuf", notice.message());
+  return current_failure();
+}
+
+/// Likewise, if the card has refused the whole `Memory`. A bare dmabuf has no other way, so its next use tries again.
+Status RailMemory::note_arena_refusal(Range buffer) noexcept {
+  if (!needs_card(buffer)) arenas_->skip_for_a_while(buffer);
+  return note_device_refusal(buffer);
 }
 
 bool RailMemory::needs_card(Range buffer) const noexcept {
@@ -140,16 +146,20 @@ bool RailMemory::needs_card(Range buffer) const noexcept {
 }
 
 /// It pins no host memory, so the cache's budget has no say.
-Status RailMemory::lend_device_to_peer(Range buffer, Lease& lease) noexcept try {
-  // A card that has refused the whole is not asked about each part.
-  if (!arenas_ || !arenas_->find(buffer, false).lease) return {};
-  cache_.count(false);
-  const std::uint32_t access = HEDDLE_ACCESS_REMOTE_READ | HEDDLE_ACCESS_REMOTE_ONLY | ordering_;
-  lease = hold_for_one_use([&] { return register_with_room(buffer, access); });
-  return {};
-} catch (...) {
-  const Status refusal = note_device_refusal(buffer);
-  return needs_card(buffer) ? refusal : Status{};
+Status RailMemory::lend_device_to_peer(Range buffer, Lease& lease) noexcept {
+  bool takes_whole = false;
+  try {
+    // A card that has refused the whole is not asked about each part.
+    takes_whole = arenas_ && arenas_->find(buffer, false).lease;
+    if (!takes_whole) return {};
+    cache_.count(false);
+    const std::uint32_t access = HEDDLE_ACCESS_REMOTE_READ | HEDDLE_ACCESS_REMOTE_ONLY | ordering_;
+    lease = hold_for_one_use([&] { return register_with_room(buffer, access); });
+    return {};
+  } catch (...) {
+    const Status refusal = takes_whole ? note_device_refusal(buffer) : note_arena_refusal(buffer);
+    return needs_card(buffer) ? refusal : Status{};
+  }
 }
 
 Status RailMemory::try_device(MutableBytes buffer) noexcept try {
@@ -177,7 +187,7 @@ Lease RailMemory::from_arena(Range buffer, bool writes) noexcept try {
   return std::move(found.lease);
 } catch (...) {
   if (environment_.memory().devices.find(buffer)) {
-    (void)note_device_refusal(buffer);
+    (void)note_arena_refusal(buffer);
     return {};
   }
   arenas_->skip_for_a_while(buffer);

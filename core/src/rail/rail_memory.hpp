@@ -52,6 +52,8 @@ class RailMemory final : private Watcher {
   Status lend_device(MutableBytes buffer, bool writes, Lease& lease) noexcept;
   /// Whether that could succeed, for a report.
   Status try_device(MutableBytes buffer) noexcept;
+  /// Within a handler of the card's refusal of these bytes: warns once, and returns the cause.
+  Status note_device_refusal(Range buffer) noexcept;
   /// For a buffer that is copied: fails if it is unmapped or lacks the right.
   Status check(MutableBytes buffer, bool is_written) noexcept;
 
@@ -98,7 +100,7 @@ class RailMemory final : private Watcher {
   template <class Register>
   Lease hold_for_one_use(Register make);
   Status lend_device_to_peer(Range buffer, Lease& lease) noexcept;
-  Status note_device_refusal(Range buffer) noexcept;
+  Status note_arena_refusal(Range buffer) noexcept;
   [[nodiscard]] bool needs_card(Range buffer) const noexcept;
   Registration register_buffer(Range range, std::uint32_t access);
   template <class Register>

@@ -8,6 +8,7 @@ odd_plugin = shared_module(
   dependencies: dl_dep,
 )
 doctor_env = apps_env + {'HEDDLE_TEST_ODD': odd_plugin.full_path(), 'HEDDLE_TEST_HAS_VERBS': have_verbs.to_string()}
+doctor_env += {'HEDDLE_TEST_CUDA': cuda_plugin.full_path()}
 foreach plugin : plugins
   if plugin.name() == 'heddle-shm'
     doctor_env += {'HEDDLE_TEST_SHM': plugin.full_path()}
