@@ -48,7 +48,9 @@ template <class T = void, class Start>
 
 struct PutCall {
   [[gnu::always_inline]] bool attempt(detail::Channel& channel) const noexcept {
-    return data && key && channel.transfers.try_put(channel.link, bytes_at(data, length), fields_of(*key), offset);
+    if (!data || !key) [[unlikely]]
+      return false;
+    return channel.transfers.try_put(channel.link, bytes_at(data, length), fields_of(*key), offset);
   }
 
   [[nodiscard, gnu::noinline]] heddle_code post(const heddle_put_options* options) const noexcept {
