@@ -53,6 +53,8 @@ TEST_CASE("a long send that a handler keeps, or that nobody receives, ends alone
           side.sync();
           side.sync();
           side.progress_until([&] { return side.peer.counters().messages_received >= 3 * count - 1; });
+          // A send that has lent nothing may end before its recall is read here.
+          side.progress_until([&] { return !side.peer.probe(2).ready(); });
           check_carries_on(side);
           Buffer in(large);
           CHECK(kept[count - 1].receive_into(in.bytes()).wait() == Code::withdrawn);

@@ -52,6 +52,8 @@ pid_t start(const ProcessBody& body, int line, int other_line) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   ::close(other_line);
   a_check_failed = false;
+  // A failed check often leads to a hang, and the child is then killed.
+  std::cout << std::unitbuf;
   // With --abort-after a CHECK would throw, and so free the buffers of detached operations.
   const_cast<doctest::ContextOptions*>(doctest::getContextOptions())->abort_after = 0;
   try {
@@ -62,7 +64,6 @@ pid_t start(const ProcessBody& body, int line, int other_line) {
   } catch (...) {
     a_check_failed = true;
   }
-  std::cout.flush();
   std::exit(a_check_failed ? 1 : 0);  // not _exit, so that leak checkers and coverage get their turn
 }
 
