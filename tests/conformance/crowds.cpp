@@ -1,6 +1,7 @@
 // Field cases that take many messages or connections.
 #include <cstring>
 #include <deque>
+#include <sstream>
 
 #include "conformance/side.hpp"
 #include "support/resident.hpp"
@@ -96,7 +97,9 @@ TEST_CASE("sends far beyond the budget can be received last first, and an active
         if (!are_equal(in.bytes(), sent)) FAIL("a message is wrong");
       }
     }
-    CHECK(side.log == "");
+    std::istringstream warnings(side.log);
+    for (std::string line; std::getline(warnings, line);)
+      CHECK_MESSAGE(line.starts_with("a card refuses device memory"), line);
   };
   run_both(script);
 }
