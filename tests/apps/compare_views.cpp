@@ -102,9 +102,9 @@ TEST_CASE("each view has the median and the spread, in the units that it names")
   Comparison comparison{.entrants = {entrant("a", {5, 2, 4})}, .rounds = 3};
   CHECK(has(table(comparison), "4.00     75%    8.00  250.000    120%    250000.0"));
   const std::vector<std::string> lines = split(comparison_csv(comparison), '\n');
-  CHECK(lines.at(1).ends_with(",4000,2000,5000,8000,1,1,false,false,true,no rival,,false,1"));
+  CHECK(lines.at(1).ends_with(",4000,2000,5000,8000,1,1,false,false,true,no rival,,false,1,,"));
   CHECK(lines.at(2).ends_with(
-      ",1000,3,1000000,4,250000,250000000,200000000,500000000,,,,,1,1,false,false,true,no rival,,false,1"));
+      ",1000,3,1000000,4,250000,250000000,200000000,500000000,,,,,1,1,false,false,true,no rival,,false,1,,"));
   CHECK(has(page(comparison),
             R"(>250<small>200 &ndash; 500</small></td><td class="number wide soft">200 &ndash; 500</td>)"
             R"(<td class="number wide">250,000<)"));
@@ -155,7 +155,7 @@ TEST_CASE("text from peers and devices stays text") {
   for (const std::string formula : {"=1+1", "+SUM(A1)", "-2+3", "@cmd", " =1"}) {
     const std::vector<std::string> lines = split(comparison_csv(everywhere(formula)), '\n');
     CHECK(lines.at(1).starts_with(fmt::format("measured,'{0},'{0},'{0},'{0},'{0},pingpong,", formula)));
-    CHECK(lines.at(lines.size() - 2) == fmt::format("failed,'{0},'{0}{1}'{0},,,", formula, std::string(25, ',')));
+    CHECK(lines.at(lines.size() - 2) == fmt::format("failed,'{0},'{0}{1}'{0},,,,,", formula, std::string(25, ',')));
   }
   CHECK(has(comparison_csv(everywhere("a\",=1\n")), "measured,\"a\"\",=1\n\","));
   CHECK_FALSE(has(table(everywhere("\x1b[2J")), "\x1b"));

@@ -56,7 +56,8 @@ expect_json '[.runs[].encrypted] == [true, true] and (.server | has("kernel") an
 expect_contains "$(<page.html)" ', encrypted'
 echo "$stdout" >encrypted.json
 try "${compare[@]}" "127.0.0.1:$port" "${with_secret[@]}" --csv
-expect_equal "$(awk -F, '{ print $(NF - 1) }' <<<"$stdout" | xargs)" "encrypted true true"
+expect_equal "$(awk -F, 'NR == 1 { for (i = 1; i <= NF; i++) column[$i] = i } { print $column["encrypted"] }' <<<"$stdout" | xargs)" \
+  "encrypted true true"
 stop_server
 
 # With none, a server keeps its host's facts to itself.

@@ -1,4 +1,5 @@
 // Copies through pinned buffers that are slow, or fail.
+#include <algorithm>
 #include <deque>
 
 #include "gpu/sides.hpp"
@@ -214,17 +215,18 @@ TEST_CASE("peers that take nothing do not keep the pinned buffers from one that 
 TEST_CASE("staged gets go one after the other") {
   run_both_on_gpus(
       [](Side& side) {
-        constexpr std::size_t count = 32;
-        const Pages source(large);
+        constexpr std::size_t count = 64;
+        // More than a round, and less than the 1 MiB after which a transfer gives way to the others.
+        constexpr std::size_t size = large / 2;
+        const Pages source(size);
         Region region = side.worker->expose(source.bytes(), Access::read);
         const Key key = side.trade_keys(region.key_for(side.peer));
-        Buffer in(count * large);
+        Buffer in(count * size);
         std::vector<Operation<>> gets;
         gets.reserve(count);
-        for (std::size_t i = 0; i < count; ++i)
-          gets.push_back(side.peer.get(in.bytes().subspan(i * large, large), key));
-        CHECK(gets.front().wait() == Code::ok);
-        CHECK(side.context.memory_counters().device_staged_bytes < count * large / 3);
+        for (std::size_t i = 0; i < count; ++i) gets.push_back(side.peer.get(in.bytes().subspan(i * size, size), key));
+        side.progress_until([&] { return std::ranges::any_of(gets, [](auto& get) { return get.ready(); }); });
+        CHECK(side.context.memory_counters().device_staged_bytes < count * size / 2);
         finish_all(gets);
         side.sync();
       },
