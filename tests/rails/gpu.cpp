@@ -55,7 +55,8 @@ TEST_CASE("a key to device memory that no card left can serve ends the connectio
     side.meet();
     if (side.is_dialler()) set_fault(card(0), "port_down");
     const Status ending = side.peer.closed().wait();
-    CHECK(side.is_dialler() ? ending == Mentions{"must itself reach a GPU"} : !ending.ok());
+    CHECK_FALSE(ending.ok());
+    if (side.is_dialler()) CHECK(ending == Mentions{"must itself reach a GPU"});
   });
 }
 
