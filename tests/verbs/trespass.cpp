@@ -34,7 +34,7 @@ class Trespasser {
     Operation<> flush = own_end.flush();
     CHECK(flush.wait() == Code::ok);
     REQUIRE(pair_ != nullptr);
-    own_ = ibv_reg_mr(pair_->pd, memory_.bytes().data(), memory_.bytes().size(), IBV_ACCESS_LOCAL_WRITE);
+    own_ = ibv_reg_mr(pair_->pd, memory_.bytes().data(), memory_.bytes().size(), unsigned{IBV_ACCESS_LOCAL_WRITE});
     REQUIRE(own_ != nullptr);
   }
   Trespasser(const Trespasser&) = delete;

@@ -24,7 +24,13 @@ TEST_CASE("true and false hold on any processor and device") {
   CHECK_FALSE(choose_ordering("false", false, naples).is_relaxed);
 }
 
-TEST_CASE("this host's processor is the one that the kernel names") {
+#ifdef __x86_64__
+constexpr bool has_cpuid = true;
+#else
+constexpr bool has_cpuid = false;
+#endif
+
+TEST_CASE("this host's processor is the one that the kernel names" * doctest::skip(!has_cpuid)) {
   Processor named;
   std::ifstream info("/proc/cpuinfo");
   for (std::string word; info >> word && word != "model";) {

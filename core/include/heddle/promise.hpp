@@ -66,6 +66,8 @@ class PromiseBase {
 template <class T = void>
 class Promise : public detail::PromiseBase {
  public:
+  virtual ~Promise() = default;
+
   /// It must not be pending. If memory has run out, the operation has already failed, and it is not pending afterwards.
   Operation<T> begin(Worker& worker, const Options& options = {}) noexcept {
     return Operation<T>(start(*worker.engine_, options.timeout));

@@ -72,8 +72,7 @@ void raise_no_provider(const std::vector<std::string>& problems) {
 }
 
 Catalog::Catalog(const Settings& settings, const heddle_host& host)
-    : settings_(settings),
-      host_(host),
+    : host_(host),
       folders_(plugin_folders(settings.get("plugin.path"))),
       own_settings_(settings),
       automatic_(settings.get("provider") == "auto") {

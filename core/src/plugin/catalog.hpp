@@ -70,7 +70,6 @@ class Catalog {
   const heddle_provider* loaded(const std::string& name);
   std::vector<Device> devices_of(const std::string& entry, bool with_details);
 
-  const Settings& settings_;
   const heddle_host& host_;
   std::vector<std::string> folders_;
   OwnSettings own_settings_;  ///< Fixed after construction, so plugins read it without the lock.

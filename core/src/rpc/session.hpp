@@ -1,7 +1,6 @@
 #pragma once
 
 #include <boost/smart_ptr/intrusive_ptr.hpp>
-#include <boost/smart_ptr/intrusive_ref_counter.hpp>
 
 #include "rpc/server.hpp"
 
@@ -9,11 +8,19 @@ namespace heddle::rpc::detail {
 
 /// One client's connection to a service: it admits or refuses the requests, and says goodbye after the last answer. It
 /// is kept alive by its calls, and by the callback that watches the connection.
-class Session : public boost::intrusive_ref_counter<Session, boost::thread_unsafe_counter> {
+class Session {
  public:
   Session(std::shared_ptr<Server> server, Endpoint client) noexcept
       : server_(std::move(server)), figures_(*server_->figures), client_(std::move(client)), id_(client_.id()) {}
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
   ~Session();
+
+  friend void intrusive_ptr_add_ref(Session* session) noexcept { ++session->references_; }
+  friend void intrusive_ptr_release(Session* session) noexcept {
+    if (--session->references_ == 0) [[unlikely]]
+      session->destroy();
+  }
 
   /// Welcomes the client. Throws if memory has run out.
   void start();
@@ -55,6 +62,8 @@ class Session : public boost::intrusive_ref_counter<Session, boost::thread_unsaf
   void send_failure(std::uint64_t id, const Status& why) noexcept;
 
  private:
+  /// Out of line, or GCC takes the second of two releases for a use after free.
+  [[gnu::noinline]] void destroy() noexcept { delete this; }
   template <class Header>
   [[gnu::noinline]] void on_unusual_request(Message& message) noexcept {
     const Header* const header = header_of<Header>(message);
@@ -72,6 +81,7 @@ class Session : public boost::intrusive_ref_counter<Session, boost::thread_unsaf
   Figures& figures_;
   Endpoint client_;
   EndpointId id_;
+  unsigned references_ = 0;
   std::size_t calls_ = 0;
   std::size_t bytes_ = 0;
   boost::intrusive::multiset<ServedCall, boost::intrusive::key_of_value<ServedCall::IdOf>> held_;
