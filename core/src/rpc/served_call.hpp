@@ -43,7 +43,7 @@ class ServedCall final : public CallHead,
   static Status expired() noexcept { return {Code::timed_out, "the call's deadline has passed"}; }
 
   ServedCall() noexcept : own_handle_(this) {}
-  ~ServedCall() {}  // NOLINT(modernize-use-equals-default): it leaves `own_handle_` alone
+  ~ServedCall() override {}  // NOLINT(modernize-use-equals-default): it leaves `own_handle_` alone
 
   // These begin a call on a spare record, and run its handler.
 
