@@ -1,7 +1,6 @@
 // Field cases that take many messages or connections.
 #include <cstring>
 #include <deque>
-#include <sstream>
 
 #include "conformance/side.hpp"
 #include "support/resident.hpp"
@@ -97,9 +96,10 @@ TEST_CASE("sends far beyond the budget can be received last first, and an active
         if (!are_equal(in.bytes(), sent)) FAIL("a message is wrong");
       }
     }
-    std::istringstream warnings(side.log);
-    for (std::string line; std::getline(warnings, line);)
-      CHECK_MESSAGE(line.starts_with("a card refuses device memory"), line);
+    // Soft-RoCE takes no device memory, which is worth one warning.
+    if (side.peer.info().device.starts_with("rxe") && side.log.starts_with("a card refuses device memory"))
+      side.log.erase(0, side.log.find('\n') + 1);
+    CHECK(side.log == "");
   };
   run_both(script);
 }

@@ -226,7 +226,7 @@ TEST_CASE("staged gets go one after the other") {
         gets.reserve(count);
         for (std::size_t i = 0; i < count; ++i) gets.push_back(side.peer.get(in.bytes().subspan(i * size, size), key));
         side.progress_until([&] { return std::ranges::any_of(gets, [](auto& get) { return get.ready(); }); });
-        CHECK(side.context.memory_counters().device_staged_bytes < count * size / 2);
+        CHECK(side.context.memory_counters().device_staged_bytes < count * size / 3);
         finish_all(gets);
         side.sync();
       },
